@@ -1,0 +1,19 @@
+// Reading whole files.
+#include "heddle/support.h"
+
+#include <errno.h>
+
+char *read_file(Arena *arena, const char *path, size_t *length) {
+    FILE *file = fopen(path, "rb");
+    if (!file) return NULL;
+    Text text = {.arena = arena};
+    char block[1 << 14];
+    while (!feof(file) && !ferror(file)) text_append(&text, block, fread(block, 1, sizeof block, file));
+    bool failed = ferror(file);
+    int cause = errno;
+    fclose(file);
+    errno = cause;
+    if (failed) return NULL;
+    *length = text.length;
+    return text.data ? text.data : arena_alloc(arena, 1);
+}
