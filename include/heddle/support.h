@@ -76,7 +76,7 @@ void *vec_reserve(Arena *arena, void *items, int count, int *capacity, size_t it
 
 // `it` points at each item in turn. The vector must not grow meanwhile.
 #define VEC_EACH(it, vec) \
-    for (__typeof__((vec)->items) it = (vec)->items; it && it < (vec)->items + (vec)->count; it++)
+    for (__typeof__(&*(vec)->items) it = (vec)->items; it && it < (vec)->items + (vec)->count; it++)
 
 // ---- Maps from byte strings (which are copied) to pointers. A zeroed Map is empty. They cannot be
 // iterated, so no output can depend on an address.

@@ -1,0 +1,68 @@
+// A thin layer over LLVM's builder: the state of one module, and short names for what all lowering needs.
+#ifndef HEDDLE_BACKEND_EMITTER_H
+#define HEDDLE_BACKEND_EMITTER_H
+
+#include "heddle/target.h"
+
+#include <llvm-c/Core.h>
+
+typedef struct Emitter Emitter;
+
+// What a target does better than the portable code. Any hook may be missing, or return NULL to decline.
+typedef struct ScalarHooks {
+    // The hardware's f32 approximation of exp2, log2, sqrt, rsqrt or div, and the like.
+    LLVMValueRef (*approximate)(Emitter *e, Opcode code, const LLVMValueRef *operands);
+    LLVMValueRef (*cast)(Emitter *e, LLVMValueRef x, Element from, Element to);
+    // Two lanes at once, as a vector of two.
+    LLVMValueRef (*cast_pair)(Emitter *e, LLVMValueRef low, LLVMValueRef high, Element from, Element to);
+} ScalarHooks;
+
+struct Emitter {
+    Arena *arena; // lasts as long as the module
+    const Target *target;
+    const ScalarHooks *scalar;
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+    LLVMTypeRef void_type, i1, i8, i16, i32, i64, f16, bf16, f32, f64;
+};
+
+// The emitter owns the LLVM context, module and builder until it is closed.
+void emitter_open(Emitter *e, Arena *arena, const Target *target, const ScalarHooks *scalar);
+void emitter_close(Emitter *e);
+
+#define ARGS(...)                                                                           \
+    (int)(sizeof((LLVMValueRef[]){__VA_ARGS__}) / sizeof(LLVMValueRef)), (LLVMValueRef[]) { \
+        __VA_ARGS__                                                                         \
+    }
+#define NO_ARGS 0, NULL
+
+LLVMValueRef int_of(LLVMTypeRef type, int64_t number);
+LLVMValueRef i32_of(Emitter *e, int64_t number);
+LLVMValueRef i64_of(Emitter *e, int64_t number);
+LLVMValueRef i1_of(Emitter *e, bool truth);
+
+// Calls a function or intrinsic by its full name, declaring it from the types at hand.
+LLVMValueRef emit_call(Emitter *e, const char *name, LLVMTypeRef returns, int count,
+                       const LLVMValueRef *arguments);
+// Calls an intrinsic that is overloaded on the type of its first argument, and returns that type.
+LLVMValueRef emit_overloaded(Emitter *e, const char *name, int count, const LLVMValueRef *arguments);
+
+typedef enum {
+    ASM_PURE,    // may be merged, moved or dropped
+    ASM_ORDERED, // touches memory or other threads: has side effects and is convergent
+} AsmKind;
+
+LLVMValueRef emit_asm(Emitter *e, AsmKind kind, LLVMTypeRef returns, const char *text,
+                      const char *constraints, int count, const LLVMValueRef *arguments);
+
+LLVMValueRef emit_add(Emitter *e, LLVMValueRef x, LLVMValueRef y); // these fold zeros and ones
+LLVMValueRef emit_mul(Emitter *e, LLVMValueRef x, LLVMValueRef y);
+LLVMValueRef emit_and(Emitter *e, LLVMValueRef x, LLVMValueRef y);
+LLVMValueRef emit_compare(Emitter *e, LLVMIntPredicate predicate, LLVMValueRef x, LLVMValueRef y);
+LLVMValueRef emit_select(Emitter *e, LLVMValueRef condition, LLVMValueRef x, LLVMValueRef y);
+LLVMValueRef emit_bitcast(Emitter *e, LLVMValueRef x, LLVMTypeRef type);
+LLVMValueRef emit_vector(Emitter *e, int count, const LLVMValueRef *lanes);
+LLVMValueRef emit_lane(Emitter *e, LLVMValueRef vector, int lane);
+
+#endif

@@ -1,0 +1,34 @@
+// The front end: source text to an AST, and an AST to IR.
+#ifndef HEDDLE_FRONT_H
+#define HEDDLE_FRONT_H
+
+#include "heddle/target.h"
+
+typedef struct Define {
+    const char *name, *value; // -DNAME=VALUE
+} Define;
+
+typedef struct FrontOptions {
+    VEC(Define) defines;
+    VEC(const char *) include_folders;
+} FrontOptions;
+
+// A parsed file with all that it imports. It never changes, so several threads may elaborate it at once.
+typedef struct Program Program;
+
+// These return NULL after reporting errors. The program lives in `cx`, and keeps `options`.
+Program *program_load(Context *cx, const char *path, const FrontOptions *options);
+Program *program_parse(Context *cx, const Source *source, const FrontOptions *options);
+
+int program_kernel_count(const Program *program); // in the first file
+const char *program_kernel_name(const Program *program, int kernel);
+int program_file_count(const Program *program); // read from disk, the first file first
+const char *program_file_path(const Program *program, int file);
+void program_print(Text *out, const Program *program);
+
+// Runs a kernel's compile-time part and records the rest. The i-th `tiles(r)` with no width gets
+// `widths[i]`, or the last of them if there are too few; there is at least one. NULL after errors.
+Kernel *elaborate(Context *cx, const Program *program, int kernel, const Target *target, const int *widths,
+                  int width_count);
+
+#endif

@@ -1,0 +1,408 @@
+// The IR: SSA with regions, from elaboration to lowering. ops.def says what each op means.
+//
+// There are no use lists to keep up. A pass replaces a value with `ir_replace`, which leaves a forwarding
+// pointer, and `ir_resolve` then rewrites every operand in one sweep. `ir_find_uses` takes a snapshot.
+#ifndef HEDDLE_IR_H
+#define HEDDLE_IR_H
+
+#include "heddle/support.h"
+
+enum { MAX_RANK = 8 }; // of a tile or a tensor
+
+// ---- Types
+
+typedef enum {
+    BOOL,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F16,
+    BF16,
+    F32,
+    F64,
+    TF32,
+    E4M3,
+    E5M2,
+    E4M3_FNUZ,
+    E5M2_FNUZ,
+    ELEMENT_COUNT
+} Element;
+
+const char *element_name(Element element); // as the language spells it
+int element_bytes(Element element);        // in memory; a bool takes one
+bool element_is_float(Element element);
+bool element_is_integer(Element element);    // not bool
+bool element_is_signed(Element element);     // a signed integer
+FloatFormat element_format(Element element); // of a float narrower than f64
+
+typedef enum { TYPE_DATA, TYPE_TENSOR, TYPE_HANDLE, TYPE_BUFFER, TYPE_VIEW } TypeKind;
+
+// Data of rank 0 is a scalar. A tensor has an element and a rank, but no shape. Unused widths are 0.
+typedef struct Type {
+    TypeKind kind;
+    Element element;
+    int rank;
+    int shape[MAX_RANK];
+} Type;
+
+static inline Type scalar_type(Element element) {
+    return (Type){.element = element};
+}
+static inline Type with_element(Type type, Element element) {
+    type.element = element;
+    return type;
+}
+static inline Type with_kind(Type type, TypeKind kind) {
+    type.kind = kind;
+    return type;
+}
+bool type_equal(Type a, Type b);
+bool shape_equal(Type a, Type b);
+int64_t type_lanes(Type type);
+int64_t type_bytes(Type type);
+
+// ---- Ops
+
+typedef enum {
+#define OP(id, ...) OP_##id,
+#include "heddle/ops.def"
+#undef OP
+    OP_COUNT
+} Opcode;
+
+// An op's own traits. One with regions also does whatever they do: see `op_effects`.
+typedef enum {
+    PURE = 0,
+    ELEMENTWISE = 1 << 0,
+    COMMUTES = 1 << 1,
+    COMPARES = 1 << 2,
+    DECLARES = 1 << 3,  // each is a distinct object; dropped when unused, never merged or moved
+    REMOVABLE = 1 << 4, // ordered like its other traits, but dropped when unused
+    READS = 1 << 5,     // global memory
+    WRITES = 1 << 6,
+    SHARED = 1 << 7, // touches shared memory
+    SYNCS = 1 << 8,
+    KEPT = 1 << 9, // stays where it is for some other reason
+    EFFECTS = DECLARES | READS | WRITES | SHARED | SYNCS | KEPT,
+} Trait;
+
+typedef struct OpInfo {
+    const char *text, *operands, *results;
+    int regions;
+    unsigned traits;
+} OpInfo;
+
+extern const OpInfo op_table[OP_COUNT];
+
+typedef enum {
+    ATOMIC_ADD,
+    ATOMIC_MAX,
+    ATOMIC_MIN,
+    ATOMIC_AND,
+    ATOMIC_OR,
+    ATOMIC_XOR,
+    ATOMIC_EXCHANGE,
+    ATOMIC_CAS
+} AtomicKind;
+typedef enum { SCHEDULE_AUTO, SCHEDULE_STATIC, SCHEDULE_TEMPORAL, SCHEDULE_SPATIAL } Schedule;
+typedef enum { ENGINE_THREADS, ENGINE_ASYNC, ENGINE_TMA } Engine;
+
+const char *schedule_name(Schedule schedule);
+
+#define ENDLESS INT64_MAX // as the i64 count of a `for`
+
+typedef struct IntList {
+    int count, items[MAX_RANK];
+} IntList;
+
+typedef int AttributeINT, AttributeWORD;
+typedef uint64_t AttributeBITS;
+typedef bool AttributeFLAG;
+typedef const char *AttributeTEXT;
+typedef IntList AttributeLIST;
+
+typedef struct Attributes {
+#define ATTRIBUTE(field, kind, words) Attribute##kind field;
+#include "heddle/attributes.def"
+#undef ATTRIBUTE
+} Attributes;
+
+bool attributes_equal(const Attributes *a, const Attributes *b);
+
+typedef struct Op Op;
+typedef struct Region Region;
+typedef struct Value Value;
+
+typedef struct Use {
+    Op *op;
+    int operand;
+} Use;
+
+struct Value {
+    Type type;
+    const struct Layout *layout; // of a tile in registers, once it is laid out
+    Op *op;                      // defines it as result `index`; or else
+    Region *region;              // takes it as argument `index`
+    int index;
+    int id;             // below the kernel's `value_count`, for side tables
+    Value *replacement; // see `ir_replace`
+    VEC(Use) uses;      // see `ir_find_uses`
+};
+
+typedef VEC(Value *) Values;
+typedef VEC(Op *) Ops;
+
+struct Op {
+    Opcode code;
+    int id; // below the kernel's `op_count`, for side tables
+    Loc loc;
+    Values operands, results;
+    Region *regions[2];
+    Attributes at;
+    Region *parent; // NULL once removed
+    Op *previous, *next;
+};
+
+struct Region {
+    Op *owner; // NULL for a kernel's body
+    Values arguments;
+    Op *first, *last; // `last` is the yield
+};
+
+// ---- Kernels
+
+typedef enum {
+    PARAM_SCALAR,
+    PARAM_SIZE,
+    PARAM_TENSOR,
+    PARAM_SCRATCH, // a dense tensor in the workspace
+    PARAM_CONTROL, // a dense tensor in the workspace, which the launcher zeroes
+} ParamKind;
+
+typedef enum { ACCESS_IN, ACCESS_OUT, ACCESS_INOUT } Access;
+
+typedef struct Param {
+    const char *name;
+    Loc loc;
+    ParamKind kind;
+    Element element;
+    int rank;
+    Access access;
+    bool strided;
+    bool fixed; // by -D, to `fixed_bits`; the IR then holds a constant
+    uint64_t fixed_bits;
+} Param;
+
+typedef struct Kernel {
+    Context *cx; // owns it
+    const char *name;
+    Loc loc;
+    VEC(Param) params; // those written, in order; then sizes as they first appear; then the workspace's
+    Region *body;
+    int free_widths; // how many times elaboration met `tiles(r)` with no width
+    int value_count, op_count;
+} Kernel;
+
+Kernel *kernel_new(Context *cx, const char *name, Loc loc); // its body holds a yield
+Kernel *kernel_clone(Context *cx, const Kernel *kernel);    // shares strings and layouts with the original
+
+// ---- Reading
+
+static inline Value *operand(const Op *op, int i) {
+    return op->operands.items[i];
+}
+static inline Value *result(const Op *op, int i) {
+    return op->results.items[i];
+}
+static inline Value *argument(const Region *region, int i) {
+    return region->arguments.items[i];
+}
+static inline bool op_is(const Op *op, unsigned traits) {
+    return op_table[op->code].traits & traits;
+}
+static inline bool is_tile(const Value *value) {
+    return value->type.kind == TYPE_DATA && value->type.rank > 0;
+}
+// The op that defines `value`, if it has this opcode.
+static inline Op *defined_by(const Value *value, Opcode code) {
+    return value->op && value->op->code == code ? value->op : NULL;
+}
+static inline Region *region_of(const Value *value) {
+    return value->op ? value->op->parent : value->region;
+}
+static inline Op *parent_op(const Op *op) {
+    return op->parent->owner;
+}
+
+// The parts of a load, store, atomic or copy.
+static inline Op *access_tensor(const Op *op) {
+    return operand(op, 0)->op;
+}
+static inline int access_rank(const Op *op) {
+    return operand(op, 0)->type.rank;
+}
+static inline Value *access_index(const Op *op, int dimension) {
+    return operand(op, 1 + 2 * dimension);
+}
+static inline Value *access_end(const Op *op, int dimension) {
+    return operand(op, 2 + 2 * dimension);
+}
+static inline Value *access_extra(const Op *op, int i) { // the operands after the subscripts
+    return operand(op, 1 + 2 * access_rank(op) + i);
+}
+
+unsigned op_effects(const Op *op);                   // its EFFECTS and those in its regions, yields aside
+Op *enclosing(const Op *op, Opcode code);            // the nearest such op around it, or NULL
+Op *ancestor_in(const Region *region, const Op *op); // `op` or the op around it that is in `region`, or NULL
+bool defined_inside(const Value *value, const Op *op);  // in one of its regions, at any depth
+bool constant_bits(const Value *value, uint64_t *bits); // a constant, or a broadcast of one
+bool constant_int(const Value *value, int64_t *number); // the same for an integer or bool, by its sign
+bool is_constant(const Value *value, int64_t number);   // that integer or bool, or that float (+0 for 0)
+
+// The body may remove, move or insert before `op`, but must leave the op after it alone.
+#define EACH_OP(op, region) \
+    for (Op *op = (region)->first, *op##_next; op && (op##_next = op->next, true); op = op##_next)
+#define EACH_OP_REVERSED(op, region) \
+    for (Op *op = (region)->last, *op##_next; op && (op##_next = op->previous, true); op = op##_next)
+// In program order, an op before those in its regions. The body must not remove or move `op`.
+#define EACH_OP_DEEP(op, region) for (Op *op = (region)->first; op; op = next_op_deep(op, region))
+Op *next_op_deep(const Op *op, const Region *root);
+
+// A snapshot, in the scratch arena, of the ops with this opcode at any depth, in program order.
+Ops ops_with(Kernel *kernel, const Region *region, Opcode code);
+
+// ---- Building
+
+typedef struct Builder {
+    Kernel *kernel;
+    Op *before; // new ops go in front of this one
+    Loc loc;
+} Builder;
+
+Builder builder_before(Kernel *kernel, Op *op); // these two take the op's location
+Builder builder_after(Kernel *kernel, Op *op);
+Builder builder_at_end(const Builder *b, Region *region); // before its yield
+
+#define VALUES(...)                                                          \
+    (int)(sizeof((Value *[]){__VA_ARGS__}) / sizeof(Value *)), (Value *[]) { \
+        __VA_ARGS__                                                          \
+    }
+
+// A new op, with no results yet. Each of its regions holds a yield with no operands.
+Op *build_op(Builder *b, Opcode code, int operand_count, Value *const *operands);
+Value *build_value(Builder *b, Opcode code, Type type, int operand_count, Value *const *operands);
+Value *build_bits(Builder *b, Element element, uint64_t bits);
+Value *build_int(Builder *b, Element element, int64_t number); // converted to any element type
+Value *build_splat(Builder *b, Value *scalar, Type shape);     // the scalar itself if the shape has rank 0
+Value *build_unary(Builder *b, Opcode code, Value *x);
+Value *build_binary(Builder *b, Opcode code, Value *x, Value *y); // a comparison gives bool
+Value *build_select(Builder *b, Value *condition, Value *x, Value *y);
+Value *build_cast(Builder *b, Value *x, Element element); // `x` itself if it has that type
+Value *build_span_op(Builder *b, Opcode code, Value *x, Value *y, int width);
+// A loop that carries nothing yet, and yields `again` = true.
+Op *build_for(Builder *b, Value *count);
+// Makes a loop carry one more value, which it yields unchanged. Returns its index among the results.
+int loop_carry(Kernel *kernel, Op *loop, Value *initial);
+
+static inline Value **loop_initial(const Op *loop, int i) {
+    return &loop->operands.items[i + 1];
+}
+static inline Value *loop_argument(const Op *loop, int i) {
+    return argument(loop->regions[0], i + 1);
+}
+static inline Value **loop_next(const Op *loop, int i) {
+    return &loop->regions[0]->last->operands.items[i + 1];
+}
+static inline Value **loop_again(const Op *loop) {
+    return &loop->regions[0]->last->operands.items[0];
+}
+static inline Value *loop_trip(const Op *loop) {
+    return argument(loop->regions[0], 0);
+}
+
+void add_operand(Kernel *kernel, Op *op, Value *value);
+Value *add_result(Kernel *kernel, Op *op, Type type);
+Value *add_argument(Kernel *kernel, Region *region, Type type);
+
+// ---- Changing
+
+void op_remove(Op *op);
+void op_move_before(Op *op, Op *before); // it may have been removed
+void ir_replace(Value *old, Value *replacement);
+Value *resolved(Value *value);   // follows replacements
+void ir_resolve(Region *region); // in every operand, at any depth
+// Fills `uses` of every value that is defined or used in the region, at any depth, with its uses there, in
+// program order.
+void ir_find_uses(Kernel *kernel, Region *region);
+
+// Clones an op with its regions. `map` (in the scratch arena, by pointer) sends old values to new: operands
+// that it lacks stay, and it learns the results and arguments.
+Op *clone_op(Builder *b, const Op *op, Map *map);
+void clone_body(Builder *b, const Region *region, Map *map); // every op but the yield
+Value *mapped(const Map *map, Value *value);                 // `value` itself if the map lacks it
+void map_value(Kernel *kernel, Map *map, const Value *old, Value *replacement);
+
+// ---- Scalars at compile time, as bits (zero-extended)
+
+uint64_t bits_from_int(Element element, int64_t number); // as a cast would
+uint64_t bits_from_double(Element element, double number);
+int64_t bits_to_int(Element element, uint64_t bits); // an integer or bool, by its sign
+double bits_to_double(Element element, uint64_t bits);
+// One lane of an elementwise op. `from` is the element type of its last operand.
+uint64_t fold_lane(Opcode code, Element from, Element to, int width, const uint64_t *operands);
+
+// ---- Text
+
+void ir_print(Text *out, const Kernel *kernel);
+void ir_print_type(Text *out, Type type);
+typedef VEC(Kernel *) Kernels;
+bool ir_read(Context *cx, const Source *source, Kernels *kernels); // verifies; reports what is wrong
+// NULL, or what is wrong; `*where` is then the op at fault.
+const char *ir_verify(const Kernel *kernel, const Op **where);
+
+// ---- Simplifying
+
+// What is known of every lane of an integer or bool value.
+typedef struct Facts {
+    int64_t min, max; // a u64 that may be 2^63 or more has the whole range
+    int64_t multiple; // a power of two, at most 2^30, that divides it
+} Facts;
+
+// Answers from a cache in the scratch arena, which fills on demand, so values may be added meanwhile. Draws
+// on `require`, and on the rows of dense tensors that are marked `aligned` when it is made.
+typedef struct FactTable FactTable;
+FactTable *facts_new(Kernel *kernel);
+Facts facts_of(FactTable *table, const Value *value);
+
+// Removes the ops, results and carried values that reach no effect, and loops and branches left empty.
+void remove_dead_code(Kernel *kernel);
+// Folds, merges equal ops, hoists scalars out of loops, drops idle masks, moves `x + a @ b` into the
+// product, and removes dead code. Needs: a kernel that is not yet laid out. Keeps: a grid's parallel loops.
+void simplify(Kernel *kernel);
+
+// ---- How an entry takes its arguments: in this order, each naturally aligned
+
+typedef enum {
+    ARGUMENT_SCALAR,  // of `element`: a float narrower than f32 travels as f32, a bool or narrow integer as
+                      // i32
+    ARGUMENT_POINTER, // to a tensor, in the workspace or not
+    ARGUMENT_STRIDE,  // of `dimension`, as an i64 count of elements; after a strided tensor's pointer
+    ARGUMENT_MAP,     // 128 bytes, for each `tensor_map` op in order, after all the rest
+} ArgumentKind;
+
+typedef struct Argument {
+    ArgumentKind kind;
+    int param, dimension;
+    Element element;
+    const Op *map;
+} Argument;
+
+typedef VEC(Argument) Arguments;
+Arguments entry_arguments(const Kernel *entry); // parameters fixed by -D take none
+
+#endif
