@@ -11,6 +11,7 @@ ALL_CPPFLAGS = -std=gnu17 -D_GNU_SOURCE -Iinclude -I$(BUILD)/gen -isystem $(LLVM
 ALL_CFLAGS = $(WARNINGS) -fPIC -fvisibility=hidden -ffp-contract=off $(CFLAGS)
 
 objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(addsuffix /*.c,$(1)))))
+embedded = $(patsubst %,$(BUILD)/gen/embed/%.inc,$(1))
 SUPPORT_OBJECTS := $(call objects_in,src/support)
 
 .DELETE_ON_ERROR:

@@ -1,0 +1,18 @@
+# The compiler, $(BUILD)/heddle.
+
+# The parts that need no LLVM, which fuzzers and unit tests link too.
+CORE_FOLDERS := src/support src/ir src/front src/sched src/check
+CORE_OBJECTS = $(call objects_in,$(CORE_FOLDERS)) $(FRONT_GENERATED_OBJECTS)
+COMPILER_OBJECTS = $(CORE_OBJECTS) $(call objects_in,src/cli $(wildcard backend/*))
+
+# A static LLVM in a binary that needs no relocation starts in a fraction of the shared library's time.
+LLVM_COMPONENTS := nvptxcodegen amdgpucodegen amdgpuasmparser passes irreader bitwriter
+LLVM_STATIC_LIBS = $(shell $(LLVM_CONFIG) --link-static --ldflags --libs $(LLVM_COMPONENTS))
+LINK_WITH_LLD = -B$(LLVM_BIN) -fuse-ld=lld -Wl,--gc-sections,--as-needed
+
+.SECONDEXPANSION:
+all: $$(if $$(wildcard src/cli/main.c),$(BUILD)/heddle,$$(COMPILER_OBJECTS))
+
+$(BUILD)/heddle: $$(COMPILER_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(LINK_WITH_LLD) -no-pie -o $@ $^ $(LLVM_STATIC_LIBS) \
+	    -Wl,-Bstatic -lstdc++ -Wl,-Bdynamic -static-libgcc -lz -lzstd -lm -ldl -lpthread

@@ -1,0 +1,31 @@
+# Fuzzers. Each test/fuzz/NAME.c becomes $(FUZZ_BUILD)/fuzz/NAME, under libFuzzer, ASan and UBSan. It links
+# FUZZ_OBJECTS_NAME (by default the compiler's core) and FUZZ_LIBS_NAME.
+
+FUZZERS := $(basename $(notdir $(wildcard test/fuzz/*.c)))
+FUZZ_BUILD ?= $(BUILD)/fuzzing
+FUZZ_SECONDS ?= 600
+FUZZ_CFLAGS := -O1 -g1 -ffunction-sections -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+FUZZ_MAKE = $(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC="$(filter ccache,$(CC)) $(LLVM_BIN)/clang" \
+    CFLAGS="$(FUZZ_CFLAGS)"
+
+.SECONDEXPANSION:
+$(FUZZERS:%=$(BUILD)/fuzz/%): $(BUILD)/fuzz/%: $(BUILD)/obj/test/fuzz/%.o $$(or $$(FUZZ_OBJECTS_$$*),$$(CORE_OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LINK_WITH_LLD) -o $@ $^ $(FUZZ_LIBS_$*) -lm -ldl -lpthread
+
+.PHONY: fuzz fuzz-replay
+fuzz: $(FUZZERS:%=fuzz-%) ## Run each fuzzer for FUZZ_SECONDS; `make fuzz-NAME` runs one
+
+fuzz-replay: ## Replay test/fuzz/corpus through the fuzzers
+	+$(FUZZ_MAKE) $(FUZZERS:%=$(FUZZ_BUILD)/fuzz/%)
+	for name in $(FUZZERS); do \
+	    $(FUZZ_BUILD)/fuzz/$$name -runs=0 -close_fd_mask=3 test/fuzz/corpus/$$name || exit 1; \
+	done
+
+# New inputs and crashes land in the build folder; copy the few worth keeping to test/fuzz/corpus.
+fuzz-%:
+	+$(FUZZ_MAKE) $(FUZZ_BUILD)/fuzz/$*
+	@mkdir -p $(FUZZ_BUILD)/corpus/$*
+	$(FUZZ_BUILD)/fuzz/$* -max_total_time=$(FUZZ_SECONDS) -timeout=20 -close_fd_mask=3 \
+	    -artifact_prefix=$(FUZZ_BUILD)/$*- $(addprefix -dict=,$(wildcard test/fuzz/$*.dict)) $(FUZZ_FLAGS) \
+	    $(FUZZ_BUILD)/corpus/$* $(wildcard test/fuzz/corpus/$*)

@@ -1,0 +1,47 @@
+"""Finds the build, and runs the compiler as a user would."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = (ROOT / os.environ.get("HEDDLE_BUILD", "build")).resolve()
+HEDDLE = BUILD / "heddle"
+EMULATOR = BUILD / "emu"
+
+
+def heddle(*words: object, status: int = 0, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+    """Runs the compiler, verifying after each pass, and asserts its exit status."""
+    done = subprocess.run(
+        [HEDDLE, *map(str, words)],
+        env={**os.environ, "HEDDLE_VERIFY": "1", **(env or {})},
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=600,
+        check=False,
+    )
+    assert done.returncode == status and "internal error" not in done.stderr, done.stderr
+    return done
+
+
+def run(program: str | Path, *flags: str, env: dict[str, str] | None = None, **values: Any) -> dict[str, Any]:
+    """`heddle run` on a file or on source text, with arrays and numbers by name. Returns the outputs by name."""
+    with tempfile.TemporaryDirectory() as temporary:
+        work = Path(temporary)
+        if isinstance(program, str):
+            (work / "kernel.tile").write_text(program)
+            program = work / "kernel.tile"
+        words = []
+        for name, value in values.items():
+            if isinstance(value, np.ndarray):
+                np.save(work / f"{name}.npy", value)
+                words.append(f"{name}={work / name}.npy")
+            else:
+                words.append(f"{name}={value}")
+        heddle("run", program, *flags, "-o", work / "out", *words, env=env)
+        return {path.stem: np.load(path) for path in (work / "out").glob("*.npy")}
