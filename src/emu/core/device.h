@@ -1,0 +1,169 @@
+// The emulated device as a driver sees it. Work runs when it is enqueued, unless its stream is capturing.
+// Hold the lock around every call.
+#ifndef HEDDLE_EMU_DEVICE_H
+#define HEDDLE_EMU_DEVICE_H
+
+#include "program.h"
+
+// What a driver turns into its own error codes.
+typedef enum {
+    STATUS_OK,
+    STATUS_INVALID_VALUE,
+    STATUS_INVALID_HANDLE,
+    STATUS_OUT_OF_MEMORY,
+    STATUS_OUT_OF_RESOURCES,
+    STATUS_INVALID_CLUSTER,
+    STATUS_NOT_RESIDENT, // a cooperative launch is too large
+    STATUS_ILLEGAL_STATE,
+    STATUS_CAPTURE_UNSUPPORTED,
+    STATUS_CAPTURE_INVALIDATED,
+    STATUS_CAPTURE_UNMATCHED,
+    STATUS_CAPTURE_IMPLICIT,
+    // Faults of a running kernel
+    STATUS_RACE,
+    STATUS_DEADLOCK,
+    STATUS_OUT_OF_BOUNDS,
+    STATUS_UNINITIALIZED,
+    STATUS_MISALIGNED,
+    STATUS_ILLEGAL_INSTRUCTION,
+    STATUS_TRAP,
+    STATUS_ASSERTION,
+    STATUS_LIMIT, // of the emulator, not of the GPU
+    STATUS_COUNT,
+} Status;
+
+struct Block;
+
+typedef struct Gpu {
+    const char *name;
+    int version; // such as 90 or 942
+    int lanes;
+    bool lockstep;  // the lanes of a warp cannot race with each other
+    int banks;      // of shared memory, 4 bytes each
+    int block_shared_bytes, unit_shared_bytes;
+    int reserved_shared_bytes; // what each block costs besides its own
+    int shared_base;           // the address of a block's first byte
+    int default_shared_bytes;  // the most that a kernel may have without asking
+    int unit_threads, unit_blocks, unit_registers, thread_registers;
+    int cluster_blocks; // 1 without clusters
+    void (*block_started)(struct Block *block); // these two may be NULL
+    void (*block_finished)(struct Warp *last);
+} Gpu;
+
+// Memory with an address. The `defined` bits, one for each bit of data, are NULL if all are.
+typedef struct Region {
+    Space space;
+    uint64_t base, bytes;
+    uint8_t *data, *defined;
+    bool on_host, read_only;
+    const char *name;         // for reports, if it is neither global nor shared memory
+    struct Block *block;      // of shared memory
+    struct ShadowPage *pages; // while a launch has touched it
+} Region;
+
+typedef struct LaunchShape {
+    uint32_t grid[3], block[3], cluster[3]; // cluster[0] is 0 if not given
+    uint32_t dynamic_bytes;
+    bool cooperative;
+} LaunchShape;
+
+void emu_lock(void);
+void emu_unlock(void);
+int emu_units(void); // HEDDLE_EMU_UNITS
+
+// ---- Global memory (device.c). The address of host memory is its pointer.
+
+Status emu_allocate(uint64_t bytes, bool on_host, uint64_t *address);
+Status emu_free(uint64_t address);
+Region *emu_find_region(uint64_t address);    // NULL if none holds it
+Region *emu_nearest_region(uint64_t address); // NULL if there is none at all
+void emu_fill_garbage(uint8_t *data, size_t bytes);
+uint64_t emu_allocated_bytes(void);
+
+// ---- Handles (device.c), so that a stale or foreign pointer is an error and not a crash
+
+typedef enum {
+    HANDLE_CONTEXT = 1,
+    HANDLE_MODULE,
+    HANDLE_KERNEL,
+    HANDLE_STREAM,
+    HANDLE_EVENT,
+    HANDLE_GRAPH,
+    HANDLE_EXECUTABLE,
+} HandleKind;
+
+void emu_register(const void *handle, HandleKind kind);
+void emu_unregister(const void *handle);
+bool emu_is(const void *handle, HandleKind kind);
+
+// ---- Modules (device.c). A decoder fills one in.
+
+typedef struct Variable {
+    const char *name;
+    uint64_t address, bytes;
+} Variable;
+
+typedef struct Module {
+    Arena arena;
+    VEC(Kernel *) kernels;
+    VEC(Variable) variables; // allocated with emu_allocate, and freed with the module
+} Module;
+
+Module *emu_new_module(void);
+void emu_free_module(Module *module);
+Kernel *emu_find_kernel(Module *module, const char *name); // registers it as a handle
+
+// ---- Launches (occupancy.c, launch.c)
+
+int emu_registers(const Kernel *kernel, int threads); // of each thread: the most that it could need
+int emu_blocks_per_unit(const Kernel *kernel, int threads, uint64_t dynamic_bytes);
+// Applies the driver's rules, says on standard error which one is broken, and fills in the cluster's size.
+Status emu_check_shape(const Kernel *kernel, LaunchShape *shape);
+int emu_resident_clusters(const Kernel *kernel, const LaunchShape *shape);
+Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *params);
+
+// ---- Streams, events and graphs (stream.c). A NULL stream is the default one.
+
+typedef struct Stream Stream;
+typedef struct Graph Graph;
+typedef struct Marker Marker; // what drivers call an event
+
+typedef enum { WORK_LAUNCH, WORK_COPY, WORK_FILL, WORK_CALL } WorkKind;
+typedef enum { SIDE_EITHER, SIDE_HOST, SIDE_DEVICE } Side;
+
+typedef struct Work {
+    WorkKind kind;
+    const Kernel *kernel;
+    LaunchShape shape;
+    const void *params; // kernel->param_bytes of them
+    uint64_t to, from, bytes;
+    Side to_side, from_side;
+    uint32_t pattern;
+    int pattern_bytes;
+    void (*call)(void *data);
+    void *data;
+} Work;
+
+// A kernel's fault is returned here, and once more by the next emu_synchronize.
+Status emu_enqueue(Stream *stream, Work work);
+// Takes the parameters as a pointer to each, or if `each` is NULL as one packed block.
+Status emu_enqueue_launch(Stream *stream, const Kernel *kernel, LaunchShape shape, void *const *each,
+                          const void *packed, size_t packed_bytes);
+Status emu_synchronize(Stream *stream);
+Status emu_refuse_in_capture(void); // for calls that a capture on this thread forbids
+Stream *emu_new_stream(bool blocking);
+Status emu_free_stream(Stream *stream);
+Marker *emu_new_marker(void);
+Status emu_free_marker(Marker *marker);
+Status emu_record(Marker *marker, Stream *stream);
+Status emu_await(Stream *stream, Marker *marker);
+Status emu_begin_capture(Stream *stream, bool relaxed);
+Status emu_end_capture(Stream *stream, Graph **graph);
+Status emu_capture_state(Stream *stream, int *state); // 0 none, 1 active, 2 invalidated
+int emu_graph_size(const Graph *graph);
+const Work *emu_graph_work(const Graph *graph, int index);
+Status emu_instantiate(const Graph *graph, Graph **executable);
+Status emu_replay(const Graph *executable, Stream *stream);
+Status emu_free_graph(Graph *graph, HandleKind kind);
+
+#endif

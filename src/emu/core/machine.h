@@ -1,0 +1,353 @@
+// The state of a running launch, and what an instruction's handler may do with it.
+//
+// Happens-before. An *agent* is whatever accesses memory in order: a warp, each of its queues of background
+// work, and each barrier object that copies signal. An agent counts its own time, and every access leaves a
+// Stamp (agent, time, lane, site) in the shadow of the bytes that it touched. A Clock says up to what time
+// of each agent its owner knows the accesses to be over. For example:
+//
+//     warp 0                                          warp 1
+//     copy to shared   stamps (0's copy queue, 5)
+//     wait_group 0     the queue is done up to 5
+//     barrier          releases that knowledge        barrier   acquires it
+//                                                     load      knows 5 of that queue: no race
+//
+// Drop the wait or the barrier and the load finds a stamp that it does not know, in any interleaving. So
+// background work is checked when it is issued, and stamped with a time that only its completion reveals.
+// Lanes of one warp are ordered with each other only by synchronization, unless the GPU is `lockstep`.
+#ifndef HEDDLE_EMU_MACHINE_H
+#define HEDDLE_EMU_MACHINE_H
+
+#include "device.h"
+
+#include <setjmp.h>
+
+enum { NAMED_BARRIERS = 16, SIGNAL_AGENTS = 64, RECENT_POLLS = 4, SEVERAL_LANES = 63 };
+enum { MAX_AGENTS = 1 << 16, MAX_TIME = (1 << 26) - 1 };
+
+typedef struct Block Block;
+typedef struct Cluster Cluster;
+typedef struct Launch Launch;
+
+typedef struct Stamp {
+    uint64_t time : 26, agent : 16, site : 16, lane : 6; // time 0: no access
+} Stamp;
+
+// A clock has a plane for each sense of "over". A launch that cannot tell two apart gives them one.
+typedef enum {
+    PLANE_ORDER,         // the access has happened
+    PLANE_VISIBLE,       // and, if a write, was published in a scope wide enough
+    PLANE_FENCED_SHARED, // and a proxy fence followed it
+    PLANE_FENCED_GLOBAL,
+    PLANE_COUNT,
+} Plane;
+
+// `near` covers the agents of the owner's cluster; `far` covers all, and stays unused until the owner
+// synchronizes with another cluster. A zeroed Clock knows nothing.
+typedef struct Clock {
+    uint32_t *near, *far;
+    bool has_far;
+} Clock;
+
+// What a release published: a frozen clock, shared by reference count.
+typedef struct Release Release;
+typedef VEC(Release *) ReleaseSet;
+
+typedef struct Place {
+    Region *region;
+    uint64_t offset;
+} Place;
+
+// A piece of a background copy. Bytes past `valid_bytes` are written as zeros.
+typedef struct Move {
+    Place to, from;
+    const Inst *inst;
+    uint32_t time;
+    uint16_t bytes, valid_bytes;
+    uint8_t reduce, type; // an AtomicOp, and the type that it works on
+} Move;
+
+typedef VEC(Move) MoveList;
+
+typedef struct Group {
+    LaneMask committed, busy;
+    uint32_t time;
+} Group;
+
+// Work is issued at `time`. A commit closes a group and advances the time; a wait advances `done`.
+typedef struct Queue {
+    uint32_t time, done;
+    LaneMask busy; // the lanes with work in no group yet
+    VEC(Group) groups;
+    MoveList moves;
+} Queue;
+
+// Lanes that are at the same instruction.
+typedef struct Path {
+    int pc;
+    LaneMask lanes;
+    bool gathering; // waits for other lanes to come here
+    bool gave_way;  // waited in vain, so the warp's other paths go first
+} Path;
+
+// A register that background work uses until its queue is done up to `time`.
+typedef struct Flight {
+    uint32_t time, written_at_fence;
+    uint8_t queue;
+    bool read_only; // the work only reads it
+    const Inst *inst;
+} Flight;
+
+struct Warp {
+    Launch *launch;
+    Block *block;
+    int index, lanes;
+    LaneMask live;
+    Path paths[MAX_LANES];
+    int path_count, path; // the one that runs
+    const Inst *inst;     // what it runs, or last ran
+
+    uint32_t *values;    // [slot][lane]
+    uint32_t *undefined; // the same shape: which bits hold garbage. Use emu_undefined.
+    LaneMask *defined;   // [slot]: the lanes with no such bit
+    const Inst **blame;  // [slot]: the read that the garbage came from; NULL if never written
+    Flight *flights;     // [slot]
+    uint32_t register_fences;
+    int registers;
+    Region local;
+
+    const uint64_t *watch; // asleep while this holds `watched`
+    uint64_t watched;
+    const char *waits_for;
+    bool may_time_out, yields;
+    uint64_t polls[RECENT_POLLS];
+    int poll_count, sloth;
+    uint64_t cluster_phase; // of the cluster barrier: 1 + the phase that it arrived in and has not awaited
+
+    int agent; // within the cluster
+    Queue queues[QUEUE_COUNT]; // queues[QUEUE_NONE].time is the warp's own
+    Clock clock;
+    Release *fence;       // its last release fence
+    LaneMask fence_lanes; // which lanes ran that
+    ReleaseSet observed;  // what an acquire fence would acquire
+};
+
+typedef struct NamedBarrier {
+    uint64_t phase, warps, sleepers;
+    int expected_warps, true_count, thread_count;
+    Clock clock;
+} NamedBarrier;
+
+struct Block {
+    Cluster *cluster;
+    int rank, unit;
+    uint32_t id[3];
+    Warp *warps;
+    int live_warps;
+    Region shared;
+    NamedBarrier barriers[NAMED_BARRIERS];
+    int signal_agents;  // how many of its SIGNAL_AGENTS are taken
+    uint64_t free_registers; // of each lane, summed over warps
+    Stamp *visitors;    // [agent]: other blocks' last accesses to this one
+    Clock exited;       // what its finished warps knew
+    void *vendor;       // for the vendor's handlers; kept when the next block takes this one's place
+};
+
+typedef struct Tenant {
+    uint32_t birth;
+    uint64_t index;
+} Tenant;
+
+// A place for one resident cluster. Those that take it in turn have the same agents at later times.
+struct Cluster {
+    Launch *launch;
+    uint64_t index;
+    int first_agent, live_blocks, live_warps;
+    uint32_t birth, latest;
+    VEC(Tenant) tenants;
+    Block *blocks;
+    uint64_t phase; // of its barrier
+    int arrived_warps;
+    Clock arriving, released;
+};
+
+// Something that happens some time after it was asked for, in order with the others of its `chain`.
+typedef struct Event {
+    void (*happen)(Launch *launch, struct Event *event);
+    const void *chain;
+    uint64_t round;
+    Warp *warp;
+    const Inst *inst;
+    void *object;
+    int64_t amount;
+    uint32_t time;
+    MoveList moves;
+    struct Event *next;
+} Event;
+
+typedef struct Stats {
+    uint64_t instructions, matrix_flops, global_bytes, global_sectors, shared_wavefronts, shared_conflicts;
+} Stats;
+
+struct Launch {
+    Arena arena;
+    const Kernel *kernel;
+    const Gpu *gpu;
+    LaunchShape shape;
+    bool checks, strict, counts;
+    Region params;
+    Region *last_region;
+
+    int block_threads, block_warps, cluster_blocks, cluster_count;
+    uint64_t next_cluster, total_clusters;
+    Cluster *clusters;
+    VEC(Warp *) warps;
+    Event *events, *free_events;
+    uint64_t random, round;
+    uint64_t progress; // advances whenever something changes that a spinning warp could see
+
+    int queue_agent[QUEUE_COUNT]; // counted from the warp's
+    int warp_agents, block_agents, cluster_agents, agents;
+    int plane[PLANE_COUNT], plane_count;
+    Release *free_releases;
+    Map releases; // from a location to its ReleaseSet
+    VEC(Region *) shadowed;
+    struct Reader *free_readers;
+    struct Cell *free_cells[5];
+
+    Operands operands;
+    uint32_t (*staging)[MAX_LANES]; // [4 * MAX_OPERANDS]
+    Stats stats;
+    jmp_buf abort;
+    Status status;
+};
+
+// ---- Registers (execute.c)
+
+static inline uint32_t *emu_slot(const Warp *warp, Slot slot) {
+    return warp->values + (size_t)slot * (size_t)warp->lanes;
+}
+static inline uint32_t emu_input(const Warp *warp, const Inst *inst, int input, int lane) {
+    return emu_slot(warp, inst->in[input])[lane];
+}
+static inline uint64_t emu_input64(const Warp *warp, const Inst *inst, int input, int lane) {
+    return emu_input(warp, inst, input, lane) | (uint64_t)emu_input(warp, inst, input + 1, lane) << 32;
+}
+// The address in the first inputs, with the offset.
+static inline uint64_t emu_address(const Warp *warp, const Inst *inst, int lane) {
+    if (inst->flags & INST_WIDE_ADDRESS) return emu_input64(warp, inst, 0, lane) + (uint64_t)inst->offset;
+    return (uint32_t)(emu_input(warp, inst, 0, lane) + (uint64_t)inst->offset);
+}
+static inline int emu_address_slots(const Inst *inst) {
+    return inst->flags & INST_WIDE_ADDRESS ? 2 : 1;
+}
+static inline int first_lane(LaneMask lanes) {
+    return __builtin_ctzll(lanes);
+}
+static inline LaneMask lane_bit(int lane) {
+    return (LaneMask)1 << lane;
+}
+
+LaneMask emu_nonzero_lanes(const uint32_t *values, int lanes);
+// Each lane's uninitialized bits, or NULL if `lanes` have none.
+const uint32_t *emu_undefined(Warp *warp, Slot slot, LaneMask lanes);
+// `undefined` may be NULL. Otherwise the garbage is blamed on the running instruction.
+void emu_write(Warp *warp, Slot slot, LaneMask lanes, const uint32_t *values, const uint32_t *undefined);
+void emu_write_uniform(Warp *warp, Slot slot, LaneMask lanes, uint32_t value);
+// Faults unless those `bits` are initialized. `use` completes "uninitialized data reaches ...".
+void emu_need_defined(Warp *warp, Slot slot, LaneMask lanes, uint32_t bits, const char *use);
+uint32_t emu_uniform_input(Warp *warp, const Inst *inst, int input, LaneMask lanes); // faults if they differ
+void emu_put_in_flight(Warp *warp, Slot slot, QueueKind queue, bool read_only);
+bool emu_in_flight(const Warp *warp, Slot slot);
+void emu_check_landed(Warp *warp, Slot slot, bool writing);
+
+// ---- Control (execute.c, launch.c)
+
+void emu_run_warp(Warp *warp, int budget);
+Step emu_jump(Warp *warp, LaneMask lanes, int target); // the path's other lanes go on
+Step emu_exit(Warp *warp, LaneMask lanes);
+void emu_warp_finished(Warp *warp);
+// The warp sleeps after this instruction until *watch changes or, if it may time out, all others sleep too.
+void emu_sleep(Warp *warp, const uint64_t *watch, const char *waits_for, bool may_time_out);
+// Notes a look at a location that another warp may change. A warp that keeps looking sleeps.
+void emu_poll(Warp *warp, uint64_t address);
+uint32_t emu_random(Launch *launch, uint32_t bound);
+Event *emu_later(Warp *warp, const void *chain, void (*happen)(Launch *, Event *));
+void emu_barriers_after_exit(Warp *warp); // barrier.c
+
+// ---- Faults (fault.c). A report goes to standard error, and the launch ends.
+
+// Opens a report on the warp's running instruction; `lane` may be -1.
+void emu_report(const Warp *warp, int lane, Status kind, const char *format, ...) PRINTF_LIKE(4, 5);
+void emu_report_stamp(const Launch *launch, const char *role, Stamp stamp);
+void emu_report_inst(const char *role, const Inst *inst);
+_Noreturn void emu_abort(Launch *launch);
+_Noreturn void emu_deadlock(Launch *launch);
+#define EMU_FAULT(warp, ...) (emu_report(warp, __VA_ARGS__), emu_abort((warp)->launch))
+const char *emu_describe(Launch *launch, Place place);
+
+// ---- Memory (access.c, shadow.c)
+
+// Faults unless `bytes` at the address exist and it is a multiple of `alignment`.
+Place emu_resolve(Warp *warp, int lane, Space space, uint64_t address, uint64_t bytes, uint64_t alignment);
+static inline uint8_t *place_data(Place place) {
+    return place.region->data + place.offset;
+}
+static inline Place place_plus(Place place, uint64_t bytes) {
+    return (Place){place.region, place.offset + bytes};
+}
+// Copy between memory and words, with the uninitialized bits. Reading returns whether there are any, and
+// fills `undefined` only then; writing takes NULL for none. Neither checks for races.
+bool emu_read_bytes(Place place, void *data, void *undefined, size_t bytes);
+void emu_write_bytes(Launch *launch, Place place, const void *data, const void *undefined, size_t bytes);
+uint64_t emu_combine(AtomicOp op, ValueType type, bool flush, uint64_t old, uint64_t value);
+// Counts one warp-wide access, of `bytes` at each active lane's place, in the statistics.
+void emu_count_access(Launch *launch, const Place *places, LaneMask active, int bytes);
+
+Stamp emu_stamp(const Warp *warp, QueueKind queue, uint16_t site, int lane);
+// Checks an access that the warp's lane `stamp.lane` makes or issues now, and records it as `stamp`.
+void emu_touch(Warp *warp, Stamp stamp, Place place, uint64_t bytes);
+void emu_visit(Warp *warp, Stamp stamp, Block *block); // the part of that which concerns another block's life
+Stamp emu_last_write(Place place);
+// Whether the same instruction has just written there, from another thread of this block.
+bool emu_repeats_write(const Warp *warp, Stamp stamp, Place place);
+void emu_forget(Launch *launch, Place place, uint64_t bytes); // as if never accessed
+void emu_drop_shadow(Launch *launch, Region *region);
+
+// ---- Clocks (clock.c). All of these do nothing when checks are off.
+
+uint32_t emu_tick(Warp *warp, uint32_t *time); // advances an agent's time, and returns the old one
+bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane);
+void clock_clear(const Launch *launch, Clock *clock);
+void clock_join(Launch *launch, Clock *into, const Clock *from);
+void clock_learn(Launch *launch, Clock *clock, int agent, uint32_t time); // ordered and visible
+// Adds all that the warp knows to a clock of its cluster. If not `visible`, its writes stay unpublished.
+void emu_publish(Warp *warp, Clock *into, bool visible);
+void emu_publish_fenced(Warp *warp, LaneMask lanes, Clock *into); // only what its last release fence covered
+void emu_converge(Warp *warp);                                    // its lanes learn of each other's accesses
+void emu_proxy_fence(Warp *warp, Plane plane);
+// Synchronization through a location in memory, by strong accesses with the instruction's mode and scope.
+Release *emu_release(Warp *warp, Scope scope); // the caller owns one reference
+void emu_drop_release(Launch *launch, Release *release);
+void emu_signal(Launch *launch, Place place, Release *release, bool continues); // `release` may be NULL
+void emu_observe(Warp *warp, Place place);
+void emu_observe_clock(Warp *warp, const Clock *clock); // of its own cluster, as by a relaxed wait
+void emu_acquire(Warp *warp, Scope scope);
+void release_set_add(Launch *launch, ReleaseSet *set, Release *release);
+void release_set_clear(Launch *launch, ReleaseSet *set);
+
+// ---- Background work (queue.c)
+
+// Checks both sides of a copy and appends it to `moves`. It has no source if `valid_bytes` is 0.
+void emu_plan_move(Warp *warp, MoveList *moves, Move move, Stamp read, Stamp write);
+void emu_land_moves(Warp *warp, MoveList *moves, uint32_t up_to_time);
+void emu_commit(Warp *warp, QueueKind queue, LaneMask lanes); // with no lanes, only starts a new time
+void emu_wait(Warp *warp, QueueKind queue, LaneMask lanes, int pending_groups);
+
+// ---- Matrix products (matrix.c)
+
+// d[m][n] += a[m][k] * b[k][n], all dense; n is a multiple of 8.
+void emu_multiply(int m, int n, int k, const float *a, const float *b, float *d);
+// Adds an exact sum of products to an accumulator of s32, f32 or f16, given as bits.
+uint32_t emu_accumulate_integer(uint32_t accumulator, float sum, bool saturate);
+
+#endif
