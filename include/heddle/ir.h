@@ -7,7 +7,11 @@
 
 #include "heddle/support.h"
 
-enum { MAX_RANK = 8 }; // of a tile or a tensor
+enum {
+    MAX_RANK = 8,        // of a tile or a tensor
+    MAX_LANES = 1 << 26, // of a tile
+    MAX_NESTING = 1024,  // of regions
+};
 
 // ---- Types
 

@@ -1,8 +1,6 @@
 // The op table, and questions about ops and values that change nothing.
 #include "heddle/ir.h"
 
-#include <string.h>
-
 const OpInfo op_table[OP_COUNT] = {
 #define OP(id, text, operands, results, regions, traits) {text, operands, results, regions, traits},
 #include "heddle/ops.def"
@@ -12,28 +10,6 @@ const OpInfo op_table[OP_COUNT] = {
 const char *schedule_name(Schedule schedule) {
     static const char *const names[] = {"auto", "static", "temporal", "spatial"};
     return names[schedule];
-}
-
-static bool texts_equal(const char *a, const char *b) {
-    return a == b || (a && b && strcmp(a, b) == 0);
-}
-
-static bool lists_equal(IntList a, IntList b) {
-    return a.count == b.count && memcmp(a.items, b.items, (size_t)a.count * sizeof(int)) == 0;
-}
-
-static bool numbers_equal(uint64_t a, uint64_t b) {
-    return a == b;
-}
-
-bool attributes_equal(const Attributes *a, const Attributes *b) {
-    bool equal = true;
-#define ATTRIBUTE(field, kind, words)                                                                      \
-    equal &= _Generic(a->field, AttributeTEXT: texts_equal, IntList: lists_equal, default: numbers_equal)( \
-        a->field, b->field);
-#include "heddle/attributes.def"
-#undef ATTRIBUTE
-    return equal;
 }
 
 unsigned op_effects(const Op *op) {

@@ -1,0 +1,351 @@
+// The rules of single ops that their rows in the op table do not spell: types, shapes and attributes. A fault
+// reads on from the op's name.
+#include "verify.h"
+
+static Type operand_type(const Op *op, int i) {
+    return operand(op, i)->type;
+}
+
+static Type result_type(const Op *op) {
+    return result(op, 0)->type;
+}
+
+static bool is_scalar_of(Type type, Element element) {
+    return type_equal(type, scalar_type(element));
+}
+
+static bool has_axis(Type type, int axis) {
+    return axis >= 0 && axis < type.rank;
+}
+
+static Type with_width(Type type, int axis, int width) {
+    type.shape[axis] = width;
+    return type;
+}
+
+// Whether two lists have the same types once the first `skip_a` and `skip_b` items are left out.
+static bool types_match(const Values *a, int skip_a, const Values *b, int skip_b) {
+    if (a->count < skip_a || a->count - skip_a != b->count - skip_b) return false;
+    for (int i = 0; i < a->count - skip_a; i++)
+        if (!type_equal(a->items[skip_a + i]->type, b->items[skip_b + i]->type)) return false;
+    return true;
+}
+
+// ---- Arguments and elementwise ops
+
+static const char *verify_param_use(const Kernel *kernel, const Op *op) {
+    NEED(op->at.param >= 0 && op->at.param < kernel->params.count, "names no parameter");
+    const Param *param = &kernel->params.items[op->at.param];
+    Type type = result_type(op);
+    NEED(param_is_tensor(param) == (op->code == OP_TENSOR), "names the wrong kind of parameter");
+    NEED(type.element == param->element && type.rank == param->rank, "must have its parameter's type");
+    NEED(!param->fixed, "reads a fixed parameter, which is a constant");
+    NEED(op->operands.count == type.rank, "needs one operand for each dimension");
+    return NULL;
+}
+
+static bool takes_element(Opcode code, Element element) {
+    bool integer = element_is_integer(element);
+    bool real = element == F16 || element == BF16 || element == F32 || element == F64;
+    switch (code) {
+    case OP_SELECT:
+    case OP_CAST:
+    case OP_BITCAST: return true;
+    case OP_AND:
+    case OP_OR:
+    case OP_XOR:
+    case OP_NOT: return integer || element == BOOL;
+    case OP_CDIV:
+    case OP_SHL:
+    case OP_SHR: return integer;
+    case OP_TRIPS:
+    case OP_STEP:
+    case OP_SPAN_END: return element == I32;
+    case OP_EQ:
+    case OP_NE:
+    case OP_LT:
+    case OP_LE:
+    case OP_MIN:
+    case OP_MAX: return integer || real || element == BOOL;
+    default: return real || (integer && (code < OP_SQRT || code > OP_ERF));
+    }
+}
+
+static const char *verify_elementwise(const Op *op) {
+    Type type = result_type(op);
+    Element from = operand_type(op, op->operands.count - 1).element;
+    for (int i = 0; i < op->operands.count; i++) {
+        bool condition = op->code == OP_SELECT && i == 0;
+        NEED(shape_equal(operand_type(op, i), type), "needs operands of its result's shape");
+        NEED(operand_type(op, i).element == (condition ? BOOL : from),
+             condition ? "needs a bool condition" : "needs operands of one element type");
+    }
+    NEED(takes_element(op->code, from), "does not take this element type");
+    if (op->code == OP_BITCAST)
+        NEED(element_bytes(from) == element_bytes(type.element), "must keep the size of an element");
+    else if (op->code != OP_CAST)
+        NEED(type.element == (op_is(op, COMPARES) ? BOOL : from), "has a result of the wrong element type");
+    if (op->code == OP_TRIPS || op->code == OP_STEP || op->code == OP_SPAN_END)
+        NEED(op->at.width > 0, "needs a positive width");
+    return NULL;
+}
+
+// ---- Shapes
+
+static const char *verify_broadcast(Type from, Type to) {
+    NEED(!from.rank || from.rank == to.rank, "must keep the rank of a tile");
+    for (int axis = 0; axis < from.rank; axis++)
+        NEED(from.shape[axis] == 1 || from.shape[axis] == to.shape[axis], "stretches only axes of width 1");
+    return NULL;
+}
+
+static const char *verify_transpose(Type from, Type to, IntList axes) {
+    NEED(axes.count == from.rank && to.rank == from.rank, "needs one of 'axes' for each axis");
+    unsigned seen = 0;
+    for (int i = 0; i < axes.count; i++) {
+        NEED(has_axis(from, axes.items[i]) && !(seen >> axes.items[i] & 1), "needs a permutation as 'axes'");
+        seen |= 1U << axes.items[i];
+        NEED(to.shape[i] == from.shape[axes.items[i]], "has a result of the wrong shape");
+    }
+    return NULL;
+}
+
+static const char *verify_along_axis(const Op *op) {
+    Type from = operand_type(op, 0), to = result_type(op);
+    int axis = op->at.axis;
+    NEED(has_axis(from, axis), "names an axis that its operand lacks");
+    NEED(shape_equal(with_width(from, axis, to.shape[axis]), to), "must keep the other axes");
+    if (op->code == OP_SLICE) {
+        NEED(op->at.offset >= 0 && op->at.offset <= from.shape[axis] - to.shape[axis], "leaves its operand");
+    } else if (op->code == OP_MASK) {
+        NEED(shape_equal(from, to), "must keep its operand's shape");
+        NEED(is_scalar_of(operand_type(op, 3), to.element), "needs a scalar of its element type as the fill");
+    } else {
+        int64_t width = 0;
+        VEC_EACH(part, &op->operands) {
+            NEED(type_equal(with_width((*part)->type, axis, to.shape[axis]), to), "joins tiles that differ");
+            width += (*part)->type.shape[axis];
+        }
+        NEED(width == to.shape[axis], "has a result of the wrong shape");
+    }
+    return NULL;
+}
+
+static const char *verify_shape_op(const Op *op) {
+    Type from = operand_type(op, 0), to = result_type(op);
+    NEED(from.element == to.element, "must keep the element type");
+    switch (op->code) {
+    case OP_BROADCAST: return verify_broadcast(from, to);
+    case OP_TRANSPOSE: return verify_transpose(from, to, op->at.axes);
+    case OP_RESHAPE: return type_lanes(from) == type_lanes(to) ? NULL : "must keep the number of lanes";
+    default: return verify_along_axis(op);
+    }
+}
+
+// ---- Across lanes
+
+static const char *verify_combiner(const Op *op) {
+    int count = op->results.count;
+    const Region *region = op->regions[0];
+    NEED(op->operands.count == 2 * count, "needs a tile and an identity for each result");
+    NEED(region->arguments.count == 2 * count && region->last->operands.count == count,
+         "needs a region that takes two scalars, and yields one, for each result");
+    NEED(has_axis(operand_type(op, 0), op->at.axis), "names an axis that its operand lacks");
+    for (int i = 0; i < count; i++) {
+        Type tile = operand_type(op, i), scalar = scalar_type(tile.element);
+        NEED(shape_equal(tile, operand_type(op, 0)), "needs tiles of one shape");
+        NEED(type_equal(result(op, i)->type, op->code == OP_SCAN ? tile : with_width(tile, op->at.axis, 1)),
+             "has a result of the wrong type");
+        NEED(type_equal(operand_type(op, count + i), scalar) &&
+                 type_equal(argument(region, i)->type, scalar) &&
+                 type_equal(argument(region, count + i)->type, scalar) &&
+                 type_equal(operand_type(region->last, i), scalar),
+             "must combine scalars of each tile's element type");
+    }
+    return NULL;
+}
+
+static const char *verify_product(const Op *op) {
+    Type a = operand_type(op, 0), b = operand_type(op, 1), c = operand_type(op, 2);
+    NEED(a.rank == 2 && b.rank == 2 && c.rank == 2, "needs tiles of rank 2");
+    NEED(a.shape[1] == b.shape[0] && c.shape[0] == a.shape[0] && c.shape[1] == b.shape[1],
+         "needs the shapes [M, K], [K, N] and [M, N]");
+    NEED(a.element == b.element && a.element != BOOL, "multiplies numbers of one element type");
+    Element wide = a.element == F64 ? F64 : F32;
+    NEED(c.element == (element_is_float(a.element) ? wide : I32), "accumulates in the wrong type");
+    NEED(type_equal(result_type(op), c), "must have its accumulator's type");
+    return NULL;
+}
+
+// ---- Memory
+
+static bool is_index(Type type) {
+    return type.element == I32 || type.element == I64;
+}
+
+// `tile` is what is loaded or stored.
+static const char *verify_access(const Kernel *kernel, const Op *op, Type tile) {
+    const Param *param = &kernel->params.items[access_tensor(op)->at.param];
+    NEED(!op_is(op, WRITES) || param->kind != PARAM_TENSOR || param->access != ACCESS_IN,
+         "writes a read-only tensor");
+    NEED(tile.element == param->element, "must have its tensor's element type");
+    NEED(op->at.axes.count == access_rank(op), "needs one of 'axes' for each dimension");
+    for (int dimension = 0; dimension < access_rank(op); dimension++) {
+        Type index = access_index(op, dimension)->type, end = access_end(op, dimension)->type;
+        int axis = op->at.axes.items[dimension];
+        NEED(is_index(index) && is_index(end) && !end.rank, "needs an i32 or i64 index and a scalar end");
+        NEED(axis == -1 || has_axis(tile, axis), "names an axis that its tile lacks");
+        NEED(!index.rank || (axis == -1 && shape_equal(index, tile)),
+             "gathers only with an index of its own shape, and with no axis");
+    }
+    return NULL;
+}
+
+static bool atomic_takes(AtomicKind kind, Element element) {
+    if (element_is_integer(element)) return element_bytes(element) >= 4;
+    if (kind == ATOMIC_ADD) return element == F16 || element == BF16 || element == F32 || element == F64;
+    return element == F32 && (kind == ATOMIC_MAX || kind == ATOMIC_MIN);
+}
+
+static const char *verify_atomic(const Kernel *kernel, const Op *op) {
+    int extras = op->operands.count - 1 - 2 * access_rank(op);
+    NEED(extras == 1 + (op->at.atomic == ATOMIC_CAS),
+         "takes an expected value if, and only if, it is a 'cas'");
+    for (int i = 0; i < extras; i++)
+        NEED(type_equal(access_extra(op, i)->type, result_type(op)), "needs values of its result's type");
+    NEED(atomic_takes((AtomicKind)op->at.atomic, result_type(op).element), "does not take this element type");
+    return verify_access(kernel, op, result_type(op));
+}
+
+// ---- Control
+
+static const char *verify_branches(const Op *op) {
+    for (int r = 0; r < op_table[op->code].regions; r++) {
+        NEED(!op->regions[r]->arguments.count, "needs regions that take no arguments");
+        NEED(types_match(&op->regions[r]->last->operands, 0, &op->results, 0),
+             "must yield its results' types");
+    }
+    return NULL;
+}
+
+static const char *verify_loop(const Op *op) {
+    const Region *body = op->regions[0];
+    NEED(types_match(&op->operands, 1, &op->results, 0), "needs an initial value for each result");
+    NEED(types_match(&op->operands, 0, &body->arguments, 0),
+         "needs a region that takes the trip and its values");
+    NEED(types_match(&body->last->operands, 1, &op->results, 0) &&
+             is_scalar_of((*loop_again(op))->type, BOOL),
+         "must yield a bool, and then its results' types");
+    return NULL;
+}
+
+static const char *verify_print(const Op *op) {
+    NEED(op->at.text, "needs a text");
+    int at = 0;
+    for (const char *c = op->at.text; *c; c++) {
+        if (*c != '%' || c[1] == '%') {
+            c += *c == '%';
+            continue;
+        }
+        NEED(at < op->operands.count, "has too few operands for its text");
+        for (int lengths = operand_type(op, at++).rank; lengths; lengths--)
+            NEED(at < op->operands.count && is_scalar_of(operand_type(op, at++), I32),
+                 "needs an i32 after a tile for each of its axes");
+    }
+    return at == op->operands.count ? NULL : "has too many operands for its text";
+}
+
+// ---- Scheduled ops
+
+// The op that must define handle operand `i`, or OP_COUNT if there is a choice.
+static Opcode handle_source(Opcode code, int i) {
+    switch (code) {
+    case OP_BUFFER:
+    case OP_ACQUIRE:
+    case OP_COMMIT:
+    case OP_WAIT:
+    case OP_RELEASE: return OP_CHANNEL;
+    case OP_POSITION:
+    case OP_ADVANCE: return OP_CURSOR;
+    case OP_MBARRIER_WAIT:
+    case OP_ARRIVE:
+    case OP_EXPECT: return i ? OP_CURSOR : OP_MBARRIERS;
+    default: return OP_COUNT;
+    }
+}
+
+static const char *verify_handles(const Op *op) {
+    for (int i = 0; i < op->operands.count; i++) {
+        Opcode source = handle_source(op->code, i);
+        NEED(source == OP_COUNT || defined_by(operand(op, i), source), "has the wrong kind of handle");
+    }
+    return NULL;
+}
+
+static const char *verify_viewed(Type view, Type tile) {
+    return type_equal(with_kind(view, TYPE_DATA), tile) ? NULL : "needs a tile of its view's type";
+}
+
+static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
+    CHECK(verify_handles(op));
+    switch (op->code) {
+    case OP_LAUNCH: return op->next->code == OP_YIELD ? NULL : "must be last";
+    case OP_TENSOR_MAP:
+        return op->at.box.count == access_rank(op) ? NULL : "needs a width for each dimension";
+    case OP_ROLE: return verify_branches(op);
+    case OP_COPY: return verify_access(kernel, op, access_extra(op, 0)->type);
+    case OP_PUT: return verify_viewed(operand_type(op, 0), operand_type(op, 1));
+    case OP_GET: return verify_viewed(operand_type(op, 0), result_type(op));
+    case OP_ISSUE: return verify_product(op);
+    case OP_VIEW:
+        return type_bytes(result_type(op)) <= type_bytes(operand_type(op, 0)) ? NULL
+                                                                              : "is larger than its buffer";
+    case OP_MBARRIERS:
+    case OP_CURSOR: return op->at.slots > 0 ? NULL : "needs a positive number of slots";
+    case OP_CLUSTER_ID:
+    case OP_CLUSTER_COUNT:
+    case OP_CLUSTER_RANK:
+    case OP_ACQUIRE:
+    case OP_WAIT:
+    case OP_POSITION:
+        return !result_type(op).rank && is_index(result_type(op)) ? NULL : "gives an i32 or i64 scalar";
+    default: return NULL;
+    }
+}
+
+const char *verify_op_rules(const Kernel *kernel, const Op *op) {
+    if (op_is(op, ELEMENTWISE)) return verify_elementwise(op);
+    switch (op->code) {
+    case OP_CONST:
+        NEED(!result_type(op).rank, "gives a scalar");
+        return bits_fit(result_type(op).element, op->at.bits) ? NULL : "has more bits than its type";
+    case OP_PARAM:
+    case OP_TENSOR: return verify_param_use(kernel, op);
+    case OP_IOTA:
+        return result_type(op).rank == 1 && result_type(op).element == I32 ? NULL
+                                                                           : "gives an i32 tile of rank 1";
+    case OP_BROADCAST:
+    case OP_RESHAPE:
+    case OP_TRANSPOSE:
+    case OP_SLICE:
+    case OP_CONCAT:
+    case OP_MASK: return verify_shape_op(op);
+    case OP_REDUCE:
+    case OP_SCAN: return verify_combiner(op);
+    case OP_DOT: return verify_product(op);
+    case OP_LOAD: return verify_access(kernel, op, result_type(op));
+    case OP_STORE: return verify_access(kernel, op, access_extra(op, 0)->type);
+    case OP_ATOMIC: return verify_atomic(kernel, op);
+    case OP_IF:
+    case OP_GRID:
+    case OP_ASYNC: return verify_branches(op);
+    case OP_FOR: return verify_loop(op);
+    case OP_AWAIT:
+    case OP_CONVERT:
+    case OP_FINISH:
+        return types_match(&op->operands, 0, &op->results, 0) ? NULL : "must keep its operands' types";
+    case OP_PRINT: return verify_print(op);
+    case OP_ASSERT: return operand_type(op, 0).element == BOOL ? NULL : "needs a bool";
+    default: return verify_scheduled(kernel, op);
+    }
+}
