@@ -382,6 +382,8 @@ typedef struct Facts {
 typedef struct FactTable FactTable;
 FactTable *facts_new(Kernel *kernel);
 Facts facts_of(FactTable *table, const Value *value);
+// Whether `x + gap <= y` provably holds in exact integers, lane by lane. Knows how spans relate to their ranges.
+bool facts_ordered(FactTable *table, const Value *x, int64_t gap, const Value *y);
 
 // Removes the ops, results and carried values that reach no effect, and loops and branches left empty.
 void remove_dead_code(Kernel *kernel);

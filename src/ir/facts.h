@@ -1,0 +1,74 @@
+// What facts.c and order.c share with each other and with the simplifier.
+#ifndef HEDDLE_IR_FACTS_H
+#define HEDDLE_IR_FACTS_H
+
+#include "heddle/ir.h"
+
+typedef __int128 Wide; // holds any element's value, and any sum of a few
+
+// Facts about true values, so that a u64 is no special case.
+typedef struct Range {
+    Wide min, max;
+    int64_t multiple;
+    bool may_wrap; // the op that defines the value may have overflowed
+} Range;
+
+enum { MAX_TERMS = 6, MAX_MULTIPLE = 1 << 30 };
+
+// A sum of multiples of values, in exact integers. Tiles among them are read at one and the same lane.
+typedef struct Sum {
+    Wide constant;
+    int count; // above MAX_TERMS once it is too long to say anything about
+    struct {
+        const Value *value;
+        int64_t factor;
+    } terms[MAX_TERMS];
+} Sum;
+
+typedef struct Divisible {
+    const Value *value;
+    int64_t divisor;
+} Divisible;
+
+struct FactTable {
+    Arena *arena;
+    VEC(struct CachedRange) cache; // by value id
+    int generation;                // cached ranges of an earlier one are stale
+    Map assumed;                   // value to Range
+    Range **assumed_params;
+    VEC(Sum) not_negative;
+    VEC(Divisible) divisible;
+    VEC(const Value *) pending;
+};
+
+// A table that takes nothing on trust but that sizes are not negative: for the checks that make the rest
+// true.
+FactTable *facts_unassuming(Kernel *kernel);
+Range range_of(FactTable *table, const Value *value);
+Range range_of_element(Element element);
+// The `hi` that a `step` stays below because its trip is one of `trips(lo, hi)`, or NULL.
+const Value *step_limit(const Op *step);
+
+static inline bool is_countable(const Value *value) {
+    return value->type.kind == TYPE_DATA && !element_is_float(value->type.element);
+}
+static inline Value *current_operand(const Op *op, int i) {
+    return resolved(operand(op, i));
+}
+static inline Wide wide_min(Wide a, Wide b) {
+    return a < b ? a : b;
+}
+static inline Wide wide_max(Wide a, Wide b) {
+    return a > b ? a : b;
+}
+static inline Wide floor_quotient(Wide a, Wide b) {
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+// Adds `factor * value`, looking through the arithmetic that cannot overflow.
+void sum_add(FactTable *table, Sum *sum, const Value *value, int64_t factor);
+Sum sum_difference(FactTable *table, const Value *x, const Value *y); // x - y
+Sum sum_minus(Sum x, const Sum *y);
+bool sum_at_least(FactTable *table, Sum sum, Wide bound); // provably
+
+#endif
