@@ -1,0 +1,110 @@
+// The reference interpreter's tensors, loads, stores and atomics. Lanes take effect in row-major order.
+#include "reference.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+// In place of a lane's offset. Of two reasons, the lesser stands.
+enum { READS_ZERO = -2, READS_ANYTHING = -1 };
+
+bool run_tensor(Interpreter *in, const Op *op) {
+    const Param *param = &in->kernel->params.items[op->at.param];
+    const RunArgument *given = &in->arguments[op->at.param];
+    Tensor *tensor = &in->tensors[op->at.param];
+    int64_t elements = 1;
+    for (int d = param->rank - 1; d >= 0; d--) {
+        int64_t dimension = tensor->shape[d] = integer_of(in, operand(op, d));
+        if (dimension < 0 || dimension > INT32_MAX) {
+            diag_error(in->cx, op->loc, "dimension %d of '%s' is %" PRId64 ", outside 0..2^31", d,
+                       param->name, dimension);
+            return false;
+        }
+        tensor->strides[d] = param->strided && d < param->rank - 1 ? given->strides[d] : elements;
+        if (__builtin_mul_overflow(elements, dimension, &elements)) elements = INT64_MAX;
+    }
+    if (param->kind == PARAM_TENSOR) {
+        tensor->data = given->data;
+        return true;
+    }
+    tensor->data = tensor->owned = calloc((size_t)max_of(elements, 1), (size_t)element_bytes(param->element));
+    if (!tensor->data) diag_error(in->cx, op->loc, "there is not enough memory for this scratch tensor");
+    return tensor->data;
+}
+
+// Adds one dimension's share to each lane's offset.
+static void add_dimension(Interpreter *in, const Op *op, Type tile, int d, int64_t *offsets) {
+    const Tensor *tensor = &in->tensors[access_tensor(op)->at.param];
+    const Value *index = access_index(op, d);
+    const uint64_t *indices = lanes_of(in, index);
+    int64_t end = integer_of(in, access_end(op, d)), lanes = type_lanes(tile);
+    int64_t past_end = op->at.exact >> d & 1 ? READS_ZERO : READS_ANYTHING;
+    bool gathers = index->type.rank;
+    Axis axis = gathers ? (Axis){1, lanes, 1} : (Axis){1, 1, lanes};
+    if (op->at.axes.items[d] >= 0) axis = axis_of(tile, op->at.axes.items[d]);
+    for (int64_t i = 0; i < axis.width; i++) {
+        // Unsigned, so that a negative position is beyond any dimension.
+        uint64_t position = (uint64_t)bits_to_int(index->type.element, indices[gathers ? i : 0]);
+        position += gathers ? 0 : (uint64_t)i;
+        int64_t share = READS_ZERO;
+        if (position < (uint64_t)tensor->shape[d])
+            share = (int64_t)position < end ? (int64_t)position * tensor->strides[d] : past_end;
+        for (int64_t outer = 0; outer < axis.outer; outer++) {
+            int64_t *run = offsets + (outer * axis.width + i) * axis.inner;
+            for (int64_t j = 0; j < axis.inner; j++)
+                run[j] = run[j] < 0 || share < 0 ? min_of(run[j], share) : run[j] + share;
+        }
+    }
+}
+
+// A memcpy of a constant size is one move.
+static void copy_element(void *to, const void *from, int bytes) {
+    switch (bytes) {
+    case 1: memcpy(to, from, 1); break;
+    case 2: memcpy(to, from, 2); break;
+    case 4: memcpy(to, from, 4); break;
+    default: memcpy(to, from, 8);
+    }
+}
+
+static uint64_t updated(Interpreter *in, const Op *atomic, int64_t lane, uint64_t old) {
+    static const Opcode opcodes[] = {[ATOMIC_ADD] = OP_ADD, [ATOMIC_MAX] = OP_MAX, [ATOMIC_MIN] = OP_MIN,
+                                     [ATOMIC_AND] = OP_AND, [ATOMIC_OR] = OP_OR,   [ATOMIC_XOR] = OP_XOR};
+    Element element = result(atomic, 0)->type.element;
+    uint64_t first = lanes_of(in, access_extra(atomic, 0))[lane];
+    switch (atomic->at.atomic) {
+    case ATOMIC_EXCHANGE: return first;
+    case ATOMIC_CAS: return old == first ? lanes_of(in, access_extra(atomic, 1))[lane] : old;
+    default: return fold_lane(opcodes[atomic->at.atomic], element, element, 0, (uint64_t[]){old, first});
+    }
+}
+
+// What a load gives where it may give anything: a value that shows up in the results if a mask is missing.
+static uint64_t poison(Element element) {
+    return bits_from_double(element, element_is_float(element) ? NAN : 1);
+}
+
+void run_access(Interpreter *in, const Op *op) {
+    const Value *value = op->code == OP_STORE ? access_extra(op, 0) : result(op, 0);
+    Type tile = value->type;
+    int64_t count = type_lanes(tile), *offsets = spare_of(in, op, count * (int64_t)sizeof *offsets);
+    memset(offsets, 0, (size_t)count * sizeof *offsets);
+    for (int d = 0; d < access_rank(op); d++) add_dimension(in, op, tile, d, offsets);
+
+    char *data = in->tensors[access_tensor(op)->at.param].data;
+    uint64_t *lanes = lanes_of(in, value), anything = op->code == OP_LOAD ? poison(tile.element) : 0;
+    int bytes = element_bytes(tile.element);
+    for (int64_t i = 0; i < count; i++) {
+        if (op->code != OP_STORE) lanes[i] = offsets[i] == READS_ANYTHING ? anything : 0;
+        if (offsets[i] < 0) continue;
+        char *place = data + offsets[i] * bytes;
+        if (op->code == OP_STORE) {
+            copy_element(place, &lanes[i], bytes);
+            continue;
+        }
+        copy_element(&lanes[i], place, bytes);
+        if (tile.element == BOOL) lanes[i] = lanes[i] != 0;
+        if (op->code == OP_ATOMIC) copy_element(place, &(uint64_t){updated(in, op, i, lanes[i])}, bytes);
+    }
+}
