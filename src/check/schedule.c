@@ -1,0 +1,175 @@
+// The schedule checker's entry, and the checks that need no search: that warps, registers, named barriers and
+// shared memory are dealt out once, and that a barrier stands between grids. schedule.h explains the rest.
+#include "schedule.h"
+
+enum { NAMED_BARRIERS = 16, WARPS_PER_GROUP = 4, MAX_WARPS = 32, MBARRIER_BYTES = 8 };
+
+bool schedule_fault(Checker *checker, const Op *where, const char *format, ...) {
+    if (checker->fault) return false;
+    va_list arguments;
+    va_start(arguments, format);
+    checker->fault = arena_vprintf(&checker->kernel->cx->arena, format, arguments);
+    va_end(arguments);
+    checker->where = where;
+    return false;
+}
+
+const char *schedule_noun(Checker *checker, const Op *op) {
+    const char *kind = op_table[op->code].text;
+    if (op->at.text) return arena_printf(&checker->arena, "%s '%s'", kind, op->at.text);
+    return arena_printf(&checker->arena, "the %s on line %d", kind, op->loc.line);
+}
+
+int buffer_bytes(const Op *buffer) {
+    return (int)max_of(buffer->at.bytes, type_bytes(result(buffer, 0)->type));
+}
+
+// ---- Resources
+
+// A run of warps, named barriers or bytes, and the op that has it.
+typedef struct Claim {
+    const Op *op;
+    int64_t start, end;
+} Claim;
+
+typedef VEC(Claim) Claims;
+
+static bool check_claim(Checker *checker, const Claims *claims, Claim claim, int64_t limit,
+                        const char *what) {
+    if (claim.start < 0 || claim.end > limit)
+        return schedule_fault(checker, claim.op, "this needs %s up to %lld, but there are %lld", what,
+                              (long long)claim.end, (long long)limit);
+    VEC_EACH(other, claims)
+        if (max_of(claim.start, other->start) < min_of(claim.end, other->end))
+            return schedule_fault(checker, claim.op, "this shares %s with %s", what,
+                                  schedule_noun(checker, other->op));
+    return true;
+}
+
+static bool add_claim(Checker *checker, Claims *claims, Claim claim, int64_t limit, const char *what) {
+    if (!check_claim(checker, claims, claim, limit, what)) return false;
+    VEC_PUSH(&checker->arena, claims, claim);
+    return true;
+}
+
+// Registers move between whole warpgroups, and a request beyond the launch's waits for ever (PTX 9.7.19.5).
+static bool check_warps(Model *model) {
+    Checker *checker = model->checker;
+    const Attributes *launch = checker->launch ? &checker->launch->at : &(Attributes){.warps = MAX_WARPS};
+    Claims warps = {0};
+    int registers[MAX_WARPS / WARPS_PER_GROUP] = {0}, spare = 0;
+    VEC_EACH(role, &model->roles) {
+        const Attributes *at = &role->op->at;
+        Claim claim = {role->op, at->first_warp, (int64_t)at->first_warp + at->warps};
+        if (at->warps < 1) return schedule_fault(checker, role->op, "a role needs a warp");
+        if (!add_claim(checker, &warps, claim, min_of(launch->warps, MAX_WARPS), "warps")) return false;
+        for (int64_t warp = claim.start; at->registers && warp < claim.end; warp++) {
+            int *group = &registers[warp / WARPS_PER_GROUP];
+            if (*group && *group != at->registers)
+                return schedule_fault(checker, role->op,
+                                      "roles in one warpgroup ask for different register counts");
+            if (!*group) spare += launch->registers - at->registers;
+            *group = at->registers;
+        }
+    }
+    if (spare >= 0 || !launch->registers) return true;
+    return schedule_fault(checker, model->grid,
+                          "deadlock: the roles ask for more registers than the launch has");
+}
+
+static bool check_named_barriers(Model *model) {
+    Checker *checker = model->checker;
+    Claims barriers = {0};
+    VEC_EACH(role, &model->roles) {
+        const Attributes *at = &role->op->at;
+        const Op *first_turn = NULL;
+        if (at->warps > 1 && !add_claim(checker, &barriers, (Claim){role->op, at->barrier, at->barrier + 1LL},
+                                        NAMED_BARRIERS, "named barriers"))
+            return false;
+        EACH_OP_DEEP(op, role->op->regions[0]) {
+            if (op->code != OP_TAKE_TURN && op->code != OP_PASS_TURN) continue;
+            bool agrees = !first_turn ||
+                          (op->at.barrier == first_turn->at.barrier && op->at.warps == first_turn->at.warps);
+            if (!agrees || op->at.warps < 1 || at->warps % op->at.warps || at->warps == op->at.warps)
+                return schedule_fault(
+                    checker, op, "a role's turns must agree on two or more replicas and on their barriers");
+            Claim claim = {op, op->at.barrier, (int64_t)op->at.barrier + at->warps / op->at.warps};
+            if (!first_turn && !add_claim(checker, &barriers, claim, NAMED_BARRIERS, "named barriers"))
+                return false;
+            first_turn = op;
+        }
+    }
+    return true;
+}
+
+// Channels may share addresses with each other, which the search judges, but with nothing else.
+static bool check_memory(Model *model) {
+    Checker *checker = model->checker;
+    int64_t limit = checker->launch ? checker->launch->at.bytes : INT32_MAX;
+    Claims bytes = {0};
+    VEC_EACH(barrier, &model->barriers) {
+        const Attributes *at = &barrier->op->at;
+        Claim claim = {barrier->op, at->offset, at->offset + (int64_t)at->slots * MBARRIER_BYTES};
+        if (!add_claim(checker, &bytes, claim, limit, "bytes")) return false;
+    }
+    VEC_EACH(role, &model->roles) {
+        const Attributes *at = &role->op->at;
+        if (!add_claim(checker, &bytes, (Claim){role->op, at->offset, (int64_t)at->offset + at->bytes}, limit,
+                       "bytes"))
+            return false;
+    }
+    VEC_EACH(buffer, &model->buffers) {
+        const Attributes *at = &buffer->channel->at;
+        if (buffer->op->at.offset < 0 || (int64_t)buffer->op->at.offset + buffer->bytes > at->bytes)
+            return schedule_fault(checker, buffer->op, "this buffer does not fit its channel's slot");
+        if (!check_claim(checker, &bytes, (Claim){buffer->channel, buffer->start, buffer_end(buffer)}, limit,
+                         "bytes"))
+            return false;
+    }
+    return true;
+}
+
+// ---- Grids
+
+static bool check_grid(Checker *checker, const Op *grid) {
+    Arena arena = {0};
+    Model model = {.checker = checker, .arena = &arena, .grid = grid};
+    bool sound = model_build(&model) && check_warps(&model) && check_named_barriers(&model) &&
+                 check_memory(&model) && model_tie_branches(&model) && model_search(&model);
+    arena_free(&arena);
+    return sound;
+}
+
+// Takes the grid that may still be running when the region starts, and returns the same for its end.
+static const Op *check_grid_order(Checker *checker, const Region *region, const Op *running) {
+    EACH_OP(op, region) {
+        if (running && op->code == OP_GRID)
+            schedule_fault(checker, op, "this grid may start before %s has ended",
+                           schedule_noun(checker, running));
+        if (op->code == OP_GRID || op->code == OP_GRID_SYNC) {
+            running = op->code == OP_GRID ? op : NULL;
+        } else if (op->code == OP_IF) {
+            const Op *first = check_grid_order(checker, op->regions[0], running);
+            const Op *second = check_grid_order(checker, op->regions[1], running);
+            running = first ? first : second;
+        } else if (op->code == OP_FOR) {
+            const Op *after = check_grid_order(checker, op->regions[0], running);
+            if (after && !running) running = check_grid_order(checker, op->regions[0], after);
+        }
+    }
+    return running;
+}
+
+const char *check_schedule(const Kernel *kernel, const Op **where) {
+    Checker checker = {.kernel = kernel};
+    checker.values = NEW_ARRAY(&checker.arena, ValueInfo, kernel->value_count);
+    checker.ops = NEW_ARRAY(&checker.arena, OpNotes, kernel->op_count);
+    EACH_OP(op, kernel->body)
+        if (op->code == OP_LAUNCH) checker.launch = op;
+    EACH_OP_DEEP(op, kernel->body)
+        if (op->code == OP_GRID && !check_grid(&checker, op)) break;
+    check_grid_order(&checker, kernel->body, NULL);
+    arena_free(&checker.arena);
+    *where = checker.where;
+    return checker.fault;
+}

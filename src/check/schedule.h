@@ -1,0 +1,287 @@
+// What the parts of the schedule checker share. docs/checks.md says what it covers.
+//
+// Take a producer and a consumer around a ring of two slots:
+//
+//     for n { wait empty; copy; arrive full }          for n { wait full; get; arrive empty }
+//
+// Each role becomes a flat list of steps. Branches of different roles are *tied*, and then go the same way,
+// only if value numbering proves their conditions equal: here, the two loops. The search runs every role
+// until none can move, then tries both ways of one branch, and so on.
+//
+// One order of the steps stands for all, because what a role may touch is judged by what it *knows* and not
+// by what happened to run first. The `get` leaves a fact, "slot 0 may still be being read", which only the
+// reader knows to be over. Its arrival lends that knowledge to the mbarrier's phase, and the producer learns
+// it by waiting for that phase. A `copy` that meets a fact which its issuer does not know is a race. Phases
+// leave facts too, which prove that every order pairs the same arrivals with the same waits.
+//
+// Nothing counts trips. A cursor's *turn* is how often it has advanced, and states are stored with the turns
+// of each ring made relative to its first cursor. States that agree in all but their facts are joined, so the
+// loop above comes to a fixed point after a few trips, and that covers every trip count.
+#ifndef HEDDLE_CHECK_SCHEDULE_H
+#define HEDDLE_CHECK_SCHEDULE_H
+
+#include "heddle/check.h"
+
+enum { NONE = -1, MAX_ROLES = 16, MAX_SLOTS = 256 };
+
+// An agent is a set of warps that nothing tells apart: a role's first warp or its others, in this block or in
+// another of the cluster. Blocks are alike, so only this block's memory and mbarriers are watched.
+typedef uint64_t Agents;
+
+enum { PEER = 2 * MAX_ROLES }; // from an agent of this block to its twin in another
+
+static inline Agents first_warp_of(int role) {
+    return (Agents)1 << (2 * role);
+}
+static inline Agents leaders_of(Agents agents) { // the first warps among them
+    return agents & 0x5555555555555555;
+}
+static inline Agents own_block(Agents agents) {
+    return agents & (((Agents)1 << PEER) - 1);
+}
+static inline Agents peer_block(Agents agents) {
+    return agents - own_block(agents);
+}
+
+// ---- The model of one grid
+
+// Cursors, mbarriers and buffers that ops use together.
+typedef struct Ring {
+    int slots;
+    int reference; // the cursor that turns are relative to, or NONE
+    bool pinned;   // some step names a slot by its number, so the slots are not alike
+} Ring;
+
+typedef struct Cursor {
+    const Op *op;
+    int ring;
+    bool clustered; // picks phases that other blocks signal
+} Cursor;
+
+typedef struct Barrier {
+    const Op *op;
+    int ring;
+    int first_phase; // in a state's `phases`
+    Agents waiters, users;
+    bool clustered;
+} Barrier;
+
+typedef struct Buffer {
+    const Op *op, *channel;
+    int ring;
+    int start, bytes; // in slot 0
+    Agents readers, writers;
+    bool proxy_reads, proxy_writes;
+    bool optional; // a fill may be skipped where the read is not
+    // These three speak of every buffer that shares an address with this one.
+    Agents audience;
+    bool fence_writes, fence_reads;
+} Buffer;
+
+typedef struct Role {
+    const Op *op;
+    Agents agents;
+    int first_step;
+} Role;
+
+typedef enum {
+    STEP_BRANCH,
+    STEP_JUMP,
+    STEP_END,
+    STEP_MOVE,
+    STEP_USE,    // of a value that may be a product in flight
+    STEP_ACCESS, // to a view
+    STEP_OP,     // all else that the op does
+} StepKind;
+
+typedef enum { BY_THREADS, BY_ASYNC_COPY, BY_TMA, BY_PRODUCT } Means;
+
+typedef struct Step {
+    StepKind kind;
+    const Op *op;
+    int role;
+    int barrier, cursor, buffer; // or NONE
+    const Value *value;          // the slot of an access; what is used
+    Means means;
+    bool writes;
+    int target; // of a jump, or of a branch that is not taken
+    // A branch asks whether a loop makes another trip, or whether an `if` runs its first region.
+    int next_tied; // a circular list
+    bool flipped;  // it goes the other way from an unflipped one that it is tied to
+    Value *const *from, *const *to;
+    int move_count;
+} Step;
+
+typedef enum { TRACK_NOT, TRACK_SLOT, TRACK_PRODUCT } Track;
+
+// What the model knows of each value of the kernel, by id.
+typedef struct ValueInfo {
+    Track track;
+    int first_step, last_step; // where a tracked value is live
+    int object;                // 1 + the index of the cursor, barrier or buffer that it declares
+    const Value *partner;      // the union-find forest of rings
+    int ring;                  // at a root, 1 + its index
+    struct Numbered *numbered;
+    const Op *numbered_in; // the grid that `numbered` is for
+    const Op *source;      // of a `get`'s result: the `put` that is taken to feed it
+} ValueInfo;
+
+// What the model knows of each op, by id.
+typedef struct OpNotes {
+    bool relevant; // holds or is a step
+    int branch;    // the step of an `if` or `for`
+    struct Construct *construct;
+    bool forwards; // a `put` or `get` of a scalar that ties rely on
+} OpNotes;
+
+typedef struct Checker {
+    Arena arena;
+    const Kernel *kernel;
+    const Op *launch; // or NULL
+    ValueInfo *values;
+    OpNotes *ops;
+    const char *fault; // the first
+    const Op *where;
+} Checker;
+
+typedef struct Model {
+    Checker *checker;
+    Arena *arena;
+    const Op *grid;
+    VEC(Role) roles;
+    VEC(Step) steps;
+    VEC(Ring) rings;
+    VEC(Cursor) cursors;
+    VEC(Barrier) barriers;
+    VEC(Buffer) buffers;
+    int phase_count;
+    int oldest_age; // no wait leaves more than this many groups or products pending
+    Map carrier_sets;
+} Model;
+
+// Records a fault unless there is one already. Returns false.
+bool schedule_fault(Checker *checker, const Op *where, const char *format, ...) PRINTF_LIKE(3, 4);
+const char *schedule_noun(Checker *checker, const Op *op); // "role 'load'", "the copy on line 7"
+
+static inline ValueInfo *info_of(const Model *model, const Value *value) {
+    return &model->checker->values[value->id];
+}
+static inline OpNotes *notes_of(const Model *model, const Op *op) {
+    return &model->checker->ops[op->id];
+}
+
+bool model_build(Model *model);        // from `checker`, `arena` and `grid`
+bool model_tie_branches(Model *model); // once the steps stand
+bool model_search(Model *model);
+int buffer_bytes(const Op *buffer);
+int64_t buffer_end(const Buffer *buffer); // in the last slot
+bool buffers_overlap(const Buffer *a, const Buffer *b);
+
+// ---- Value numbering. Equal numbers mean equal values in the same trips of the loops around them.
+
+// Numbers these values and all that they depend on, and marks the puts and gets that it looked through.
+void number_values(Model *model, Values roots);
+int number_of(const Model *model, const Value *value);
+bool varies_by_block(const Model *model, const Value *value); // within a cluster
+
+// ---- States
+
+typedef enum {
+    // Of a buffer's slot. `known` holds the agents that know the access to be over.
+    FACT_WRITE,
+    FACT_READ,
+    // Of a buffer's slot and a turn. `known` is not 0 if the fact holds on every path.
+    FACT_FILLED,
+    FACT_CLOBBERED, // filled, then overwritten through another buffer
+    FACT_CONSUMED,
+    // Of an mbarrier's phase, named by its turn. `known` holds the agents that know it to have happened.
+    FACT_COMPLETED,
+    FACT_WAITED,
+    FACT_EXPECTED,
+    FACT_ROUND_ENDED, // the first replica of a role has taken its last turn
+} FactKind;
+
+// What must happen before even the agent itself knows an access to be over.
+typedef enum { HOLD_NOTHING, HOLD_COPY_WAIT, HOLD_FINISH, HOLD_FENCE } Hold;
+
+// A phase of an mbarrier: those who wait for it learn what it carries.
+typedef struct Carrier {
+    int barrier, peer, turn;
+} Carrier;
+
+// Sorted and interned, so equal sets are one pointer. NULL is the empty set.
+typedef struct Carriers {
+    int count;
+    Carrier items[];
+} Carriers;
+
+enum { NO_TURN = INT32_MAX }; // of a slot that is named by its number
+
+typedef struct FactKey {
+    FactKind kind;
+    int object, slot, turn, agent;
+    Hold hold;
+    int age;       // groups closed, or products issued, since
+    int for_proxy; // only the async proxy heeds it
+} FactKey;
+
+// A fact that a state lacks is known to all.
+typedef struct Fact {
+    FactKey key;
+    Agents known;
+    const Carriers *carriers;
+    const Op *op;
+} Fact;
+
+typedef VEC(Fact) FactList;
+
+typedef struct Phase {
+    int turn, arrivals, bytes; // still due
+    int withheld;              // roles whose later replicas arrive only once the turn has been passed on
+} Phase;
+
+typedef enum { ROUND_CLOSED, ROUND_OPEN, ROUND_HELD } Round;
+
+enum { LANDED = -1 }; // the age of a product that has finished, seen through a value from before the finish
+
+// A slot's turn, the age of a product in flight, or how a branch will go.
+typedef struct Binding {
+    int id, number;
+} Binding;
+
+typedef VEC(Binding) Bindings;
+
+typedef struct State {
+    Model *model;
+    int *words, word_count; // holds the next four
+    int *next_step;         // of each role
+    int *rounds;            // of each role
+    int *turns;             // of each cursor
+    Phase *phases;          // the open phase of each slot of each mbarrier
+    Bindings bindings;      // by value id
+    Bindings decisions;     // by step, oldest first: for roles that have yet to reach a tied branch
+    FactList facts;
+} State;
+
+static inline int wrap(int turn, int slots) {
+    return ((turn % slots) + slots) % slots;
+}
+
+// Runs a step that is no branch, jump or end. Returns false if it must wait, or after a fault.
+bool step_run(State *state, const Step *step);
+bool steps_check_end(State *state); // once every role has ended
+
+// Adds a fact, in place of an older one with the same key.
+Fact *fact_add(State *state, FactKey key, Agents known, const Op *op);
+void facts_drop(State *state, FactKind kind, int object, int slot);
+bool fact_is_knowledge(const Fact *fact);
+void fact_lend(State *state, Fact *fact, Carrier carrier);
+void facts_learn(State *state, Carrier carrier, Agents agents);
+void facts_share(State *state, Agents agents);
+void facts_expire(State *state, int barrier, int turn); // nobody can wait for that phase any more
+void facts_retire(State *state);                        // drops those that can no longer matter
+void facts_shift(State *state, const int *shifts);      // subtracts from the turns of each ring, then sorts
+// Makes sorted `into` hold on the paths of `other` too. Returns whether it changed.
+bool facts_join(Model *model, FactList *into, const FactList *other);
+
+#endif

@@ -1,0 +1,436 @@
+// Turns the roles of a grid into flat lists of steps, leaving out all that cannot bear on synchronization,
+// and finds the rings, and who uses each mbarrier and buffer.
+#include "schedule.h"
+
+// ---- Rings
+
+static const Value *ring_root(const Model *model, const Value *value) {
+    while (info_of(model, value)->partner) {
+        ValueInfo *info = info_of(model, value);
+        if (info_of(model, info->partner)->partner) info->partner = info_of(model, info->partner)->partner;
+        value = info->partner;
+    }
+    return value;
+}
+
+static void same_ring(Model *model, const Value *a, const Value *b) {
+    a = ring_root(model, a);
+    b = ring_root(model, b);
+    if (a != b) info_of(model, a)->partner = b;
+}
+
+// The ring of a declaration, whose slots must agree with those of the others in it.
+static int join_ring(Model *model, const Op *op) {
+    ValueInfo *root = info_of(model, ring_root(model, result(op, 0)));
+    if (!root->ring) {
+        VEC_PUSH(model->arena, &model->rings, (Ring){.slots = op->at.slots, .reference = NONE});
+        root->ring = model->rings.count;
+    }
+    int slots = model->rings.items[root->ring - 1].slots;
+    if (op->at.slots != slots)
+        schedule_fault(model->checker, op, "this has %d slots, but is used with a ring of %d", op->at.slots,
+                       slots);
+    if (slots < 1 || slots > MAX_SLOTS)
+        schedule_fault(model->checker, op, "a ring has 1 to %d slots", MAX_SLOTS);
+    return root->ring - 1;
+}
+
+// ---- Declarations
+
+// Its index among those of its kind, or NONE after a fault.
+static int declared(Model *model, const Op *user, const Value *value, Opcode code) {
+    const Op *op = defined_by(value, code);
+    const Op *scope = code == OP_CURSOR ? enclosing(user, OP_ROLE) : model->grid;
+    if (!op || !defined_inside(value, scope) ||
+        (code == OP_BUFFER && !defined_by(operand(op, 0), OP_CHANNEL))) {
+        schedule_fault(model->checker, user, "this needs a '%s' that is declared in its %s",
+                       op_table[code].text, op_table[scope->code].text);
+        return NONE;
+    }
+    ValueInfo *info = info_of(model, value);
+    if (info->object) return info->object - 1;
+    if (code == OP_CURSOR) {
+        VEC_PUSH(model->arena, &model->cursors, (Cursor){.op = op});
+        info->object = model->cursors.count;
+    } else if (code == OP_MBARRIERS) {
+        VEC_PUSH(model->arena, &model->barriers, (Barrier){.op = op});
+        info->object = model->barriers.count;
+    } else {
+        const Op *channel = operand(op, 0)->op;
+        VEC_PUSH(
+            model->arena, &model->buffers,
+            (Buffer){op, channel, .start = channel->at.offset + op->at.offset, .bytes = buffer_bytes(op)});
+        info->object = model->buffers.count;
+    }
+    return info->object - 1;
+}
+
+int64_t buffer_end(const Buffer *buffer) {
+    return buffer->start + (int64_t)(buffer->channel->at.slots - 1) * buffer->channel->at.bytes +
+           buffer->bytes;
+}
+
+bool buffers_overlap(const Buffer *a, const Buffer *b) {
+    if (a->channel == b->channel) return a->start < b->start + b->bytes && b->start < a->start + a->bytes;
+    return a->start < buffer_end(b) && b->start < buffer_end(a);
+}
+
+// ---- Which values and ops matter
+
+static bool is_asynchronous_issue(const Op *op) {
+    return op->code == OP_ISSUE && op->at.asynchronous;
+}
+
+// A cursor that is declared in a loop starts again on each trip.
+static bool restarts(const Op *op) {
+    return op->code == OP_CURSOR && enclosing(op, OP_FOR) != enclosing(enclosing(op, OP_ROLE), OP_FOR);
+}
+
+static bool flow(Model *model, const Value *from, const Value *to) {
+    Track track = info_of(model, from)->track;
+    if (track == TRACK_SLOT) same_ring(model, from, to);
+    if (!track || info_of(model, to)->track) return false;
+    info_of(model, to)->track = track;
+    return true;
+}
+
+// Follows slots and products in flight through the op's results. Returns whether it found a new one.
+static bool track_results(Model *model, const Op *op) {
+    bool changed = false;
+    if (op->code == OP_POSITION || is_asynchronous_issue(op))
+        info_of(model, result(op, 0))->track = op->code == OP_POSITION ? TRACK_SLOT : TRACK_PRODUCT;
+    for (int i = 0; i < op->results.count; i++) {
+        if (op->code == OP_FINISH && op->at.pending) changed |= flow(model, operand(op, i), result(op, i));
+        for (int arm = 0; op->code == OP_IF && arm < 2; arm++)
+            changed |= flow(model, operand(op->regions[arm]->last, i), result(op, i));
+        if (op->code != OP_FOR) continue;
+        changed |= flow(model, *loop_initial(op, i), loop_argument(op, i));
+        changed |= flow(model, *loop_next(op, i), loop_argument(op, i));
+        changed |= flow(model, loop_argument(op, i), result(op, i));
+    }
+    return changed;
+}
+
+static bool track_region(Model *model, const Region *region) {
+    bool changed = false;
+    EACH_OP(op, region) {
+        changed |= track_results(model, op);
+        if (!op->regions[0]) continue;
+        for (int i = 0; i < 2 && op->regions[i]; i++) changed |= track_region(model, op->regions[i]);
+        changed |= track_results(model, op);
+    }
+    return changed;
+}
+
+static bool any_tracked(const Model *model, const Values *values) {
+    VEC_EACH(value, values)
+        if (info_of(model, *value)->track) return true;
+    return false;
+}
+
+static void mark_relevant(Model *model, const Role *role) {
+    while (track_region(model, role->op->regions[0])) continue;
+    EACH_OP_DEEP(op, role->op->regions[0]) {
+        if (!op_is(op, SYNCS | SHARED) && !restarts(op) && !any_tracked(model, &op->operands)) continue;
+        for (const Op *around = op; around != role->op && !notes_of(model, around)->relevant;
+             around = parent_op(around))
+            notes_of(model, around)->relevant = true;
+    }
+}
+
+// ---- Steps
+
+typedef struct Writer {
+    Model *model;
+    int role;
+    Values tracked;
+    VEC(const Value *) used; // tracked values, each time that a step mentions one
+} Writer;
+
+static int here(const Writer *w) {
+    return w->model->steps.count;
+}
+
+static Step *add_step(Writer *w, StepKind kind, const Op *op) {
+    Model *model = w->model;
+    Step step = {kind, op, w->role, .barrier = NONE, .cursor = NONE, .buffer = NONE, .next_tied = here(w)};
+    VEC_PUSH(model->arena, &model->steps, step);
+    return &model->steps.items[model->steps.count - 1];
+}
+
+// The last step defines or uses the value.
+static void mention(Writer *w, const Value *value) {
+    ValueInfo *info = info_of(w->model, value);
+    if (!info->track) return;
+    if (!info->first_step) {
+        info->first_step = here(w);
+        VEC_PUSH(w->model->arena, &w->tracked, (Value *)value);
+    }
+    info->last_step = here(w) - 1;
+    VEC_PUSH(w->model->arena, &w->used, value);
+}
+
+static void mention_all(Writer *w, Value *const *values, int count) {
+    for (int i = 0; i < count; i++) mention(w, values[i]);
+}
+
+static void add_move(Writer *w, const Op *op, Value *const *from, Value *const *to, int count) {
+    Values sources = {0}, targets = {0};
+    for (int i = 0; i < count; i++) {
+        if (!info_of(w->model, to[i])->track) continue;
+        VEC_PUSH(w->model->arena, &sources, from[i]);
+        VEC_PUSH(w->model->arena, &targets, to[i]);
+    }
+    if (!targets.count) return;
+    Step *step = add_step(w, STEP_MOVE, op);
+    step->from = sources.items;
+    step->to = targets.items;
+    step->move_count = targets.count;
+    mention_all(w, sources.items, sources.count);
+    mention_all(w, targets.items, targets.count);
+}
+
+static int use_barrier(Writer *w, const Op *op, const Value *handle, Agents agents) {
+    Model *model = w->model;
+    int index = declared(model, op, handle, OP_MBARRIERS);
+    if (index == NONE) return NONE;
+    Barrier *barrier = &model->barriers.items[index];
+    barrier->users |= op->at.cluster > 1 ? agents : own_block(agents);
+    barrier->clustered |= op->at.cluster > 1;
+    if (op->code == OP_MBARRIER_WAIT) barrier->waiters |= agents;
+    return index;
+}
+
+static Means means_of(const Op *op) {
+    if (op->code != OP_COPY) return is_asynchronous_issue(op) ? BY_PRODUCT : BY_THREADS;
+    return op->at.engine == ENGINE_TMA ? BY_TMA : op->at.engine == ENGINE_ASYNC ? BY_ASYNC_COPY : BY_THREADS;
+}
+
+static void add_access(Writer *w, const Op *op, const Value *operand_view) {
+    Model *model = w->model;
+    const Op *view = operand_view->op;
+    int index = declared(model, op, operand(view, 0), OP_BUFFER);
+    if (index == NONE) return;
+    Buffer *buffer = &model->buffers.items[index];
+    Step *step = add_step(w, STEP_ACCESS, op);
+    step->buffer = index;
+    step->value = operand(view, 1);
+    step->means = means_of(op);
+    step->writes = op->code == OP_COPY || op->code == OP_PUT;
+    mention(w, step->value);
+    if (info_of(model, step->value)->track == TRACK_SLOT)
+        same_ring(model, step->value, result(buffer->channel, 0));
+    Agents agents = model->roles.items[w->role].agents;
+    if (step->means == BY_TMA) agents = leaders_of(agents);
+    *(step->writes ? &buffer->writers : &buffer->readers) |= op->at.cluster > 1 ? agents : own_block(agents);
+    buffer->proxy_writes |= step->means == BY_TMA;
+    buffer->proxy_reads |= step->means == BY_PRODUCT;
+    if (step->means != BY_TMA) return;
+    const Value *handle = operand(op, op->operands.count - 1);
+    step->barrier = use_barrier(w, op, handle, agents);
+    if (step->barrier != NONE) same_ring(model, handle, result(buffer->channel, 0));
+}
+
+static void add_own_step(Writer *w, const Op *op) {
+    Model *model = w->model;
+    Step *step = add_step(w, STEP_OP, op);
+    model->oldest_age = (int)max_of(model->oldest_age, min_of(op->at.pending, MAX_SLOTS));
+    if (op->code == OP_FINISH) mention_all(w, op->operands.items, op->operands.count);
+    mention_all(w, op->results.items, op->results.count);
+    switch (op->code) {
+    case OP_CURSOR: step->cursor = declared(model, op, result(op, 0), OP_CURSOR); break;
+    case OP_POSITION: same_ring(model, result(op, 0), operand(op, 0)); // fall through
+    case OP_ADVANCE: step->cursor = declared(model, op, operand(op, 0), OP_CURSOR); break;
+    case OP_MBARRIER_WAIT:
+    case OP_ARRIVE:
+    case OP_EXPECT: {
+        Agents agents = model->roles.items[w->role].agents;
+        if (op->code != OP_MBARRIER_WAIT && !op->at.each_warp) agents = leaders_of(agents);
+        step->barrier = use_barrier(w, op, operand(op, 0), agents);
+        step->cursor = declared(model, op, operand(op, 1), OP_CURSOR);
+        if (!model->checker->fault) same_ring(model, operand(op, 0), operand(op, 1));
+        break;
+    }
+    default: break;
+    }
+}
+
+static void add_plain_op(Writer *w, const Op *op) {
+    for (int i = 0; i < op->operands.count; i++) {
+        bool passes_on = op->code == OP_FINISH || (is_asynchronous_issue(op) && i == 2);
+        if (passes_on || info_of(w->model, operand(op, i))->track != TRACK_PRODUCT) continue;
+        add_step(w, STEP_USE, op)->value = operand(op, i);
+        mention(w, operand(op, i));
+    }
+    if (op_is(op, SYNCS) || restarts(op) || is_asynchronous_issue(op)) add_own_step(w, op);
+    VEC_EACH(value, &op->operands)
+        if ((*value)->type.kind == TYPE_VIEW) add_access(w, op, *value);
+}
+
+static void add_region(Writer *w, const Region *region);
+
+static int add_leap(Writer *w, StepKind kind, const Op *op) {
+    add_step(w, kind, op);
+    if (kind == STEP_BRANCH) notes_of(w->model, op)->branch = here(w) - 1;
+    return here(w) - 1;
+}
+
+static void land(Writer *w, int leap) {
+    if (leap != NONE) w->model->steps.items[leap].target = here(w);
+}
+
+static void add_arm(Writer *w, const Op *op, int arm) {
+    add_region(w, op->regions[arm]);
+    add_move(w, op, op->regions[arm]->last->operands.items, op->results.items, op->results.count);
+}
+
+static void add_if(Writer *w, const Op *op) {
+    int64_t constant;
+    if (constant_int(operand(op, 0), &constant)) {
+        notes_of(w->model, op)->branch = NONE;
+        add_arm(w, op, !constant);
+        return;
+    }
+    int branch = add_leap(w, STEP_BRANCH, op);
+    add_arm(w, op, 0);
+    int jump = add_leap(w, STEP_JUMP, op);
+    land(w, branch);
+    add_arm(w, op, 1);
+    land(w, jump);
+}
+
+// A loop may end before any trip, but for one whose count is a constant other than 0.
+static void add_loop(Writer *w, const Op *op) {
+    const Region *body = op->regions[0];
+    Value *const *carried = body->arguments.items + 1;
+    int64_t count = 0;
+    add_move(w, op, op->operands.items + 1, carried, op->results.count);
+    int entry = constant_int(operand(op, 0), &count) && count ? add_leap(w, STEP_JUMP, op) : NONE;
+    int head = add_leap(w, STEP_BRANCH, op), first_use = w->used.count;
+    land(w, entry);
+    add_region(w, body);
+    add_move(w, op, body->last->operands.items + 1, carried, op->results.count);
+    add_step(w, STEP_JUMP, op)->target = head;
+    for (int i = first_use; i < w->used.count; i++) { // What comes from outside lives through every trip.
+        ValueInfo *info = info_of(w->model, w->used.items[i]);
+        if (!defined_inside(w->used.items[i], op)) info->last_step = here(w) - 1;
+    }
+    land(w, head);
+    add_move(w, op, carried, op->results.items, op->results.count);
+}
+
+static void add_region(Writer *w, const Region *region) {
+    EACH_OP(op, region) {
+        if (op == region->last || !notes_of(w->model, op)->relevant || w->model->checker->fault) continue;
+        if (op->code == OP_IF)
+            add_if(w, op);
+        else if (op->code == OP_FOR)
+            add_loop(w, op);
+        else if (op->regions[0] && (op_effects(op) & (SYNCS | SHARED)))
+            schedule_fault(w->model->checker, op,
+                           "only 'if' and 'for' may hold synchronization within a role");
+        else
+            add_plain_op(w, op);
+    }
+}
+
+// ---- What follows from the steps
+
+static void find_rings(Model *model, const Values *tracked) {
+    for (int i = 0; i < model->cursors.count; i++) {
+        Cursor *cursor = &model->cursors.items[i];
+        cursor->ring = join_ring(model, cursor->op);
+        Ring *ring = &model->rings.items[cursor->ring];
+        if (ring->reference == NONE) ring->reference = i;
+    }
+    VEC_EACH(barrier, &model->barriers) {
+        barrier->ring = join_ring(model, barrier->op);
+        barrier->first_phase = model->phase_count;
+        model->phase_count += barrier->op->at.slots;
+        if (barrier->op->at.arrivals < 1)
+            schedule_fault(model->checker, barrier->op, "a phase needs an arrival");
+    }
+    VEC_EACH(buffer, &model->buffers) buffer->ring = join_ring(model, buffer->channel);
+    VEC_EACH(value, tracked) info_of(model, *value)->ring = info_of(model, ring_root(model, *value))->ring;
+    VEC_EACH(step, &model->steps) {
+        if (step->kind == STEP_ACCESS && !info_of(model, step->value)->track) {
+            Ring *ring = &model->rings.items[model->buffers.items[step->buffer].ring];
+            ring->pinned |= ring->slots > 1;
+        }
+        if (step->kind != STEP_OP || step->cursor == NONE) continue;
+        Cursor *cursor = &model->cursors.items[step->cursor];
+        model->rings.items[cursor->ring].pinned |= restarts(step->op);
+        if (step->barrier != NONE) cursor->clustered |= model->barriers.items[step->barrier].clustered;
+    }
+}
+
+// A role that fills its own buffer under a condition may know more about its reads than the checker does.
+static void find_optional_fills(Model *model) {
+    const Op **last_read = NEW_ARRAY(model->arena, const Op *, model->buffers.count);
+    for (int i = model->steps.count - 1; i >= 0; i--) {
+        const Step *step = &model->steps.items[i];
+        if (step->kind != STEP_ACCESS) continue;
+        Buffer *buffer = &model->buffers.items[step->buffer];
+        const Op *guard = enclosing(step->op, OP_IF), *read = last_read[step->buffer];
+        if (!step->writes)
+            last_read[step->buffer] = step->op;
+        else if (guard && (buffer->readers & buffer->writers) &&
+                 !(read && ancestor_in(guard->regions[0], read)) &&
+                 !(read && ancestor_in(guard->regions[1], read)))
+            buffer->optional = true;
+    }
+}
+
+static void find_audiences(Model *model) {
+    VEC_EACH(buffer, &model->buffers) {
+        VEC_EACH(other, &model->buffers) {
+            if (!buffers_overlap(buffer, other)) continue;
+            buffer->audience |= other->readers | other->writers;
+            buffer->fence_reads |= other->proxy_writes;
+            buffer->fence_writes |= other->proxy_writes || other->proxy_reads;
+        }
+    }
+}
+
+static bool find_roles(Model *model) {
+    Checker *checker = model->checker;
+    int blocks = checker->launch ? checker->launch->at.cluster : 0;
+    bool clustered = false;
+    EACH_OP_DEEP(op, model->grid->regions[0]) {
+        if (op_is(op, SYNCS | SHARED) && !enclosing(op, OP_ROLE))
+            return schedule_fault(checker, op, "this stands in no role");
+        if (op->code == OP_ROLE && parent_op(op) != model->grid)
+            return schedule_fault(checker, op, "a role must stand directly in its grid");
+        if (op->code == OP_ROLE) VEC_PUSH(model->arena, &model->roles, (Role){.op = op});
+        if (!op_is(op, SYNCS | SHARED) || op->at.cluster <= 1) continue;
+        if (op->at.cluster != blocks)
+            return schedule_fault(checker, op, "this is for a cluster of %d, which the launch does not have",
+                                  op->at.cluster);
+        clustered = true;
+    }
+    if (model->roles.count > MAX_ROLES)
+        return schedule_fault(checker, model->grid, "a grid has at most %d roles", MAX_ROLES);
+    for (int i = 0; i < model->roles.count; i++) {
+        Role *role = &model->roles.items[i];
+        role->agents = first_warp_of(i) * (role->op->at.warps > 1 ? 3 : 1);
+        if (clustered) role->agents |= role->agents << PEER;
+    }
+    return true;
+}
+
+bool model_build(Model *model) {
+    if (!find_roles(model)) return false;
+    Writer w = {.model = model};
+    VEC_EACH(role, &model->roles) {
+        mark_relevant(model, role);
+        role->first_step = here(&w);
+        add_region(&w, role->op->regions[0]);
+        add_step(&w, STEP_END, role->op);
+        w.role++;
+    }
+    if (model->checker->fault) return false;
+    find_rings(model, &w.tracked);
+    find_optional_fills(model);
+    find_audiences(model);
+    return !model->checker->fault;
+}

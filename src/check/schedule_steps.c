@@ -1,0 +1,495 @@
+// What each step does to a state, and the faults that it can meet there.
+#include "schedule.h"
+
+#define FAULT(state, step, ...) schedule_fault((state)->model->checker, (step)->op, __VA_ARGS__)
+
+#define EACH_AGENT(agent, agents)                                 \
+    for (int agent = 0; agent < 64 && (agents) >> agent; agent++) \
+        if ((agents) >> agent & 1)
+
+static const char *noun(const State *state, const Op *op) {
+    return schedule_noun(state->model->checker, op);
+}
+
+static const Role *role_of(const State *state, const Step *step) {
+    return &state->model->roles.items[step->role];
+}
+
+// The role's first warp, in each block.
+static Agents leaders(const State *state, const Step *step) {
+    return leaders_of(role_of(state, step)->agents);
+}
+
+static bool held_for(const Fact *fact, const Step *step, Hold hold) {
+    return fact->key.hold == hold && fact->key.agent / 2 == step->role;
+}
+
+// ---- Values
+
+static Binding *binding_of(State *state, const Value *value) {
+    VEC_EACH(binding, &state->bindings)
+        if (binding->id == value->id) return binding;
+    return NULL;
+}
+
+// Also forgets the role's values that have no use left.
+static void unbind(State *state, const Step *step, const Value *value) {
+    const Model *model = state->model;
+    int kept = 0, here = (int)(step - model->steps.items);
+    VEC_EACH(binding, &state->bindings) {
+        int last = model->checker->values[binding->id].last_step;
+        bool dead = last < here && model->steps.items[last].role == step->role;
+        if (binding->id != value->id && !dead) state->bindings.items[kept++] = *binding;
+    }
+    state->bindings.count = kept;
+}
+
+static void bind(State *state, const Step *step, const Value *value, int number) {
+    unbind(state, step, value);
+    VEC_PUSH(state->model->arena, &state->bindings, (Binding){value->id, number});
+}
+
+// All at once, as a yield does.
+static void move(State *state, const Step *step, Value *const *from, Value *const *to, int count) {
+    Binding old[count + 1];
+    for (int i = 0; i < count; i++) {
+        const Binding *binding = binding_of(state, from[i]);
+        old[i] = binding ? *binding : (Binding){.id = NONE};
+    }
+    for (int i = 0; i < count; i++) {
+        if (old[i].id == NONE)
+            unbind(state, step, to[i]);
+        else
+            bind(state, step, to[i], old[i].number);
+    }
+}
+
+static bool is_own_product(const State *state, const Step *step, const Binding *binding) {
+    const ValueInfo *info = &state->model->checker->values[binding->id];
+    return info->track == TRACK_PRODUCT && state->model->steps.items[info->last_step].role == step->role;
+}
+
+static bool use(State *state, const Step *step) {
+    const Binding *binding = binding_of(state, step->value);
+    if (!binding) return true;
+    if (binding->number == LANDED)
+        return FAULT(state, step,
+                     "a product's result is used without passing through the finish that covers it");
+    return FAULT(state, step, "a product's result is used while the product may be in flight");
+}
+
+// ---- Mbarriers
+
+static Phase *phase_at(State *state, int barrier, int turn) {
+    const Barrier *b = &state->model->barriers.items[barrier];
+    return &state->phases[b->first_phase + wrap(turn, b->op->at.slots)];
+}
+
+static int slots_of(const State *state, int barrier) {
+    return state->model->barriers.items[barrier].op->at.slots;
+}
+
+static FactKey phase_key(const State *state, FactKind kind, int barrier, int turn, int agent) {
+    int slot = wrap(turn, slots_of(state, barrier));
+    return (FactKey){.kind = kind, .object = barrier, .slot = slot, .turn = turn, .agent = agent};
+}
+
+static bool is_of_phase(const Fact *fact, FactKind kind, int barrier, int turn) {
+    return fact->key.kind == kind && fact->key.object == barrier && fact->key.turn == turn;
+}
+
+static const Fact *phase_fact(const State *state, FactKind kind, int barrier, int turn) {
+    VEC_EACH(fact, &state->facts)
+        if (is_of_phase(fact, kind, barrier, turn)) return fact;
+    return NULL;
+}
+
+// Whether all these agents know that the phase before this one has ended.
+static bool know_begun(const State *state, Agents agents, int barrier, int turn) {
+    const Fact *fact = phase_fact(state, FACT_COMPLETED, barrier, turn - slots_of(state, barrier));
+    return !fact || !(agents & ~fact->known);
+}
+
+static bool complete_phase(State *state, const Step *step, Phase *phase) {
+    int barrier = step->barrier, slots = slots_of(state, barrier), turn = phase->turn;
+    if (phase->arrivals) return true;
+    if (phase->bytes < 0)
+        return FAULT(state, step, "a phase gets %d more bytes than it expects", -phase->bytes);
+    if (phase->bytes) return true;
+    const Fact *late = phase_fact(state, FACT_WAITED, barrier, turn - slots);
+    if (late)
+        return schedule_fault(
+            state->model->checker, late->op,
+            "a waiter can fall two phases behind: nothing holds back %s until it has passed",
+            noun(state, step->op));
+    phase->turn += slots;
+    phase->arrivals = state->model->barriers.items[barrier].op->at.arrivals;
+    facts_expire(state, barrier, turn - slots);
+    Fact *fact = fact_add(state, phase_key(state, FACT_COMPLETED, barrier, turn, 0), 0, step->op);
+    fact_lend(state, fact, (Carrier){barrier, false, turn});
+    return true;
+}
+
+// The phase that `agents` of this block's cluster signal, or NULL if that depends on timing.
+static Phase *signalled_phase(State *state, const Step *step, Agents agents, int turn, const char *what) {
+    Phase *phase = phase_at(state, step->barrier, turn);
+    if (know_begun(state, agents, step->barrier, phase->turn)) return phase;
+    FAULT(state, step, "%s may count towards the wrong phase: nothing shows that the one before has ended",
+          what);
+    return NULL;
+}
+
+// Lends the phase what its signallers know. A copy brings word of phases, but publishes no access.
+static void lend(State *state, const Step *step, Agents agents, int turn, FactKind least) {
+    bool everywhere = step->op->at.cluster > 1;
+    VEC_EACH(fact, &state->facts) {
+        Agents knowing = fact->known & agents;
+        if (!knowing || !fact_is_knowledge(fact) || fact->key.kind < least) continue;
+        if (everywhere || own_block(knowing)) fact_lend(state, fact, (Carrier){step->barrier, false, turn});
+        if (everywhere || peer_block(knowing)) fact_lend(state, fact, (Carrier){step->barrier, true, turn});
+    }
+}
+
+// A phase cannot end before an arrival, so neither before the waits and expects that the arriver knows of.
+static void settle(State *state, int barrier, int turn, Agents agents) {
+    int kept = 0, before = turn - slots_of(state, barrier);
+    VEC_EACH(fact, &state->facts) {
+        bool awaited = is_of_phase(fact, FACT_WAITED, barrier, before) ||
+                       is_of_phase(fact, FACT_EXPECTED, barrier, turn);
+        if (!awaited || !(fact->known & agents)) state->facts.items[kept++] = *fact;
+    }
+    state->facts.count = kept;
+}
+
+static bool arrive(State *state, const Step *step) {
+    const Attributes *at = &step->op->at;
+    const Role *role = role_of(state, step);
+    Agents agents = at->each_warp ? role->agents : leaders(state, step);
+    Agents here = at->cluster > 1 ? agents : own_block(agents);
+    Phase *phase = signalled_phase(state, step, here, state->turns[step->cursor], "an arrival");
+    if (!phase) return false;
+    int count = (at->each_warp ? role->op->at.warps : 1) * (int)max_of(at->cluster, 1);
+    if (count > phase->arrivals)
+        return FAULT(state, step, "%d arrivals reach a phase that waits for only %d", count, phase->arrivals);
+    phase->arrivals -= count;
+    phase->bytes += count * at->bytes;
+    if (state->rounds[step->role] == ROUND_HELD) phase->withheld |= 1 << step->role;
+    settle(state, step->barrier, phase->turn, here);
+    const Fact *expected = phase_fact(state, FACT_EXPECTED, step->barrier, phase->turn);
+    if (expected && !phase->arrivals)
+        return schedule_fault(state->model->checker, expected->op,
+                              "the phase may end before it expects these bytes");
+    lend(state, step, agents, phase->turn, FACT_WRITE);
+    return complete_phase(state, step, phase);
+}
+
+static bool expect(State *state, const Step *step) {
+    Agents first = first_warp_of(step->role);
+    Phase *phase = signalled_phase(state, step, first, state->turns[step->cursor], "an expect");
+    if (!phase) return false;
+    if (!phase->arrivals) return FAULT(state, step, "bytes are expected after the phase's last arrival");
+    phase->bytes += step->op->at.bytes;
+    fact_add(state, phase_key(state, FACT_EXPECTED, step->barrier, phase->turn, 2 * step->role), first,
+             step->op);
+    return true;
+}
+
+static bool wait_for_phase(State *state, const Step *step) {
+    int barrier = step->barrier, slots = slots_of(state, barrier);
+    int turn = state->turns[step->cursor] - (step->op->at.inverted ? slots : 0);
+    const Phase *phase = phase_at(state, barrier, turn);
+    Agents agents = role_of(state, step)->agents;
+    if (phase->turn == turn || phase->withheld) return false;
+    if (phase->turn > turn + slots)
+        return FAULT(state, step,
+                     "wrong phase: the mbarrier may be two phases past the one that this waits for");
+    if (phase->turn < turn || !know_begun(state, own_block(agents), barrier, turn))
+        return FAULT(state, step, "wrong phase: this wait may pass before its phase has even begun");
+    facts_learn(state, (Carrier){barrier, false, turn}, own_block(agents));
+    if (peer_block(agents)) facts_learn(state, (Carrier){barrier, true, turn}, peer_block(agents));
+    EACH_AGENT(agent, own_block(agents))
+    fact_add(state, phase_key(state, FACT_WAITED, barrier, turn, agent), (Agents)1 << agent, step->op);
+    facts_retire(state);
+    return true;
+}
+
+// ---- Shared memory
+
+typedef struct Cell {
+    const Buffer *buffer;
+    int index, slot, turn;
+} Cell;
+
+static bool find_cell(State *state, const Step *step, Cell *cell) {
+    const Buffer *buffer = &state->model->buffers.items[step->buffer];
+    int slots = buffer->channel->at.slots;
+    const Binding *binding = binding_of(state, step->value);
+    int64_t turn = binding ? binding->number : 0;
+    if (!binding && !(constant_int(step->value, &turn) && turn >= 0 && turn < slots))
+        return FAULT(state, step, "the slot is neither a cursor's position nor a constant within the ring");
+    *cell = (Cell){buffer, step->buffer, wrap((int)turn, slots), (int)turn};
+    // Ties rely on the n-th get of a scalar seeing the n-th put, so each side counts its own.
+    if (step->cursor != NONE)
+        cell->turn = state->turns[step->cursor]++;
+    else if (!binding)
+        cell->turn = NO_TURN;
+    return true;
+}
+
+static bool has_turn(Cell cell) {
+    return cell.turn != NO_TURN;
+}
+
+// Slots are told apart only within one channel.
+static bool touches(const State *state, const Fact *fact, Cell cell) {
+    if (fact->key.kind > FACT_CONSUMED) return false;
+    if (fact->key.object == cell.index) return fact->key.slot == cell.slot;
+    return buffers_overlap(&state->model->buffers.items[fact->key.object], cell.buffer);
+}
+
+static bool report_race(State *state, const Step *step, Cell cell, const Fact *fact) {
+    const char *verb = !step->writes ? "read" : "overwritten", *other = noun(state, fact->op);
+    const char *channel = noun(state, cell.buffer->channel);
+    switch (fact->key.hold) {
+    case HOLD_FENCE:
+        return FAULT(state, step, "%s is %s by the async proxy with no proxy fence after %s", channel, verb,
+                     other);
+    case HOLD_NOTHING: break;
+    default: return FAULT(state, step, "%s is %s while %s may be in flight", channel, verb, other);
+    }
+    if (fact->key.for_proxy)
+        return FAULT(state, step,
+                     "%s is %s by the async proxy, but no barrier follows the proxy fence after %s", channel,
+                     verb, other);
+    return FAULT(state, step, "%s may be %s before %s has %s", channel, verb, other,
+                 fact->key.kind == FACT_WRITE ? "landed" : "read it");
+}
+
+static bool check_races(State *state, const Step *step, Cell cell, Agents agents) {
+    bool by_proxy = step->means == BY_TMA || step->means == BY_PRODUCT;
+    const Fact *found = NULL;
+    VEC_EACH(fact, &state->facts) {
+        if (fact->key.kind != FACT_WRITE && !(fact->key.kind == FACT_READ && step->writes)) continue;
+        if (!(agents & ~fact->known) || (fact->key.for_proxy && !by_proxy) || !touches(state, fact, cell))
+            continue;
+        if (!found || found->key.for_proxy) found = fact;
+    }
+    return !found || report_race(state, step, cell, found);
+}
+
+static void add_content(State *state, const Step *step, FactKind kind, Cell cell) {
+    facts_drop(state, kind, cell.index, cell.slot);
+    fact_add(state, (FactKey){kind, cell.index, cell.slot, .turn = cell.turn}, 1, step->op);
+}
+
+static bool fill(State *state, const Step *step, Cell cell) {
+    int kept = 0;
+    VEC_EACH(fact, &state->facts) {
+        if (!fact_is_knowledge(fact) && touches(state, fact, cell)) {
+            if (fact->key.object == cell.index) {
+                if (fact->key.kind == FACT_CONSUMED && has_turn(cell) && fact->key.turn >= cell.turn)
+                    return FAULT(state, step, "%s is filled only after %s has read that turn",
+                                 noun(state, cell.buffer->channel), noun(state, fact->op));
+                continue;
+            }
+            if (fact->key.turn == NO_TURN) continue;
+            if (fact->key.kind == FACT_FILLED) {
+                fact->key.kind = FACT_CLOBBERED;
+                fact->op = step->op;
+            }
+        }
+        state->facts.items[kept++] = *fact;
+    }
+    state->facts.count = kept;
+    add_content(state, step, FACT_FILLED, cell);
+    return true;
+}
+
+static bool consume(State *state, const Step *step, Cell cell) {
+    const Op *channel = cell.buffer->channel;
+    bool filled = false;
+    VEC_EACH(fact, &state->facts) {
+        if (fact_is_knowledge(fact) || fact->key.object != cell.index || fact->key.slot != cell.slot)
+            continue;
+        bool timed = has_turn(cell) && fact->key.turn != NO_TURN;
+        if (fact->key.kind == FACT_CLOBBERED && (!timed || fact->key.turn == cell.turn))
+            return FAULT(state, step, "%s is read after %s has overwritten it", noun(state, channel),
+                         noun(state, fact->op));
+        if (fact->key.kind != FACT_FILLED) continue;
+        if (timed && fact->key.turn > cell.turn)
+            return FAULT(state, step, "%s is read after %s has filled the slot for a later turn",
+                         noun(state, channel), noun(state, fact->op));
+        filled |= fact->known && (!timed || fact->key.turn == cell.turn);
+    }
+    if (!filled && !cell.buffer->optional)
+        return FAULT(state, step, "%s is read, but the slot may not hold what was meant for this read",
+                     noun(state, channel));
+    if (has_turn(cell)) add_content(state, step, FACT_CONSUMED, cell);
+    return true;
+}
+
+static bool copy_by_tma(State *state, const Step *step, Cell cell, Agents issuers) {
+    Phase *phase = signalled_phase(state, step, issuers, cell.slot, "a copy's bytes");
+    if (!phase) return false;
+    FactKey key = {.kind = FACT_WRITE, .object = cell.index, .slot = cell.slot, .agent = 2 * step->role};
+    fact_lend(state, fact_add(state, key, 0, step->op), (Carrier){step->barrier, false, phase->turn});
+    lend(state, step, leaders(state, step), phase->turn, FACT_COMPLETED);
+    phase->bytes -= (int)type_bytes(access_extra(step->op, 0)->type);
+    return complete_phase(state, step, phase);
+}
+
+static bool access(State *state, const Step *step) {
+    Cell cell = {0};
+    Agents agents = step->means == BY_TMA ? leaders(state, step) : role_of(state, step)->agents;
+    if (step->op->at.cluster <= 1) agents = own_block(agents);
+    if (!find_cell(state, step, &cell) || !check_races(state, step, cell, agents)) return false;
+    if (!(step->writes ? fill(state, step, cell) : consume(state, step, cell))) return false;
+    if (step->means == BY_TMA) return copy_by_tma(state, step, cell, agents);
+    Hold hold = step->means == BY_PRODUCT      ? HOLD_FINISH
+                : step->means == BY_ASYNC_COPY ? HOLD_COPY_WAIT
+                                               : HOLD_NOTHING;
+    bool needs_fence =
+        step->means != BY_PRODUCT && (step->writes ? cell.buffer->fence_writes : cell.buffer->fence_reads);
+    EACH_AGENT(agent, agents) {
+        FactKey key = {step->writes ? FACT_WRITE : FACT_READ, cell.index, cell.slot, .agent = agent,
+                       .hold = hold};
+        fact_add(state, key, hold ? 0 : (Agents)1 << agent, step->op);
+        key.for_proxy = true;
+        key.hold = hold ? hold : HOLD_FENCE;
+        if (needs_fence) fact_add(state, key, 0, step->op);
+    }
+    return true;
+}
+
+// ---- Work in flight
+
+static int older(const State *state, int age) {
+    return (int)min_of(age + 1, state->model->oldest_age + 1);
+}
+
+static void age_work(State *state, const Step *step, Hold hold) {
+    VEC_EACH(fact, &state->facts)
+        if (held_for(fact, step, hold)) fact->key.age = older(state, fact->key.age);
+}
+
+static void land_work(State *state, const Step *step, Hold hold, int least_age) {
+    VEC_EACH(fact, &state->facts) {
+        if (!held_for(fact, step, hold) || fact->key.age < least_age) continue;
+        fact->key.age = 0;
+        fact->key.hold = fact->key.for_proxy && hold != HOLD_FENCE ? HOLD_FENCE : HOLD_NOTHING;
+        if (!fact->key.hold) fact->known = (Agents)1 << fact->key.agent;
+    }
+}
+
+// Runs before the product's accesses, so that those are the youngest.
+static void issue(State *state, const Step *step) {
+    age_work(state, step, HOLD_FINISH);
+    VEC_EACH(binding, &state->bindings)
+        if (is_own_product(state, step, binding) && binding->number != LANDED)
+            binding->number = older(state, binding->number);
+    bind(state, step, result(step->op, 0), 0);
+}
+
+static void finish(State *state, const Step *step) {
+    const Op *op = step->op;
+    land_work(state, step, HOLD_FINISH, op->at.pending);
+    VEC_EACH(binding, &state->bindings)
+        if (is_own_product(state, step, binding) && binding->number >= op->at.pending)
+            binding->number = LANDED;
+    move(state, step, op->operands.items, op->results.items, op->results.count);
+    for (int i = 0; i < op->results.count; i++) {
+        const Binding *binding = binding_of(state, result(op, i));
+        if (binding && binding->number == LANDED) unbind(state, step, result(op, i));
+    }
+}
+
+// ---- Within a role
+
+static bool synchronize(State *state, const Step *step) {
+    if (state->rounds[step->role] == ROUND_HELD)
+        return FAULT(state, step, "deadlock: a replica waits at a barrier for others that wait for its turn");
+    Agents agents = role_of(state, step)->agents;
+    facts_share(state, own_block(agents));
+    if (peer_block(agents)) facts_share(state, peer_block(agents));
+    facts_retire(state);
+    return true;
+}
+
+static bool take_or_pass_turn(State *state, const Step *step) {
+    static const char *const standing[] = {"no round has started", "no turn is held", "a turn is held"};
+    bool takes = step->op->code == OP_TAKE_TURN, edge = step->op->at.edge;
+    int *round = &state->rounds[step->role];
+    if (*round != (takes ? ROUND_OPEN : edge ? ROUND_CLOSED : ROUND_HELD))
+        return FAULT(state, step, "turns are unbalanced: here %s", standing[*round]);
+    *round = !takes ? ROUND_OPEN : edge ? ROUND_CLOSED : ROUND_HELD;
+    for (int i = 0; i < state->model->phase_count; i++) state->phases[i].withheld &= ~(1 << step->role);
+    if (!edge) return true;
+    FactKey key = {.kind = FACT_ROUND_ENDED, .object = step->role};
+    if (takes) {
+        fact_add(state, key, first_warp_of(step->role), step->op);
+        return true;
+    }
+    // A warp must not arrive twice at a named barrier before it resets (PTX 9.7.13.1).
+    facts_retire(state);
+    if (!phase_fact(state, FACT_ROUND_ENDED, step->role, 0)) return true;
+    return FAULT(state, step, "a round of turns may start before the first replica has ended the last one");
+}
+
+static void restart_cursor(State *state, const Step *step) {
+    const Model *model = state->model;
+    int ring = model->cursors.items[step->cursor].ring, kept = 0;
+    state->turns[step->cursor] = 0;
+    VEC_EACH(fact, &state->facts)
+        if (fact_is_knowledge(fact) || model->buffers.items[fact->key.object].ring != ring)
+            state->facts.items[kept++] = *fact;
+    state->facts.count = kept;
+}
+
+static bool run_op(State *state, const Step *step) {
+    switch (step->op->code) {
+    case OP_MBARRIER_WAIT: return wait_for_phase(state, step);
+    case OP_ARRIVE: return arrive(state, step);
+    case OP_EXPECT: return expect(state, step);
+    case OP_SYNC: return synchronize(state, step);
+    case OP_TAKE_TURN:
+    case OP_PASS_TURN: return take_or_pass_turn(state, step);
+    case OP_CURSOR: restart_cursor(state, step); break;
+    case OP_POSITION: bind(state, step, result(step->op, 0), state->turns[step->cursor]); break;
+    case OP_ADVANCE: state->turns[step->cursor]++; break;
+    case OP_ISSUE: issue(state, step); break;
+    case OP_FINISH: finish(state, step); break;
+    case OP_COPY_GROUP: age_work(state, step, HOLD_COPY_WAIT); break;
+    case OP_COPY_WAIT: land_work(state, step, HOLD_COPY_WAIT, step->op->at.pending + 1); break;
+    case OP_PROXY_FENCE: land_work(state, step, HOLD_FENCE, 0); break;
+    default:
+        return FAULT(state, step, "the checker does not know what '%s' does here",
+                     op_table[step->op->code].text);
+    }
+    return true;
+}
+
+bool step_run(State *state, const Step *step) {
+    switch (step->kind) {
+    case STEP_MOVE: move(state, step, step->from, step->to, step->move_count); return true;
+    case STEP_USE: return use(state, step);
+    case STEP_ACCESS: return access(state, step);
+    default: return run_op(state, step);
+    }
+}
+
+bool steps_check_end(State *state) {
+    const Model *model = state->model;
+    VEC_EACH(fact, &state->facts)
+        if (fact->key.kind <= FACT_READ && !fact->key.for_proxy && !fact->known)
+            return schedule_fault(model->checker, fact->op, "this may still be in flight when its role ends");
+    VEC_EACH(barrier, &model->barriers)
+        for (int slot = 0; slot < barrier->op->at.slots; slot++)
+            if (state->phases[barrier->first_phase + slot].bytes)
+                return schedule_fault(model->checker, barrier->op,
+                                      "the grid ends with a phase's bytes unbalanced");
+    for (int role = 0; role < model->roles.count; role++)
+        if (state->rounds[role] != ROUND_CLOSED)
+            return schedule_fault(model->checker, model->roles.items[role].op,
+                                  "turns are unbalanced: the role ends within a round");
+    return true;
+}
