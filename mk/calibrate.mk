@@ -1,0 +1,20 @@
+# The peers, and the emulator's calibration on them. PEERS names a folder that several builds may share.
+
+PEERS ?= $(BUILD)/peers
+PEER_REQUIREMENTS := $(PEERS)/requirements.txt
+WITH_PEERS = PEERS=$(abspath $(PEERS)) HEDDLE_BUILD=$(abspath $(BUILD)) PYTHONPATH=test OPENBLAS_NUM_THREADS=1
+
+.PHONY: peers calibrate calibrate-quick mutate-ptx
+peers: ## Install Triton, CUTLASS and nvdisasm from their packages
+	@cmp -s test/peers/requirements.txt $(PEER_REQUIREMENTS) || { rm -rf $(PEERS)/python && \
+	    $(PYTHON) -m pip install -q --no-deps --target $(PEERS)/python -r test/peers/requirements.txt && \
+	    cp test/peers/requirements.txt $(PEER_REQUIREMENTS); }
+
+calibrate: all peers ## Run the peers' kernels on the emulator, and list our forms that none exercises
+	$(WITH_PEERS) $(PYTHON) -m calibrate $(ONLY)
+
+calibrate-quick: all peers ## Run the few peers and mutants that CI does
+	$(WITH_PEERS) $(PYTHON) -m pytest -q test/calibrate/quick.py
+
+mutate-ptx: all peers ## Plant faults of synchronization in the peers' PTX and ours
+	$(WITH_PEERS) $(PYTHON) -m calibrate.mutate $(ONLY)

@@ -1,0 +1,135 @@
+"""The few driver calls that a launch takes, through ctypes. Nothing here knows of the emulator."""
+
+import ctypes
+from ctypes import byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+Dimensions = tuple[int, ...]
+
+
+class DriverError(Exception):
+    """A driver call failed. The driver has already said why on standard error."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    entry: str
+    grid: Dimensions  # in blocks; x first
+    threads: int
+    shared_bytes: int
+    parameters: list[bytes]
+    cluster: Dimensions = (1,)
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """The arguments of cuTensorMapEncodeTiled, innermost axis first."""
+
+    element: int
+    address: int
+    sizes: Dimensions
+    stride_bytes: Dimensions
+    box: Dimensions
+    swizzle: int
+
+
+class Driver(Protocol):
+    """A GPU with a current context."""
+
+    def allocate(self, size: int) -> int: ...
+    def write(self, address: int, data: bytes) -> None: ...
+    def read(self, address: int, size: int) -> bytes: ...
+    def encode(self, tensor: TensorMap) -> bytes: ...
+    def run(self, module: str, launch: Launch) -> None:
+        """Loads the module, launches its entry and waits."""
+
+
+def three(dimensions: Dimensions) -> Dimensions:
+    return (*dimensions, 1, 1)[:3]
+
+
+def pointers_to(parameters: list[bytes]) -> Any:
+    """The `void **` of a launch. It keeps the parameters alive."""
+    return (ctypes.c_char_p * len(parameters))(*parameters)
+
+
+class LaunchAttribute(ctypes.Structure):
+    _fields_ = (("id", c_uint64), ("value", c_uint32 * 16))
+
+
+class LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        ("grid", c_uint32 * 3),
+        ("block", c_uint32 * 3),
+        ("shared_bytes", c_uint32),
+        ("stream", c_void_p),
+        ("attributes", ctypes.POINTER(LaunchAttribute)),
+        ("attribute_count", c_uint32),
+    )
+
+
+class Cuda:
+    MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+    CLUSTER_DIMENSION = 4
+
+    def __init__(self, folder: Path) -> None:
+        # Global, so that a peer's host code finds cuTensorMapEncodeTiled here.
+        self.library = ctypes.CDLL(str(folder / "libcuda.so.1"), ctypes.RTLD_GLOBAL)
+        device, context = c_int(), c_void_p()
+        self.call("cuInit", 0)
+        self.call("cuDeviceGet", byref(device), 0)
+        self.call("cuDevicePrimaryCtxRetain", byref(context), device)
+        self.call("cuCtxSetCurrent", context)
+
+    def call(self, name: str, *arguments: Any) -> None:
+        if status := getattr(self.library, name)(*arguments):
+            raise DriverError(f"{name} returned {status}")
+
+    def allocate(self, size: int) -> int:
+        address = c_uint64()
+        self.call("cuMemAlloc_v2", byref(address), c_size_t(size))
+        return address.value
+
+    def write(self, address: int, data: bytes) -> None:
+        self.call("cuMemcpyHtoD_v2", c_uint64(address), data, c_size_t(len(data)))
+
+    def read(self, address: int, size: int) -> bytes:
+        data = ctypes.create_string_buffer(size)
+        self.call("cuMemcpyDtoH_v2", data, c_uint64(address), c_size_t(size))
+        return data.raw
+
+    def encode(self, tensor: TensorMap) -> bytes:
+        room = ctypes.create_string_buffer(256)
+        aligned = -ctypes.addressof(room) % 128
+        rank = len(tensor.sizes)
+        sizes, strides = (c_uint64 * 5)(*tensor.sizes), (c_uint64 * 5)(*tensor.stride_bytes)
+        box, steps = (c_uint32 * 5)(*tensor.box), (c_uint32 * 5)(*[1] * rank)
+        tensor_arguments = tensor.element, rank, c_void_p(tensor.address), sizes, strides
+        box_arguments = box, steps, 0, tensor.swizzle, 0, 0
+        self.call("cuTensorMapEncodeTiled", byref(room, aligned), *tensor_arguments, *box_arguments)
+        return room.raw[aligned : aligned + 128]
+
+    def run(self, module: str, launch: Launch) -> None:
+        loaded, function = c_void_p(), c_void_p()
+        self.call("cuModuleLoadData", byref(loaded), module.encode())
+        self.call("cuModuleGetFunction", byref(function), loaded, launch.entry.encode())
+        limit = self.MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self.call("cuFuncSetAttribute", function, limit, launch.shared_bytes)
+        config = LaunchConfig(three(launch.grid), (launch.threads, 1, 1), launch.shared_bytes)
+        cluster = LaunchAttribute(self.CLUSTER_DIMENSION, three(launch.cluster))
+        if max(launch.cluster) > 1:
+            config.attributes, config.attribute_count = ctypes.pointer(cluster), 1
+        self.call("cuLaunchKernelEx", byref(config), function, pointers_to(launch.parameters), None)
+        self.call("cuCtxSynchronize")
+        self.call("cuModuleUnload", loaded)
+
+
+# By the first letters of a target's name.
+DRIVERS: dict[str, Any] = {"sm_": Cuda}
+
+
+def open_driver(target: str, folder: Path) -> Driver:
+    driver: Driver = DRIVERS[target[:3]](folder)
+    return driver

@@ -1,0 +1,93 @@
+"""What to compile. This module does not import Triton, so a cached peer costs no start-up time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Config = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TritonSpec:
+    """One build of a Triton or Gluon kernel."""
+
+    kernel: str  # "module.function", within this package
+    target: str  # as Heddle spells it
+    types: list[str]  # run-time parameters in order; ":16" promises divisibility by 16
+    config: Config  # upper-case names are constexprs, the others compiler options
+
+
+@dataclass(frozen=True)
+class CudaSpec:
+    """One build of a CUDA C++ file in this package."""
+
+    source: str
+    target: str
+    defines: Config
+
+
+def descriptor(element: str, *box: int) -> str:
+    """The type of a tensor descriptor that the host builds."""
+    return f"tensordesc<{element}[{','.join(map(str, box))}]>"
+
+
+def tiles(m: int, n: int, warps: int, stages: int, **more: Any) -> Config:
+    return {"BM": m, "BN": n, "num_warps": warps, "num_stages": stages, **more}
+
+
+# Tile sizes were chosen from static evidence, never timed.
+GEMM = {
+    "sm_80": tiles(128, 256, 8, 3, BK=64),
+    "sm_90a": tiles(128, 256, 8, 4, BK=64),
+    "sm_100a": tiles(128, 256, 8, 4, BK=64),
+    "gfx942": tiles(256, 256, 8, 2, BK=64, matrix_instr_nonkdim=16),
+    "gfx950": tiles(256, 256, 8, 2, BK=64, matrix_instr_nonkdim=16),
+}
+ATTENTION = {
+    "sm_80": tiles(128, 64, 8, 3),
+    "sm_90a": tiles(128, 128, 8, 3),
+    "sm_100a": tiles(128, 128, 8, 2),
+    "gfx942": tiles(128, 64, 4, 1, waves_per_eu=2),
+    "gfx950": tiles(256, 64, 8, 4, waves_per_eu=2),
+}
+# Triton adds the other roles' warps itself. More stages would not fit, and attention on sm_100a
+# spills inside its loop with fewer warps.
+SPECIALIZED = {
+    ("gemm", "sm_90a"): {"num_warps": 4, "num_stages": 3},
+    ("gemm", "sm_100a"): {"num_warps": 4},
+    ("attn", "sm_90a"): {"num_warps": 4, "num_stages": 2},
+    ("attn", "sm_100a"): {"num_warps": 8},
+}
+
+F32, BF16 = "*fp32:16", "*bf16:16"
+STREAMING: dict[str, tuple[list[str], Config]] = {
+    "vadd": ([F32, F32, F32, "i32:16"], {"BLOCK": 1024, "num_warps": 4}),
+    "softmax": ([F32, F32], {"COLS": 4096, "num_warps": 8}),
+    "rmsnorm": ([BF16, BF16, BF16, "fp32"], {"COLS": 4096, "num_warps": 8}),
+}
+BOXES = {"gemm": ["BM BK", "BN BK", "BM BN"], "attn": ["BM D", "BN D", "BN D", "BM D"]}
+SCALARS = {"gemm": ["i32", "i32:16", "i32:16"], "attn": ["i32:16", "fp32"]}
+
+
+def tuned(name: str, target: str, **overrides: Any) -> TritonSpec:
+    """A kernel of triton_tuned.py at its best known sizes.
+
+    `name` is the function's, then "_ws" for warp specialization and "_causal" for a causal mask.
+    """
+    if name in STREAMING:
+        types, config = STREAMING[name]
+        return TritonSpec(f"triton_tuned.{name}", target, types, config | overrides)
+
+    family, access, *flags = name.split("_")
+    config = dict((GEMM if family == "gemm" else ATTENTION)[target])
+    if access != "ptr":
+        config["WS"] = "ws" in flags
+    if "ws" in flags:
+        config |= SPECIALIZED[family, target]
+    if family == "attn":
+        config |= {"D": 128, "CAUSAL": "causal" in flags}
+    config |= overrides
+    tensors = [
+        descriptor("bf16", *(config[axis] for axis in box.split())) if access == "tma" else BF16
+        for box in BOXES[family]
+    ]
+    return TritonSpec(f"triton_tuned.{family}_{access}", target, tensors + SCALARS[family], config)
