@@ -1,0 +1,85 @@
+"""One acceptance case: a program, its arguments, and NumPy's answer, which `heddle run` must give."""
+
+import subprocess
+import tempfile
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness import heddle, run
+from targets import binary_suffix, entries_run
+
+PROGRAMS = Path(__file__).parent / "programs"
+
+# The arguments and the right outputs, by name. An argument named "-DX" defines X.
+Data = tuple[dict[str, Any], dict[str, Any]]
+
+
+def mismatch(got: Any, want: Any, tolerance: float) -> str | None:
+    """Every element must be near; an average would hide one wrong edge."""
+    if got.shape != want.shape:
+        return f"shape {got.shape}, not {want.shape}"
+    if not want.size:
+        return None
+    typical = np.sqrt(np.mean(np.square(want, dtype=np.float64)))
+    bad = ~(np.abs(got.astype(np.float64) - want) <= tolerance * (np.abs(want) + typical))
+    if not bad.any():
+        return None
+    at = tuple(int(i) for i in np.argwhere(bad)[0])
+    return f"{bad.sum()} of {bad.size} wrong; at {at} got {got[at]}, want {want[at]}"
+
+
+def as_argument(value: Any) -> Any:
+    return value.astype(np.float32) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else value
+
+
+@dataclass(frozen=True)
+class Case:
+    program: str
+    sizes: tuple[Any, ...]
+    tolerance: float
+    aligned: bool  # so that it must run the fast entry
+    make: Callable[..., Data]  # from a random generator and the sizes
+
+    def __str__(self) -> str:
+        return f"{self.program}-{'x'.join(map(str, self.sizes))}"
+
+    @property
+    def path(self) -> Path:
+        return PROGRAMS / f"{self.program}.tile"
+
+    def data(self, seed: int = 0) -> tuple[list[str], dict[str, Any], dict[str, Any]]:
+        """The `-D` options, the other arguments, and the right outputs."""
+        given, outputs = self.make(np.random.default_rng([seed, zlib.crc32(self.program.encode())]), *self.sizes)
+        defines = [f"{name}={value}" for name, value in given.items() if name.startswith("-D")]
+        arguments = {name: as_argument(value) for name, value in given.items() if not name.startswith("-D")}
+        return defines, arguments, outputs
+
+    def check(self, on: str, target: str, schedule: str = "auto", seed: int = 0, assemble: bool = False) -> None:
+        """Raises an AssertionError that says why the case fails."""
+        defines, arguments, outputs = self.data(seed)
+        flags = [*defines, "-t", target, f"--schedule={schedule}"]
+        with tempfile.TemporaryDirectory() as temporary:
+            statistics = Path(temporary) / "statistics"
+            env = {"HEDDLE_EMU_STATS": str(statistics), "HEDDLE_EMU_SEED": str(seed)}
+            got = run(self.path, *flags, f"--on={on}", env=env, **arguments)
+            entries = entries_run(statistics)
+            if assemble:
+                heddle(self.path, *flags, "-o", Path(temporary) / f"code{binary_suffix(target)}")
+        for name, want in outputs.items():
+            why = mismatch(got[name], want, self.tolerance) if name in got else "not written"
+            assert not why, f"{name}: {why}"
+        if on == "emu" and self.aligned:
+            fast = [f"{self.program}_fast"], [self.program]
+            assert entries in fast, f"dispatched {entries}, not the fast entry once"
+
+    def fault(self, on: str, target: str, schedule: str, seed: int, assemble: bool) -> str | None:
+        try:
+            self.check(on, target, schedule, seed, assemble)
+        except (AssertionError, subprocess.TimeoutExpired) as error:
+            return str(error).strip()[:600] or "heddle failed, and said nothing"
+        return None
