@@ -1,0 +1,20 @@
+# The long comparisons on the emulator. TARGETS takes names with commas between.
+
+TARGETS ?= all
+COUNT ?= 2000
+SEED ?= 0
+ASSEMBLE ?= yes
+
+.PHONY: accept
+accept: all ## Run and assemble every acceptance case, on each of TARGETS and under each schedule
+	HEDDLE_BUILD=$(BUILD) $(PYTHON) test/accept/run.py -t $(TARGETS) --schedules all --assemble -j $(JOBS)
+
+.PHONY: conformance
+conformance: all ## Compare every built-in, operator and cast with NumPy, on each of TARGETS
+	HEDDLE_BUILD=$(BUILD) HEDDLE_TARGETS=$(TARGETS) $(PYTHON) -m pytest -q test/language
+
+.PHONY: fuzz fuzz-programs
+fuzz: fuzz-programs
+fuzz-programs: all ## Compare COUNT random programs from SEED on with the reference; ASSEMBLE=no is quicker
+	HEDDLE_BUILD=$(BUILD) $(PYTHON) test/generator/run.py -t $(TARGETS) --seed $(SEED) --count $(COUNT) -j $(JOBS) \
+	    $(if $(filter yes,$(ASSEMBLE)),--assemble)

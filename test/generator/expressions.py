@@ -1,0 +1,210 @@
+"""Random expressions with given axes. Each maker returns None where it does not apply, and may return any type."""
+
+from collections.abc import Callable
+
+from generator.exact import (
+    ARITHMETIC,
+    aligned_with,
+    combined,
+    computable,
+    converted,
+    derived,
+    multiplied,
+    spread,
+    tamed,
+)
+from generator.memory import integer, load
+from generator.program import SMALL, WIDE, Axes, Axis, Expr, filled, lanes, shape, with_async
+from generator.scope import Maker, Scope
+from language.elements import BYTE_FLOATS
+
+FACTORS = {"bf16": 8, "f16": 6, "tf32": 2, "i8": 2, "u8": 0.5, "f32": 1, "f64": 0.3, "i16": 0.2, "i32": 0.2}
+FACTORS |= dict(zip(BYTE_FLOATS, (2, 1, 0.3, 0.3)))
+MOST_LANES = 8192
+
+
+def tile(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr:
+    """A value of exactly these axes and this type; a scalar if there are no axes."""
+    m.spend(axes)
+    working = t if t in ARITHMETIC and m.chance(0.8) else m.pick(ARITHMETIC)
+    while depth > 0 and m.fuel > 0:
+        make = m.pick(MAKERS)
+        if x := (make(m, scope, axes, working, depth - 1) if scope.ranges or make is binary else None):
+            return converted(m, x, t)
+    return converted(m, spread(leaf(m, scope, axes, t), axes), t)
+
+
+def leaf(m: Maker, scope: Scope, axes: Axes, t: str) -> Expr:
+    """Its axes are among `axes`."""
+    known = [v for v in scope.variables if set(v.value.axes) <= set(axes)]
+    if known and m.chance(0.55):
+        return m.rng.choices(known, [(1 + len(v.value.axes) ** 2) * (1 if v.used else 4) for v in known])[0].read()
+    kind = m.pick({"load": 12, "index": 1, "constant": 0.3})
+    if kind == "constant":
+        return Expr(filled(m.rng.randint(-2, 2), "f32", axes), "f32", axes, 2)
+    if kind == "load":
+        return load(m, scope, axes, t if m.chance(0.8) else m.pick(FACTORS))
+    if axes:
+        axis = m.rng.choice(axes)
+        return Expr(f"index({axis.subscript})", "i32", (axis,), m.reach(axis) + axis.width + 16)
+    return Expr(f"i32({integer(m, scope)})", "i32", (), 1024)
+
+
+def partner(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr:
+    """An operand that broadcasts to `axes`."""
+    some = axes if m.chance(0.5) else tuple(axis for axis in axes if m.chance(0.5))
+    return aligned_with(tile(m, scope, some, t, depth), axes)
+
+
+def another_axis(m: Maker, scope: Scope, axes: Axes, most_lanes: int = MOST_LANES) -> Axis:
+    known = [axis for axis in scope.axes if axis not in axes and lanes((*axes, axis)) <= most_lanes]
+    if known and m.chance(0.7):
+        return m.rng.choice(known)
+    return Axis(max(1, min(m.width(), most_lanes // lanes(axes))))
+
+
+def some_axes(m: Maker, scope: Scope, rank: int | None = None) -> Axes:
+    rank = m.pick({0: 1, 1: 2, 2: 8, 3: 0.5}) if rank is None else rank
+    axes: Axes = ()
+    while len(axes) < rank:
+        axes += (another_axis(m, scope, axes),)
+    return axes
+
+
+def condition(m: Maker, scope: Scope) -> Expr:
+    """A scalar that differs from trip to trip: from counters, from memory, or from the tiles themselves."""
+    if m.chance(0.6):
+        return Expr(f"({integer(m, scope)} {m.rng.choice(['==', '!=', '<'])} 1)", "bool", (), 1)
+    return derived(f"(($0 & 3) {m.rng.choice(['==', '!=', '>'])} 1)", tile(m, scope, (), "i32", 1), t="bool")
+
+
+def factor(m: Maker, scope: Scope, axes: Axes, t: str) -> Expr:
+    """An operand of a product: mostly a load, and otherwise computed or already known."""
+    if m.chance(0.7):
+        return load(m, scope, axes, t)
+    return tile(m, scope, axes, t, m.rng.randint(0, 2))
+
+
+def binary(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr:
+    operation = m.pick({"+": 3, "-": 2, "*": 3, "maximum": 1, "minimum": 1})
+    return combined(m, operation, tile(m, scope, axes, t, depth), partner(m, scope, axes, t, depth - 1))
+
+
+def unary(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr:
+    templates = ["(-$0)", "abs($0)", f"({with_async('await async ')}$0)"]
+    templates += ["floor($0 * 0.5)"] if "f" in t else ["($0 / 3)", "($0 >> 1)"]
+    return derived(m.rng.choice(templates), tile(m, scope, axes, t, depth))
+
+
+def causal(axes: Axes) -> str:
+    return f"index({axes[1].subscript}) <= index({axes[0].subscript})[:, new]"
+
+
+def choice(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr:
+    x = tile(m, scope, axes, t, depth)
+    if m.chance(0.2):
+        y = tile(m, scope, axes, t, 0)
+        return derived("($2 ? $0 : $1)", x, y, condition(m, scope), bound=max(x.bound, y.bound))
+    y = partner(m, scope, axes, t, 0)
+    if len(axes) == 2 and m.chance(0.5):
+        return derived(f"where({causal(axes)}, $0, $1)", x, y, bound=max(x.bound, y.bound))
+    return derived("where($2 > 0, $0, $1)", x, y, partner(m, scope, axes, "f32", 0), bound=max(x.bound, y.bound))
+
+
+def reduction(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
+    if len(axes) > 2 or (len(axes) == 2 and m.chance(0.7)):
+        return None
+    axis, at = another_axis(m, scope, axes), m.rng.randint(0, len(axes))
+    x = tamed(m, tile(m, scope, (*axes[:at], axis, *axes[at:]), t, depth), WIDE // 2 // axis.width)
+    kind = m.pick({"sum": 5, "max": 2, "min": 1, "argmax": 0.7, "any": 0.5, "take": 0.7})
+    if kind == "sum":
+        wide = {"f16": "f32", "bf16": "f32", "i8": "i32", "i16": "i32"}.get(t, t)
+        return derived(f"sum($0, {at})", x, t=wide, axes=axes, bound=x.bound * axis.width)
+    if kind in ("argmax", "any"):
+        template = f"argmax($0, {at})" if kind == "argmax" else f"i32(any($0 > 3, {at}))"
+        return derived(template, x, t="i32", axes=axes, bound=axis.width)
+    if kind == "take":
+        return None if axis.span else derived(f"take($0, {integer(m, scope)} * 7 % {axis}, {at})", x, axes=axes)
+    # An empty span gives an infinity.
+    template = f"maximum(max($0, {at}), -{x.bound})" if kind == "max" else f"minimum(min($0, {at}), {x.bound})"
+    return derived(template, x, axes=axes)
+
+
+def scan(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
+    if not axes or lanes(axes) > MOST_LANES // 2:
+        return None
+    at = m.rng.randrange(len(axes))
+    x = tamed(m, tile(m, scope, axes, "f32" if "f" in t else "i32", depth), WIDE // axes[at].width)
+    # Keeping the latest that is not 0 does not commute.
+    latest = f"scan($0, {at}, 0, fn(p, q) => where(q == 0, p, q), reverse={m.rng.choice(['true', 'false'])})"
+    return derived(m.pick({f"cumsum($0, {at})": 2, latest: 1}), x, bound=x.bound * axes[at].width)
+
+
+def product(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
+    if len(axes) != 2:
+        return None
+    k, t = another_axis(m, scope, axes, lanes(axes) * 64), m.pick(FACTORS)
+    m.spend(axes)
+    return multiplied(m, factor(m, scope, (axes[0], k), t), factor(m, scope, (k, axes[1]), t), t)
+
+
+def transposed(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
+    return spread(tile(m, scope, axes[1:] + axes[:1], t, depth), axes) if len(axes) > 1 else None
+
+
+def reshaped(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
+    """Makes one full axis by slicing, joining, interleaving, merging or padding."""
+    full = [at for at, axis in enumerate(axes) if not axis.span and axis.width > 1]
+    if not full:
+        return None
+    at = m.rng.choice(full)
+    width = axes[at].width
+    cut = m.rng.choice([width // 2, m.rng.randrange(1, width)])
+
+    def part(*instead: Axis, depth: int = depth) -> Expr:
+        return tile(m, scope, (*axes[:at], *instead, *axes[at + 1 :]), t, depth)
+
+    kind = m.rng.choice(["slice", "join", "interleave", "merge", "pad"])
+    if kind == "slice":
+        start = m.rng.choice([0, cut, m.rng.randint(0, cut)])
+        subscripts = ", ".join(f"{start}..{start + width}" if i == at else ":" for i in range(len(axes)))
+        return derived(f"$0[{subscripts}]", part(Axis(width + cut)), axes=axes)
+    if kind == "pad":
+        spans = [axis for axis in scope.axes if axis.span and axis.width == width]
+        if len(full) < len(axes) or not spans:
+            return None
+        return derived("pad($0, 1)", part(m.rng.choice(spans)), axes=axes)
+    if kind == "join" or width % 2:
+        x, y = part(Axis(cut)), part(Axis(width - cut), depth=0)
+        return derived(f"concatenate(($0, $1), {at})", x, y, axes=axes, bound=max(x.bound, y.bound))
+    half = Axis(width // 2)
+    if kind == "merge":
+        return (
+            derived(f"reshape($0, {shape(axes)})", part(*m.rng.sample([half, Axis(2)], 2)), axes=axes)
+            if len(axes) < 3
+            else None
+        )
+    x, y = part(half), part(half, depth=0)
+    return derived(f"reshape(stack(($0, $1), {at + 1}), {shape(axes)})", x, y, axes=axes, bound=max(x.bound, y.bound))
+
+
+def sign(m: Maker, x: Expr) -> Expr:
+    """1 or -1, by which a sum may be scaled without growing."""
+    x = computable(tamed(m, x, WIDE))
+    return derived(f"{x.type}(1 - (i32($0) & 2))", x, bound=1)
+
+
+def small(m: Maker, scope: Scope, axes: Axes, t: str) -> Expr:
+    return converted(m, tile(m, scope, axes, t, m.rng.randint(0, 2)), t, SMALL)
+
+
+MAKERS: dict[Callable[[Maker, Scope, Axes, str, int], Expr | None], float] = {
+    binary: 8,
+    unary: 1.5,
+    choice: 2,
+    reduction: 5,
+    scan: 1,
+    product: 2,
+    transposed: 1,
+    reshaped: 2.5,
+}
