@@ -83,7 +83,7 @@ Step emu_cluster_arrive(Warp *warp, const Inst *inst, LaneMask active) {
     return STEP_NEXT;
 }
 
-Step emu_cluster_wait(Warp *warp, const Inst *, LaneMask) {
+Step emu_cluster_wait(Warp *warp, const Inst *inst UNUSED, LaneMask active UNUSED) {
     Cluster *cluster = warp->block->cluster;
     if (!warp->cluster_phase || warp->cluster_phase > cluster->phase) {
         emu_sleep(warp, &cluster->phase, "the cluster barrier", false);

@@ -267,7 +267,7 @@ Step emu_fence(Warp *warp, const Inst *inst, LaneMask active) {
     return STEP_NEXT;
 }
 
-Step emu_warp_barrier(Warp *warp, const Inst *, LaneMask) {
+Step emu_warp_barrier(Warp *warp, const Inst *inst UNUSED, LaneMask active UNUSED) {
     emu_converge(warp);
     return STEP_NEXT;
 }

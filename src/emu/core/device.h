@@ -67,6 +67,8 @@ typedef struct LaunchShape {
     bool cooperative;
 } LaunchShape;
 
+#define DEVICE_BYTES ((uint64_t)80 << 30)
+
 void emu_lock(void);
 void emu_unlock(void);
 int emu_units(void); // HEDDLE_EMU_UNITS
@@ -76,7 +78,8 @@ int emu_units(void); // HEDDLE_EMU_UNITS
 Status emu_allocate(uint64_t bytes, bool on_host, uint64_t *address);
 Status emu_free(uint64_t address);
 Region *emu_find_region(uint64_t address);    // NULL if none holds it
-Region *emu_nearest_region(uint64_t address); // NULL if there is none at all
+Region *emu_nearest_region(uint64_t address); // NULL if none is near
+bool emu_is_device_address(uint64_t address); // handed out now or in the past
 void emu_fill_garbage(uint8_t *data, size_t bytes);
 uint64_t emu_allocated_bytes(void);
 

@@ -64,7 +64,7 @@ static void set_undefined(Warp *warp, Slot slot, LaneMask lanes, const uint32_t 
 
 void emu_write(Warp *warp, Slot slot, LaneMask lanes, const uint32_t *values, const uint32_t *undefined) {
     if (slot == NO_SLOT) return;
-    if (lanes == warp->live) memcpy(emu_slot(warp, slot), values, (size_t)warp->lanes * sizeof *values);
+    if (lanes == warp->live) copy_lanes(emu_slot(warp, slot), values, warp->lanes);
     else blend(emu_slot(warp, slot), values, lanes, warp->lanes);
     if (warp->launch->checks) set_undefined(warp, slot, lanes, undefined, warp->inst);
 }
@@ -307,6 +307,7 @@ static bool gathered(Warp *warp, const Inst *inst, LaneMask here, LaneMask activ
 
 static Step execute(Warp *warp, const Inst *inst, LaneMask active) {
     if (warp->flights && !(inst->flags & INST_OWN_FLIGHT)) track_flights(warp, inst);
+    if (inst->flags & INST_LISTED) emu_note_form(warp, "%s", "");
     warp->launch->stats.matrix_flops += (uint64_t)inst->matrix_flops;
     if (inst->compute) {
         compute(warp, inst, active);
@@ -350,19 +351,19 @@ Step emu_branch(Warp *warp, const Inst *inst, LaneMask active) {
     return emu_jump(warp, active, inst->target);
 }
 
-Step emu_return(Warp *warp, const Inst *, LaneMask active) {
+Step emu_return(Warp *warp, const Inst *inst UNUSED, LaneMask active) {
     return emu_exit(warp, active);
 }
 
-Step emu_trap(Warp *warp, const Inst *, LaneMask active) {
+Step emu_trap(Warp *warp, const Inst *inst UNUSED, LaneMask active) {
     EMU_FAULT(warp, first_lane(active), STATUS_TRAP, "the kernel stopped itself");
 }
 
-Step emu_nothing(Warp *, const Inst *, LaneMask) {
+Step emu_nothing(Warp *warp UNUSED, const Inst *inst UNUSED, LaneMask active UNUSED) {
     return STEP_NEXT;
 }
 
-Step emu_yield(Warp *warp, const Inst *, LaneMask) {
+Step emu_yield(Warp *warp, const Inst *inst UNUSED, LaneMask active UNUSED) {
     warp->yields = true;
     return STEP_NEXT;
 }

@@ -110,3 +110,17 @@ void emu_deadlock(Launch *launch) {
     if (unstarted) fprintf(stderr, "  %" PRIu64 " blocks are not resident, and cannot start\n", unstarted);
     emu_abort(launch);
 }
+
+void emu_note_form(Warp *warp, const char *format, ...) {
+    Launch *launch = warp->launch;
+    if (!launch->forms) return;
+    char details[160], form[400];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(details, sizeof details, format, arguments);
+    va_end(arguments);
+    snprintf(form, sizeof form, "%d\t%s%s\n", warp->inst->line, warp->inst->text, details);
+    if (map_get_text(&launch->noted_forms, form)) return;
+    map_put_text(&launch->arena, &launch->noted_forms, form, launch);
+    fputs(form, launch->forms);
+}

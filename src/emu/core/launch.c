@@ -398,7 +398,9 @@ Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *param
                      .counts = *stats_path != '\0', .random = strtoull(setting("HEDDLE_EMU_SEED"), NULL, 0)};
     launch.params = (Region){.space = SPACE_PARAM, .bytes = (uint64_t)kernel->param_bytes, .read_only = true,
                              .data = arena_copy(&launch.arena, params, (size_t)kernel->param_bytes)};
+    if (*setting("HEDDLE_EMU_FORMS")) launch.forms = fopen(setting("HEDDLE_EMU_FORMS"), "a");
     run_until_fault(&launch);
+    if (launch.forms) fclose(launch.forms);
     if (launch.counts) append_stats(&launch, stats_path);
     fflush(stdout);
     VEC_EACH(region, &launch.shadowed) (*region)->pages = NULL;

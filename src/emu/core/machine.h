@@ -194,6 +194,8 @@ struct Launch {
     const Gpu *gpu;
     LaunchShape shape;
     bool checks, strict, counts;
+    FILE *forms; // HEDDLE_EMU_FORMS, if set
+    Map noted_forms;
     Region params;
     Region *last_region;
 
@@ -284,6 +286,9 @@ _Noreturn void emu_abort(Launch *launch);
 _Noreturn void emu_deadlock(Launch *launch);
 #define EMU_FAULT(warp, ...) (emu_report(warp, __VA_ARGS__), emu_abort((warp)->launch))
 const char *emu_describe(Launch *launch, Place place);
+// Lists the running instruction in HEDDLE_EMU_FORMS, once, followed by details such as " swizzle=128". The
+// core does so for an instruction with INST_LISTED.
+void emu_note_form(Warp *warp, const char *format, ...) PRINTF_LIKE(2, 3);
 
 // ---- Memory (access.c, shadow.c)
 
@@ -345,9 +350,9 @@ void emu_wait(Warp *warp, QueueKind queue, LaneMask lanes, int pending_groups);
 
 // ---- Matrix products (matrix.c)
 
-// d[m][n] += a[m][k] * b[k][n], all dense; n is a multiple of 8.
+// d[m][n] += a[m][k] * b[k][n], all dense; m is a multiple of 4 and n of 8.
 void emu_multiply(int m, int n, int k, const float *a, const float *b, float *d);
-// Adds an exact sum of products to an accumulator of s32, f32 or f16, given as bits.
+// Adds a sum of products, which f32 holds exactly, to an s32.
 uint32_t emu_accumulate_integer(uint32_t accumulator, float sum, bool saturate);
 
 #endif

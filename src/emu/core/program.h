@@ -38,6 +38,13 @@ enum { NO_SLOT = 0 };
     for (LaneMask lane##_rest = (mask); lane##_rest; lane##_rest &= lane##_rest - 1) \
         for (int lane = __builtin_ctzll(lane##_rest), lane##_once = 1; lane##_once; lane##_once = 0)
 
+#define UNUSED __attribute__((unused))
+
+static inline void copy_lanes(uint32_t *to, const uint32_t *from, int lanes) {
+    __builtin_memcpy(to, from, 32 * sizeof *to);
+    if (lanes > 32) __builtin_memcpy(to + 32, from + 32, 32 * sizeof *to);
+}
+
 typedef enum {
     TYPE_U8,
     TYPE_S8,
@@ -131,6 +138,7 @@ enum {
     INST_OWN_FLIGHT = 1 << 8,    // the handler itself checks for registers in flight
     INST_BRANCH = 1 << 9,        // may jump to `target`
     INST_ENDS_PATH = 1 << 10,    // unless guarded, never reaches the next instruction
+    INST_LISTED = 1 << 12,       // see emu_note_form
     INST_OVERLAPS = 1 << 11,     // set by the builder: a result is also an input
 };
 

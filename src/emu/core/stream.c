@@ -1,0 +1,272 @@
+// Streams, events and graphs. Work runs as it is enqueued, which is one of the orders that streams allow; a
+// capture records it instead, in that same order.
+#include "device.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct Graph {
+    Arena arena;
+    VEC(Work) work;
+    Stream *origin; // while it is being captured
+    pthread_t thread;
+    bool invalidated, relaxed;
+};
+
+struct Stream {
+    Graph *capture;
+    bool blocking; // synchronizes with the default stream
+    Stream *next;
+};
+
+struct Marker {
+    Graph *capture;
+};
+
+static struct {
+    Stream *streams;
+    Status fault;
+} state;
+
+// ---- Doing work
+
+// The bytes behind an address, and their `defined` bits if they have any. NULL if the range is not valid.
+static uint8_t *locate(uint64_t address, uint64_t bytes, Side side, uint8_t **defined) {
+    const Region *region = emu_find_region(address);
+    *defined = NULL;
+    if (!region) {
+        bool strays = side == SIDE_DEVICE || (side == SIDE_EITHER && emu_is_device_address(address));
+        return strays ? NULL : (uint8_t *)(uintptr_t)address;
+    }
+    uint64_t offset = address - region->base;
+    if (bytes > region->bytes - offset || (side == SIDE_HOST && !region->on_host)) return NULL;
+    if (region->defined) *defined = region->defined + offset;
+    return region->data + offset;
+}
+
+static Status transfer(const Work *work, bool for_real) {
+    if (!work->bytes) return STATUS_OK;
+    uint8_t *to_defined, *from_defined = NULL, *to = locate(work->to, work->bytes, work->to_side, &to_defined);
+    const uint8_t *from = work->kind == WORK_COPY ? locate(work->from, work->bytes, work->from_side, &from_defined) : NULL;
+    if (!to || (work->kind == WORK_COPY ? !from : work->to % (uint64_t)work->pattern_bytes != 0)) return STATUS_INVALID_VALUE;
+    if (!for_real) return STATUS_OK;
+    if (from) memmove(to, from, work->bytes);
+    else if (work->pattern_bytes == 1) memset(to, (int)work->pattern, work->bytes);
+    else
+        for (uint64_t at = 0; at < work->bytes; at += (uint64_t)work->pattern_bytes)
+            memcpy(to + at, &work->pattern, (size_t)work->pattern_bytes);
+    if (to_defined && from_defined) memmove(to_defined, from_defined, work->bytes);
+    else if (to_defined) memset(to_defined, 0xFF, work->bytes);
+    return STATUS_OK;
+}
+
+static Status perform(const Work *work) {
+    if (work->kind == WORK_CALL) {
+        work->call(work->data);
+        return STATUS_OK;
+    }
+    if (work->kind != WORK_LAUNCH) return transfer(work, true);
+    if (!emu_is(work->kernel, HANDLE_KERNEL)) return STATUS_INVALID_HANDLE;
+    Status status = emu_run(work->kernel, &work->shape, work->params);
+    if (status) state.fault = status;
+    return status;
+}
+
+static void add_work(Graph *graph, Work work) {
+    if (work.kind == WORK_LAUNCH) work.params = arena_copy(&graph->arena, work.params, (size_t)work.kernel->param_bytes);
+    VEC_PUSH(&graph->arena, &graph->work, work);
+}
+
+// The default stream waits for every blocking one, which a capture cannot express.
+static Status check_stream(const Stream *stream) {
+    if (stream && !emu_is(stream, HANDLE_STREAM)) return STATUS_INVALID_HANDLE;
+    if (stream) return stream->capture && stream->capture->invalidated ? STATUS_CAPTURE_INVALIDATED : STATUS_OK;
+    for (Stream *other = state.streams; other; other = other->next) {
+        if (!other->capture || !other->blocking) continue;
+        other->capture->invalidated = true;
+        return STATUS_CAPTURE_IMPLICIT;
+    }
+    return STATUS_OK;
+}
+
+Status emu_enqueue(Stream *stream, Work work) {
+    Status status = check_stream(stream);
+    if (!status && (work.kind == WORK_COPY || work.kind == WORK_FILL)) status = transfer(&work, false);
+    if (status) return status;
+    if (!stream || !stream->capture) return perform(&work);
+    add_work(stream->capture, work);
+    return STATUS_OK;
+}
+
+Status emu_enqueue_launch(Stream *stream, const Kernel *kernel, LaunchShape shape, void *const *each,
+                          const void *packed, size_t packed_bytes) {
+    if (!emu_is(kernel, HANDLE_KERNEL)) return STATUS_INVALID_HANDLE;
+    Status status = emu_check_shape(kernel, &shape);
+    if (status) return status;
+    if (!each && kernel->param_bytes && (!packed || packed_bytes < (size_t)kernel->param_bytes)) return STATUS_INVALID_VALUE;
+    char *params = calloc((size_t)kernel->param_bytes + 1, 1);
+    if (!params) return STATUS_OUT_OF_MEMORY;
+    for (int i = 0; i < kernel->params.count && !status; i++) {
+        Param param = kernel->params.items[i];
+        const void *value = each ? each[i] : (const char *)packed + param.offset;
+        if (value) memcpy(params + param.offset, value, (size_t)param.bytes);
+        else status = STATUS_INVALID_VALUE;
+    }
+    if (!status) status = emu_enqueue(stream, (Work){.kind = WORK_LAUNCH, .kernel = kernel, .shape = shape, .params = params});
+    free(params);
+    return status;
+}
+
+Status emu_synchronize(Stream *stream) {
+    Status status = check_stream(stream);
+    if (status) return status;
+    if (stream && stream->capture) {
+        stream->capture->invalidated = true;
+        return STATUS_CAPTURE_UNSUPPORTED;
+    }
+    status = state.fault;
+    state.fault = STATUS_OK;
+    return status;
+}
+
+Status emu_refuse_in_capture(void) {
+    for (Stream *stream = state.streams; stream; stream = stream->next) {
+        Graph *graph = stream->capture;
+        if (!graph || graph->relaxed || !pthread_equal(graph->thread, pthread_self())) continue;
+        graph->invalidated = true;
+        return STATUS_CAPTURE_UNSUPPORTED;
+    }
+    return STATUS_OK;
+}
+
+// ---- Streams and events
+
+Stream *emu_new_stream(bool blocking) {
+    Stream *stream = malloc(sizeof *stream);
+    if (!stream) return NULL;
+    *stream = (Stream){.blocking = blocking, .next = state.streams};
+    emu_register(stream, HANDLE_STREAM);
+    return state.streams = stream;
+}
+
+static void leave_capture(Graph *graph) {
+    for (Stream *stream = state.streams; stream; stream = stream->next)
+        if (stream->capture == graph) stream->capture = NULL;
+    graph->origin = NULL;
+}
+
+Status emu_free_stream(Stream *stream) {
+    if (!emu_is(stream, HANDLE_STREAM)) return STATUS_INVALID_HANDLE;
+    Graph *graph = stream->capture;
+    if (graph && graph->origin == stream) {
+        leave_capture(graph);
+        emu_free_graph(graph, HANDLE_GRAPH);
+    }
+    Stream **link = &state.streams;
+    while (*link != stream) link = &(*link)->next;
+    *link = stream->next;
+    emu_unregister(stream);
+    free(stream);
+    return STATUS_OK;
+}
+
+Marker *emu_new_marker(void) {
+    Marker *marker = calloc(1, sizeof *marker);
+    if (marker) emu_register(marker, HANDLE_EVENT);
+    return marker;
+}
+
+Status emu_free_marker(Marker *marker) {
+    if (!emu_is(marker, HANDLE_EVENT)) return STATUS_INVALID_HANDLE;
+    emu_unregister(marker);
+    free(marker);
+    return STATUS_OK;
+}
+
+Status emu_record(Marker *marker, Stream *stream) {
+    Status status = emu_is(marker, HANDLE_EVENT) ? check_stream(stream) : STATUS_INVALID_HANDLE;
+    if (!status) marker->capture = stream ? stream->capture : NULL;
+    return status;
+}
+
+// Waiting for a captured event draws the stream into the capture.
+Status emu_await(Stream *stream, Marker *marker) {
+    Status status = emu_is(marker, HANDLE_EVENT) ? check_stream(stream) : STATUS_INVALID_HANDLE;
+    if (status || !emu_is(marker->capture, HANDLE_GRAPH) || !marker->capture->origin) return status;
+    if (!stream || (stream->capture && stream->capture != marker->capture)) return STATUS_CAPTURE_UNSUPPORTED;
+    stream->capture = marker->capture;
+    return STATUS_OK;
+}
+
+// ---- Graphs
+
+static Graph *new_graph(HandleKind kind) {
+    Graph *graph = calloc(1, sizeof *graph);
+    if (graph) emu_register(graph, kind);
+    return graph;
+}
+
+Status emu_free_graph(Graph *graph, HandleKind kind) {
+    if (!emu_is(graph, kind)) return STATUS_INVALID_VALUE;
+    emu_unregister(graph);
+    arena_free(&graph->arena);
+    free(graph);
+    return STATUS_OK;
+}
+
+Status emu_begin_capture(Stream *stream, bool relaxed) {
+    if (!stream) return STATUS_CAPTURE_UNSUPPORTED;
+    if (!emu_is(stream, HANDLE_STREAM)) return STATUS_INVALID_HANDLE;
+    if (stream->capture) return STATUS_ILLEGAL_STATE;
+    stream->capture = new_graph(HANDLE_GRAPH);
+    if (!stream->capture) return STATUS_OUT_OF_MEMORY;
+    *stream->capture = (Graph){.origin = stream, .thread = pthread_self(), .relaxed = relaxed};
+    return STATUS_OK;
+}
+
+Status emu_end_capture(Stream *stream, Graph **graph) {
+    if (stream && !emu_is(stream, HANDLE_STREAM)) return STATUS_INVALID_HANDLE;
+    if (!stream || !stream->capture) return STATUS_ILLEGAL_STATE;
+    if (stream->capture->origin != stream) return STATUS_CAPTURE_UNMATCHED;
+    *graph = stream->capture;
+    leave_capture(*graph);
+    if (!(*graph)->invalidated) return STATUS_OK;
+    emu_free_graph(*graph, HANDLE_GRAPH);
+    *graph = NULL;
+    return STATUS_CAPTURE_INVALIDATED;
+}
+
+Status emu_capture_state(Stream *stream, int *capture_state) {
+    if (stream && !emu_is(stream, HANDLE_STREAM)) return STATUS_INVALID_HANDLE;
+    *capture_state = stream && stream->capture ? 1 + stream->capture->invalidated : 0;
+    return STATUS_OK;
+}
+
+int emu_graph_size(const Graph *graph) {
+    return graph->work.count;
+}
+
+const Work *emu_graph_work(const Graph *graph, int index) {
+    return &graph->work.items[index];
+}
+
+Status emu_instantiate(const Graph *graph, Graph **executable) {
+    if (!emu_is(graph, HANDLE_GRAPH)) return STATUS_INVALID_VALUE;
+    VEC_EACH(work, &graph->work)
+        if (work->kind == WORK_LAUNCH && !emu_is(work->kernel, HANDLE_KERNEL)) return STATUS_INVALID_HANDLE;
+    *executable = new_graph(HANDLE_EXECUTABLE);
+    if (!*executable) return STATUS_OUT_OF_MEMORY;
+    VEC_EACH(work, &graph->work) add_work(*executable, *work);
+    return STATUS_OK;
+}
+
+Status emu_replay(const Graph *executable, Stream *stream) {
+    if (!emu_is(executable, HANDLE_EXECUTABLE)) return STATUS_INVALID_VALUE;
+    Status status = STATUS_OK;
+    VEC_EACH(work, &executable->work) {
+        if (work->kind == WORK_LAUNCH && !emu_is(work->kernel, HANDLE_KERNEL)) return STATUS_INVALID_HANDLE;
+        if ((status = emu_enqueue(stream, *work))) break;
+    }
+    return status;
+}
