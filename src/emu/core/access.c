@@ -11,17 +11,20 @@ enum { WIDEST_ACCESS = 64, SECTOR_BYTES = 32, MAX_BANKS = 64 };
 
 static _Noreturn void report_outside(Warp *warp, int lane, const char *space, const Region *region,
                                      uint64_t address, uint64_t bytes) {
-    if (!region) EMU_FAULT(warp, lane, STATUS_OUT_OF_BOUNDS, "there is no %s memory at %#" PRIx64, space, address);
+    if (!region)
+        EMU_FAULT(warp, lane, STATUS_OUT_OF_BOUNDS, "there is no %s memory at %#" PRIx64, space, address);
     EMU_FAULT(warp, lane, STATUS_OUT_OF_BOUNDS,
-              "%" PRIu64 " bytes at offset %" PRId64 " of the %" PRIu64 " bytes of %s memory at %#" PRIx64, bytes,
-              (int64_t)(address - region->base), region->bytes, space, region->base);
+              "%" PRIu64 " bytes at offset %" PRId64 " of the %" PRIu64 " bytes of %s memory at %#" PRIx64,
+              bytes, (int64_t)(address - region->base), region->bytes, space, region->base);
 }
 
 static inline bool holds(const Region *region, uint64_t address, uint64_t bytes) {
-    return region && address - region->base < region->bytes && bytes <= region->bytes - (address - region->base);
+    return region && address - region->base < region->bytes &&
+           bytes <= region->bytes - (address - region->base);
 }
 
-static inline Place place_in(Warp *warp, int lane, const char *space, Region *region, uint64_t address, uint64_t bytes) {
+static inline Place place_in(Warp *warp, int lane, const char *space, Region *region, uint64_t address,
+                             uint64_t bytes) {
     if (!holds(region, address, bytes)) report_outside(warp, lane, space, region, address, bytes);
     return (Place){region, address - region->base};
 }
@@ -30,7 +33,8 @@ static Place resolve_shared(Warp *warp, int lane, Space space, uint64_t address,
     Block *block = warp->block;
     uint64_t rank = address >> RANK_SHIFT;
     if (space == SPACE_SHARED && !rank) address |= (uint64_t)block->rank << RANK_SHIFT;
-    if (space == SPACE_CLUSTER && rank < (uint64_t)warp->launch->cluster_blocks) block = &block->cluster->blocks[rank];
+    if (space == SPACE_CLUSTER && rank < (uint64_t)warp->launch->cluster_blocks)
+        block = &block->cluster->blocks[rank];
     return place_in(warp, lane, "shared", &block->shared, address, bytes);
 }
 
@@ -49,7 +53,8 @@ static Space space_of_generic(uint64_t address) {
 Place emu_resolve(Warp *warp, int lane, Space space, uint64_t address, uint64_t bytes, uint64_t alignment) {
     Launch *launch = warp->launch;
     if (address & (alignment - 1))
-        EMU_FAULT(warp, lane, STATUS_MISALIGNED, "address %#" PRIx64 " is not a multiple of %" PRIu64, address, alignment);
+        EMU_FAULT(warp, lane, STATUS_MISALIGNED, "address %#" PRIx64 " is not a multiple of %" PRIu64,
+                  address, alignment);
     if (space == SPACE_GENERIC) {
         space = space_of_generic(address);
         if (space != SPACE_GLOBAL) address %= WINDOW_OF(1);
@@ -79,6 +84,11 @@ static inline void copy_bytes(void *to, const void *from, size_t bytes) {
     }
 }
 
+static inline void copy_element(void *to, const void *from, size_t bytes) {
+    if (bytes > sizeof(uint64_t)) __builtin_unreachable();
+    copy_bytes(to, from, bytes);
+}
+
 static inline bool same_bytes(const void *a, const void *b, size_t bytes) {
     switch (bytes) {
     case 2: return !memcmp(a, b, 2);
@@ -106,9 +116,11 @@ void emu_write_bytes(Launch *launch, Place place, const void *data, const void *
     copy_bytes(place_data(place), data, bytes);
     if (!place.region->defined) return;
     uint8_t *defined = place.region->defined + place.offset;
-    if (!undefined && bytes <= WIDEST_ACCESS) copy_bytes(defined, all_ones, bytes);
+    if (!undefined && bytes <= WIDEST_ACCESS)
+        copy_bytes(defined, all_ones, bytes);
     else
-        for (size_t i = 0; i < bytes; i++) defined[i] = undefined ? (uint8_t)~((const uint8_t *)undefined)[i] : 0xFF;
+        for (size_t i = 0; i < bytes; i++)
+            defined[i] = undefined ? (uint8_t)~((const uint8_t *)undefined)[i] : 0xFF;
 }
 
 // ---- Statistics
@@ -163,13 +175,14 @@ static int access_bytes(const Inst *inst) {
 }
 
 static bool is_dense(const Inst *inst, int slots) {
-    return (inst->mode & MODE_PACKED || type_bytes(inst->type) >= 4) && slots == slots_for(access_bytes(inst));
+    return (inst->mode & MODE_PACKED || type_bytes(inst->type) >= 4) &&
+           slots == slots_for(access_bytes(inst));
 }
 
 static uint64_t element_at(const uint32_t *words, ValueType type, int index) {
     uint64_t value = 0;
     int bytes = type_bytes(type), spare = 64 - 8 * bytes;
-    copy_bytes(&value, (const uint8_t *)words + (ptrdiff_t)index * bytes, (size_t)bytes);
+    copy_element(&value, (const uint8_t *)words + (ptrdiff_t)index * bytes, (size_t)bytes);
     return type_is_signed(type) ? (uint64_t)((int64_t)(value << spare) >> spare) : value;
 }
 
@@ -192,8 +205,8 @@ static inline void gather(const Inst *inst, const uint32_t *const *rows, int lan
         return;
     }
     for (int i = 0; i < inst->count; i++) {
-        uint32_t value = rows[i] ? rows[i][lane] : 0;
-        copy_bytes((uint8_t *)words + (ptrdiff_t)i * bytes, &value, (size_t)bytes);
+        uint64_t value = rows[i] ? rows[i][lane] : 0;
+        copy_element((uint8_t *)words + (ptrdiff_t)i * bytes, &value, (size_t)bytes);
     }
 }
 
@@ -207,7 +220,8 @@ static Results open_results(const Warp *warp) {
     return (Results){warp->launch->staging, warp->launch->staging + MAX_OPERANDS, false};
 }
 
-static inline void put_result(Results *results, const Inst *inst, int lane, const LaneData *data, bool garbage) {
+static inline void put_result(Results *results, const Inst *inst, int lane, const LaneData *data,
+                              bool garbage) {
     spread(inst, data->words, results->values, lane);
     if (!garbage) return;
     if (!results->any_undefined) memset(results->undefined, 0, inst->out_count * sizeof *results->undefined);
@@ -217,7 +231,8 @@ static inline void put_result(Results *results, const Inst *inst, int lane, cons
 
 static void close_results(Warp *warp, const Inst *inst, LaneMask active, const Results *results) {
     for (int i = 0; i < inst->out_count; i++)
-        emu_write(warp, inst->out[i], active, results->values[i], results->any_undefined ? results->undefined[i] : NULL);
+        emu_write(warp, inst->out[i], active, results->values[i],
+                  results->any_undefined ? results->undefined[i] : NULL);
 }
 
 typedef struct Sources {
@@ -236,7 +251,8 @@ static void open_sources(Sources *sources, Warp *warp, const Inst *inst, LaneMas
 }
 
 static void need_defined_data(Warp *warp, const Inst *inst, LaneMask lanes, const char *use) {
-    int first = emu_address_slots(inst), bytes = inst->mode & MODE_PACKED ? access_bytes(inst) : type_bytes(inst->type);
+    int first = emu_address_slots(inst),
+        bytes = inst->mode & MODE_PACKED ? access_bytes(inst) : type_bytes(inst->type);
     for (int i = first; i < inst->in_count; i++)
         emu_need_defined(warp, inst->in[i], lanes, bytes < 4 ? (1U << 8 * bytes) - 1 : ~0U, use);
 }
@@ -264,7 +280,8 @@ Step emu_load(Warp *warp, const Inst *inst, LaneMask active) {
     EACH_ACTIVE(lane, active) {
         stamp.lane = lane;
         emu_touch(warp, stamp, places[lane], bytes);
-        put_result(&results, inst, lane, &data, emu_read_bytes(places[lane], data.words, data.undefined, bytes));
+        put_result(&results, inst, lane, &data,
+                   emu_read_bytes(places[lane], data.words, data.undefined, bytes));
         if (inst->scope) emu_observe(warp, places[lane]);
     }
     if (inst->mode & MODE_ACQUIRE) emu_acquire(warp, inst->scope);
@@ -297,13 +314,15 @@ Step emu_store(Warp *warp, const Inst *inst, LaneMask active) {
         stamp.lane = lane;
         gather(inst, sources.values, lane, data.words);
         if (sources.any_undefined) {
-            if (place.region->space == SPACE_GLOBAL) need_defined_data(warp, inst, lane_bit(lane), "a global store");
+            if (place.region->space == SPACE_GLOBAL)
+                need_defined_data(warp, inst, lane_bit(lane), "a global store");
             gather(inst, sources.undefined, lane, data.undefined);
         }
         // Threads that hold copies of one value may all store it.
         if (!same_bytes(place_data(place), data.words, bytes) || !emu_repeats_write(warp, stamp, place))
             emu_touch(warp, stamp, place, bytes);
-        emu_write_bytes(warp->launch, place, data.words, sources.any_undefined ? data.undefined : NULL, bytes);
+        emu_write_bytes(warp->launch, place, data.words, sources.any_undefined ? data.undefined : NULL,
+                        bytes);
     }
     if (inst->scope) signal_all(warp, inst, active, places, false);
     return STEP_NEXT;
@@ -313,7 +332,10 @@ static uint64_t combine_floats(AtomicOp op, ValueType type, bool flush, uint64_t
     double a = emu_decode(type, old), b = emu_decode(type, value), least = flush ? 0x1p-126 : 0;
     if (fabs(a) < least) a *= 0;
     if (fabs(b) < least) b *= 0;
-    double result = op == ATOMIC_MIN ? fmin(a, b) : op == ATOMIC_MAX ? fmax(a, b) : op == ATOMIC_SUB ? a - b : a + b;
+    double result = op == ATOMIC_MIN   ? fmin(a, b)
+                    : op == ATOMIC_MAX ? fmax(a, b)
+                    : op == ATOMIC_SUB ? a - b
+                                       : a + b;
     return emu_encode(type, fabs(result) < least ? result * 0 : result);
 }
 
@@ -337,18 +359,22 @@ uint64_t emu_combine(AtomicOp op, ValueType type, bool flush, uint64_t old, uint
 }
 
 // Turns `data` from the lane's operand into what the memory will hold.
-static void apply_atomic(const Inst *inst, const Sources *sources, int lane, Place place, const uint32_t *old, uint32_t *data) {
+static void apply_atomic(const Inst *inst, const Sources *sources, int lane, Place place, const uint32_t *old,
+                         uint32_t *data) {
     size_t bytes = (size_t)type_bytes(inst->type);
     if (inst->op == ATOMIC_COMPARE) {
         bool equal = same_bytes(old, data, (size_t)access_bytes(inst));
-        if (equal) gather(inst, sources->values + slots_for(access_bytes(inst)), lane, data);
-        else memcpy(data, old, (size_t)access_bytes(inst));
+        if (equal)
+            gather(inst, sources->values + slots_for(access_bytes(inst)), lane, data);
+        else
+            memcpy(data, old, (size_t)access_bytes(inst));
         return;
     }
     bool flush = inst->mode & MODE_FLUSH && place.region->space == SPACE_GLOBAL;
     for (int i = 0; i < inst->count; i++) {
-        uint64_t result = emu_combine(inst->op, inst->type, flush, element_at(old, inst->type, i), element_at(data, inst->type, i));
-        copy_bytes((uint8_t *)data + i * bytes, &result, bytes);
+        uint64_t result = emu_combine(inst->op, inst->type, flush, element_at(old, inst->type, i),
+                                      element_at(data, inst->type, i));
+        copy_element((uint8_t *)data + i * bytes, &result, bytes);
     }
 }
 
@@ -371,14 +397,16 @@ Step emu_atomic(Warp *warp, const Inst *inst, LaneMask active) {
         bool garbage = emu_read_bytes(place, old.words, old.undefined, bytes) && launch->checks;
         bool keeps_garbage = garbage && inst->op != ATOMIC_EXCHANGE;
         if (keeps_garbage && place.region->space == SPACE_GLOBAL)
-            EMU_FAULT(warp, lane, STATUS_UNINITIALIZED, "an atomic updates %s, which was never written", emu_describe(launch, place));
+            EMU_FAULT(warp, lane, STATUS_UNINITIALIZED, "an atomic updates %s, which was never written",
+                      emu_describe(launch, place));
         gather(inst, sources.values, lane, data.words);
         apply_atomic(inst, &sources, lane, place, old.words, data.words);
         emu_write_bytes(launch, place, data.words, keeps_garbage ? all_ones : NULL, bytes);
         if (inst->out_count) put_result(&results, inst, lane, &old, garbage);
     }
     signal_all(warp, inst, active, places, true);
-    if (inst->out_count && launch->progress == progress) emu_poll(warp, emu_address(warp, inst, first_lane(active)));
+    if (inst->out_count && launch->progress == progress)
+        emu_poll(warp, emu_address(warp, inst, first_lane(active)));
     close_results(warp, inst, active, &results);
     return STEP_NEXT;
 }

@@ -18,8 +18,10 @@ static void release_if_full(Block *block, NamedBarrier *barrier) {
     if (!arrived || (arrived != barrier->expected_warps && !only_exited_missing)) return;
     EACH_ACTIVE(index, barrier->sleepers) {
         Warp *warp = &block->warps[index];
-        if (warp->inst->mode & MODE_ACQUIRE) clock_join(launch, &warp->clock, &barrier->clock);
-        else emu_observe_clock(warp, &barrier->clock);
+        if (warp->inst->mode & MODE_ACQUIRE)
+            clock_join(launch, &warp->clock, &barrier->clock);
+        else
+            emu_observe_clock(warp, &barrier->clock);
         if (warp->inst->out_count) give_result(warp, barrier);
     }
     clock_clear(launch, &barrier->clock);
@@ -28,9 +30,11 @@ static void release_if_full(Block *block, NamedBarrier *barrier) {
 }
 
 static NamedBarrier *join_barrier(Warp *warp, const Inst *inst, LaneMask active) {
-    uint32_t number = emu_uniform_input(warp, inst, 0, active), threads = emu_uniform_input(warp, inst, 1, active);
+    uint32_t number = emu_uniform_input(warp, inst, 0, active),
+             threads = emu_uniform_input(warp, inst, 1, active);
     if (number >= NAMED_BARRIERS || threads % (uint32_t)warp->lanes)
-        EMU_FAULT(warp, -1, STATUS_ILLEGAL_INSTRUCTION, "there is no barrier %u of %u threads", number, threads);
+        EMU_FAULT(warp, -1, STATUS_ILLEGAL_INSTRUCTION, "there is no barrier %u of %u threads", number,
+                  threads);
     NamedBarrier *barrier = &warp->block->barriers[number];
     int expected = threads ? (int)(threads / (uint32_t)warp->lanes) : warp->launch->block_warps;
     if (!barrier->warps) {
@@ -38,7 +42,8 @@ static NamedBarrier *join_barrier(Warp *warp, const Inst *inst, LaneMask active)
         barrier->true_count = barrier->thread_count = 0;
     }
     if (barrier->expected_warps != expected)
-        EMU_FAULT(warp, -1, STATUS_RACE, "barrier %u is in use for %d warps, not %d", number, barrier->expected_warps, expected);
+        EMU_FAULT(warp, -1, STATUS_RACE, "barrier %u is in use for %d warps, not %d", number,
+                  barrier->expected_warps, expected);
     if (barrier->warps >> warp->index & 1)
         EMU_FAULT(warp, -1, STATUS_RACE, "the warp arrives at barrier %u twice in one phase", number);
     barrier->warps |= lane_bit(warp->index);
@@ -47,10 +52,13 @@ static NamedBarrier *join_barrier(Warp *warp, const Inst *inst, LaneMask active)
 
 Step emu_block_barrier(Warp *warp, const Inst *inst, LaneMask active) {
     NamedBarrier *barrier = join_barrier(warp, inst, active);
-    if (inst->mode & MODE_RELEASE) emu_publish(warp, &barrier->clock, true);
-    else emu_publish_fenced(warp, active, &barrier->clock);
+    if (inst->mode & MODE_RELEASE)
+        emu_publish(warp, &barrier->clock, true);
+    else
+        emu_publish_fenced(warp, active, &barrier->clock);
     if (inst->out_count) {
-        barrier->true_count += __builtin_popcountll(emu_nonzero_lanes(emu_slot(warp, inst->in[2]), warp->lanes) & active);
+        barrier->true_count +=
+            __builtin_popcountll(emu_nonzero_lanes(emu_slot(warp, inst->in[2]), warp->lanes) & active);
         barrier->thread_count += __builtin_popcountll(active);
     }
     if (inst->op != BARRIER_ARRIVE) {
@@ -73,7 +81,8 @@ static void release_cluster_if_full(Cluster *cluster) {
 Step emu_cluster_arrive(Warp *warp, const Inst *inst, LaneMask active) {
     Cluster *cluster = warp->block->cluster;
     if (warp->cluster_phase)
-        EMU_FAULT(warp, -1, STATUS_ILLEGAL_INSTRUCTION, "the warp arrives at the cluster barrier again before waiting");
+        EMU_FAULT(warp, -1, STATUS_ILLEGAL_INSTRUCTION,
+                  "the warp arrives at the cluster barrier again before waiting");
     // Even a relaxed arrival shows that the warp is done with the other blocks' memory.
     emu_publish(warp, &cluster->arriving, inst->mode & MODE_RELEASE);
     emu_publish_fenced(warp, active, &cluster->arriving);

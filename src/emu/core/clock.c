@@ -85,7 +85,8 @@ bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane) {
     if (clock->near && clock->near[index * launch->cluster_agents + agent] >= stamp.time) return true;
     if (plane >= PLANE_FENCED_SHARED || (stamp.lane != lane && !launch->gpu->lockstep)) return false;
     for (int queue = 0; queue < QUEUE_COUNT; queue++)
-        if (agent == warp->agent + launch->queue_agent[queue]) return stamp.time <= finished_time(warp, queue);
+        if (agent == warp->agent + launch->queue_agent[queue])
+            return stamp.time <= finished_time(warp, queue);
     return false;
 }
 
@@ -134,8 +135,12 @@ static Release *new_release(Warp *warp, Scope scope) {
     Release *release = launch->free_releases ? launch->free_releases : NEW(&launch->arena, Release);
     launch->free_releases = release->next_free;
     clock_clear(launch, &release->clock);
-    *release = (Release){.references = 1, .scope = scope, .block = warp->block, .agent = -1,
-                         .birth = warp->block->cluster->birth, .clock = release->clock};
+    *release = (Release){.references = 1,
+                         .scope = scope,
+                         .block = warp->block,
+                         .agent = -1,
+                         .birth = warp->block->cluster->birth,
+                         .clock = release->clock};
     return release;
 }
 
@@ -164,7 +169,8 @@ static bool supersedes(const Launch *launch, const Release *newer, const Release
     if (newer->scope < SCOPE_DEVICE && newer->block != older->block) return false;
     int plane = launch->plane[PLANE_VISIBLE];
     if (made_in(older, newer->block, newer->birth))
-        return newer->clock.near[plane * launch->cluster_agents + older->agent % launch->cluster_agents] >= older->time;
+        return newer->clock.near[plane * launch->cluster_agents + older->agent % launch->cluster_agents] >=
+               older->time;
     return newer->clock.has_far && newer->clock.far[plane * launch->agents + older->agent] >= older->time;
 }
 
@@ -173,8 +179,10 @@ void release_set_add(Launch *launch, ReleaseSet *set, Release *release) {
         if (set->items[i] == release) return;
     int kept = 0;
     VEC_EACH(it, set) {
-        if (supersedes(launch, release, *it)) emu_drop_release(launch, *it);
-        else set->items[kept++] = *it;
+        if (supersedes(launch, release, *it))
+            emu_drop_release(launch, *it);
+        else
+            set->items[kept++] = *it;
     }
     set->count = kept;
     release->references++;
@@ -201,7 +209,8 @@ void emu_signal(Launch *launch, Place place, Release *release, bool continues) {
 
 void emu_observe(Warp *warp, Place place) {
     Launch *launch = warp->launch;
-    const ReleaseSet *set = launch->releases.count ? map_get_pointer(&launch->releases, place_data(place)) : NULL;
+    const ReleaseSet *set =
+        launch->releases.count ? map_get_pointer(&launch->releases, place_data(place)) : NULL;
     if (!set) return;
     // Comparing with each member would make a long chain of atomics cubic, and an empty set has no doubles.
     bool was_empty = !warp->observed.count;

@@ -49,8 +49,10 @@ static int regions_up_to(uint64_t address) {
     int low = 0, high = device.regions.count;
     while (low < high) {
         int middle = (low + high) / 2;
-        if (device.regions.items[middle]->base <= address) low = middle + 1;
-        else high = middle;
+        if (device.regions.items[middle]->base <= address)
+            low = middle + 1;
+        else
+            high = middle;
     }
     return low;
 }
@@ -66,7 +68,8 @@ Status emu_allocate(uint64_t bytes, bool on_host, uint64_t *address) {
     Region *region = bytes <= DEVICE_BYTES - device.allocated_bytes ? malloc(sizeof *region) : NULL;
     if (!region) return STATUS_OUT_OF_MEMORY;
     *region = (Region){.space = SPACE_GLOBAL, .bytes = bytes, .on_host = on_host};
-    region->data = on_host ? aligned_alloc(HOST_ALIGNMENT, (size_t)round_up((int64_t)bytes, HOST_ALIGNMENT)) : malloc(bytes);
+    region->data = on_host ? aligned_alloc(HOST_ALIGNMENT, (size_t)round_up((int64_t)bytes, HOST_ALIGNMENT))
+                           : malloc(bytes);
     // The host writes its own memory unseen, so all of that counts as initialized.
     region->defined = on_host ? NULL : calloc(bytes, 1);
     if (!region->data || (!on_host && !region->defined)) {
@@ -125,7 +128,8 @@ void emu_register(const void *handle, HandleKind kind) {
 }
 
 void emu_unregister(const void *handle) {
-    if (map_get_pointer(&device.handles, handle)) map_put_pointer(&device.arena, &device.handles, handle, (void *)handle_marks);
+    if (map_get_pointer(&device.handles, handle))
+        map_put_pointer(&device.arena, &device.handles, handle, (void *)handle_marks);
 }
 
 bool emu_is(const void *handle, HandleKind kind) {

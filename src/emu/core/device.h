@@ -38,14 +38,14 @@ typedef struct Gpu {
     const char *name;
     int version; // such as 90 or 942
     int lanes;
-    bool lockstep;  // the lanes of a warp cannot race with each other
-    int banks;      // of shared memory, 4 bytes each
+    bool lockstep; // the lanes of a warp cannot race with each other
+    int banks;     // of shared memory, 4 bytes each
     int block_shared_bytes, unit_shared_bytes;
     int reserved_shared_bytes; // what each block costs besides its own
     int shared_base;           // the address of a block's first byte
     int default_shared_bytes;  // the most that a kernel may have without asking
     int unit_threads, unit_blocks, unit_registers, thread_registers;
-    int cluster_blocks; // 1 without clusters
+    int cluster_blocks;                         // 1 without clusters
     void (*block_started)(struct Block *block); // these two may be NULL
     void (*block_finished)(struct Warp *last);
 } Gpu;

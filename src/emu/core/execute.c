@@ -64,8 +64,10 @@ static void set_undefined(Warp *warp, Slot slot, LaneMask lanes, const uint32_t 
 
 void emu_write(Warp *warp, Slot slot, LaneMask lanes, const uint32_t *values, const uint32_t *undefined) {
     if (slot == NO_SLOT) return;
-    if (lanes == warp->live) copy_lanes(emu_slot(warp, slot), values, warp->lanes);
-    else blend(emu_slot(warp, slot), values, lanes, warp->lanes);
+    if (lanes == warp->live)
+        copy_lanes(emu_slot(warp, slot), values, warp->lanes);
+    else
+        blend(emu_slot(warp, slot), values, lanes, warp->lanes);
     if (warp->launch->checks) set_undefined(warp, slot, lanes, undefined, warp->inst);
 }
 
@@ -184,8 +186,10 @@ static void compute_on_garbage(Warp *warp, const Inst *inst, LaneMask active, La
     for (int i = 0; i < inst->out_count; i++) launch->operands.out[i] = results[i];
     inst->compute(inst, &launch->operands);
     memset(spoiled, 0, inst->out_count * sizeof(Row));
-    if (inst->flags & INST_STRICT) spoil_strictly(warp, inst, undefined, spoiled);
-    else try_other_garbage(warp, inst, undefined, spoiled);
+    if (inst->flags & INST_STRICT)
+        spoil_strictly(warp, inst, undefined, spoiled);
+    else
+        try_other_garbage(warp, inst, undefined, spoiled);
     for (int i = 0; i < inst->out_count; i++) {
         if (inst->out[i] == NO_SLOT) continue;
         blend(emu_slot(warp, inst->out[i]), results[i], active, warp->lanes);
@@ -239,8 +243,10 @@ static void advance_rest(Warp *warp, LaneMask gone) {
     Path *path = &warp->paths[warp->path];
     path->lanes &= ~gone;
     path->pc++;
-    if (path->lanes) merge_path(warp);
-    else remove_path(warp, warp->path);
+    if (path->lanes)
+        merge_path(warp);
+    else
+        remove_path(warp, warp->path);
 }
 
 Step emu_jump(Warp *warp, LaneMask lanes, int target) {

@@ -27,7 +27,8 @@ static void print_block(const Launch *launch, uint64_t cluster, int rank) {
     const LaunchShape *shape = &launch->shape;
     for (int axis = 0; axis < 3; axis++) {
         uint32_t size = shape->cluster[axis], count = shape->grid[axis] / size;
-        fprintf(stderr, "%s%" PRIu64, axis ? ", " : "block (", cluster % count * size + (uint32_t)rank % size);
+        fprintf(stderr, "%s%" PRIu64, axis ? ", " : "block (",
+                cluster % count * size + (uint32_t)rank % size);
         cluster /= count;
         rank /= (int)size;
     }
@@ -67,11 +68,13 @@ void emu_report_stamp(const Launch *launch, const char *role, Stamp stamp) {
     const Cluster *cluster = &launch->clusters[stamp.agent / launch->cluster_agents];
     const Tenant *tenant = &cluster->tenants.items[cluster->tenants.count - 1];
     while (tenant->birth > stamp.time) tenant--;
-    int agent = stamp.agent % launch->cluster_agents, warp = agent % launch->block_agents / launch->warp_agents;
+    int agent = stamp.agent % launch->cluster_agents,
+        warp = agent % launch->block_agents / launch->warp_agents;
     fprintf(stderr, "  %s %s", role, warp < launch->block_warps ? "" : "background work that signals ");
     print_block(launch, tenant->index, agent / launch->block_agents);
     if (warp < launch->block_warps) fprintf(stderr, " warp %d", warp);
-    if (warp < launch->block_warps && stamp.lane != SEVERAL_LANES) fprintf(stderr, " lane %d", (int)stamp.lane);
+    if (warp < launch->block_warps && stamp.lane != SEVERAL_LANES)
+        fprintf(stderr, " lane %d", (int)stamp.lane);
     fputs(", ", stderr);
     print_inst(&launch->kernel->code.items[launch->kernel->sites.items[stamp.site].inst]);
 }
@@ -79,10 +82,11 @@ void emu_report_stamp(const Launch *launch, const char *role, Stamp stamp) {
 const char *emu_describe(Launch *launch, Place place) {
     const Region *region = place.region;
     if (region->space == SPACE_GLOBAL)
-        return arena_printf(&launch->arena, "global memory, %" PRIu64 " bytes into the %" PRIu64 " at %#" PRIx64,
+        return arena_printf(&launch->arena,
+                            "global memory, %" PRIu64 " bytes into the %" PRIu64 " at %#" PRIx64,
                             place.offset, region->bytes, region->base);
-    return arena_printf(&launch->arena, "%s memory at offset %" PRIu64, region->name ? region->name : "shared",
-                        place.offset);
+    return arena_printf(&launch->arena, "%s memory at offset %" PRIu64,
+                        region->name ? region->name : "shared", place.offset);
 }
 
 void emu_abort(Launch *launch) {

@@ -28,9 +28,14 @@ static inline uint32_t result_bits(float value) {
 
 static FloatFormat format_of(ValueType type) {
     static const FloatFormat formats[] = {
-        [TYPE_F16] = FLOAT_F16,   [TYPE_BF16] = FLOAT_BF16, [TYPE_F32] = FLOAT_F32,
-        [TYPE_TF32] = FLOAT_TF32, [TYPE_E4M3] = FLOAT_E4M3, [TYPE_E5M2] = FLOAT_E5M2,
-        [TYPE_E4M3_FNUZ] = FLOAT_E4M3_FNUZ, [TYPE_E5M2_FNUZ] = FLOAT_E5M2_FNUZ,
+        [TYPE_F16] = FLOAT_F16,
+        [TYPE_BF16] = FLOAT_BF16,
+        [TYPE_F32] = FLOAT_F32,
+        [TYPE_TF32] = FLOAT_TF32,
+        [TYPE_E4M3] = FLOAT_E4M3,
+        [TYPE_E5M2] = FLOAT_E5M2,
+        [TYPE_E4M3_FNUZ] = FLOAT_E4M3_FNUZ,
+        [TYPE_E5M2_FNUZ] = FLOAT_E5M2_FNUZ,
     };
     return formats[type];
 }
@@ -53,7 +58,7 @@ static const float *byte_values(ValueType type) {
 }
 
 void emu_widen(ValueType type, const uint32_t *restrict bits, float *restrict values, int count) {
-#define EACH_VALUE(formula)                                   \
+#define EACH_VALUE(formula)                                \
     for (int i = 0; i < count; i++) values[i] = (formula); \
     return
     switch (type) {
@@ -115,7 +120,8 @@ static uint64_t encode_directed(ValueType type, double value, Rounding round) {
     if (round == ROUND_NEAREST || type == TYPE_F64 || !isfinite(value)) return bits;
     double near = fabs(emu_decode(type, bits)), exact = fabs(value);
     if (round == ROUND_AWAY)
-        return near < exact && fabs(emu_decode(type, bits + step)) - exact == exact - near ? bits + step : bits;
+        return near < exact && fabs(emu_decode(type, bits + step)) - exact == exact - near ? bits + step
+                                                                                           : bits;
     bool outwards = round == (value < 0 ? ROUND_DOWN : ROUND_UP);
     if (outwards) return near < exact ? bits + step : bits;
     return near > exact ? bits - step : bits;
@@ -126,7 +132,9 @@ static double least_normal(ValueType type) {
 }
 
 static double largest_finite(ValueType type) {
-    return emu_decode(type, emu_encode(type, INFINITY) - (type_bytes(type) == 1 ? 0 : type == TYPE_TF32 ? 1 << 13 : 1));
+    return emu_decode(type, emu_encode(type, INFINITY) - (type_bytes(type) == 1 ? 0
+                                                          : type == TYPE_TF32   ? 1 << 13
+                                                                                : 1));
 }
 
 // ---- The pipeline
@@ -135,12 +143,14 @@ typedef double Column[MAX_LANES];
 
 // In a conversion, flushing concerns only the f32 side.
 static bool flushes(const Inst *inst, ValueType type) {
-    return inst->mode & MODE_FLUSH && (inst->op != FLOAT_CONVERT || inst->compute == emu_compare_floats || type == TYPE_F32);
+    return inst->mode & MODE_FLUSH &&
+           (inst->op != FLOAT_CONVERT || inst->compute == emu_compare_floats || type == TYPE_F32);
 }
 
 static void flush(Column values, ValueType type, int lanes) {
     double least = least_normal(type);
-    EACH_LANE(lane, lanes) values[lane] = fabs(values[lane]) < least ? copysign(0, values[lane]) : values[lane];
+    EACH_LANE(lane, lanes)
+    values[lane] = fabs(values[lane]) < least ? copysign(0, values[lane]) : values[lane];
 }
 
 // Keeps a sticky bit where f64 is too short and is not the last stop, so that the value rounds only once.
@@ -192,11 +202,13 @@ static uint64_t to_integer(const Inst *inst, double value) {
 }
 
 static void clamp_column(const Inst *inst, Column values, int lanes) {
-    if (inst->mode & MODE_SATURATE) EACH_LANE(lane, lanes) values[lane] = values[lane] > 0 ? fmin(values[lane], 1) : 0;
+    if (inst->mode & MODE_SATURATE)
+        EACH_LANE(lane, lanes) values[lane] = values[lane] > 0 ? fmin(values[lane], 1) : 0;
     if (inst->mode & MODE_RELU) EACH_LANE(lane, lanes) values[lane] = values[lane] <= 0 ? 0 : values[lane];
     if (inst->mode & MODE_FINITE) {
         double most = largest_finite(inst->type);
-        EACH_LANE(lane, lanes) values[lane] = fabs(values[lane]) > most ? copysign(most, values[lane]) : values[lane];
+        EACH_LANE(lane, lanes)
+        values[lane] = fabs(values[lane]) > most ? copysign(most, values[lane]) : values[lane];
     }
     if (flushes(inst, inst->type)) flush(values, inst->type, lanes);
 }
@@ -209,10 +221,14 @@ static void encode_column(const Inst *inst, Column values, uint64_t *restrict bi
     }
     clamp_column(inst, values, lanes);
     bool nearest = inst->round == ROUND_NEAREST;
-    if (nearest && type == TYPE_F32) EACH_LANE(lane, lanes) bits[lane] = result_bits((float)values[lane]);
-    else if (nearest && type == TYPE_F16) EACH_LANE(lane, lanes) bits[lane] = round_to_f16(sticky_f32(values[lane]));
-    else if (nearest && type == TYPE_BF16) EACH_LANE(lane, lanes) bits[lane] = round_to_bf16(sticky_f32(values[lane]));
-    else EACH_LANE(lane, lanes) bits[lane] = encode_directed(type, values[lane], inst->round);
+    if (nearest && type == TYPE_F32)
+        EACH_LANE(lane, lanes) bits[lane] = result_bits((float)values[lane]);
+    else if (nearest && type == TYPE_F16)
+        EACH_LANE(lane, lanes) bits[lane] = round_to_f16(sticky_f32(values[lane]));
+    else if (nearest && type == TYPE_BF16)
+        EACH_LANE(lane, lanes) bits[lane] = round_to_bf16(sticky_f32(values[lane]));
+    else
+        EACH_LANE(lane, lanes) bits[lane] = encode_directed(type, values[lane], inst->round);
 }
 
 static void store_column(const Inst *inst, const Operands *io, int element, const uint64_t *bits) {
@@ -234,18 +250,19 @@ static void take_extremes(const Inst *inst, Column *x, int operands, int lanes) 
     EACH_LANE(lane, lanes) {
         bool negative = !signbit(x[0][lane]) != !signbit(x[1][lane]);
         for (int i = 0; inst->mode & MODE_ABS && i < operands; i++) x[i][lane] = fabs(x[i][lane]);
-        for (int i = 1; i < operands; i++) x[0][lane] = extreme(inst->op == FLOAT_MAX, inst->mode, x[0][lane], x[i][lane]);
+        for (int i = 1; i < operands; i++)
+            x[0][lane] = extreme(inst->op == FLOAT_MAX, inst->mode, x[0][lane], x[i][lane]);
         if (inst->mode & MODE_XOR_SIGN && negative) x[0][lane] = -x[0][lane];
     }
 }
 
 // Not inlined, so that the arithmetic stays between the changes of rounding mode.
 static __attribute__((noinline)) void operate(const Inst *inst, Column *x, int operands, int lanes) {
-#define EACH_RESULT(formula)                                  \
-    EACH_LANE(lane, lanes) {                                  \
-        double a = x[0][lane];                                \
-        x[0][lane] = (formula);                               \
-    }                                                         \
+#define EACH_RESULT(formula)    \
+    EACH_LANE(lane, lanes) {    \
+        double a = x[0][lane];  \
+        x[0][lane] = (formula); \
+    }                           \
     break
     switch ((FloatOp)inst->op) {
     case FLOAT_CONVERT: break;
@@ -273,7 +290,8 @@ static __attribute__((noinline)) void operate(const Inst *inst, Column *x, int o
 
 static void run_pipeline(const Inst *inst, const Operands *io) {
     static const int host_modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD, FE_TONEAREST};
-    int operands = inst->op == FLOAT_CONVERT ? 1 : inst->in_count / slots_for(type_bytes(inst->from) * inst->count);
+    int operands =
+        inst->op == FLOAT_CONVERT ? 1 : inst->in_count / slots_for(type_bytes(inst->from) * inst->count);
     bool integral = inst->mode & MODE_INTEGRAL, directed = inst->round != ROUND_NEAREST && !integral;
     for (int element = 0; element < inst->count; element++) {
         Column x[3];
@@ -305,17 +323,18 @@ void emu_compare_floats(const Inst *inst, const Operands *io) {
 
 // ---- Direct loops
 
-#define DEFINE_DIRECT(name, operands, formula)                                                          \
-    static void name(const Inst *inst, const Operands *io) {                                            \
-        for (int i = 0, count = inst->count, lanes = io->lanes; i < count; i++) {                       \
-            uint32_t *restrict out = io->out[i];                                                        \
-            const uint32_t *first = io->in[i], *second = io->in[count + i];                             \
-            const uint32_t *third = io->in[(operands - 1) * count + i];                                 \
-            EACH_LANE(lane, lanes) {                                                                    \
-                float a = as_float(first[lane]), b = as_float(second[lane]), c UNUSED = as_float(third[lane]); \
-                out[lane] = result_bits(formula);                                                       \
-            }                                                                                           \
-        }                                                                                               \
+#define DEFINE_DIRECT(name, operands, formula)                                    \
+    static void name(const Inst *inst, const Operands *io) {                      \
+        for (int i = 0, count = inst->count, lanes = io->lanes; i < count; i++) { \
+            uint32_t *restrict out = io->out[i];                                  \
+            const uint32_t *first = io->in[i], *second = io->in[count + i];       \
+            const uint32_t *third = io->in[(operands - 1) * count + i];           \
+            EACH_LANE(lane, lanes) {                                              \
+                float a = as_float(first[lane]), b = as_float(second[lane]),      \
+                      c UNUSED = as_float(third[lane]);                           \
+                out[lane] = result_bits(formula);                                 \
+            }                                                                     \
+        }                                                                         \
     }
 
 DEFINE_DIRECT(add_f32, 2, a + b)
@@ -325,8 +344,12 @@ DEFINE_DIRECT(div_f32, 2, a / b)
 DEFINE_DIRECT(fma_f32, 3, fmaf(a, b, c))
 
 Compute emu_float(const Inst *inst) {
-    static const Compute direct[FLOAT_TANH + 1] = {
-        [FLOAT_ADD] = add_f32, [FLOAT_SUB] = sub_f32, [FLOAT_MUL] = mul_f32, [FLOAT_DIV] = div_f32, [FLOAT_FMA] = fma_f32};
-    bool plain = inst->type == TYPE_F32 && inst->from == TYPE_F32 && inst->round == ROUND_NEAREST && !inst->mode;
+    static const Compute direct[FLOAT_TANH + 1] = {[FLOAT_ADD] = add_f32,
+                                                   [FLOAT_SUB] = sub_f32,
+                                                   [FLOAT_MUL] = mul_f32,
+                                                   [FLOAT_DIV] = div_f32,
+                                                   [FLOAT_FMA] = fma_f32};
+    bool plain =
+        inst->type == TYPE_F32 && inst->from == TYPE_F32 && inst->round == ROUND_NEAREST && !inst->mode;
     return plain && direct[inst->op] ? direct[inst->op] : run_pipeline;
 }

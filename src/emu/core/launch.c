@@ -46,7 +46,11 @@ Event *emu_later(Warp *warp, const void *chain, void (*happen)(Launch *, Event *
     Event **end = &launch->events;
     for (; *end; end = &(*end)->next)
         if ((*end)->chain == chain && (*end)->round > round) round = (*end)->round;
-    *event = (Event){.happen = happen, .chain = chain, .round = round, .warp = warp, .inst = warp->inst,
+    *event = (Event){.happen = happen,
+                     .chain = chain,
+                     .round = round,
+                     .warp = warp,
+                     .inst = warp->inst,
                      .moves = {.items = event->moves.items, .capacity = event->moves.capacity}};
     return *end = event;
 }
@@ -115,12 +119,13 @@ static uint32_t preset_value(const Warp *warp, const Preset *preset, int lane) {
 static void fill_presets(Warp *warp, bool first_time) {
     VEC_EACH(preset, &warp->launch->kernel->presets) {
         warp->defined[preset->slot] = ~(LaneMask)0;
-        bool varies = preset->kind == PRESET_THREAD || preset->kind == PRESET_LANE ||
-                      preset->kind == PRESET_LANE_MASK;
+        bool varies =
+            preset->kind == PRESET_THREAD || preset->kind == PRESET_LANE || preset->kind == PRESET_LANE_MASK;
         if (!first_time && (varies || preset->kind == PRESET_CONSTANT)) continue;
         uint32_t *values = emu_slot(warp, preset->slot), first = preset_value(warp, preset, 0);
         EACH_LANE(lane, warp->lanes) values[lane] = first;
-        for (int lane = 1; varies && lane < warp->lanes; lane++) values[lane] = preset_value(warp, preset, lane);
+        for (int lane = 1; varies && lane < warp->lanes; lane++)
+            values[lane] = preset_value(warp, preset, lane);
     }
 }
 
@@ -228,7 +233,9 @@ static void *reserve(Launch *launch, size_t bytes) {
 }
 
 static Region scratch_region(Launch *launch, Space space, uint64_t bytes) {
-    return (Region){.space = space, .bytes = bytes, .data = arena_alloc(&launch->arena, bytes),
+    return (Region){.space = space,
+                    .bytes = bytes,
+                    .data = arena_alloc(&launch->arena, bytes),
                     .defined = launch->checks ? arena_alloc(&launch->arena, bytes) : NULL};
 }
 
@@ -237,7 +244,10 @@ static void build_warp(Block *block, int index) {
     const Kernel *kernel = launch->kernel;
     Warp *warp = &block->warps[index];
     size_t slots = (size_t)kernel->slot_count, words = slots * (size_t)launch->gpu->lanes;
-    *warp = (Warp){.launch = launch, .block = block, .index = index, .lanes = launch->gpu->lanes,
+    *warp = (Warp){.launch = launch,
+                   .block = block,
+                   .index = index,
+                   .lanes = launch->gpu->lanes,
                    .agent = block->rank * launch->block_agents + index * launch->warp_agents};
     VEC_PUSH(&launch->arena, &launch->warps, warp);
     warp->values = reserve(launch, words * sizeof(uint32_t));
@@ -250,13 +260,16 @@ static void build_warp(Block *block, int index) {
 
 static void build_cluster(Launch *launch, int index) {
     Cluster *cluster = &launch->clusters[index];
-    *cluster = (Cluster){.launch = launch, .first_agent = index * launch->cluster_agents,
+    *cluster = (Cluster){.launch = launch,
+                         .first_agent = index * launch->cluster_agents,
                          .blocks = NEW_ARRAY(&launch->arena, Block, launch->cluster_blocks)};
     uint32_t dynamic = launch->shape.dynamic_bytes;
-    uint64_t shared_bytes = dynamic ? launch->kernel->dynamic_offset + dynamic : (uint32_t)launch->kernel->shared_bytes;
+    uint64_t shared_bytes =
+        dynamic ? launch->kernel->dynamic_offset + dynamic : (uint32_t)launch->kernel->shared_bytes;
     for (int rank = 0; rank < launch->cluster_blocks; rank++) {
         Block *block = &cluster->blocks[rank];
-        *block = (Block){.cluster = cluster, .rank = rank,
+        *block = (Block){.cluster = cluster,
+                         .rank = rank,
                          .unit = (index * launch->cluster_blocks + rank) % emu_units(),
                          .warps = NEW_ARRAY(&launch->arena, Warp, launch->block_warps),
                          .shared = scratch_region(launch, SPACE_SHARED, shared_bytes)};
@@ -273,7 +286,8 @@ static void number_agents(Launch *launch) {
     launch->warp_agents = 1;
     for (int queue = 1; queue < QUEUE_COUNT; queue++)
         if (kernel->queues >> queue & 1) launch->queue_agent[queue] = launch->warp_agents++;
-    launch->block_agents = launch->block_warps * launch->warp_agents + (kernel->uses_signals ? SIGNAL_AGENTS : 0);
+    launch->block_agents =
+        launch->block_warps * launch->warp_agents + (kernel->uses_signals ? SIGNAL_AGENTS : 0);
     launch->cluster_agents = launch->cluster_blocks * launch->block_agents;
     launch->plane_count = 1;
     if (launch->cluster_blocks > 1) launch->plane[PLANE_VISIBLE] = launch->plane_count++;
@@ -288,9 +302,11 @@ static void build(Launch *launch) {
     launch->block_threads = (int)(shape->block[0] * shape->block[1] * shape->block[2]);
     launch->block_warps = (int)ceil_div(launch->block_threads, launch->gpu->lanes);
     launch->cluster_blocks = (int)(shape->cluster[0] * shape->cluster[1] * shape->cluster[2]);
-    launch->total_clusters = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2] / (uint64_t)launch->cluster_blocks;
+    launch->total_clusters =
+        (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2] / (uint64_t)launch->cluster_blocks;
     number_agents(launch);
-    launch->cluster_count = (int)min_of(emu_resident_clusters(launch->kernel, shape), (int64_t)launch->total_clusters);
+    launch->cluster_count =
+        (int)min_of(emu_resident_clusters(launch->kernel, shape), (int64_t)launch->total_clusters);
     if (launch->checks && !shape->cooperative)
         launch->cluster_count = (int)min_of(launch->cluster_count, MAX_AGENTS / launch->cluster_agents);
     launch->agents = launch->cluster_count * launch->cluster_agents;
@@ -374,9 +390,9 @@ static void append_stats(const Launch *launch, const char *path) {
             "{\"entry\": \"%s\", \"blocks\": %" PRIu64 ", \"threads\": %d, \"instructions\": %" PRIu64
             ", \"matrix_flops\": %" PRIu64 ", \"global_bytes\": %" PRIu64 ", \"global_sectors\": %" PRIu64
             ", \"shared_wavefronts\": %" PRIu64 ", \"shared_conflicts\": %" PRIu64 "}\n",
-            launch->kernel->name, launch->total_clusters * (uint64_t)launch->cluster_blocks, launch->block_threads,
-            stats->instructions, stats->matrix_flops, stats->global_bytes, stats->global_sectors,
-            stats->shared_wavefronts, stats->shared_conflicts);
+            launch->kernel->name, launch->total_clusters * (uint64_t)launch->cluster_blocks,
+            launch->block_threads, stats->instructions, stats->matrix_flops, stats->global_bytes,
+            stats->global_sectors, stats->shared_wavefronts, stats->shared_conflicts);
     fclose(file);
 }
 
@@ -393,10 +409,16 @@ static void run_until_fault(Launch *launch) {
 
 Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *params) {
     const char *stats_path = setting("HEDDLE_EMU_STATS"), *checks = setting("HEDDLE_EMU_CHECKS");
-    Launch launch = {.kernel = kernel, .gpu = kernel->gpu, .shape = *shape,
-                     .checks = strcmp(checks, "off") != 0, .strict = strcmp(checks, "strict") == 0,
-                     .counts = *stats_path != '\0', .random = strtoull(setting("HEDDLE_EMU_SEED"), NULL, 0)};
-    launch.params = (Region){.space = SPACE_PARAM, .bytes = (uint64_t)kernel->param_bytes, .read_only = true,
+    Launch launch = {.kernel = kernel,
+                     .gpu = kernel->gpu,
+                     .shape = *shape,
+                     .checks = strcmp(checks, "off") != 0,
+                     .strict = strcmp(checks, "strict") == 0,
+                     .counts = *stats_path != '\0',
+                     .random = strtoull(setting("HEDDLE_EMU_SEED"), NULL, 0)};
+    launch.params = (Region){.space = SPACE_PARAM,
+                             .bytes = (uint64_t)kernel->param_bytes,
+                             .read_only = true,
                              .data = arena_copy(&launch.arena, params, (size_t)kernel->param_bytes)};
     if (*setting("HEDDLE_EMU_FORMS")) launch.forms = fopen(setting("HEDDLE_EMU_FORMS"), "a");
     run_until_fault(&launch);

@@ -123,7 +123,7 @@ struct Warp {
     int poll_count, sloth;
     uint64_t cluster_phase; // of the cluster barrier: 1 + the phase that it arrived in and has not awaited
 
-    int agent; // within the cluster
+    int agent;                 // within the cluster
     Queue queues[QUEUE_COUNT]; // queues[QUEUE_NONE].time is the warp's own
     Clock clock;
     Release *fence;       // its last release fence
@@ -145,11 +145,11 @@ struct Block {
     int live_warps;
     Region shared;
     NamedBarrier barriers[NAMED_BARRIERS];
-    int signal_agents;  // how many of its SIGNAL_AGENTS are taken
+    int signal_agents;       // how many of its SIGNAL_AGENTS are taken
     uint64_t free_registers; // of each lane, summed over warps
-    Stamp *visitors;    // [agent]: other blocks' last accesses to this one
-    Clock exited;       // what its finished warps knew
-    void *vendor;       // for the vendor's handlers; kept when the next block takes this one's place
+    Stamp *visitors;         // [agent]: other blocks' last accesses to this one
+    Clock exited;            // what its finished warps knew
+    void *vendor;            // for the vendor's handlers; kept when the next block takes this one's place
 };
 
 typedef struct Tenant {

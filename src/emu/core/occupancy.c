@@ -7,20 +7,24 @@ enum { FEWEST_REGISTERS = 32, REGISTER_STEP = 8, SHARED_STEP = 128, PORTABLE_CLU
 // Only an assembler knows the true count, so assume the worst that the kernel's bounds allow.
 int emu_registers(const Kernel *kernel, int threads) {
     const Gpu *gpu = kernel->gpu;
-    int64_t warps = ceil_div(max_of(kernel->max_threads, threads), gpu->lanes) * max_of(kernel->min_blocks, 1);
+    int64_t warps =
+        ceil_div(max_of(kernel->max_threads, threads), gpu->lanes) * max_of(kernel->min_blocks, 1);
     int64_t share = gpu->unit_registers / (round_up(max_of(warps, 1), QUARTERS) * gpu->lanes);
     int64_t most = min_of(share / REGISTER_STEP * REGISTER_STEP, gpu->thread_registers);
-    if (kernel->max_registers) most = min_of(kernel->max_registers, kernel->resizes_registers ? gpu->thread_registers : most);
+    if (kernel->max_registers)
+        most = min_of(kernel->max_registers, kernel->resizes_registers ? gpu->thread_registers : most);
     if (kernel->resizes_registers) return (int)most;
     return (int)min_of(most, max_of(kernel->slot_count - kernel->presets.count, FEWEST_REGISTERS));
 }
 
 int emu_blocks_per_unit(const Kernel *kernel, int threads, uint64_t dynamic_bytes) {
     const Gpu *gpu = kernel->gpu;
-    if (threads < 1 || threads > MAX_BLOCK_THREADS || dynamic_bytes > (uint64_t)kernel->max_dynamic_bytes) return 0;
+    if (threads < 1 || threads > MAX_BLOCK_THREADS || dynamic_bytes > (uint64_t)kernel->max_dynamic_bytes)
+        return 0;
     int64_t warps = ceil_div(threads, gpu->lanes);
     int64_t warp_registers = round_up(max_of(emu_registers(kernel, threads), 1), REGISTER_STEP) * gpu->lanes;
-    int64_t shared = round_up(kernel->shared_bytes + (int64_t)dynamic_bytes + gpu->reserved_shared_bytes, SHARED_STEP);
+    int64_t shared =
+        round_up(kernel->shared_bytes + (int64_t)dynamic_bytes + gpu->reserved_shared_bytes, SHARED_STEP);
     int64_t blocks = min_of(gpu->unit_blocks, gpu->unit_threads / gpu->lanes / warps);
     blocks = min_of(blocks, gpu->unit_registers / QUARTERS / warp_registers * QUARTERS / warps);
     return (int)(shared ? min_of(blocks, gpu->unit_shared_bytes / shared) : blocks);
@@ -45,7 +49,8 @@ static const char *block_problem(const Kernel *kernel, const LaunchShape *shape)
     for (int axis = 0; axis < 3; axis++) {
         if (!shape->grid[axis] || !shape->block[axis]) return "the grid or the block is empty";
         if (shape->grid[axis] > (axis ? MAX_GRID_HEIGHT : INT32_MAX)) return "the grid is too large";
-        if (shape->block[axis] > (axis == 2 ? MAX_BLOCK_DEPTH : MAX_BLOCK_THREADS)) return "the block is too large";
+        if (shape->block[axis] > (axis == 2 ? MAX_BLOCK_DEPTH : MAX_BLOCK_THREADS))
+            return "the block is too large";
         if (kernel->required_block[0] && shape->block[axis] != (uint32_t)kernel->required_block[axis])
             return "the block is not of the size that the kernel requires";
     }
@@ -65,8 +70,10 @@ static const char *cluster_problem(const Kernel *kernel, LaunchShape *shape) {
     for (int axis = 0; axis < 3; axis++) {
         uint32_t wanted = required ? (uint32_t)kernel->required_cluster[axis] : 1;
         if (!given) shape->cluster[axis] = wanted;
-        if (required && shape->cluster[axis] != wanted) return "the cluster is not of the size that the kernel requires";
-        if (!shape->cluster[axis] || shape->grid[axis] % shape->cluster[axis]) return "the cluster does not divide the grid";
+        if (required && shape->cluster[axis] != wanted)
+            return "the cluster is not of the size that the kernel requires";
+        if (!shape->cluster[axis] || shape->grid[axis] % shape->cluster[axis])
+            return "the cluster does not divide the grid";
     }
     return volume(shape->cluster) > (uint64_t)most ? "the cluster is too large" : NULL;
 }
@@ -77,8 +84,10 @@ Status emu_check_shape(const Kernel *kernel, LaunchShape *shape) {
     problem = cluster_problem(kernel, shape);
     if (problem) return refuse(kernel, STATUS_INVALID_CLUSTER, problem);
     uint64_t resident = (uint64_t)emu_resident_clusters(kernel, shape);
-    if (!resident) return refuse(kernel, STATUS_OUT_OF_RESOURCES, "a block needs more registers than a unit has");
+    if (!resident)
+        return refuse(kernel, STATUS_OUT_OF_RESOURCES, "a block needs more registers than a unit has");
     if (shape->cooperative && volume(shape->grid) > resident * volume(shape->cluster))
-        return refuse(kernel, STATUS_NOT_RESIDENT, "the launch is cooperative, but not all its blocks can be resident");
+        return refuse(kernel, STATUS_NOT_RESIDENT,
+                      "the launch is cooperative, but not all its blocks can be resident");
     return STATUS_OK;
 }

@@ -85,8 +85,10 @@ static void place_components(Ranker *r, int root, int *end) {
         if (r->edge[pc] < 2) {
             int next = successor(r->code, pc, r->edge[pc]++);
             if (next < 0 || r->range[next] != r->range[root]) continue;
-            if (r->number[next] == UNSEEN) r->trail[depth++] = next;
-            else r->low[pc] = (int)min_of(r->low[pc], r->number[next]);
+            if (r->number[next] == UNSEEN)
+                r->trail[depth++] = next;
+            else
+                r->low[pc] = (int)min_of(r->low[pc], r->number[next]);
             continue;
         }
         if (--depth) r->low[r->trail[depth - 1]] = (int)min_of(r->low[r->trail[depth - 1]], r->low[pc]);

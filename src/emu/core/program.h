@@ -34,7 +34,7 @@ enum { NO_SLOT = 0 };
 
 // Warps have 32 or 64 lanes; saying so lets the compiler vectorize with no remainder loop.
 #define EACH_LANE(lane, lanes) for (int lane = 0; lane < ((lanes) & ~31); lane++)
-#define EACH_ACTIVE(lane, mask)                                                     \
+#define EACH_ACTIVE(lane, mask)                                                      \
     for (LaneMask lane##_rest = (mask); lane##_rest; lane##_rest &= lane##_rest - 1) \
         for (int lane = __builtin_ctzll(lane##_rest), lane##_once = 1; lane##_once; lane##_once = 0)
 
@@ -127,35 +127,35 @@ typedef void (*Compute)(const Inst *inst, const Operands *io);
 typedef Step (*Effect)(Warp *warp, const Inst *inst, LaneMask active);
 
 enum {
-    INST_ALIGNED = 1 << 0,       // waits until all live lanes are here; all or none pass the guard
-    INST_MEMBERS = 1 << 1,       // waits until the live lanes in its last input, a mask, are here
-    INST_CROSS_LANE = 1 << 2,    // a lane's result depends on other lanes' inputs
-    INST_STRICT = 1 << 3,        // any uninitialized bit among a lane's inputs spoils its results
-    INST_MOVE = 1 << 4,          // copies slots, which an assembler would coalesce even in flight
-    INST_HELPER = 1 << 5,        // part of another instruction, so not counted
-    INST_GUARD_NOT = 1 << 6,     // runs where the guard is 0
-    INST_WIDE_ADDRESS = 1 << 7,  // the address takes two slots
-    INST_OWN_FLIGHT = 1 << 8,    // the handler itself checks for registers in flight
-    INST_BRANCH = 1 << 9,        // may jump to `target`
-    INST_ENDS_PATH = 1 << 10,    // unless guarded, never reaches the next instruction
-    INST_LISTED = 1 << 12,       // see emu_note_form
-    INST_OVERLAPS = 1 << 11,     // set by the builder: a result is also an input
+    INST_ALIGNED = 1 << 0,      // waits until all live lanes are here; all or none pass the guard
+    INST_MEMBERS = 1 << 1,      // waits until the live lanes in its last input, a mask, are here
+    INST_CROSS_LANE = 1 << 2,   // a lane's result depends on other lanes' inputs
+    INST_STRICT = 1 << 3,       // any uninitialized bit among a lane's inputs spoils its results
+    INST_MOVE = 1 << 4,         // copies slots, which an assembler would coalesce even in flight
+    INST_HELPER = 1 << 5,       // part of another instruction, so not counted
+    INST_GUARD_NOT = 1 << 6,    // runs where the guard is 0
+    INST_WIDE_ADDRESS = 1 << 7, // the address takes two slots
+    INST_OWN_FLIGHT = 1 << 8,   // the handler itself checks for registers in flight
+    INST_BRANCH = 1 << 9,       // may jump to `target`
+    INST_ENDS_PATH = 1 << 10,   // unless guarded, never reaches the next instruction
+    INST_LISTED = 1 << 12,      // see emu_note_form
+    INST_OVERLAPS = 1 << 11,    // set by the builder: a result is also an input
 };
 
 // Bits of Inst.mode that the core's handlers know. A vendor's own handlers may use the upper 16.
 enum {
-    MODE_FLUSH = 1 << 0,     // f32 and f16 subnormals, in and out, become zero
-    MODE_SATURATE = 1 << 1,  // to [0, 1], or to the integer type's range
-    MODE_FINITE = 1 << 2,    // to the largest finite value
+    MODE_FLUSH = 1 << 0,    // f32 and f16 subnormals, in and out, become zero
+    MODE_SATURATE = 1 << 1, // to [0, 1], or to the integer type's range
+    MODE_FINITE = 1 << 2,   // to the largest finite value
     MODE_RELU = 1 << 3,
-    MODE_NAN = 1 << 4,       // min and max propagate NaN
-    MODE_ABS = 1 << 5,       // min and max compare magnitudes
-    MODE_XOR_SIGN = 1 << 6,  // and give the product of the signs
-    MODE_INTEGRAL = 1 << 7,  // a conversion rounds to a whole number
+    MODE_NAN = 1 << 4,        // min and max propagate NaN
+    MODE_ABS = 1 << 5,        // min and max compare magnitudes
+    MODE_XOR_SIGN = 1 << 6,   // and give the product of the signs
+    MODE_INTEGRAL = 1 << 7,   // a conversion rounds to a whole number
     MODE_NAN_IS_MIN = 1 << 8, // NaN converts to 1 << (bits - 1), not 0
     MODE_ACQUIRE = 1 << 9,
     MODE_RELEASE = 1 << 10,
-    MODE_PACKED = 1 << 11,   // a memory access's narrow elements share slots; otherwise each has its own
+    MODE_PACKED = 1 << 11,    // a memory access's narrow elements share slots; otherwise each has its own
     MODE_UNALIGNED = 1 << 12, // it need not be aligned to its size
     MODE_VENDOR = 1 << 16,
 };
@@ -236,9 +236,9 @@ typedef struct Kernel {
     int max_threads, required_block[3], required_cluster[3], max_cluster_blocks; // 0 if not given
     int max_registers, min_blocks;
     bool needs_cluster, large_clusters;
-    unsigned queues;      // a bit for each QueueKind in use
-    bool uses_flight;     // registers can be in flight
-    bool uses_signals;    // background work signals barrier objects, which are then agents
+    unsigned queues;   // a bit for each QueueKind in use
+    bool uses_flight;  // registers can be in flight
+    bool uses_signals; // background work signals barrier objects, which are then agents
     bool uses_async_proxy;
     bool resizes_registers;
 } Kernel;

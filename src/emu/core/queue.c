@@ -41,14 +41,16 @@ static void land(Warp *warp, const Move *move) {
     }
     if (garbage && warp->launch->checks && move->to.region->space == SPACE_GLOBAL) {
         warp->inst = move->inst;
-        EMU_FAULT(warp, -1, STATUS_UNINITIALIZED, "data that was never written reaches %s", emu_describe(warp->launch, move->to));
+        EMU_FAULT(warp, -1, STATUS_UNINITIALIZED, "data that was never written reaches %s",
+                  emu_describe(warp->launch, move->to));
     }
     emu_write_bytes(warp->launch, move->to, data, garbage ? undefined : NULL, move->bytes);
 }
 
 void emu_land_moves(Warp *warp, MoveList *moves, uint32_t up_to_time) {
     int landed = 0;
-    while (landed < moves->count && moves->items[landed].time <= up_to_time) land(warp, &moves->items[landed++]);
+    while (landed < moves->count && moves->items[landed].time <= up_to_time)
+        land(warp, &moves->items[landed++]);
     moves->count -= landed;
     if (landed) memmove(moves->items, moves->items + landed, (size_t)moves->count * sizeof(Move));
 }
@@ -68,7 +70,7 @@ void emu_wait(Warp *warp, QueueKind kind, LaneMask lanes, int pending_groups) {
     LaneMask covered = 0;
     for (int i = queue->groups.count - 1; i >= 0; i--) {
         EACH_ACTIVE(lane, groups[i].committed & lanes & ~covered)
-            if (newer[lane]++ >= pending_groups) covered |= lane_bit(lane);
+        if (newer[lane]++ >= pending_groups) covered |= lane_bit(lane);
         groups[i].busy &= ~covered;
     }
     while (finished < queue->groups.count && !groups[finished].busy) queue->done = groups[finished++].time;

@@ -152,10 +152,13 @@ static _Noreturn void report_race(const Access *access, Stamp earlier) {
     Warp *warp = access->warp;
     const Site *site = &access->sites[earlier.site];
     const char *why = "nothing orders them";
-    if (site->reserves) why = "it holds a barrier that was not invalidated";
-    else if (site->read_only || access->site->read_only) why = "one takes the memory to be read-only";
+    if (site->reserves)
+        why = "it holds a barrier that was not invalidated";
+    else if (site->read_only || access->site->read_only)
+        why = "one takes the memory to be read-only";
     else if (emu_knows(warp, access->stamp.lane, earlier, PLANE_ORDER))
-        why = access->site->async_proxy ? "a proxy fence is missing between them" : "their scopes are too narrow";
+        why = access->site->async_proxy ? "a proxy fence is missing between them"
+                                        : "their scopes are too narrow";
     emu_report(warp, access->stamp.lane, STATUS_RACE, "a %s of %s meets an earlier %s: %s",
                access->site->writes ? "write" : "read", emu_describe(warp->launch, access->place),
                site->writes ? "write" : "read", why);
@@ -167,7 +170,8 @@ static _Noreturn void report_race(const Access *access, Stamp earlier) {
 static inline bool judge(const Access *access, Stamp earlier) {
     const Site *site = &access->sites[earlier.site];
     bool conflicts = site->writes || access->site->writes;
-    if (conflicts && (site->reserves || site->read_only || access->site->read_only)) report_race(access, earlier);
+    if (conflicts && (site->reserves || site->read_only || access->site->read_only))
+        report_race(access, earlier);
     if (follows(access, earlier)) return true;
     if (conflicts && !morally_strong(access, earlier)) report_race(access, earlier);
     return false;
@@ -182,7 +186,8 @@ static void add_reader(const Access *access, Cell *cell) {
         Stamp old = reader->stamp;
         const Site *site = &access->sites[old.site];
         bool ordered = judge(access, old);
-        if (spare || site->writes != access->site->writes || site->read_only > access->site->read_only) continue;
+        if (spare || site->writes != access->site->writes || site->read_only > access->site->read_only)
+            continue;
         if (ordered && site->scope >= access->site->scope) {
             spare = reader;
         } else if (old.agent == stamp.agent && old.time >= access->warp->block->cluster->birth &&
@@ -192,8 +197,10 @@ static void add_reader(const Access *access, Cell *cell) {
         }
     }
     if (!spare && access->place.region->space == SPACE_GLOBAL && count > GLOBAL_READERS) spare = last;
-    if (spare) spare->stamp = stamp;
-    else cell->readers.next = new_reader(launch, stamp, cell->readers.next);
+    if (spare)
+        spare->stamp = stamp;
+    else
+        cell->readers.next = new_reader(launch, stamp, cell->readers.next);
 }
 
 static inline void touch_cell(const Access *access, Cell *cell) {
@@ -229,10 +236,11 @@ void emu_touch(Warp *warp, Stamp stamp, Place place, uint64_t bytes) {
     Launch *launch = warp->launch;
     Space space = place.region->space;
     if (!launch->checks || space == SPACE_LOCAL || space == SPACE_PARAM) return;
-    if (place.region->block && place.region->block != warp->block) emu_visit(warp, stamp, place.region->block);
+    if (place.region->block && place.region->block != warp->block)
+        emu_visit(warp, stamp, place.region->block);
     const Site *sites = launch->kernel->sites.items;
-    Access access = {warp, stamp, &sites[stamp.site], sites, place,
-                     space == SPACE_GLOBAL ? PLANE_FENCED_GLOBAL : PLANE_FENCED_SHARED};
+    Access access = {warp,  stamp, &sites[stamp.site],
+                     sites, place, space == SPACE_GLOBAL ? PLANE_FENCED_GLOBAL : PLANE_FENCED_SHARED};
     for (uint64_t width; bytes; bytes -= width, access.place.offset += width) {
         width = bytes;
         touch_cell(&access, cell_at(launch, access.place, &width));

@@ -47,17 +47,24 @@ static uint8_t *locate(uint64_t address, uint64_t bytes, Side side, uint8_t **de
 
 static Status transfer(const Work *work, bool for_real) {
     if (!work->bytes) return STATUS_OK;
-    uint8_t *to_defined, *from_defined = NULL, *to = locate(work->to, work->bytes, work->to_side, &to_defined);
-    const uint8_t *from = work->kind == WORK_COPY ? locate(work->from, work->bytes, work->from_side, &from_defined) : NULL;
-    if (!to || (work->kind == WORK_COPY ? !from : work->to % (uint64_t)work->pattern_bytes != 0)) return STATUS_INVALID_VALUE;
+    uint8_t *to_defined, *from_defined = NULL,
+                         *to = locate(work->to, work->bytes, work->to_side, &to_defined);
+    const uint8_t *from =
+        work->kind == WORK_COPY ? locate(work->from, work->bytes, work->from_side, &from_defined) : NULL;
+    if (!to || (work->kind == WORK_COPY ? !from : work->to % (uint64_t)work->pattern_bytes != 0))
+        return STATUS_INVALID_VALUE;
     if (!for_real) return STATUS_OK;
-    if (from) memmove(to, from, work->bytes);
-    else if (work->pattern_bytes == 1) memset(to, (int)work->pattern, work->bytes);
+    if (from)
+        memmove(to, from, work->bytes);
+    else if (work->pattern_bytes == 1)
+        memset(to, (int)work->pattern, work->bytes);
     else
         for (uint64_t at = 0; at < work->bytes; at += (uint64_t)work->pattern_bytes)
             memcpy(to + at, &work->pattern, (size_t)work->pattern_bytes);
-    if (to_defined && from_defined) memmove(to_defined, from_defined, work->bytes);
-    else if (to_defined) memset(to_defined, 0xFF, work->bytes);
+    if (to_defined && from_defined)
+        memmove(to_defined, from_defined, work->bytes);
+    else if (to_defined)
+        memset(to_defined, 0xFF, work->bytes);
     return STATUS_OK;
 }
 
@@ -74,14 +81,16 @@ static Status perform(const Work *work) {
 }
 
 static void add_work(Graph *graph, Work work) {
-    if (work.kind == WORK_LAUNCH) work.params = arena_copy(&graph->arena, work.params, (size_t)work.kernel->param_bytes);
+    if (work.kind == WORK_LAUNCH)
+        work.params = arena_copy(&graph->arena, work.params, (size_t)work.kernel->param_bytes);
     VEC_PUSH(&graph->arena, &graph->work, work);
 }
 
 // The default stream waits for every blocking one, which a capture cannot express.
 static Status check_stream(const Stream *stream) {
     if (stream && !emu_is(stream, HANDLE_STREAM)) return STATUS_INVALID_HANDLE;
-    if (stream) return stream->capture && stream->capture->invalidated ? STATUS_CAPTURE_INVALIDATED : STATUS_OK;
+    if (stream)
+        return stream->capture && stream->capture->invalidated ? STATUS_CAPTURE_INVALIDATED : STATUS_OK;
     for (Stream *other = state.streams; other; other = other->next) {
         if (!other->capture || !other->blocking) continue;
         other->capture->invalidated = true;
@@ -104,16 +113,21 @@ Status emu_enqueue_launch(Stream *stream, const Kernel *kernel, LaunchShape shap
     if (!emu_is(kernel, HANDLE_KERNEL)) return STATUS_INVALID_HANDLE;
     Status status = emu_check_shape(kernel, &shape);
     if (status) return status;
-    if (!each && kernel->param_bytes && (!packed || packed_bytes < (size_t)kernel->param_bytes)) return STATUS_INVALID_VALUE;
+    if (!each && kernel->param_bytes && (!packed || packed_bytes < (size_t)kernel->param_bytes))
+        return STATUS_INVALID_VALUE;
     char *params = calloc((size_t)kernel->param_bytes + 1, 1);
     if (!params) return STATUS_OUT_OF_MEMORY;
     for (int i = 0; i < kernel->params.count && !status; i++) {
         Param param = kernel->params.items[i];
         const void *value = each ? each[i] : (const char *)packed + param.offset;
-        if (value) memcpy(params + param.offset, value, (size_t)param.bytes);
-        else status = STATUS_INVALID_VALUE;
+        if (value)
+            memcpy(params + param.offset, value, (size_t)param.bytes);
+        else
+            status = STATUS_INVALID_VALUE;
     }
-    if (!status) status = emu_enqueue(stream, (Work){.kind = WORK_LAUNCH, .kernel = kernel, .shape = shape, .params = params});
+    if (!status)
+        status = emu_enqueue(stream,
+                             (Work){.kind = WORK_LAUNCH, .kernel = kernel, .shape = shape, .params = params});
     free(params);
     return status;
 }
