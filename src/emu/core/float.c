@@ -172,7 +172,7 @@ static void load_column(const Inst *inst, const Operands *io, int operand, int e
             values[lane] = type == TYPE_F64 ? emu_decode(type, bits) : integer_value(bits, type, inst->type);
         }
     } else {
-        uint32_t bits[MAX_LANES];
+        uint32_t bits[MAX_LANES] = {0};
         float narrow[MAX_LANES];
         EACH_LANE(lane, lanes) bits[lane] = in[0][lane] >> element * bytes % 4 * 8;
         emu_widen(type, bits, narrow, lanes);
