@@ -1,0 +1,399 @@
+// Makes the launch plan. The checks come from the kernel as it was elaborated, since the simplifier assumes
+// them and may rewrite what they guard. The rest comes from each entry's `launch`, `tensor` and `tensor_map`
+// ops.
+#include "plan_terms.h"
+
+#include <string.h>
+
+enum {
+    VECTOR_BYTES = 16,         // what `aligned` means, and what a tensor map needs
+    WORKSPACE_ALIGNMENT = 256, // of each tensor within it, so that no two share a cache line
+};
+static const int64_t MAP_STRIDE_LIMIT = (int64_t)1 << 40; // in bytes (cuTensorMapEncodeTiled)
+
+typedef struct {
+    Terms *t;
+    Plan *plan;
+    Context *cx;
+    int yes; // the term `true`
+    bool failed;
+} Planner;
+
+// A tensor as one entry sees it. All but `param` are terms.
+typedef struct {
+    const Param *param;
+    int address, empty, dimensions[MAX_RANK], stride_bytes[MAX_RANK];
+} PlannedTensor;
+
+static int both(Planner *p, int x, int y) {
+    return term_binary(p->t, OP_AND, x, y);
+}
+
+static int implies(Planner *p, int x, int y) {
+    return term_binary(p->t, OP_OR, term_not(p->t, x), y);
+}
+
+static int is_multiple(Planner *p, int x, int64_t power_of_two) {
+    return power_of_two <= 1 ? p->yes
+                             : term_with(p->t, OP_EQ, term_with(p->t, OP_AND, x, power_of_two - 1), 0);
+}
+
+static int not_negative(Planner *p, int x) {
+    return term_not(p->t, term_with(p->t, OP_LT, x, 0));
+}
+
+static int below_2_31(Planner *p, int x) {
+    return term_with(p->t, OP_LE, term_cast(p->t, term_cast(p->t, x, I64), U64), INT32_MAX);
+}
+
+PRINTF_LIKE(4, 5) static void check(Planner *p, int holds, Loc loc, const char *format, ...) {
+    if (holds == p->yes) return;
+    VEC_EACH(earlier, &p->plan->checks) {
+        if (earlier->holds == holds) return;
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    VEC_PUSH(&p->cx->arena, &p->plan->checks, {holds, loc, arena_vprintf(&p->cx->arena, format, arguments)});
+    va_end(arguments);
+}
+
+static int needed_term(Planner *p, const Op *op, int i) {
+    int term = term_of(p->t, operand(op, i));
+    if (term != NO_TERM) return term;
+    diag_error(p->cx, op->loc,
+               "the launcher cannot work this out: it may use constants, sizes and scalar "
+               "parameters, but no loop, tile or load");
+    p->failed = true;
+    return term_int(p->t, operand(op, i)->type.element, 1);
+}
+
+static bool in_workspace(const Param *param) {
+    return param->kind == PARAM_SCRATCH || param->kind == PARAM_CONTROL;
+}
+
+static int stride_term(Planner *p, int param, int dimension) {
+    return term_add(p->t,
+                    (Term){.kind = TERM_STRIDE, .element = I64, .param = param, .dimension = dimension});
+}
+
+static int argument_term(Planner *p, int param) {
+    Element element = p->plan->kernel->params.items[param].element;
+    return term_add(p->t, (Term){.kind = TERM_ARGUMENT, .element = element, .param = param});
+}
+
+static int workspace_term(Planner *p) {
+    return term_add(p->t, (Term){.kind = TERM_WORKSPACE, .element = U64});
+}
+
+// One in the workspace gets its address later.
+static PlannedTensor describe_tensor(Planner *p, const Kernel *kernel, const Op *op) {
+    const Param *param = &kernel->params.items[op->at.param];
+    PlannedTensor tensor = {param, .empty = term_not(p->t, p->yes)};
+    if (!in_workspace(param))
+        tensor.address = term_add(p->t, (Term){.kind = TERM_POINTER, .element = U64, .param = op->at.param});
+    int dense = term_int(p->t, I64, element_bytes(param->element));
+    for (int d = param->rank - 1; d >= 0; d--) {
+        tensor.dimensions[d] = term_cast(p->t, needed_term(p, op, d), I64);
+        tensor.empty =
+            term_binary(p->t, OP_OR, tensor.empty, term_with(p->t, OP_EQ, tensor.dimensions[d], 0));
+        tensor.stride_bytes[d] = dense;
+        if (param->strided && d < param->rank - 1)
+            tensor.stride_bytes[d] =
+                term_with(p->t, OP_MUL, stride_term(p, op->at.param, d), element_bytes(param->element));
+        dense = term_binary(p->t, OP_MUL, dense, tensor.dimensions[d]);
+    }
+    return tensor;
+}
+
+// ---- What every entry needs
+
+// Only the file's name, so that the outputs do not depend on the folder.
+static const char *place_of(Planner *p, Loc loc) {
+    if (!loc.source) return "";
+    const char *slash = strrchr(loc.source->path, '/');
+    return arena_printf(&p->cx->arena, " at %s:%d", slash ? slash + 1 : loc.source->path, loc.line);
+}
+
+static void check_scalar(Planner *p, int index, const Param *param) {
+    int given = argument_term(p, index);
+    if (param->fixed) {
+        int fixed = term_add(p->t, (Term){.element = param->element, .bits = param->fixed_bits});
+        int matches = term_binary(p->t, OP_EQ, given, fixed);
+        check(p, term_binary(p->t, OP_OR, matches, term_with(p->t, OP_EQ, given, 0)), param->loc,
+              "%s differs from the value that -D fixed", param->name);
+    } else if (param->kind == PARAM_SIZE) {
+        check(p, not_negative(p, given), param->loc, "the size %s is negative", param->name);
+    }
+}
+
+static void check_tensor(Planner *p, const Op *op) {
+    PlannedTensor tensor = describe_tensor(p, p->plan->kernel, op);
+    const Param *param = tensor.param;
+    for (int d = 0; d < param->rank; d++) {
+        int dimension = needed_term(p, op, d);
+        const Term *term = &p->plan->terms.items[dimension];
+        bool is_size =
+            term->kind == TERM_ARGUMENT && p->plan->kernel->params.items[term->param].kind == PARAM_SIZE;
+        check(p, term_is_exact(p->t, dimension), param->loc, "dimension %d of %s overflows", d, param->name);
+        if (!is_size)
+            check(p, below_2_31(p, dimension), param->loc, "dimension %d of %s is outside 0..2^31", d,
+                  param->name);
+        if (!in_workspace(param)) p->plan->shapes[op->at.param].dimensions[d] = dimension;
+    }
+    if (in_workspace(param)) return;
+    for (int d = 0; param->strided && d < param->rank - 1; d++)
+        check(p, not_negative(p, stride_term(p, op->at.param, d)), param->loc, "stride %d of %s is negative",
+              d, param->name);
+    check(p, term_binary(p->t, OP_OR, tensor.empty, term_with(p->t, OP_NE, tensor.address, 0)), param->loc,
+          "%s is a null pointer", param->name);
+    check(p, is_multiple(p, tensor.address, element_bytes(param->element)), param->loc,
+          "%s is not aligned to its elements, which take %d bytes", param->name,
+          element_bytes(param->element));
+}
+
+// A range may depend on data too; then the parts of it that the host knows are checked.
+static int range_is_exact(Planner *p, const Value *value, Map *seen) {
+    if (map_get_pointer(seen, value)) return p->yes;
+    map_put_pointer(p->t->scratch, seen, value, seen);
+    int term = term_of(p->t, value), exact = p->yes;
+    if (term != NO_TERM) return term_is_exact(p->t, term);
+    if (!value->op || !op_is(value->op, ELEMENTWISE) || value->op->code == OP_SELECT) return exact;
+    VEC_EACH(x, &value->op->operands) exact = both(p, exact, range_is_exact(p, *x, seen));
+    return exact;
+}
+
+// False where the host knows that the op does not run.
+static int may_run(Planner *p, const Op *op) {
+    int runs = p->yes;
+    for (const Op *outer; (outer = parent_op(op)); op = outer) {
+        int condition = outer->code == OP_IF ? term_of(p->t, operand(outer, 0)) : NO_TERM;
+        if (condition != NO_TERM)
+            runs = both(p, runs, op->parent == outer->regions[0] ? condition : term_not(p->t, condition));
+    }
+    return runs;
+}
+
+static void check_kernel(Planner *p) {
+    const Kernel *kernel = p->plan->kernel;
+    for (int i = 0; i < p->plan->param_count; i++)
+        if (kernel->params.items[i].kind != PARAM_TENSOR) check_scalar(p, i, &kernel->params.items[i]);
+    EACH_OP(op, kernel->body) {
+        const char *why = op->at.text ? op->at.text : "";
+        if (op->code == OP_REQUIRE)
+            check(p, needed_term(p, op, 0), op->loc, "the requirement%s failed%s%s", place_of(p, op->loc),
+                  *why ? ": " : "", why);
+    }
+    EACH_OP_DEEP(op, kernel->body) {
+        if (op->code == OP_TENSOR) check_tensor(p, op);
+        if (op->code != OP_FOR || !op->at.parallel) continue;
+        int exact = range_is_exact(p, operand(op, 0), &(Map){0});
+        check(p, implies(p, may_run(p, op), exact), op->loc, "the range of the grid%s overflows",
+              place_of(p, op->loc));
+    }
+}
+
+// ---- One entry
+
+typedef struct {
+    PlanEntry plan;
+    const Kernel *kernel;
+    PlannedTensor *tensors; // by parameter
+    bool is_last;           // so that what it cannot take is refused
+    int takes;              // a term: it can take the arguments
+    int workspace_bytes;    // a term
+} EntryPlanner;
+
+static void need(Planner *p, EntryPlanner *e, int holds, const Param *param, const char *what) {
+    const char *words = arena_printf(&p->cx->arena, "%s %s", param->name, what);
+    if (holds == p->yes) return;
+    VEC_EACH(earlier, &e->plan.conditions) {
+        if (strcmp(*earlier, words) == 0) return;
+    }
+    VEC_PUSH(&p->cx->arena, &e->plan.conditions, words);
+    e->takes = both(p, e->takes, holds);
+    if (e->is_last)
+        check(p, holds, param->loc, "the kernel was compiled with --aligned, and needs that %s", words);
+}
+
+static void need_alignment(Planner *p, EntryPlanner *e, const PlannedTensor *tensor) {
+    const Param *param = tensor->param;
+    int rows = p->yes;
+    for (int d = param->strided ? 0 : (int)max_of(param->rank - 2, 0); d < param->rank - 1; d++)
+        rows = both(p, rows, is_multiple(p, tensor->stride_bytes[d], VECTOR_BYTES));
+    if (!in_workspace(param))
+        need(p, e, is_multiple(p, tensor->address, VECTOR_BYTES), param, "starts at a multiple of 16 bytes");
+    need(p, e, rows, param, "has rows that lie a multiple of 16 bytes apart");
+}
+
+// Returns the address of `bytes` more of the workspace.
+static int take_workspace(Planner *p, EntryPlanner *e, int bytes) {
+    int address = term_binary(p->t, OP_ADD, workspace_term(p), term_cast(p->t, e->workspace_bytes, U64));
+    int taken =
+        term_with(p->t, OP_MUL, term_with(p->t, OP_CDIV, bytes, WORKSPACE_ALIGNMENT), WORKSPACE_ALIGNMENT);
+    e->workspace_bytes = term_binary(p->t, OP_ADD, e->workspace_bytes, taken);
+    return address;
+}
+
+static void place_tensors(Planner *p, EntryPlanner *e, ParamKind kind) {
+    for (int i = 0; i < e->kernel->params.count; i++) {
+        PlannedTensor *tensor = &e->tensors[i];
+        if (e->kernel->params.items[i].kind != kind) continue;
+        int bytes = tensor->param->rank
+                        ? term_binary(p->t, OP_MUL, tensor->stride_bytes[0], tensor->dimensions[0])
+                        : term_int(p->t, I64, element_bytes(tensor->param->element));
+        tensor->address = take_workspace(p, e, bytes);
+    }
+}
+
+// No descriptor can describe an empty tensor. Where no other entry could take one, it is stood in for by one
+// zeroed element of the workspace, which is right unless the kernel both stores to it and loads from it.
+static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
+    const PlannedTensor *tensor = &e->tensors[access_tensor(op)->at.param];
+    const Param *param = tensor->param;
+    PlanMap map = {param->element, tensor->address, .box = op->at.box, .swizzle_bytes = op->at.swizzle};
+    int stand_in = term_not(p->t, p->yes), encodable = p->yes;
+    if (e->is_last && param->kind == PARAM_TENSOR && param->access != ACCESS_INOUT) {
+        stand_in = tensor->empty;
+        int address = take_workspace(
+            p, e, term_cast(p->t, both(p, stand_in, term_with(p->t, OP_NE, e->plan.iterations, 0)), I64));
+        map.address = term_select(p->t, stand_in, address, map.address);
+    } else {
+        need(p, e, term_not(p->t, tensor->empty), param, "is not empty");
+    }
+    need_alignment(p, e, tensor);
+    for (int d = 0; d < param->rank; d++) {
+        map.dimensions[d] = term_select(p->t, stand_in, term_int(p->t, I64, 1), tensor->dimensions[d]);
+        if (d == param->rank - 1) break;
+        int unused = term_binary(p->t, OP_OR, stand_in, term_with(p->t, OP_EQ, tensor->dimensions[d], 1));
+        map.stride_bytes[d] =
+            param->strided || e->is_last
+                ? term_select(p->t, unused, term_int(p->t, I64, VECTOR_BYTES), tensor->stride_bytes[d])
+                : tensor->stride_bytes[d];
+        if (param->strided || d < param->rank - 2) {
+            int less_one = term_cast(p->t, term_with(p->t, OP_SUB, map.stride_bytes[d], 1), U64);
+            encodable = both(p, encodable, term_with(p->t, OP_LT, less_one, MAP_STRIDE_LIMIT - 1));
+        }
+    }
+    need(p, e, encodable, param, "has strides above 0 and below 2^40 bytes");
+    VEC_PUSH(&p->cx->arena, &e->plan.maps, map);
+}
+
+static bool acts_outside_grids(const Kernel *kernel) {
+    EACH_OP_DEEP(op, kernel->body) {
+        if ((op->code == OP_PRINT || op->code == OP_ASSERT || op_is(op, WRITES)) && !enclosing(op, OP_GRID))
+            return true;
+    }
+    return false;
+}
+
+static void plan_launch(Planner *p, EntryPlanner *e, const Op *launch) {
+    e->plan.threads = launch->at.warps * p->plan->target->warp_size;
+    e->plan.shared_bytes = launch->at.bytes;
+    e->plan.cluster = (int)max_of(launch->at.cluster, 1);
+    e->plan.cooperative = launch->at.cooperative;
+    e->plan.persistent = launch->at.persistent || launch->at.cooperative || !launch->operands.count;
+    int iterations = launch->operands.count ? term_cast(p->t, needed_term(p, launch, 0), I64)
+                                            : term_int(p->t, I64, INT32_MAX);
+    // Only the products that the scheduler added can overflow unchecked, and a wrapped one may look small.
+    int exact = term_is_exact(p->t, iterations);
+    if (e->plan.cooperative) {
+        // The count only sizes the launch here, and may come from a grid that does not run.
+        iterations = term_select(p->t, both(p, exact, below_2_31(p, iterations)), iterations,
+                                 term_int(p->t, I64, INT32_MAX));
+        exact = p->yes;
+    }
+    check(p, both(p, exact, below_2_31(p, iterations)), e->kernel->loc,
+          "the grid has 2^31 iterations or more");
+    bool always = e->plan.cooperative || acts_outside_grids(p->plan->kernel);
+    e->plan.iterations = always ? term_with(p->t, OP_MAX, iterations, 1) : iterations;
+}
+
+static void plan_arguments(Planner *p, EntryPlanner *e) {
+    Arguments arguments = entry_arguments(e->kernel);
+    VEC_EACH(given, &arguments) {
+        if (given->kind == ARGUMENT_MAP) continue;
+        int term = given->kind == ARGUMENT_POINTER ? e->tensors[given->param].address
+                   : given->kind == ARGUMENT_STRIDE
+                       ? stride_term(p, given->param, given->dimension)
+                       : term_cast(p->t, argument_term(p, given->param), given->element);
+        VEC_PUSH(&p->cx->arena, &e->plan.arguments, term);
+    }
+}
+
+static void plan_maps(Planner *p, EntryPlanner *e) {
+    EACH_OP(op, e->kernel->body) {
+        if (op->code == OP_TENSOR_MAP) plan_map(p, e, op);
+    }
+}
+
+static EntryPlanner plan_entry(Planner *p, const Kernel *kernel, bool is_last) {
+    EntryPlanner e = {{.name = kernel->name},
+                      kernel,
+                      NEW_ARRAY(p->t->scratch, PlannedTensor, kernel->params.count),
+                      is_last,
+                      p->yes,
+                      term_int(p->t, I64, 0)};
+    EACH_OP(op, kernel->body) {
+        if (op->code == OP_LAUNCH) plan_launch(p, &e, op);
+        if (op->code != OP_TENSOR) continue;
+        e.tensors[op->at.param] = describe_tensor(p, kernel, op);
+        if (op->at.aligned) need_alignment(p, &e, &e.tensors[op->at.param]);
+    }
+    if (!e.plan.threads) internal_error("the entry %s has no launch", kernel->name);
+
+    // What must be zeroed comes first, so that one memset covers it.
+    place_tensors(p, &e, PARAM_CONTROL);
+    plan_maps(p, &e);
+    e.plan.zeroed_bytes = e.workspace_bytes;
+    place_tensors(p, &e, PARAM_SCRATCH);
+    int index = 0;
+    EACH_OP(op, kernel->body) {
+        if (op->code != OP_TENSOR_MAP) continue;
+        const PlannedTensor *tensor = &e.tensors[access_tensor(op)->at.param];
+        if (in_workspace(tensor->param)) e.plan.maps.items[index].address = tensor->address;
+        index++;
+    }
+    plan_arguments(p, &e);
+    return e;
+}
+
+static void plan_entries(Planner *p, Kernel *const *entries, int count) {
+    Plan *plan = p->plan;
+    int *takes = NEW_ARRAY(p->t->scratch, int, count);
+    plan->workspace_bytes = term_int(p->t, I64, 0);
+    for (int i = 0; i < count; i++) {
+        EntryPlanner e = plan_entry(p, entries[i], i == count - 1);
+        VEC_PUSH(&p->cx->arena, &plan->entries, e.plan);
+        plan->workspace_bytes =
+            i ? term_binary(p->t, OP_MAX, plan->workspace_bytes, e.workspace_bytes) : e.workspace_bytes;
+        takes[i] = e.takes;
+    }
+    plan->entry = term_int(p->t, I32, max_of(count - 1, 0));
+    for (int i = count - 2; i >= 0; i--)
+        plan->entry = term_select(p->t, takes[i], term_int(p->t, I32, i), plan->entry);
+
+    int used = term_with(p->t, OP_NE, plan->workspace_bytes, 0), address = workspace_term(p);
+    Loc loc = plan->kernel->loc;
+    check(p, term_is_exact(p->t, plan->workspace_bytes), loc, "the scratch tensors take 2^63 bytes or more");
+    check(p, implies(p, used, term_with(p->t, OP_NE, address, 0)), loc,
+          "workspace is a null pointer, but these arguments need one");
+    check(p, implies(p, used, is_multiple(p, address, VECTOR_BYTES)), loc,
+          "workspace is not aligned to 16 bytes");
+}
+
+Plan *plan_make(const Kernel *kernel, const Target *target, Kernel *const *entries, int entry_count) {
+    Context *cx = kernel->cx;
+    Plan *plan = NEW(&cx->arena, Plan);
+    *plan = (Plan){.kernel = kernel, .target = target};
+    VEC_EACH(param, &kernel->params) plan->param_count += !in_workspace(param);
+    plan->shapes = NEW_ARRAY(&cx->arena, PlanShape, plan->param_count);
+
+    Arena scratch = {0};
+    Terms terms = {.plan = plan, .scratch = &scratch};
+    Planner p = {.t = &terms, .plan = plan, .cx = cx, .yes = term_int(&terms, BOOL, true)};
+    check_kernel(&p);
+    plan_entries(&p, entries, entry_count);
+    terms_compact(&terms);
+    arena_free(&scratch);
+    return p.failed ? NULL : plan;
+}
