@@ -3,12 +3,14 @@
 $PEERS (default build/peers) holds the packages in python/ and the compiled peers in cache/.
 """
 
+import ast
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from .specs import CudaSpec, TritonSpec
@@ -44,14 +46,24 @@ def compile_cuda(spec: CudaSpec, folder: Path) -> None:
         shutil.copy(next(Path(kept).glob("*.ptx")), folder / "kernel.ptx")
 
 
+@cache
+def reachable_source(module: str, name: str) -> str:
+    """A function with all that it calls, so that editing one kernel does not rebuild the others."""
+    tree = ast.parse((HERE / f"{module}.py").read_text())
+    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    mentioned = {node.id for node in ast.walk(functions[name]) if isinstance(node, ast.Name)}
+    callees = sorted(mentioned & functions.keys() - {name})
+    return ast.dump(functions[name]) + "".join(reachable_source(module, callee) for callee in callees)
+
+
 def built(spec: TritonSpec | CudaSpec) -> Path:
     """The folder that holds the compiled peer."""
     if isinstance(spec, TritonSpec):
         module, name = spec.kernel.split(".")
-        sources = [f"{module}.py", "triton_compile.py"]
+        texts = [reachable_source(module, name), reachable_source("triton_compile", "compile_into")]
     else:
-        name, sources = Path(spec.source).stem, [spec.source, "launch.h"]
-    texts = [(HERE / source).read_text() for source in [*sources, "requirements.txt"]]
+        name, texts = Path(spec.source).stem, [(HERE / source).read_text() for source in [spec.source, "launch.h"]]
+    texts.append((HERE / "requirements.txt").read_text())
     key = hashlib.sha256(repr((spec, texts)).encode()).hexdigest()[:16]
     folder = PEERS / "cache" / f"{name}-{spec.target}-{key}"
     if not folder.exists():

@@ -1,6 +1,6 @@
-// Products of one tile with CuTe's atoms, for the forms that Triton lacks: unsigned integers, integers in tensor
-// memory, operands with no swizzle, and a pair of blocks with A in tensor memory. A is [M, K] and B is [N, K].
-// FORMS lists instances of the templates below, and `Gemm::form` picks one.
+// Products of one tile with CuTe's atoms, for the forms that Triton lacks: unsigned integers, integers in
+// tensor memory, operands with no swizzle, and a pair of blocks with A in tensor memory. A is [M, K] and B is
+// [N, K]. FORMS lists instances of the templates below, and `Gemm::form` picks one.
 #include "launch.h"
 
 #include <cute/tensor.hpp>
@@ -13,11 +13,13 @@ using namespace cute;
 constexpr int threads = 128, operand_bytes = 32 * 1024;
 
 template <class T, int Rows, int Columns> __device__ auto matrix(void *data) {
-    return make_tensor(make_gmem_ptr(static_cast<T *>(data)), Layout<Shape<Int<Rows>, Int<Columns>>, Stride<Int<Columns>, _1>>{});
+    return make_tensor(make_gmem_ptr(static_cast<T *>(data)),
+                       Layout<Shape<Int<Rows>, Int<Columns>>, Stride<Int<Columns>, _1>>{});
 }
 
 // A copy of a tensor in one of the two halves of dynamic shared memory.
-template <class Source, class SharedLayout> __device__ auto stage(Source source, int half, SharedLayout layout) {
+template <class Source, class SharedLayout>
+__device__ auto stage(Source source, int half, SharedLayout layout) {
     extern __shared__ __align__(1024) char memory[];
     using T = typename Source::value_type;
     Tensor staged = make_tensor(make_smem_ptr(reinterpret_cast<T *>(memory + half * operand_bytes)), layout);
@@ -34,8 +36,10 @@ template <class Op, int Warps, class AtomA, class AtomB> struct InRegisters {
         TiledMMA mma = make_tiled_mma(Op{}, Layout<Shape<Int<Warps>, _1>>{});
         using Mma = decltype(mma);
         auto thread = mma.get_slice(threadIdx.x);
-        Tensor a = stage(matrix<typename Mma::ValTypeA, m, k>(gemm.a), 0, tile_to_shape(AtomA{}, Shape<Int<m>, Int<k>>{}));
-        Tensor b = stage(matrix<typename Mma::ValTypeB, n, k>(gemm.b), 1, tile_to_shape(AtomB{}, Shape<Int<n>, Int<k>>{}));
+        Tensor a = stage(matrix<typename Mma::ValTypeA, m, k>(gemm.a), 0,
+                         tile_to_shape(AtomA{}, Shape<Int<m>, Int<k>>{}));
+        Tensor b = stage(matrix<typename Mma::ValTypeB, n, k>(gemm.b), 1,
+                         tile_to_shape(AtomB{}, Shape<Int<n>, Int<k>>{}));
         Tensor d = thread.partition_C(matrix<typename Mma::ValTypeD, m, n>(gemm.d));
         cutlass::arch::fence_view_async_shared();
         __syncthreads();
@@ -43,8 +47,10 @@ template <class Op, int Warps, class AtomA, class AtomB> struct InRegisters {
         Tensor left = thread.partition_fragment_A(a);
         Tensor right = thread.partition_fragment_B(b);
         Tensor total = thread.make_fragment_C(d);
-        if constexpr (is_same_v<typename Mma::FrgTypeA, typename Mma::ValTypeA>) copy(thread.partition_A(a), left);
-        if constexpr (is_same_v<typename Mma::FrgTypeB, typename Mma::ValTypeB>) copy(thread.partition_B(b), right);
+        if constexpr (is_same_v<typename Mma::FrgTypeA, typename Mma::ValTypeA>)
+            copy(thread.partition_A(a), left);
+        if constexpr (is_same_v<typename Mma::FrgTypeB, typename Mma::ValTypeB>)
+            copy(thread.partition_B(b), right);
         clear(total);
         warpgroup_fence_operand(total);
         warpgroup_arrive();
@@ -68,9 +74,11 @@ __device__ inline void synchronize_tensor_memory() {
 template <class Op, class AtomA, class AtomB> struct InTensorMemory {
     using Mma = decltype(make_tiled_mma(Op{}));
     static constexpr int blocks = size(typename Mma::AtomThrID{}), k = 128, columns = 512;
-    static constexpr int m = size<0>(typename Mma::AtomShape_MNK{}), n = size<1>(typename Mma::AtomShape_MNK{});
+    static constexpr int m = size<0>(typename Mma::AtomShape_MNK{}),
+                         n = size<1>(typename Mma::AtomShape_MNK{});
 
-    template <class Block, class Source> static __device__ auto place_a(Block block, Source a, uint32_t base) {
+    template <class Block, class Source>
+    static __device__ auto place_a(Block block, Source a, uint32_t base) {
         auto shape = partition_shape_A(Mma{}, Shape<Int<m>, Int<k>>{});
         if constexpr (is_void_v<AtomA>) {
             Tensor placed = Mma::make_fragment_A(shape);
@@ -102,7 +110,8 @@ template <class Op, class AtomA, class AtomB> struct InTensorMemory {
         auto block = mma.get_slice(block_rank_in_cluster());
         auto layout_b = UMMA::tile_to_mma_shape(AtomB{}, partition_shape_B(mma, Shape<Int<n>, Int<k>>{}));
         Tensor left = place_a(block, block.partition_A(matrix<typename Mma::ValTypeA, m, k>(gemm.a)), base);
-        Tensor right = block.make_fragment_B(stage(block.partition_B(matrix<typename Mma::ValTypeB, n, k>(gemm.b)), 1, layout_b));
+        Tensor right = block.make_fragment_B(
+            stage(block.partition_B(matrix<typename Mma::ValTypeB, n, k>(gemm.b)), 1, layout_b));
         Tensor d = block.partition_C(matrix<typename Mma::ValTypeD, m, n>(gemm.d));
         Tensor total = block.make_fragment_C(d);
         total.data() = base;
@@ -115,8 +124,10 @@ template <class Op, class AtomA, class AtomB> struct InTensorMemory {
                 cute::gemm(mma, left(_, _, step), right(_, _, step), total);
                 mma.accumulate_ = UMMA::ScaleOut::One;
             }
-            if constexpr (blocks == 2) cutlass::arch::umma_arrive_multicast_2x1SM(&done, 3);
-            else cutlass::arch::umma_arrive_multicast(&done, 1);
+            if constexpr (blocks == 2)
+                cutlass::arch::umma_arrive_multicast_2x1SM(&done, 3);
+            else
+                cutlass::arch::umma_arrive_multicast(&done, 1);
         }
         wait_barrier(done, 0);
         synchronize_tensor_memory();
