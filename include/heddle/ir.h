@@ -385,6 +385,16 @@ Facts facts_of(FactTable *table, const Value *value);
 // Whether `x + gap <= y` provably holds in exact integers, lane by lane. Knows how spans relate to their ranges.
 bool facts_ordered(FactTable *table, const Value *x, int64_t gap, const Value *y);
 
+// The type of the tile that a load, store, atomic or copy moves.
+Type access_type(const Op *op);
+int access_width(const Op *op, int dimension); // of the tile axis along it, or 1
+// The tile axis that runs along the tensor's last dimension, or -1.
+int access_contiguous_axis(const Op *op);
+bool access_gathers(const Op *op);
+// How many neighbours along that axis provably form an aligned vector of at most 16 bytes, wherever a whole
+// number of them lie before. The tensor's edge, or the access's end, may still cut one.
+int access_vector_lanes(FactTable *table, const Op *op);
+
 // Removes the ops, results and carried values that reach no effect, and loops and branches left empty.
 void remove_dead_code(Kernel *kernel);
 // Folds, merges equal ops, hoists scalars out of loops, drops idle masks, moves `x + a @ b` into the

@@ -40,4 +40,41 @@ typedef struct Layout {
     Digit digits[MAX_DIGITS];
 } Layout;
 
+// ---- Reading
+
+int layout_size(const Layout *layout, Level level); // how many registers, lanes or warps
+int layout_reach(const Layout *layout, int axis);   // the width that its digits cover, padding included
+int layout_run(const Layout *layout, int axis);     // how many neighbours along the axis a thread holds
+bool layout_has_copies(const Layout *layout);
+bool layout_equal(const Layout *a, const Layout *b);
+bool layout_same_threads(const Layout *a, const Layout *b); // their lane and warp digits agree
+// What register, lane or warp `number` adds to each coordinate.
+void layout_place(const Layout *layout, Level level, int number, int coordinates[MAX_RANK]);
+int layout_register_at(const Layout *layout, const int coordinates[MAX_RANK]); // the inverse, or -1
+
+// ---- Making
+
+// Adds the most significant digits of a level: the prime factors of `extent`, past all others on the axis.
+void layout_extend(Layout *layout, Level level, int axis, int extent);
+// For memory that is contiguous along `axis`: a thread holds `run` neighbours, and the next lane the next
+// ones.
+Layout layout_blocked(Type type, int axis, int run, int warp_size, int warps);
+Layout layout_transposed(const Layout *layout, IntList axes);     // axis i of the result is axes[i]
+Layout layout_without(const Layout *layout, int axis);            // the axis shrinks to width 1
+Layout layout_resized(const Layout *layout, int axis, int width); // moves as few threads as it can
+bool layout_reshaped(const Layout *layout, Type from, Type to, Layout *out); // false if lanes must move
+const Layout *layout_keep(Kernel *kernel, Layout layout); // a copy that a value may point at
+
+// ---- Tiles in shared memory
+//
+// A `buffer` is cut along its {axis} into strips of {swizzle} bytes. The strips lie one after another, each
+// with a row for every position of the other axes, in row-major order. Within a strip, byte `a` moves to
+// `a ^ (((a >> 7) & (swizzle / 16 - 1)) << 4)`, as TMA and the matrix units expect. A buffer with no swizzle
+// is one strip. The buffer's own type gives the widths: a view is its leading corner, and the rest is
+// padding.
+
+int buffer_strip_lanes(const Op *buffer);
+int buffer_rows(const Op *buffer);
+int buffer_alignment(const Op *buffer); // in bytes
+
 #endif

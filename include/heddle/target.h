@@ -6,14 +6,56 @@
 
 typedef enum { VENDOR_NVIDIA, VENDOR_AMD } Vendor;
 
+// One matrix instruction, for one element type: [m, k] @ [k, n].
+typedef struct MatrixUnit {
+    const char *name;        // its family, as the manual calls it
+    const char *instruction; // for the backend
+    Element element;
+    int m, n, k;       // one that takes a range of N gives the step
+    int warps;         // that issue it together
+    bool asynchronous; // it reads B, and perhaps A, from shared memory in the background
+    bool k_major;      // an operand in shared memory must be contiguous along K
+    // Of one instruction's operands and accumulator, where they may be in registers.
+    const Layout *a, *b, *c;
+} MatrixUnit;
+
 typedef struct Target {
     const char *name;
     Vendor vendor;
     int architecture; // NVIDIA: 10 * major + minor of the compute capability
     bool portable;    // its PTX also runs on later architectures
     int warp_size;
-    int shared_bytes; // for one block
-    bool spatial;     // has the spatial schedule
+    int max_warps;        // in a block
+    int shared_bytes;     // for one block
+    int register_file;    // 32-bit registers that the threads of a block share
+    int thread_registers; // the most that one thread can have
+    int named_barriers;
+    bool spatial;         // has the spatial schedule: mbarriers, TMA, and registers that move between warps
+    int max_cluster;      // blocks; 1 if there are no clusters
+    bool multicast;       // is worth using
+    unsigned async_sizes; // the bytes that a thread's asynchronous copy may move, as a set of powers of two
+    const MatrixUnit *units; // the best first
+    int unit_count;
 } Target;
+
+// The unit of a `dot` or `issue`, or NULL for plain multiply-adds.
+static inline const MatrixUnit *product_unit(const Target *target, const Op *product) {
+    return product->at.unit ? &target->units[product->at.unit - 1] : NULL;
+}
+
+// The accumulator of a product: the unit's own layout, repeated over warps and registers. Along M the warps
+// come before the repeats, and along N after them. With `by_rows`, warps share a row only as a last resort.
+Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, bool by_rows);
+// Operand 0 or 1, of depth `k`, in registers: each warp holds what its part of `accumulator` needs.
+Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int which, int k);
+
+// The bytes of its role's shared memory through which the threads of an op exchange lanes: the fewest that it
+// can work with, in rounds, and what lets it work in one. Both are 0 for an op that neither uses that memory
+// nor holds a barrier. Needs: layouts.
+typedef struct ExchangeBytes {
+    int least, wanted;
+} ExchangeBytes;
+
+ExchangeBytes exchange_bytes(const Target *target, const Op *op);
 
 #endif

@@ -184,28 +184,33 @@ static Range input(FactTable *table, const Value *value) {
     return exactly(0);
 }
 
-// The loop whose trips `value` counts, forwards or as `count - 1 - trip`.
-static const Op *counted_loop(const Value *value) {
+// The count of which `value` is a trip.
+static const Value *count_above(const Value *value) {
+    if (defined_by(value, OP_TRIP)) return current_operand(value->op, 1);
+    const Op *loop = value->region && value->index == 0 ? value->region->owner : NULL;
+    return loop && loop->code == OP_FOR ? current_operand(loop, 0) : NULL;
+}
+
+// The same, forwards or as `count - 1 - trip`.
+static const Value *counted_by(const Value *value) {
     const Op *sub = defined_by(value, OP_SUB);
-    const Value *trip = sub ? current_operand(sub, 1) : value;
-    const Op *loop = trip->region && trip->index == 0 ? trip->region->owner : NULL;
-    if (!loop || loop->code != OP_FOR) return NULL;
-    if (!sub) return loop;
+    if (!sub) return count_above(value);
+    const Value *count = count_above(current_operand(sub, 1));
     const Op *last = current_operand(sub, 0)->op;
-    if (!last || (last->code != OP_ADD && last->code != OP_SUB)) return NULL;
+    if (!count || !last || (last->code != OP_ADD && last->code != OP_SUB)) return NULL;
     bool one_less = is_constant(current_operand(last, 1), last->code == OP_SUB ? 1 : -1);
-    return one_less && current_operand(last, 0) == current_operand(loop, 0) ? loop : NULL;
+    return one_less && current_operand(last, 0) == count ? count : NULL;
 }
 
 const Value *step_limit(const Op *step) {
-    const Op *loop = counted_loop(current_operand(step, 1));
-    const Op *trips = loop ? defined_by(current_operand(loop, 0), OP_TRIPS) : NULL;
+    const Value *count = counted_by(current_operand(step, 1));
+    const Op *trips = count ? defined_by(count, OP_TRIPS) : NULL;
     if (!trips || trips->at.width != step->at.width) return NULL;
     return current_operand(trips, 0) == current_operand(step, 0) ? current_operand(trips, 1) : NULL;
 }
 
-static Range trip_range(FactTable *table, const Op *loop) {
-    Range count = input(table, operand(loop, 0));
+static Range trip_range(FactTable *table, const Value *trips) {
+    Range count = input(table, trips);
     return count.min < 0 ? anything(1) : between(0, wide_max(count.max - 1, 0), 1);
 }
 
@@ -236,10 +241,11 @@ static Range yielded_range(FactTable *table, const Op *op, int region, int i) {
 }
 
 static Range exact_range(FactTable *table, const Value *value) {
-    const Op *op = value->op, *loop = counted_loop(value);
-    if (loop) return trip_range(table, loop);
+    const Op *op = value->op;
+    const Value *count = counted_by(value);
+    if (count) return trip_range(table, count);
     if (!op) {
-        loop = value->region->owner;
+        const Op *loop = value->region->owner;
         return loop->code == OP_FOR ? carried_range(table, loop, value->index - 1) : anything(1);
     }
     if (op_is(op, ELEMENTWISE)) return elementwise_range(table, op);

@@ -36,12 +36,6 @@ static Value *dimension_of(const Op *access, int dimension) {
 
 // ---- Accesses
 
-static int access_width(const Op *op, int dimension) {
-    int axis = op->at.axes.items[dimension];
-    if (axis < 0) return 1;
-    return (op->code == OP_STORE ? access_extra(op, 0) : result(op, 0))->type.shape[axis];
-}
-
 // Whether `end` cuts off nothing that the tensor's own edge would leave.
 static bool end_is_idle(Simplifier *s, const Op *op, int dimension) {
     const Value *index = access_index(op, dimension);

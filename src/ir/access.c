@@ -1,0 +1,31 @@
+// What the scheduler and the backends both ask of a load, store, atomic or copy.
+#include "heddle/ir.h"
+
+enum { VECTOR_BYTES = 16 };
+
+Type access_type(const Op *op) {
+    const Value *tile = op->code == OP_LOAD ? result(op, 0) : access_extra(op, 0);
+    return with_kind(tile->type, TYPE_DATA);
+}
+
+int access_width(const Op *op, int dimension) {
+    int axis = op->at.axes.items[dimension];
+    return axis < 0 ? 1 : access_type(op).shape[axis];
+}
+
+int access_contiguous_axis(const Op *op) {
+    return access_rank(op) ? op->at.axes.items[access_rank(op) - 1] : -1;
+}
+
+bool access_gathers(const Op *op) {
+    for (int d = 0; d < access_rank(op); d++)
+        if (is_tile(access_index(op, d))) return true;
+    return false;
+}
+
+int access_vector_lanes(FactTable *table, const Op *op) {
+    if (access_contiguous_axis(op) < 0 || !access_tensor(op)->at.aligned) return 1;
+    int last = access_rank(op) - 1, width = access_width(op, last);
+    int64_t lanes = VECTOR_BYTES / element_bytes(access_type(op).element);
+    return (int)min_of(min_of(lanes, width & -width), facts_of(table, access_index(op, last)).multiple);
+}

@@ -1,0 +1,61 @@
+// The layouts of a whole product, from those of one matrix instruction.
+#include "heddle/target.h"
+
+enum { ROWS, COLUMNS, WIDEST_STRIP_LANES = 64 };
+
+static bool divides_evenly(int atoms, int parts) {
+    return atoms % parts == 0;
+}
+
+// The axis along which `factor` times as many warps share the accumulator, or COPIES.
+static int axis_to_share(const MatrixUnit *unit, const int atoms[2], int factor, bool by_rows) {
+    int rows = atoms[ROWS] * unit->m, columns = atoms[COLUMNS] * unit->n;
+    // An asynchronous unit's part of B must start where a strip of its buffer does.
+    bool columns_fit = unit->asynchronous ? divides_evenly(columns, factor * WIDEST_STRIP_LANES)
+                                          : divides_evenly(atoms[COLUMNS], factor);
+    bool rows_first = by_rows || unit->asynchronous || rows >= columns;
+    if (divides_evenly(atoms[ROWS], factor) && (rows_first || !columns_fit)) return ROWS;
+    if (columns_fit && !(by_rows && atoms[ROWS] > 1)) return COLUMNS;
+    if (atoms[ROWS] > 1) return ROWS;
+    return atoms[COLUMNS] > 1 && !unit->asynchronous ? COLUMNS : COPIES;
+}
+
+Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, bool by_rows) {
+    int atoms[2] = {(int)ceil_div(type.shape[ROWS], unit->m), (int)ceil_div(type.shape[COLUMNS], unit->n)};
+    int shares[2] = {1, 1}, copies = 1;
+    for (int left = warps / unit->warps, factor = 2; left > 1;) {
+        if (left % factor) {
+            factor++;
+            continue;
+        }
+        int axis = axis_to_share(unit, atoms, factor, by_rows);
+        *(axis == COPIES ? &copies : &shares[axis]) *= factor;
+        if (axis != COPIES) atoms[axis] = (int)ceil_div(atoms[axis], factor);
+        left /= factor;
+    }
+    Layout layout = *unit->c;
+    layout_extend(&layout, LEVEL_WARP, ROWS, shares[ROWS]);
+    layout_extend(&layout, LEVEL_REGISTER, COLUMNS, atoms[COLUMNS]);
+    layout_extend(&layout, LEVEL_WARP, COLUMNS, shares[COLUMNS]);
+    layout_extend(&layout, LEVEL_REGISTER, ROWS, atoms[ROWS]);
+    layout_extend(&layout, LEVEL_WARP, COPIES, copies);
+    return layout;
+}
+
+Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int which, int k) {
+    // A keeps the accumulator's rows, as its axis 0, and B its columns, as its axis 1.
+    int kept = which, atom = which ? unit->n : unit->m, warps = 1;
+    Layout layout = which ? *unit->b : *unit->a;
+    layout_extend(&layout, LEVEL_REGISTER, !kept, (int)ceil_div(k, unit->k));
+    for (int i = 0; i < accumulator->count; i++) {
+        const Digit *digit = &accumulator->digits[i];
+        if (digit->level == LEVEL_WARP) warps *= digit->extent;
+        bool repeats = digit->axis == kept && digit->stride >= atom;
+        if (!repeats && (digit->level != LEVEL_WARP || warps <= unit->warps)) continue;
+        int at = layout.count++;
+        for (; at && layout.digits[at - 1].level > digit->level; at--)
+            layout.digits[at] = layout.digits[at - 1];
+        layout.digits[at] = repeats ? *digit : (Digit){LEVEL_WARP, COPIES, digit->extent, 0};
+    }
+    return layout;
+}
