@@ -1,0 +1,82 @@
+// The NVIDIA targets and their matrix instructions.
+#include "nvptx.h"
+
+enum { ROWS, COLUMNS, KIB = 1024 };
+
+// ---- Fragments [PTX 9.7.14.5, 9.7.15.5]. Four lanes share a row of A or C, or a column of B. `run` is how
+// many elements fill a register.
+
+// clang-format off
+#define REGISTERS(axis, stride) {LEVEL_REGISTER, axis, 2, stride}
+#define LANES(along, run, across) \
+    {LEVEL_LANE, along, 2, run}, {LEVEL_LANE, along, 2, 2 * (run)}, \
+    {LEVEL_LANE, across, 2, 1}, {LEVEL_LANE, across, 2, 2}, {LEVEL_LANE, across, 2, 4}
+#define WARPGROUP {LEVEL_WARP, ROWS, 2, 16}, {LEVEL_WARP, ROWS, 2, 32}
+#define LAYOUT(...) {sizeof((Digit[]){__VA_ARGS__}) / sizeof(Digit), {__VA_ARGS__}}
+
+#define A_DIGITS(run) REGISTERS(ROWS, 8), REGISTERS(COLUMNS, 4 * (run)), LANES(COLUMNS, run, ROWS)
+#define B_DIGITS(run) REGISTERS(ROWS, 4 * (run)), LANES(ROWS, run, COLUMNS)
+#define C_DIGITS      REGISTERS(COLUMNS, 1), REGISTERS(ROWS, 8), LANES(COLUMNS, 2, ROWS)
+
+static const Layout warp_a1 = LAYOUT(A_DIGITS(1));
+static const Layout warp_a2 = LAYOUT(REGISTERS(COLUMNS, 1), A_DIGITS(2));
+static const Layout warp_a4 = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(COLUMNS, 2), A_DIGITS(4));
+static const Layout warp_b1 = LAYOUT(B_DIGITS(1));
+static const Layout warp_b2 = LAYOUT(REGISTERS(ROWS, 1), B_DIGITS(2));
+static const Layout warp_b4 = LAYOUT(REGISTERS(ROWS, 1), REGISTERS(ROWS, 2), B_DIGITS(4));
+static const Layout warp_c  = LAYOUT(C_DIGITS);
+
+static const Layout group_a1  = LAYOUT(A_DIGITS(1), WARPGROUP);
+static const Layout group_a2  = LAYOUT(REGISTERS(COLUMNS, 1), A_DIGITS(2), WARPGROUP);
+static const Layout group_a4  = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(COLUMNS, 2), A_DIGITS(4), WARPGROUP);
+static const Layout group_c8  = LAYOUT(C_DIGITS, WARPGROUP);
+static const Layout group_c16 = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(ROWS, 8), REGISTERS(COLUMNS, 8),
+                                       LANES(COLUMNS, 2, ROWS), WARPGROUP);
+
+// ---- Units. An instruction is the part of its name that follows the shape.
+
+#define MMA(element, run, types) \
+    {"mma.sync", types, element, 16, 8, 8 * (run), 1, false, false, &warp_a##run, &warp_b##run, &warp_c}
+#define WGMMA(element, run, n, types) \
+    {"wgmma", types, element, 64, n, 8 * (run), GROUP_WARPS, true, (run) != 2, &group_a##run, NULL, &group_c##n}
+
+#define AMPERE_UNITS \
+    MMA(F16,  2, "f32.f16.f16.f32"), \
+    MMA(BF16, 2, "f32.bf16.bf16.f32"), \
+    MMA(TF32, 1, "f32.tf32.tf32.f32"), \
+    MMA(I8,   4, "s32.s8.s8.s32"), \
+    MMA(U8,   4, "s32.u8.u8.s32")
+#define ADA_UNITS \
+    AMPERE_UNITS, \
+    MMA(E4M3, 4, "f32.e4m3.e4m3.f32"), \
+    MMA(E5M2, 4, "f32.e5m2.e5m2.f32")
+
+static const MatrixUnit ampere_units[] = {AMPERE_UNITS};
+static const MatrixUnit ada_units[] = {ADA_UNITS};
+static const MatrixUnit hopper_units[] = {
+    WGMMA(F16,  2, 8,  "f32.f16.f16"),
+    WGMMA(BF16, 2, 8,  "f32.bf16.bf16"),
+    WGMMA(TF32, 1, 8,  "f32.tf32.tf32"),
+    WGMMA(I8,   4, 16, "s32.s8.s8"),
+    WGMMA(U8,   4, 16, "s32.u8.u8"),
+    WGMMA(E4M3, 4, 8,  "f32.e4m3.e4m3"),
+    WGMMA(E5M2, 4, 8,  "f32.e5m2.e5m2"),
+    ADA_UNITS,
+};
+
+// ---- Targets
+
+#define NVIDIA(text, number, shared_kib, list) \
+    .name = (text), .vendor = VENDOR_NVIDIA, .architecture = (number), .warp_size = WARP_SIZE, .max_warps = 32, \
+    .shared_bytes = (shared_kib) * KIB, .register_file = 64 * KIB, .thread_registers = 255, \
+    .named_barriers = 16, .async_sizes = 4 | 8 | 16, .units = (list), .unit_count = COUNT_OF(list)
+
+const Target nvptx_targets[NVPTX_TARGET_COUNT] = {
+    {NVIDIA("sm_80",   80,  163, ampere_units), .max_cluster = 1, .portable = true},
+    {NVIDIA("sm_86",   86,  99,  ampere_units), .max_cluster = 1, .portable = true},
+    {NVIDIA("sm_89",   89,  99,  ada_units),    .max_cluster = 1, .portable = true},
+    {NVIDIA("sm_90a",  90,  227, hopper_units), .max_cluster = 8, .spatial = true, .multicast = true},
+    {NVIDIA("sm_100a", 100, 227, ada_units),    .max_cluster = 8, .spatial = true, .multicast = true},
+    {NVIDIA("sm_120a", 120, 99,  ada_units),    .max_cluster = 8, .spatial = true},
+};
+// clang-format on
