@@ -132,23 +132,36 @@ static bool add_distinct(uint64_t *seen, int *count, uint64_t value) {
     return true;
 }
 
-// Lanes are served in groups that ask for at most one row of banks. A group takes as many wavefronts as its
-// busiest bank has distinct words.
-static void count_wavefronts(Launch *launch, const Place *places, LaneMask active, int bytes) {
-    int banks = launch->gpu->banks, words = slots_for(bytes), group = (int)max_of(banks / words, 1);
-    for (int first = 0; first < launch->gpu->lanes; first += group) {
-        uint64_t seen[MAX_LANES];
-        int count = 0, loads[MAX_BANKS] = {0}, most = 0;
-        EACH_ACTIVE(lane, active >> first & ~(LaneMask)0 >> (MAX_LANES - group)) {
-            uint64_t word = places[first + lane].offset / 4;
-            if (add_distinct(seen, &count, word)) most = (int)max_of(most, ++loads[word % (uint64_t)banks]);
-        }
-        launch->stats.shared_wavefronts += (uint64_t)most;
-        launch->stats.shared_conflicts += (uint64_t)max_of(most - 1, 0);
+// A group of lanes takes as many wavefronts as its busiest bank has distinct words.
+static void count_group(Launch *launch, const Place *places, LaneMask group, int banks) {
+    uint64_t seen[MAX_LANES];
+    int count = 0, loads[MAX_BANKS] = {0}, most = 0;
+    EACH_ACTIVE(lane, group) {
+        uint64_t word = places[lane].offset / 4;
+        if (add_distinct(seen, &count, word)) most = (int)max_of(most, ++loads[word % (uint64_t)banks]);
     }
+    launch->stats.shared_wavefronts += (uint64_t)most;
+    launch->stats.shared_conflicts += (uint64_t)max_of(most - 1, 0);
+}
+
+static void count_wavefronts(Launch *launch, const Place *places, LaneMask active, int bytes,
+                             const Banking *banking) {
+    if (banking) {
+        for (int i = 0; i < COUNT_OF(banking->groups) && banking->groups[i]; i++)
+            count_group(launch, places, active & banking->groups[i], banking->banks);
+        return;
+    }
+    int banks = launch->gpu->banks, group = (int)max_of(banks / slots_for(bytes), 1);
+    for (int first = 0; first < launch->gpu->lanes; first += group)
+        count_group(launch, places, active & ~(LaneMask)0 >> (MAX_LANES - group) << first, banks);
 }
 
 void emu_count_access(Launch *launch, const Place *places, LaneMask active, int bytes) {
+    emu_count_banked(launch, places, active, bytes, NULL);
+}
+
+void emu_count_banked(Launch *launch, const Place *places, LaneMask active, int bytes,
+                      const Banking *banking) {
     if (!launch->counts) return;
     uint64_t sectors[MAX_LANES];
     int count = 0;
@@ -161,7 +174,7 @@ void emu_count_access(Launch *launch, const Place *places, LaneMask active, int 
         add_distinct(sectors, &count, (region->base + places[lane].offset) / SECTOR_BYTES);
     }
     launch->stats.global_sectors += (uint64_t)(count * ceil_div(bytes, SECTOR_BYTES));
-    if (shared) count_wavefronts(launch, places, shared, bytes);
+    if (shared) count_wavefronts(launch, places, shared, bytes, banking);
 }
 
 // ---- Between a lane's bytes and its registers
@@ -261,13 +274,13 @@ static void need_defined_data(Warp *warp, const Inst *inst, LaneMask lanes, cons
 
 static void resolve_all(Warp *warp, const Inst *inst, LaneMask active, Place *places) {
     uint64_t bytes = (uint64_t)access_bytes(inst);
-    uint64_t alignment = inst->mode & MODE_UNALIGNED ? 1 : bytes;
+    uint64_t alignment = inst->mode & MODE_UNALIGNED ? 1 : inst->alignment ? inst->alignment : bytes;
     EACH_ACTIVE(lane, active) {
         places[lane] = emu_resolve(warp, lane, inst->space, emu_address(warp, inst, lane), bytes, alignment);
         if (inst->write_site && places[lane].region->read_only)
             EMU_FAULT(warp, lane, STATUS_OUT_OF_BOUNDS, "the memory cannot be written");
     }
-    emu_count_access(warp->launch, places, active, (int)bytes);
+    emu_count_banked(warp->launch, places, active, (int)bytes, inst->banking);
 }
 
 Step emu_load(Warp *warp, const Inst *inst, LaneMask active) {
@@ -275,7 +288,7 @@ Step emu_load(Warp *warp, const Inst *inst, LaneMask active) {
     resolve_all(warp, inst, active, places);
     Results results = open_results(warp);
     size_t bytes = (size_t)access_bytes(inst);
-    Stamp stamp = emu_stamp(warp, QUEUE_NONE, inst->read_site, 0);
+    Stamp stamp = emu_stamp(warp, inst->queue, inst->read_site, 0);
     LaneData data = {0};
     EACH_ACTIVE(lane, active) {
         stamp.lane = lane;
@@ -307,7 +320,7 @@ Step emu_store(Warp *warp, const Inst *inst, LaneMask active) {
     Sources sources;
     open_sources(&sources, warp, inst, active);
     size_t bytes = (size_t)access_bytes(inst);
-    Stamp stamp = emu_stamp(warp, QUEUE_NONE, inst->write_site, 0);
+    Stamp stamp = emu_stamp(warp, inst->queue, inst->write_site, 0);
     LaneData data = {0};
     EACH_ACTIVE(lane, active) {
         Place place = places[lane];
@@ -393,7 +406,7 @@ Step emu_atomic(Warp *warp, const Inst *inst, LaneMask active) {
     if (inst->mode & MODE_ACQUIRE) emu_acquire(warp, inst->scope);
     EACH_ACTIVE(lane, active) {
         Place place = places[lane];
-        emu_touch(warp, emu_stamp(warp, QUEUE_NONE, inst->write_site, lane), place, bytes);
+        emu_touch(warp, emu_stamp(warp, inst->queue, inst->write_site, lane), place, bytes);
         bool garbage = emu_read_bytes(place, old.words, old.undefined, bytes) && launch->checks;
         bool keeps_garbage = garbage && inst->op != ATOMIC_EXCHANGE;
         if (keeps_garbage && place.region->space == SPACE_GLOBAL)

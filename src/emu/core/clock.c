@@ -86,7 +86,7 @@ bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane) {
     if (plane >= PLANE_FENCED_SHARED || (stamp.lane != lane && !launch->gpu->lockstep)) return false;
     for (int queue = 0; queue < QUEUE_COUNT; queue++)
         if (agent == warp->agent + launch->queue_agent[queue])
-            return stamp.time <= finished_time(warp, queue);
+            return queue == QUEUE_SHARED || queue == QUEUE_GLOBAL || stamp.time <= finished_time(warp, queue);
     return false;
 }
 

@@ -28,7 +28,7 @@ void emu_poll(Warp *warp, uint64_t address) {
     uint64_t key = address * 0x9E3779B97F4A7C15 + (uintptr_t)warp->inst;
     for (int i = 0; i < RECENT_POLLS; i++) {
         if (warp->polls[i] != key) continue;
-        warp->paths[warp->path].gave_way = true;
+        warp->paths[warp->path].gave_way = !warp->launch->gpu->lockstep;
         emu_sleep(warp, &warp->launch->progress, "memory that it spins on to change", true);
         return;
     }

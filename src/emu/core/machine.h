@@ -307,6 +307,8 @@ void emu_write_bytes(Launch *launch, Place place, const void *data, const void *
 uint64_t emu_combine(AtomicOp op, ValueType type, bool flush, uint64_t old, uint64_t value);
 // Counts one warp-wide access, of `bytes` at each active lane's place, in the statistics.
 void emu_count_access(Launch *launch, const Place *places, LaneMask active, int bytes);
+void emu_count_banked(Launch *launch, const Place *places, LaneMask active, int bytes,
+                      const Banking *banking);
 
 Stamp emu_stamp(const Warp *warp, QueueKind queue, uint16_t site, int lane);
 // Checks an access that the warp's lane `stamp.lane` makes or issues now, and records it as `stamp`.

@@ -106,6 +106,8 @@ typedef enum {
     QUEUE_BULK_WRITE, // their writes
     QUEUE_TENSOR_LOAD,
     QUEUE_TENSOR_STORE,
+    QUEUE_SHARED, // plain accesses that the warp itself sees in order, and others only after a wait
+    QUEUE_GLOBAL,
     QUEUE_COUNT,
 } QueueKind;
 
@@ -160,6 +162,12 @@ enum {
     MODE_VENDOR = 1 << 16,
 };
 
+// How shared memory serves one instruction: which lanes go together, and over how many banks.
+typedef struct Banking {
+    int banks;
+    LaneMask groups[16]; // the unused ones are empty
+} Banking;
+
 struct Inst {
     Compute compute;
     Effect effect;
@@ -172,6 +180,8 @@ struct Inst {
     uint32_t mode;
     uint8_t op, type, from, count; // `count` elements of `type`, made from elements of type `from`
     uint8_t round, space, scope, queue;
+    uint8_t alignment;      // that an access promises; 0 for its size
+    const Banking *banking; // NULL for as many neighbouring lanes as fill the banks
     uint16_t read_site, write_site;
     int target;
     int64_t offset;     // added to the address, or whatever constant the handler wants
@@ -327,7 +337,8 @@ double emu_decode(ValueType type, uint64_t bits);
 uint64_t emu_encode(ValueType type, double value);
 
 // ---- Memory handlers (access.c). Inputs: the address, then the data. They read `space`, `offset`, `type`,
-// `count`, `scope`, MODE_ACQUIRE, MODE_RELEASE and a site: `read_site` for a load, else `write_site`.
+// `count`, `scope`, `queue`, MODE_ACQUIRE, MODE_RELEASE and a site: `read_site` for a load, else
+// `write_site`.
 
 typedef enum {
     ATOMIC_NONE,
