@@ -75,6 +75,7 @@ typedef struct Plan {
     PlanShape *shapes; // for each of them
     VEC(Term) terms;
     VEC(PlanCheck) checks;
+    int workspace_check_count; // the last few checks are of the workspace's address
     VEC(PlanEntry) entries;
     int entry;           // an i32 term
     int workspace_bytes; // an i64 term; it reads no pointer, and is enough for every entry

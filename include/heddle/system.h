@@ -8,6 +8,8 @@
 // Calls `work(state, i)` for each i below `count`, on threads with stacks that deep recursion cannot exhaust,
 // one for each processor at most. Returns when all calls have.
 void run_in_parallel(int count, void (*work)(void *state, int i), void *state);
+// Calls `work` on one such thread, which takes over all signals from the caller for good.
+void run_on_large_stack(void (*work)(void *state, int i), void *state);
 
 // ---- Other programs. Their files live in memory, so nothing is left on a disk however Heddle ends.
 
@@ -27,6 +29,7 @@ typedef struct Command {
     const Tool *tool;
     VEC(const char *) words;
     VEC(Text) inputs;
+    bool writes_to_standard_output; // and not to `command_output`
 } Command;
 
 void command_add(Command *command, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -42,6 +45,8 @@ typedef struct CommandResult {
 // Returns false after reporting a tool that is missing, cannot start, dies of a signal or writes nothing.
 // A tool that exits with another status than 0 is the caller's to report.
 bool command_run(Command *command, CommandResult *result);
+void report_tool_messages(Context *cx, const Tool *tool,
+                          const CommandResult *result); // the first few, as notes
 
 // ---- Outputs
 

@@ -375,10 +375,12 @@ static void plan_entries(Planner *p, Kernel *const *entries, int count) {
     int used = term_with(p->t, OP_NE, plan->workspace_bytes, 0), address = workspace_term(p);
     Loc loc = plan->kernel->loc;
     check(p, term_is_exact(p->t, plan->workspace_bytes), loc, "the scratch tensors take 2^63 bytes or more");
+    int earlier = plan->checks.count;
     check(p, implies(p, used, term_with(p->t, OP_NE, address, 0)), loc,
           "workspace is a null pointer, but these arguments need one");
     check(p, implies(p, used, is_multiple(p, address, VECTOR_BYTES)), loc,
           "workspace is not aligned to 16 bytes");
+    plan->workspace_check_count = plan->checks.count - earlier;
 }
 
 Plan *plan_make(const Kernel *kernel, const Target *target, Kernel *const *entries, int entry_count) {

@@ -15,6 +15,7 @@
 
 // The tool's descriptors. Ours lie above them all, so that handing one over cannot close another.
 enum { MESSAGES = 2, OUTPUT = 3, FIRST_INPUT = 4, MAX_DESCRIPTORS = 64 };
+enum { LINES_SHOWN = 5, LINE_BYTES_SHOWN = 300 };
 
 static const char *program_in(Arena *arena, const char *folder, int length, const char *name) {
     const char *path = arena_printf(arena, "%.*s/%s", length ? length : 1, length ? folder : ".", name);
@@ -95,7 +96,8 @@ static int spawn_and_wait(const Command *command, const char *program, const int
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, files[MESSAGES], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, files[command->writes_to_standard_output ? OUTPUT : MESSAGES],
+                                     STDOUT_FILENO);
     for (int i = MESSAGES; i < end; i++) posix_spawn_file_actions_adddup2(&actions, files[i], i);
     pid_t child;
     int cause = posix_spawnp(&child, program, &actions, NULL, (char *const *)words, environ);
@@ -135,4 +137,14 @@ bool command_run(Command *command, CommandResult *result) {
     else
         return true;
     return false;
+}
+
+void report_tool_messages(Context *cx, const Tool *tool, const CommandResult *result) {
+    const char *at = text_string(&result->messages);
+    for (int shown = 0; shown < LINES_SHOWN && *(at += strspn(at, "\r\n")); shown++) {
+        size_t length = strcspn(at, "\r\n");
+        diag_note(cx, (Loc){0}, "%s says: %.*s", tool->name, (int)min_of((int64_t)length, LINE_BYTES_SHOWN),
+                  at);
+        at += length;
+    }
 }

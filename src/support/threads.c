@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 enum { STACK_BYTES = 256 << 20, MAX_THREADS = 16 };
@@ -36,4 +37,24 @@ void run_in_parallel(int count, void (*work)(void *state, int i), void *state) {
     pthread_attr_destroy(&attributes);
     if (!started) drain(&queue); // Under a tight limit on address space, the caller's stack has to do.
     for (int i = 0; i < started; i++) pthread_join(threads[i], NULL);
+}
+
+typedef struct {
+    void (*work)(void *state, int i);
+    void *state;
+    sigset_t signals; // that the caller had blocked
+} Handover;
+
+static void take_over(void *opaque, int i) {
+    Handover *handover = opaque;
+    pthread_sigmask(SIG_SETMASK, &handover->signals, NULL);
+    handover->work(handover->state, i);
+}
+
+void run_on_large_stack(void (*work)(void *state, int i), void *state) {
+    Handover handover = {.work = work, .state = state};
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &handover.signals);
+    run_in_parallel(1, take_over, &handover);
 }

@@ -1,0 +1,56 @@
+// Links a relocatable object into a code object, with ld.lld.
+#include "heddle/assemble.h"
+#include "heddle/system.h"
+
+#include <llvm/Config/llvm-config.h>
+#include <string.h>
+
+enum { REGISTER_BYTES = 4 };
+
+// The object's metadata is MessagePack. Each kernel's keys are sorted, so its count follows its symbol.
+static int64_t spilled_registers(Arena *arena, Text object, const char *entry) {
+    static const char key[] = ".vgpr_spill_count";
+    const char *end = object.data + object.length, *symbol = arena_printf(arena, "%s.kd", entry);
+    for (const char *at = object.data; (at = memmem(at, (size_t)(end - at), ".symbol", 7));) {
+        at += 7;
+        const char *name = at + ((unsigned char)*at == 0xda ? 3 : (unsigned char)*at == 0xd9 ? 2 : 1);
+        if (end - name < (ptrdiff_t)strlen(symbol) || memcmp(name, symbol, strlen(symbol)) != 0) continue;
+        const char *found = memmem(at, (size_t)(end - at), key, strlen(key));
+        if (!found || end - found < (ptrdiff_t)strlen(key) + 3) break;
+        const unsigned char *count = (const unsigned char *)found + strlen(key);
+        return count[0] < 0x80 ? count[0] : count[0] == 0xcc ? count[1] : count[1] << 8 | count[2];
+    }
+    return 0;
+}
+
+bool assemble_code_object(Context *cx, Assembly *assembly) {
+    const char *const folders[] = {arena_printf(&cx->arena, "/usr/lib/llvm-%d/bin", LLVM_VERSION_MAJOR),
+                                   "/opt/rocm/llvm/bin", NULL};
+    const Tool lld = {"ld.lld", "HEDDLE_LLD", folders,
+                      "install LLVM's linker and put it on PATH, or set HEDDLE_LLD"};
+    Command command = {.cx = cx, .tool = &lld};
+    command_add(&command, "-shared");
+    command_add(&command, "--threads=1");
+    command_add(&command, "%s", command_input(&command, assembly->emitted.object));
+    // lld replaces a named output by renaming, which a file in memory does not allow.
+    command_add(&command, "-o");
+    command_add(&command, "-");
+    command.writes_to_standard_output = true;
+    CommandResult result;
+    if (!command_run(&command, &result)) return false;
+    if (result.status) {
+        diag_error(cx, (Loc){0},
+                   "ld.lld (%s) could not link the code for %s; if it is older than LLVM %d, set HEDDLE_LLD "
+                   "to a newer one",
+                   tool_find(&cx->arena, &lld), assembly->target->name, LLVM_VERSION_MAJOR);
+        report_tool_messages(cx, &lld, &result);
+        return false;
+    }
+    for (int i = 0; i < assembly->entry_count; i++) {
+        const Kernel *entry = assembly->entries[i];
+        report_spills(cx, entry, assembly->target,
+                      REGISTER_BYTES * spilled_registers(&cx->arena, assembly->emitted.object, entry->name));
+    }
+    assembly->binary = result.output;
+    return true;
+}

@@ -1,0 +1,81 @@
+// Prints the Python wrapper.
+#include "text.h"
+
+static const char wrapper_template[] = {
+#include "embed/backend/host/templates/wrapper.py.in.inc"
+};
+static const char kernel_template[] = {
+#include "embed/backend/host/templates/kernel.py.in.inc"
+};
+
+// The size that a dimension is by itself, or -1.
+static int size_of_dimension(const Plan *plan, int param, int dimension) {
+    const Term *term = &plan->terms.items[plan->shapes[param].dimensions[dimension]];
+    return term->kind == TERM_ARGUMENT && plan->kernel->params.items[term->param].kind == PARAM_SIZE
+               ? term->param
+               : -1;
+}
+
+static void print_description(Text *out, const HostKernel *kernel, int i) {
+    const Plan *plan = first_plan(kernel);
+    const Param *param = &plan->kernel->params.items[i];
+    if (param->kind != PARAM_TENSOR) {
+        text_printf(out, "        _Scalar(\"%s\", \"%s\"),\n", param->name,
+                    element_name(field_element(param->element)));
+        return;
+    }
+    text_printf(out, "        _Tensor(\"%s\", [", param->name);
+    uint64_t listed = 0; // The element type may follow the target.
+    VEC_EACH(code, &kernel->codes) {
+        Element element = code->plan->kernel->params.items[i].element;
+        if (!(listed >> element & 1)) text_printf(out, "%s\"%s\"", listed ? ", " : "", element_name(element));
+        listed |= (uint64_t)1 << element;
+    }
+    text_puts(out, "], sizes=[");
+    for (int d = 0; d < param->rank; d++) {
+        int size = size_of_dimension(plan, i, d);
+        text_printf(out, "%s%s", d ? ", " : "",
+                    size < 0 ? "None" : json_string(out->arena, plan->kernel->params.items[size].name));
+    }
+    text_printf(out, "], written=%s, strided=%s),\n", param->access == ACCESS_IN ? "False" : "True",
+                param->strided ? "True" : "False");
+}
+
+static void print_kernel(Text *out, const HostKernel *kernel, int number) {
+    Arena *arena = out->arena;
+    const Plan *plan = first_plan(kernel);
+    Names names = names_of(arena, plan);
+    Text positional = {.arena = arena}, optional = positional, values = positional, descriptions = positional;
+    for (int i = 0; i < plan->param_count; i++) {
+        const Param *param = &plan->kernel->params.items[i];
+        const char *type = param->kind == PARAM_TENSOR        ? "object"
+                           : param->element == BOOL           ? "bool"
+                           : element_is_float(param->element) ? "float"
+                                                              : "int";
+        print_description(&descriptions, kernel, i);
+        text_printf(&values, "%s%s", i ? ", " : "", param->kind == PARAM_SIZE ? "_UNSET" : names.keywords[i]);
+        if (param->kind == PARAM_SIZE) continue;
+        text_printf(param->fixed ? &optional : &positional, param->fixed ? "%s: %s = _UNSET, " : "%s: %s, ",
+                    names.keywords[i], type);
+    }
+    template_expand(out, kernel_template,
+                    (Hole[]){{"kernel", plan->kernel->name},
+                             {"function", names.function},
+                             {"number", arena_printf(arena, "%d", number)},
+                             {"signature", signature_of(arena, plan)},
+                             {"descriptions", text_string(&descriptions)},
+                             {"positional", text_string(&positional)},
+                             {"optional", text_string(&optional)},
+                             {"values", text_string(&values)},
+                             {0}});
+}
+
+void host_print_python(Text *out, const HostLibrary *library, const char *stem) {
+    Arena *arena = out->arena;
+    template_expand(out, wrapper_template,
+                    (Hole[]){{"version", library->version},
+                             {"source", json_string(arena, library->source)},
+                             {"stem", json_string(arena, stem)},
+                             {0}});
+    for (int i = 0; i < library->kernels.count; i++) print_kernel(out, &library->kernels.items[i], i);
+}

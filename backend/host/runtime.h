@@ -1,0 +1,439 @@
+// The launcher's runtime: it opens a GPU driver, loads the code that fits the current device, and launches
+// it. Every generated launcher holds a copy, and `heddle run` includes it. It is both C99 and C++, and
+// declares for itself the little that it needs of CUDA and HIP.
+#ifndef HEDDLE_RUNTIME_H
+#define HEDDLE_RUNTIME_H
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define HD_FUNCTION static inline __attribute__((unused))
+
+// A status is one of these, or HD_FIRST_CHECK plus the number of a failed check, or a driver's own, negated.
+enum {
+    HD_OK,
+    HD_NO_DRIVER,
+    HD_OLD_DRIVER,
+    HD_NO_DEVICE,
+    HD_NO_CODE,
+    HD_NO_ROOM,
+    HD_NO_MEMORY,
+    HD_NO_ARGUMENTS,
+    HD_NEGATIVE_UNITS,
+    HD_FIRST_CHECK = 100,
+    HD_HIP_STATUSES = 1 << 16, // added to HIP's, to tell them from CUDA's
+};
+
+enum { HD_NVIDIA, HD_AMD, HD_VENDORS };
+enum { HD_MAX_ENTRIES = 2, HD_MAX_MAP_RANK = 5 };
+
+// ---- What the compiler supplies
+
+typedef struct {
+    const char *name;
+    const void *binary; // a cubin or a code object; NULL if there is only text
+    const void *text;   // PTX, for a driver that refuses the binary; or NULL
+    unsigned threads, shared_bytes, cluster;
+    int persistent, cooperative;
+} hd_entry;
+
+typedef struct {
+    int vendor;
+    const char *target;
+    int architecture, portable; // NVIDIA: 10 * major + minor, and whether later ones can run it
+    int entry_count;
+    hd_entry entries[HD_MAX_ENTRIES];
+} hd_code;
+
+// A kernel's code on one context or device. It never changes once it is in the list.
+typedef struct hd_loaded {
+    struct hd_loaded *next;
+    int vendor;
+    unsigned long long context;
+    const hd_code *code; // NULL if none fits
+    int units;
+    void *functions[HD_MAX_ENTRIES];
+    int blocks_per_unit[HD_MAX_ENTRIES], resident_clusters[HD_MAX_ENTRIES];
+} hd_loaded;
+
+typedef struct {
+    const hd_code *codes;
+    int code_count;
+    hd_loaded *loaded;
+} hd_kernel;
+
+// The arguments of cuTensorMapEncodeTiled, innermost dimension first.
+typedef struct {
+    int type, swizzle;
+    uint32_t rank;
+    uint64_t address, dimensions[HD_MAX_MAP_RANK], stride_bytes[HD_MAX_MAP_RANK];
+    uint32_t box[HD_MAX_MAP_RANK];
+} hd_map;
+
+typedef struct {
+    uint64_t opaque[16];
+} __attribute__((aligned(128))) hd_descriptor;
+
+typedef struct {
+    int entry;
+    int64_t iterations, zeroed_bytes;
+    uint64_t workspace;
+    void **arguments; // a pointer to each; those to the descriptors are last
+    int map_count;
+    const hd_map *maps;
+    hd_descriptor *descriptors; // are filled in from the maps
+} hd_launch;
+
+// ---- The drivers
+
+typedef struct {
+    int id, padding;
+    unsigned value[16];
+} __attribute__((aligned(8))) hd_attribute;
+
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    hd_attribute *attributes;
+    unsigned attribute_count;
+} hd_config;
+
+enum {
+    HD_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    HD_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
+    HD_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
+    HD_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
+    HD_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+    HD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE = 2,
+    HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
+    HD_CU_TENSOR_MAP_L2_PROMOTION_L2_128B = 2,
+    HD_hipDeviceAttributeMultiprocessorCount = 63,
+    HD_HIP_PROPERTIES_BYTES = 4096, // more than any version of hipDeviceProp_t
+};
+
+// clang-format off
+#define HD_GRID_AND_BLOCK unsigned, unsigned, unsigned, unsigned, unsigned, unsigned
+#define HD_CUDA_FUNCTIONS(F)                                                                                  \
+    F(int, cuInit, unsigned)                                                                                  \
+    F(int, cuGetErrorString, int, const char **)                                                              \
+    F(int, cuDeviceGet, int *, int)                                                                           \
+    F(int, cuDeviceGetAttribute, int *, int, int)                                                             \
+    F(int, cuDevicePrimaryCtxRetain, void **, int)                                                            \
+    F(int, cuCtxGetCurrent, void **)                                                                          \
+    F(int, cuCtxSetCurrent, void *)                                                                           \
+    F(int, cuCtxGetId, void *, unsigned long long *)                                                          \
+    F(int, cuCtxGetDevice, int *)                                                                             \
+    F(int, cuModuleLoadData, void **, const void *)                                                           \
+    F(int, cuModuleGetFunction, void **, void *, const char *)                                                \
+    F(int, cuFuncSetAttribute, void *, int, int)                                                              \
+    F(int, cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, void *, int, size_t)                           \
+    F(int, cuOccupancyMaxActiveClusters, int *, void *, const hd_config *)                                    \
+    F(int, cuTensorMapEncodeTiled, hd_descriptor *, int, uint32_t, void *, const uint64_t *,                  \
+      const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)                               \
+    F(int, cuMemsetD8Async, uint64_t, unsigned char, size_t, void *)                                          \
+    F(int, cuLaunchKernel, void *, HD_GRID_AND_BLOCK, unsigned, void *, void **, void **)                     \
+    F(int, cuLaunchKernelEx, const hd_config *, void *, void **, void **)
+#define HD_HIP_FUNCTIONS(F)                                                                                   \
+    F(int, hipInit, unsigned)                                                                                 \
+    F(const char *, hipGetErrorString, int)                                                                   \
+    F(int, hipGetDevice, int *)                                                                               \
+    F(int, hipGetDeviceProperties, void *, int)                                                               \
+    F(int, hipGetDevicePropertiesR0600, void *, int)                                                          \
+    F(int, hipDeviceGetAttribute, int *, int, int)                                                            \
+    F(int, hipModuleLoadData, void **, const void *)                                                          \
+    F(int, hipModuleGetFunction, void **, void *, const char *)                                               \
+    F(int, hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, int *, void *, int, size_t)                    \
+    F(int, hipMemsetAsync, void *, int, size_t, void *)                                                       \
+    F(int, hipModuleLaunchKernel, void *, HD_GRID_AND_BLOCK, unsigned, void *, void **, void **)              \
+    F(int, hipModuleLaunchCooperativeKernel, void *, HD_GRID_AND_BLOCK, unsigned, void *, void **)
+// clang-format on
+
+#define HD_POINTER(result, name, ...) result (*name)(__VA_ARGS__);
+static struct {
+    HD_CUDA_FUNCTIONS(HD_POINTER)
+    HD_HIP_FUNCTIONS(HD_POINTER)
+} hd_api;
+
+static struct {
+    int opened, status;
+    void *library; // may be set beforehand, to choose the driver
+} hd_drivers[HD_VENDORS];
+
+static pthread_mutex_t hd_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+#define HD_CUDA(name, ...) (hd_api.name ? -hd_api.name(__VA_ARGS__) : (int)HD_OLD_DRIVER)
+#define HD_HIP(name, ...) (hd_api.name ? hd_hip_status(hd_api.name(__VA_ARGS__)) : (int)HD_OLD_DRIVER)
+#define HD_TRY(call)                   \
+    do {                               \
+        int failure_ = (call);         \
+        if (failure_) return failure_; \
+    } while (0)
+
+HD_FUNCTION int hd_hip_status(int status) {
+    return status ? -(HD_HIP_STATUSES + status) : 0;
+}
+
+HD_FUNCTION void hd_look_up(void *library, const char *name, void *pointer) {
+    void *symbol = dlsym(library, name);
+    memcpy(pointer, &symbol, sizeof symbol);
+}
+
+HD_FUNCTION int hd_open(int vendor) {
+    static const char *const names[HD_VENDORS][4] = {
+        {"libcuda.so.1"}, {"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"}};
+    void *library = hd_drivers[vendor].library;
+    for (const char *const *name = names[vendor]; !library && *name; name++)
+        library = dlopen(*name, RTLD_NOW);
+    if (!library) return HD_NO_DRIVER;
+    hd_drivers[vendor].library = library;
+#define HD_LOOK_UP(result, name, ...) hd_look_up(library, #name, (void *)&hd_api.name);
+    if (vendor == HD_NVIDIA) {
+        HD_CUDA_FUNCTIONS(HD_LOOK_UP)
+        return HD_CUDA(cuInit, 0) ? HD_NO_DEVICE : HD_OK;
+    }
+    HD_HIP_FUNCTIONS(HD_LOOK_UP)
+    return HD_HIP(hipInit, 0) ? HD_NO_DEVICE : HD_OK;
+}
+
+HD_FUNCTION int hd_open_once(int vendor) {
+    if (!__atomic_load_n(&hd_drivers[vendor].opened, __ATOMIC_ACQUIRE)) {
+        pthread_mutex_lock(&hd_mutex);
+        if (!hd_drivers[vendor].opened) hd_drivers[vendor].status = hd_open(vendor);
+        __atomic_store_n(&hd_drivers[vendor].opened, 1, __ATOMIC_RELEASE);
+        pthread_mutex_unlock(&hd_mutex);
+    }
+    return hd_drivers[vendor].status;
+}
+
+// Names what code is loaded into. A thread with no CUDA context gets the first device's primary one, as it
+// would from the CUDA runtime.
+HD_FUNCTION int hd_current_context(int vendor, unsigned long long *id) {
+    int device = 0;
+    void *context = NULL;
+    HD_TRY(hd_open_once(vendor));
+    if (vendor == HD_AMD) {
+        HD_TRY(HD_HIP(hipGetDevice, &device));
+        *id = (unsigned long long)device;
+        return HD_OK;
+    }
+    HD_TRY(HD_CUDA(cuCtxGetCurrent, &context));
+    if (!context) {
+        HD_TRY(HD_CUDA(cuDeviceGet, &device, 0));
+        HD_TRY(HD_CUDA(cuDevicePrimaryCtxRetain, &context, device));
+        HD_TRY(HD_CUDA(cuCtxSetCurrent, context));
+    }
+    // A new context may get the address of one that was destroyed, but never its id.
+    *id = (uintptr_t)context;
+    return hd_api.cuCtxGetId ? HD_CUDA(cuCtxGetId, context, id) : 0;
+}
+
+// ---- Choosing and loading code
+
+typedef struct {
+    int vendor, units;
+    int architecture, shared_bytes;               // NVIDIA
+    char properties[HD_HIP_PROPERTIES_BYTES + 1]; // AMD
+} __attribute__((aligned(8))) hd_device;
+
+HD_FUNCTION int hd_describe_device(int vendor, hd_device *device) {
+    int id = 0, major = 0, minor = 0;
+    memset(device, 0, sizeof *device);
+    device->vendor = vendor;
+    if (vendor == HD_AMD) {
+        HD_TRY(HD_HIP(hipGetDevice, &id));
+        HD_TRY(HD_HIP(hipDeviceGetAttribute, &device->units, HD_hipDeviceAttributeMultiprocessorCount, id));
+        if (hd_api.hipGetDevicePropertiesR0600)
+            return HD_HIP(hipGetDevicePropertiesR0600, device->properties, id);
+        return HD_HIP(hipGetDeviceProperties, device->properties, id);
+    }
+    HD_TRY(HD_CUDA(cuCtxGetDevice, &id));
+    HD_TRY(HD_CUDA(cuDeviceGetAttribute, &device->units, HD_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, id));
+    HD_TRY(HD_CUDA(cuDeviceGetAttribute, &major, HD_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, id));
+    HD_TRY(HD_CUDA(cuDeviceGetAttribute, &minor, HD_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, id));
+    device->architecture = 10 * major + minor;
+    return HD_CUDA(cuDeviceGetAttribute, &device->shared_bytes,
+                   HD_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, id);
+}
+
+HD_FUNCTION int hd_fits(const hd_code *code, const hd_device *device) {
+    if (code->vendor != device->vendor) return 0;
+    if (code->vendor == HD_AMD) {
+        // gcnArchName reads like "gfx942:sramecc+:xnack-". Where it lies depends on HIP's version.
+        size_t length = strlen(code->target);
+        for (const char *at = device->properties; at + length <= device->properties + HD_HIP_PROPERTIES_BYTES;
+             at++)
+            if (memcmp(at, code->target, length) == 0 && (at[length] == ':' || !at[length])) return 1;
+        return 0;
+    }
+    for (int i = 0; i < code->entry_count; i++)
+        if (code->entries[i].shared_bytes > (unsigned)device->shared_bytes) return 0;
+    return code->architecture == device->architecture ||
+           (code->portable && code->architecture < device->architecture);
+}
+
+// `attributes` has room for two.
+HD_FUNCTION hd_config hd_configure(const hd_entry *entry, unsigned blocks, int cooperative, void *stream,
+                                   hd_attribute *attributes) {
+    hd_config config = {{blocks, 1, 1}, {entry->threads, 1, 1}, entry->shared_bytes, stream, attributes, 0};
+    hd_attribute clustered = {HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 0, {entry->cluster, 1, 1}};
+    hd_attribute resident = {HD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 0, {1}};
+    if (entry->cluster > 1) attributes[config.attribute_count++] = clustered;
+    if (cooperative) attributes[config.attribute_count++] = resident;
+    return config;
+}
+
+HD_FUNCTION int hd_load_entry(hd_loaded *loaded, int i) {
+    const hd_entry *entry = &loaded->code->entries[i];
+    void *module = NULL, **function = &loaded->functions[i];
+    int *per_unit = &loaded->blocks_per_unit[i], threads = (int)entry->threads;
+    if (loaded->vendor == HD_AMD) {
+        HD_TRY(HD_HIP(hipModuleLoadData, &module, entry->binary ? entry->binary : entry->text));
+        HD_TRY(HD_HIP(hipModuleGetFunction, function, module, entry->name));
+        HD_TRY(HD_HIP(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, per_unit, *function, threads,
+                      entry->shared_bytes));
+    } else {
+        if (!entry->binary || HD_CUDA(cuModuleLoadData, &module, entry->binary))
+            HD_TRY(HD_CUDA(cuModuleLoadData, &module, entry->text));
+        HD_TRY(HD_CUDA(cuModuleGetFunction, function, module, entry->name));
+        HD_TRY(HD_CUDA(cuFuncSetAttribute, *function, HD_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                       (int)entry->shared_bytes));
+        HD_TRY(HD_CUDA(cuOccupancyMaxActiveBlocksPerMultiprocessor, per_unit, *function, threads,
+                       entry->shared_bytes));
+    }
+    loaded->resident_clusters[i] = *per_unit * loaded->units;
+    if (entry->cluster > 1) {
+        hd_attribute attributes[2];
+        hd_config config = hd_configure(entry, entry->cluster, 0, NULL, attributes);
+        HD_TRY(HD_CUDA(cuOccupancyMaxActiveClusters, &loaded->resident_clusters[i], *function, &config));
+    }
+    return loaded->resident_clusters[i] > 0 ? HD_OK : HD_NO_ROOM;
+}
+
+HD_FUNCTION int hd_load(hd_kernel *kernel, hd_loaded fresh) {
+    hd_device device;
+    HD_TRY(hd_describe_device(fresh.vendor, &device));
+    fresh.units = device.units;
+    for (const hd_code *code = kernel->codes; code < kernel->codes + kernel->code_count; code++)
+        if (hd_fits(code, &device) && (!fresh.code || code->architecture > fresh.code->architecture))
+            fresh.code = code;
+    for (int i = 0; fresh.code && i < fresh.code->entry_count; i++) HD_TRY(hd_load_entry(&fresh, i));
+
+    hd_loaded *kept = (hd_loaded *)malloc(sizeof *kept);
+    if (!kept) return HD_NO_MEMORY;
+    *kept = fresh;
+    kept->next = kernel->loaded;
+    __atomic_store_n(&kernel->loaded, kept, __ATOMIC_RELEASE);
+    return HD_OK;
+}
+
+HD_FUNCTION const hd_loaded *hd_find_loaded(hd_kernel *kernel, int vendor, unsigned long long context) {
+    const hd_loaded *loaded = __atomic_load_n(&kernel->loaded, __ATOMIC_ACQUIRE);
+    while (loaded && (loaded->vendor != vendor || loaded->context != context)) loaded = loaded->next;
+    return loaded;
+}
+
+HD_FUNCTION int hd_prepare_vendor(hd_kernel *kernel, int vendor, const hd_loaded **loaded) {
+    unsigned long long context = 0;
+    HD_TRY(hd_current_context(vendor, &context));
+    if (!(*loaded = hd_find_loaded(kernel, vendor, context))) {
+        hd_loaded fresh = {NULL, vendor, context, NULL, 0, {NULL}, {0}, {0}};
+        pthread_mutex_lock(&hd_mutex);
+        int status = hd_find_loaded(kernel, vendor, context) ? (int)HD_OK : hd_load(kernel, fresh);
+        pthread_mutex_unlock(&hd_mutex);
+        HD_TRY(status);
+        *loaded = hd_find_loaded(kernel, vendor, context);
+    }
+    return (*loaded)->code ? HD_OK : HD_NO_CODE;
+}
+
+// Finds the code for the current device, and loads it the first time. A failure is that of the vendor that
+// came furthest.
+HD_FUNCTION int hd_prepare(hd_kernel *kernel, const hd_loaded **loaded) {
+    int failure = HD_NO_DRIVER, tried = 0;
+    for (const hd_code *code = kernel->codes; code < kernel->codes + kernel->code_count; code++) {
+        if (tried >> code->vendor & 1) continue;
+        tried |= 1 << code->vendor;
+        int status = hd_prepare_vendor(kernel, code->vendor, loaded);
+        if (!status) return HD_OK;
+        if ((unsigned)status > (unsigned)failure) failure = status;
+    }
+    return failure;
+}
+
+// ---- Launching
+
+HD_FUNCTION int64_t hd_least(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+// The code is right for any number of blocks, so each limit only makes a block take more iterations.
+HD_FUNCTION unsigned hd_count_blocks(const hd_loaded *loaded, const hd_launch *launch, int32_t max_units) {
+    const hd_entry *entry = &loaded->code->entries[launch->entry];
+    int64_t most = (loaded->vendor == HD_AMD ? UINT32_MAX / entry->threads : INT32_MAX) / entry->cluster;
+    if (entry->persistent) most = loaded->resident_clusters[launch->entry];
+    if (entry->persistent && max_units)
+        most = hd_least(most, (int64_t)max_units * loaded->blocks_per_unit[launch->entry] / entry->cluster);
+    return (unsigned)hd_least(launch->iterations, most ? most : 1) * entry->cluster;
+}
+
+HD_FUNCTION int hd_encode(const hd_map *map, hd_descriptor *descriptor) {
+    static const uint32_t every_element[HD_MAX_MAP_RANK] = {1, 1, 1, 1, 1};
+    return HD_CUDA(cuTensorMapEncodeTiled, descriptor, map->type, map->rank, (void *)(uintptr_t)map->address,
+                   map->dimensions, map->stride_bytes, map->box, every_element, 0, map->swizzle,
+                   HD_CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 0);
+}
+
+HD_FUNCTION int hd_enqueue(const hd_loaded *loaded, const hd_launch *launch, int32_t max_units,
+                           void *stream) {
+    if (max_units < 0) return HD_NEGATIVE_UNITS;
+    if (!launch->iterations) return HD_OK;
+    const hd_entry *entry = &loaded->code->entries[launch->entry];
+    void *function = loaded->functions[launch->entry], **arguments = launch->arguments;
+    unsigned blocks = hd_count_blocks(loaded, launch, max_units), threads = entry->threads,
+             bytes = entry->shared_bytes;
+    size_t zeroed = (size_t)launch->zeroed_bytes;
+    if (loaded->vendor == HD_AMD) {
+        if (zeroed) HD_TRY(HD_HIP(hipMemsetAsync, (void *)(uintptr_t)launch->workspace, 0, zeroed, stream));
+        if (entry->cooperative)
+            return HD_HIP(hipModuleLaunchCooperativeKernel, function, blocks, 1, 1, threads, 1, 1, bytes,
+                          stream, arguments);
+        return HD_HIP(hipModuleLaunchKernel, function, blocks, 1, 1, threads, 1, 1, bytes, stream, arguments,
+                      NULL);
+    }
+    for (int i = 0; i < launch->map_count; i++) HD_TRY(hd_encode(&launch->maps[i], &launch->descriptors[i]));
+    if (zeroed) HD_TRY(HD_CUDA(cuMemsetD8Async, launch->workspace, 0, zeroed, stream));
+    if (entry->cluster == 1 && !entry->cooperative)
+        return HD_CUDA(cuLaunchKernel, function, blocks, 1, 1, threads, 1, 1, bytes, stream, arguments, NULL);
+    hd_attribute attributes[2];
+    hd_config config = hd_configure(entry, blocks, entry->cooperative, stream, attributes);
+    return HD_CUDA(cuLaunchKernelEx, &config, function, arguments, NULL);
+}
+
+// For any status but that of a check.
+HD_FUNCTION const char *hd_describe(int status) {
+    const char *text = NULL;
+    switch (status) {
+    case HD_OK: return "success";
+    case HD_NO_DRIVER:
+        return "cannot open the GPU's driver (libcuda.so.1 for NVIDIA, libamdhip64.so for AMD)";
+    case HD_OLD_DRIVER: return "the GPU's driver is too old: it lacks a function that the launch needs";
+    case HD_NO_DEVICE: return "the driver found no GPU that it can use";
+    case HD_NO_CODE: return "no target that the kernel was compiled for fits this GPU";
+    case HD_NO_ROOM: return "the GPU has no room for one block of the kernel";
+    case HD_NO_MEMORY: return "the host is out of memory";
+    case HD_NO_ARGUMENTS: return "args is a null pointer";
+    case HD_NEGATIVE_UNITS: return "max_units is negative";
+    default: break;
+    }
+    if (status < -HD_HIP_STATUSES && hd_api.hipGetErrorString)
+        text = hd_api.hipGetErrorString(-(status + HD_HIP_STATUSES));
+    else if (status < 0 && status > -HD_HIP_STATUSES && hd_api.cuGetErrorString)
+        hd_api.cuGetErrorString(-status, &text);
+    return text ? text : "unknown status";
+}
+
+#endif

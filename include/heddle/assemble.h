@@ -1,0 +1,25 @@
+// From a backend's output to the binaries that a driver loads, by way of the vendors' tools. What the tools
+// say becomes diagnostics. All of these return false after reporting errors.
+#ifndef HEDDLE_ASSEMBLE_H
+#define HEDDLE_ASSEMBLE_H
+
+#include "heddle/backend.h"
+
+typedef struct Assembly {
+    const Target *target;
+    Kernel *const *entries;
+    int entry_count;
+    bool line_info;
+    Emitted emitted;
+    Text binary; // a cubin, or a code object
+} Assembly;
+
+// These two fill in `binary`: from the PTX, and from the relocatable object.
+bool assemble_cubin(Context *cx, Assembly *assembly);
+bool assemble_code_object(Context *cx, Assembly *assembly);
+bool assemble_fatbin(Context *cx, Assembly *const *parts, int part_count, Text *out); // each with its cubin
+
+// Tells of an entry's spills: by a warning if it has a loop of products, or else by a remark.
+void report_spills(Context *cx, const Kernel *entry, const Target *target, int64_t bytes);
+
+#endif
