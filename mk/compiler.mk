@@ -11,8 +11,12 @@ LLVM_STATIC_LIBS = $(shell $(LLVM_CONFIG) --link-static --ldflags --libs $(LLVM_
 LINK_WITH_LLD = -B$(LLVM_BIN) -fuse-ld=lld -Wl,--gc-sections,--as-needed
 
 .SECONDEXPANSION:
-all: $$(if $$(wildcard src/cli/main.c),$(BUILD)/heddle,$$(COMPILER_OBJECTS))
+all: $$(if $$(and $$(wildcard src/cli/pipeline.c),$$(wildcard src/front/*.c)),$(BUILD)/heddle,$$(COMPILER_OBJECTS))
 
 $(BUILD)/heddle: $$(COMPILER_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LINK_WITH_LLD) -no-pie -o $@ $^ $(LLVM_STATIC_LIBS) \
 	    -Wl,-Bstatic -lstdc++ -Wl,-Bdynamic -static-libgcc -lz -lzstd -lm -ldl -lpthread
+
+LAUNCHER_TEXTS := $(call embedded,backend/host/runtime.h $(wildcard backend/host/templates/*))
+$(call objects_in,backend/host) generated: $(LAUNCHER_TEXTS)
+$(BUILD)/obj/src/cli/options.o generated: $(call embedded,src/cli/usage.txt)

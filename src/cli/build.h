@@ -1,0 +1,65 @@
+// One compile of one program, in stages. Each stage works in parallel, and reports in a fixed order.
+#ifndef HEDDLE_CLI_BUILD_H
+#define HEDDLE_CLI_BUILD_H
+
+#include "options.h"
+
+#include "heddle/assemble.h"
+#include "heddle/plan.h"
+
+// One kernel on one target.
+typedef struct Unit {
+    Context cx; // owns all of this, and holds its diagnostics
+    int index;  // of the kernel in the program
+    const Target *target;
+    Kernel *kernel; // as elaborated
+    Entries entries;
+    Plan *plan;
+    Text log;
+} Unit;
+
+// Some entries of one target, which are lowered and assembled together.
+typedef struct Module {
+    Context cx;
+    EmitOptions wanted;
+    bool wants_binary;
+    Assembly assembly;
+    Text log;
+} Module;
+
+typedef struct Build {
+    Context cx;
+    const Options *options;
+    Program *program; // NULL if the input was IR
+    int kernel_count;
+    VEC(Unit *) units; // by kernel, then by target
+    VEC(Module *) modules;
+} Build;
+
+void build_narrow(Build *build, const Target *target); // to just this one, before loading
+
+// Each stage needs the one before it, and returns false if any error has been reported. None prints anything.
+bool build_load(Build *build);      // reads the program, and makes the units
+bool build_elaborate(Build *build); // each unit's kernel
+bool build_schedule(Build *build);  // each unit's entries and plan
+// The module of these entries, which is made only once. Say what is wanted of it before the next stage.
+Module *build_module(Build *build, const Target *target, Kernel *const *entries, int entry_count);
+void module_want_binary(Module *module);
+bool build_emit(Build *build);
+
+static inline Unit *build_unit(const Build *build, int kernel, int target) {
+    return build->units.items[kernel * build->options->targets.count + target];
+}
+
+// Prints and forgets the diagnostics so far. Returns false if any counted as an error.
+bool build_report(Build *build);
+void build_free(Build *build);
+
+// The commands. Each leaves its last diagnostics for the caller to report, and returns whether it succeeded.
+bool compile_command(Build *build);
+bool run_command(Build *build);
+bool check_command(Build *build);
+bool bench_command(Build *build);
+bool explain_command(Build *build);
+
+#endif

@@ -1,0 +1,285 @@
+// Launches go through the generated launchers' own runtime; this file adds memory, timing and the emulator.
+#include "device.h"
+
+#include "../../backend/host/runtime.h"
+#include "progress.h"
+
+#include "heddle/host.h"
+#include "heddle/system.h"
+
+#include <unistd.h>
+
+_Static_assert((int)HD_NVIDIA == (int)VENDOR_NVIDIA && (int)HD_AMD == (int)VENDOR_AMD,
+               "the runtime numbers the vendors alike");
+
+enum { CACHE_BYTES = 512 << 20 }; // more than any GPU's last cache
+
+// The two drivers give these functions the same parameters. Only the emulator has the last.
+// clang-format off
+#define FUNCTIONS(F)                                                                                          \
+    F(name,        "cuDeviceGetName",     "hipDeviceGetName",     char *, int, int)                           \
+    F(allocate,    "cuMemAlloc_v2",       "hipMalloc",            uint64_t *, size_t)                         \
+    F(release,     "cuMemFree_v2",        "hipFree",              uint64_t)                                   \
+    F(upload,      "cuMemcpyHtoD_v2",     "hipMemcpyHtoD",        uint64_t, const void *, size_t)             \
+    F(download,    "cuMemcpyDtoH_v2",     "hipMemcpyDtoH",        void *, uint64_t, size_t)                   \
+    F(fill,        "cuMemsetD8Async",     "hipMemsetAsync",       uint64_t, int, size_t, void *)              \
+    F(synchronize, "cuCtxSynchronize",    "hipDeviceSynchronize", void)                                       \
+    F(new_event,   "cuEventCreate",       "hipEventCreateWithFlags", void **, unsigned)                       \
+    F(record,      "cuEventRecord",       "hipEventRecord",       void *, void *)                             \
+    F(elapsed,     "cuEventElapsedTime",  "hipEventElapsedTime",  float *, void *, void *)
+// clang-format on
+static const char progress_symbol[] = "heddle_emu_progress";
+
+#define POINTER(field, cuda, hip, ...) int (*field)(__VA_ARGS__);
+static struct {
+    int vendor;
+    FUNCTIONS(POINTER)
+    void (*progress)(void (*report)(void *, int64_t, int64_t), void *state);
+} driver;
+
+static int status_of(int own) {
+    return driver.vendor == HD_AMD ? hd_hip_status(own) : -own;
+}
+
+#define CALL(field, ...) (driver.field ? status_of(driver.field(__VA_ARGS__)) : HD_OLD_DRIVER)
+
+// ---- Opening
+
+static const char *const library_names[HD_VENDORS] = {"libcuda.so.1", "libamdhip64.so"};
+
+static int fit(const Target *target) {
+    hd_code code = {.vendor = target->vendor, target->name, target->architecture, target->portable};
+    hd_device device;
+    unsigned long long context;
+    HD_TRY(hd_current_context(code.vendor, &context));
+    HD_TRY(hd_describe_device(code.vendor, &device));
+    return hd_fits(&code, &device) ? HD_OK : HD_NO_CODE;
+}
+
+static bool library_is_emulator(Vendor vendor) {
+    void *library = dlopen(library_names[vendor], RTLD_NOW);
+    return library && dlsym(library, progress_symbol);
+}
+
+// Without -t, a GPU that was asked for gets whichever target suits it.
+static const Target *find_gpu(const Options *options, Place place, int *failure) {
+    bool any = place == ON_GPU && !options->targets_given;
+    const Target *best = NULL;
+    for (int i = 0; i < (any ? target_count() : options->targets.count); i++) {
+        const Target *target = any ? target_at(i) : options->targets.items[i];
+        if (place == ON_ANY && library_is_emulator(target->vendor)) continue;
+        if (best && (best->vendor != target->vendor || best->architecture >= target->architecture)) continue;
+        int status = fit(target);
+        if (!status) best = target;
+        if ((unsigned)status > (unsigned)*failure) *failure = status;
+    }
+    return best;
+}
+
+static bool open_emulator(Context *cx, const Target *target) {
+    const char *own = executable_folder(&cx->arena), *name = library_names[target->vendor];
+    const char *path = arena_printf(&cx->arena, "%s/emu/%s", own, name);
+    if (access(path, F_OK) != 0) path = arena_printf(&cx->arena, "%s/../lib/heddle/emu/%s", own, name);
+    setenv("HEDDLE_EMU_TARGET", target->name, true);
+    hd_drivers[target->vendor].opened = false;
+    void *library = hd_drivers[target->vendor].library = dlopen(path, RTLD_NOW);
+    int status = library ? fit(target) : HD_NO_DRIVER;
+    if (status)
+        diag_error(cx, (Loc){0}, "cannot start the emulator as %s: %s", target->name,
+                   library ? hd_describe(status) : dlerror());
+    return !status;
+}
+
+bool device_open(Build *build, Place place, Device *device) {
+    int failure = HD_NO_DRIVER;
+    const Target *target = place == ON_EMULATOR ? NULL : find_gpu(build->options, place, &failure);
+    if (!target && place == ON_GPU) {
+        diag_error(&build->cx, (Loc){0}, "cannot use a GPU: %s", hd_describe(failure));
+        return false;
+    }
+    if (!target && !open_emulator(&build->cx, target = build->options->targets.items[0])) return false;
+    build_narrow(build, target);
+
+    void *library = hd_drivers[driver.vendor = target->vendor].library;
+#define LOOK_UP(field, cuda, hip, ...) \
+    hd_look_up(library, driver.vendor == HD_AMD ? hip : cuda, (void *)&driver.field);
+    FUNCTIONS(LOOK_UP)
+    hd_look_up(library, progress_symbol, (void *)&driver.progress);
+    *device = (Device){target, driver.progress, "the emulator"};
+    if (!device->is_emulator && CALL(name, device->name, sizeof device->name, 0))
+        strcpy(device->name, "a GPU");
+    return true;
+}
+
+// ---- Jobs
+
+struct Job {
+    Context *cx;
+    const Plan *plan;
+    const PlanEntry *entry;
+    hd_code code;
+    hd_kernel kernel;
+    const hd_loaded *loaded;
+    PlanArgument *arguments;
+    VEC(uint64_t) allocations;
+    hd_launch launch;
+};
+
+static bool succeeded(Job *job, int status, const char *doing) {
+    if (status)
+        diag_error(job->cx, job->plan->kernel->loc, "%s %s failed: %s", doing, job->entry->name,
+                   hd_describe(status));
+    return !status;
+}
+
+static int allocate(Job *job, size_t bytes, uint64_t *address) {
+    *address = 0;
+    if (!bytes) return HD_OK;
+    HD_TRY(CALL(allocate, address, bytes));
+    VEC_PUSH(&job->cx->arena, &job->allocations, *address);
+    return HD_OK;
+}
+
+static hd_map evaluate_map(const PlanMap *map, const uint64_t *terms) {
+    int rank = map->box.count;
+    hd_map made = {.type = host_map_type(map), host_map_swizzle(map), (uint32_t)rank, terms[map->address]};
+    for (int d = 0; d < rank; d++) {
+        made.dimensions[d] = terms[map->dimensions[rank - 1 - d]];
+        made.box[d] = (uint32_t)map->box.items[rank - 1 - d];
+        if (d) made.stride_bytes[d - 1] = terms[map->stride_bytes[rank - 1 - d]];
+    }
+    return made;
+}
+
+static hd_launch evaluate_launch(Job *job, uint64_t workspace) {
+    Arena *arena = &job->cx->arena;
+    const PlanEntry *entry = job->entry;
+    uint64_t *terms = plan_evaluate(arena, job->plan, job->arguments, workspace);
+    void **arguments = NEW_ARRAY(arena, void *, entry->arguments.count + entry->maps.count),
+         **next = arguments;
+    hd_map *maps = NEW_ARRAY(arena, hd_map, entry->maps.count);
+    char *room = (char *)NEW_ARRAY(arena, hd_descriptor, entry->maps.count + 1);
+    hd_descriptor *descriptors = (hd_descriptor *)(room + -(uintptr_t)room % _Alignof(hd_descriptor));
+    VEC_EACH(term, &entry->arguments) *next++ = &terms[*term]; // The low bytes come first.
+    for (int i = 0; i < entry->maps.count; i++) {
+        maps[i] = evaluate_map(&entry->maps.items[i], terms);
+        *next++ = &descriptors[i];
+    }
+    return (hd_launch){0,
+                       (int64_t)terms[entry->iterations],
+                       (int64_t)terms[entry->zeroed_bytes],
+                       workspace,
+                       arguments,
+                       entry->maps.count,
+                       maps,
+                       descriptors};
+}
+
+static int allocate_all(Job *job, const Inputs *inputs, size_t workspace_bytes) {
+    uint64_t workspace;
+    for (int i = 0; i < inputs->count; i++)
+        if (inputs->params[i].kind == PARAM_TENSOR)
+            HD_TRY(allocate(job, inputs->tensors[i].bytes, &job->arguments[i].bits));
+    HD_TRY(allocate(job, workspace_bytes, &workspace));
+    job->launch = evaluate_launch(job, workspace);
+    return HD_OK;
+}
+
+// The emulator reads text, which saves assembling.
+static bool compile_entry(Build *build, const Device *device, Job *job, Kernel *const *entry) {
+    const Target *target = device->target;
+    bool is_ptx = target->vendor == VENDOR_NVIDIA;
+    Module *module = build_module(build, target, entry, 1);
+    if (device->is_emulator)
+        *(is_ptx ? &module->wanted.assembly : &module->wanted.llvm_ir) = true;
+    else
+        module_want_binary(module);
+    if (!build_emit(build) || !build_report(build)) return false;
+    const Emitted *emitted = &module->assembly.emitted;
+    hd_entry loadable = {job->entry->name,
+                         module->assembly.binary.data,
+                         is_ptx ? emitted->assembly.data : emitted->llvm_ir.data,
+                         (unsigned)job->entry->threads,
+                         (unsigned)job->entry->shared_bytes,
+                         (unsigned)job->entry->cluster,
+                         job->entry->persistent,
+                         job->entry->cooperative};
+    job->code =
+        (hd_code){target->vendor, target->name, target->architecture, target->portable, 1, {loadable}};
+    job->kernel = (hd_kernel){&job->code, 1, NULL};
+    return true;
+}
+
+Job *job_create(Build *build, const Device *device, bool make_up, Inputs *inputs) {
+    Arena *arena = &build->cx.arena;
+    if (!build_load(build) || !build_elaborate(build) || !build_schedule(build)) return NULL;
+    const Unit *unit = build_unit(build, 0, 0);
+    if (!inputs_bind(build, unit->plan, make_up, inputs)) return NULL;
+    const uint64_t *terms = plan_evaluate(arena, unit->plan, inputs->arguments, 0);
+    uint64_t entry = terms[unit->plan->entry];
+
+    Job *job = NEW(arena, Job);
+    *job = (Job){.cx = &build->cx, .plan = unit->plan, .entry = &unit->plan->entries.items[entry]};
+    job->arguments = arena_copy(arena, inputs->arguments, sizeof(PlanArgument) * (size_t)inputs->count);
+    if (compile_entry(build, device, job, &unit->entries.items[entry]) &&
+        succeeded(job, hd_prepare(&job->kernel, &job->loaded), "loading") &&
+        succeeded(job, allocate_all(job, inputs, terms[unit->plan->workspace_bytes]), "allocating for"))
+        return job;
+    job_free(job);
+    return NULL;
+}
+
+const char *job_entry(const Job *job) {
+    return job->entry->name;
+}
+
+static int launch_and_wait(Job *job, const Inputs *inputs) {
+    for (int i = 0; i < inputs->count; i++)
+        if (inputs->tensors[i].bytes)
+            HD_TRY(CALL(upload, job->arguments[i].bits, inputs->tensors[i].data, inputs->tensors[i].bytes));
+    HD_TRY(hd_enqueue(job->loaded, &job->launch, 0, NULL));
+    HD_TRY(CALL(synchronize, ));
+    for (int i = 0; i < inputs->count; i++)
+        if (inputs->tensors[i].bytes && is_written(&inputs->params[i]))
+            HD_TRY(CALL(download, inputs->tensors[i].data, job->arguments[i].bits, inputs->tensors[i].bytes));
+    return HD_OK;
+}
+
+bool job_run(Job *job, const Inputs *inputs) {
+    Meter meter;
+    Progress progress = meter_start(&meter, "emulating");
+    if (driver.progress) driver.progress(progress.report, progress.state);
+    int status = launch_and_wait(job, inputs);
+    if (driver.progress) driver.progress(NULL, NULL);
+    meter_stop(&meter);
+    return succeeded(job, status, "running");
+}
+
+// Filling the cache also keeps the GPU busy while the launch is enqueued, so that the host's time is not
+// counted.
+static int time_launches(Job *job, int count, float *milliseconds) {
+    static void *start, *stop;
+    uint64_t cache;
+    HD_TRY(allocate(job, CACHE_BYTES, &cache));
+    if (!start) HD_TRY(CALL(new_event, &start, 0));
+    if (!stop) HD_TRY(CALL(new_event, &stop, 0));
+    for (int i = 0; i < count; i++) {
+        HD_TRY(CALL(fill, cache, 0, CACHE_BYTES, NULL));
+        HD_TRY(CALL(record, start, NULL));
+        HD_TRY(hd_enqueue(job->loaded, &job->launch, 0, NULL));
+        HD_TRY(CALL(record, stop, NULL));
+        HD_TRY(CALL(synchronize, ));
+        HD_TRY(CALL(elapsed, &milliseconds[i], start, stop));
+    }
+    return HD_OK;
+}
+
+bool job_time(Job *job, int count, float *milliseconds) {
+    return succeeded(job, time_launches(job, count, milliseconds), "timing");
+}
+
+void job_free(Job *job) {
+    if (!job) return;
+    VEC_EACH(address, &job->allocations) CALL(release, *address);
+    free(job->kernel.loaded);
+}

@@ -1,0 +1,28 @@
+// Runs a plan on a GPU or on the emulator, through the driver's API. A process uses one device.
+#ifndef HEDDLE_CLI_DEVICE_H
+#define HEDDLE_CLI_DEVICE_H
+
+#include "inputs.h"
+
+typedef struct Device {
+    const Target *target;
+    bool is_emulator;
+    char name[256];
+} Device;
+
+// All of these report what went wrong in the build's context, and then return false or NULL.
+
+// Opens a device for one of the build's targets, and narrows its options to that one. ON_ANY prefers a GPU.
+bool device_open(Build *build, Place place, Device *device);
+
+// The build's one unit, loaded on the device with room for its tensors.
+typedef struct Job Job;
+
+// Takes a build that has not been loaded through all of its stages, for just the entry that the inputs need.
+Job *job_create(Build *build, const Device *device, bool make_up, Inputs *inputs);
+const char *job_entry(const Job *job);
+bool job_run(Job *job, const Inputs *inputs); // copies them in, launches, waits, and copies the outputs back
+bool job_time(Job *job, int count, float *milliseconds); // of launches with cold caches, after a `job_run`
+void job_free(Job *job);
+
+#endif

@@ -1,0 +1,38 @@
+// The values of a kernel's parameters, from NAME=VALUE words.
+#ifndef HEDDLE_CLI_INPUTS_H
+#define HEDDLE_CLI_INPUTS_H
+
+#include "build.h"
+
+#include "heddle/check.h"
+
+// A dense tensor on the host, of its parameter's type.
+typedef struct HostTensor {
+    int64_t shape[MAX_RANK], count;
+    size_t bytes;
+    char *data;
+    bool given;
+} HostTensor;
+
+typedef struct Inputs {
+    const Param *params;
+    int count;
+    PlanArgument *arguments; // a tensor's address is a made-up, aligned one
+    HostTensor *tensors;
+} Inputs;
+
+// Binds every parameter, in the build's context, and tries the plan's checks. An `out` tensor that is not
+// given holds zeros; any other is an error, or random if `make_up`. Returns false after reporting errors.
+bool inputs_bind(Build *build, const Plan *plan, bool make_up, Inputs *inputs);
+Inputs inputs_copy(Arena *arena, const Inputs *inputs); // with its own data for the tensors that are written
+void fill_randomly(const Kernel *kernel, Inputs *inputs, int param);
+
+bool run_reference(Build *build, const Kernel *kernel, const Inputs *inputs);
+
+static inline bool is_written(const Param *param) {
+    return param->kind == PARAM_TENSOR && param->access != ACCESS_IN;
+}
+uint64_t element_at(const void *data, Element element, int64_t i);
+void set_element(void *data, Element element, int64_t i, uint64_t bits);
+
+#endif

@@ -1,0 +1,34 @@
+// The `heddle` command.
+#include "build.h"
+
+#include "heddle/system.h"
+
+typedef struct {
+    Options options;
+    bool succeeded;
+} Invocation;
+
+static void invoke(void *state, int unused) {
+    static bool (*const commands[ACTION_COUNT])(Build *) = {
+        [ACTION_COMPILE] = compile_command,
+        [ACTION_RUN] = run_command,
+        [ACTION_CHECK] = check_command,
+        [ACTION_BENCH] = bench_command,
+    };
+    (void)unused;
+    Invocation *invocation = state;
+    Build build = {.options = &invocation->options};
+    if (!commands[invocation->options.action]) usage_error("this build lacks that command");
+    bool succeeded = commands[invocation->options.action](&build);
+    invocation->succeeded = build_report(&build) && succeeded;
+    build_free(&build);
+}
+
+int main(int count, char **words) {
+    Arena arena = {0};
+    handle_signals();
+    Invocation invocation = {.options = options_parse(&arena, count, words)};
+    run_on_large_stack(invoke, &invocation);
+    arena_free(&arena);
+    return invocation.succeeded ? 0 : EXIT_FAULT;
+}

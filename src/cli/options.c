@@ -1,0 +1,241 @@
+// Parses the command line. One table row defines an option.
+#include "options.h"
+
+#include "heddle/backend.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char usage[] = {
+#include "embed/src/cli/usage.txt.inc"
+};
+
+static const char default_target[] = "sm_90a";
+static const char *const action_names[ACTION_COUNT] = {"compile", "run", "check", "explain", "bench"};
+enum { DEFAULT_SEEDS = 3 };
+
+void usage_error(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("heddle: error: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputs("\nTry 'heddle --help'.\n", stderr);
+    va_end(arguments);
+    _exit(EXIT_USAGE);
+}
+
+bool has_suffix(const char *text, const char *suffix) {
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+static bool is_set(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value;
+}
+
+bool wants_colour(FILE *stream) {
+    const char *terminal = getenv("TERM");
+    return isatty(fileno(stream)) && !is_set("NO_COLOR") && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+static bool is_name(const char *text, size_t length) {
+    for (size_t i = 0; i < length; i++)
+        if (!isalnum((unsigned char)text[i]) && text[i] != '_') return false;
+    return length && !isdigit((unsigned char)*text);
+}
+
+static Words split_at_commas(Arena *arena, const char *text) {
+    Words words = {0};
+    for (const char *end = text;; text = end + 1) {
+        end = strchrnul(text, ',');
+        VEC_PUSH(arena, &words, arena_strndup(arena, text, (size_t)(end - text)));
+        if (!*end) return words;
+    }
+}
+
+static Define parse_assignment(Arena *arena, const char *option, const char *text) {
+    size_t length = strcspn(text, "=");
+    if (!is_name(text, length) || !text[length] || !text[length + 1])
+        usage_error("%s takes NAME=VALUE, not '%s'", option, text);
+    return (Define){arena_strndup(arena, text, length), text + length + 1};
+}
+
+static const char *target_names(Arena *arena) {
+    Text names = {.arena = arena};
+    for (int i = 0; i < target_count(); i++) text_printf(&names, "%s%s", i ? " " : "", target_at(i)->name);
+    return text_string(&names);
+}
+
+static _Noreturn void print_and_exit(const char *text) {
+    _exit(fputs(text, stdout) < 0 || fflush(stdout) ? EXIT_FAULT : 0);
+}
+
+// ---- The options
+
+static void add_targets(Arena *arena, Options *options, const char *value) {
+    Words names = split_at_commas(arena, value);
+    VEC_EACH(name, &names) {
+        const Target *target = target_find(*name);
+        if (!target) usage_error("unknown target '%s'; the targets are %s", *name, target_names(arena));
+        bool known = false;
+        VEC_EACH(earlier, &options->targets) known |= *earlier == target;
+        if (!known) VEC_PUSH(arena, &options->targets, target);
+    }
+}
+
+static const char *checked_pass(const char *name) {
+    if (!pipeline_has_pass(name)) usage_error("unknown pass '%s'; --time-passes lists those that run", name);
+    return name;
+}
+
+static Schedule parse_schedule(const char *value) {
+    for (Schedule schedule = SCHEDULE_AUTO; schedule <= SCHEDULE_SPATIAL; schedule++)
+        if (strcmp(schedule_name(schedule), value) == 0) return schedule;
+    usage_error("--schedule takes auto, static, temporal or spatial, not '%s'", value);
+}
+
+static Place parse_place(const char *value) {
+    static const char *const names[] = {[ON_REFERENCE] = "ref", [ON_EMULATOR] = "emu", [ON_GPU] = "gpu"};
+    for (Place place = ON_REFERENCE; place <= ON_GPU; place++)
+        if (strcmp(names[place], value) == 0) return place;
+    usage_error("--on takes ref, emu or gpu, not '%s'", value);
+}
+
+static double parse_positive(const char *option, const char *value, bool whole) {
+    char *end;
+    double number = strtod(value, &end);
+    if (*end || !(number > 0 && number <= INT32_MAX) || (whole && number != (int)number))
+        usage_error("%s takes a %snumber above 0, not '%s'", option, whole ? "whole " : "", value);
+    return number;
+}
+
+static void add_sweep(Arena *arena, Options *options, const char *value) {
+    Define sweep = parse_assignment(arena, "--sweep", value);
+    VEC_PUSH(arena, &options->sweeps, {sweep.name, split_at_commas(arena, sweep.value)});
+}
+
+static void add_passes(Arena *arena, Options *options, const char *value) {
+    Words names = split_at_commas(arena, value);
+    VEC_EACH(name, &names) VEC_PUSH(arena, &options->passes, checked_pass(*name));
+}
+
+enum {
+    COMPILE = 1 << ACTION_COMPILE,
+    RUN = 1 << ACTION_RUN,
+    CHECK = 1 << ACTION_CHECK,
+    EXPLAIN = 1 << ACTION_EXPLAIN,
+    BENCH = 1 << ACTION_BENCH,
+    ANY = (1 << ACTION_COUNT) - 1,
+};
+
+// clang-format off
+//    spelling         takes a value, for these actions, and does this
+#define OPTIONS(X)                                                                                            \
+    X("-t",            true,  ANY,                     add_targets(arena, o, value))                          \
+    X("-o",            true,  COMPILE | RUN | EXPLAIN, VEC_PUSH(arena, &o->outputs, value))                   \
+    X("-D",            true,  ANY,     VEC_PUSH(arena, &o->front.defines, parse_assignment(arena, "-D", value))) \
+    X("-I",            true,  ANY,                     VEC_PUSH(arena, &o->front.include_folders, value))     \
+    X("-k",            true,  ANY,                     o->kernel = value)                                     \
+    X("--name",        true,  ANY,                     o->symbol = value)                                     \
+    X("--schedule",    true,  ANY,                     o->pipeline.schedule = parse_schedule(value))          \
+    X("--aligned",     false, ANY,                     o->pipeline.aligned_only = true)                       \
+    X("--remarks",     false, ANY,                     o->style.remarks = true)                               \
+    X("-Werror",       false, ANY,                     o->style.warnings_are_errors = true)                   \
+    X("-lineinfo",     false, ANY,                     o->line_info = true)                                   \
+    X("-MD",           false, COMPILE,                 o->depfile = true)                                     \
+    X("-MMD",          false, COMPILE,                 o->depfile = true)                                     \
+    X("-MF",           true,  COMPILE,                 o->depfile_path = value)                               \
+    X("-MP",           false, COMPILE,                 o->phony_targets = true)                               \
+    X("--emit",        true,  COMPILE,                 o->emit = value + (*value == '.'))                     \
+    X("--pass",        true,  COMPILE,                 add_passes(arena, o, value))                           \
+    X("--print-after", true,  ANY,     o->pipeline.print_after = strcmp(value, "all") ? checked_pass(value) : value) \
+    X("--time-passes", false, ANY,                     o->pipeline.time_passes = true)                        \
+    X("--verify-each", false, ANY,                     o->pipeline.verify = true)                             \
+    X("--on",          true,  RUN | CHECK,             o->on = parse_place(value))                            \
+    X("--seeds",       true,  CHECK,                   o->seeds = (int)parse_positive("--seeds", value, true)) \
+    X("--tolerance",   true,  CHECK,                   o->tolerance = parse_positive("--tolerance", value, false)) \
+    X("--sweep",       true,  BENCH,                   add_sweep(arena, o, value))
+// clang-format on
+
+// Whether the word at `*at` is this option. Its value is the next word, or follows `=` or a one-dash
+// spelling.
+static bool matches(const Options *options, char ***at, const char *spelling, bool takes_value, int actions,
+                    const char **value) {
+    size_t length = strlen(spelling);
+    if (strncmp(**at, spelling, length) != 0) return false;
+    const char *rest = **at + length;
+    bool is_long = spelling[1] == '-';
+    if (*rest && (!takes_value || (is_long && *rest != '='))) return false;
+    if (!(actions >> options->action & 1))
+        usage_error("%s does not apply to %s%s", spelling, options->action ? "heddle " : "",
+                    options->action ? action_names[options->action] : "compiling");
+    if (!takes_value) return true;
+    *value = *rest ? rest + is_long : *++*at;
+    if (!*value || !**value) usage_error("%s needs a value", spelling);
+    return true;
+}
+
+static void parse_option(Arena *arena, Options *o, char ***at) {
+    const char *value = "";
+#define TRY(spelling, takes_value, actions, effect)               \
+    if (matches(o, at, spelling, takes_value, actions, &value)) { \
+        effect;                                                   \
+        return;                                                   \
+    }
+    OPTIONS(TRY)
+    if (strcmp(**at, "--version") == 0) print_and_exit("heddle " HEDDLE_VERSION "\n");
+    if (strcmp(**at, "--help") == 0 || strcmp(**at, "-h") == 0)
+        print_and_exit(
+            arena_printf(arena, "%sTargets: %s (default %s)\n", usage, target_names(arena), default_target));
+    usage_error("unknown option '%s'", **at);
+}
+
+static void parse_operand(Arena *arena, Options *options, const char *word) {
+    bool takes_values = (RUN | CHECK | BENCH) >> options->action & 1;
+    size_t length = strcspn(word, "=");
+    if (takes_values && word[length] && is_name(word, length) &&
+        (options->path || !has_suffix(word, ".tile"))) {
+        Define value = parse_assignment(arena, "a parameter", word);
+        VEC_EACH(earlier, &options->values) {
+            if (strcmp(earlier->name, value.name) == 0) usage_error("%s is given twice", value.name);
+        }
+        VEC_PUSH(arena, &options->values, value);
+    } else if (!options->path) {
+        options->path = word;
+    } else if (!options->action && !strchr(options->path, '.')) {
+        usage_error("unknown command '%s'; the commands are run, check, explain and bench", options->path);
+    } else {
+        usage_error("'%s' is one word too many: the program is '%s', and %s", word, options->path,
+                    takes_values   ? "parameters are given as NAME=VALUE"
+                    : word[length] ? "a constant is set with -D NAME=VALUE"
+                                   : "each output needs its own -o");
+    }
+}
+
+Options options_parse(Arena *arena, int count, char **words) {
+    const char *verify = getenv("HEDDLE_VERIFY");
+    Options options = {.seeds = DEFAULT_SEEDS, .style.colour = wants_colour(stderr)};
+    options.pipeline.verify = is_set("HEDDLE_VERIFY") && strcmp(verify, "0") != 0;
+    for (Action action = ACTION_RUN; count > 1 && action < ACTION_COUNT; action++)
+        if (strcmp(words[1], action_names[action]) == 0) options.action = action;
+
+    bool only_operands = false;
+    for (char **at = words + 1 + (options.action != ACTION_COMPILE); *at; at++) {
+        if (only_operands || **at != '-')
+            parse_operand(arena, &options, *at);
+        else if (strcmp(*at, "--") == 0)
+            only_operands = true;
+        else
+            parse_option(arena, &options, &at);
+    }
+    if (!options.path) usage_error("no program: name a .tile file");
+    if (options.symbol && !is_name(options.symbol, strlen(options.symbol)))
+        usage_error("--name takes letters, digits and underscores, not '%s'", options.symbol);
+    if (options.action != ACTION_COMPILE && options.outputs.count > 1) usage_error("-o is given twice");
+    options.targets_given = options.targets.count;
+    if (!options.targets_given) add_targets(arena, &options, default_target);
+    return options;
+}

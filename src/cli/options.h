@@ -1,0 +1,49 @@
+// The command line, parsed.
+#ifndef HEDDLE_CLI_OPTIONS_H
+#define HEDDLE_CLI_OPTIONS_H
+
+#include "pipeline.h"
+
+#define HEDDLE_VERSION "0.1.0"
+
+typedef enum { ACTION_COMPILE, ACTION_RUN, ACTION_CHECK, ACTION_EXPLAIN, ACTION_BENCH, ACTION_COUNT } Action;
+typedef enum { ON_ANY, ON_REFERENCE, ON_EMULATOR, ON_GPU } Place;
+typedef VEC(const char *) Words;
+
+typedef struct Sweep {
+    const char *name;
+    Words values;
+} Sweep;
+
+typedef struct Options {
+    Action action;
+    const char *path;
+    FrontOptions front;
+    PipelineOptions pipeline;
+    DiagStyle style;
+    VEC(const Target *) targets; // at least one, and each once
+    bool targets_given;
+    Words outputs;
+    const char *kernel, *symbol; // -k and --name
+    const char *emit;
+    Words passes; // to run on IR
+    bool line_info;
+
+    bool depfile, phony_targets;
+    const char *depfile_path;
+
+    VEC(Define) values; // NAME=VALUE
+    Place on;
+    int seeds;
+    double tolerance; // 0 for the default
+    VEC(Sweep) sweeps;
+} Options;
+
+// Exits after --help, --version or wrong usage.
+Options options_parse(Arena *arena, int count, char **words);
+_Noreturn void usage_error(const char *format, ...) PRINTF_LIKE(1, 2);
+
+bool has_suffix(const char *text, const char *suffix);
+bool wants_colour(FILE *stream);
+
+#endif
