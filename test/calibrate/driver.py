@@ -126,8 +126,43 @@ class Cuda:
         self.call("cuModuleUnload", loaded)
 
 
+class Hip:
+    def __init__(self, folder: Path) -> None:
+        self.library = ctypes.CDLL(str(folder / "libamdhip64.so"))
+        self.call("hipInit", 0)
+
+    def call(self, name: str, *arguments: Any) -> None:
+        if status := getattr(self.library, name)(*arguments):
+            raise DriverError(f"{name} returned {status}")
+
+    def allocate(self, size: int) -> int:
+        address = c_uint64()
+        self.call("hipMalloc", byref(address), c_size_t(size))
+        return address.value
+
+    def write(self, address: int, data: bytes) -> None:
+        self.call("hipMemcpyHtoD", c_uint64(address), data, c_size_t(len(data)))
+
+    def read(self, address: int, size: int) -> bytes:
+        data = ctypes.create_string_buffer(size)
+        self.call("hipMemcpyDtoH", data, c_uint64(address), c_size_t(size))
+        return data.raw
+
+    def encode(self, tensor: TensorMap) -> bytes:
+        raise DriverError("HIP has no tensor maps")
+
+    def run(self, module: str, launch: Launch) -> None:
+        loaded, function = c_void_p(), c_void_p()
+        self.call("hipModuleLoadData", byref(loaded), module.encode())
+        self.call("hipModuleGetFunction", byref(function), loaded, launch.entry.encode())
+        shape = *three(launch.grid), launch.threads, 1, 1, launch.shared_bytes
+        self.call("hipModuleLaunchKernel", function, *shape, None, pointers_to(launch.parameters), None)
+        self.call("hipDeviceSynchronize")
+        self.call("hipModuleUnload", loaded)
+
+
 # By the first letters of a target's name.
-DRIVERS: dict[str, Any] = {"sm_": Cuda}
+DRIVERS: dict[str, Any] = {"sm_": Cuda, "gfx": Hip}
 
 
 def open_driver(target: str, folder: Path) -> Driver:

@@ -46,8 +46,9 @@ typedef struct Gpu {
     int default_shared_bytes;  // the most that a kernel may have without asking
     int unit_threads, unit_blocks, unit_registers, thread_registers;
     int cluster_blocks;                         // 1 without clusters
-    void (*block_started)(struct Block *block); // these two may be NULL
+    void (*block_started)(struct Block *block); // these may be NULL
     void (*block_finished)(struct Warp *last);
+    void (*launch_ended)(const Kernel *kernel); // even by a fault
 } Gpu;
 
 // Memory with an address. The `defined` bits, one for each bit of data, are NULL if all are.

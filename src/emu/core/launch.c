@@ -422,6 +422,7 @@ Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *param
                              .data = arena_copy(&launch.arena, params, (size_t)kernel->param_bytes)};
     if (*setting("HEDDLE_EMU_FORMS")) launch.forms = fopen(setting("HEDDLE_EMU_FORMS"), "a");
     run_until_fault(&launch);
+    if (launch.gpu->launch_ended) launch.gpu->launch_ended(kernel);
     if (launch.forms) fclose(launch.forms);
     if (launch.counts) append_stats(&launch, stats_path);
     fflush(stdout);

@@ -1,0 +1,92 @@
+// Conversions to and from 8-bit floats. One opcode means fnuz on gfx942 and OCP on gfx950 [CDNA 7.3].
+#include "decoder.h"
+
+#include <math.h>
+#include <string.h>
+
+// ---- Running. The second input is an f32 whose exponent scales the value.
+
+static double scale_of(uint32_t bits) {
+    int exponent = (int)(bits >> 23 & 0xFF);
+    return exponent == 0xFF ? NAN : ldexp(1, exponent - 127);
+}
+
+static void widen(const Inst *inst, const Operands *io) {
+    EACH_LANE(lane, WAVE_LANES)
+    io->out[0][lane] =
+        (uint32_t)emu_encode(inst->type, emu_decode(inst->from, io->in[0][lane]) * scale_of(io->in[1][lane]));
+}
+
+// Nothing saturates: what rounds past the largest value becomes NaN, or infinity where there is one.
+static uint32_t narrowed(ValueType type, double value) {
+    uint64_t bits = emu_encode(type, value), largest = emu_encode(type, INFINITY);
+    double top = emu_decode(type, largest), tie = top + (top - emu_decode(type, largest - 1)) / 2;
+    if (fabs(value) < tie || (fabs(value) == tie && largest % 2 == 0) || isnan(value)) return (uint32_t)bits;
+    return type == TYPE_E4M3 || type == TYPE_E5M2 ? (uint32_t)bits + 1 : 0x80;
+}
+
+static void narrow(const Inst *inst, const Operands *io) {
+    EACH_LANE(lane, WAVE_LANES)
+    io->out[0][lane] =
+        narrowed(inst->type, emu_decode(inst->from, io->in[0][lane]) / scale_of(io->in[1][lane]));
+}
+
+// ---- Decoding. `a` is the narrow type as gfx950 has it, and `b` whether a scale precedes the selector.
+
+static ValueType narrow_type(const Decoder *d, const Intrinsic *row) {
+    return d->gpu->chip == GFX942 ? row->a + (TYPE_E4M3_FNUZ - TYPE_E4M3) : row->a;
+}
+
+static Value scale_operand(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
+    return row->b ? operand(d, call, (int)LLVMGetNumArgOperands(call) - 2)
+                  : literal(d, emu_encode(TYPE_F32, 1), 4);
+}
+
+static int selector(Decoder *d, LLVMValueRef call, int choices) {
+    uint64_t chosen = immediate(d, call, (int)LLVMGetNumArgOperands(call) - 1);
+    if (chosen >= (uint64_t)choices) refuse(d, "there is no such part of a word");
+    return (int)chosen;
+}
+
+// The selector picks one byte of the word, or a pair.
+static Value from_bytes(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
+    Shape shape = shape_of_value(d, call);
+    Inst inst = {.compute = widen, .from = narrow_type(d, row), .type = shape.type, .flags = INST_LISTED};
+    Value bytes = part(operand(d, call, 0), shape.count * selector(d, call, 4 / shape.count), shape.count);
+    Value scale = scale_operand(d, call, row), result = undefined(d, shape.count * shape.stride);
+    for (int i = 0; i < shape.count; i++)
+        put(result, i * shape.stride, EMIT(d, inst, shape.stride, part(bytes, i, 1), scale));
+    return result;
+}
+
+// A pair goes into one half of an old word, which stands before the pair if there is a scale.
+static Value to_bytes(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
+    int first = row->b;
+    Shape shape = shape_of_value(d, LLVMGetOperand(call, (unsigned)first));
+    Value pair = operand(d, call, first), scale = scale_operand(d, call, row);
+    if (shape.count == 1) pair = joined(d, pair, operand(d, call, first + 1));
+    Value result = joined(d, operand(d, call, row->b ? 0 : 2), (Value){0});
+    Inst inst = {.compute = narrow, .from = shape.type, .type = narrow_type(d, row), .flags = INST_LISTED};
+    for (int i = 0; i < 2; i++)
+        put(result, 2 * selector(d, call, 2) + i, EMIT(d, inst, 1, element(pair, shape, i), scale));
+    return result;
+}
+
+#define BOTH_FORMATS(before, after, decode, scaled)                                                     \
+    {"amdgcn.cvt." before "fp8" after, decode, TYPE_E4M3, scaled, scaled ? GFX950 : GFX942 | GFX950}, { \
+        "amdgcn.cvt." before "bf8" after, decode, TYPE_E5M2, scaled, scaled ? GFX950 : GFX942 | GFX950  \
+    }
+
+const Intrinsic fp8_intrinsics[] = {
+    BOTH_FORMATS("f32.", "", from_bytes, false),
+    BOTH_FORMATS("pk.f32.", "", from_bytes, false),
+    BOTH_FORMATS("pk.", ".f32", to_bytes, false),
+    BOTH_FORMATS("scalef32.f32.", "", from_bytes, true),
+    BOTH_FORMATS("scalef32.pk.f32.", "", from_bytes, true),
+    BOTH_FORMATS("scalef32.pk.f16.", "", from_bytes, true),
+    BOTH_FORMATS("scalef32.pk.bf16.", "", from_bytes, true),
+    BOTH_FORMATS("scalef32.pk.", ".f32", to_bytes, true),
+    BOTH_FORMATS("scalef32.pk.", ".f16", to_bytes, true),
+    BOTH_FORMATS("scalef32.pk.", ".bf16", to_bytes, true),
+    {0},
+};

@@ -1,0 +1,274 @@
+// HIP's errors, its one device and that device's one context.
+#include "hip.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { HIP_VERSION = 60400000, MOST_THREADS = 1024, MOST_BLOCKS_DOWN = 65535 };
+
+static _Thread_local HipError last_error;
+static const char context;
+
+// ---- Errors
+
+HipError hip_error(HipError error) {
+    if (error) last_error = error;
+    return error;
+}
+
+HipError hip_result(Status status) {
+    static const HipError errors[STATUS_COUNT] = {
+        [STATUS_INVALID_VALUE] = hipErrorInvalidValue,
+        [STATUS_INVALID_HANDLE] = hipErrorInvalidHandle,
+        [STATUS_OUT_OF_MEMORY] = hipErrorOutOfMemory,
+        [STATUS_OUT_OF_RESOURCES] = hipErrorLaunchOutOfResources,
+        [STATUS_NOT_RESIDENT] = hipErrorCooperativeLaunchTooLarge,
+        [STATUS_ILLEGAL_STATE] = hipErrorIllegalState,
+        [STATUS_CAPTURE_UNSUPPORTED] = hipErrorStreamCaptureUnsupported,
+        [STATUS_CAPTURE_INVALIDATED] = hipErrorStreamCaptureInvalidated,
+        [STATUS_CAPTURE_UNMATCHED] = hipErrorStreamCaptureUnmatched,
+        [STATUS_CAPTURE_IMPLICIT] = hipErrorStreamCaptureImplicit,
+        [STATUS_DEADLOCK] = hipErrorLaunchTimeOut,
+        [STATUS_OUT_OF_BOUNDS] = hipErrorIllegalAddress,
+        [STATUS_MISALIGNED] = hipErrorIllegalAddress,
+        [STATUS_ASSERTION] = hipErrorAssert,
+    };
+    return hip_error(status && !errors[status] ? hipErrorLaunchFailure : errors[status]);
+}
+
+HIP_API hipPeekAtLastError(void) {
+    return last_error;
+}
+
+HIP_API hipGetLastError(void) {
+    HipError error = last_error;
+    last_error = hipSuccess;
+    return error;
+}
+
+#define NAME_CASE(name, number, text) \
+    case name: return #name;
+#define TEXT_CASE(name, number, text) \
+    case name: return text;
+
+EXPORTED const char *hipGetErrorName(HipError error) {
+    switch (error) { HIP_ERRORS(NAME_CASE) }
+    return "hipErrorUnknown";
+}
+
+EXPORTED const char *hipGetErrorString(HipError error) {
+    switch (error) { HIP_ERRORS(TEXT_CASE) }
+    return "unknown error";
+}
+
+HIP_API hipDrvGetErrorName(HipError error, const char **name) {
+    REQUIRE(name, hipErrorInvalidValue);
+    *name = hipGetErrorName(error);
+    return hipSuccess;
+}
+
+HIP_API hipDrvGetErrorString(HipError error, const char **text) {
+    REQUIRE(text, hipErrorInvalidValue);
+    *text = hipGetErrorString(error);
+    return hipSuccess;
+}
+
+// ---- The device
+
+const AmdGpu *hip_gpu(void) {
+    const char *name = getenv("HEDDLE_EMU_TARGET");
+    return amd_gpu(name && *name ? name : "gfx942");
+}
+
+static HipError answer(int *to, int device, int value) {
+    ENTER();
+    REQUIRE(to, hipErrorInvalidValue);
+    REQUIRE(device == 0, hipErrorInvalidDevice);
+    *to = value;
+    return hipSuccess;
+}
+
+static HipError check_device(int device) {
+    return answer(&(int){0}, device, 0);
+}
+
+// Another vendor's target is no mistake: the program may be looking for whichever driver has a device.
+HIP_API hipInit(unsigned flags) {
+    const char *name = getenv("HEDDLE_EMU_TARGET");
+    if (!hip_gpu() && strncmp(name, "sm_", 3) != 0)
+        fprintf(stderr, "heddle-emu: HEDDLE_EMU_TARGET is '%s', which is no target\n", name);
+    REQUIRE(!flags, hipErrorInvalidValue);
+    return check_device(0);
+}
+
+HIP_API hipDriverGetVersion(int *version) {
+    return answer(version, 0, HIP_VERSION);
+}
+
+HIP_API hipRuntimeGetVersion(int *version) {
+    return answer(version, 0, HIP_VERSION);
+}
+
+HIP_API hipGetDeviceCount(int *count) {
+    if (count) *count = 0;
+    return answer(count, 0, 1);
+}
+
+HIP_API hipGetDevice(int *device) {
+    return answer(device, 0, 0);
+}
+
+HIP_API hipDeviceGet(int *device, int ordinal) {
+    return answer(device, ordinal, 0);
+}
+
+HIP_API hipSetDevice(int device) {
+    return check_device(device);
+}
+
+HIP_API hipDeviceSynchronize(void) {
+    ENTER();
+    TRY(emu_refuse_in_capture());
+    return hip_result(emu_synchronize(NULL));
+}
+
+HIP_API hipDeviceGetName(char *name, int length, int device) {
+    ENTER();
+    REQUIRE(name && length > 0, hipErrorInvalidValue);
+    snprintf(name, (size_t)length, "Heddle emulator (%s)", gpu->gpu.name);
+    return check_device(device);
+}
+
+HIP_API hipDeviceTotalMem(size_t *bytes, int device) {
+    REQUIRE(bytes, hipErrorInvalidValue);
+    *bytes = DEVICE_BYTES;
+    return check_device(device);
+}
+
+HIP_API hipDeviceComputeCapability(int *major, int *minor, int device) {
+    ENTER();
+    HipError error = answer(major, device, gpu->major);
+    return error ? error : answer(minor, device, gpu->minor);
+}
+
+// ---- Attributes and properties
+
+// An attribute's number, and where hipDeviceProp_t has it in HIP 6 and before; 0 if it does not.
+typedef struct Fact {
+    int attribute, value, offsets[2], bytes;
+} Fact;
+
+enum { FACT_COUNT = 24 };
+
+typedef struct Facts {
+    Fact all[FACT_COUNT];
+} Facts;
+
+static Facts facts_of(const AmdGpu *amd) {
+    const Gpu *gpu = &amd->gpu;
+    return (Facts){{
+        {3, 1},                            // CanMapHostMemory
+        {10, 1, {688, 656}, 4},            // CooperativeLaunch
+        {23, amd->major, {360, 328}, 4},   // ComputeCapabilityMajor
+        {24, 1},                           // ManagedMemory
+        {25, gpu->unit_blocks},            // MaxBlocksPerMultiProcessor
+        {26, MOST_THREADS, {324, 284}, 4}, // MaxBlockDimX, Y and Z
+        {27, MOST_THREADS, {328, 288}, 4},
+        {28, 64, {332, 292}, 4},
+        {29, INT32_MAX, {336, 296}, 4}, // MaxGridDimX, Y and Z
+        {30, MOST_BLOCKS_DOWN, {340, 300}, 4},
+        {31, MOST_BLOCKS_DOWN, {344, 304}, 4},
+        {56, MOST_THREADS, {320, 280}, 4},               // MaxThreadsPerBlock
+        {57, gpu->unit_threads, {624, 344}, 4},          // MaxThreadsPerMultiProcessor
+        {61, amd->minor, {364, 332}, 4},                 // ComputeCapabilityMinor
+        {63, emu_units(), {388, 336}, 4},                // MultiprocessorCount
+        {71, gpu->unit_registers, {304, 272}, 4},        // MaxRegistersPerBlock
+        {72, gpu->unit_registers},                       // MaxRegistersPerMultiprocessor
+        {74, gpu->block_shared_bytes, {296, 264}, 8},    // MaxSharedMemoryPerBlock
+        {75, gpu->block_shared_bytes, {696}, 8},         // SharedMemPerBlockOptin
+        {76, gpu->unit_shared_bytes, {640}, 8},          // SharedMemPerMultiprocessor
+        {85, 1},                                         // UnifiedAddressing
+        {87, gpu->lanes, {308, 276}, 4},                 // WarpSize
+        {10002, gpu->unit_shared_bytes, {1416, 376}, 8}, // MaxSharedMemoryPerMultiprocessor
+        {10018, 1},                                      // NumberOfXccs
+    }};
+}
+
+// Whatever else HIP can ask about, such as textures and clocks, the emulator has none of.
+HIP_API hipDeviceGetAttribute(int *value, int attribute, int device) {
+    enum { COMMON_ATTRIBUTES = 92, FIRST_AMD_ATTRIBUTE = 10000, LAST_AMD_ATTRIBUTE = 10018 };
+    ENTER();
+    Facts facts = facts_of(gpu);
+    for (int i = 0; i < FACT_COUNT; i++)
+        if (facts.all[i].attribute == attribute) return answer(value, device, facts.all[i].value);
+    bool is_amd = attribute >= FIRST_AMD_ATTRIBUTE && attribute <= LAST_AMD_ATTRIBUTE;
+    REQUIRE(is_amd || (attribute >= 0 && attribute < COMMON_ATTRIBUTES), hipErrorInvalidValue);
+    return answer(value, device, 0);
+}
+
+static HipError get_properties(char *properties, int device, bool old) {
+    enum { NAME_BYTES = 256 };
+    static const struct {
+        size_t bytes, memory, architecture;
+    } layouts[] = {{1472, 288, 1160}, {792, 256, 396}};
+    ENTER();
+    REQUIRE(properties, hipErrorInvalidValue);
+    memset(properties, 0, layouts[old].bytes);
+    Facts facts = facts_of(gpu);
+    for (const Fact *fact = facts.all; fact < facts.all + FACT_COUNT; fact++)
+        if (fact->offsets[old])
+            memcpy(properties + fact->offsets[old], &(int64_t){fact->value}, (size_t)fact->bytes);
+    memcpy(properties + layouts[old].memory, &(uint64_t){DEVICE_BYTES}, sizeof(uint64_t));
+    snprintf(properties + layouts[old].architecture, NAME_BYTES, "%s:sramecc+:xnack-", gpu->gpu.name);
+    return hipDeviceGetName(properties, NAME_BYTES, device);
+}
+
+HIP_API hipGetDevicePropertiesR0600(void *properties, int device) {
+    return get_properties(properties, device, false);
+}
+
+HIP_API hipGetDevicePropertiesR0000(void *properties, int device) {
+    return get_properties(properties, device, true);
+}
+
+HIP_API hipGetDeviceProperties(void *properties, int device) {
+    return get_properties(properties, device, true);
+}
+
+// ---- Contexts, which in HIP are only names for a device
+
+HIP_API hipDevicePrimaryCtxRetain(const void **handle, int device) {
+    REQUIRE(handle, hipErrorInvalidValue);
+    *handle = &context;
+    return check_device(device);
+}
+
+HIP_API hipDevicePrimaryCtxRelease(int device) {
+    return check_device(device);
+}
+
+HIP_API hipCtxCreate(const void **handle, unsigned flags UNUSED, int device) {
+    return hipDevicePrimaryCtxRetain(handle, device);
+}
+
+HIP_API hipCtxGetCurrent(const void **handle) {
+    return hipDevicePrimaryCtxRetain(handle, 0);
+}
+
+HIP_API hipCtxSetCurrent(const void *handle) {
+    REQUIRE(!handle || handle == &context, hipErrorInvalidContext);
+    return check_device(0);
+}
+
+HIP_API hipCtxDestroy(const void *handle) {
+    REQUIRE(handle, hipErrorInvalidValue);
+    return hipCtxSetCurrent(handle);
+}
+
+HIP_API hipCtxGetDevice(int *device) {
+    return hipGetDevice(device);
+}
+
+HIP_API hipCtxSynchronize(void) {
+    return hipDeviceSynchronize();
+}
