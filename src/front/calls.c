@@ -1,0 +1,205 @@
+// Calls: matching arguments to formals, and running a function's body in a frame of its own.
+#include "elaborator.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { FEW_ARGUMENTS = 4 };
+
+typedef struct Actuals {
+    const Object *values;
+    Node *const *nodes; // which may name them; or NULL
+    int count;
+} Actuals;
+
+Call new_call(const Elaborator *e, const char *name) {
+    return (Call){e->call, name, false, e->loc, e->b.loc, e->call ? e->call->depth + 1 : 1};
+}
+
+void enter_call(Elaborator *e, const Call *call) {
+    if (call->depth > MAX_CALL_DEPTH)
+        give_up(e, "calls are nested more than %d deep; a recursion must end at compile time",
+                MAX_CALL_DEPTH);
+    e->call = call;
+}
+
+void leave_call(Elaborator *e, const Call *call) {
+    e->call = call->caller;
+    locate(e, call->site);
+}
+
+// ---- Formals
+
+static const char *callee_name(Object callee) {
+    if (callee.kind == KIND_BUILTIN) return callee.builtin->name;
+    return callee.function->name ? callee.function->name->text : "fn";
+}
+
+static int formal_count(Object callee) {
+    if (callee.kind == KIND_FUNCTION) return callee.function->list.count;
+    int count = 0;
+    while (count < MAX_BUILTIN_FORMALS && callee.builtin->formals[count]) count++;
+    return count;
+}
+
+// With its aliases.
+static const char *formal_names(Object callee, int i) {
+    return callee.kind == KIND_FUNCTION ? callee.function->list.items[i]->name->text
+                                        : callee.builtin->formals[i];
+}
+
+static const char *formal_name(Elaborator *e, Object callee, int i) {
+    return arena_strndup(&e->arena, formal_names(callee, i), strcspn(formal_names(callee, i), " "));
+}
+
+static bool is_required(Object callee, int i) {
+    return callee.kind == KIND_FUNCTION ? !callee.function->list.items[i]->a : i < callee.builtin->required;
+}
+
+static bool has_word(const char *words, const char *word) {
+    size_t length = strcspn(words, " ");
+    if (length == strlen(word) && strncmp(words, word, length) == 0) return true;
+    return words[length] && has_word(words + length + 1, word);
+}
+
+static int find_formal(Elaborator *e, Object callee, const Node *argument) {
+    const char *name = argument->name->text;
+    for (int i = 0; i < formal_count(callee) && spend(e, 1); i++)
+        if (has_word(formal_names(callee, i), name)) return i;
+    Guess guess = {.wrong = name};
+    Text all = {.arena = &e->arena};
+    for (int i = 0; i < formal_count(callee); i++) {
+        guess_offer(&guess, formal_name(e, callee, i));
+        text_printf(&all, "%s%s", i ? ", " : "; it takes ", formal_name(e, callee, i));
+    }
+    locate(e, argument->loc);
+    complain(e, "'%s' has no argument '%s'%s", callee_name(callee), name,
+             guess.best ? guess_text(&e->arena, &guess) : text_string(&all));
+    return -1;
+}
+
+static bool refuse_call(Elaborator *e, Object callee) {
+    if (callee.kind == KIND_FUNCTION && file_kind_at(callee.function->loc) != FILE_PRELUDE)
+        advise(e, callee.function->loc, "the function is declared here");
+    return false;
+}
+
+// Fills a slot for each formal. Those that were left out, and may be, stay unset.
+static bool match_arguments(Elaborator *e, Object callee, Actuals actuals, Object *slots) {
+    int formals = formal_count(callee);
+    bool after_named = false;
+    for (int i = 0; i < formals; i++) slots[i] = UNSET;
+    for (int i = 0; i < actuals.count; i++) {
+        bool is_named = actuals.nodes && actuals.nodes[i]->kind == NODE_NAMED;
+        int slot = is_named ? find_formal(e, callee, actuals.nodes[i]) : i;
+        if (slot < 0) return false;
+        if (after_named && !is_named) {
+            complain(e, "an argument with no name cannot follow a named one");
+            return false;
+        }
+        if (slot >= formals) {
+            complain(e, "'%s' takes %s%d %s, but has %d", callee_name(callee),
+                     formals && !is_required(callee, formals - 1) ? "at most " : "", formals,
+                     plural(formals, "argument", "arguments"), actuals.count);
+            return refuse_call(e, callee);
+        }
+        if (slots[slot].kind != KIND_UNSET) {
+            complain(e, "the argument '%s' is given twice", formal_name(e, callee, slot));
+            return false;
+        }
+        after_named |= is_named;
+        slots[slot] = actuals.values[i];
+    }
+    for (int i = 0; i < formals; i++) {
+        if (slots[i].kind != KIND_UNSET || !is_required(callee, i)) continue;
+        complain(e, "'%s' needs its argument '%s'", callee_name(callee), formal_name(e, callee, i));
+        return refuse_call(e, callee);
+    }
+    return true;
+}
+
+// ---- Calls
+
+static Object run_function(Elaborator *e, const Node *function, Frame *frame) {
+    Call call = new_call(e, function->name ? function->name->text : NULL);
+    enter_call(e, &call);
+    Frame *caller = e->frame;
+    e->frame = frame;
+    for (int i = 0; i < function->list.count; i++)
+        if (frame->slots[i].kind == KIND_UNSET) frame->slots[i] = evaluate(e, function->list.items[i]->a);
+    Object x = function->a->kind == NODE_BLOCK ? execute_body(e, function->a) : evaluate(e, function->a);
+    e->frame = caller;
+    leave_call(e, &call);
+    return x;
+}
+
+// A frame is freed on return unless a closure may keep it, so that recursion needs little memory.
+static Object call_function(Elaborator *e, Object callee, Actuals actuals) {
+    const Node *function = callee.function;
+    size_t bytes = sizeof(Frame) + (size_t)function->slot_count * sizeof(Object);
+    if (!spend(e, 1 + function->slot_count / 4)) return POISON;
+    Frame *frame = function->captured ? arena_alloc(&e->arena, bytes) : calloc(1, bytes);
+    if (!frame) return give_up(e, "there is not enough memory for this call");
+    frame->outer = callee.frame;
+    frame->level = callee.frame ? callee.frame->level + 1 : 1;
+    Object x = match_arguments(e, callee, actuals, frame->slots) ? run_function(e, function, frame) : POISON;
+    if (!function->captured) free(frame);
+    return x;
+}
+
+static bool is_positional(Elaborator *e, Actuals actuals, const char *what) {
+    for (int i = 0; actuals.nodes && i < actuals.count; i++) {
+        if (actuals.nodes[i]->kind != NODE_NAMED) continue;
+        complain(e, "'%s' takes no named argument", what);
+        return false;
+    }
+    return true;
+}
+
+static Object call_builtin(Elaborator *e, Object callee, Actuals actuals) {
+    const Builtin *builtin = callee.builtin;
+    Object args[MAX_BUILTIN_FORMALS];
+    if (builtin->formals[0])
+        return match_arguments(e, callee, actuals, args) ? builtin->call(e, builtin, args) : POISON;
+    args[0] = tuple_object(e, actuals.values, actuals.count);
+    return is_positional(e, actuals, builtin->name) && !is_poison(args[0]) ? builtin->call(e, builtin, args)
+                                                                           : POISON;
+}
+
+static Object call_type(Elaborator *e, Object callee, Actuals actuals) {
+    const char *name = element_name(callee.element);
+    if (actuals.count != 1)
+        return complain(e, "the cast '%s' takes 1 argument, but has %d", name, actuals.count);
+    return is_positional(e, actuals, name) ? explicit_cast(e, actuals.values[0], callee.element) : POISON;
+}
+
+static Object call_with(Elaborator *e, Object callee, Actuals actuals) {
+    static Object (*const callers[])(Elaborator *, Object, Actuals) = {
+        [KIND_FUNCTION] = call_function, [KIND_BUILTIN] = call_builtin, [KIND_TYPE] = call_type};
+    for (int i = 0; i < actuals.count; i++)
+        if (is_poison(actuals.values[i])) return POISON;
+    if (callee.kind < COUNT_OF(callers) && callers[callee.kind])
+        return callers[callee.kind](e, callee, actuals);
+    if (is_poison(callee)) return callee;
+    return complain(e, "cannot call %s%s", describe(e, callee),
+                    callee.kind == KIND_TENSOR ? "; subscripts go in square brackets" : "");
+}
+
+Object call_object(Elaborator *e, Object callee, const Object *args, int count) {
+    return call_with(e, callee, (Actuals){args, NULL, count});
+}
+
+Object evaluate_call(Elaborator *e, const Node *node) {
+    Object callee = evaluate(e, node->a), few[FEW_ARGUMENTS];
+    int count = node->list.count;
+    Object *values = count <= FEW_ARGUMENTS ? few : new_items(e, count);
+    bool takes_place = callee.kind == KIND_BUILTIN && callee.builtin->call == builtin_atomic;
+    for (int i = 0; i < count; i++) {
+        const Node *argument = node->list.items[i];
+        bool is_named = argument->kind == NODE_NAMED;
+        bool is_place = takes_place && (is_named ? strcmp(argument->name->text, "place") == 0 : i == 0);
+        values[i] = (is_place ? evaluate_place : evaluate)(e, is_named ? argument->a : argument);
+    }
+    locate(e, node->loc);
+    return call_with(e, callee, (Actuals){values, node->list.items, count});
+}

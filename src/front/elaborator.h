@@ -1,0 +1,471 @@
+// The elaborator: an interpreter that computes what is known at compile time, and records the rest as IR.
+//
+// In `acc += A[m, k] @ B[k, n]`, the names stand for Objects: a variable, two tensors and three spans. Each
+// subscript records a load, and gives an Object that pairs the IR value with its Shape: which span, if any,
+// owns each axis. The IR's tiles are all full, so only the Shape knows which lanes exist. `@` compares the
+// two contracted axes, and records the masks that hide the missing lanes. `+=` records no assignment: the
+// variable just holds another value, and flow.c turns that into results of the branches and loops around it.
+//
+// An error is reported once, and gives poison. Whatever is handed poison gives poison, and says nothing.
+#ifndef HEDDLE_FRONT_ELABORATOR_H
+#define HEDDLE_FRONT_ELABORATOR_H
+
+#include "ast.h"
+
+// The manual states these.
+enum {
+    MAX_STEPS = 40 * 1000 * 1000,
+    MAX_RECORDED_OPS = 500 * 1000,
+    MAX_ELABORATION_BYTES = 640 << 20,
+    MAX_CALL_DEPTH = 512,
+    MAX_EVALUATION_DEPTH = 6000, // of calls, blocks and expressions together
+    MAX_REGION_DEPTH = MAX_NESTING - 24,
+    MAX_TUPLE_DEPTH = 512,
+    MAX_TILE_LANES = 1 << 20,
+};
+
+typedef struct Elaborator Elaborator;
+typedef struct Object Object;
+
+// ---- Axes and spans
+
+// The indices of one span, from `start` up to `hi` or for its width. Its address is the identity of its axis.
+typedef struct Extent {
+    Value *start, *hi;
+    const char *name; // that it was first given
+    Loc loc;
+    bool free; // the compiler picks its width
+} Extent;
+
+typedef struct Axis {
+    int width;
+    Extent *extent; // NULL if the axis is full
+} Axis;
+
+typedef struct Shape {
+    int rank;
+    Axis axes[MAX_RANK];
+} Shape;
+
+// It starts `offset`, an i64, from the start of its axis. A full axis starts at 0.
+typedef struct Span {
+    Axis axis;
+    Value *offset; // NULL if it was never moved
+} Span;
+
+// ---- Objects
+
+typedef enum {
+    KIND_POISON,
+    KIND_UNSET,   // an argument left out, or the result of a function that has not returned
+    KIND_NOTHING, // the result of a function that returns none
+    KIND_INTEGER, // literals
+    KIND_REAL,
+    KIND_CONSTANT, // a scalar with a type, known at compile time
+    KIND_DATA,     // a scalar or a tile, known at run time
+    KIND_TUPLE,
+    KIND_FUTURE, // of its one item
+    KIND_STRING,
+    KIND_TYPE,
+    KIND_SEQUENCE,
+    KIND_SPAN,
+    KIND_TENSOR,
+    KIND_SELECTION,
+    KIND_FUNCTION,
+    KIND_BUILTIN,
+    KIND_MODULE,
+    KIND_TARGET,
+    KIND_NEW,
+    KIND_COLON,
+    KIND_VARIABLE, // only in a frame's slot
+} ObjectKind;
+
+struct Object {
+    ObjectKind kind;
+    Element element; // of a number with a type, or the type itself
+    int depth;       // of tuples within it
+    bool weak;       // chosen at run time among literals, so that it may still merge with another type
+    union {
+        Integer integer;
+        double real;
+        uint64_t bits;
+        struct {
+            Value *value;
+            const Shape *shape;
+        };
+        struct {
+            Object *items;
+            int count;
+        };
+        const char *string;
+        const struct Sequence *sequence;
+        Span *span;
+        struct Tensor *tensor;
+        const struct Selection *selection;
+        struct {
+            const Node *function;
+            struct Frame *frame;
+        };
+        const struct Builtin *builtin;
+        const File *module;
+        struct Variable *variable;
+    };
+};
+
+// What a loop runs over: a range, or with a width, its tiles.
+typedef struct Sequence {
+    Object lo, hi; // i32
+    int width;
+    bool reversed, free;
+} Sequence;
+
+typedef struct Tensor {
+    int param;
+    Value *value;
+    Object shape; // a tuple of i32
+    bool written, is_named;
+    int range_grid; // the grid whose later ranges last read it
+    Loc range_loc;
+} Tensor;
+
+// `A[i, j]` before it is loaded or stored to.
+typedef struct Selection {
+    Tensor *tensor;
+    Shape shape;
+    IntList axes;
+    Value *operands[1 + 2 * MAX_RANK];
+} Selection;
+
+typedef struct Variable {
+    Object value;
+    const Declaration *declaration;
+    int position; // among the live variables
+    bool ended;
+} Variable;
+
+typedef struct Frame {
+    struct Frame *outer;
+    int level;
+    Object slots[];
+} Frame;
+
+enum { MAX_BUILTIN_FORMALS = 5 };
+
+typedef struct Builtin {
+    const char *name;
+    Object (*call)(Elaborator *e, const struct Builtin *self, const Object *args);
+    int required;
+    const char
+        *formals[MAX_BUILTIN_FORMALS]; // a space parts the aliases of one; with none, it takes one tuple
+    int code;                          // tells apart those that share `call`
+} Builtin;
+
+// ---- The elaborator's state
+
+typedef enum { JUMP_CONTINUE, JUMP_BREAK, JUMP_RETURN, JUMP_COUNT } Jump;
+
+// `clear[j]` is the bool that says that neither jump j nor one that goes farther has been taken.
+typedef struct Flow {
+    Value *clear[JUMP_COUNT];
+    Object result; // counts where `clear[JUMP_RETURN]` is false
+    Loc result_loc;
+} Flow;
+
+// What the code around a statement allows.
+typedef struct Setting {
+    bool in_grid, in_range, in_combiner;
+    int first_assignable;            // among the live variables
+    const char *fence;               // what keeps those before it from being assigned
+    const char *barrier[JUMP_COUNT]; // what that jump would have to leave; "" if it has nowhere to go
+    bool *breaks;                    // set by a `break` in the innermost loop
+} Setting;
+
+typedef struct Call {
+    const struct Call *caller;
+    const char *name;
+    bool is_constant; // then this is where it was first used
+    Loc site;
+    Loc user_site; // the nearest site that is in the author's own files
+    int depth;
+} Call;
+
+typedef struct Item {
+    Object value;
+    bool is_known, is_pending;
+} Item;
+
+typedef struct Branch Branch;
+
+struct Elaborator {
+    Context *cx;
+    Arena arena; // for all that the kernel does not keep
+    const Target *target;
+    const int *widths;
+    int width_count;
+
+    Kernel *kernel;
+    Builder b;
+    Map constants;
+    Op *last_constant;
+    Op *outermost; // the open op in the kernel's body, if any
+    int region_depth, grid_count;
+    VEC(bool) at_launch; // by value id: the launcher can compute it
+    Value *yes, *no;
+
+    Item *items; // the top-level constants, by slot
+    Frame *frame;
+    const Call *call;
+    VEC(Variable *) variables;
+    VEC(Branch *) guards; // the branches that stay open until their block ends
+    Flow flow;
+    Setting setting;
+
+    Loc loc; // of what is being done
+    int64_t steps, next_audit, effects;
+    size_t bytes_before; // in the context's arena
+    int depth, errors;
+    int advice_at; // where a note on the latest error goes; -1 if that error was not shown
+    Map reported;  // places, names and nodes
+    VEC(Diagnostic) warnings;
+    int quiet; // errors go unreported while this is positive
+    bool stopped;
+};
+
+#define POISON ((Object){.kind = KIND_POISON})
+#define NOTHING ((Object){.kind = KIND_NOTHING})
+#define UNSET ((Object){.kind = KIND_UNSET})
+
+static inline Object integer_object(Integer integer) {
+    return (Object){KIND_INTEGER, .integer = integer};
+}
+static inline Object real_object(double real) {
+    return (Object){KIND_REAL, .real = real};
+}
+static inline Object constant_object(Element element, uint64_t bits) {
+    return (Object){KIND_CONSTANT, element, .bits = bits};
+}
+static inline Object i32_object(int number) {
+    return constant_object(I32, (uint32_t)number);
+}
+static inline Object type_object(Element element) {
+    return (Object){KIND_TYPE, element, .bits = 0};
+}
+static inline bool is_poison(Object x) {
+    return x.kind == KIND_POISON;
+}
+static inline bool is_literal(Object x) {
+    return x.kind == KIND_INTEGER || x.kind == KIND_REAL;
+}
+static inline bool is_number(Object x) {
+    return x.kind >= KIND_INTEGER && x.kind <= KIND_DATA;
+}
+static inline bool has_items(Object x) {
+    return x.kind == KIND_TUPLE || x.kind == KIND_FUTURE;
+}
+static inline int rank_of(Object x) {
+    return x.kind == KIND_DATA ? x.shape->rank : 0;
+}
+
+static inline void locate(Elaborator *e, Loc loc) {
+    e->loc = loc;
+    e->b.loc = e->call && file_kind_at(loc) != FILE_USER ? e->call->user_site : loc;
+}
+
+// ---- report.c
+
+Object complain(Elaborator *e, const char *format, ...) PRINTF_LIKE(2, 3);      // at `e->loc`; gives poison
+void advise(Elaborator *e, Loc loc, const char *format, ...) PRINTF_LIKE(3, 4); // a note on the latest error
+Object give_up(Elaborator *e, const char *format, ...) PRINTF_LIKE(2, 3);       // an error that ends it all
+Object complain_of(Elaborator *e, Object x, const char *what,
+                   const char *needed); // "WHAT needs NEEDED, not X"
+bool audit_limits(Elaborator *e);
+const char *describe(Elaborator *e, Object x);
+const char *describe_axis(Elaborator *e, Axis axis);
+const char *describe_shape(Elaborator *e, const Shape *shape);
+const char *plural(int64_t count, const char *one, const char *many);
+const char *quoted_name(Elaborator *e, const char *noun, const char *name); // "the tensor 'A'"
+
+// Counts work. False once elaboration must stop.
+static inline bool spend(Elaborator *e, int64_t steps) {
+    return (e->steps += steps) < e->next_audit || audit_limits(e);
+}
+
+// Goes one level deeper, into `node`. If that succeeds, the caller takes one from `e->depth` afterwards.
+static inline bool descend(Elaborator *e, const Node *node) {
+    if (e->depth == MAX_EVALUATION_DEPTH || (e->steps += 1) >= e->next_audit) {
+        locate(e, node->loc);
+        if (!audit_limits(e)) return false;
+    }
+    e->depth++;
+    return true;
+}
+
+// ---- record.c
+
+typedef struct Outside {
+    Op *before, *outermost;
+} Outside;
+
+Value *record_constant(Elaborator *e, Element element, uint64_t bits);
+Value *record_int(Elaborator *e, Element element, int64_t number);
+// What the launcher can compute goes to the kernel's outermost region.
+Value *record_value(Elaborator *e, Opcode code, Type type, int count, Value *const *operands);
+Value *record_binary(Elaborator *e, Opcode code, Value *x, Value *y);
+Value *record_cast(Elaborator *e, Value *x, Element element);
+Value *record_span_op(Elaborator *e, Opcode code, Value *x, Value *y, int width);
+Op *record_effect(Elaborator *e, Opcode code, int count, Value *const *operands);
+Builder launch_builder(const Elaborator *e);
+bool known_at_launch(const Elaborator *e, const Value *value);
+Outside enter_region(Elaborator *e, Region *region);
+void leave_region(Elaborator *e, Outside outside);
+Value *value_of(Elaborator *e, Object x); // of a number
+Object data_object(Elaborator *e, Value *value, const Shape *shape);
+Object scalar_object(Value *value);
+const Shape *shape_of(Object x);
+Type shaped_type(Element element, const Shape *shape);
+
+// ---- objects.c
+
+Object tuple_object(Elaborator *e, const Object *items, int count);
+Object future_object(Elaborator *e, Object awaited);
+Object with_items(Elaborator *e, Object like, Object *items); // a tuple or future that owns `items`
+Object *new_items(Elaborator *e, int count);
+typedef Object LeafMapper(Elaborator *e, Object leaf, void *state);
+Object map_leaves(Elaborator *e, Object x, LeafMapper *map, void *state);
+bool known_at_compile_time(Elaborator *e, Object x);
+bool same_object(Elaborator *e, Object x, Object y);
+bool integer_in(Object x, Integer *number); // if it is an integer known at compile time
+// These three report what they cannot take.
+bool need_integer(Elaborator *e, Object x, const char *what, int64_t least, int64_t most, int *number);
+bool need_flag(Elaborator *e, Object x, const char *what, bool *flag); // false if it is unset
+bool need_type(Elaborator *e, Object x, const char *what);
+
+// ---- numbers.c
+
+Element element_of(Object x);          // of a number; a literal's is the one that it has alone
+Object typed(Elaborator *e, Object x); // a literal as it is alone; anything else unchanged
+bool is_storage_only(Element element);
+bool fits_element(Integer number, Element element);
+Object explicit_cast(Elaborator *e, Object x, Element element);
+// Widens, and if `rounds`, rounds to any float. `what` is the destination, for errors.
+Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, const char *what);
+bool unify_elements(Elaborator *e, Object *x, Object *y, const char *what);
+
+// ---- arithmetic.c
+
+Object apply_unary(Elaborator *e, Opcode code, const char *what, Object x);
+Object apply_binary(Elaborator *e, Opcode code, const char *what, Object x, Object y);
+Object apply_select(Elaborator *e, Object condition, Object x, Object y);
+Object apply_bitcast(Elaborator *e, Object x, Element element);
+Object apply_product(Elaborator *e, Object a, Object b);
+Object apply_operator(Elaborator *e, Operator op, Object x, Object y);
+
+// ---- axes.c
+
+bool same_axes(const Shape *a, const Shape *b);
+bool push_axis(Elaborator *e, Shape *shape, Axis axis);
+bool combine_axes(Axis a, Axis b, bool stretches, Axis *both);
+void advise_on_axes(Elaborator *e, Axis a, Axis b);
+bool combine_shapes(Elaborator *e, const Shape *a, const Shape *b, const char *what, Shape *both);
+Object stretch(Elaborator *e, Object x, const Shape *shape); // to a shape that it combines to
+Object fit_shape(Elaborator *e, Object x, const Shape *shape, const char *what); // the same, checked
+Object reshaped(Elaborator *e, Object x, const Shape *shape);
+// Gives `x` the rank `rank`, with new axes of width 1 around its own, which start at `first`.
+Object align_axes(Elaborator *e, Object x, int first, int rank);
+// Fills the lanes that do not exist along the axes in a bit set. `fill` is a scalar of x's type.
+Object mask_axes(Elaborator *e, Object x, unsigned axes, Object fill);
+Object axis_size(Elaborator *e, Axis axis);
+Object lane_numbers(Elaborator *e, Axis axis);
+bool need_shape(Elaborator *e, Object x, Shape *shape);
+bool need_axis(Elaborator *e, Object x, int rank, const char *what, int *axis);
+Object shape_tuple(Elaborator *e, const Shape *shape);
+
+// ---- spans.c
+
+Object range_object(Elaborator *e, Object lo, Object hi);
+Object span_object(Elaborator *e, Axis axis, Value *offset);
+bool fixed_range(Object x, int *lo, int *hi); // a plain range with compile-time bounds
+bool need_span(Elaborator *e, Object x, const char *what, Span *span);
+Object move_span(Elaborator *e, Object span, Opcode code, Object distance);
+Object span_member(Elaborator *e, Object x, const char *name); // unset if there is none
+Value *sequence_trips(Elaborator *e, const Sequence *sequence);
+Object sequence_item(Elaborator *e, const Sequence *sequence, Value *trip, Value *trips);
+
+// ---- memory.c
+
+Object declare_tensor(Elaborator *e, int param, Object dimensions);
+Object select_elements(Elaborator *e, Tensor *tensor, const Object *subscripts, int count);
+Object load_selection(Elaborator *e, const Selection *selection);
+void store_selection(Elaborator *e, const Selection *selection, Object x);
+
+// ---- shapes.c
+
+Object subscript_tile(Elaborator *e, Object x, const Object *subscripts, int count);
+Object transposed(Elaborator *e, Object x, Object axes);
+
+// ---- flow.c
+
+typedef struct Loop {
+    Op *op;
+    Outside outside;
+    Values initial; // of each argument
+    int settled;    // how many of those have been closed
+} Loop;
+
+Flow straight_flow(const Elaborator *e);
+void take_jump(Elaborator *e, Jump jump);
+Branch *open_branch(Elaborator *e, Value *condition); // and enters its first arm
+void switch_arm(Elaborator *e, Branch *branch);
+void close_branch(Elaborator *e, Branch *branch, const char *results); // names them for errors
+void close_statement_branch(Elaborator *e, Branch *branch);
+void dissolve_branch(Elaborator *e, Branch *branch); // the current arm runs regardless
+void end_if(Elaborator *e, Branch *branch);          // closes it, or leaves it open as a guard
+bool reach_statement(Elaborator *e); // whether it can be reached; guards it if that is not certain
+void close_guards(Elaborator *e, int kept);
+Loop open_loop(Elaborator *e, Value *count);
+void close_loop(Elaborator *e, Loop *loop);
+Object pass_out(Elaborator *e, Region *region, Object x); // makes it usable after the op that owns the region
+
+// ---- scopes.c
+
+Object evaluate_name(Elaborator *e, const Node *node);
+Object item_object(Elaborator *e, const Declaration *declaration);
+Object overriding_value(Elaborator *e, const Declaration *declaration, Object like); // from -D
+Variable *assignable_variable(Elaborator *e, const Node *name);                      // NULL after an error
+void bind_name(Elaborator *e, const Declaration *declaration, Object x);
+void end_variables(Elaborator *e, int kept);
+Setting fenced_setting(const Elaborator *e, const char *fence); // no jump or assignment may leave it
+
+// ---- expressions.c and calls.c
+
+Object evaluate(Elaborator *e, const Node *node);
+Object evaluate_place(Elaborator *e, const Node *node); // as `evaluate`, but leaves `A[i]` a selection
+Object evaluate_condition(Elaborator *e, const Node *node, const char *what);
+Object evaluate_call(Elaborator *e, const Node *node);
+Object call_object(Elaborator *e, Object callee, const Object *args, int count);
+Call new_call(const Elaborator *e, const char *name); // from `e->loc`
+void enter_call(Elaborator *e, const Call *call);
+void leave_call(Elaborator *e, const Call *call);
+
+// ---- statements.c and loops.c
+
+Object execute_body(Elaborator *e, const Node *body); // of a function or kernel
+void execute_block(Elaborator *e, const Node *block);
+void skip_statement(Elaborator *e); // whose condition is poison
+void execute_while(Elaborator *e, const Node *node);
+void execute_for(Elaborator *e, const Node *node);
+void execute_static_for(Elaborator *e, const Node *node);
+void execute_grid(Elaborator *e, const Node *node);
+
+// ---- The built-ins, each in the file of its subject
+
+Object builtin_object(int index);
+
+typedef Object BuiltinCall(Elaborator *e, const Builtin *self, const Object *args);
+BuiltinCall builtin_tiles, builtin_span, builtin_reversed, builtin_index;
+BuiltinCall builtin_scratch, builtin_atomic;
+BuiltinCall builtin_full, builtin_broadcast_to, builtin_transpose, builtin_pad, builtin_reshape,
+    builtin_concatenate, builtin_stack;
+BuiltinCall builtin_reduction, builtin_cumsum, builtin_position, builtin_general, builtin_take, builtin_size;
+
+#endif

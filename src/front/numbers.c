@@ -1,0 +1,136 @@
+// The element types of numbers: what a literal becomes, where two types meet, and casts.
+#include "elaborator.h"
+
+#include <math.h>
+
+Element element_of(Object x) {
+    return x.kind == KIND_INTEGER ? I32 : x.kind == KIND_REAL ? F32 : x.element;
+}
+
+bool is_storage_only(Element element) {
+    return element >= TF32;
+}
+
+bool fits_element(Integer number, Element element) {
+    bool is_signed = element_is_signed(element);
+    Integer beyond = (Integer)1 << (8 * element_bytes(element) - is_signed);
+    return number < beyond && number >= (is_signed ? -beyond : 0);
+}
+
+// ---- Literals
+
+static uint64_t literal_bits(Object x, Element element) {
+    if (x.kind == KIND_REAL) return bits_from_double(element, x.real);
+    if (element == BOOL) return x.integer != 0;
+    if (fits_element(x.integer, I64) || element_is_integer(element))
+        return bits_from_int(element, (int64_t)x.integer);
+    if (fits_element(x.integer, U64))
+        return fold_lane(OP_CAST, U64, element, 0, &(uint64_t){(uint64_t)x.integer});
+    return bits_from_double(element, (double)x.integer);
+}
+
+// An 8-bit float saturates, so it overflows where halving the number does not halve what it rounds to.
+static bool overflows(Element element, double number, double rounded) {
+    if (element_bytes(element) > 1) return isinf(rounded) && !isinf(number);
+    return fabs(rounded) < 2 * fabs(bits_to_double(element, bits_from_double(element, number / 2))) ||
+           fabs(number) > 2 * fabs(rounded);
+}
+
+static Object convert_literal(Elaborator *e, Object x, Element element) {
+    const char *name = element_name(element);
+    if (element == BOOL) return complain(e, "%s is not a bool; write 'true' or 'false'", describe(e, x));
+    Object converted = constant_object(element, literal_bits(x, element));
+    if (element_is_integer(element)) {
+        if (x.kind == KIND_REAL)
+            return complain(e, "%s does not fit in %s without a cast", describe(e, x), name);
+        if (fits_element(x.integer, element)) return converted;
+        return complain(e, "%s does not fit in %s; a cast gives it, or the other operand, a wider type",
+                        describe(e, x), name);
+    }
+    double number = x.kind == KIND_REAL ? x.real : (double)x.integer,
+           rounded = bits_to_double(element, converted.bits);
+    if (rounded == 0 && number != 0)
+        return complain(e, "%s would round to 0 in %s; compute in a wider type", describe(e, x), name);
+    if (fabs(number) > 1 && !isinf(number) && overflows(element, number, rounded))
+        return complain(e, "%s %s in %s; compute in a wider type", describe(e, x),
+                        isinf(rounded) ? "would round to infinity" : "does not fit", name);
+    return converted;
+}
+
+Object typed(Elaborator *e, Object x) {
+    return is_literal(x) ? convert_literal(e, x, element_of(x)) : x;
+}
+
+// ---- Types
+
+static bool meet_integers(Element a, Element b, Element *both) {
+    if (element_is_signed(a) == element_is_signed(b)) {
+        *both = element_bytes(a) > element_bytes(b) ? a : b;
+        return true;
+    }
+    Element with_sign = element_is_signed(a) ? a : b, without = element_is_signed(a) ? b : a;
+    *both = element_bytes(with_sign) > element_bytes(without) ? with_sign : without == U8 ? I16 : I32;
+    return element_bytes(*both) > element_bytes(without);
+}
+
+static bool meet_elements(Element a, Element b, Element *both) {
+    *both = a;
+    if (a == b) return true;
+    if (a == BOOL || b == BOOL || is_storage_only(a) || is_storage_only(b)) return false;
+    if (element_is_integer(a) && element_is_integer(b)) return meet_integers(a, b, both);
+    if (element_is_float(a) && element_is_float(b)) {
+        *both = a == F64 || b == F64 ? F64 : F32;
+        return true;
+    }
+    Element real = element_is_float(a) ? a : b, integer = element_is_float(a) ? b : a;
+    *both = element_bytes(real) == 2 && element_bytes(integer) > 1 ? F32 : real;
+    return true;
+}
+
+Object explicit_cast(Elaborator *e, Object x, Element element) {
+    if (!is_number(x)) return complain_of(e, x, element_name(element), "a number");
+    if (is_literal(x)) return constant_object(element, literal_bits(x, element));
+    if (x.kind == KIND_CONSTANT)
+        return constant_object(element, fold_lane(OP_CAST, x.element, element, 0, &x.bits));
+    return data_object(e, record_cast(e, x.value, element), x.shape);
+}
+
+Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, const char *what) {
+    if (!is_number(x)) return complain_of(e, x, what, "a number");
+    if (is_literal(x)) return convert_literal(e, x, element);
+    Element both;
+    bool widens = meet_elements(x.element, element, &both) && both == element;
+    if (widens || (rounds && element_is_float(element) && x.element != BOOL))
+        return explicit_cast(e, x, element);
+    return complain(e, "%s has type %s, and %s becomes that only by a cast: write '%s(...)'", what,
+                    element_name(element), element_name(x.element), element_name(element));
+}
+
+static bool refuse_meeting(Elaborator *e, Element a, Element b, const char *what) {
+    Element odd = a == BOOL || is_storage_only(a) ? a : b;
+    if (odd == BOOL)
+        complain(e, "'%s' cannot mix bool with a number; cast it first, as in 'i32(x)'", what);
+    else if (is_storage_only(odd))
+        complain(e, "%s is only for storage, casts and '@'; cast it before '%s', as in 'f32(x)'",
+                 element_name(odd), what);
+    else
+        complain(e, "'%s' cannot mix %s with %s, since neither holds the other; cast one of them", what,
+                 element_name(a), element_name(b));
+    return false;
+}
+
+bool unify_elements(Elaborator *e, Object *x, Object *y, const char *what) {
+    if (!is_number(*x) || !is_number(*y)) {
+        if (!is_poison(*x) && !is_poison(*y)) complain_of(e, is_number(*x) ? *y : *x, what, "numbers");
+        return false;
+    }
+    Element a = element_of(*x), b = element_of(*y), both;
+    if (is_literal(*x) && !is_literal(*y) && b != BOOL && (x->kind == KIND_INTEGER || element_is_float(b)))
+        a = b;
+    if (is_literal(*y) && !is_literal(*x) && a != BOOL && (y->kind == KIND_INTEGER || element_is_float(a)))
+        b = a;
+    if (!meet_elements(a, b, &both)) return refuse_meeting(e, a, b, what);
+    *x = is_literal(*x) ? convert_literal(e, *x, both) : explicit_cast(e, *x, both);
+    *y = is_literal(*y) ? convert_literal(e, *y, both) : explicit_cast(e, *y, both);
+    return !is_poison(*x) && !is_poison(*y);
+}

@@ -1,0 +1,117 @@
+// Records ops. A scalar that depends only on constants and parameters goes to the kernel's outermost region,
+// wherever it was written, so that `require`, `scratch` and the launcher can use it.
+#include "elaborator.h"
+
+static const Shape scalar_shape = {0};
+
+static Value *mark_at_launch(Elaborator *e, Value *value) {
+    while (e->at_launch.count <= value->id) VEC_PUSH(&e->arena, &e->at_launch, false);
+    e->at_launch.items[value->id] = true;
+    return value;
+}
+
+bool known_at_launch(const Elaborator *e, const Value *value) {
+    return value->id < e->at_launch.count && e->at_launch.items[value->id];
+}
+
+Builder launch_builder(const Elaborator *e) {
+    return (Builder){e->kernel, e->outermost ? e->outermost : e->kernel->body->last, e->b.loc};
+}
+
+// Each constant is recorded once, at the kernel's start, so that equal constants are one value.
+Value *record_constant(Elaborator *e, Element element, uint64_t bits) {
+    const uint64_t key[] = {element, bits};
+    Value *value = map_get(&e->constants, key, sizeof key);
+    if (value) return value;
+    Builder b = {e->kernel, e->last_constant ? e->last_constant->next : e->kernel->body->first, e->b.loc};
+    value = build_bits(&b, element, bits);
+    e->last_constant = value->op;
+    map_put(&e->arena, &e->constants, key, sizeof key, value);
+    return mark_at_launch(e, value);
+}
+
+Value *record_int(Elaborator *e, Element element, int64_t number) {
+    return record_constant(e, element, bits_from_int(element, number));
+}
+
+Value *record_value(Elaborator *e, Opcode code, Type type, int count, Value *const *operands) {
+    bool at_launch = !type.rank && (code == OP_PARAM || op_table[code].traits & ELEMENTWISE);
+    for (int i = 0; i < count; i++) at_launch = at_launch && known_at_launch(e, operands[i]);
+    if (!at_launch) return build_value(&e->b, code, type, count, operands);
+    Builder b = launch_builder(e);
+    return mark_at_launch(e, build_value(&b, code, type, count, operands));
+}
+
+Value *record_binary(Elaborator *e, Opcode code, Value *x, Value *y) {
+    Type type = op_table[code].traits & COMPARES ? with_element(x->type, BOOL) : x->type;
+    return record_value(e, code, type, VALUES(x, y));
+}
+
+Value *record_cast(Elaborator *e, Value *x, Element element) {
+    if (x->type.element == element) return x;
+    return record_value(e, OP_CAST, with_element(x->type, element), VALUES(x));
+}
+
+Value *record_span_op(Elaborator *e, Opcode code, Value *x, Value *y, int width) {
+    Value *value = record_binary(e, code, x, y);
+    value->op->at.width = width;
+    return value;
+}
+
+Op *record_effect(Elaborator *e, Opcode code, int count, Value *const *operands) {
+    if (e->setting.in_combiner)
+        complain(e, "the function of a 'reduce' or 'scan' may only compute; it cannot %s",
+                 code == OP_ATOMIC ? "store" : op_table[code].text);
+    e->effects++;
+    return build_op(&e->b, code, count, operands);
+}
+
+Outside enter_region(Elaborator *e, Region *region) {
+    Outside outside = {e->b.before, e->outermost};
+    if (++e->region_depth > MAX_REGION_DEPTH)
+        give_up(e, "run-time branches and loops are nested more than %d deep here", MAX_REGION_DEPTH);
+    if (!e->outermost) e->outermost = region->owner;
+    e->b.before = region->last;
+    return outside;
+}
+
+void leave_region(Elaborator *e, Outside outside) {
+    e->region_depth--;
+    e->b.before = outside.before;
+    e->outermost = outside.outermost;
+}
+
+Value *value_of(Elaborator *e, Object x) {
+    x = typed(e, x);
+    if (x.kind == KIND_DATA) return x.value;
+    return x.kind == KIND_CONSTANT ? record_constant(e, x.element, x.bits) : record_constant(e, I32, 0);
+}
+
+Object scalar_object(Value *value) {
+    return (Object){KIND_DATA, value->type.element, .value = value, .shape = &scalar_shape};
+}
+
+Object data_object(Elaborator *e, Value *value, const Shape *shape) {
+    if (!shape->rank) return scalar_object(value);
+    if (e->setting.in_combiner)
+        return complain(e, "the function of a 'reduce' or 'scan' works on scalars, not tiles");
+    if (!e->setting.in_grid)
+        return complain(e, "a tile belongs inside a grid; outside one, a kernel has only scalars");
+    double lanes = 1;
+    for (int i = 0; i < shape->rank; i++) lanes *= shape->axes[i].width;
+    if (lanes > MAX_TILE_LANES)
+        return complain(e, "the tile %s has %.0f lanes, and the limit is %d; loop over smaller tiles",
+                        describe_shape(e, shape), lanes, MAX_TILE_LANES);
+    return (Object){KIND_DATA, value->type.element, .value = value,
+                    .shape = arena_copy(&e->arena, shape, sizeof *shape)};
+}
+
+const Shape *shape_of(Object x) {
+    return x.kind == KIND_DATA ? x.shape : &scalar_shape;
+}
+
+Type shaped_type(Element element, const Shape *shape) {
+    Type type = {.element = element, .rank = shape->rank};
+    for (int i = 0; i < shape->rank; i++) type.shape[i] = shape->axes[i].width;
+    return type;
+}

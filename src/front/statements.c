@@ -1,0 +1,229 @@
+// Executes statements and blocks. loops.c has the loops.
+#include "elaborator.h"
+
+static void warn_once(Elaborator *e, const Node *node, const char *message) {
+    if (file_kind_at(node->loc) != FILE_USER || e->quiet || map_get_pointer(&e->reported, node)) return;
+    map_put_pointer(&e->arena, &e->reported, node, e);
+    VEC_PUSH(&e->arena, &e->warnings, {DIAG_WARNING, node->loc, message});
+}
+
+// ---- Declarations and assignments
+
+// The item of `x` that goes with item `i` of a pattern.
+static Object unpack(Elaborator *e, const Node *pattern, Object x, int i) {
+    if (x.kind == KIND_TUPLE && x.count == pattern->list.count) return x.items[i];
+    locate(e, pattern->loc);
+    return complain_of(e, x, "this pattern", describe(e, (Object){KIND_TUPLE, .count = pattern->list.count}));
+}
+
+static void bind_pattern(Elaborator *e, const Node *pattern, Object x) {
+    if (pattern->kind == NODE_NAME) bind_name(e, pattern->declaration, x);
+    for (int i = 0; i < pattern->list.count; i++)
+        bind_pattern(e, pattern->list.items[i], unpack(e, pattern, x, i));
+}
+
+static void execute_declaration(Elaborator *e, const Node *node) {
+    int64_t effects = e->effects;
+    Object x = evaluate(e, node->b);
+    locate(e, node->b->loc);
+    if (x.kind == KIND_NOTHING) x = complain(e, "this gives no value; a function gives one with 'return'");
+    if (node->kind == NODE_CONST && !known_at_compile_time(e, x))
+        x = complain(e, "a 'const' must be known at compile time, but this is %s; use 'let'", describe(e, x));
+    bind_pattern(e, node->a, x);
+    const Node *name = node->a;
+    if (name->kind == NODE_NAME && !name->declaration->used && name->name->text[0] != '_' &&
+        effects == e->effects && !map_get_pointer(&e->reported, name))
+        warn_once(e, name, arena_printf(&e->cx->arena, "the value of '%s' is unused", name->name->text));
+}
+
+// A value in the form that a variable has had from the start.
+static Object conform(Elaborator *e, Object old, Object x, const char *what) {
+    if (is_poison(old) || is_poison(x) || !spend(e, 1)) return POISON;
+    if (old.kind == KIND_DATA) {
+        x = implicit_cast(e, x, old.element, false, what);
+        if (!is_poison(x)) x = fit_shape(e, x, old.shape, what);
+        return is_poison(x) ? x
+                            : (Object){KIND_DATA, old.element, .value = value_of(e, x), .shape = old.shape};
+    }
+    if (x.kind != old.kind || (has_items(x) && x.count != old.count))
+        return complain(e, "%s holds %s, and cannot take %s", what, describe(e, old), describe(e, x));
+    if (!has_items(x)) return x;
+    Object *items = new_items(e, x.count);
+    for (int i = 0; i < x.count; i++) items[i] = conform(e, old.items[i], x.items[i], what);
+    return with_items(e, x, items);
+}
+
+static void assign_variable(Elaborator *e, const Node *statement, const Node *name, Object x) {
+    locate(e, name->loc);
+    Variable *variable = assignable_variable(e, name);
+    if (!variable) return;
+    locate(e, statement->loc);
+    if (statement->op) x = apply_operator(e, statement->op, variable->value, x);
+    x = conform(e, variable->value, x, quoted_name(e, "the variable", name->name->text));
+    if (!is_poison(x)) variable->value = x;
+    e->effects++;
+}
+
+static void assign_elements(Elaborator *e, const Node *statement, const Node *target, Object x) {
+    Object place = target->kind == NODE_SUBSCRIPT ? evaluate_place(e, target) : UNSET;
+    locate(e, target->loc);
+    if (is_poison(place)) return;
+    if (place.kind == KIND_UNSET) {
+        complain(e, "only a 'var', elements of a tensor, or a tuple of those can be assigned");
+    } else if (place.kind != KIND_SELECTION) {
+        complain(e, "part of a tile or tuple cannot be assigned; assign the whole, as in 'x = where(mask, "
+                    "new_part, x)'");
+    } else {
+        if (statement->op) {
+            Object old = load_selection(e, place.selection);
+            locate(e, statement->loc);
+            x = apply_operator(e, statement->op, old, x);
+            locate(e, target->loc);
+        }
+        store_selection(e, place.selection, x);
+    }
+}
+
+static void assign(Elaborator *e, const Node *statement, const Node *target, Object x) {
+    if (target->kind == NODE_NAME)
+        assign_variable(e, statement, target, x);
+    else if (target->kind != NODE_TUPLE)
+        assign_elements(e, statement, target, x);
+    else
+        for (int i = 0; i < target->list.count; i++)
+            assign(e, statement, target->list.items[i], unpack(e, target, x, i));
+}
+
+static void execute_assignment(Elaborator *e, const Node *node) {
+    assign(e, node, node->a, evaluate(e, node->b));
+}
+
+static void execute_expression(Elaborator *e, const Node *node) {
+    int64_t effects = e->effects;
+    Object x = evaluate(e, node);
+    if (is_poison(x) || x.kind == KIND_NOTHING || effects != e->effects) return;
+    warn_once(e, node,
+              node->op == OPERATOR_EQUAL ? "this value is unused; '=' assigns" : "this value is unused");
+}
+
+// ---- require
+
+static void execute_require(Elaborator *e, const Node *node) {
+    Object holds = evaluate_condition(e, node->a, "require");
+    locate(e, node->loc);
+    if (is_poison(holds) || (holds.kind == KIND_CONSTANT && holds.bits)) return;
+    if (holds.kind == KIND_CONSTANT) {
+        complain(e, "this 'require' fails: %s", node->b->string);
+        skip_statement(e);
+    } else if (!known_at_launch(e, holds.value)) {
+        complain(
+            e, "'require' may read only constants, sizes and scalar parameters; 'assert(condition, \"why\")' "
+               "checks anything at run time");
+    } else if (e->region_depth) {
+        complain(e,
+                 "the launcher checks this 'require', so it cannot stand in a grid or under run-time control "
+                 "flow; move it to the start of the kernel");
+    } else {
+        record_effect(e, OP_REQUIRE, VALUES(holds.value))->at.text = node->b->string;
+    }
+}
+
+// ---- Control
+
+// The rest of a function may depend on the statement, as a recursion does on its base case, so it is skipped
+// too.
+void skip_statement(Elaborator *e) {
+    if (!e->call || e->setting.barrier[JUMP_RETURN]) return;
+    e->flow.result = POISON;
+    e->flow.result_loc = e->loc;
+    take_jump(e, JUMP_RETURN);
+}
+
+static void execute_if(Elaborator *e, const Node *node) {
+    Object condition = evaluate_condition(e, node->a, "if");
+    if (is_poison(condition)) {
+        skip_statement(e);
+    } else if (condition.kind == KIND_CONSTANT) {
+        execute_block(e, condition.bits ? node->b : node->c);
+    } else {
+        locate(e, node->loc);
+        Branch *branch = open_branch(e, condition.value);
+        execute_block(e, node->b);
+        switch_arm(e, branch);
+        execute_block(e, node->c);
+        locate(e, node->loc);
+        end_if(e, branch);
+    }
+}
+
+static void execute_jump(Elaborator *e, const Node *node) {
+    static const char *const words[] = {"continue", "break", "return"};
+    Jump jump = node->kind == NODE_CONTINUE ? JUMP_CONTINUE
+                : node->kind == NODE_BREAK  ? JUMP_BREAK
+                                            : JUMP_RETURN;
+    Object x = node->a ? evaluate(e, node->a) : NOTHING;
+    const char *barrier = e->setting.barrier[jump];
+    locate(e, node->loc);
+    if (barrier && !*barrier) {
+        complain(e, "'%s' belongs inside a loop", words[jump]);
+    } else if (barrier) {
+        complain(e, "'%s' cannot leave %s%s", words[jump], barrier,
+                 e->setting.barrier[JUMP_CONTINUE] ? "" : "; 'continue' ends an iteration");
+    } else if (node->a && !e->call) {
+        complain(e, "a kernel returns nothing; store its results to an 'out' tensor");
+    } else {
+        if (jump == JUMP_BREAK) *e->setting.breaks = true;
+        if (jump == JUMP_RETURN) e->flow = (Flow){.result = x, .result_loc = node->loc};
+        take_jump(e, jump);
+    }
+}
+
+static void execute_statements(Elaborator *e, const Node *block) {
+    static void (*const executors[])(Elaborator *, const Node *) = {
+        [NODE_LET] = execute_declaration,
+        [NODE_VAR] = execute_declaration,
+        [NODE_CONST] = execute_declaration,
+        [NODE_ASSIGN] = execute_assignment,
+        [NODE_IF] = execute_if,
+        [NODE_WHILE] = execute_while,
+        [NODE_FOR] = execute_for,
+        [NODE_STATIC_FOR] = execute_static_for,
+        [NODE_GRID] = execute_grid,
+        [NODE_BREAK] = execute_jump,
+        [NODE_CONTINUE] = execute_jump,
+        [NODE_RETURN] = execute_jump,
+        [NODE_REQUIRE] = execute_require,
+    };
+    VEC_EACH(statement, &block->list) {
+        const Node *node = *statement;
+        locate(e, node->loc);
+        if (!reach_statement(e) || !descend(e, node)) return;
+        (executors[node->kind] ? executors[node->kind] : execute_expression)(e, node);
+        e->depth--;
+    }
+}
+
+void execute_block(Elaborator *e, const Node *block) {
+    int guards = e->guards.count, variables = e->variables.count;
+    if (block) execute_statements(e, block);
+    close_guards(e, guards);
+    end_variables(e, variables);
+}
+
+Object execute_body(Elaborator *e, const Node *body) {
+    int guards = e->guards.count, variables = e->variables.count;
+    Setting setting = e->setting;
+    e->setting.barrier[JUMP_CONTINUE] = e->setting.barrier[JUMP_BREAK] = "";
+    e->setting.barrier[JUMP_RETURN] = NULL;
+    execute_statements(e, body);
+    if (reach_statement(e)) {
+        e->flow = (Flow){.result = NOTHING, .result_loc = body->loc};
+        take_jump(e, JUMP_RETURN);
+    }
+    close_guards(e, guards);
+    end_variables(e, variables);
+    Object x = e->stopped || e->flow.result.kind == KIND_UNSET ? POISON : e->flow.result;
+    e->flow = straight_flow(e);
+    e->setting = setting;
+    return x;
+}

@@ -1,0 +1,219 @@
+// Feeds tokens to the grammar, and puts its complaints in an author's words.
+#include "syntax.h"
+
+#include "front/parser.h"
+
+#include <string.h>
+
+// ---- The grammar's actions
+
+Node *as_kind(Parser *parser, NodeKind kind, Loc loc, Node *list, Node *a, Node *b) {
+    Node *node = node_new(parser->loader, kind, loc, a, b, NULL);
+    node->list = list->list;
+    node->depth = (int)max_of(node->depth, list->depth);
+    return node;
+}
+
+Node *with_name(Node *node, const Node *name) {
+    node->name = name->name;
+    return node;
+}
+
+Node *with_operator(Node *node, Operator op) {
+    node->op = op;
+    return node;
+}
+
+static const char *text_at(const Parser *parser, Loc loc) {
+    return parser->line_starts.items[loc.line - 1] + loc.column - 1;
+}
+
+// Comments may hold any bytes, and a message must be text.
+Node *quote_source(Parser *parser, Loc from, Loc before) {
+    enum { LONGEST = 200 };
+    Text text = {.arena = &parser->loader->cx->arena};
+    const char *at = text_at(parser, from), *end = text_at(parser, before);
+    for (bool spaced = false; at < end && text.length < LONGEST; at++) {
+        bool is_visible = *at > ' ' && *at < 0x7f;
+        if (is_visible) text_printf(&text, spaced ? " %c" : "%c", *at);
+        spaced = !is_visible;
+    }
+    Node *node = node_new(parser->loader, NODE_STRING, from, NULL, NULL, NULL);
+    node->string = text_string(&text);
+    return node;
+}
+
+Node *param_node(Parser *parser, Node *name, Node *words, Node *dimensions) {
+    Node **word = words->list.items, **type = word + words->list.count - 1;
+    Node *param = with_name(node_new(parser->loader, NODE_PARAM, name->loc, *type, dimensions, NULL), name);
+    if (word < type && strcmp((*word)->name->text, "out") == 0) param->access = ACCESS_OUT;
+    if (word < type && strcmp((*word)->name->text, "inout") == 0) param->access = ACCESS_INOUT;
+    word += param->access != ACCESS_IN;
+    param->strided = word < type && strcmp((*word)->name->text, "strided") == 0;
+    word += param->strided;
+    if (word < type)
+        load_error(parser->loader, (*word)->loc,
+                   "unexpected '%s'; a parameter reads 'name: [out | inout] [strided] type[dimensions]'",
+                   (*word)->name->text);
+    else if (!dimensions && words->list.count > 1)
+        load_error(parser->loader, words->list.items[0]->loc,
+                   "only a tensor can be '%s'; for one element, write '%s[1]'",
+                   words->list.items[0]->name->text, (*type)->name->text);
+    return param;
+}
+
+// ---- Errors
+
+static const char *name_in(Token token) {
+    return token.kind == TOKEN_NAME ? token.node->name->text : "";
+}
+
+static bool is_among(const char *name, const char *const *names, int count) {
+    for (int i = 0; i < count; i++)
+        if (strcmp(names[i], name) == 0) return true;
+    return false;
+}
+
+static bool is_comparison(int token) {
+    return token >= TOKEN_EQUAL && token <= TOKEN_AT_LEAST;
+}
+
+// Our spelling of what the author seems to have meant, or NULL.
+static const char *habit_advice(const Parser *parser, const char *const *expected, int count) {
+    int found = parser->current.kind, before = parser->previous.kind, first = parser->first_of_statement.kind;
+    bool wants_block = is_among("'{'", expected, count), follows_value = is_among("'*'", expected, count);
+    bool at_top = is_among("'kernel'", expected, count), declares = first == TOKEN_LET || first == TOKEN_VAR;
+    const char *advice = foreign_keyword_advice(name_in(parser->current));
+    if (!advice && parser->previous.node == parser->first_of_statement.node)
+        advice = foreign_keyword_advice(name_in(parser->previous));
+    if (!advice && strcmp(name_in(parser->previous), "not") == 0) advice = foreign_keyword_advice("not");
+    if (!advice && strcmp(name_in(parser->previous), "lambda") == 0)
+        advice = foreign_keyword_advice("lambda");
+    if (!advice && first == TOKEN_NAME && wants_block != (found == TOKEN_OPEN_CURLY))
+        advice = foreign_keyword_advice(name_in(parser->first_of_statement));
+    if (advice) return advice;
+
+    if (parser->open_subscripts && (found == TOKEN_COLON || before == TOKEN_COLON))
+        return "a range is written 'lo..hi', as in 'a[0..64]'";
+    if (at_top && found == TOKEN_AT) return "there are no decorators; a kernel is 'kernel name(...) { ... }'";
+    if (at_top && (found == TOKEN_LET || found == TOKEN_VAR || found == TOKEN_NAME))
+        return "the top level holds only 'import', 'const NAME = value;', 'fn' and 'kernel'";
+    if (found == TOKEN_COLON && wants_block) return "a block goes in braces: '{ ... }'";
+    if (found == TOKEN_COLON && (declares || first == TOKEN_CONST || first == TOKEN_FN))
+        return "only a kernel's parameters have declared types; a cast such as 'f32(x)' gives a value one";
+    if (found == TOKEN_MINUS && wants_block) return "a function declares no result type";
+    if (before == TOKEN_FOR && found == TOKEN_OPEN) return "a loop reads 'for i in 0..n { ... }'";
+    if (before == TOKEN_FN && found == TOKEN_NAME) return "a local function is 'let name = fn(x) { ... };'";
+    if (found == before && (found == TOKEN_PLUS || found == TOKEN_MINUS)) return "write 'x += 1' or 'x -= 1'";
+    if (found == TOKEN_ASSIGN && wants_block) return "'==' compares";
+    if (found == TOKEN_IF && follows_value) return "a choice reads 'condition ? a : b'";
+    if (found == TOKEN_OPEN_SQUARE) return "a list or a shape is a tuple: '(a, b)'";
+    if (is_comparison(found) && follows_value) return "comparisons do not chain; write 'a < b && b < c'";
+    if (found == TOKEN_SEMICOLON && declares && before == TOKEN_NAME && !follows_value)
+        return "a name needs a value from the start";
+    if (found == TOKEN_COMMA && (declares || first == TOKEN_RETURN || first == TOKEN_NAME))
+        return "several values go in parentheses: '(a, b)'";
+    if (found == TOKEN_NAME && first == TOKEN_NAME &&
+        parser->previous.node == parser->first_of_statement.node)
+        return "a declaration starts with 'let' or 'var', and names no type";
+    if (found >= TOKEN_IMPORT && found <= TOKEN_AWAIT && count <= 2 && is_among("a name", expected, count))
+        return "a keyword cannot be a name";
+    if (first == TOKEN_KERNEL && is_among("':'", expected, count) && !follows_value)
+        return "a parameter reads 'name: type', as in 'X: f32[N]'";
+    return NULL;
+}
+
+// Sums up the dozens of tokens that may start or continue an expression.
+static const char *expectation(Arena *arena, const char *const *expected, int count) {
+    static const char *const endings[] = {"')'", "']'", "','", "';'", "':'", "'{'"};
+    if (is_among("'let'", expected, count)) return "a statement or '}'";
+    if (is_among("'kernel'", expected, count)) return "'kernel', 'fn', 'const' or 'import'";
+    if (is_among("a number", expected, count)) return "an expression";
+    bool follows_value = is_among("'*'", expected, count);
+    const char *shown[COUNT_OF(endings)];
+    int kept = 0;
+    for (int i = 0; i < count && kept < COUNT_OF(shown); i++)
+        if (!follows_value || is_among(expected[i], endings, COUNT_OF(endings))) shown[kept++] = expected[i];
+    Text text = {.arena = arena};
+    for (int i = 0; i < kept; i++)
+        text_printf(&text, "%s%s", !i ? "" : i < kept - 1 ? ", " : " or ", shown[i]);
+    return text_string(&text);
+}
+
+static Loc just_after(Loc loc) {
+    return (Loc){loc.source, loc.line, loc.column + loc.length, 1};
+}
+
+// `a // b` is a common way to lose the rest of a line.
+static void note_lost_division(const Parser *parser) {
+    Loc comment = parser->comment;
+    if (comment.line != parser->previous.loc.line || !parser->comment_looks_like_code) return;
+    comment.length = 2;
+    diag_note(parser->loader->cx, comment, "'//' starts a comment; '/' divides integers, rounding down");
+}
+
+void report_unexpected(Parser *parser, const char *found, const char *const *expected, int count) {
+    Arena *arena = &parser->loader->cx->arena;
+    const char *advice = habit_advice(parser, expected, count);
+    Token token = parser->current;
+    if (token.kind == TOKEN_NAME) found = arena_printf(arena, "'%s'", name_in(token));
+    Loc loc =
+        token.kind == TOKEN_END && parser->previous.loc.source ? just_after(parser->previous.loc) : token.loc;
+    bool reported = advice ? load_error(parser->loader, loc, "unexpected %s; %s", found, advice)
+                           : load_error(parser->loader, loc, "expected %s, found %s",
+                                        expectation(arena, expected, count), found);
+    if (reported) note_lost_division(parser);
+}
+
+// ---- The driver
+
+static bool may_end_statement(int token) {
+    return token == TOKEN_NAME || token == TOKEN_NUMBER || token == TOKEN_STRING || token == TOKEN_CLOSE ||
+           token == TOKEN_CLOSE_SQUARE || token == TOKEN_BREAK || token == TOKEN_CONTINUE ||
+           token == TOKEN_RETURN || token == TOKEN_CLOSE_CURLY;
+}
+
+// Whether a line, or a block, ends where only a semicolon would let the grammar go on.
+static bool lacks_semicolon(const Parser *parser, tile_pstate *state, Token next) {
+    Token last = parser->current;
+    bool at_break = next.loc.line > last.loc.line || next.kind == TOKEN_CLOSE_CURLY || next.kind == TOKEN_END;
+    return at_break && may_end_statement(last.kind) && next.kind != TOKEN_TILE_error &&
+           parser->loader->errors == parser->errors_before_statement && !tile_accepts(state, next.kind) &&
+           tile_accepts(state, TOKEN_SEMICOLON);
+}
+
+static int push_token(Parser *parser, tile_pstate *state, Token token) {
+    int last = parser->current.kind;
+    parser->previous = parser->current;
+    parser->current = token;
+    if (last == TOKEN_SEMICOLON || last == TOKEN_OPEN_CURLY || last == TOKEN_CLOSE_CURLY) {
+        parser->first_of_statement = token;
+        parser->errors_before_statement = parser->loader->errors;
+        parser->open_subscripts = 0;
+    }
+    int status = tile_push_parse(state, token.kind, &token.node, &token.loc, parser);
+    parser->open_subscripts += (token.kind == TOKEN_OPEN_SQUARE) - (token.kind == TOKEN_CLOSE_SQUARE);
+    return status;
+}
+
+bool parse_file(Loader *loader, File *file) {
+    const unsigned char *text = (const unsigned char *)file->source.text;
+    Parser parser = {loader, file, text, .current = {.kind = TOKEN_SEMICOLON}};
+    VEC_PUSH(&parser.scratch, &parser.line_starts, file->source.text);
+    int errors = loader->errors;
+    tile_pstate *state = tile_pstate_new();
+    if (!state) internal_error("the parser has no memory");
+    for (int status = YYPUSH_MORE; status == YYPUSH_MORE;) {
+        Token token = next_token(&parser);
+        if (lacks_semicolon(&parser, state, token)) {
+            Loc loc = just_after(parser.current.loc);
+            bool reported = load_error(loader, loc, "missing ';' at the end of this statement");
+            status = push_token(&parser, state, (Token){TOKEN_SEMICOLON, loc, NULL});
+            if (reported) note_lost_division(&parser);
+        }
+        if (status == YYPUSH_MORE) status = push_token(&parser, state, token);
+    }
+    tile_pstate_delete(state);
+    arena_free(&parser.scratch);
+    return loader->errors == errors;
+}

@@ -1,0 +1,45 @@
+// What the lexer, the grammar and the driver between them share.
+#ifndef HEDDLE_FRONT_SYNTAX_H
+#define HEDDLE_FRONT_SYNTAX_H
+
+#include "ast.h"
+
+typedef struct Token {
+    int kind;
+    Loc loc;
+    Node *node; // of a name, a literal or an assignment's operator
+} Token;
+
+typedef struct Parser {
+    Loader *loader;
+    File *file;
+    const unsigned char *cursor;
+    Arena scratch;
+    VEC(const char *) line_starts; // up to the cursor
+    Loc comment;                   // the latest that began with `//`
+    bool comment_looks_like_code;
+    Token current, previous;  // `current` is the one that the grammar is looking at
+    Token first_of_statement; // or of the item
+    int open_subscripts, errors_before_statement;
+} Parser;
+
+// Reports what is no token, and goes on with the nearest thing that is.
+Token next_token(Parser *parser);
+
+// ---- For the lexer's actions. Each takes the location of the token's text.
+
+Node *integer_literal(Parser *parser, Loc loc, const char *text, int base);
+Node *real_literal(Parser *parser, Loc loc, const char *text);
+Node *string_literal(Parser *parser, Loc loc, const char *text, size_t length);
+int foreign_character(Parser *parser, Loc loc, const char *text); // the token that it was meant as, or -1
+
+// ---- For the grammar's actions
+
+Node *as_kind(Parser *parser, NodeKind kind, Loc loc, Node *list, Node *a, Node *b); // takes over the list
+Node *with_name(Node *node, const Node *name);
+Node *with_operator(Node *node, Operator op);
+Node *quote_source(Parser *parser, Loc from, Loc before); // a string, on one line
+Node *param_node(Parser *parser, Node *name, Node *words, Node *dimensions);
+void report_unexpected(Parser *parser, const char *found, const char *const *expected, int count);
+
+#endif
