@@ -1,8 +1,30 @@
 # The emulator. Each vendor's driver is a shared library over the same core.
 
 EMU_CORE_OBJECTS = $(call objects_in,src/emu/core) $(SUPPORT_OBJECTS)
+PTX_GRAMMAR_OBJECTS = $(BUILD)/obj/gen/ptx_lexer.o $(BUILD)/obj/gen/ptx_parser.o
+PTX_OBJECTS = $(call objects_in,src/emu/ptx) $(PTX_GRAMMAR_OBJECTS) $(EMU_CORE_OBJECTS)
+FUZZ_OBJECTS_ptx = $(PTX_OBJECTS)
+
+all: $(BUILD)/emu/libcuda.so.1 $(BUILD)/emu/libcuda.so
 
 # Its inner loops run over lanes, and pay for every bit of vectorization.
 $(BUILD)/obj/src/emu/%.o: ALL_CFLAGS += $(if $(findstring -O2,$(CFLAGS)),-O3) -fno-math-errno -fno-strict-aliasing
 
-all: $(EMU_CORE_OBJECTS)
+$(BUILD)/gen/ptx_lexer.c: grammar/ptx_lexer.re
+	@mkdir -p $(@D)
+	re2c -W -Werror --no-generation-date -o $@ $<
+
+$(BUILD)/gen/ptx_parser.c $(BUILD)/gen/ptx_parser.h &: grammar/ptx_parser.y
+	@mkdir -p $(@D)
+	bison -Wall -Werror --defines=$(BUILD)/gen/ptx_parser.h -o $(BUILD)/gen/ptx_parser.c $<
+
+$(PTX_GRAMMAR_OBJECTS): ALL_CPPFLAGS += -Isrc
+$(PTX_GRAMMAR_OBJECTS): $(BUILD)/gen/ptx_parser.h
+
+$(BUILD)/emu/libcuda.so.1: $(call objects_in,src/emu/cuda) $(PTX_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic -o $@ $^ -lm -ldl -lpthread
+
+# For linking with -lcuda.
+$(BUILD)/emu/libcuda.so: | $(BUILD)/emu/libcuda.so.1
+	ln -sf libcuda.so.1 $@

@@ -123,6 +123,14 @@ void emu_write_bytes(Launch *launch, Place place, const void *data, const void *
             defined[i] = undefined ? (uint8_t)~((const uint8_t *)undefined)[i] : 0xFF;
 }
 
+// Threads that hold copies of one value may all store it.
+void emu_store_bytes(Warp *warp, Stamp stamp, Place place, const void *data, const void *undefined,
+                     size_t bytes) {
+    if (!same_bytes(place_data(place), data, bytes) || !emu_repeats_write(warp, stamp, place))
+        emu_touch(warp, stamp, place, bytes);
+    emu_write_bytes(warp->launch, place, data, undefined, bytes);
+}
+
 // ---- Statistics
 
 static bool add_distinct(uint64_t *seen, int *count, uint64_t value) {
@@ -331,11 +339,7 @@ Step emu_store(Warp *warp, const Inst *inst, LaneMask active) {
                 need_defined_data(warp, inst, lane_bit(lane), "a global store");
             gather(inst, sources.undefined, lane, data.undefined);
         }
-        // Threads that hold copies of one value may all store it.
-        if (!same_bytes(place_data(place), data.words, bytes) || !emu_repeats_write(warp, stamp, place))
-            emu_touch(warp, stamp, place, bytes);
-        emu_write_bytes(warp->launch, place, data.words, sources.any_undefined ? data.undefined : NULL,
-                        bytes);
+        emu_store_bytes(warp, stamp, place, data.words, sources.any_undefined ? data.undefined : NULL, bytes);
     }
     if (inst->scope) signal_all(warp, inst, active, places, false);
     return STEP_NEXT;

@@ -58,6 +58,11 @@ void clock_join(Launch *launch, Clock *into, const Clock *from) {
     if (from->has_far) raise_all(far_plane(launch, into, 0), from->far, far_count(launch));
 }
 
+void clock_join_unpublished(Launch *launch, Clock *into, const Clock *from) {
+    for (int plane = 0; plane < launch->plane_count; plane++)
+        if (!plane || plane != launch->plane[PLANE_VISIBLE]) join_plane(launch, into, plane, from, plane);
+}
+
 void clock_learn(Launch *launch, Clock *clock, int agent, uint32_t time) {
     if (!launch->checks) return;
     raise_one(&near_plane(launch, clock, launch->plane[PLANE_ORDER])[agent], time);
@@ -103,8 +108,7 @@ void emu_publish(Warp *warp, Clock *into, bool visible) {
     Launch *launch = warp->launch;
     if (!launch->checks) return;
     int visible_plane = launch->plane[PLANE_VISIBLE];
-    for (int plane = 0; into != &warp->clock && plane < launch->plane_count; plane++)
-        if (visible || !plane || plane != visible_plane) join_plane(launch, into, plane, &warp->clock, plane);
+    if (into != &warp->clock) (visible ? clock_join : clock_join_unpublished)(launch, into, &warp->clock);
     add_own_times(warp, into, 0);
     if (visible && visible_plane) add_own_times(warp, into, visible_plane);
     emu_tick(warp, &warp->queues[QUEUE_NONE].time);

@@ -123,8 +123,13 @@ int emu_registers(const Kernel *kernel, int threads); // of each thread: the mos
 int emu_blocks_per_unit(const Kernel *kernel, int threads, uint64_t dynamic_bytes);
 // Applies the driver's rules, says on standard error which one is broken, and fills in the cluster's size.
 Status emu_check_shape(const Kernel *kernel, LaunchShape *shape);
+int emu_largest_cluster(const Kernel *kernel);
 int emu_resident_clusters(const Kernel *kernel, const LaunchShape *shape);
 Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *params);
+
+// Both drivers export this. During a launch, `report` hears now and then how many of its blocks are done.
+typedef void (*ProgressReport)(void *state, int64_t done, int64_t total);
+__attribute__((visibility("default"))) void heddle_emu_progress(ProgressReport report, void *state);
 
 // ---- Streams, events and graphs (stream.c). A NULL stream is the default one.
 

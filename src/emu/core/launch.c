@@ -7,7 +7,7 @@
 #include <string.h>
 
 // With all warps asleep, those that may time out are woken this often before it counts as deadlock.
-enum { PATIENCE = 100000 };
+enum { PATIENCE = 100000, REPORT_ROUNDS = 64 };
 
 uint32_t emu_random(Launch *launch, uint32_t bound) {
     uint64_t bits = launch->random += 0x9E3779B97F4A7C15;
@@ -290,7 +290,8 @@ static void number_agents(Launch *launch) {
         launch->block_warps * launch->warp_agents + (kernel->uses_signals ? SIGNAL_AGENTS : 0);
     launch->cluster_agents = launch->cluster_blocks * launch->block_agents;
     launch->plane_count = 1;
-    if (launch->cluster_blocks > 1) launch->plane[PLANE_VISIBLE] = launch->plane_count++;
+    if (launch->cluster_blocks > 1 || kernel->uses_signals)
+        launch->plane[PLANE_VISIBLE] = launch->plane_count++;
     if (kernel->uses_async_proxy) {
         launch->plane[PLANE_FENCED_SHARED] = launch->plane_count++;
         launch->plane[PLANE_FENCED_GLOBAL] = launch->plane_count++;
@@ -365,9 +366,28 @@ static int time_out_sleepers(Launch *launch) {
     return woken;
 }
 
+static struct {
+    ProgressReport report;
+    void *state;
+} listener;
+
+void heddle_emu_progress(ProgressReport report, void *state) {
+    emu_lock();
+    listener.report = report;
+    listener.state = state;
+    emu_unlock();
+}
+
+static void report_progress(const Launch *launch) {
+    int64_t done = (int64_t)launch->next_cluster * launch->cluster_blocks;
+    for (int i = 0; i < launch->cluster_count; i++) done -= launch->clusters[i].live_blocks;
+    listener.report(listener.state, done, (int64_t)launch->total_clusters * launch->cluster_blocks);
+}
+
 static void run_to_end(Launch *launch) {
     uint64_t last_progress = 0;
     for (int futile = 0; replace_finished_clusters(launch); launch->round++) {
+        if (listener.report && launch->round % REPORT_ROUNDS == 0) report_progress(launch);
         bool pending = launch->events != NULL;
         run_events(launch, NULL);
         if (run_round(launch) || pending) continue;

@@ -179,6 +179,7 @@ typedef struct Event {
     const Inst *inst;
     void *object;
     int64_t amount;
+    QueueKind queue;
     uint32_t time;
     MoveList moves;
     struct Event *next;
@@ -304,6 +305,9 @@ static inline Place place_plus(Place place, uint64_t bytes) {
 // fills `undefined` only then; writing takes NULL for none. Neither checks for races.
 bool emu_read_bytes(Place place, void *data, void *undefined, size_t bytes);
 void emu_write_bytes(Launch *launch, Place place, const void *data, const void *undefined, size_t bytes);
+// Checks and records a write too.
+void emu_store_bytes(Warp *warp, Stamp stamp, Place place, const void *data, const void *undefined,
+                     size_t bytes);
 uint64_t emu_combine(AtomicOp op, ValueType type, bool flush, uint64_t old, uint64_t value);
 // Counts one warp-wide access, of `bytes` at each active lane's place, in the statistics.
 void emu_count_access(Launch *launch, const Place *places, LaneMask active, int bytes);
@@ -326,7 +330,8 @@ uint32_t emu_tick(Warp *warp, uint32_t *time); // advances an agent's time, and 
 bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane);
 void clock_clear(const Launch *launch, Clock *clock);
 void clock_join(Launch *launch, Clock *into, const Clock *from);
-void clock_learn(Launch *launch, Clock *clock, int agent, uint32_t time); // ordered and visible
+void clock_join_unpublished(Launch *launch, Clock *into, const Clock *from); // all but PLANE_VISIBLE
+void clock_learn(Launch *launch, Clock *clock, int agent, uint32_t time);    // ordered and visible
 // Adds all that the warp knows to a clock of its cluster. If not `visible`, its writes stay unpublished.
 void emu_publish(Warp *warp, Clock *into, bool visible);
 void emu_publish_fenced(Warp *warp, LaneMask lanes, Clock *into); // only what its last release fence covered

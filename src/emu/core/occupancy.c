@@ -40,6 +40,11 @@ int emu_resident_clusters(const Kernel *kernel, const LaunchShape *shape) {
     return blocks ? (int)max_of(blocks / (int64_t)volume(shape->cluster), 1) : 0;
 }
 
+int emu_largest_cluster(const Kernel *kernel) {
+    int64_t most = min_of(kernel->gpu->cluster_blocks, kernel->large_clusters ? INT32_MAX : PORTABLE_CLUSTER);
+    return (int)(kernel->max_cluster_blocks ? min_of(most, kernel->max_cluster_blocks) : most);
+}
+
 static Status refuse(const Kernel *kernel, Status status, const char *why) {
     fprintf(stderr, "heddle-emu: cannot launch '%s': %s\n", kernel->name, why);
     return status;
@@ -65,8 +70,6 @@ static const char *block_problem(const Kernel *kernel, const LaunchShape *shape)
 static const char *cluster_problem(const Kernel *kernel, LaunchShape *shape) {
     bool given = shape->cluster[0] != 0, required = kernel->required_cluster[0] != 0;
     if (kernel->needs_cluster && !given && !required) return "the kernel needs a cluster size";
-    int64_t most = min_of(kernel->gpu->cluster_blocks, kernel->large_clusters ? INT32_MAX : PORTABLE_CLUSTER);
-    if (kernel->max_cluster_blocks) most = min_of(most, kernel->max_cluster_blocks);
     for (int axis = 0; axis < 3; axis++) {
         uint32_t wanted = required ? (uint32_t)kernel->required_cluster[axis] : 1;
         if (!given) shape->cluster[axis] = wanted;
@@ -75,7 +78,7 @@ static const char *cluster_problem(const Kernel *kernel, LaunchShape *shape) {
         if (!shape->cluster[axis] || shape->grid[axis] % shape->cluster[axis])
             return "the cluster does not divide the grid";
     }
-    return volume(shape->cluster) > (uint64_t)most ? "the cluster is too large" : NULL;
+    return volume(shape->cluster) > (uint64_t)emu_largest_cluster(kernel) ? "the cluster is too large" : NULL;
 }
 
 Status emu_check_shape(const Kernel *kernel, LaunchShape *shape) {

@@ -1,0 +1,347 @@
+// Initialization, the one device, its contexts, errors, and looking up entry points.
+#include "driver.h"
+
+#include "../ptx/ptx.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DRIVER_VERSION = 13000, DEEPEST_CONTEXT_STACK = 64 };
+
+// All contexts share the device's memory and modules.
+typedef struct CudaContext {
+    uint64_t id;
+    int retained;
+} CudaContext;
+
+static struct {
+    const Gpu *gpu;
+    CudaContext primary;
+    uint64_t last_id;
+} driver;
+
+static _Thread_local struct {
+    CudaContext *items[DEEPEST_CONTEXT_STACK];
+    int count;
+} stack;
+
+static CudaContext *current_context(void) {
+    return stack.count ? stack.items[stack.count - 1] : NULL;
+}
+
+Result cuda_enter(Needs needs) {
+    emu_lock();
+    if (!driver.gpu) return CUDA_ERROR_NOT_INITIALIZED;
+    return needs == NEEDS_CONTEXT && !emu_is(current_context(), HANDLE_CONTEXT) ? CUDA_ERROR_INVALID_CONTEXT
+                                                                                : CUDA_SUCCESS;
+}
+
+void cuda_leave(const Result *entered UNUSED) {
+    emu_unlock();
+}
+
+const Gpu *cuda_gpu(void) {
+    return driver.gpu;
+}
+
+API cuInit(unsigned flags) {
+    if (flags) return CUDA_ERROR_INVALID_VALUE;
+    const char *target = getenv("HEDDLE_EMU_TARGET");
+    const Gpu *gpu = ptx_gpu(target && *target ? target : "sm_90a");
+    if (!gpu && target && strncmp(target, "gfx", 3) != 0)
+        fprintf(stderr, "heddle-emu: there is no target '%s'\n", target);
+    if (!gpu) return CUDA_ERROR_NO_DEVICE;
+    emu_lock();
+    driver.gpu = gpu;
+    emu_unlock();
+    return CUDA_SUCCESS;
+}
+
+API cuDriverGetVersion(int *version) {
+    if (!version) return CUDA_ERROR_INVALID_VALUE;
+    *version = DRIVER_VERSION;
+    return CUDA_SUCCESS;
+}
+
+// ---- Errors
+
+Result cuda_result(Status status) {
+    static const Result results[STATUS_COUNT] = {
+        [STATUS_INVALID_VALUE] = CUDA_ERROR_INVALID_VALUE,
+        [STATUS_INVALID_HANDLE] = CUDA_ERROR_INVALID_HANDLE,
+        [STATUS_OUT_OF_MEMORY] = CUDA_ERROR_OUT_OF_MEMORY,
+        [STATUS_OUT_OF_RESOURCES] = CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+        [STATUS_INVALID_CLUSTER] = CUDA_ERROR_INVALID_CLUSTER_SIZE,
+        [STATUS_NOT_RESIDENT] = CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
+        [STATUS_ILLEGAL_STATE] = CUDA_ERROR_ILLEGAL_STATE,
+        [STATUS_CAPTURE_UNSUPPORTED] = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+        [STATUS_CAPTURE_INVALIDATED] = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
+        [STATUS_CAPTURE_UNMATCHED] = CUDA_ERROR_STREAM_CAPTURE_UNMATCHED,
+        [STATUS_CAPTURE_IMPLICIT] = CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+        [STATUS_RACE] = CUDA_ERROR_LAUNCH_FAILED,
+        [STATUS_DEADLOCK] = CUDA_ERROR_LAUNCH_TIMEOUT,
+        [STATUS_OUT_OF_BOUNDS] = CUDA_ERROR_ILLEGAL_ADDRESS,
+        [STATUS_UNINITIALIZED] = CUDA_ERROR_LAUNCH_FAILED,
+        [STATUS_MISALIGNED] = CUDA_ERROR_MISALIGNED_ADDRESS,
+        [STATUS_ILLEGAL_INSTRUCTION] = CUDA_ERROR_ILLEGAL_INSTRUCTION,
+        [STATUS_TRAP] = CUDA_ERROR_LAUNCH_FAILED,
+        [STATUS_ASSERTION] = CUDA_ERROR_ASSERT,
+        [STATUS_LIMIT] = CUDA_ERROR_NOT_SUPPORTED,
+    };
+    return results[status];
+}
+
+static Result describe(Result result, bool by_name, const char **text) {
+#define AS_ROW(name, number, description) {CUDA_##name, "CUDA_" #name, description},
+    static const struct {
+        Result result;
+        const char *name, *description;
+    } rows[] = {CUDA_RESULTS(AS_ROW)};
+    if (!text) return CUDA_ERROR_INVALID_VALUE;
+    *text = NULL;
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].result == result) *text = by_name ? rows[i].name : rows[i].description;
+    return *text ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+API cuGetErrorName(Result result, const char **name) {
+    return describe(result, true, name);
+}
+
+API cuGetErrorString(Result result, const char **text) {
+    return describe(result, false, text);
+}
+
+// ---- The device
+
+#define ENTER_DEVICE(device, valid) \
+    ENTER(NEEDS_INIT, valid);       \
+    if (device) return CUDA_ERROR_INVALID_DEVICE
+
+API cuDeviceGetCount(int *count) {
+    ENTER(NEEDS_INIT, count);
+    *count = 1;
+    return CUDA_SUCCESS;
+}
+
+API cuDeviceGet(int *device, int ordinal) {
+    ENTER_DEVICE(ordinal, device);
+    *device = 0;
+    return CUDA_SUCCESS;
+}
+
+API cuDeviceGetName(char *name, int bytes, int device) {
+    ENTER_DEVICE(device, name && bytes > 0);
+    snprintf(name, (size_t)bytes, "Heddle emulator (%s)", driver.gpu->name);
+    return CUDA_SUCCESS;
+}
+
+API cuDeviceGetUuid_v2(char *uuid, int device) {
+    ENTER_DEVICE(device, uuid);
+    memcpy(uuid, "heddle-emulator", 16);
+    return CUDA_SUCCESS;
+}
+ALSO_NAMED(cuDeviceGetUuid_v2, cuDeviceGetUuid);
+
+API cuDeviceTotalMem_v2(size_t *bytes, int device) {
+    ENTER_DEVICE(device, bytes);
+    *bytes = DEVICE_BYTES;
+    return CUDA_SUCCESS;
+}
+
+API cuDeviceComputeCapability(int *major, int *minor, int device) {
+    ENTER_DEVICE(device, major && minor);
+    *major = driver.gpu->version / 10;
+    *minor = driver.gpu->version % 10;
+    return CUDA_SUCCESS;
+}
+
+// The attributes left out are features that the emulator lacks.
+API cuDeviceGetAttribute(int *value, int attribute, int device) {
+    enum { ATTRIBUTE_COUNT = 148 };
+    ENTER_DEVICE(device, value && attribute > 0 && attribute < ATTRIBUTE_COUNT);
+    const Gpu *gpu = driver.gpu;
+    const int values[ATTRIBUTE_COUNT] = {
+        [1] = 1024, // MAX_THREADS_PER_BLOCK
+        [2] = 1024,
+        1024,
+        64, // MAX_BLOCK_DIM
+        [5] = INT32_MAX,
+        65535,
+        65535,                              // MAX_GRID_DIM
+        [8] = gpu->default_shared_bytes,    // MAX_SHARED_MEMORY_PER_BLOCK
+        [9] = 64 << 10,                     // TOTAL_CONSTANT_MEMORY
+        [10] = gpu->lanes,                  // WARP_SIZE
+        [12] = gpu->unit_registers,         // MAX_REGISTERS_PER_BLOCK
+        [16] = emu_units(),                 // MULTIPROCESSOR_COUNT
+        [19] = true,                        // CAN_MAP_HOST_MEMORY
+        [39] = gpu->unit_threads,           // MAX_THREADS_PER_MULTIPROCESSOR
+        [41] = true,                        // UNIFIED_ADDRESSING
+        [75] = gpu->version / 10,           // COMPUTE_CAPABILITY_MAJOR
+        [76] = gpu->version % 10,           // COMPUTE_CAPABILITY_MINOR
+        [81] = gpu->unit_shared_bytes,      // MAX_SHARED_MEMORY_PER_MULTIPROCESSOR
+        [82] = gpu->unit_registers,         // MAX_REGISTERS_PER_MULTIPROCESSOR
+        [83] = true,                        // MANAGED_MEMORY
+        [95] = true,                        // COOPERATIVE_LAUNCH
+        [97] = gpu->block_shared_bytes,     // MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        [106] = gpu->unit_blocks,           // MAX_BLOCKS_PER_MULTIPROCESSOR
+        [111] = gpu->reserved_shared_bytes, // RESERVED_SHARED_MEMORY_PER_BLOCK
+        [120] = gpu->cluster_blocks > 1,    // CLUSTER_LAUNCH
+        [127] = gpu->version >= 90,         // TENSOR_MAP_ACCESS_SUPPORTED
+    };
+    *value = values[attribute];
+    return CUDA_SUCCESS;
+}
+
+// ---- Contexts
+
+API cuDevicePrimaryCtxRetain(CudaContext **context, int device) {
+    ENTER_DEVICE(device, context);
+    if (!driver.primary.retained++) driver.primary.id = ++driver.last_id;
+    emu_register(*context = &driver.primary, HANDLE_CONTEXT);
+    return CUDA_SUCCESS;
+}
+
+API cuDevicePrimaryCtxRelease_v2(int device) {
+    ENTER_DEVICE(device, true);
+    if (!driver.primary.retained) return CUDA_ERROR_INVALID_CONTEXT;
+    if (!--driver.primary.retained) emu_unregister(&driver.primary);
+    return CUDA_SUCCESS;
+}
+ALSO_NAMED(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease);
+
+API cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
+    ENTER_DEVICE(device, flags && active);
+    *flags = 0;
+    *active = driver.primary.retained > 0;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxPushCurrent_v2(CudaContext *context) {
+    ENTER(NEEDS_INIT, stack.count < DEEPEST_CONTEXT_STACK);
+    if (!emu_is(context, HANDLE_CONTEXT)) return CUDA_ERROR_INVALID_CONTEXT;
+    stack.items[stack.count++] = context;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxPopCurrent_v2(CudaContext **context) {
+    ENTER(NEEDS_INIT, true);
+    if (!stack.count) return CUDA_ERROR_INVALID_CONTEXT;
+    if (context) *context = current_context();
+    stack.count--;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxSetCurrent(CudaContext *context) {
+    ENTER(NEEDS_INIT, true);
+    if (context && !emu_is(context, HANDLE_CONTEXT)) return CUDA_ERROR_INVALID_CONTEXT;
+    stack.count -= stack.count > 0;
+    return context ? cuCtxPushCurrent_v2(context) : CUDA_SUCCESS;
+}
+
+API cuCtxGetCurrent(CudaContext **context) {
+    ENTER(NEEDS_INIT, context);
+    *context = current_context();
+    return CUDA_SUCCESS;
+}
+
+API cuCtxCreate_v2(CudaContext **context, unsigned flags UNUSED, int device) {
+    ENTER_DEVICE(device, context && stack.count < DEEPEST_CONTEXT_STACK);
+    if (!(*context = malloc(sizeof **context))) return CUDA_ERROR_OUT_OF_MEMORY;
+    **context = (CudaContext){.id = ++driver.last_id};
+    emu_register(*context, HANDLE_CONTEXT);
+    return cuCtxPushCurrent_v2(*context);
+}
+
+API cuCtxCreate_v3(CudaContext **context, void *affinities UNUSED, int count UNUSED, unsigned flags,
+                   int device) {
+    return cuCtxCreate_v2(context, flags, device);
+}
+
+API cuCtxCreate_v4(CudaContext **context, void *parameters UNUSED, unsigned flags, int device) {
+    return cuCtxCreate_v2(context, flags, device);
+}
+
+API cuCtxDestroy_v2(CudaContext *context) {
+    ENTER(NEEDS_INIT, context);
+    if (!emu_is(context, HANDLE_CONTEXT) || context == &driver.primary) return CUDA_ERROR_INVALID_CONTEXT;
+    stack.count -= current_context() == context;
+    emu_unregister(context);
+    free(context);
+    return CUDA_SUCCESS;
+}
+
+API cuCtxGetId(CudaContext *context, unsigned long long *id) {
+    ENTER(NEEDS_INIT, id);
+    if (!context) context = current_context();
+    if (!emu_is(context, HANDLE_CONTEXT)) return CUDA_ERROR_INVALID_CONTEXT;
+    *id = context->id;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxGetDevice(int *device) {
+    ENTER(NEEDS_CONTEXT, device);
+    *device = 0;
+    return CUDA_SUCCESS;
+}
+
+API cuCtxSynchronize(void) {
+    ENTER(NEEDS_CONTEXT, true);
+    Status status = emu_refuse_in_capture();
+    return cuda_result(status ? status : emu_synchronize(NULL));
+}
+
+API cuCtxSetLimit(int limit UNUSED, size_t value UNUSED) {
+    ENTER(NEEDS_CONTEXT, true);
+    return CUDA_SUCCESS;
+}
+
+API cuStreamGetCtx(Stream *stream, CudaContext **context) {
+    ENTER(NEEDS_CONTEXT, context);
+    if (cuda_stream(stream) && !emu_is(cuda_stream(stream), HANDLE_STREAM)) return CUDA_ERROR_INVALID_HANDLE;
+    return cuCtxGetCurrent(context);
+}
+
+// ---- Entry points
+
+// A name means its newest form that the caller's version of the API has; unless listed, _v2 if there is one.
+static void *find_entry(const char *name, int version) {
+    static const struct {
+        const char *name;
+        int since;
+        const char *symbol;
+    } forms[] = {
+        {"cuCtxCreate", 12050, "cuCtxCreate_v4"},
+        {"cuCtxCreate", 11040, "cuCtxCreate_v3"},
+        {"cuGetProcAddress", 12000, "cuGetProcAddress_v2"},
+        {"cuGetProcAddress", 0, "cuGetProcAddress"},
+        {"cuGraphInstantiate", 12000, "cuGraphInstantiateWithFlags"},
+    };
+    char symbol[96];
+    snprintf(symbol, sizeof symbol, "%.80s_v2", name);
+    for (int i = COUNT_OF(forms) - 1, best = -1; i >= 0; i--)
+        if (!strcmp(name, forms[i].name) && version >= forms[i].since && forms[i].since > best)
+            best = forms[i].since, snprintf(symbol, sizeof symbol, "%s", forms[i].symbol);
+    Dl_info self;
+    void *library = !strncmp(name, "cu", 2) && dladdr(&driver, &self)
+                        ? dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
+                        : NULL;
+    if (!library) return NULL;
+    void *entry = dlsym(library, symbol);
+    if (!entry) entry = dlsym(library, name);
+    dlclose(library);
+    return entry;
+}
+
+API cuGetProcAddress_v2(const char *name, void **entry, int version, uint64_t flags UNUSED, int *missing) {
+    if (!name || !entry) return CUDA_ERROR_INVALID_VALUE;
+    *entry = find_entry(name, version);
+    if (missing) *missing = !*entry;
+    return CUDA_SUCCESS;
+}
+
+API cuGetProcAddress(const char *name, void **entry, int version, uint64_t flags) {
+    Result result = cuGetProcAddress_v2(name, entry, version, flags, NULL);
+    return result || *entry ? result : CUDA_ERROR_NOT_FOUND;
+}

@@ -1,0 +1,434 @@
+// Copies in the background: cp.async, bulk copies and TMA [PTX 9.7.9.25, 9.7.9.27].
+#include "decode.h"
+#include "tensor_map.h"
+
+enum { SECTOR_BYTES = 32, BOX_ALIGNMENT = 128, RUN_BYTES = 256 };
+enum {
+    MODE_TENSOR = MODE_VENDOR << 0,
+    MODE_SIGNALS = MODE_VENDOR << 1,
+    MODE_MULTICAST = MODE_VENDOR << 2,
+    MODE_PAIR = MODE_VENDOR << 3
+};
+
+// ---- cp.async. Inputs: the destination, the generic source, and how many bytes to read.
+
+static Step copy_small(Warp *warp, const Inst *inst, LaneMask active) {
+    Queue *queue = &warp->queues[QUEUE_COPY];
+    Place to[MAX_LANES], from[MAX_LANES];
+    LaneMask reading = 0;
+    EACH_ACTIVE(lane, active) {
+        uint32_t valid = emu_input(warp, inst, 3, lane);
+        if (valid > inst->count)
+            EMU_FAULT(warp, lane, STATUS_ILLEGAL_INSTRUCTION, "a copy of %d bytes cannot read %u",
+                      inst->count, valid);
+        to[lane] =
+            emu_resolve(warp, lane, SPACE_SHARED, emu_address(warp, inst, lane), inst->count, inst->count);
+        from[lane] = (Place){0};
+        if (valid)
+            from[lane] =
+                emu_resolve(warp, lane, SPACE_GLOBAL, emu_input64(warp, inst, 1, lane), valid, inst->count);
+        if (valid) reading |= lane_bit(lane);
+        Move move = {
+            .to = to[lane], .from = from[lane], .bytes = inst->count, .valid_bytes = (uint16_t)valid};
+        emu_plan_move(warp, &queue->moves, move, emu_stamp(warp, QUEUE_COPY, inst->read_site, lane),
+                      emu_stamp(warp, QUEUE_COPY, inst->write_site, lane));
+    }
+    queue->busy |= active;
+    emu_count_access(warp->launch, to, active, inst->count);
+    emu_count_access(warp->launch, from, reading, inst->count);
+    return STEP_NEXT;
+}
+
+// ---- Bulk copies
+
+// A bulk copy's inputs. The addresses are generic; for TMA, the one on the global side is the map's.
+enum { IN_TO = 0, IN_FROM = 2, IN_BARRIER = 4, IN_MASK = 6, IN_SIZE = 7, IN_COORDINATES = 7 };
+
+// One lane's copy to one destination.
+typedef struct Transfer {
+    Warp *warp;
+    int lane;
+    const TensorMap *map;
+    uint64_t bytes;
+    Place shared; // the destination if it signals, else the source
+    MoveList *moves;
+    Stamp read, write;
+    bool counts; // a multicast reads global memory once
+} Transfer;
+
+static bool signals(const Transfer *transfer) {
+    return transfer->warp->inst->mode & MODE_SIGNALS;
+}
+
+static uint64_t input_address(const Transfer *transfer, int input) {
+    return emu_input64(transfer->warp, transfer->warp->inst, input, transfer->lane);
+}
+
+static Place resolve_far(const Transfer *transfer, uint64_t address, uint64_t bytes) {
+    Place place = emu_resolve(transfer->warp, transfer->lane, SPACE_GENERIC, address, bytes, CHUNK_BYTES);
+    Stats *stats = &transfer->warp->launch->stats;
+    if (transfer->counts && place.region->space == SPACE_GLOBAL) {
+        stats->global_bytes += bytes;
+        stats->global_sectors += (address + bytes - 1) / SECTOR_BYTES - address / SECTOR_BYTES + 1;
+    }
+    return place;
+}
+
+static void plan(const Transfer *transfer, Place shared, Place far, int bytes, int valid_bytes) {
+    const Inst *inst = transfer->warp->inst;
+    Move move = {.to = signals(transfer) ? shared : far,
+                 .from = signals(transfer) ? far : shared,
+                 .bytes = (uint16_t)bytes,
+                 .valid_bytes = (uint16_t)valid_bytes,
+                 .reduce = inst->op,
+                 .type = transfer->map ? tensor_map_type(transfer->map) : inst->type};
+    emu_plan_move(transfer->warp, transfer->moves, move, transfer->read, transfer->write);
+}
+
+static void plan_run(const Transfer *transfer) {
+    if (!transfer->bytes) return;
+    Place far =
+        resolve_far(transfer, input_address(transfer, signals(transfer) ? IN_FROM : IN_TO), transfer->bytes);
+    for (uint64_t at = 0; at < transfer->bytes; at += RUN_BYTES) {
+        int bytes = (int)min_of((int64_t)(transfer->bytes - at), RUN_BYTES);
+        plan(transfer, place_plus(transfer->shared, at), place_plus(far, at), bytes, bytes);
+    }
+}
+
+static void plan_loaded_chunk(const Transfer *transfer, Place shared, Place far, int valid_bytes) {
+    static uint16_t nans[CHUNK_BYTES / 2] = {0x7FF7, 0x7FF7, 0x7FF7, 0x7FF7, 0x7FF7, 0x7FF7, 0x7FF7, 0x7FF7};
+    static Region fill = {.space = SPACE_PARAM, .bytes = sizeof nans, .data = (uint8_t *)nans};
+    int rest = transfer->map->fills_nan ? CHUNK_BYTES - valid_bytes : 0;
+    if (rest < CHUNK_BYTES) plan(transfer, shared, far, CHUNK_BYTES - rest, valid_bytes);
+    if (rest) plan(transfer, place_plus(shared, (uint64_t)valid_bytes), (Place){&fill, 0}, rest, rest);
+}
+
+// `first` is where the box's row starts in the tensor's row at `address`, which has `length` bytes. A store
+// clips only in whole chunks, so it can write past the end of the row.
+static void plan_row(const Transfer *transfer, uint32_t offset, uint64_t address, int64_t first,
+                     int64_t length) {
+    const TensorMap *map = transfer->map;
+    int64_t row_bytes = (int64_t)map->box[0] * type_bytes(tensor_map_type(map));
+    if (!signals(transfer)) length = round_up(length, CHUNK_BYTES);
+    int64_t begin = max_of(first, 0), end = min_of(first + row_bytes, length);
+    Place far =
+        begin < end ? resolve_far(transfer, address + (uint64_t)begin, (uint64_t)(end - begin)) : (Place){0};
+    int width = tensor_map_swizzle_bytes(map),
+        atom = map->atomicity ? CHUNK_BYTES << (map->atomicity + 1) / 2 : CHUNK_BYTES;
+    uint32_t start = ptx_shared_address(transfer->shared) + offset;
+    for (int64_t at = first; at < first + row_bytes; at += CHUNK_BYTES, start += CHUNK_BYTES) {
+        int valid = at < begin || at >= end ? 0 : (int)min_of(end - at, CHUNK_BYTES);
+        Place shared = {transfer->shared.region,
+                        ptx_swizzle(start, width, atom) - transfer->shared.region->base};
+        if (shared.offset + CHUNK_BYTES > shared.region->bytes)
+            EMU_FAULT(transfer->warp, transfer->lane, STATUS_OUT_OF_BOUNDS,
+                      "the swizzled box passes the end of shared memory");
+        if (signals(transfer))
+            plan_loaded_chunk(transfer, shared, place_plus(far, (uint64_t)(at - begin)), valid);
+        else if (valid)
+            plan(transfer, shared, place_plus(far, (uint64_t)(at - begin)), valid, valid);
+    }
+}
+
+static uint32_t box_extent(const TensorMap *map, int axis) {
+    return axis ? (uint32_t)ceil_div(map->box[axis], map->steps[axis]) : map->box[0];
+}
+
+static int64_t coordinate(const Transfer *transfer, int axis) {
+    return (int32_t)emu_input(transfer->warp, transfer->warp->inst, IN_COORDINATES + axis, transfer->lane);
+}
+
+static void plan_box(const Transfer *transfer) {
+    const TensorMap *map = transfer->map;
+    int64_t bytes = type_bytes(tensor_map_type(map));
+    uint32_t row_bytes = map->box[0] * (uint32_t)bytes;
+    for (uint32_t row = 0; row < transfer->bytes / row_bytes; row++) {
+        uint64_t address = map->address;
+        bool inside = true;
+        for (uint32_t axis = 1, rest = row; axis <= map->last_axis; rest /= box_extent(map, (int)axis++)) {
+            int64_t index = coordinate(transfer, (int)axis) +
+                            (int64_t)(rest % box_extent(map, (int)axis)) * map->steps[axis];
+            inside &= index >= 0 && index <= map->last[axis];
+            address += (uint64_t)index * map->stride_bytes[axis - 1];
+        }
+        plan_row(transfer, row * row_bytes, address, coordinate(transfer, 0) * bytes,
+                 inside ? (map->last[0] + 1LL) * bytes : 0);
+    }
+}
+
+// Returns the size of the box.
+static uint64_t check_box(const Transfer *transfer) {
+    Warp *warp = transfer->warp;
+    const TensorMap *map = transfer->map;
+    int rank = warp->inst->count;
+    uint64_t bytes = (uint64_t)type_bytes(tensor_map_type(map));
+    if (rank != map->last_axis + 1)
+        EMU_FAULT(warp, transfer->lane, STATUS_ILLEGAL_INSTRUCTION, "the tensor map has %d axes, not %d",
+                  map->last_axis + 1, rank);
+    if (coordinate(transfer, 0) * (int64_t)bytes % CHUNK_BYTES)
+        EMU_FAULT(warp, transfer->lane, STATUS_ILLEGAL_INSTRUCTION,
+                  "the box does not start at a multiple of 16 bytes");
+    for (int axis = 0; axis < rank; axis++) {
+        if (!signals(transfer) && coordinate(transfer, axis) < 0)
+            EMU_FAULT(warp, transfer->lane, STATUS_ILLEGAL_INSTRUCTION,
+                      "a store cannot start at a negative coordinate");
+        bytes *= box_extent(map, axis);
+    }
+    emu_note_form(warp, " swizzle=%d", tensor_map_swizzle_bytes(map));
+    return bytes;
+}
+
+static void load_into(Transfer transfer, Place barrier_place) {
+    Warp *warp = transfer.warp;
+    Mbarrier *barrier = ptx_mbarrier(warp, transfer.lane, barrier_place);
+    int ranks_apart = barrier_place.region->block->rank ^ transfer.shared.region->block->rank;
+    if (ranks_apart > (warp->inst->mode & MODE_PAIR ? 1 : 0))
+        EMU_FAULT(warp, transfer.lane, STATUS_ILLEGAL_INSTRUCTION,
+                  "the mbarrier is not in the block that gets the data");
+    transfer.read = transfer.write = ptx_signal_stamp(warp, transfer.lane, barrier);
+    transfer.read.site = warp->inst->read_site;
+    transfer.moves = &ptx_complete_later(warp, barrier, transfer.write, (int64_t)transfer.bytes)->moves;
+    (transfer.map ? plan_box : plan_run)(&transfer);
+}
+
+// With cta_group::2, each receiver's signal goes to the block of its pair that has the given barrier's
+// parity.
+static void load(Transfer transfer) {
+    Warp *warp = transfer.warp;
+    const Inst *inst = warp->inst;
+    int lane = transfer.lane;
+    Place shared = transfer.shared,
+          barrier = emu_resolve(warp, lane, SPACE_GENERIC, input_address(&transfer, IN_BARRIER), 8, 8);
+    if (!(inst->mode & MODE_MULTICAST)) {
+        load_into(transfer, barrier);
+        return;
+    }
+    EACH_ACTIVE(rank, emu_input(warp, inst, IN_MASK, lane) & UINT16_MAX) {
+        int signalled = inst->mode & MODE_PAIR ? (rank & ~1) | (barrier.region->block->rank & 1) : rank;
+        transfer.shared = ptx_place_in_rank(warp, lane, shared, rank);
+        load_into(transfer, ptx_place_in_rank(warp, lane, barrier, signalled));
+        transfer.counts = false;
+    }
+}
+
+static void store(Transfer transfer) {
+    Warp *warp = transfer.warp;
+    transfer.read = emu_stamp(warp, QUEUE_BULK_READ, warp->inst->read_site, transfer.lane);
+    transfer.write = emu_stamp(warp, QUEUE_BULK_WRITE, warp->inst->write_site, transfer.lane);
+    transfer.moves = &warp->queues[QUEUE_BULK_READ].moves;
+    warp->queues[QUEUE_BULK_READ].busy |= lane_bit(transfer.lane);
+    warp->queues[QUEUE_BULK_WRITE].busy |= lane_bit(transfer.lane);
+    (transfer.map ? plan_box : plan_run)(&transfer);
+}
+
+// `offset` holds the site of the map's read.
+static Step copy_bulk(Warp *warp, const Inst *inst, LaneMask active) {
+    EACH_ACTIVE(lane, active) {
+        Transfer transfer = {.warp = warp, .lane = lane, .counts = true};
+        TensorMap map;
+        if (inst->mode & MODE_TENSOR) {
+            map = tensor_map_fetch(warp, lane, input_address(&transfer, signals(&transfer) ? IN_FROM : IN_TO),
+                                   (uint16_t)inst->offset);
+            transfer.map = &map;
+        }
+        transfer.bytes = transfer.map ? check_box(&transfer) : emu_input(warp, inst, IN_SIZE, lane);
+        if (transfer.bytes % CHUNK_BYTES)
+            EMU_FAULT(warp, lane, STATUS_MISALIGNED, "the size is not a multiple of 16 bytes");
+        transfer.shared = emu_resolve(warp, lane, SPACE_GENERIC,
+                                      input_address(&transfer, signals(&transfer) ? IN_TO : IN_FROM),
+                                      transfer.bytes, transfer.map ? BOX_ALIGNMENT : CHUNK_BYTES);
+        (signals(&transfer) ? load : store)(transfer);
+    }
+    return STEP_NEXT;
+}
+
+static Step commit_stores(Warp *warp, const Inst *inst UNUSED, LaneMask active) {
+    emu_commit(warp, QUEUE_BULK_READ, active);
+    emu_commit(warp, QUEUE_BULK_WRITE, active);
+    return STEP_NEXT;
+}
+
+static Step wait_for_stores(Warp *warp, const Inst *inst, LaneMask active) {
+    emu_wait(warp, QUEUE_BULK_READ, active, (int)inst->offset);
+    if (inst->queue == QUEUE_BULK_WRITE) emu_wait(warp, QUEUE_BULK_WRITE, active, (int)inst->offset);
+    return STEP_NEXT;
+}
+
+void ptx_check_stores_over(Warp *last) {
+    for (int i = 0; i < last->launch->block_warps; i++) {
+        Warp *warp = &last->block->warps[i];
+        MoveList *moves = &warp->queues[QUEUE_BULK_READ].moves;
+        if (moves->count && last->launch->checks) {
+            warp->inst = moves->items[0].inst;
+            EMU_FAULT(warp, -1, STATUS_RACE,
+                      "the block exits while a store may still read its shared memory");
+        }
+        emu_land_moves(warp, moves, UINT32_MAX);
+    }
+}
+
+// ---- st.async. Inputs: the generic addresses of the destination and the barrier, then the data.
+
+static Step store_and_signal(Warp *warp, const Inst *inst, LaneMask active) {
+    int words = inst->in_count - 4;
+    size_t bytes = (size_t)words * sizeof(uint32_t);
+    EACH_ACTIVE(lane, active) {
+        uint32_t data[MAX_OPERANDS];
+        for (int i = 0; i < words; i++) data[i] = emu_input(warp, inst, 4 + i, lane);
+        Place to = emu_resolve(warp, lane, SPACE_GENERIC, emu_input64(warp, inst, 0, lane), bytes, bytes);
+        Place signalled = emu_resolve(warp, lane, SPACE_GENERIC, emu_input64(warp, inst, 2, lane), 8, 8);
+        if (to.region != signalled.region)
+            EMU_FAULT(warp, lane, STATUS_ILLEGAL_INSTRUCTION,
+                      "the mbarrier is not in the block that gets the data");
+        Mbarrier *barrier = ptx_mbarrier(warp, lane, signalled);
+        Stamp stamp = ptx_signal_stamp(warp, lane, barrier);
+        emu_touch(warp, stamp, to, bytes);
+        emu_write_bytes(warp->launch, to, data, NULL, bytes);
+        ptx_complete_later(warp, barrier, stamp, (int64_t)bytes);
+    }
+    return STEP_NEXT;
+}
+
+// ---- Decoding
+
+static void decode_copy_small(Decoder *d, int only_whole_chunks) {
+    ptx_need(d, "shared shared::cta");
+    ptx_need(d, "global");
+    ptx_take(d, "L2::64B L2::128B L2::256B");
+    bool has_policy = ptx_take(d, "L2::cache_hint");
+    ptx_read_address(d, SPACE_SHARED);
+    ptx_read_generic(d, SPACE_GLOBAL);
+    int64_t bytes = ptx_immediate(d, only_whole_chunks ? CHUNK_BYTES : 4, CHUNK_BYTES);
+    if (!is_power_of_two(bytes)) ptx_fail(d, "the size must be 4, 8 or 16");
+    Value valid = ptx_constant(d, (uint64_t)bytes, 1);
+    if (ptx_is_predicate(d, d->operand)) {
+        Value reads = ptx_helper(d, INT_XOR, TYPE_U32, ptx_source(d, ptx_operand(d), PTX_PREDICATE),
+                                 ptx_constant(d, 1, 1));
+        valid = ptx_helper(d, INT_MUL, TYPE_U32, reads, valid);
+    } else if (d->operand && (!has_policy || d->operand->next)) {
+        valid = ptx_source(d, ptx_operand(d), PTX_B32);
+    }
+    ptx_input(d, valid);
+    if (has_policy) ptx_operand(d);
+    d->inst.count = (uint8_t)bytes;
+    d->inst.queue = QUEUE_COPY;
+    d->inst.needed = d->inst.in_count;
+    d->inst.flags |= INST_LISTED;
+    d->inst.read_site = ptx_site(d, (Site){0});
+    d->inst.write_site = ptx_site(d, (Site){.writes = true});
+    ptx_effect(d, copy_small);
+}
+
+// Returns the coordinates, if the operand is a tensor's.
+static const Term *read_side(Decoder *d, Space space) {
+    if (space != SPACE_GLOBAL || !(d->inst.mode & MODE_TENSOR)) {
+        ptx_read_generic(d, space);
+        return NULL;
+    }
+    const Term *tensor = ptx_operand_of(d, TERM_ADDRESS);
+    if (tensor->items.count != 2) ptx_fail(d, "a tensor operand is [map, {coordinates}]");
+    ptx_input_generic(d, tensor->items.first, SPACE_GENERIC);
+    return ptx_elements(d, tensor->items.last, d->inst.count);
+}
+
+static void take_bulk_modifiers(Decoder *d, Space to, Space from, bool reduces) {
+    Inst *inst = &d->inst;
+    bool is_tensor = ptx_take(d, "tensor");
+    bool loads = (to == SPACE_SHARED || to == SPACE_CLUSTER) &&
+                 (from == SPACE_GLOBAL ? !reduces : from == SPACE_SHARED && !is_tensor);
+    if (!loads && (to != SPACE_GLOBAL || from != SPACE_SHARED))
+        ptx_fail(d, "there is no such copy between these state spaces");
+    ptx_need(d, loads ? "mbarrier::complete_tx::bytes" : "bulk_group");
+    inst->mode = (is_tensor ? MODE_TENSOR : 0) | (loads ? MODE_SIGNALS : 0);
+    if (loads && ptx_take(d, "multicast::cluster")) inst->mode |= MODE_MULTICAST;
+    if (loads && ptx_choose(d, "cta_group::1 cta_group::2") == 1) inst->mode |= MODE_PAIR;
+    if (is_tensor) inst->count = (uint8_t)(1 + ptx_need(d, "1d 2d 3d 4d 5d")), ptx_take(d, "tile");
+    if (reduces) inst->op = ptx_take_reduction(d);
+    if (reduces && !is_tensor) inst->type = ptx_type(d).element;
+    if (!is_tensor) inst->flags |= INST_LISTED;
+}
+
+static void decode_copy_bulk(Decoder *d, int reduces) {
+    Space to = ptx_space(d), from = ptx_space(d);
+    take_bulk_modifiers(d, to, from, reduces);
+    uint32_t mode = d->inst.mode;
+    const Term *stored = read_side(d, to), *loaded = read_side(d, from),
+               *coordinates = stored ? stored : loaded;
+    Value size = coordinates ? (Value){0} : ptx_source(d, ptx_operand(d), PTX_B32);
+    if (mode & MODE_SIGNALS)
+        ptx_read_generic(d, to);
+    else
+        ptx_input(d, ptx_constant(d, 0, 2));
+    if (mode & MODE_MULTICAST)
+        ptx_read(d, PTX_TYPE(TYPE_U16));
+    else
+        ptx_input(d, ptx_constant(d, 0, 1));
+    ptx_input(d, size);
+    for (int axis = 0; coordinates && axis < d->inst.count; axis++, coordinates = coordinates->next)
+        ptx_input(d, ptx_source(d, coordinates, PTX_B32));
+    if (ptx_take(d, "L2::cache_hint")) ptx_operand(d);
+    if (mode & MODE_SIGNALS)
+        d->builder.kernel->uses_signals = true;
+    else
+        d->builder.kernel->queues |= 1U << QUEUE_BULK_READ | 1U << QUEUE_BULK_WRITE;
+    d->inst.needed = d->inst.in_count;
+    d->inst.offset = ptx_site(d, (Site){0});
+    d->inst.read_site = ptx_site(d, (Site){.async_proxy = true});
+    d->inst.write_site = ptx_site(
+        d, (Site){.async_proxy = true, .writes = true, .scope = reduces ? SCOPE_DEVICE : SCOPE_NONE});
+    ptx_effect(d, copy_bulk);
+}
+
+static void decode_store_and_signal(Decoder *d, int variant UNUSED) {
+    int count = 1 << (1 + ptx_choose(d, "v2 v4"));
+    ptx_take(d, "weak cluster");
+    ptx_need(d, "mbarrier::complete_tx::bytes");
+    Space space = ptx_space(d);
+    PtxType type = ptx_type(d);
+    if (ptx_bytes(type) < 4) ptx_fail(d, "the type is wrong for this instruction");
+    ptx_read_generic(d, space);
+    const Term *data = ptx_operand(d);
+    ptx_read_generic(d, space);
+    const Term *rest = d->operand;
+    d->operand = data;
+    ptx_read_vector(d, type, count);
+    d->operand = rest;
+    d->builder.kernel->uses_signals = true;
+    d->inst.needed = d->inst.in_count;
+    d->inst.flags |= INST_LISTED;
+    d->inst.write_site = ptx_site(d, (Site){.writes = true});
+    ptx_effect(d, store_and_signal);
+}
+
+static void decode_commit(Decoder *d, int queue) {
+    d->inst.queue = (uint8_t)queue;
+    d->inst.flags |= INST_LISTED;
+    ptx_effect(d, queue == QUEUE_COPY ? emu_commit_group : commit_stores);
+}
+
+static void decode_wait(Decoder *d, int queue) {
+    d->inst.queue = queue == QUEUE_BULK_WRITE && ptx_take(d, "read") ? QUEUE_BULK_READ : (uint8_t)queue;
+    d->inst.offset = ptx_immediate(d, 0, INT32_MAX);
+    d->inst.flags |= INST_LISTED;
+    ptx_effect(d, queue == QUEUE_COPY ? emu_wait_group : wait_for_stores);
+}
+
+static void decode_wait_all(Decoder *d, int queue) {
+    decode_commit(d, queue);
+    d->inst.queue = (uint8_t)queue;
+    ptx_effect(d, emu_wait_group);
+}
+
+const Opcode ptx_copy_opcodes[] = {
+    {"cp.async.ca", decode_copy_small, false, 80},
+    {"cp.async.cg", decode_copy_small, true, 80},
+    {"cp.async.commit_group", decode_commit, QUEUE_COPY, 80},
+    {"cp.async.wait_group", decode_wait, QUEUE_COPY, 80},
+    {"cp.async.wait_all", decode_wait_all, QUEUE_COPY, 80},
+    {"cp.async.bulk", decode_copy_bulk, false, 90},
+    {"cp.reduce.async.bulk", decode_copy_bulk, true, 90},
+    {"cp.async.bulk.commit_group", decode_commit, QUEUE_BULK_WRITE, 90},
+    {"cp.async.bulk.wait_group", decode_wait, QUEUE_BULK_WRITE, 90},
+    {"st.async", decode_store_and_signal, 0, 90},
+    {0},
+};

@@ -1,0 +1,110 @@
+// NVIDIA's GPUs: loading PTX, and what the handlers of its instructions share.
+#ifndef HEDDLE_EMU_PTX_H
+#define HEDDLE_EMU_PTX_H
+
+#include "../core/machine.h"
+
+enum { WARP_LANES = 32, GROUP_WARPS = 4, MOST_WARPS = 32, CHUNK_BYTES = 16 };
+
+const Gpu *ptx_gpu(const char *target); // NULL if there is no such target
+
+// On failure, puts "line N: why" in `message` and returns STATUS_INVALID_VALUE, or STATUS_ILLEGAL_INSTRUCTION
+// for a module that targets another GPU.
+Status ptx_load(const Gpu *gpu, const char *text, Module **module, char *message, size_t message_bytes);
+
+typedef struct Mbarrier Mbarrier;
+
+// Block.vendor. Each part resets its own when a block starts.
+typedef struct PtxBlock {
+    struct Mbarriers *mbarriers;
+    struct Warpgroups *warpgroups;
+    struct TensorMemory *tensor_memory;
+    Map acquired_maps; // from a tensor map in global memory to the write that the block has acquired
+} PtxBlock;
+
+static inline PtxBlock *ptx_block(const Block *block) {
+    return block->vendor;
+}
+
+// The generic address of a shared one, and back.
+static inline uint64_t ptx_generic(uint32_t shared_address) {
+    return WINDOW_OF(SPACE_SHARED) + shared_address;
+}
+static inline uint32_t ptx_shared_address(Place place) {
+    return (uint32_t)(place.region->base + place.offset);
+}
+// The same place in the shared memory of the block of that rank. Faults if there is none.
+Place ptx_place_in_rank(Warp *warp, int lane, Place place, int rank);
+
+// Moves the 16-byte chunks of a shared address about, in a pattern `width` bytes wide [PTX 5.5.7]. With an
+// `atom` above 16, chunks move in runs of that many bytes.
+static inline uint32_t ptx_swizzle(uint32_t address, int width, int atom) {
+    return width ? address ^ (address >> 7 & (uint32_t)(width / atom - 1)) * (uint32_t)atom : address;
+}
+
+// ---- mbarrier.c. A kernel that calls these must have `uses_signals`.
+
+// Faults unless the place holds a barrier whose initialization the lane has seen.
+Mbarrier *ptx_mbarrier(Warp *warp, int lane, Place place);
+// A copy that signals the barrier stamps its accesses so, at its own sites.
+Stamp ptx_signal_stamp(Warp *warp, int lane, Mbarrier *barrier);
+// Some time later, lands the event's moves and credits the barrier with `bytes`.
+Event *ptx_complete_later(Warp *warp, Mbarrier *barrier, Stamp stamp, int64_t bytes);
+// Some time later, arrives `count` times, and reveals that the warp's queue is done up to `time`. If
+// `releases`, the arrival also publishes the warp's own writes so far.
+void ptx_arrive_later(Warp *warp, Mbarrier *barrier, int count, QueueKind queue, uint32_t time,
+                      bool releases);
+void ptx_reset_mbarriers(Block *block);
+void ptx_check_signals_over(Warp *last);
+
+// ---- copy.c
+
+void ptx_check_stores_over(Warp *last);
+
+// ---- matrix.c. Products work on dense f32 operands, in which an uninitialized element is a NaN.
+
+typedef struct Dense {
+    float *values; // element k of row i (for B, of column i) is at i * row_step + k * k_step
+    int row_step, k_step;
+    bool *garbage; // for each row: whether it has an uninitialized element. The reader only ever sets it.
+} Dense;
+
+// What a matrix descriptor says.
+typedef struct SharedOperand {
+    uint32_t start, leading_bytes, stride_bytes;
+    int swizzle, atom; // as for ptx_swizzle
+    bool mn_major;
+    ValueType type;
+} SharedOperand;
+
+// Checks, stamps and reads 32 bytes of K for `rows` rows from `first_row`, which go to `dense` from its row
+// 0. If `dense` is NULL it only checks and stamps.
+void ptx_read_operand(Warp *warp, Stamp stamp, Block *block, const SharedOperand *operand, int first_row,
+                      int rows, const Dense *dense);
+
+// d = a * b + c, for one warp: a is m by k, and b is k by n.
+typedef struct Product {
+    int m, n, k;
+    ValueType a, b, c, d;
+    bool saturates;
+    bool is_coarse; // the sums keep only 13 fraction bits
+} Product;
+
+// Spreads the registers of an A fragment over `values`, which is m by k [PTX 9.7.14.5].
+void ptx_gather_a(const Product *product, const uint32_t *const *registers, float *values);
+// Which element of the m by n result a lane holds as the `index`th of its fragment.
+static inline int ptx_result_element(int n, int lane, int index) {
+    return (lane / 4 + 8 * (index / 2 % 2)) * n + 8 * (index / 4) + 2 * (lane % 4) + index % 2;
+}
+// `c` and `d` are fragments, and may be the same. A NULL `c` is zero.
+void ptx_multiply(const Product *product, const float *a, const float *b, const uint32_t *const *c,
+                  uint32_t *const *d);
+
+// ---- wgmma.c
+
+// Faults unless the four warps of a warpgroup come here in the same order, with the same operands.
+void ptx_join_warpgroup(Warp *warp, uint64_t operands);
+void ptx_reset_warpgroups(Block *block);
+void ptx_check_warpgroups(Warp *last);
+
+#endif

@@ -1,0 +1,195 @@
+// The rules of tensor maps, and the instructions that make them on the device [PTX 9.7.9.28, 9.7.13.16].
+#include "tensor_map.h"
+
+#include "decode.h"
+
+#include <string.h>
+
+enum {
+    MOST_BOX = 256,
+    MOST_STEP = 8,
+    INTERLEAVE_32 = 2,
+    SWIZZLE_32 = 1,
+    SWIZZLE_128 = 3,
+    ATOM_FLIPPED = 2,
+    ATOM_64 = 3
+};
+
+_Static_assert(sizeof(TensorMap) <= TENSOR_MAP_BYTES, "a map must fit in the driver's type");
+
+ValueType tensor_map_type(const TensorMap *map) {
+    static const ValueType types[MAP_ELEMENT_COUNT] = {TYPE_U8,   TYPE_U16, TYPE_U32, TYPE_S32, TYPE_U64,
+                                                       TYPE_S64,  TYPE_F16, TYPE_F32, TYPE_F32, TYPE_F64,
+                                                       TYPE_BF16, TYPE_F32, TYPE_F32};
+    return types[map->element];
+}
+
+const char *tensor_map_problem(const TensorMap *map) {
+    if (map->element >= MAP_ELEMENT_COUNT) return "the element type is unknown";
+    if (map->last_axis >= MOST_RANK) return "the rank is not from 1 to 5";
+    if (map->interleave > INTERLEAVE_32 || map->swizzle > SWIZZLE_128 || map->atomicity > ATOM_64 ||
+        map->fills_nan > 1)
+        return "the interleave, swizzle or fill is unknown";
+    uint64_t alignment = map->interleave == INTERLEAVE_32 ? 2 * CHUNK_BYTES : CHUNK_BYTES;
+    if (map->address % alignment) return "the address is not aligned to 16 bytes";
+    for (int axis = 0; axis <= map->last_axis; axis++) {
+        if (map->box[axis] < 1 || map->box[axis] > MOST_BOX) return "a box size is not from 1 to 256";
+        if (map->steps[axis] < 1 || map->steps[axis] > MOST_STEP)
+            return "an element stride is not from 1 to 8";
+        if (axis && (map->stride_bytes[axis - 1] % alignment || map->stride_bytes[axis - 1] >> 40))
+            return "a stride is not a multiple of 16 bytes below 2^40";
+    }
+    if (map->fills_nan && !type_is_float(tensor_map_type(map))) return "only floats can be filled with NaN";
+    if (map->interleave && map->last_axis < 2) return "an interleaved tensor needs three axes";
+    if (map->interleave)
+        return map->interleave == INTERLEAVE_32 && map->swizzle != SWIZZLE_32
+                   ? "this interleave needs the 32-byte swizzle"
+                   : NULL;
+    int row_bytes = (int)map->box[0] * type_bytes(tensor_map_type(map));
+    if (row_bytes % CHUNK_BYTES) return "the box's rows are not a multiple of 16 bytes";
+    return map->swizzle && row_bytes > tensor_map_swizzle_bytes(map)
+               ? "the box's rows are wider than the swizzle"
+               : NULL;
+}
+
+// What the driver accepts, but the manuals do not define or the emulator lacks.
+static const char *copy_problem(const TensorMap *map) {
+    if (map->interleave || map->atomicity == ATOM_FLIPPED) return "the emulator lacks its layout";
+    bool is_narrow = (int)map->box[0] * type_bytes(tensor_map_type(map)) < tensor_map_swizzle_bytes(map);
+    return is_narrow ? "the layout of rows narrower than the swizzle is not documented" : NULL;
+}
+
+static Place resolve_map(Warp *warp, int lane, uint64_t address) {
+    return emu_resolve(warp, lane, SPACE_GENERIC, address, TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT);
+}
+
+static void check_acquired(Warp *warp, int lane, Place place) {
+    Stamp write = emu_last_write(place);
+    const Stamp *acquired = map_get_pointer(&ptx_block(warp->block)->acquired_maps, place_data(place));
+    if (!write.time || (acquired && !memcmp(acquired, &write, sizeof write))) return;
+    emu_report(warp, lane, STATUS_RACE,
+               "a tensor map was written in this launch, and a proxy fence is missing before its use");
+    emu_report_stamp(warp->launch, "written by", write);
+    emu_abort(warp->launch);
+}
+
+TensorMap tensor_map_fetch(Warp *warp, int lane, uint64_t address, uint16_t site) {
+    Place place = resolve_map(warp, lane, address);
+    if (place.region->space != SPACE_GLOBAL && place.region->space != SPACE_PARAM)
+        EMU_FAULT(warp, lane, STATUS_ILLEGAL_INSTRUCTION,
+                  "a tensor map must be a parameter or in global memory");
+    TensorMap map, undefined;
+    emu_touch(warp, emu_stamp(warp, QUEUE_NONE, site, lane), place, TENSOR_MAP_BYTES);
+    check_acquired(warp, lane, place);
+    if (emu_read_bytes(place, &map, &undefined, sizeof map) && warp->launch->checks)
+        EMU_FAULT(warp, lane, STATUS_UNINITIALIZED, "the tensor map was never written");
+    const char *problem = tensor_map_problem(&map);
+    if (!problem) problem = copy_problem(&map);
+    if (problem)
+        EMU_FAULT(warp, lane, STATUS_ILLEGAL_INSTRUCTION, "the tensor map is not valid: %s", problem);
+    return map;
+}
+
+// ---- Instructions. Their inputs start with generic addresses.
+
+// Writes the `count` bytes at `offset`. A value too large for them stays too large.
+static Step replace(Warp *warp, const Inst *inst, LaneMask active) {
+    EACH_ACTIVE(lane, active) {
+        Place place =
+            place_plus(resolve_map(warp, lane, emu_input64(warp, inst, 0, lane)), (uint64_t)inst->offset);
+        uint64_t value = inst->count == 8 ? emu_input64(warp, inst, 2, lane) : emu_input(warp, inst, 2, lane);
+        if (inst->count == 2) value = (uint64_t)min_of((int64_t)value, UINT16_MAX);
+        emu_touch(warp, emu_stamp(warp, QUEUE_NONE, inst->write_site, lane), place, inst->count);
+        emu_write_bytes(warp->launch, place, &value, NULL, inst->count);
+    }
+    return STEP_NEXT;
+}
+
+static Step copy_map(Warp *warp, const Inst *inst, LaneMask active) {
+    int lane = first_lane(active);
+    Place to = resolve_map(warp, lane, emu_input64(warp, inst, 0, lane)),
+          from = resolve_map(warp, lane, emu_input64(warp, inst, 2, lane));
+    uint8_t data[TENSOR_MAP_BYTES], undefined[TENSOR_MAP_BYTES];
+    emu_converge(warp);
+    emu_touch(warp, emu_stamp(warp, QUEUE_NONE, inst->read_site, lane), from, sizeof data);
+    emu_touch(warp, emu_stamp(warp, QUEUE_NONE, inst->write_site, lane), to, sizeof data);
+    emu_write_bytes(warp->launch, to, data,
+                    emu_read_bytes(from, data, undefined, sizeof data) ? undefined : NULL, sizeof data);
+    emu_converge(warp);
+    return STEP_NEXT;
+}
+
+static Step acquire_map(Warp *warp, const Inst *inst, LaneMask active) {
+    Arena *arena = &warp->launch->arena;
+    Map *acquired = &ptx_block(warp->block)->acquired_maps;
+    EACH_ACTIVE(lane, active) {
+        Place place = resolve_map(warp, lane, emu_input64(warp, inst, 0, lane));
+        Stamp *stamp = map_get_pointer(acquired, place_data(place));
+        if (!stamp) map_put_pointer(arena, acquired, place_data(place), stamp = NEW(arena, Stamp));
+        *stamp = emu_last_write(place);
+    }
+    return STEP_NEXT;
+}
+
+static void finish(Decoder *d, Effect effect) {
+    d->inst.needed = d->inst.in_count;
+    d->inst.flags |= INST_LISTED;
+    ptx_effect(d, effect);
+}
+
+static void decode_replace(Decoder *d, int variant UNUSED) {
+#define FIELD(name, axes)                                                     \
+    {                                                                         \
+        offsetof(TensorMap, name), sizeof((TensorMap){0}.name) / (axes), axes \
+    }
+    static const struct {
+        int offset, bytes, axes;
+    } fields[] = {
+        FIELD(address, 1),       FIELD(stride_bytes, MOST_RANK - 1),
+        FIELD(last, MOST_RANK),  FIELD(box, MOST_RANK),
+        FIELD(steps, MOST_RANK), FIELD(last_axis, 1),
+        FIELD(element, 1),       FIELD(interleave, 1),
+        FIELD(fills_nan, 1),     FIELD(swizzle, 1),
+        FIELD(atomicity, 1),
+    };
+    int index = ptx_need(d, "global_address global_stride global_dim box_dim element_stride rank elemtype "
+                            "interleave_layout fill_mode swizzle_mode swizzle_atomicity");
+    int bytes = fields[index].bytes, axes = fields[index].axes;
+    ptx_need(d, "b1024");
+    ptx_need(d, bytes == 8 ? "b64" : "b32");
+    ptx_read_generic(d, ptx_space(d));
+    d->inst.offset = fields[index].offset + (axes > 1 ? bytes * ptx_immediate(d, 0, axes - 1) : 0);
+    d->inst.count = (uint8_t)bytes;
+    Value value = ptx_source(d, ptx_operand(d), bytes == 8 ? PTX_B64 : PTX_B32);
+    bool is_size = fields[index].offset == offsetof(TensorMap, last);
+    ptx_input(d, is_size ? ptx_helper(d, INT_SUB, TYPE_U32, value, ptx_constant(d, 1, 1)) : value);
+    d->inst.write_site = ptx_site(d, (Site){.writes = true});
+    finish(d, replace);
+}
+
+static void decode_copy(Decoder *d, int variant UNUSED) {
+    ptx_need(d, "tensormap::generic");
+    ptx_need(d, "release");
+    ptx_scope(d, SCOPE_NONE);
+    ptx_need_aligned(d);
+    ptx_read_generic(d, ptx_space(d));
+    ptx_read_generic(d, ptx_space(d));
+    ptx_immediate(d, TENSOR_MAP_BYTES, TENSOR_MAP_BYTES);
+    d->inst.read_site = ptx_site(d, (Site){0});
+    d->inst.write_site = ptx_site(d, (Site){.writes = true});
+    finish(d, copy_map);
+}
+
+static void decode_fence(Decoder *d, int variant UNUSED) {
+    bool acquires = ptx_need(d, "release acquire");
+    ptx_scope(d, SCOPE_NONE);
+    if (acquires) ptx_read_generic(d, SPACE_GENERIC), ptx_immediate(d, TENSOR_MAP_BYTES, TENSOR_MAP_BYTES);
+    finish(d, acquires ? acquire_map : emu_nothing);
+}
+
+const Opcode ptx_tensor_map_opcodes[] = {
+    {"tensormap.replace.tile", decode_replace, 0, 90},
+    {"tensormap.cp_fenceproxy", decode_copy, 0, 90},
+    {"fence.proxy.tensormap::generic", decode_fence, 0, 90},
+    {0},
+};

@@ -1,0 +1,49 @@
+// A tensor map: 128 bytes that the driver or a kernel fills in, and that bulk copies read [PTX 5.5].
+#ifndef HEDDLE_EMU_TENSOR_MAP_H
+#define HEDDLE_EMU_TENSOR_MAP_H
+
+#include "ptx.h"
+
+enum { MOST_RANK = 5, TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
+
+// In the order of tensormap.replace. The driver's own order differs.
+typedef enum {
+    MAP_U8,
+    MAP_U16,
+    MAP_U32,
+    MAP_S32,
+    MAP_U64,
+    MAP_S64,
+    MAP_F16,
+    MAP_F32,
+    MAP_F32_FLUSHED,
+    MAP_F64,
+    MAP_BF16,
+    MAP_TF32,
+    MAP_TF32_FLUSHED,
+    MAP_ELEMENT_COUNT,
+} MapElement;
+
+// Axes go from the innermost out. Programs must not rely on this layout.
+typedef struct TensorMap {
+    uint64_t address;
+    uint64_t unused; // CUTLASS changes a bit here
+    uint64_t stride_bytes[MOST_RANK - 1];
+    uint32_t last[MOST_RANK]; // each size less one
+    uint32_t box[MOST_RANK];
+    uint32_t steps[MOST_RANK];
+    uint16_t last_axis, element, interleave, fills_nan;
+    uint16_t swizzle;   // none, or 32, 64 or 128 bytes wide
+    uint16_t atomicity; // 16 bytes, 32, 32 with a flip, or 64
+} TensorMap;
+
+ValueType tensor_map_type(const TensorMap *map);
+static inline int tensor_map_swizzle_bytes(const TensorMap *map) {
+    return map->swizzle ? CHUNK_BYTES << map->swizzle : 0;
+}
+// NULL, or the rule of cuTensorMapEncodeTiled that the map breaks.
+const char *tensor_map_problem(const TensorMap *map);
+// Reads a valid map for a copy, or faults. `site` is a plain read.
+TensorMap tensor_map_fetch(Warp *warp, int lane, uint64_t address, uint16_t site);
+
+#endif
