@@ -25,7 +25,7 @@ int layout_reach(const Layout *layout, int axis) {
 int layout_run(const Layout *layout, int axis) {
     int run = layout_reach(layout, axis);
     EACH_DIGIT(digit, layout)
-    if (digit->axis == axis && digit->level != LEVEL_REGISTER) run = (int)min_of(run, digit->stride);
+        if (digit->axis == axis && digit->level != LEVEL_REGISTER) run = (int)min_of(run, digit->stride);
     return run;
 }
 
@@ -169,8 +169,8 @@ Layout layout_without(const Layout *layout, int axis) {
 Layout layout_resized(const Layout *layout, int axis, int width) {
     int threads_reach = 1;
     EACH_DIGIT(digit, layout)
-    if (digit->axis == axis && digit->level != LEVEL_REGISTER)
-        threads_reach = (int)max_of(threads_reach, (int64_t)digit->stride * digit->extent);
+        if (digit->axis == axis && digit->level != LEVEL_REGISTER)
+            threads_reach = (int)max_of(threads_reach, (int64_t)digit->stride * digit->extent);
     Layout out = cut_axis(layout, axis, (int)min_of(threads_reach, width));
     cover_with_registers(&out, axis, width);
     return out;
@@ -201,7 +201,7 @@ static bool regroup_digit(Digit *digit, Type from, Type to) {
 bool layout_reshaped(const Layout *layout, Type from, Type to, Layout *out) {
     *out = *layout;
     EACH_DIGIT(digit, out)
-    if (digit->axis != COPIES && !regroup_digit(digit, from, to)) return false;
+        if (digit->axis != COPIES && !regroup_digit(digit, from, to)) return false;
     return true;
 }
 

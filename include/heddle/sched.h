@@ -1,0 +1,77 @@
+// The scheduler: passes that turn a sequential kernel into roles, channels and barriers. src/cli/pipeline.c
+// holds their order, and docs/schedules.md shows what they make.
+//
+// Take `for k { acc += A[m, k] @ B[k, n]; }`. First each load becomes a trip through a channel, in place:
+//
+//     for k { s = acquire ring; copy A, B into s; commit ring; t = wait ring; issue t; finish; release ring }
+//
+// That is still one sequential program, and it never blocks. A schedule only deals its ops out. The static
+// one leaves them where they are, the temporal one moves the first three some trips earlier, and the spatial
+// one gives them to a role of their own. Since every role follows a part of one order that does not block,
+// the roles cannot deadlock.
+#ifndef HEDDLE_SCHED_H
+#define HEDDLE_SCHED_H
+
+#include "heddle/target.h"
+
+// What earlier attempts have ruled out for one grid. Zeroed, nothing is.
+typedef struct Limits {
+    Schedule schedule; // the highest left
+    int stages;
+    bool no_tasks;
+    bool frugal;          // operands enter shared memory only as their product starts
+    const char *why;      // the grid stepped down
+    const char *rejected; // what the schedule checker found, if it was the cause
+    // The hints, which the attempt overwrites with its choices.
+    Schedule hinted_schedule;
+    int hinted_stages;
+} Limits;
+
+typedef struct Scheduler {
+    Kernel *kernel;
+    const Target *target;
+    Schedule requested;
+    int grid_count;
+    bool multiplies;  // some grid holds a product
+    FactTable *facts; // fresh for each pass
+    Limits *limits;   // of the grid at hand
+    bool restart;     // a grid has stepped down, so the attempt is void
+} Scheduler;
+
+// Rules out the current grid's schedule, and asks for another attempt. False if there is none below it.
+bool step_down(Scheduler *s, const Op *grid, const char *why);
+
+// ---- Before scheduling
+
+// Distinct widths to elaborate with first, so that `choose_widths` can tell the free axes apart.
+enum { PROBE_COUNT = 24 };
+extern const int probe_widths[PROBE_COUNT];
+void choose_widths(Kernel *probe, const Target *target, int widths[PROBE_COUNT]);
+
+// Removes what has no bearing on a schedule: each `await`, and each `async` outside a grid.
+void drop_awaits(Kernel *kernel);
+
+// Marks the tensors that a fast entry would move in vectors or by TMA. Returns whether there are any.
+bool assume_alignment(Kernel *kernel);
+
+// ---- The passes, in order. Each says in its file what it needs and leaves.
+
+void resolve_futures(Scheduler *s, Op *grid);
+void choose_schedule(Scheduler *s, Op *grid);
+void split_products(Scheduler *s, Op *grid);
+void make_channels(Scheduler *s, Op *grid);
+void open_launch(Scheduler *s);
+void distribute_grid(Scheduler *s, Op *grid);
+void overlap_products(Scheduler *s, Op *grid);
+void prefetch_loops(Scheduler *s, Op *grid);
+void make_roles(Scheduler *s, Op *grid);
+void assign_layouts(Scheduler *s, Op *grid);
+void lower_channels(Scheduler *s, Op *grid);
+void order_accesses(Scheduler *s, Op *grid);
+void take_turns(Scheduler *s, Op *grid);
+void allocate_memory(Scheduler *s, Op *grid);
+void order_grids(Scheduler *s);
+void size_launch(Scheduler *s);
+void peel_masks(Scheduler *s, Op *grid);
+
+#endif

@@ -1,0 +1,203 @@
+// The list of passes, and the one runner that verifies, prints and times them. A grid that cannot have the
+// schedule it was given steps down, and the entry is then scheduled again from the start.
+#include "pipeline.h"
+
+#include "heddle/check.h"
+#include "heddle/sched.h"
+
+#include <string.h>
+#include <time.h>
+
+typedef struct Run Run;
+
+// Exactly one of the three functions is set.
+typedef struct Pass {
+    const char *name;
+    void (*on_kernel)(Scheduler *s);
+    void (*on_grid)(Scheduler *s, Op *grid);
+    void (*on_run)(Run *run);
+} Pass;
+
+static void run_simplify(Scheduler *s) {
+    simplify(s->kernel);
+}
+
+static void run_check(Run *run);
+
+static const Pass passes[] = {
+    {"futures", .on_grid = resolve_futures},  {"simplify", .on_kernel = run_simplify},
+    {"choose", .on_grid = choose_schedule},   {"split", .on_grid = split_products},
+    {"tidy", .on_kernel = run_simplify},      {"channels", .on_grid = make_channels},
+    {"launch", .on_kernel = open_launch},     {"distribute", .on_grid = distribute_grid},
+    {"overlap", .on_grid = overlap_products}, {"prefetch", .on_grid = prefetch_loops},
+    {"roles", .on_grid = make_roles},         {"layouts", .on_grid = assign_layouts},
+    {"barriers", .on_grid = lower_channels},  {"hazards", .on_grid = order_accesses},
+    {"turns", .on_grid = take_turns},         {"allocate", .on_grid = allocate_memory},
+    {"grids", .on_kernel = order_grids},      {"registers", .on_kernel = size_launch},
+    {"check", .on_run = run_check},           {"peel", .on_grid = peel_masks},
+};
+
+struct Run {
+    Scheduler scheduler;
+    const PipelineOptions *options;
+    Map limits; // by the grid's id, which is the same in every copy of a kernel
+    double seconds[COUNT_OF(passes)];
+};
+
+static void focus_on(Run *run, const Op *grid) {
+    Arena *arena = &run->scheduler.kernel->cx->arena;
+    Limits *limits = map_get(&run->limits, &grid->id, sizeof grid->id);
+    if (!limits) map_put(arena, &run->limits, &grid->id, sizeof grid->id, limits = NEW(arena, Limits));
+    run->scheduler.limits = limits;
+}
+
+static void run_check(Run *run) {
+    Scheduler *s = &run->scheduler;
+    const Op *where = NULL;
+    const char *fault = check_schedule(s->kernel, &where);
+    if (!fault) return;
+    const Op *grid = where->code == OP_GRID ? where : enclosing(where, OP_GRID);
+    if (grid) focus_on(run, grid);
+    const char *why =
+        arena_printf(&s->kernel->cx->arena, "internal error: the schedule checker found that %s (line %d)",
+                     fault, where->loc.line);
+    if (!grid || !step_down(s, grid, why)) internal_error("%s", why);
+    s->limits->rejected = why;
+}
+
+// ---- One pass
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static void verify_after(const Kernel *kernel, const char *pass) {
+    const Op *where = NULL;
+    const char *fault = ir_verify(kernel, &where);
+    if (fault) internal_error("after the pass '%s', on line %d: %s", pass, where->loc.line, fault);
+    Context cx = {0};
+    Text text = {.arena = &cx.arena};
+    ir_print(&text, kernel);
+    if (!ir_read(&cx, &(Source){pass, text_string(&text), text.length}, &(Kernels){0})) {
+        diag_flush(&cx, stderr, (DiagStyle){0});
+        internal_error("the IR after the pass '%s' does not read back", pass);
+    }
+    context_free(&cx);
+}
+
+static void survey(Scheduler *s, const Ops *grids) {
+    s->grid_count = grids->count;
+    s->multiplies = ops_with(s->kernel, s->kernel->body, OP_DOT).count ||
+                    ops_with(s->kernel, s->kernel->body, OP_ISSUE).count;
+    s->facts = facts_new(s->kernel);
+}
+
+// Returns whether the next pass may run.
+static bool run_pass(Run *run, const Pass *pass) {
+    Scheduler *s = &run->scheduler;
+    const PipelineOptions *options = run->options;
+    Context *cx = s->kernel->cx;
+    int errors = diag_count(cx, DIAG_ERROR);
+    double start = now();
+    Ops grids = ops_with(s->kernel, s->kernel->body, OP_GRID);
+    survey(s, &grids);
+    if (pass->on_kernel) pass->on_kernel(s);
+    if (pass->on_run) pass->on_run(run);
+    for (int i = 0; pass->on_grid && i < grids.count; i++) {
+        focus_on(run, grids.items[i]);
+        pass->on_grid(s, grids.items[i]);
+    }
+    bool failed = s->restart || diag_count(cx, DIAG_ERROR) > errors;
+    if (!failed) remove_dead_code(s->kernel);
+    arena_free(&cx->scratch);
+    run->seconds[pass - passes] += now() - start;
+    if (failed) return false;
+    if (options->print_after &&
+        (!strcmp(options->print_after, "all") || !strcmp(options->print_after, pass->name))) {
+        text_printf(options->log, "// after %s, for %s\n", pass->name, s->target->name);
+        ir_print(options->log, s->kernel);
+    }
+    if (options->verify) verify_after(s->kernel, pass->name);
+    return true;
+}
+
+static const Pass *find_pass(const char *name) {
+    for (int i = 0; i < COUNT_OF(passes); i++)
+        if (!strcmp(passes[i].name, name)) return &passes[i];
+    return NULL;
+}
+
+bool pipeline_has_pass(const char *name) {
+    return find_pass(name);
+}
+
+bool pipeline_run_pass(Kernel *kernel, const Target *target, const PipelineOptions *options,
+                       const char *name) {
+    Run run = {{.kernel = kernel, .target = target, .requested = options->schedule}, .options = options};
+    if (run_pass(&run, find_pass(name))) return true;
+    const Limits *limits = run.scheduler.limits;
+    if (run.scheduler.restart)
+        diag_error(kernel->cx, kernel->loc, "the pass '%s' gave up: %s", name,
+                   limits->why ? limits->why : "a grid does not fit");
+    return false;
+}
+
+// ---- Entries
+
+static Kernel *schedule_entry(const Kernel *kernel, const char *name, const Target *target,
+                              const PipelineOptions *options) {
+    Context *cx = kernel->cx;
+    Run run = {.options = options};
+    int reported = cx->diagnostics.count, done = 0;
+    do {
+        cx->diagnostics.count = reported;
+        run.scheduler =
+            (Scheduler){.kernel = kernel_clone(cx, kernel), .target = target, .requested = options->schedule};
+        run.scheduler.kernel->name = name;
+        for (done = 0; done < COUNT_OF(passes) && run_pass(&run, &passes[done]);) done++;
+    } while (run.scheduler.restart);
+    for (int i = 0; options->time_passes && i < COUNT_OF(passes); i++)
+        text_printf(options->log, "%8.3f ms  %s (%s, %s)\n", 1e3 * run.seconds[i], passes[i].name, name,
+                    target->name);
+    return done == COUNT_OF(passes) ? run.scheduler.kernel : NULL;
+}
+
+// The general entry gives up fast paths by design.
+static void drop_remarks(Context *cx, int first) {
+    int kept = first;
+    for (int i = first; i < cx->diagnostics.count; i++)
+        if (cx->diagnostics.items[i].kind != DIAG_REMARK)
+            cx->diagnostics.items[kept++] = cx->diagnostics.items[i];
+    cx->diagnostics.count = kept;
+}
+
+bool pipeline_schedule(const Kernel *kernel, const Target *target, const PipelineOptions *options,
+                       Entries *out) {
+    Context *cx = kernel->cx;
+    Kernel *general = kernel_clone(cx, kernel);
+    drop_awaits(general);
+    simplify(general);
+    Kernel *fast = kernel_clone(cx, general);
+    bool differs = assume_alignment(fast);
+    arena_free(&cx->scratch);
+    const char *name = differs ? arena_printf(&cx->arena, "%s_fast", kernel->name) : kernel->name;
+    *out = (Entries){{schedule_entry(fast, name, target, options)}, 1};
+    if (!out->items[0] || !differs || options->aligned_only) return out->items[0];
+    int reported = cx->diagnostics.count;
+    out->items[out->count++] =
+        schedule_entry(general, arena_printf(&cx->arena, "%s_general", kernel->name), target, options);
+    drop_remarks(cx, reported);
+    return out->items[1];
+}
+
+Kernel *pipeline_elaborate(Context *cx, const Program *program, int kernel, const Target *target) {
+    int reported = cx->diagnostics.count, widths[PROBE_COUNT];
+    Kernel *probe = elaborate(cx, program, kernel, target, probe_widths, PROBE_COUNT);
+    if (!probe || !probe->free_widths) return probe;
+    choose_widths(probe, target, widths);
+    arena_free(&cx->scratch);
+    cx->diagnostics.count = reported;
+    return elaborate(cx, program, kernel, target, widths, PROBE_COUNT);
+}

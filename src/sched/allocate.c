@@ -1,0 +1,164 @@
+// Places a grid's channels, mbarriers and each role's exchange area in shared memory. Channels within one
+// role share bytes when they are not live at once. A grid that does not fit gives up stages, then tasks, then
+// its schedule. Needs: layouts and barriers.
+#include "common.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum {
+    MBARRIER_BYTES = 8,
+    EXCHANGE_ALIGNMENT = 128,
+    MAX_EXCHANGE_BYTES = 32768, // more would save few rounds, and cost blocks their place on the SM
+};
+
+typedef struct Lifetime {
+    Op *channel;
+    const Op *first, *last; // in the innermost region that holds every use
+    int from, to;           // as numbers
+    int alignment;
+    int64_t bytes;
+} Lifetime;
+
+typedef VEC(Lifetime *) Lifetimes;
+
+// ---- Lifetimes
+
+static void extend(Lifetime *life, const Op *op) {
+    if (!life->first) life->first = op;
+    while (!ancestor_in(life->first->parent, op)) life->first = parent_op(life->first);
+    life->last = ancestor_in(life->first->parent, op);
+}
+
+static Lifetimes find_lifetimes(Scheduler *s, const Op *grid) {
+    Lifetimes lives = {0};
+    Map by_channel = {0}, numbers = number_ops(s, grid->regions[0]);
+    EACH_OP_DEEP(op, grid->regions[0]) {
+        if (op->code == OP_CHANNEL) {
+            Lifetime *life = NEW(scratch(s), Lifetime);
+            *life = (Lifetime){.channel = op, .bytes = (int64_t)op->at.slots * op->at.bytes};
+            map_put_pointer(scratch(s), &by_channel, op, life);
+            VEC_PUSH(scratch(s), &lives, life);
+        } else if (op->code == OP_BUFFER) {
+            Lifetime *life = map_get_pointer(&by_channel, channel_of(op));
+            life->alignment = (int)max_of(life->alignment, buffer_alignment(op));
+        }
+        VEC_EACH(value, &op->operands)
+            if ((*value)->type.kind == TYPE_VIEW)
+                extend(map_get_pointer(&by_channel, channel_of((*value)->op)), op);
+    }
+    VEC_EACH(it, &lives) {
+        Lifetime *life = *it;
+        bool between_roles = life->first->code == OP_ROLE;
+        life->from = between_roles ? 0 : number_of_op(&numbers, life->first);
+        life->to = between_roles ? INT_MAX : number_of_op(&numbers, life->last->next);
+    }
+    return lives;
+}
+
+// Channels of different roles run side by side.
+static bool live_together(const Lifetime *a, const Lifetime *b) {
+    if (enclosing(a->first, OP_ROLE) != enclosing(b->first, OP_ROLE)) return true;
+    return a->from < b->to && b->from < a->to;
+}
+
+static int compare_lifetimes(const void *x, const void *y) {
+    const Lifetime *a = *(Lifetime *const *)x, *b = *(Lifetime *const *)y;
+    if (a->alignment != b->alignment) return b->alignment - a->alignment;
+    return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes)
+                                : a->channel->id - b->channel->id;
+}
+
+// First fit. Returns where the channels end.
+static int64_t place_channels(const Scheduler *s, Lifetimes lives) {
+    int64_t end = 0;
+    if (lives.count) qsort((void *)lives.items, (size_t)lives.count, sizeof(Lifetime *), compare_lifetimes);
+    for (int i = 0; i < lives.count; i++) {
+        Lifetime *life = lives.items[i];
+        int64_t offset = 0;
+        for (int j = 0; j < i; j++) {
+            const Lifetime *other = lives.items[j];
+            int64_t other_end = other->channel->at.offset + other->bytes;
+            if (offset >= other_end || other->channel->at.offset >= offset + life->bytes ||
+                !live_together(life, other))
+                continue;
+            offset = round_up(other_end, life->alignment);
+            j = -1;
+        }
+        end = max_of(end, offset + life->bytes);
+        life->channel->at.offset = (int)min_of(offset, s->target->shared_bytes);
+    }
+    return end;
+}
+
+// ---- The rest
+
+static ExchangeBytes role_exchange(const Target *target, const Op *role) {
+    ExchangeBytes most = {0};
+    EACH_OP_DEEP(op, role->regions[0]) {
+        ExchangeBytes bytes = exchange_bytes(target, op);
+        most.least = (int)max_of(most.least, round_up(bytes.least, EXCHANGE_ALIGNMENT));
+        most.wanted =
+            (int)max_of(most.wanted, min_of(round_up(bytes.wanted, EXCHANGE_ALIGNMENT), MAX_EXCHANGE_BYTES));
+    }
+    most.wanted = (int)max_of(most.wanted, most.least);
+    return most;
+}
+
+static bool has_hinted_stages(const Scheduler *s, const Op *grid) {
+    EACH_OP_DEEP(op, grid->regions[0])
+        if (op->code == OP_FOR && op->at.stages > 1) return true;
+    return s->limits->hinted_stages > 1;
+}
+
+static void give_way(Scheduler *s, const Op *grid, int64_t bytes) {
+    Limits *limits = s->limits;
+    Context *cx = s->kernel->cx;
+    const char *need = arena_printf(&cx->arena, "it needs %lld bytes of shared memory, and %s has %d",
+                                    (long long)bytes, s->target->name, s->target->shared_bytes);
+    int fewest = grid->at.schedule == SCHEDULE_SPATIAL ? 1 : 2;
+    bool has_tasks = false;
+    EACH_OP(op, grid->regions[0]) has_tasks |= op->code == OP_ROLE && op->at.barrier > 2;
+    if (grid->at.stages > 1 && has_hinted_stages(s, grid)) {
+        diag_error(cx, grid->loc, "this grid cannot have %d stages: %s", grid->at.stages, need);
+    } else if (has_tasks && grid->at.stages <= 2) {
+        s->restart = limits->no_tasks = true;
+        limits->stages = 0;
+    } else if (grid->at.stages > fewest) {
+        limits->stages = grid->at.stages - 1;
+        s->restart = true;
+    } else if (limits->hinted_schedule > SCHEDULE_STATIC) {
+        diag_error(cx, grid->loc, "this grid cannot have the %s schedule: %s",
+                   schedule_name(limits->hinted_schedule), need);
+    } else if (!step_down(s, grid, need)) {
+        diag_error(cx, grid->loc, "this grid's tiles are too large: %s", need);
+    }
+}
+
+void allocate_memory(Scheduler *s, Op *grid) {
+    Region *body = grid->regions[0];
+    Ops roles = ops_with(s->kernel, body, OP_ROLE);
+    int64_t end = round_up(place_channels(s, find_lifetimes(s, grid)), EXCHANGE_ALIGNMENT), least = end;
+    EACH_OP(op, body) least += op->code == OP_MBARRIERS ? op->at.slots * MBARRIER_BYTES : 0;
+    VEC_EACH(role, &roles) least += role_exchange(s->target, *role).least;
+    if (least > s->target->shared_bytes) {
+        give_way(s, grid, least);
+        return;
+    }
+    int64_t spare = (s->target->shared_bytes - least) / EXCHANGE_ALIGNMENT * EXCHANGE_ALIGNMENT;
+    VEC_EACH(role, &roles) {
+        ExchangeBytes bytes = role_exchange(s->target, *role);
+        int64_t extra = min_of(bytes.wanted - bytes.least, spare);
+        (*role)->at.bytes = (int)(bytes.least + extra);
+        (*role)->at.offset = bytes.least ? (int)end : 0;
+        end += (*role)->at.bytes;
+        spare -= extra;
+    }
+    EACH_OP(op, body) {
+        if (op->code != OP_MBARRIERS) continue;
+        op->at.offset = (int)end;
+        end += (int64_t)op->at.slots * MBARRIER_BYTES;
+    }
+    Op *launch = launch_of(s->kernel);
+    launch->at.bytes = (int)max_of(launch->at.bytes, end);
+}

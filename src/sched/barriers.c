@@ -1,0 +1,206 @@
+// Turns acquire, commit, wait and release into what the hardware has.
+//
+// Between roles, a channel has a `full` and an `empty` mbarrier for each slot, and each side keeps a cursor.
+// Within a role, waiting is a barrier among its warps after their copies have landed, and acquiring is
+// another, unless nothing has been read since the last.
+// Needs: roles. Leaves: channels as mere memory.
+#include "common.h"
+
+typedef struct Protocol {
+    Op *channel;
+    Op *writer, *reader;                    // roles
+    Ops moves;                              // its acquires, commits, waits and releases, in order
+    bool by_tma, by_threads, by_async_copy; // how it is filled
+    bool by_unit, by_loads;                 // how it is read: in the background, or by threads
+} Protocol;
+
+typedef struct Lowering {
+    Scheduler *s;
+    Map protocols; // by channel
+} Lowering;
+
+static Protocol *protocol_of(Lowering *l, const Op *op) {
+    return map_get_pointer(&l->protocols, channel_of(op));
+}
+
+static void note_op(Lowering *l, Op *op) {
+    if (op->code == OP_ACQUIRE || op->code == OP_COMMIT || op->code == OP_WAIT || op->code == OP_RELEASE) {
+        Protocol *p = protocol_of(l, op);
+        *(op->code == OP_ACQUIRE || op->code == OP_COMMIT ? &p->writer : &p->reader) = enclosing(op, OP_ROLE);
+        VEC_PUSH(scratch(l->s), &p->moves, op);
+    }
+    VEC_EACH(value, &op->operands) {
+        if ((*value)->type.kind != TYPE_VIEW) continue;
+        Protocol *p = protocol_of(l, (*value)->op);
+        if (op->code == OP_COPY && op->at.engine == ENGINE_TMA)
+            p->by_tma = true;
+        else if (op->code == OP_COPY || op->code == OP_PUT)
+            p->by_threads = true;
+        else
+            *(op->at.asynchronous ? &p->by_unit : &p->by_loads) = true;
+        p->by_async_copy |= op->code == OP_COPY && op->at.engine == ENGINE_ASYNC;
+    }
+}
+
+static Op *build_plain(Builder *b, Opcode code) {
+    return build_op(b, code, 0, NULL);
+}
+
+// The async proxy sees what threads wrote only after a fence by each of them.
+static void fence_writes(const Protocol *p, Builder *b) {
+    if (p->by_threads && (p->by_unit || p->by_tma)) build_plain(b, OP_PROXY_FENCE);
+}
+
+static Value *build_cursor(const Protocol *p, Kernel *kernel, Op *before) {
+    Builder b = builder_before(kernel, before);
+    return build_handle(&b, OP_CURSOR, p->channel->at.slots);
+}
+
+// ---- Between roles
+
+typedef struct Signals {
+    Value *full, *empty;
+    Value *write, *read, *free; // cursors
+    bool single;                // the writer is one warp that only issues TMA copies
+} Signals;
+
+static Value *build_mbarriers(const Protocol *p, Kernel *kernel, int arrivals, const char *name) {
+    Builder b = builder_after(kernel, p->channel);
+    Value *barriers = build_handle(&b, OP_MBARRIERS, p->channel->at.slots);
+    barriers->op->at.arrivals = arrivals;
+    barriers->op->at.text = arena_printf(&kernel->cx->arena, "%s %s", p->channel->at.text, name);
+    return barriers;
+}
+
+// Whether the reader ever waits for a slot while it holds another.
+static bool holds_two(const Protocol *p) {
+    const Op *open = NULL;
+    VEC_EACH(it, &p->moves) {
+        if ((*it)->code == OP_WAIT && open) return true;
+        if ((*it)->code == OP_WAIT) open = *it;
+        if ((*it)->code != OP_RELEASE) continue;
+        if (!open || open->parent != (*it)->parent) return true;
+        open = NULL;
+    }
+    return false;
+}
+
+// The TMA copies into the slot that this op acquires.
+static Ops tma_copies(Lowering *l, const Op *acquire) {
+    Ops copies = {0};
+    VEC_EACH(view, &result(acquire, 0)->uses)
+        VEC_EACH(use, &result(view->op, 0)->uses)
+            if (use->op->code == OP_COPY && use->op->at.engine == ENGINE_TMA)
+                VEC_PUSH(scratch(l->s), &copies, use->op);
+    return copies;
+}
+
+static void lower_acquire(Lowering *l, const Signals *signals, Builder *b, Op *op) {
+    build_op(b, OP_MBARRIER_WAIT, VALUES(signals->empty, signals->write))->at.inverted = true;
+    ir_replace(result(op, 0), build_slot(b, OP_POSITION, signals->write));
+    Op *arrive = signals->single ? build_op(b, OP_ARRIVE, VALUES(signals->full, signals->write)) : NULL;
+    Ops copies = tma_copies(l, op);
+    VEC_EACH(copy, &copies) {
+        Builder before = builder_before(b->kernel, *copy);
+        Op *expect = arrive ? arrive : build_op(&before, OP_EXPECT, VALUES(signals->full, signals->write));
+        expect->at.bytes += (int)type_bytes(access_type(*copy));
+        add_operand(b->kernel, *copy, signals->full);
+    }
+}
+
+static void lower_between_roles(Lowering *l, const Protocol *p) {
+    Kernel *kernel = l->s->kernel;
+    int blocks = (int)max_of(p->channel->at.cluster, 1);
+    Signals signals = {.single = p->writer->at.warps == 1 && !p->by_threads};
+    signals.empty = build_mbarriers(p, kernel, p->reader->at.warps * blocks, "empty");
+    signals.full = build_mbarriers(p, kernel, p->writer->at.warps, "full");
+    signals.write = build_cursor(p, kernel, p->writer->regions[0]->first);
+    signals.read = build_cursor(p, kernel, p->reader->regions[0]->first);
+    signals.free = holds_two(p) ? build_cursor(p, kernel, p->reader->regions[0]->first) : signals.read;
+    VEC_EACH(it, &p->moves) {
+        Op *op = *it;
+        Builder b = builder_before(kernel, op);
+        if (op->code == OP_ACQUIRE) {
+            lower_acquire(l, &signals, &b, op);
+        } else if (op->code == OP_COMMIT) {
+            if (p->by_async_copy) build_plain(&b, OP_COPY_GROUP);
+            if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT);
+            fence_writes(p, &b);
+            if (!signals.single)
+                build_op(&b, OP_ARRIVE, VALUES(signals.full, signals.write))->at.each_warp = true;
+            build_op(&b, OP_ADVANCE, VALUES(signals.write));
+        } else if (op->code == OP_WAIT) {
+            build_op(&b, OP_MBARRIER_WAIT, VALUES(signals.full, signals.read));
+            ir_replace(result(op, 0), build_slot(&b, OP_POSITION, signals.read));
+            if (signals.free != signals.read) build_op(&b, OP_ADVANCE, VALUES(signals.read));
+        } else {
+            if (p->by_loads && p->by_tma) build_plain(&b, OP_PROXY_FENCE);
+            build_op(&b, OP_ARRIVE, VALUES(signals.empty, signals.free))->at =
+                (Attributes){.each_warp = true, .cluster = p->channel->at.cluster};
+            build_op(&b, OP_ADVANCE, VALUES(signals.free));
+        }
+        op_remove(op);
+    }
+}
+
+// ---- Within a role
+
+static bool reads_shared_memory(const Op *op) {
+    return op->code == OP_GET || op->code == OP_ISSUE || op->code == OP_FINISH || op->code == OP_COPY_WAIT ||
+           contains(op, OP_GET) || contains(op, OP_ISSUE);
+}
+
+static bool follows_barrier(const Op *op) {
+    while ((op = op->previous) && !reads_shared_memory(op))
+        if (op->code == OP_SYNC) return true;
+    return false;
+}
+
+static void lower_within_role(Lowering *l, const Protocol *p) {
+    Kernel *kernel = l->s->kernel;
+    bool is_ring = p->channel->at.slots > 1;
+    // A ring's cursors start afresh with its loop, so no fill that a `break` left behind needs making up for.
+    Value *write = is_ring ? build_cursor(p, kernel, p->moves.items[0]) : NULL;
+    Value *read = is_ring ? build_cursor(p, kernel, p->moves.items[0]) : NULL;
+    VEC_EACH(it, &p->moves) {
+        Op *op = *it;
+        Builder b = builder_before(kernel, op);
+        if (op->code == OP_ACQUIRE) {
+            if (!follows_barrier(op)) build_plain(&b, OP_SYNC);
+            ir_replace(result(op, 0), is_ring ? build_slot(&b, OP_POSITION, write) : build_int(&b, I32, 0));
+        } else if (op->code == OP_COMMIT) {
+            if (p->by_async_copy) build_plain(&b, OP_COPY_GROUP);
+            if (is_ring) build_op(&b, OP_ADVANCE, VALUES(write));
+        } else if (op->code == OP_WAIT) {
+            if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT)->at.pending = op->at.pending;
+            fence_writes(p, &b);
+            build_plain(&b, OP_SYNC);
+            ir_replace(result(op, 0), is_ring ? build_slot(&b, OP_POSITION, read) : build_int(&b, I32, 0));
+        } else if (is_ring) {
+            build_op(&b, OP_ADVANCE, VALUES(read));
+            b = builder_after(kernel, parent_op(op));
+            if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT);
+        }
+        op_remove(op);
+    }
+}
+
+void lower_channels(Scheduler *s, Op *grid) {
+    Lowering l = {.s = s};
+    Region *body = grid->regions[0];
+    Ops channels = ops_with(s->kernel, body, OP_CHANNEL);
+    VEC_EACH(channel, &channels) {
+        Protocol *p = NEW(scratch(s), Protocol);
+        p->channel = *channel;
+        map_put_pointer(scratch(s), &l.protocols, *channel, p);
+    }
+    ir_find_uses(s->kernel, body);
+    EACH_OP_DEEP(op, body) note_op(&l, op);
+    for (int i = channels.count - 1; i >= 0; i--) { // They are declared in the reverse of their order of use.
+        const Protocol *p = map_get_pointer(&l.protocols, channels.items[i]);
+        if (p->writer == p->reader)
+            lower_within_role(&l, p);
+        else
+            lower_between_roles(&l, p);
+    }
+}

@@ -1,0 +1,426 @@
+// Sends through shared memory the operands that a product takes from there, and the loads that are worth
+// running ahead. Tiles that are first and last needed at the same places share a channel.
+// Needs: units, warps and products that fit. Leaves: one sequential program, with `issue` and `finish` for
+// `dot`, in which each channel is acquired, filled, committed, waited for, read and released within one
+// region.
+#include "channels.h"
+
+enum {
+    LEAST_PREFETCHED_BYTES = 2048,
+    MAX_OPERAND_REGISTERS = 64, // in each thread
+    MAX_TEMPORAL_STAGES = 3,
+    MAX_SPATIAL_STAGES = 6,
+    MAX_HINTED_STAGES = 64,
+    MIN_EPILOGUE_BYTES = 2048,
+    SPATIAL_EPILOGUE_BYTES = 17 * 1024,
+};
+
+typedef struct Group Group;
+
+// A tile on its way through a buffer.
+typedef struct Passage {
+    Value *tile;
+    Op *load;  // that the fill replaces; or else the tile is put
+    Op *place; // the fill goes before it
+    Type room; // what its readers may touch
+    int axis;
+    bool is_operand, ahead;
+    Ops views;        // of its readers, in program order once they are all known
+    Op *first, *last; // where reading starts and ends, in the region of `place`
+    Group *group;
+    Value *buffer;
+} Passage;
+
+struct Group {
+    Op *channel;
+    Passage *first, *last;
+    Value *written, *read; // slots
+};
+
+typedef struct Stager {
+    Scheduler *s;
+    Op *grid;
+    Map written;
+    VEC(Passage *) passages;
+    Map by_tile;
+    bool by_rows;
+} Stager;
+
+// ---- Products
+
+Layout product_layout(const Scheduler *s, const Op *product, bool by_rows) {
+    const MatrixUnit *unit = product_unit(s->target, product);
+    Type type = result(product, 0)->type;
+    int warps = warps_at(product);
+    if (unit) return layout_accumulator(unit, type, warps, by_rows);
+    // A thread's part is square, so that each operand that it reads serves several multiply-adds.
+    int64_t share = type_lanes(type) / ((int64_t)warps * s->target->warp_size);
+    int run = (int)min_of(type.shape[1] & -type.shape[1], share >= 16 ? 4 : share >= 4 ? 2 : 1);
+    return layout_blocked(type, 1, run, s->target->warp_size, warps);
+}
+
+static bool is_product_result(const Value *value, const void *data) {
+    (void)data;
+    return defined_by(value, OP_DOT);
+}
+
+// Whether a product's rows are reduced or multiplied again, which is cheap only if a warp holds them whole.
+static bool needs_whole_rows(Scheduler *s, const Op *grid) {
+    Map derived = dependent_values(s, grid, is_product_result, NULL);
+    EACH_OP_DEEP(op, grid->regions[0]) {
+        bool by_row = op->code == OP_DOT || (op->code == OP_REDUCE && op->at.axis == 1 && loop_around(op));
+        if (by_row && set_has(&derived, operand(op, 0))) return true;
+    }
+    return false;
+}
+
+static bool is_steady_load(const Stager *st, const Value *value) {
+    return defined_by(value, OP_LOAD) && !set_has(&st->written, operand(value->op, 0));
+}
+
+static bool stays_in_registers(const Stager *st, const Op *issue, const Value *source) {
+    const MatrixUnit *unit = product_unit(st->s->target, issue);
+    if (!unit) return false;
+    Type type = operand(issue, 0)->type;
+    Layout layout = layout_operand(unit, result(issue, 0)->layout, 0, type.shape[1]);
+    if (layout_size(&layout, LEVEL_REGISTER) * element_bytes(type.element) > 4 * MAX_OPERAND_REGISTERS)
+        return false;
+    if (!defined_by(source, OP_LOAD)) return true;
+    // A warp that loads its own fragments need not load again those that every trip uses.
+    const Op *loop = loop_around(issue);
+    return !unit->asynchronous && loop && !defined_inside(source, loop);
+}
+
+static Passage *add_passage(Stager *st, Value *tile, Op *load, Op *place, int axis) {
+    Passage *passage = NEW(scratch(st->s), Passage);
+    *passage = (Passage){.tile = tile, .load = load, .place = place, .room = tile->type, .axis = axis};
+    VEC_PUSH(scratch(st->s), &st->passages, passage);
+    return passage;
+}
+
+// `required` is the axis that must be contiguous, or -1.
+static Passage *passage_for(Stager *st, Op *issue, Value *tile, int required) {
+    Builder b = builder_before(st->s->kernel, issue);
+    const Op *defining = tile->op ? tile->op : tile->region->last;
+    Passage *known = map_get_pointer(&st->by_tile, tile);
+    bool shareable = !st->s->limits->frugal && enclosing(defining, OP_ASYNC) == enclosing(issue, OP_ASYNC);
+    if (shareable && known && (required < 0 || required == known->axis)) return known;
+    bool private = !shareable || known;
+    if (private && is_steady_load(st, tile)) {
+        tile = result(clone_op(&b, tile->op, &(Map){0}), 0);
+        private = false;
+    }
+    Op *load = private ? NULL : defined_by(tile, OP_LOAD);
+    int natural = load && access_contiguous_axis(load) >= 0 ? access_contiguous_axis(load) : 1;
+    Op *place = private ? NULL : load ? load : tile->op ? tile->op->next : tile->region->first;
+    Passage *passage = add_passage(st, tile, load, place, required < 0 ? natural : required);
+    if (!private) map_put_pointer(scratch(st->s), &st->by_tile, tile, passage);
+    return passage;
+}
+
+// Its buffer and slot are set once they exist.
+static Value *add_view(Stager *st, Passage *passage, Op *reader, Type type) {
+    Builder b = builder_before(st->s->kernel, reader);
+    Value *view = build_value(&b, OP_VIEW, with_kind(type, TYPE_VIEW), 0, NULL);
+    VEC_PUSH(scratch(st->s), &passage->views, view->op);
+    return view;
+}
+
+static void stage_operand(Stager *st, Op *issue, int which) {
+    const MatrixUnit *unit = product_unit(st->s->target, issue);
+    Value *value = operand(issue, which);
+    bool transposed = defined_by(value, OP_TRANSPOSE) && value->op->at.axes.items[0] == 1;
+    Value *tile = transposed ? operand(value->op, 0) : value;
+    if (!which && stays_in_registers(st, issue, tile)) return;
+    int outer = which != transposed; // the tile's axis that is not contracted
+    Passage *passage = passage_for(st, issue, tile, unit && unit->k_major ? !outer : -1);
+    int *room = &passage->room.shape[outer];
+    *room = (int)max_of(*room, layout_reach(result(issue, 0)->layout, which));
+    passage->is_operand = true;
+    Value *view = issue->operands.items[which] = add_view(st, passage, issue, value->type);
+    view->op->at.transposed = transposed;
+    if (!passage->place) passage->place = view->op;
+}
+
+static Op *start_product(Stager *st, Op *dot) {
+    Builder b = builder_before(st->s->kernel, dot);
+    const MatrixUnit *unit = product_unit(st->s->target, dot);
+    Value *value = build_value(&b, OP_ISSUE, result(dot, 0)->type, dot->operands.count, dot->operands.items);
+    Op *issue = value->op;
+    issue->at = (Attributes){.unit = dot->at.unit, .asynchronous = unit && unit->asynchronous};
+    value->layout = layout_keep(b.kernel, product_layout(st->s, dot, st->by_rows));
+    ir_replace(result(dot, 0), issue->at.asynchronous ? build_unary(&b, OP_FINISH, value) : value);
+    op_remove(dot);
+    return issue;
+}
+
+// ---- Loads that run ahead
+
+static bool is_worth_prefetching(const Stager *st, const Op *load) {
+    Type type = result(load, 0)->type;
+    bool is_index = type.element == I32 || type.element == I64;
+    if (type_bytes(type) < LEAST_PREFETCHED_BYTES || access_contiguous_axis(load) < 0) return false;
+    if (is_index && st->s->multiplies) return false;
+    // Beside a loop of products, shared memory is better spent on their stages.
+    const Op *loop = loop_around(load);
+    bool streams = !st->passages.count || !st->passages.items[0]->is_operand;
+    return streams || (loop && contains(loop, OP_ISSUE));
+}
+
+static bool is_out_of_reach(const Value *value, const void *data) {
+    const Stager *st = data;
+    const Passage *passage = map_get_pointer(&st->by_tile, value);
+    return (passage && passage->load) || (value->op && is_anchored(value->op, &st->written));
+}
+
+static bool opts_out(const Op *op) {
+    for (const Op *loop = loop_around(op); loop; loop = loop_around(loop))
+        if (loop->at.schedule == SCHEDULE_STATIC) return true;
+    return enclosing(op, OP_ASYNC);
+}
+
+// A producer can be sent any scalar that it needs, but an earlier trip cannot.
+static bool needs_later_results(Stager *st, const Op *load, Map *by_scope) {
+    bool spatial = st->grid->at.schedule == SCHEDULE_SPATIAL;
+    const Op *scope = spatial ? st->grid : loop_around(load);
+    Map *late = map_get_pointer(by_scope, scope);
+    if (!late) {
+        late = NEW(scratch(st->s), Map);
+        *late = dependent_values(st->s, scope, is_out_of_reach, st);
+        map_put_pointer(scratch(st->s), by_scope, scope, late);
+    }
+    VEC_EACH(value, &load->operands)
+        if (set_has(late, *value) && (!spatial || is_tile(*value))) return true;
+    for (const Op *guard = parent_op(load); !spatial && guard != scope; guard = parent_op(guard))
+        if (set_has(late, operand(guard, 0))) return true;
+    return false;
+}
+
+// The loops with a load that goes through a buffer somewhere in an inner loop.
+static Map outer_loops(Stager *st) {
+    Map outer = {0};
+    VEC_EACH(it, &st->passages) {
+        const Op *loop = (*it)->load ? loop_around((*it)->load) : NULL;
+        while (loop && (loop = enclosing(loop, OP_FOR))) set_add(st->s, &outer, loop);
+    }
+    return outer;
+}
+
+static void find_loads_ahead(Stager *st) {
+    Scheduler *s = st->s;
+    EACH_OP_DEEP(op, st->grid->regions[0]) {
+        if (op->code != OP_LOAD || set_has(&st->by_tile, result(op, 0)) || !result(op, 0)->uses.count)
+            continue;
+        if (!is_worth_prefetching(st, op)) continue;
+        Passage *passage = add_passage(st, result(op, 0), op, op, access_contiguous_axis(op));
+        map_put_pointer(scratch(s), &st->by_tile, passage->tile, passage);
+    }
+    Map outer = outer_loops(st), by_scope = {0};
+    VEC_EACH(it, &st->passages) {
+        const Op *load = (*it)->load, *loop = load ? loop_around(load) : NULL;
+        if (!load || opts_out(load)) continue;
+        if (st->grid->at.schedule == SCHEDULE_TEMPORAL && (!loop || set_has(&outer, loop))) continue;
+        const char *why = set_has(&st->written, operand(load, 0)) ? "the grid also writes that tensor"
+                          : needs_later_results(st, load, &by_scope)
+                              ? "it depends on what is computed just before it"
+                              : NULL;
+        if (why && loop)
+            diag_remark(s->kernel->cx, load->loc, "this load of '%s' cannot run ahead: %s",
+                        tensor_name(s, load), why);
+        (*it)->ahead = !why;
+    }
+}
+
+// ---- Readers
+
+// Gives the other users of a load a `get`. A task is sent what it needs, so it reads no channel of the
+// grid's.
+static void add_gets(Stager *st, Passage *passage) {
+    Op *get = NULL;
+    VEC_EACH(use, &passage->tile->uses) {
+        Op *user = use->op, *task = enclosing(user, OP_ASYNC);
+        if (user->code == OP_TRANSPOSE && !result(user, 0)->uses.count) continue;
+        Op *place = task && task != enclosing(passage->load, OP_ASYNC) ? task : user;
+        if (!get || !ancestor_in(get->parent, user)) {
+            Value *view = add_view(st, passage, place, passage->tile->type);
+            Builder b = builder_before(st->s->kernel, place);
+            get = build_value(&b, OP_GET, passage->tile->type, VALUES(view))->op;
+        }
+        user->operands.items[use->operand] = result(get, 0);
+    }
+}
+
+static void find_extent(Passage *passage, const Map *numbers) {
+    const Region *home = passage->place->parent;
+    VEC_EACH(view, &passage->views) {
+        // The views of one product stand together before it, and its finish after it.
+        Op *first = *view, *last = *view;
+        while (first->previous && first->previous->code == OP_VIEW) first = first->previous;
+        while (last->code == OP_VIEW) last = last->next;
+        if (last->at.asynchronous) last = last->next;
+        first = ancestor_in(home, first);
+        last = ancestor_in(home, last);
+        if (!passage->first || number_of_op(numbers, first) < number_of_op(numbers, passage->first))
+            passage->first = first;
+        if (!passage->last || number_of_op(numbers, last) > number_of_op(numbers, passage->last))
+            passage->last = last;
+    }
+    // Views and gets may have come between a tile and the place that was picked for its put.
+    if (number_of_op(numbers, passage->first) < number_of_op(numbers, passage->place))
+        passage->place = passage->first;
+}
+
+// ---- Channels
+
+static void name_after(Stager *st, Op *channel, const Passage *passage) {
+    const char *name = passage->load ? tensor_name(st->s, passage->load) : "operand";
+    if (!channel->at.text) channel->loc = passage->tile->op ? passage->tile->op->loc : passage->place->loc;
+    channel->at.text =
+        channel->at.text ? arena_printf(&st->s->kernel->cx->arena, "%s, %s", channel->at.text, name) : name;
+}
+
+static void join_group(Stager *st, Passage *passage, Map *groups, const Map *numbers) {
+    const void *key[] = {passage->first, passage->last, passage->ahead ? st : NULL};
+    Group *group = map_get(groups, (const void *)key, sizeof key);
+    if (!group) {
+        Builder b = builder_before(st->s->kernel, st->grid->regions[0]->first);
+        group = NEW(scratch(st->s), Group);
+        *group = (Group){.channel = build_handle(&b, OP_CHANNEL, 1)->op, .first = passage, .last = passage};
+        group->channel->at.ahead = passage->ahead;
+        map_put(scratch(st->s), groups, (const void *)key, sizeof key, group);
+    }
+    if (number_of_op(numbers, passage->place) < number_of_op(numbers, group->first->place))
+        group->first = passage;
+    if (number_of_op(numbers, passage->place) >= number_of_op(numbers, group->last->place))
+        group->last = passage;
+    passage->group = group;
+    name_after(st, group->channel, passage);
+    bool swizzled =
+        passage->is_operand ||
+        (passage->room.rank > 1 && type_lanes(passage->room) >= 8LL * passage->room.shape[passage->axis]);
+    passage->buffer = add_buffer(st->s, group->channel, passage->room, passage->axis, swizzled);
+}
+
+static void build_fill(Stager *st, const Passage *passage) {
+    Builder b = builder_before(st->s->kernel, passage->place);
+    Value *view = build_view(&b, passage->buffer, passage->group->written, passage->tile->type);
+    if (!passage->load) {
+        build_op(&b, OP_PUT, VALUES(view, passage->tile));
+        return;
+    }
+    Engine best = passage->ahead && st->grid->at.schedule == SCHEDULE_SPATIAL ? ENGINE_TMA
+                  : is_steady_load(st, passage->tile)                         ? ENGINE_ASYNC
+                                                                              : ENGINE_THREADS;
+    build_copy(st->s, &b, passage->load, view, best);
+}
+
+// Each step runs for all passages before the next, since several may go before one and the same op.
+static void build_channel_ops(Stager *st) {
+    Kernel *kernel = st->s->kernel;
+    VEC_EACH(it, &st->passages) {
+        Group *group = (*it)->group;
+        Builder b = builder_before(kernel, (*it)->place);
+        if (*it == group->first) group->written = build_slot(&b, OP_ACQUIRE, result(group->channel, 0));
+    }
+    VEC_EACH(it, &st->passages) build_fill(st, *it);
+    VEC_EACH(it, &st->passages) {
+        Builder b = builder_before(kernel, (*it)->place);
+        if (*it == (*it)->group->last) build_op(&b, OP_COMMIT, VALUES(result((*it)->group->channel, 0)));
+    }
+    VEC_EACH(it, &st->passages) {
+        Group *group = (*it)->group;
+        Builder before = builder_before(kernel, (*it)->first), after = builder_after(kernel, (*it)->last);
+        if (!group->read) {
+            group->read = build_slot(&before, OP_WAIT, result(group->channel, 0));
+            build_op(&after, OP_RELEASE, VALUES(result(group->channel, 0)));
+        }
+        VEC_EACH(view, &(*it)->views) {
+            add_operand(kernel, *view, (*it)->buffer);
+            add_operand(kernel, *view, group->read);
+        }
+    }
+}
+
+// ---- Stages
+
+static int stages_that_fit(const Stager *st, int64_t fixed_bytes, int64_t stage_bytes) {
+    bool spatial = st->grid->at.schedule == SCHEDULE_SPATIAL;
+    int64_t room = st->s->target->shared_bytes - fixed_bytes;
+    int64_t stages = (room - (spatial ? SPATIAL_EPILOGUE_BYTES : MIN_EPILOGUE_BYTES)) / stage_bytes;
+    stages = min_of(max_of(stages, 2), spatial ? MAX_SPATIAL_STAGES : MAX_TEMPORAL_STAGES);
+    return (int)(st->s->limits->stages ? min_of(stages, st->s->limits->stages) : stages);
+}
+
+// Only the innermost loops get rings. A spatial grid holds all its rings at once, a temporal one those of a
+// loop.
+static void choose_stages(Stager *st) {
+    Map outer = outer_loops(st);
+    int64_t fixed_bytes = 0, stage_bytes = 1, run_bytes = 0;
+    VEC(Passage *) rings = {0};
+    const Op *current = NULL;
+    VEC_EACH(it, &st->passages) {
+        const Op *loop = enclosing((*it)->place, OP_FOR);
+        int bytes = (*it)->buffer->op->at.bytes;
+        if (!(*it)->ahead || set_has(&outer, loop)) {
+            fixed_bytes += bytes;
+            continue;
+        }
+        if (loop != current && st->grid->at.schedule == SCHEDULE_TEMPORAL) run_bytes = 0;
+        current = loop;
+        run_bytes += bytes;
+        stage_bytes = max_of(stage_bytes, run_bytes);
+        VEC_PUSH(scratch(st->s), &rings, *it);
+    }
+    int usual = st->s->limits->hinted_stages ? st->s->limits->hinted_stages
+                                             : stages_that_fit(st, fixed_bytes, stage_bytes);
+    st->grid->at.stages = 1;
+    VEC_EACH(it, &rings) {
+        const Op *loop = enclosing((*it)->place, OP_FOR);
+        int stages = loop->at.stages ? loop->at.stages : usual;
+        if (stages > MAX_HINTED_STAGES)
+            diag_error(st->s->kernel->cx, loop->loc, "a ring has at most %d stages", MAX_HINTED_STAGES);
+        (*it)->group->channel->at.slots = stages;
+        st->grid->at.stages = (int)max_of(st->grid->at.stages, stages);
+    }
+}
+
+// A pipelined schedule with nothing to run ahead is the static one.
+static void confirm_schedule(Stager *st) {
+    Op *grid = st->grid;
+    VEC_EACH(it, &st->passages)
+        if ((*it)->ahead) return;
+    if (grid->at.schedule == SCHEDULE_STATIC || contains(grid, OP_ASYNC)) return;
+    const char *why = grid->at.schedule == SCHEDULE_SPATIAL ? "no load can run ahead"
+                                                            : "no loop has a load that can run ahead";
+    if (st->s->limits->hinted_schedule || st->s->requested)
+        diag_remark(st->s->kernel->cx, grid->loc,
+                    "this grid steps down from the %s schedule to the static: %s",
+                    schedule_name((Schedule)grid->at.schedule), why);
+    grid->at.schedule = SCHEDULE_STATIC;
+    grid->at.text = why;
+}
+
+void make_channels(Scheduler *s, Op *grid) {
+    Stager st = {
+        .s = s, .grid = grid, .written = tensors_written(s, grid), .by_rows = needs_whole_rows(s, grid)};
+    Region *body = grid->regions[0];
+    Ops products = ops_with(s->kernel, body, OP_DOT);
+    VEC_EACH(it, &products) *it = start_product(&st, *it);
+    ir_resolve(body);
+    VEC_EACH(it, &products)
+        for (int i = 0; i < 2; i++) stage_operand(&st, *it, i);
+    ir_find_uses(s->kernel, body);
+    if (grid->at.schedule != SCHEDULE_STATIC) find_loads_ahead(&st);
+    int kept = 0;
+    VEC_EACH(it, &st.passages) {
+        if ((*it)->load && ((*it)->is_operand || (*it)->ahead)) add_gets(&st, *it);
+        if ((*it)->views.count) st.passages.items[kept++] = *it;
+    }
+    st.passages.count = kept;
+    Map numbers = number_ops(s, body), groups = {0};
+    VEC_EACH(it, &st.passages) find_extent(*it, &numbers);
+    VEC_EACH(it, &st.passages) join_group(&st, *it, &groups, &numbers);
+    confirm_schedule(&st);
+    choose_stages(&st);
+    build_channel_ops(&st);
+}

@@ -1,0 +1,30 @@
+// What the files that put tiles into shared memory share.
+#ifndef HEDDLE_SCHED_CHANNELS_H
+#define HEDDLE_SCHED_CHANNELS_H
+
+#include "common.h"
+
+enum { LEAST_SWIZZLE = 32, WIDEST_SWIZZLE = 128 }; // bytes
+
+// The layout of a product's accumulator.
+Layout product_layout(const Scheduler *s, const Op *product, bool by_rows);
+
+// Adds a buffer to each of the channel's slots, for tiles of up to `type`, contiguous along `axis`.
+Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled);
+// Moves a buffer to the end of another channel's slot.
+void move_buffer(Op *buffer, Op *channel);
+
+// Builds the copy that does a load's work. Only a producer may use TMA, and only a tensor that the grid does
+// not write may be read in the background.
+void build_copy(Scheduler *s, Builder *b, const Op *load, Value *view, Engine best);
+// The map for a tensor, box and swizzle, or NULL if the entry can take no more.
+Value *tensor_map_for(Scheduler *s, Value *tensor, IntList box, int swizzle);
+// Whether the access's `end` along a dimension provably cuts nothing from the tile that the tensor has.
+bool end_is_natural(Scheduler *s, const Op *access, int dimension);
+// Cuts a TMA copy into a number of boxes that `parts` divides. False if it cannot.
+bool divide_boxes(Scheduler *s, Op *copy, int parts);
+
+// Lets `blocks` iterations along one of a grid's ranges share loads, and returns which; or -1.
+int share_loads(Scheduler *s, Op *grid, const Ops *ranges, int blocks);
+
+#endif

@@ -1,0 +1,194 @@
+// Picks a grid's schedule and warps, and the matrix unit of each product, from the hints and the target.
+// Leaves: those choices as attributes, and products whose type their unit takes.
+#include "common.h"
+
+enum {
+    STREAMING_LANES = 8,     // for each thread: a couple of vectors
+    CROWDED_LANES = 64,      // beyond this, more warps are better than more registers
+    ACCUMULATOR_LANES = 128, // for each thread of a matrix unit
+    USUAL_WARPS = 8,
+};
+
+// ---- Hints
+
+static bool check_hints(Scheduler *s, const Op *op) {
+    const Target *target = s->target;
+    Context *cx = s->kernel->cx;
+    if (op->at.schedule == SCHEDULE_SPATIAL && !target->spatial)
+        diag_error(cx, op->loc, "%s has no spatial schedule, which needs TMA and mbarriers", target->name);
+    else if (op->at.warps > target->max_warps)
+        diag_error(cx, op->loc, "a block of %s has at most %d warps", target->name, target->max_warps);
+    else if (op->at.cluster > 1 && target->max_cluster <= 1)
+        diag_error(cx, op->loc, "%s has no clusters", target->name);
+    else if (op->at.cluster > 1 && op->at.cluster > target->max_cluster)
+        diag_error(cx, op->loc, "a cluster of %s has at most %d blocks", target->name, target->max_cluster);
+    else
+        return true;
+    return false;
+}
+
+static void adopt_hint(Scheduler *s, const Op *loop, const char *name, int hint, int *choice) {
+    if (hint && *choice && hint != *choice)
+        diag_error(s->kernel->cx, loop->loc, "a grid has one '%s', and an earlier hint names another", name);
+    if (hint) *choice = hint;
+}
+
+// A loop may opt out of the pipeline or have stages of its own. Its other hints speak for its grid.
+static bool gather_hints(Scheduler *s, Op *grid) {
+    bool has_stages = grid->at.stages > 1;
+    check_hints(s, grid);
+    EACH_OP_DEEP(op, grid->regions[0]) {
+        if (op->code != OP_FOR || !check_hints(s, op)) continue;
+        if (op->at.schedule != SCHEDULE_STATIC)
+            adopt_hint(s, op, "schedule", op->at.schedule, &grid->at.schedule);
+        adopt_hint(s, op, "warps", op->at.warps, &grid->at.warps);
+        adopt_hint(s, op, "cluster", op->at.cluster, &grid->at.cluster);
+        has_stages |= op->at.stages > 1;
+    }
+    s->limits->hinted_schedule = (Schedule)grid->at.schedule;
+    s->limits->hinted_stages = grid->at.stages;
+    return has_stages;
+}
+
+// ---- Matrix units
+
+static const MatrixUnit *best_unit(const Target *target, const Op *dot, Element element, bool background) {
+    for (const MatrixUnit *unit = target->units; unit < target->units + target->unit_count; unit++) {
+        bool half_empty = 2 * result(dot, 0)->type.shape[0] <= unit->m;
+        if (unit->element == element && (!unit->asynchronous || (background && !half_empty))) return unit;
+    }
+    return NULL;
+}
+
+static bool is_minifloat(Element element) {
+    return element_is_float(element) && element_bytes(element) == 1;
+}
+
+// Every 8-bit float is an f16, so a target without their products still has a unit for them.
+static void set_unit(Scheduler *s, Op *dot, bool background) {
+    Element element = operand(dot, 0)->type.element;
+    const MatrixUnit *unit = best_unit(s->target, dot, element, background);
+    if (!unit && is_minifloat(element) && (unit = best_unit(s->target, dot, F16, background))) {
+        diag_remark(s->kernel->cx, dot->loc, "%s has no %s product, so the operands are widened to f16",
+                    s->target->name, element_name(element));
+        Builder b = builder_before(s->kernel, dot);
+        for (int i = 0; i < 2; i++) dot->operands.items[i] = build_cast(&b, operand(dot, i), F16);
+    }
+    dot->at.unit = unit ? (int)(unit - s->target->units) + 1 : 0;
+}
+
+// A unit that works in the background needs whole groups of warps, and its accumulator in registers.
+static void confirm_unit(Scheduler *s, Op *dot) {
+    const MatrixUnit *unit = product_unit(s->target, dot);
+    Context *cx = s->kernel->cx;
+    Element element = operand(dot, 0)->type.element;
+    int warps = warps_at(dot);
+    if (!unit && element == TF32) {
+        diag_warning(cx, dot->loc, "%s has no tf32 product, so this one runs without the matrix units",
+                     s->target->name);
+    } else if (!unit) {
+        diag_remark(cx, dot->loc, "a product of %s runs without the matrix units%s", element_name(element),
+                    element == F32 ? "; cast its operands to tf32 to use them" : "");
+    } else if (unit->asynchronous && warps % unit->warps) {
+        diag_remark(cx, dot->loc, "this product does not use %s, which needs a multiple of %d warps",
+                    unit->name, unit->warps);
+        set_unit(s, dot, false);
+    } else if (unit->asynchronous) {
+        Layout layout = layout_accumulator(unit, result(dot, 0)->type, warps, true);
+        int registers = layout_size(&layout, LEVEL_REGISTER),
+            room = register_budget(s->target, warps) - SPARE_REGISTERS;
+        if (registers <= room) return;
+        diag_remark(cx, dot->loc,
+                    "this product does not use %s: it needs %d registers, and smaller tiles would fit in %d",
+                    unit->name, registers, room);
+        set_unit(s, dot, false);
+    }
+}
+
+// ---- Warps
+
+// One group for each instruction's worth of rows, up to three.
+static int warps_for_groups(const Target *target, const Op *dot) {
+    const MatrixUnit *unit = product_unit(target, dot);
+    Type type = result(dot, 0)->type;
+    int64_t bands = ceil_div(type.shape[0], unit->m);
+    bool crowded = type_lanes(type) > (int64_t)ACCUMULATOR_LANES * unit->warps * target->warp_size;
+    return unit->warps * (bands % 2 == 0 ? 2 : bands % 3 == 0 ? 3 : bands > 1 || crowded ? 2 : 1);
+}
+
+// Enough for the accumulators that one loop holds at once.
+static int warps_for_products(Scheduler *s, const Ops *dots) {
+    const Target *target = s->target;
+    int64_t warps = 0, lanes = 0;
+    const Op *loop = NULL;
+    VEC_EACH(it, dots) {
+        const MatrixUnit *unit = product_unit(target, *it);
+        if (enclosing(*it, OP_ASYNC)) continue;
+        if (unit && unit->asynchronous) return warps_for_groups(target, *it);
+        Type type = result(*it, 0)->type;
+        if (loop_around(*it) != loop) lanes = 0;
+        loop = loop_around(*it);
+        if (!defined_by(operand(*it, 2), OP_DOT)) lanes += type_bytes(type) / (unit ? 4 : 2);
+        int64_t atoms = ceil_div(type_lanes(type), unit ? 2 * unit->m * unit->n : 2 * target->warp_size);
+        int64_t needed = ceil_div(lanes, (int64_t)ACCUMULATOR_LANES * target->warp_size);
+        warps = max_of(warps, max_of(min_of(atoms, GROUP_WARPS), min_of(needed, USUAL_WARPS)));
+    }
+    return warps ? (int)next_power_of_two(warps) : 0;
+}
+
+static int choose_warps(Scheduler *s, const Op *grid, const Ops *dots) {
+    int64_t lanes = 1;
+    EACH_OP_DEEP(op, grid->regions[0])
+        if (op->results.count && !enclosing(op, OP_ASYNC))
+            lanes = max_of(lanes, type_lanes(result(op, 0)->type));
+    int64_t rows = ceil_div(lanes, s->target->warp_size), warps = warps_for_products(s, dots);
+    // Warps beyond the usual cost registers, which the products of this or any other grid need.
+    int64_t crowded = s->multiplies ? 4 * ACCUMULATOR_LANES : CROWDED_LANES;
+    if (!warps) warps = min_of(next_power_of_two(rows / STREAMING_LANES), USUAL_WARPS);
+    while (rows > warps * crowded && 2 * warps <= s->target->max_warps / (s->multiplies ? 2 : 1)) warps *= 2;
+    return (int)warps;
+}
+
+// ---- The schedule
+
+static void pick_schedule(Scheduler *s, Op *grid, bool multiplies, bool has_stages) {
+    const Target *target = s->target;
+    const char *why = "as hinted";
+    Schedule schedule = (Schedule)grid->at.schedule;
+    if (!schedule && s->requested) {
+        schedule = s->requested;
+        why = "as asked on the command line";
+    } else if (!schedule && contains(grid, OP_ASYNC)) {
+        schedule = SCHEDULE_SPATIAL;
+        why = "the grid has a task";
+    } else if (!schedule && multiplies) {
+        schedule = target->spatial ? SCHEDULE_SPATIAL : SCHEDULE_TEMPORAL;
+        why = target->spatial ? "the grid multiplies, and the target can give loads to warps of their own"
+                              : "the grid multiplies, and warps that only load do not pay on this target";
+    } else if (!schedule) {
+        schedule = has_stages ? SCHEDULE_TEMPORAL : SCHEDULE_STATIC;
+        why = has_stages ? "stages are hinted" : "the grid streams: it has no product to hide loads behind";
+    }
+    if (s->limits->rejected) diag_warning(s->kernel->cx, grid->loc, "%s", s->limits->rejected);
+    if (s->limits->schedule && s->limits->schedule < schedule) {
+        diag_remark(s->kernel->cx, grid->loc, "this grid steps down from the %s schedule to the %s: %s",
+                    schedule_name(schedule), schedule_name(s->limits->schedule), s->limits->why);
+        schedule = s->limits->schedule;
+        why = s->limits->why;
+    }
+    grid->at.schedule = schedule;
+    grid->at.text = why;
+}
+
+void choose_schedule(Scheduler *s, Op *grid) {
+    Ops dots = ops_with(s->kernel, grid->regions[0], OP_DOT);
+    pick_schedule(s, grid, dots.count, gather_hints(s, grid));
+    VEC_EACH(dot, &dots) set_unit(s, *dot, true);
+    if (!grid->at.warps) grid->at.warps = choose_warps(s, grid, &dots);
+    VEC_EACH(dot, &dots) confirm_unit(s, *dot);
+    int tasks = ops_with(s->kernel, grid->regions[0], OP_ASYNC).count;
+    int64_t others = GROUP_WARPS + tasks * TASK_WARPS;
+    if (grid->at.schedule == SCHEDULE_SPATIAL &&
+        round_up(grid->at.warps, GROUP_WARPS) + others > s->target->max_warps)
+        step_down(s, grid, "its warps leave no room in the block for a producer");
+}

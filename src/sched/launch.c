@@ -1,0 +1,84 @@
+// What all the grids of an entry share: the size of a block and of a cluster, and the registers that it
+// starts with.
+#include "common.h"
+
+enum {
+    REGISTER_STEP = 8,
+    COPYING_REGISTERS = 56, // for a producer whose threads copy
+    SCALAR_REGISTERS = 40,  // for one that only issues, where there is room
+};
+
+void open_launch(Scheduler *s) {
+    Builder b = builder_before(s->kernel, s->kernel->body->last);
+    bool acts_outside = !s->grid_count;
+    int cluster = 0;
+    EACH_OP_DEEP(op, s->kernel->body) {
+        acts_outside |= (op->code == OP_PRINT || op->code == OP_ASSERT) && !enclosing(op, OP_GRID);
+        if (op->code != OP_GRID || !op->at.cluster) continue;
+        if (cluster && cluster != op->at.cluster)
+            diag_error(s->kernel->cx, op->loc,
+                       "the grids of a kernel share one cluster size, and an earlier hint asks for %d",
+                       cluster);
+        cluster = op->at.cluster;
+    }
+    b.loc = s->kernel->loc;
+    Builder top = builder_before(s->kernel, s->kernel->body->first);
+    build_op(&b, OP_LAUNCH, VALUES(build_int(&top, I64, acts_outside)))->at.cluster = cluster;
+}
+
+static int groups_of(const Op *role) {
+    return (int)ceil_div(role->at.warps, GROUP_WARPS);
+}
+
+// Its largest tile, and the operand that a product has beside it.
+static int registers_needed(const Op *role) {
+    if (role->at.ahead) return role->at.warps > 1 ? COPYING_REGISTERS : PRODUCER_REGISTERS;
+    int largest = 0;
+    EACH_OP_DEEP(op, role->regions[0])
+        if (op->results.count && result(op, 0)->layout && op->code != OP_BROADCAST)
+            largest = (int)max_of(largest, tile_registers(result(op, 0)));
+    return (int)round_up(SPARE_REGISTERS + largest, REGISTER_STEP);
+}
+
+// The roles share what their groups start with: each gets what it needs, and then as much again as the
+// others.
+static void deal_registers(const Scheduler *s, const Op *grid, int start) {
+    Ops roles = ops_with(s->kernel, grid->regions[0], OP_ROLE);
+    int left = 0, most = s->target->thread_registers / REGISTER_STEP * REGISTER_STEP;
+    if (roles.count < 2) return;
+    VEC_EACH(role, &roles) {
+        (*role)->at.registers = (int)min_of(registers_needed(*role), most);
+        left += (start - (*role)->at.registers) * groups_of(*role);
+    }
+    for (bool changed = true; changed;) {
+        changed = false;
+        VEC_EACH(role, &roles) {
+            int *registers = &(*role)->at.registers, cost = REGISTER_STEP * groups_of(*role);
+            int change = left < 0 ? -(*registers > SCALAR_REGISTERS)
+                                  : left >= cost && !(*role)->at.ahead && *registers < most;
+            *registers += change * REGISTER_STEP;
+            left -= change * cost;
+            changed |= change;
+        }
+    }
+    VEC_EACH(role, &roles) {
+        int extra = (*role)->at.ahead ? (int)min_of(left, max_of(start - (*role)->at.registers, 0)) : 0;
+        (*role)->at.registers += extra;
+        left -= extra;
+    }
+}
+
+void size_launch(Scheduler *s) {
+    Op *launch = launch_of(s->kernel);
+    Ops grids = ops_with(s->kernel, s->kernel->body, OP_GRID),
+        roles = ops_with(s->kernel, s->kernel->body, OP_ROLE);
+    int warps = 1;
+    VEC_EACH(role, &roles) warps = (int)max_of(warps, (*role)->at.first_warp + (*role)->at.warps);
+    launch->at.warps = warps;
+    if (roles.count == grids.count) return;
+    launch->at.warps = warps = (int)round_up(warps, GROUP_WARPS);
+    int start = s->target->register_file / (warps * s->target->warp_size);
+    if (start >= s->target->thread_registers) return; // Every thread can have all that it could use.
+    launch->at.registers = start / REGISTER_STEP * REGISTER_STEP;
+    VEC_EACH(grid, &grids) deal_registers(s, *grid, launch->at.registers);
+}

@@ -1,0 +1,158 @@
+// Makes every product fit the target: its depth a whole number of instructions, and its operands no larger
+// than shared memory. A load that feeds a part of a product loads only that part.
+// Needs: units and warps.
+#include "channels.h"
+
+enum { MAX_TRACED_DEPTH = 6, RESERVED_BYTES = 2048 };
+
+typedef struct Splitter {
+    Scheduler *s;
+    Map written;
+} Splitter;
+
+static Type with_width(Type type, int axis, int width) {
+    type.shape[axis] = width;
+    return type;
+}
+
+static Op *clone_as(Builder *b, const Op *op, Type type) {
+    Op *copy = clone_op(b, op, &(Map){0});
+    result(copy, 0)->type = type;
+    return copy;
+}
+
+static Value *moved(Builder *b, Value *index, int offset) {
+    return offset ? build_with_int(b, OP_ADD, build_cast(b, index, I64), offset) : index;
+}
+
+// ---- Parts of a tile
+
+typedef struct Part {
+    int axis, offset, width;
+} Part;
+
+static bool can_recompute(const Splitter *sp, const Op *op) {
+    if (op->code == OP_LOAD) return !set_has(&sp->written, operand(op, 0));
+    return op_is(op, ELEMENTWISE) || op->code == OP_TRANSPOSE || op->code == OP_MASK ||
+           op->code == OP_BROADCAST;
+}
+
+static Value *part_of(const Splitter *sp, Builder *b, Value *x, Part part, int depth) {
+    const Op *op = x->op;
+    Type type = with_width(x->type, part.axis, part.width);
+    if (!op || !can_recompute(sp, op) || depth == MAX_TRACED_DEPTH) {
+        Value *slice = build_value(b, OP_SLICE, type, VALUES(x));
+        slice->op->at = (Attributes){.axis = part.axis, .offset = part.offset};
+        return slice;
+    }
+    Op *copy = clone_as(b, op, type);
+    Builder before = builder_before(b->kernel, copy);
+    Value **operands = copy->operands.items;
+    for (int d = 0; op->code == OP_LOAD && d < access_rank(op); d++)
+        if (op->at.axes.items[d] == part.axis)
+            operands[1 + 2 * d] = moved(&before, access_index(op, d), part.offset);
+    if (op->code == OP_MASK && op->at.axis == part.axis)
+        operands[1] = moved(&before, operands[1], part.offset);
+    if (op->code == OP_TRANSPOSE) part.axis = op->at.axes.items[part.axis];
+    for (int i = 0; i < op->operands.count; i++)
+        if (is_tile(operands[i]) && operands[i]->type.shape[part.axis] > 1)
+            operands[i] = part_of(sp, &before, operands[i], part, depth + 1);
+    return result(copy, 0);
+}
+
+// ---- Padding
+
+// The tile followed by zeros. A load makes them itself, if it is told where its lanes end.
+static Value *padded(Builder *b, Value *x, int axis, int width) {
+    Op *op = x->op;
+    Type type = with_width(x->type, axis, width);
+    if (defined_by(x, OP_TRANSPOSE)) {
+        Value *inner = padded(b, operand(op, 0), op->at.axes.items[axis], width);
+        Op *copy = clone_as(b, op, type);
+        copy->operands.items[0] = inner;
+        return result(copy, 0);
+    }
+    if (!defined_by(x, OP_LOAD) || access_gathers(op)) {
+        Value *zeros = build_splat(b, build_bits(b, type.element, 0),
+                                   with_width(type, axis, width - x->type.shape[axis]));
+        Value *joined = build_value(b, OP_CONCAT, type, VALUES(x, zeros));
+        joined->op->at.axis = axis;
+        return joined;
+    }
+    Builder place = builder_before(b->kernel, op);
+    Op *copy = clone_as(&place, op, type);
+    place.before = copy;
+    for (int d = 0; d < access_rank(op); d++) {
+        if (op->at.axes.items[d] != axis) continue;
+        Value *end = moved(&place, access_index(op, d), x->type.shape[axis]);
+        if (op->at.exact >> d & 1)
+            end = build_binary(&place, OP_MIN, end, build_cast(&place, access_end(op, d), I64));
+        copy->operands.items[2 + 2 * d] = end;
+        copy->at.exact |= 1 << d;
+    }
+    return result(copy, 0);
+}
+
+// ---- Products
+
+static int depth_step(const Target *target, const Op *dot) {
+    const MatrixUnit *unit = product_unit(target, dot);
+    return unit ? unit->k : 1;
+}
+
+static bool operands_fit(const Scheduler *s, const Op *dot) {
+    Layout accumulator = product_layout(s, dot, true), other = product_layout(s, dot, false);
+    int64_t lanes = 0;
+    for (int i = 0; i < 2; i++) lanes += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
+    Type a = operand(dot, 0)->type;
+    int64_t row_bytes = round_up((int64_t)a.shape[1] * element_bytes(a.element), LEAST_SWIZZLE);
+    return round_up(lanes, LEAST_SWIZZLE) * row_bytes <= s->target->shared_bytes - RESERVED_BYTES;
+}
+
+static Value *fitted(const Splitter *sp, Op *dot);
+
+// One of two parts along M, N or K, which are axes 0, 1 and 2.
+static Value *part_product(const Splitter *sp, Op *dot, Part part, Value *c) {
+    Builder b = builder_before(sp->s->kernel, dot);
+    Value *x = operand(dot, 0), *y = operand(dot, 1);
+    if (part.axis != 1) x = part_of(sp, &b, x, (Part){part.axis ? 1 : 0, part.offset, part.width}, 0);
+    if (part.axis != 0) y = part_of(sp, &b, y, (Part){part.axis == 1, part.offset, part.width}, 0);
+    if (part.axis != 2) c = part_of(sp, &b, c, part, 0);
+    Value *product = build_value(&b, OP_DOT, c->type, VALUES(x, y, c));
+    product->op->at = dot->at;
+    return fitted(sp, product->op);
+}
+
+static Value *fitted(const Splitter *sp, Op *dot) {
+    if (operands_fit(sp->s, dot)) return result(dot, 0);
+    Type a = operand(dot, 0)->type, type = result(dot, 0)->type;
+    int step = (int)max_of(depth_step(sp->s->target, dot), LEAST_SWIZZLE / element_bytes(a.element));
+    int axis = a.shape[1] > step ? 2 : type.shape[1] > type.shape[0];
+    int width = axis == 2 ? a.shape[1] : type.shape[axis], half = (int)next_power_of_two(width) / 2;
+    Value *first = part_product(sp, dot, (Part){axis, 0, half}, operand(dot, 2));
+    Value *second =
+        part_product(sp, dot, (Part){axis, half, width - half}, axis == 2 ? first : operand(dot, 2));
+    if (axis == 2) return second;
+    Builder b = builder_before(sp->s->kernel, dot);
+    Value *joined = build_value(&b, OP_CONCAT, type, VALUES(first, second));
+    joined->op->at.axis = axis;
+    return joined;
+}
+
+void split_products(Scheduler *s, Op *grid) {
+    Splitter sp = {s, tensors_written(s, grid)};
+    Ops dots = ops_with(s->kernel, grid->regions[0], OP_DOT);
+    VEC_EACH(it, &dots) {
+        Op *dot = *it;
+        Builder b = builder_before(s->kernel, dot);
+        VEC_EACH(value, &dot->operands) *value = resolved(*value);
+        int depth = operand(dot, 0)->type.shape[1], whole = (int)round_up(depth, depth_step(s->target, dot));
+        for (int i = 0; i < 2 && whole != depth; i++)
+            dot->operands.items[i] = padded(&b, operand(dot, i), !i, whole);
+        if (operands_fit(s, dot)) continue;
+        diag_remark(s->kernel->cx, dot->loc,
+                    "this product is done in parts: its operands exceed %d bytes of shared memory",
+                    s->target->shared_bytes);
+        ir_replace(result(dot, 0), fitted(&sp, dot));
+    }
+}
