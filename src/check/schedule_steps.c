@@ -331,7 +331,8 @@ static bool consume(State *state, const Step *step, Cell cell) {
 static bool copy_by_tma(State *state, const Step *step, Cell cell, Agents issuers) {
     Phase *phase = signalled_phase(state, step, issuers, cell.slot, "a copy's bytes");
     if (!phase) return false;
-    FactKey key = {.kind = FACT_WRITE, .object = cell.index, .slot = cell.slot, .agent = 2 * step->role};
+    // Its age keeps it apart from the first warp's own write on another path, which is learnt of differently.
+    FactKey key = {FACT_WRITE, cell.index, cell.slot, .agent = 2 * step->role, .age = 1};
     fact_lend(state, fact_add(state, key, 0, step->op), (Carrier){step->barrier, false, phase->turn});
     lend(state, step, leaders(state, step), phase->turn, FACT_COMPLETED);
     phase->bytes -= (int)type_bytes(access_extra(step->op, 0)->type);
