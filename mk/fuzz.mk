@@ -8,6 +8,8 @@ FUZZ_CFLAGS := -O1 -g1 -ffunction-sections -fsanitize=fuzzer-no-link,address,und
 FUZZ_MAKE = $(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC="$(filter ccache,$(CC)) $(LLVM_BIN)/clang" \
     CFLAGS="$(FUZZ_CFLAGS)"
 
+FUZZ_OBJECTS_arrays = $(SUPPORT_OBJECTS)
+
 .SECONDEXPANSION:
 $(FUZZERS:%=$(BUILD)/fuzz/%): $(BUILD)/fuzz/%: $(BUILD)/obj/test/fuzz/%.o $$(or $$(FUZZ_OBJECTS_$$*),$$(CORE_OBJECTS))
 	@mkdir -p $(@D)

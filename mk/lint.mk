@@ -6,8 +6,6 @@ PYTHON_FILES = $(wildcard $(filter %.py,$(FILES)))
 # Programs that include a generated launcher cannot be checked on their own.
 TIDY_FILES = $(filter src/%.c backend/%.c test/fuzz/%.c,$(C_FILES))
 TYPED_FILES = $(foreach file,$(PYTHON_FILES),$(if $(filter test_% lit.%,$(notdir $(file))),,$(file)))
-JOBS ?= $(shell nproc)
-PYTHON ?= python3
 
 .PHONY: format lint lint-format lint-c lint-python
 format: ## Format the C and Python sources
