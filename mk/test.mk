@@ -21,3 +21,13 @@ demo: all ## Compile a GEMM to a cubin, show its roles, and check it on the emul
 	$(BUILD)/heddle samples/gemm.tile -t sm_90a -o $(BUILD)/gemm.cubin
 	$(BUILD)/heddle explain samples/gemm.tile
 	$(BUILD)/heddle check samples/gemm.tile --on=emu M=200 N=264 K=320
+
+IDLE := $(BUILD)/idle
+
+.PHONY: bench-launch
+bench-launch: all ## Measure the host's time for a launch, against a driver that does nothing
+	@mkdir -p $(IDLE)
+	$(BUILD)/heddle test/launcher/kernels.tile -k gemm -o $(IDLE)/kernels.c -o $(IDLE)/kernels.h
+	$(CC) -O2 -shared -fPIC test/launcher/idle_driver.c -o $(IDLE)/libcuda.so.1
+	$(CC) -O2 -I$(IDLE) test/launcher/overhead.c $(IDLE)/kernels.c -o $(IDLE)/overhead -ldl -lpthread
+	LD_LIBRARY_PATH=$(IDLE) $(IDLE)/overhead

@@ -45,3 +45,27 @@ def run(program: str | Path, *flags: str, env: dict[str, str] | None = None, **v
                 words.append(f"{name}={value}")
         heddle("run", program, *flags, "-o", work / "out", *words, env=env)
         return {path.stem: np.load(path) for path in (work / "out").glob("*.npy")}
+
+
+def assert_golden(text: str, path: Path) -> None:
+    """Compares with a file that `make golden` rewrites."""
+    if os.environ.get("HEDDLE_REWRITE_GOLDEN"):
+        path.write_text(text)
+    assert text == path.read_text(), f"{path} differs; if that is meant, run `make golden`"
+
+
+def execute(*words: object, env: dict[str, str] | None = None, cwd: Path | None = None) -> str:
+    """Runs any other program, which must succeed, and returns its standard output."""
+    inherited = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")}
+    done = subprocess.run(
+        [*map(str, words)],
+        env={**inherited, **(env or {})},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=600,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -30,7 +30,7 @@ def main() -> int:
     parser.add_argument("-j", "--jobs", default="1")
     options, selection = parser.parse_known_args()
     lit = [sys.executable, "-c", "import lit.main; lit.main.main()", "-sv", "--no-progress-bar", "-j", options.jobs]
-    pytest = [sys.executable, "-m", "pytest", "-q", "-n", options.jobs, "--dist=worksteal", *selection]
+    pytest = [sys.executable, "-m", "pytest", "-q", "-n", options.jobs, "--dist=loadgroup", *selection]
     counts = outcomes([*lit, "test/lit"], "--xunit-xml-output", BUILD / "lit.xml")
     counts += outcomes(pytest, "--junit-xml", BUILD / "pytest.xml")
     skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""

@@ -1,0 +1,69 @@
+"""`run`, `check` and `bench`, on the emulator and on a driver that does nothing."""
+
+from pathlib import Path
+
+import numpy as np
+
+from harness import EMULATOR, ROOT, heddle, run
+
+EMULATOR_AS_DRIVER = {"LD_LIBRARY_PATH": str(EMULATOR)}
+PROGRAMS = ROOT / "test/accept/programs"
+
+
+def test_run_says_where_it_runs(twice, idle_driver):
+    np.save("x.npy", np.arange(4.0))
+    assert "on the emulator (sm_80)" in heddle("run", twice, "-tsm_80", "X=x.npy", env=idle_driver | {"IDLE_MAJOR": "7"}).stderr
+    assert np.load("Y.npy").tolist() == [0, 2, 4, 6]
+    assert "on an idle GPU (sm_90a)" in heddle("run", twice, "X=x.npy", env=idle_driver).stderr
+
+
+def test_a_gpu_gets_binaries_for_the_target_that_suits_it(twice):
+    for target in ("sm_86", "gfx950"):
+        env = EMULATOR_AS_DRIVER | {"HEDDLE_EMU_TARGET": target}
+        assert run(twice, "--on=gpu", env=env, X=np.arange(3.0))["Y"].tolist() == [0, 2, 4]
+    assert "fits this GPU" in heddle("run", twice, "--on=gpu", "-tgfx942", "N=1", status=1, env=env).stderr
+
+
+def test_check_covers_each_target(twice):
+    said = heddle("check", twice, "--on=emu", "-t", "sm_80,gfx942", "--seeds=2", "N=1000").stdout
+    assert said.count("2 seeds: matches the reference\n  Y: largest error 0,") == 2
+
+
+def test_check_makes_up_offsets_that_do_not_race(folder):
+    Path("k.tile").write_text("""kernel k(at: i32[G + 1], X: f32[G], Y: out f32[N]) {
+        grid g in 0..G, i in tiles(at[g]..at[g + 1], 32) { Y[i] = full((i,), X[g]); } }""")
+    assert "matches" in heddle("check", "k.tile", "--on=emu", "G=9", "N=500").stdout
+
+
+def test_check_finds_a_kernel_that_did_nothing(twice, idle_driver):
+    done = heddle("check", twice, "--on=gpu", "N=100", status=1, env=idle_driver)
+    assert "100 of the 100 elements of Y are wrong" in done.stderr and "does not match" in done.stdout
+
+
+def test_check_reports_a_race(folder):
+    Path("k.tile").write_text("kernel k(Y: inout f32[1], n: i32) { grid i in 0..n { Y[0] = Y[0] + 1; } }")
+    said = heddle("check", "k.tile", "--on=emu", "n=8", status=1).stderr
+    assert "race" in said and "HEDDLE_EMU_SEED=0 repeats" in said
+
+
+def test_the_fast_entry_alone_takes_an_empty_tensor(folder):
+    got = run(PROGRAMS / "gemm.tile", "--on=emu", "--aligned", A=np.ones((8, 0)), B=np.ones((0, 8)), C=np.ones((8, 8)))
+    assert got["C"].shape == (8, 8) and not got["C"].any()
+
+
+def test_bench_never_times_the_emulator(twice):
+    done = heddle("bench", twice, "N=100", status=1, env=EMULATOR_AS_DRIVER)
+    assert "the driver is the emulator" in done.stderr and not done.stdout
+
+
+def test_bench_names_the_fastest_and_survives_a_failure(twice, idle_driver):
+    """The idle driver's clock counts a microsecond for each launch, and two for one with an odd number of blocks."""
+    done = heddle("bench", twice, "--sweep", "W=4096,0,2048,1400", "N=4096", env=idle_driver)
+    rows = [line.split() for line in done.stdout.splitlines()[2:]]
+    assert [(row[0], row[-1]) for row in rows] == [
+        ("2.00", "-DW=4096"),
+        ("failed", "-DW=0"),
+        ("1.00", "-DW=2048"),
+        ("2.00", "-DW=1400"),
+        ("fastest:", "-DW=2048"),
+    ]
