@@ -69,6 +69,11 @@ void clock_learn(Launch *launch, Clock *clock, int agent, uint32_t time) {
     raise_one(&near_plane(launch, clock, launch->plane[PLANE_VISIBLE])[agent], time);
 }
 
+void clock_learn_order(Launch *launch, Clock *clock, int agent, uint32_t time) {
+    if (launch->checks && launch->plane[PLANE_VISIBLE] != launch->plane[PLANE_ORDER])
+        raise_one(&near_plane(launch, clock, launch->plane[PLANE_ORDER])[agent], time);
+}
+
 uint32_t emu_tick(Warp *warp, uint32_t *time) {
     if (*time >= MAX_TIME && warp->launch->checks)
         EMU_FAULT(warp, -1, STATUS_LIMIT, "too many synchronizations to check; set HEDDLE_EMU_CHECKS=off");

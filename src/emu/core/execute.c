@@ -123,7 +123,7 @@ void emu_check_landed(Warp *warp, Slot slot, bool writing) {
 static void track_flights(Warp *warp, const Inst *inst) {
     if (inst->flags & INST_MOVE) {
         for (int i = 0; i < inst->out_count; i++) {
-            Flight source = warp->flights[inst->in[i]];
+            Flight source = warp->flights[inst->in[i * inst->in_count / inst->out_count]];
             if (!source.inst) emu_check_landed(warp, inst->out[i], true);
             warp->flights[inst->out[i]] = source.read_only ? (Flight){0} : source;
         }

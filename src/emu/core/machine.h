@@ -330,8 +330,9 @@ uint32_t emu_tick(Warp *warp, uint32_t *time); // advances an agent's time, and 
 bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane);
 void clock_clear(const Launch *launch, Clock *clock);
 void clock_join(Launch *launch, Clock *into, const Clock *from);
-void clock_join_unpublished(Launch *launch, Clock *into, const Clock *from); // all but PLANE_VISIBLE
-void clock_learn(Launch *launch, Clock *clock, int agent, uint32_t time);    // ordered and visible
+void clock_join_unpublished(Launch *launch, Clock *into, const Clock *from);    // all but PLANE_VISIBLE
+void clock_learn(Launch *launch, Clock *clock, int agent, uint32_t time);       // ordered and visible
+void clock_learn_order(Launch *launch, Clock *clock, int agent, uint32_t time); // if it need not be visible
 // Adds all that the warp knows to a clock of its cluster. If not `visible`, its writes stay unpublished.
 void emu_publish(Warp *warp, Clock *into, bool visible);
 void emu_publish_fenced(Warp *warp, LaneMask lanes, Clock *into); // only what its last release fence covered

@@ -198,8 +198,9 @@ typedef struct Site {
     uint8_t scope;
     bool writes;
     bool async_proxy; // sees the generic proxy's accesses only through a proxy fence
+    bool feeds_async; // reaches the async proxy with no such fence, unless the checks are strict
     bool read_only;   // the memory must not change during the whole launch
-    bool reserves;    // makes the memory a barrier object, which plain accesses may not touch
+    bool reserves;    // makes the memory a barrier object, which strict checks let no plain access touch
 } Site;
 
 typedef enum {

@@ -124,7 +124,8 @@ Stamp emu_last_write(Place place) {
 
 static Plane plane_between(const Access *access, const Site *earlier) {
     if (earlier->async_proxy) return PLANE_ORDER;
-    if (access->site->async_proxy) return access->fenced;
+    if (access->site->async_proxy && (!earlier->feeds_async || access->warp->launch->strict))
+        return access->fenced;
     return earlier->writes ? PLANE_VISIBLE : PLANE_ORDER;
 }
 
@@ -152,7 +153,7 @@ static _Noreturn void report_race(const Access *access, Stamp earlier) {
     Warp *warp = access->warp;
     const Site *site = &access->sites[earlier.site];
     const char *why = "nothing orders them";
-    if (site->reserves)
+    if (site->reserves && warp->launch->strict)
         why = "it holds a barrier that was not invalidated";
     else if (site->read_only || access->site->read_only)
         why = "one takes the memory to be read-only";
@@ -170,8 +171,8 @@ static _Noreturn void report_race(const Access *access, Stamp earlier) {
 static inline bool judge(const Access *access, Stamp earlier) {
     const Site *site = &access->sites[earlier.site];
     bool conflicts = site->writes || access->site->writes;
-    if (conflicts && (site->reserves || site->read_only || access->site->read_only))
-        report_race(access, earlier);
+    bool reserved = site->reserves && access->warp->launch->strict;
+    if (conflicts && (reserved || site->read_only || access->site->read_only)) report_race(access, earlier);
     if (follows(access, earlier)) return true;
     if (conflicts && !morally_strong(access, earlier)) report_race(access, earlier);
     return false;

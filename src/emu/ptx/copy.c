@@ -216,14 +216,23 @@ static void store(Transfer transfer) {
     transfer.read = emu_stamp(warp, QUEUE_BULK_READ, warp->inst->read_site, transfer.lane);
     transfer.write = emu_stamp(warp, QUEUE_BULK_WRITE, warp->inst->write_site, transfer.lane);
     transfer.moves = &warp->queues[QUEUE_BULK_READ].moves;
-    warp->queues[QUEUE_BULK_READ].busy |= lane_bit(transfer.lane);
-    warp->queues[QUEUE_BULK_WRITE].busy |= lane_bit(transfer.lane);
     (transfer.map ? plan_box : plan_run)(&transfer);
 }
 
-// `offset` holds the site of the map's read.
+static bool same_inputs(const Warp *warp, const Inst *inst, int lane, int other) {
+    for (int i = 0; i < inst->in_count; i++)
+        if (emu_input(warp, inst, i, lane) != emu_input(warp, inst, i, other)) return false;
+    return true;
+}
+
+// `offset` holds the site of the map's read. Lanes may all ask for the same store, as CUTLASS's do.
 static Step copy_bulk(Warp *warp, const Inst *inst, LaneMask active) {
+    bool stores = !(inst->mode & MODE_SIGNALS);
+    if (stores) warp->queues[QUEUE_BULK_READ].busy |= active, warp->queues[QUEUE_BULK_WRITE].busy |= active;
     EACH_ACTIVE(lane, active) {
+        if (stores && !inst->op && lane != first_lane(active) &&
+            same_inputs(warp, inst, lane, first_lane(active)))
+            continue;
         Transfer transfer = {.warp = warp, .lane = lane, .counts = true};
         TensorMap map;
         if (inst->mode & MODE_TENSOR) {
@@ -315,7 +324,8 @@ static void decode_copy_small(Decoder *d, int only_whole_chunks) {
     d->inst.needed = d->inst.in_count;
     d->inst.flags |= INST_LISTED;
     d->inst.read_site = ptx_site(d, (Site){0});
-    d->inst.write_site = ptx_site(d, (Site){.writes = true});
+    // Triton hands these copies to products with no proxy fence.
+    d->inst.write_site = ptx_site(d, (Site){.writes = true, .feeds_async = true});
     ptx_effect(d, copy_small);
 }
 

@@ -71,7 +71,13 @@ Mbarrier *ptx_mbarrier(Warp *warp, int lane, Place place) {
     if (!barrier || !barrier->valid)
         EMU_FAULT(warp, lane, STATUS_UNINITIALIZED, "%s holds no initialized mbarrier",
                   emu_describe(warp->launch, place));
-    if (warp->launch->checks && !emu_knows(warp, lane, barrier->born, PLANE_VISIBLE))
+    if (!warp->launch->checks) return barrier;
+    for (uint64_t at = 0; at < MBARRIER_BYTES; at += sizeof(uint32_t)) {
+        Stamp write = emu_last_write(place_plus(place, at));
+        if (memcmp(&write, &barrier->born, sizeof write) != 0)
+            report_disorder(warp, lane, "an mbarrier is used after it was overwritten", "by", write);
+    }
+    if (!emu_knows(warp, lane, barrier->born, PLANE_VISIBLE))
         report_disorder(warp, lane, "nothing orders this use of an mbarrier after its initialization",
                         "initialized by", barrier->born);
     return barrier;
@@ -409,7 +415,7 @@ static void take_ordering(Decoder *d, const char *choices, uint32_t mode) {
 static void decode_life(Decoder *d, int begins) {
     read_barrier(d);
     if (begins) ptx_read(d, PTX_B32);
-    d->inst.write_site = ptx_site(d, (Site){.writes = true, .reserves = begins});
+    d->inst.write_site = ptx_site(d, (Site){.writes = true, .reserves = begins, .feeds_async = true});
     finish(d, begins ? initialize : invalidate);
 }
 

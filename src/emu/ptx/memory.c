@@ -21,7 +21,7 @@ static void decode_move(Decoder *d, int variant UNUSED) {
     d->inst.type = part.element;
     d->inst.count = (uint8_t)parts;
     bool copies_slots = parts == 1 || ptx_bytes(part) >= 4;
-    d->inst.flags |= copies_slots ? INST_MOVE : 0;
+    d->inst.flags |= INST_MOVE;
     ptx_compute(d, copies_slots ? emu_move : packs > 1 ? emu_pack : emu_unpack);
 }
 

@@ -5,7 +5,15 @@
 #include <math.h>
 #include <string.h>
 
-enum { GROUP_M = 64, WARP_M = 16, MOST_N = 256, MOST_K = 32, A_REGISTERS = 4, REMEMBERED = 256 };
+enum {
+    GROUP_M = 64,
+    WARP_M = 16,
+    MOST_N = 256,
+    MOST_K = 32,
+    A_REGISTERS = 4,
+    REMEMBERED = 256,
+    RECENT_COMMITS = 16
+};
 
 // Inputs. A is a descriptor or a fragment. The results are the accumulators.
 enum { IN_B = 0, IN_ACCUMULATES = 2, IN_A = 3 };
@@ -23,7 +31,8 @@ typedef struct Visit {
 } Visit;
 
 typedef struct Warpgroups {
-    uint64_t counts[MOST_WARPS];
+    uint64_t counts[MOST_WARPS], commits;
+    uint32_t committed_at[MOST_WARPS][RECENT_COMMITS]; // in each warp's own time
     Visit visits[MOST_WARPS / GROUP_WARPS][REMEMBERED];
 } Warpgroups;
 
@@ -32,14 +41,19 @@ void ptx_reset_warpgroups(Block *block) {
     if (groups) memset(groups, 0, sizeof *groups);
 }
 
-void ptx_join_warpgroup(Warp *warp, uint64_t operands) {
+static Warpgroups *warpgroups_of(Warp *warp) {
     Launch *launch = warp->launch;
     if (warp->live != UINT32_MAX || (warp->index | (GROUP_WARPS - 1)) >= launch->block_warps)
         EMU_FAULT(warp, -1, STATUS_ILLEGAL_INSTRUCTION, "a whole warpgroup must run this");
     Warpgroups **groups = &ptx_block(warp->block)->warpgroups;
     if (!*groups) *groups = NEW(&launch->arena, Warpgroups);
-    uint64_t number = ++(*groups)->counts[warp->index];
-    Visit *visit = &(*groups)->visits[warp->index / GROUP_WARPS][number % REMEMBERED];
+    return *groups;
+}
+
+void ptx_join_warpgroup(Warp *warp, uint64_t operands) {
+    Warpgroups *groups = warpgroups_of(warp);
+    uint64_t number = ++groups->counts[warp->index];
+    Visit *visit = &groups->visits[warp->index / GROUP_WARPS][number % REMEMBERED];
     if (visit->number < number) *visit = (Visit){warp->inst, number, operands};
     if (visit->number > number ||
         (visit->operands == operands && !strcmp(visit->inst->text, warp->inst->text)))
@@ -47,7 +61,7 @@ void ptx_join_warpgroup(Warp *warp, uint64_t operands) {
     emu_report(warp, -1, STATUS_ILLEGAL_INSTRUCTION,
                "the warps of a warpgroup differ in an instruction or its operands");
     emu_report_inst("another ran", visit->inst);
-    emu_abort(launch);
+    emu_abort(warp->launch);
 }
 
 void ptx_check_warpgroups(Warp *last) {
@@ -220,9 +234,32 @@ static Step fence(Warp *warp, const Inst *inst UNUSED, LaneMask active UNUSED) {
     return STEP_NEXT;
 }
 
-// The whole warp waits, so each lane learns that the products are over.
+static Step commit(Warp *warp, const Inst *inst, LaneMask active) {
+    Warpgroups *groups = warpgroups_of(warp);
+    groups->commits++;
+    groups->committed_at[warp->index][warp->queues[QUEUE_PRODUCT].time % RECENT_COMMITS] =
+        emu_tick(warp, &warp->queues[QUEUE_NONE].time);
+    return emu_commit_group(warp, inst, active);
+}
+
+// CUTLASS frees a slot on the word of one warp, so only strict checks deny that its wait speaks for the other
+// three. All four count the same times.
 static Step wait(Warp *warp, const Inst *inst, LaneMask active) {
+    Launch *launch = warp->launch;
+    Warpgroups *groups = warpgroups_of(warp);
     emu_wait(warp, QUEUE_PRODUCT, active, (int)inst->offset);
+    uint32_t done = warp->queues[QUEUE_PRODUCT].done;
+    for (int i = 0; i < GROUP_WARPS && !launch->strict; i++) {
+        const Warp *other = &warp->block->warps[warp->index / GROUP_WARPS * GROUP_WARPS + i];
+        if (other->queues[QUEUE_PRODUCT].time <= done) {
+            emu_sleep(warp, &groups->commits, "the rest of its warpgroup", false);
+            return STEP_RETRY;
+        }
+        clock_learn(launch, &warp->clock, other->agent + launch->queue_agent[QUEUE_PRODUCT], done);
+        if (other != warp && done >= warp->block->cluster->birth)
+            clock_learn_order(launch, &warp->clock, other->agent,
+                              groups->committed_at[other->index][done % RECENT_COMMITS]);
+    }
     emu_converge(warp);
     return STEP_NEXT;
 }
@@ -280,7 +317,7 @@ static void decode_ordering(Decoder *d, int variant) {
     begin(d);
     if (variant == WAIT) d->inst.offset = ptx_immediate(d, 0, INT32_MAX);
     d->inst.flags |= INST_LISTED;
-    ptx_effect(d, variant == FENCE ? fence : variant == COMMIT ? emu_commit_group : wait);
+    ptx_effect(d, variant == FENCE ? fence : variant == COMMIT ? commit : wait);
 }
 
 const Opcode ptx_wgmma_opcodes[] = {
