@@ -379,7 +379,8 @@ static Step wait(Warp *warp, const Inst *inst, LaneMask active) {
             continue;
         }
         Mbarrier *barrier = ptx_mbarrier(warp, lane, place_of(warp, inst, lane, true));
-        if (inst->mode & MODE_PARITY && phase > 1)
+        // Triton passes -1 for 1.
+        if (inst->mode & MODE_PARITY && phase > 1 && warp->launch->strict)
             EMU_FAULT(warp, lane, STATUS_ILLEGAL_INSTRUCTION, "a parity must be 0 or 1, not %u", phase);
         passed[lane] = (phase ^ barrier->phase) & 1;
         if (passed[lane])
