@@ -1,5 +1,5 @@
 // The GPUs that the emulator can be, and what they do when a block starts and ends.
-#include "ptx.h"
+#include "tensor_memory.h"
 
 #include <string.h>
 
@@ -14,6 +14,7 @@ static void block_finished(Warp *last) {
     ptx_check_signals_over(last);
     ptx_check_stores_over(last);
     ptx_check_warpgroups(last);
+    tensor_memory_check_freed(last);
 }
 
 // The driver keeps the first KiB of each block's shared memory.
