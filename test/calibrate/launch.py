@@ -165,7 +165,7 @@ def isolated(work: Callable[[], str | None], target: str, seed: int = 0) -> Outc
                 os.write(2, (why or "").encode())
                 os._exit(why is not None)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        failure = errors.read_text(errors="replace")
+        failure = re.sub(r"'_Z\w+'", "a C++ kernel", errors.read_text(errors="replace"))
         if status < 0:
             failure = f"killed by {signal.Signals(-status).name}\n{failure}"
         return Outcome(failure if status else None, read_log(log))

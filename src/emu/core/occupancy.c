@@ -13,7 +13,7 @@ int emu_registers(const Kernel *kernel, int threads) {
     int64_t most = min_of(share / REGISTER_STEP * REGISTER_STEP, gpu->thread_registers);
     if (kernel->max_registers)
         most = min_of(kernel->max_registers, kernel->resizes_registers ? gpu->thread_registers : most);
-    if (kernel->resizes_registers) return (int)most;
+    if (kernel->resizes_registers) return (int)round_up(most, REGISTER_STEP);
     return (int)min_of(most, max_of(kernel->slot_count - kernel->presets.count, FEWEST_REGISTERS));
 }
 

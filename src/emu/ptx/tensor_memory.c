@@ -374,7 +374,9 @@ Step tensor_free(Warp *warp, const Inst *inst, LaneMask active) {
     return take_part(warp, free_together, (int)address, columns) < 0 ? STEP_RETRY : STEP_NEXT;
 }
 
+// After this, Triton lets TMA overwrite the word that received the address, with no proxy fence.
 Step tensor_relinquish(Warp *warp, const Inst *inst UNUSED, LaneMask active UNUSED) {
+    if (!warp->launch->strict) emu_proxy_fence(warp, PLANE_FENCED_SHARED);
     memory_of(warp->block)->relinquished = true;
     return STEP_NEXT;
 }
