@@ -1,0 +1,87 @@
+"""An installed copy works outside the checkout, wherever it is moved, and does what the documents say."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, execute, heddle
+
+pytestmark = pytest.mark.xdist_group("install")
+
+
+def make(*words):
+    return execute("make", "-C", ROOT, "--old-file=all", f"BUILD={BUILD}", *words)
+
+
+def user_of(prefix):
+    return {"PATH": os.pathsep.join([str(prefix / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])}
+
+
+def blocks(document):
+    return re.findall(r"^```(\w*)\n(.*?)^```$", document.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    stage = tmp_path_factory.mktemp("stage")
+    make("install", f"DESTDIR={stage}", "PREFIX=/opt/heddle")
+    return (stage / "opt/heddle").rename(stage / "moved")
+
+
+@pytest.mark.parametrize("document", ["README.md", "docs/tutorial.md"])
+def test_a_document_works_word_for_word(prefix, folder, document):
+    """A block that starts with a file's name is saved, `sh` is run, and `output` must be in what that printed."""
+    printed = ""
+    for language, text in blocks(ROOT / document):
+        if named := re.match(r"// (\w+\.\w+)\n", text):
+            Path(named[1]).write_text(text)
+        elif language == "sh":
+            printed = execute("sh", "-ec", text, env=user_of(prefix))
+        elif language == "output":
+            assert text in printed
+    assert printed
+
+
+@pytest.mark.parametrize("document", sorted(ROOT.glob("docs/*.md")) + [ROOT / "README.md"], ids=lambda path: path.name)
+def test_a_documents_kernels_compile_and_its_links_lead_somewhere(folder, document):
+    for _, text in blocks(document):
+        if re.search(r"^kernel \w+\(.*\{$", text, re.MULTILINE | re.DOTALL) and not re.search(r"%\w+ =|\.\.\.", text):
+            Path("k.tile").write_text(text)
+            heddle("k.tile", "-o", "k.json")
+    prose = re.sub(r"```.*?```|`[^`]*`", "", document.read_text(), flags=re.DOTALL)
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [link for link in links if not (document.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("system", ["make", "cmake"])
+def test_the_sample_project_builds_runs_and_follows_its_imports(prefix, folder, system):
+    shutil.copytree(prefix / "share/heddle/samples/project", folder, dirs_exist_ok=True)
+    env = user_of(prefix)
+    if system == "make":
+        build, program = ["make", "-j2", "-I", prefix / "include"], "./main"
+    else:
+        execute("cmake", "-GNinja", "-Bout", env=env)
+        build, program = ["ninja", "-v", "-Cout"], "out/main"
+    assert "ramp.tile" in execute(*build, env=env)
+    assert execute(program, env={"LD_LIBRARY_PATH": str(prefix / "lib/heddle/emu")}) == "0 0.5 ... 499.5\n"
+    assert "ramp.tile" not in execute(*build, env=env)
+    Path("widths.tile").write_text("const RAMP = 512;")
+    assert "ramp.tile" in execute(*build, env=env)
+    if system == "make":
+        execute(*build, "ramp.py", env=env)
+        execute(sys.executable, "-c", "import ramp")
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="there is no dpkg")
+def test_the_tarball_and_the_deb_each_do_the_main_job(folder):
+    make("dist", f"DIST={folder}/dist")
+    execute("sh", "-c", "tar -xf dist/*.tar.gz && dpkg-deb -x dist/*.deb deb")
+    assert "libc6" in execute("sh", "-c", "dpkg-deb -f dist/*.deb Depends")
+    for unpacked in (next(folder.glob("heddle-*")), folder / "deb/usr"):
+        program, sample = unpacked / "bin/heddle", unpacked / "share/heddle/samples/gemm.tile"
+        said = execute(program, "check", sample, "--on=emu", "-tsm_90a,gfx942", "--seeds=1", "M=8", "N=8", "K=8")
+        assert said.count("matches the reference") == 2
