@@ -173,6 +173,30 @@ static int may_run(Planner *p, const Op *op) {
     return runs;
 }
 
+// The iterations of a grid's ranges down to this one, as an f64; NO_TERM if they depend on data.
+static int iterations_down_to(Planner *p, const Op *range) {
+    const Op *outer = parent_op(range);
+    int count = term_of(p->t, operand(range, 0));
+    if (count == NO_TERM) return NO_TERM;
+    count = term_cast(p->t, term_cast(p->t, count, operand(range, 0)->type.element == I32 ? U32 : U64), F64);
+    if (!outer || outer->code != OP_FOR || !outer->at.parallel) return count;
+    int above = iterations_down_to(p, outer);
+    return above == NO_TERM ? NO_TERM : term_binary(p->t, OP_MUL, above, count);
+}
+
+static void check_range(Planner *p, const Op *range) {
+    int runs = may_run(p, range), exact = range_is_exact(p, operand(range, 0), &(Map){0});
+    const char *place = place_of(p, range->loc);
+    check(p, implies(p, runs, exact), range->loc, "the range of the grid%s overflows", place);
+    int iterations = iterations_down_to(p, range);
+    EACH_OP(inner, range->regions[0]) { // An empty range further in leaves no iterations at all.
+        if (inner->code == OP_FOR && inner->at.parallel && iterations_down_to(p, inner) != NO_TERM) return;
+    }
+    if (iterations != NO_TERM)
+        check(p, implies(p, runs, term_with(p->t, OP_LE, iterations, INT32_MAX)), range->loc,
+              "the grid%s has 2^31 iterations or more", place);
+}
+
 static void check_kernel(Planner *p) {
     const Kernel *kernel = p->plan->kernel;
     for (int i = 0; i < p->plan->param_count; i++)
@@ -185,10 +209,7 @@ static void check_kernel(Planner *p) {
     }
     EACH_OP_DEEP(op, kernel->body) {
         if (op->code == OP_TENSOR) check_tensor(p, op);
-        if (op->code != OP_FOR || !op->at.parallel) continue;
-        int exact = range_is_exact(p, operand(op, 0), &(Map){0});
-        check(p, implies(p, may_run(p, op), exact), op->loc, "the range of the grid%s overflows",
-              place_of(p, op->loc));
+        if (op->code == OP_FOR && op->at.parallel) check_range(p, op);
     }
 }
 
@@ -286,6 +307,13 @@ static bool acts_outside_grids(const Kernel *kernel) {
     return false;
 }
 
+static bool all_grids_run(Planner *p) {
+    EACH_OP_DEEP(op, p->plan->kernel->body) {
+        if (op->code == OP_GRID && may_run(p, op) != p->yes) return false;
+    }
+    return true;
+}
+
 static void plan_launch(Planner *p, EntryPlanner *e, const Op *launch) {
     e->plan.threads = launch->at.warps * p->plan->target->warp_size;
     e->plan.shared_bytes = launch->at.bytes;
@@ -294,16 +322,11 @@ static void plan_launch(Planner *p, EntryPlanner *e, const Op *launch) {
     e->plan.persistent = launch->at.persistent || launch->at.cooperative || !launch->operands.count;
     int iterations = launch->operands.count ? term_cast(p->t, needed_term(p, launch, 0), I64)
                                             : term_int(p->t, I64, INT32_MAX);
-    // Only the products that the scheduler added can overflow unchecked, and a wrapped one may look small.
-    int exact = term_is_exact(p->t, iterations);
-    if (e->plan.cooperative) {
-        // The count only sizes the launch here, and may come from a grid that does not run.
-        iterations = term_select(p->t, both(p, exact, below_2_31(p, iterations)), iterations,
-                                 term_int(p->t, I64, INT32_MAX));
-        exact = p->yes;
-    }
-    check(p, both(p, exact, below_2_31(p, iterations)), e->kernel->loc,
-          "the grid has 2^31 iterations or more");
+    // A count that is too large has been refused, unless its grid does not run.
+    int sound = both(p, term_is_exact(p->t, iterations), below_2_31(p, iterations));
+    if (!all_grids_run(p))
+        iterations =
+            term_select(p->t, sound, iterations, term_int(p->t, I64, e->plan.cooperative ? INT32_MAX : 1));
     bool always = e->plan.cooperative || acts_outside_grids(p->plan->kernel);
     e->plan.iterations = always ? term_with(p->t, OP_MAX, iterations, 1) : iterations;
 }

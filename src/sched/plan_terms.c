@@ -206,47 +206,44 @@ int term_is_exact(Terms *terms, int x) {
 
 // ---- Compacting
 
-typedef VEC(int *) Roots;
+typedef struct {
+    Plan *plan;
+    const Term *old;
+    int *moved; // each old term's new position plus one
+} Mover;
 
-static Roots roots_of(Arena *arena, Plan *plan) {
-    Roots roots = {0};
-    VEC_PUSH(arena, &roots, &plan->entry);
-    VEC_PUSH(arena, &roots, &plan->workspace_bytes);
-    for (int i = 0; i < plan->param_count; i++)
-        for (int d = 0; d < plan->kernel->params.items[i].rank; d++)
-            VEC_PUSH(arena, &roots, &plan->shapes[i].dimensions[d]);
-    VEC_EACH(check, &plan->checks) VEC_PUSH(arena, &roots, &check->holds);
-    VEC_EACH(entry, &plan->entries) {
-        VEC_PUSH(arena, &roots, &entry->iterations);
-        VEC_PUSH(arena, &roots, &entry->zeroed_bytes);
-        VEC_EACH(x, &entry->arguments) VEC_PUSH(arena, &roots, x);
-        VEC_EACH(map, &entry->maps) {
-            VEC_PUSH(arena, &roots, &map->address);
-            for (int d = 0; d < map->box.count; d++) VEC_PUSH(arena, &roots, &map->dimensions[d]);
-            for (int d = 0; d < map->box.count - 1; d++) VEC_PUSH(arena, &roots, &map->stride_bytes[d]);
-        }
+static void keep(Mover *mover, int *x) {
+    if (!mover->moved[*x]) {
+        Term term = mover->old[*x];
+        for (int i = 0; i < term.operand_count; i++) keep(mover, &term.operands[i]);
+        mover->plan->terms.items[mover->plan->terms.count++] = term;
+        mover->moved[*x] = mover->plan->terms.count;
     }
-    return roots;
+    *x = mover->moved[*x] - 1;
 }
 
 void terms_compact(Terms *terms) {
     Plan *plan = terms->plan;
-    Roots roots = roots_of(terms->scratch, plan);
-    bool *live = NEW_ARRAY(terms->scratch, bool, plan->terms.count);
-    VEC_EACH(root, &roots) live[**root] = true;
-    for (int x = plan->terms.count - 1; x >= 0; x--)
-        for (int i = 0; live[x] && i < term_at(terms, x).operand_count; i++)
-            live[term_at(terms, x).operands[i]] = true;
-
-    int *moved = NEW_ARRAY(terms->scratch, int, plan->terms.count), count = 0;
-    for (int x = 0; x < plan->terms.count; x++) {
-        if (!live[x]) continue;
-        Term term = term_at(terms, x);
-        for (int i = 0; i < term.operand_count; i++) term.operands[i] = moved[term.operands[i]];
-        plan->terms.items[moved[x] = count++] = term;
+    Mover mover = {plan,
+                   arena_copy(terms->scratch, plan->terms.items, sizeof(Term) * (size_t)plan->terms.count),
+                   NEW_ARRAY(terms->scratch, int, plan->terms.count)};
+    plan->terms.count = 0;
+    for (int i = 0; i < plan->param_count; i++)
+        for (int d = 0; d < plan->kernel->params.items[i].rank; d++)
+            keep(&mover, &plan->shapes[i].dimensions[d]);
+    VEC_EACH(check, &plan->checks) keep(&mover, &check->holds);
+    keep(&mover, &plan->workspace_bytes);
+    keep(&mover, &plan->entry);
+    VEC_EACH(entry, &plan->entries) {
+        keep(&mover, &entry->iterations);
+        keep(&mover, &entry->zeroed_bytes);
+        VEC_EACH(x, &entry->arguments) keep(&mover, x);
+        VEC_EACH(map, &entry->maps) {
+            keep(&mover, &map->address);
+            for (int d = 0; d < map->box.count; d++) keep(&mover, &map->dimensions[d]);
+            for (int d = 0; d < map->box.count - 1; d++) keep(&mover, &map->stride_bytes[d]);
+        }
     }
-    plan->terms.count = count;
-    VEC_EACH(root, &roots) **root = moved[**root];
 }
 
 // ---- Evaluating

@@ -83,7 +83,7 @@ def test_refusals_name_their_cause(built, folder):
         "stride 0 of Y is negative",
         "X is not aligned to its elements, which take 4 bytes",
         "Y is a null pointer",
-        "the grid has 2^31 iterations or more",
+        "the grid at kernels.tile:5 has 2^31 iterations or more",
         "success",
     ]
 
@@ -118,8 +118,8 @@ def test_plans_follow_their_schema(built):
 
 @pytest.mark.parametrize("kind", ["h", "json"])
 def test_golden_outputs(kind):
-    text = heddle(HERE / "kernels.tile", "-kscale", "-tsm_80", f"--emit={kind}").stdout
-    assert_golden(text, ROOT / f"test/golden/scale.{kind}")
+    text = heddle(HERE / "scheduled.ir", f"--emit={kind}").stdout
+    assert_golden(text, ROOT / f"test/golden/scheduled.{kind}")
 
 
 def test_reserved_names_still_give_a_launcher(folder):
