@@ -114,9 +114,8 @@ Step amd_access(Warp *warp, const Inst *inst, LaneMask active) {
         return STEP_NEXT;
     }
     LaneMask shared = inst->space == SPACE_SHARED ? active : 0;
-    if (inst->space == SPACE_GENERIC)
-        EACH_ACTIVE(lane, active)
-        if (emu_address(warp, inst, lane) / WINDOW_OF(1) == SPACE_SHARED) shared |= lane_bit(lane);
+    if (inst->space == SPACE_GENERIC) EACH_ACTIVE(lane, active)
+    if (emu_address(warp, inst, lane) / WINDOW_OF(1) == SPACE_SHARED) shared |= lane_bit(lane);
     wait_to_release(warp, inst);
     Inst access = *inst;
     if (shared) access_lds(warp, &access, shared);

@@ -253,6 +253,10 @@ static Value cast_address(Decoder *d, LLVMValueRef operation, Value address, Sha
     return resized(d, address, to.stride);
 }
 
+static double clamped_to_f16(double a, double b UNUSED, double c UNUSED) {
+    return isfinite(a) && fabs(a) > 65504 ? copysign(65504, a) : a;
+}
+
 // An integer of an odd width converts by way of 64 bits.
 static Value convert(Decoder *d, Value value, Shape from, Shape to, bool is_signed) {
     static const Shape wide = {1, 64, 8, TYPE_U64};
@@ -261,6 +265,9 @@ static Value convert(Decoder *d, Value value, Shape from, Shape to, bool is_sign
         return convert(d, resize_integer(d, value, from, wide, is_signed), wide, to, is_signed);
     if (!is_native(to)) return resize_integer(d, convert(d, value, from, wide, is_signed), wide, to, false);
     if (from.type == TYPE_BF16 && to.type == TYPE_F32) return joined(d, literal(d, 0, 2), value);
+    static const Formula clamp = {clamped_to_f16, false};
+    if (d->clamps_overflow && from.type == TYPE_F32 && to.type == TYPE_F16)
+        return EMIT(d, formula_inst(&clamp, from.type, to.type), to.stride, value);
     uint32_t flush = d->flushes_f32 ? MODE_FLUSH : 0;
     if (!type_is_float(to.type))
         return EMIT(d, conversion(from.type, with_sign(to.type, is_signed), ROUND_ZERO, MODE_INTEGRAL),

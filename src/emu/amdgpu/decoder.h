@@ -75,6 +75,7 @@ typedef struct Decoder {
     Map gathered; // words that this stretch of straight code has put together
     int decoded_instructions;
     bool flushes_f32;
+    bool clamps_overflow; // in casts to f16 and to 8 bits
 
     Inst source; // `line`, `text`, `origin` and INST_HELPER for the next instruction
 } Decoder;
@@ -175,7 +176,10 @@ struct Intrinsic {
 extern const Intrinsic math_intrinsics[], wave_intrinsics[], memory_intrinsics[], product_intrinsics[],
     fp8_intrinsics[];
 
-Value decode_intrinsic(Decoder *d, LLVMValueRef call, LLVMValueRef callee); // intrinsics.c
+Value decode_intrinsic(Decoder *d, LLVMValueRef call, LLVMValueRef callee);  // intrinsics.c
+Value decode_assembly(Decoder *d, LLVMValueRef call, LLVMValueRef assembly); // assembly.c
+void emit_barrier(Decoder *d);
+void emit_wait(Decoder *d, int64_t counts); // s_waitcnt's operand
 void need_chip(Decoder *d, unsigned chips);
 void need_whole_wave(Decoder *d); // lanes.c
 

@@ -17,18 +17,20 @@ static void widen(const Inst *inst, const Operands *io) {
         (uint32_t)emu_encode(inst->type, emu_decode(inst->from, io->in[0][lane]) * scale_of(io->in[1][lane]));
 }
 
-// Nothing saturates: what rounds past the largest value becomes NaN, or infinity where there is one.
-static uint32_t narrowed(ValueType type, double value) {
+// Unless the mode clamps it, what rounds past the largest value becomes NaN, or infinity where there is one.
+static uint32_t narrowed(ValueType type, double value, bool clamps) {
     uint64_t bits = emu_encode(type, value), largest = emu_encode(type, INFINITY);
     double top = emu_decode(type, largest), tie = top + (top - emu_decode(type, largest - 1)) / 2;
-    if (fabs(value) < tie || (fabs(value) == tie && largest % 2 == 0) || isnan(value)) return (uint32_t)bits;
+    if (clamps || fabs(value) < tie || (fabs(value) == tie && largest % 2 == 0) || isnan(value))
+        return (uint32_t)bits;
     return type == TYPE_E4M3 || type == TYPE_E5M2 ? (uint32_t)bits + 1 : 0x80;
 }
 
 static void narrow(const Inst *inst, const Operands *io) {
     EACH_LANE(lane, WAVE_LANES)
     io->out[0][lane] =
-        narrowed(inst->type, emu_decode(inst->from, io->in[0][lane]) / scale_of(io->in[1][lane]));
+        narrowed(inst->type, emu_decode(inst->from, io->in[0][lane]) / scale_of(io->in[1][lane]),
+                 inst->mode & MODE_FINITE);
 }
 
 // ---- Decoding. `a` is the narrow type as gfx950 has it, and `b` whether a scale precedes the selector.
@@ -66,7 +68,11 @@ static Value to_bytes(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
     Value pair = operand(d, call, first), scale = scale_operand(d, call, row);
     if (shape.count == 1) pair = joined(d, pair, operand(d, call, first + 1));
     Value result = joined(d, operand(d, call, row->b ? 0 : 2), (Value){0});
-    Inst inst = {.compute = narrow, .from = shape.type, .type = narrow_type(d, row), .flags = INST_LISTED};
+    Inst inst = {.compute = narrow,
+                 .mode = d->clamps_overflow ? MODE_FINITE : 0,
+                 .from = shape.type,
+                 .type = narrow_type(d, row),
+                 .flags = INST_LISTED};
     for (int i = 0; i < 2; i++)
         put(result, 2 * selector(d, call, 2) + i, EMIT(d, inst, 1, element(pair, shape, i), scale));
     return result;

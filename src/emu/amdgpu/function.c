@@ -1,9 +1,6 @@
 // Decodes a function: its blocks, branches, phis and calls. Lanes that diverge are the core's business.
 #include "decoder.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 enum { MOST_INSTRUCTIONS = 1 << 22, DEEPEST_CALL = 64 };
 
 // ---- Labels
@@ -109,30 +106,6 @@ static void decode_terminator(Decoder *d, LLVMValueRef last, LLVMBasicBlockRef b
 }
 
 // ---- Calls
-
-// Empty assembly only pins values for the code generator: each result is the input that is tied to it.
-static Value decode_assembly(Decoder *d, LLVMValueRef call, LLVMValueRef assembly) {
-    size_t length;
-    const char *text = LLVMGetInlineAsmAsmString(assembly, &length);
-    text = arena_strndup(&d->arena, text, length);
-    text += strspn(text, " \t\n");
-    if (*text && (*text != ';' || strchr(text, '\n'))) refuse(d, "inline assembly is not supported");
-    const char *constraints = LLVMGetInlineAsmConstraintString(assembly, &length);
-    char *list = arena_strndup(&d->arena, constraints, length), *rest;
-    LLVMTypeRef type = LLVMTypeOf(call);
-    Value result = undefined(d, value_size(d, type));
-    int input = 0;
-    for (const char *it = strtok_r(list, ",", &rest); it; it = strtok_r(NULL, ",", &rest)) {
-        if (*it == '~' || (*it == '=' && it[1] != '*')) continue;
-        Value value = operand(d, call, input++);
-        if (*it < '0' || *it > '9') continue;
-        int at = 0;
-        for (int i = 0; i < min_of(strtol(it, NULL, 10), member_count(type)); i++)
-            at += value_size(d, member_type(type, i));
-        put(result, at, part(value, 0, (int)min_of(value.size, result.size - at)));
-    }
-    return result;
-}
 
 static Value decode_call(Decoder *d, LLVMValueRef call) {
     LLVMValueRef callee = LLVMGetCalledValue(call);

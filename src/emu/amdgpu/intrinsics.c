@@ -69,17 +69,36 @@ static Value dispatch_packet(Decoder *d, LLVMValueRef call UNUSED, const Intrins
 // ---- Control
 
 // The barrier hands on all that the wave knows to be over, and itself waits for nothing; see access.c.
-static Value barrier(Decoder *d, LLVMValueRef call UNUSED, const Intrinsic *row UNUSED) {
+void emit_barrier(Decoder *d) {
     Inst inst = {.effect = emu_block_barrier,
                  .op = BARRIER_SYNC,
                  .mode = MODE_RELEASE | MODE_ACQUIRE,
                  .flags = INST_ALIGNED | INST_LISTED};
-    return EMIT(d, inst, 0, literal(d, 0, 8));
+    EMIT(d, inst, 0, literal(d, 0, 4), literal(d, 0, 4));
+}
+
+void emit_wait(Decoder *d, int64_t counts) {
+    emit_bare(d, (Inst){.effect = amd_wait_counts, .offset = counts, .flags = INST_LISTED});
+}
+
+static Value barrier(Decoder *d, LLVMValueRef call UNUSED, const Intrinsic *row UNUSED) {
+    emit_barrier(d);
+    return (Value){0};
 }
 
 static Value wait_counts(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED) {
-    emit_bare(
-        d, (Inst){.effect = amd_wait_counts, .offset = (int64_t)immediate(d, call, 0), .flags = INST_LISTED});
+    emit_wait(d, (int64_t)immediate(d, call, 0));
+    return (Value){0};
+}
+
+// The one field that may be set is MODE.FP16_OVFL, and only where the decoder can know it from then on.
+static Value set_register(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED) {
+    enum { MODE_REGISTER = 1, FP16_OVFL = MODE_REGISTER | 23 << 6 };
+    bool at_start =
+        !d->frame->caller && LLVMGetInstructionParent(call) == LLVMGetEntryBasicBlock(d->frame->function);
+    if (immediate(d, call, 0) != FP16_OVFL || !at_start)
+        refuse(d, "only FP16_OVFL can be set, and only in a kernel's first block");
+    d->clamps_overflow = immediate(d, call, 1) & 1;
     return (Value){0};
 }
 
@@ -117,6 +136,7 @@ static const Intrinsic control_intrinsics[] = {
     {"amdgcn.dispatch.ptr", dispatch_packet},
     {"amdgcn.s.barrier", barrier},
     {"amdgcn.s.waitcnt", wait_counts},
+    {"amdgcn.s.setreg", set_register},
     {"amdgcn.s.sleep", control, CONTROL_YIELD},
     {"trap", control, CONTROL_TRAP},
     {"debugtrap", control, CONTROL_TRAP},

@@ -135,17 +135,15 @@ static double double_at(const Operands *io, int input, int lane) {
     return emu_decode(TYPE_F64, io->in[input][lane] | (uint64_t)io->in[input + 1][lane] << 32);
 }
 
-// Each lane has one item of A and of B. In the 4x4x4 form, the blocks come before the rows.
+// Each lane has one item of A and of B.
 static void multiply_doubles(const Inst *inst, const Operands *io) {
     const Product *p = inst->detail;
-    int n = p->n, width = n * p->blocks;
     for (int item = 0; item < inst->out_count / 2; item++) {
         EACH_LANE(lane, WAVE_LANES) {
-            int row = lane / width + WAVE_LANES / width * item, block_start = lane % width / n * n;
+            int row = row_of(p, item, lane / p->n, 1), column = lane % p->n;
             double sum = double_at(io, 4 + 2 * item, lane);
             for (int x = 0; x < p->k; x++)
-                sum = fma(double_at(io, 0, x * width + block_start + row),
-                          double_at(io, 2, x * width + lane % width), sum);
+                sum = fma(double_at(io, 0, x * p->n + row), double_at(io, 2, x * p->n + column), sum);
             uint64_t bits = emu_encode(TYPE_F64, sum);
             io->out[2 * item][lane] = (uint32_t)bits;
             io->out[2 * item + 1][lane] = (uint32_t)(bits >> 32);
@@ -217,6 +215,8 @@ static Value product(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED)
         p.formats[1] = format_named(d, types + strlen("fp8."));
     need_chip(d, chips_with(&p));
     p.flushes = d->gpu->chip == GFX90A && p.formats[0].bits == 16;
+    // AMD's manual and its matrix instruction calculator give this one different layouts.
+    if (p.result == TYPE_F64 && p.blocks > 1) refuse(d, "the intrinsic is not supported");
     uint64_t sharing = immediate(d, call, 3), chosen = immediate(d, call, 4);
     if (immediate(d, call, 5) || (sharing && p.result == TYPE_F64))
         refuse(d, "this broadcast is not supported");

@@ -175,6 +175,7 @@ static void start_kernel(Decoder *d, const char *name) {
     d->builder = emu_builder(&d->module->arena, &d->gpu->gpu, name);
     d->lds_addresses = d->gathered = (Map){0};
     d->jumps.count = d->decoded_instructions = 0;
+    d->clamps_overflow = false;
     d->source = (Inst){.text = name, .flags = INST_HELPER};
 }
 

@@ -317,6 +317,7 @@ static void signal_all(Warp *warp, const Inst *inst, LaneMask lanes, const Place
     EACH_ACTIVE(lane, lanes) {
         Release *fenced = warp->fence_lanes >> lane & 1 ? warp->fence : NULL;
         emu_signal(warp->launch, places[lane], fenced, continues);
+        if (fenced) emu_signal(warp->launch, places[lane], warp->wider_fence, true);
         emu_signal(warp->launch, places[lane], own, true);
     }
     emu_drop_release(warp->launch, own);

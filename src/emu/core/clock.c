@@ -278,7 +278,9 @@ Step emu_fence(Warp *warp, const Inst *inst, LaneMask active) {
     if (!warp->launch->checks) return STEP_NEXT;
     if (inst->mode & MODE_ACQUIRE) emu_acquire(warp, inst->scope);
     if (inst->mode & MODE_RELEASE) {
-        emu_drop_release(warp->launch, warp->fence);
+        bool narrows = warp->fence && warp->fence->scope > inst->scope;
+        emu_drop_release(warp->launch, narrows ? warp->wider_fence : warp->fence);
+        if (narrows) warp->wider_fence = warp->fence;
         warp->fence = emu_release(warp, inst->scope);
         warp->fence_lanes |= active;
     }

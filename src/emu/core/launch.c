@@ -160,7 +160,8 @@ static void start_warp(Warp *warp) {
     clock_clear(launch, &warp->clock);
     release_set_clear(launch, &warp->observed);
     emu_drop_release(launch, warp->fence);
-    warp->fence = NULL;
+    emu_drop_release(launch, warp->wider_fence);
+    warp->fence = warp->wider_fence = NULL;
     warp->fence_lanes = 0;
 }
 

@@ -127,6 +127,7 @@ struct Warp {
     Queue queues[QUEUE_COUNT]; // queues[QUEUE_NONE].time is the warp's own
     Clock clock;
     Release *fence;       // its last release fence
+    Release *wider_fence; // the last one before that of a wider scope
     LaneMask fence_lanes; // which lanes ran that
     ReleaseSet observed;  // what an acquire fence would acquire
 };
