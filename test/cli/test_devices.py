@@ -12,7 +12,10 @@ PROGRAMS = ROOT / "test/accept/programs"
 
 def test_run_says_where_it_runs(twice, idle_driver):
     np.save("x.npy", np.arange(4.0))
-    assert "on the emulator (sm_80)" in heddle("run", twice, "-tsm_80", "X=x.npy", env=idle_driver | {"IDLE_MAJOR": "7"}).stderr
+    assert (
+        "on the emulator (sm_80)"
+        in heddle("run", twice, "-tsm_80", "X=x.npy", env=idle_driver | {"IDLE_MAJOR": "7"}).stderr
+    )
     assert np.load("Y.npy").tolist() == [0, 2, 4, 6]
     assert "on an idle GPU (sm_90a)" in heddle("run", twice, "X=x.npy", env=idle_driver).stderr
 

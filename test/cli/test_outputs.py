@@ -74,7 +74,9 @@ def test_a_broken_ptxas_changes_nothing(old, script):
 def test_a_missing_tool_is_named(old, twice):
     before = files()
     assert "HEDDLE_PTXAS=/absent" in heddle(*old, status=1, env={"HEDDLE_PTXAS": "/absent"}).stderr
-    assert "HEDDLE_LLD=/absent" in heddle(twice, "-tgfx942", "-ox.hsaco", status=1, env={"HEDDLE_LLD": "/absent"}).stderr
+    assert (
+        "HEDDLE_LLD=/absent" in heddle(twice, "-tgfx942", "-ox.hsaco", status=1, env={"HEDDLE_LLD": "/absent"}).stderr
+    )
     assert files() == before
     heddle(twice, "-o", "x.ptx", env={"HEDDLE_PTXAS": "/absent"})
 

@@ -1,4 +1,5 @@
-// Compiles only if the launcher's own declarations agree with the vendor's header: cuda.h, or with -DHIP, HIP's.
+// Compiles only if the launcher's own declarations agree with the vendor's header: cuda.h, or with -DHIP,
+// HIP's.
 #ifdef HIP
 #define __HIP_PLATFORM_AMD__
 #include <hip/hip_runtime_api.h>
@@ -19,7 +20,8 @@ template <class Ours, class Theirs> constexpr bool alike() {
     return sizeof(Ours) == sizeof(Theirs) && std::is_pointer_v<Ours> == std::is_pointer_v<Theirs>;
 }
 
-template <class R, class... Ours, class S, class... Theirs> constexpr bool agree(R (*)(Ours...), S (*)(Theirs...)) {
+template <class R, class... Ours, class S, class... Theirs>
+constexpr bool agree(R (*)(Ours...), S (*)(Theirs...)) {
     return alike<R, S>() && (alike<Ours, Theirs>() && ...);
 }
 
@@ -60,6 +62,8 @@ static_assert(alignof(hd_descriptor) >= alignof(CUtensorMap));
 // The numbers that `host_map_type`, `host_map_swizzle` and `hd_encode` give.
 static_assert(CU_TENSOR_MAP_DATA_TYPE_UINT8 == 0 && CU_TENSOR_MAP_DATA_TYPE_UINT16 == 1);
 static_assert(CU_TENSOR_MAP_DATA_TYPE_UINT32 == 2 && CU_TENSOR_MAP_DATA_TYPE_UINT64 == 4);
-static_assert(CU_TENSOR_MAP_SWIZZLE_32B == 1 && CU_TENSOR_MAP_SWIZZLE_64B == 2 && CU_TENSOR_MAP_SWIZZLE_128B == 3);
-static_assert(!CU_TENSOR_MAP_SWIZZLE_NONE && !CU_TENSOR_MAP_INTERLEAVE_NONE && !CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+static_assert(CU_TENSOR_MAP_SWIZZLE_32B == 1 && CU_TENSOR_MAP_SWIZZLE_64B == 2 &&
+              CU_TENSOR_MAP_SWIZZLE_128B == 3);
+static_assert(!CU_TENSOR_MAP_SWIZZLE_NONE && !CU_TENSOR_MAP_INTERLEAVE_NONE &&
+              !CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 #endif

@@ -1,5 +1,5 @@
-// A CUDA driver that does nothing, and says that it is an sm_90 GPU; IDLE_MAJOR gives it another major version.
-// It ignores the arguments that it does not name, which the C calling conventions allow.
+// A CUDA driver that does nothing, and says that it is an sm_90 GPU; IDLE_MAJOR gives it another major
+// version. It ignores the arguments that it does not name, which the C calling conventions allow.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 // Uses the launcher of kernels.tile as an application would. It is both C99 and C++.
-// usage: scenarios cuda|hip|none SCENARIO. It prints what a test needs to see, and exits 1 if anything is wrong.
+// usage: scenarios cuda|hip|none SCENARIO. It prints what a test needs to see, and exits 1 if anything is
+// wrong.
 #include "kernels.h"
 
 #include <dlfcn.h>
@@ -8,11 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EXPECT(condition)                                          \
-    do {                                                           \
-        if (condition) break;                                      \
-        fprintf(stderr, "line %d: %s\n", __LINE__, #condition);    \
-        exit(1);                                                   \
+#define EXPECT(condition)                                       \
+    do {                                                        \
+        if (condition) break;                                   \
+        fprintf(stderr, "line %d: %s\n", __LINE__, #condition); \
+        exit(1);                                                \
     } while (0)
 
 // ---- The driver, whose functions here all take a few words
@@ -87,7 +88,8 @@ static void *scale_on_own_stream(void *number) {
 
 static void threads(void) {
     pthread_t all[6];
-    for (uintptr_t i = 0; i < 6; i++) EXPECT(!pthread_create(&all[i], NULL, scale_on_own_stream, (void *)(i + 1)));
+    for (uintptr_t i = 0; i < 6; i++)
+        EXPECT(!pthread_create(&all[i], NULL, scale_on_own_stream, (void *)(i + 1)));
     for (int i = 0; i < 6; i++) EXPECT(!pthread_join(all[i], NULL));
 }
 
@@ -113,7 +115,8 @@ static void products(void) {
     multiply(0, 64, 64, 0, 0);
 }
 
-// Captures a launch with several grids, and replays it on new data with the workspace as the last replay left it.
+// Captures a launch with several grids, and replays it on new data with the workspace as the last replay left
+// it.
 static void graph(void) {
     enum { N = 1000 };
     int32_t x[N] = {0}, y[N + 1];
@@ -156,7 +159,11 @@ int main(int count, char **words) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {{"views", views}, {"threads", threads}, {"products", products}, {"graph", graph}, {"refusals", refusals}};
+    } scenarios[] = {{"views", views},
+                     {"threads", threads},
+                     {"products", products},
+                     {"graph", graph},
+                     {"refusals", refusals}};
     EXPECT(count == 3);
     is_hip = strcmp(words[1], "hip") == 0;
     if (strcmp(words[1], "none") != 0) {

@@ -7,7 +7,11 @@ import pytest
 
 from harness import ROOT, execute
 
-FOLDERS = [f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/include", "/opt/rocm/include", ROOT / "build/hip/usr/include"]
+FOLDERS = [
+    f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/include",
+    "/opt/rocm/include",
+    ROOT / "build/hip/usr/include",
+]
 
 
 @pytest.mark.parametrize(("header", "define"), [("cuda.h", "-DCUDA"), ("hip/hip_runtime_api.h", "-DHIP")])

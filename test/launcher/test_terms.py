@@ -15,7 +15,8 @@ SHARED = ["x + y", "x - y", "x * y", "x / y", "x % y", "-x", "abs(x)", "minimum(
 SHARED += ["x < y ? x : y", "x <= y && x != y ? y : x", "pow(x, y)"]
 ON_INTEGERS = ["x & y", "x | y", "x ^ y", "~x", "x << y", "x >> y", "cdiv(x, y)"]
 ON_FLOATS = ["fmin(x, y)", "fmax(x, y)"]
-ON_FLOATS += [f"{name}(x)" for name in "floor ceil rint sqrt rsqrt exp exp2 log log2 log1p sin cos tanh erf".split()]
+LIBRARY = "floor ceil rint sqrt rsqrt exp exp2 log log2 log1p sin cos tanh erf"
+ON_FLOATS += [f"{name}(x)" for name in LIBRARY.split()]
 
 INTEGER_PAIRS = [(7, 2), (-7, 2), (7, -2), (5, 0), (-(2**63), -1), (-(2**31), -1), (2**40 + 3, 33), (-3, 64), (-1, 7)]
 FLOAT_PAIRS = [(2.5, -0.7), (-1e-7, 3.0), (465.0, 1e30), (np.nan, 1.0), (-0.0, 0.0), (-np.inf, 2.0), (65520.0, 0.5)]
@@ -46,7 +47,13 @@ def test_the_launcher_agrees_with_the_reference(folder):
     requires = "\n".join(f"require which != {i} || ({form}) == wanted;" for i, form in enumerate(forms))
     Path("terms.tile").write_text(f"kernel terms({scalars}, wanted: u64, which: i32) {{\n{requires}\n}}")
     heddle("terms.tile", "-tsm_80", "-oterms.c")
-    checked = ["-Wall", "-Wextra", "-Werror", "-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error"]
+    checked = [
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-fsanitize=undefined,float-cast-overflow",
+        "-fsanitize-undefined-trap-on-error",
+    ]
     execute("cc", *checked, "-shared", "-fPIC", "terms.c", "-o", "libterms.so", "-ldl", "-lpthread")
     accepts = ctypes.CDLL("./libterms.so").terms_entry
     accepts.restype = ctypes.c_char_p
