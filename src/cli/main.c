@@ -13,12 +13,12 @@ static void invoke(void *state, int unused) {
         [ACTION_COMPILE] = compile_command,
         [ACTION_RUN] = run_command,
         [ACTION_CHECK] = check_command,
+        [ACTION_EXPLAIN] = explain_command,
         [ACTION_BENCH] = bench_command,
     };
     (void)unused;
     Invocation *invocation = state;
     Build build = {.options = &invocation->options};
-    if (!commands[invocation->options.action]) usage_error("this build lacks that command");
     bool succeeded = commands[invocation->options.action](&build);
     invocation->succeeded = build_report(&build) && succeeded;
     build_free(&build);

@@ -40,6 +40,7 @@ static const Pass passes[] = {
 struct Run {
     Scheduler scheduler;
     const PipelineOptions *options;
+    bool alone; // one pass runs, on IR from a file
     Map limits; // by the grid's id, which is the same in every copy of a kernel
     double seconds[COUNT_OF(passes)];
 };
@@ -55,7 +56,8 @@ static void run_check(Run *run) {
     Scheduler *s = &run->scheduler;
     const Op *where = NULL;
     const char *fault = check_schedule(s->kernel, &where);
-    if (!fault) return;
+    if (fault && run->alone) diag_error(s->kernel->cx, where->loc, "%s", fault);
+    if (!fault || run->alone) return;
     const Op *grid = where->code == OP_GRID ? where : enclosing(where, OP_GRID);
     if (grid) focus_on(run, grid);
     const char *why =
@@ -135,7 +137,9 @@ bool pipeline_has_pass(const char *name) {
 
 bool pipeline_run_pass(Kernel *kernel, const Target *target, const PipelineOptions *options,
                        const char *name) {
-    Run run = {{.kernel = kernel, .target = target, .requested = options->schedule}, .options = options};
+    Run run = {{.kernel = kernel, .target = target, .requested = options->schedule},
+               .options = options,
+               .alone = true};
     if (run_pass(&run, find_pass(name))) return true;
     const Limits *limits = run.scheduler.limits;
     if (run.scheduler.restart)
@@ -151,17 +155,18 @@ static Kernel *schedule_entry(const Kernel *kernel, const char *name, const Targ
     Context *cx = kernel->cx;
     Run run = {.options = options};
     int reported = cx->diagnostics.count, done = 0;
+    int count = options->last_pass ? (int)(find_pass(options->last_pass) - passes) + 1 : COUNT_OF(passes);
     do {
         cx->diagnostics.count = reported;
         run.scheduler =
             (Scheduler){.kernel = kernel_clone(cx, kernel), .target = target, .requested = options->schedule};
         run.scheduler.kernel->name = name;
-        for (done = 0; done < COUNT_OF(passes) && run_pass(&run, &passes[done]);) done++;
+        for (done = 0; done < count && run_pass(&run, &passes[done]);) done++;
     } while (run.scheduler.restart);
     for (int i = 0; options->time_passes && i < COUNT_OF(passes); i++)
         text_printf(options->log, "%8.3f ms  %s (%s, %s)\n", 1e3 * run.seconds[i], passes[i].name, name,
                     target->name);
-    return done == COUNT_OF(passes) ? run.scheduler.kernel : NULL;
+    return done == count ? run.scheduler.kernel : NULL;
 }
 
 // The general entry gives up fast paths by design.

@@ -9,6 +9,7 @@ typedef struct PipelineOptions {
     bool aligned_only;
     bool verify;             // after every pass, and print and re-read the IR too
     const char *print_after; // a pass's name, or "all"
+    const char *last_pass;   // or NULL for all
     bool time_passes;
     Text *log; // takes what those two print
 } PipelineOptions;

@@ -169,7 +169,7 @@ void make_roles(Scheduler *s, Op *grid) {
         if (op != program && op != body->last && !op_is(op, DECLARES))
             op_move_before(op, program->regions[0]->last);
     if (grid->at.schedule != SCHEDULE_SPATIAL) {
-        program->at = (Attributes){.text = "all", .warps = grid->at.warps, .barrier = 1};
+        program->at = (Attributes){.text = "block", .warps = grid->at.warps, .barrier = 1};
         return;
     }
     static const int order[MAX_ROLES] = {PRODUCER, CONSUMER, FIRST_TASK, FIRST_TASK + 1};

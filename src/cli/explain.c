@@ -1,0 +1,273 @@
+// `heddle explain`: what the scheduler made of each kernel, against its source lines.
+#include "explain.h"
+
+#include "build.h"
+
+#include "heddle/system.h"
+
+#include <string.h>
+
+typedef struct Explainer {
+    Arena *arena;
+    Text *out;
+    const Target *target;
+    const Kernel *entry;
+} Explainer;
+
+const char *access_name(const Kernel *kernel, const Op *access) {
+    return kernel->params.items[access_tensor(access)->at.param].name;
+}
+
+const Op *viewed_channel(const Value *view) {
+    return operand(operand(view->op, 0)->op, 0)->op;
+}
+
+static const char *name_of(const Op *op) {
+    return op->at.text ? op->at.text : op_table[op->code].text;
+}
+
+static const char *plural(int64_t count) {
+    return count == 1 ? "" : "s";
+}
+
+static const char *size_text(const Explainer *e, int64_t bytes) {
+    if (bytes < 1024) return arena_printf(e->arena, "%lld bytes", (long long)bytes);
+    return arena_printf(e->arena, bytes % 1024 ? "%.1f KiB" : "%.0f KiB", (double)bytes / 1024);
+}
+
+// ---- Roles and channels
+
+static void print_role(const Explainer *e, const Op *role) {
+    const Attributes *at = &role->at;
+    text_printf(e->out, "      %-12s warp%s %d", name_of(role), plural(at->warps), at->first_warp);
+    if (at->warps > 1) text_printf(e->out, "-%d", at->first_warp + at->warps - 1);
+    if (at->registers) text_printf(e->out, ", %d registers each thread", at->registers);
+    if (at->bytes) text_printf(e->out, ", %s to exchange lanes through", size_text(e, at->bytes));
+    text_puts(e->out, "\n");
+}
+
+static void print_channel(const Explainer *e, const Op *grid, const Op *channel) {
+    const Op *writer = NULL, *reader = NULL;
+    EACH_OP_DEEP(op, grid->regions[0])
+        VEC_EACH(value, &op->operands)
+            if ((*value)->type.kind == TYPE_VIEW && viewed_channel(*value) == channel)
+                *(op->code == OP_COPY || op->code == OP_PUT ? &writer : &reader) = enclosing(op, OP_ROLE);
+    text_printf(e->out, "      %-12s %d slot%s of %s", name_of(channel), channel->at.slots,
+                plural(channel->at.slots), size_text(e, channel->at.bytes));
+    if (writer && reader && writer != reader)
+        text_printf(e->out, ", from %s to %s", name_of(writer), name_of(reader));
+    else
+        text_puts(e->out, ", between barriers of its role");
+    if (channel->at.cluster > 1) text_printf(e->out, ", in %d blocks", channel->at.cluster);
+    text_puts(e->out, "\n");
+}
+
+static void print_declarations(const Explainer *e, const Op *grid, Opcode code, const char *heading) {
+    EACH_OP(op, grid->regions[0]) {
+        if (op->code != code) continue;
+        if (heading) text_printf(e->out, "    %s\n", heading);
+        heading = NULL;
+        if (code == OP_ROLE) print_role(e, op);
+        if (code == OP_CHANNEL) print_channel(e, grid, op);
+        if (code == OP_MBARRIERS)
+            text_printf(e->out, "      %-12s %d arrival%s a phase\n", name_of(op), op->at.arrivals,
+                        plural(op->at.arrivals));
+    }
+}
+
+// ---- What an op does, in words
+
+static const char *describe_access(const Explainer *e, const Op *op) {
+    static const char *const engines[] = {"", " in the background", " by TMA"};
+    const char *verb = op->code == OP_COPY    ? "copies"
+                       : op->code == OP_LOAD  ? "loads"
+                       : op->code == OP_STORE ? "stores"
+                                              : "updates";
+    return arena_printf(e->arena, "%s %s%s%s", verb, access_name(e->entry, op), engines[op->at.engine],
+                        op->at.cluster > 1 ? " to the cluster" : "");
+}
+
+static const char *describe(const Explainer *e, const Op *op) {
+    if (op_is(op, READS | WRITES)) return describe_access(e, op);
+    switch (op->code) {
+    case OP_ISSUE: {
+        const MatrixUnit *unit = product_unit(e->target, op);
+        return arena_printf(e->arena, "multiplies with %s%s", unit ? unit->name : "multiply-adds",
+                            is_tile(operand(op, 0)) ? " from registers" : "");
+    }
+    case OP_PUT: return arena_printf(e->arena, "writes to %s", name_of(viewed_channel(operand(op, 0))));
+    case OP_GET: return arena_printf(e->arena, "reads from %s", name_of(viewed_channel(operand(op, 0))));
+    default: return exchange_bytes(e->target, op).least ? "exchanges lanes between warps" : NULL;
+    }
+}
+
+static const char *describe_step(const Explainer *e, const Op *op) {
+    switch (op->code) {
+    case OP_MBARRIER_WAIT: return arena_printf(e->arena, "waits for %s", name_of(operand(op, 0)->op));
+    case OP_ARRIVE:
+        return arena_printf(e->arena, op->at.bytes ? "arms %s" : "signals %s", name_of(operand(op, 0)->op));
+    case OP_FINISH:
+    case OP_COPY_WAIT: {
+        const char *what = op->code == OP_FINISH ? "products" : "copies";
+        if (!op->at.pending) return arena_printf(e->arena, "waits for its %s", what);
+        return arena_printf(e->arena, "waits for its %s but the last %d", what, op->at.pending);
+    }
+    case OP_SYNC: return "meets at a barrier";
+    case OP_PROXY_FENCE: return "fences the async proxy";
+    case OP_TAKE_TURN: return "takes its turn at the matrix unit";
+    case OP_PASS_TURN: return "passes the turn on";
+    default: {
+        const char *text = describe(e, op);
+        return text ? text : op_is(op, ELEMENTWISE) && is_tile(result(op, 0)) ? "computes" : NULL;
+    }
+    }
+}
+
+// ---- Source lines
+
+static void print_source_line(const Explainer *e, Loc loc) {
+    const char *text = loc.source ? loc.source->text : "";
+    for (int line = 1; line < loc.line && strchr(text, '\n'); line++) text = strchr(text, '\n') + 1;
+    text += strspn(text, " \t");
+    text_printf(e->out, "    %4d | %.*s\n", loc.line, (int)strcspn(text, "\r\n"), text);
+}
+
+static bool same_line(Loc a, Loc b) {
+    return a.source == b.source && a.line == b.line;
+}
+
+static void print_line(const Explainer *e, const Op *grid, Loc loc) {
+    print_source_line(e, loc);
+    EACH_OP(role, grid->regions[0]) {
+        Map said = {0};
+        if (role->code != OP_ROLE) continue;
+        EACH_OP_DEEP(op, role->regions[0]) {
+            const char *text = same_line(op->loc, loc) ? describe(e, op) : NULL;
+            if (!text || map_get_text(&said, text)) continue;
+            if (!said.count) text_printf(e->out, "         :   %s", name_of(role));
+            text_printf(e->out, "%s %s", said.count ? "," : "", text);
+            map_put_text(e->arena, &said, text, (void *)text);
+        }
+        if (said.count) text_puts(e->out, "\n");
+    }
+}
+
+static void print_lines(const Explainer *e, const Op *grid) {
+    VEC(Loc) lines = {0};
+    EACH_OP_DEEP(op, grid->regions[0]) {
+        if (!describe(e, op)) continue;
+        bool known = false;
+        VEC_EACH(line, &lines) known |= same_line(*line, op->loc);
+        if (known) continue;
+        VEC_PUSH(e->arena, &lines, op->loc);
+        for (Loc *at = &lines.items[lines.count - 1]; at > lines.items && at[-1].line > at->line; at--) {
+            at[0] = at[-1];
+            at[-1] = op->loc;
+        }
+    }
+    if (lines.count) text_puts(e->out, "    source\n");
+    VEC_EACH(line, &lines) print_line(e, grid, *line);
+}
+
+// ---- The steady state
+
+static bool is_pipelined_loop(const Op *loop) {
+    if (loop->code != OP_FOR || !(op_effects(loop) & SYNCS)) return false;
+    EACH_OP_DEEP(op, loop->regions[0])
+        if (op->code == OP_FOR && (op_effects(op) & SYNCS)) return false;
+    return true;
+}
+
+static void print_trip(const Explainer *e, const Op *role, const Op *loop) {
+    const char *last = "";
+    text_printf(e->out, "    in each trip of line %d, %s\n", loop->loc.line, name_of(role));
+    EACH_OP_DEEP(op, loop->regions[0]) {
+        const char *text = describe_step(e, op);
+        if (!text || !strcmp(text, last)) continue;
+        text_printf(e->out, "      %s%s\n", enclosing(op, OP_IF) == enclosing(loop, OP_IF) ? "" : "perhaps ",
+                    text);
+        last = text;
+    }
+}
+
+static void print_grid(const Explainer *e, const Op *grid, Timelines *timelines) {
+    text_printf(e->out, "\n  grid on line %d: %s schedule", grid->loc.line,
+                schedule_name((Schedule)grid->at.schedule));
+    if (grid->at.stages > 1) text_printf(e->out, ", %d stages", grid->at.stages);
+    if (grid->at.dynamic) text_puts(e->out, ", dynamic order");
+    text_printf(e->out, "\n    why: %s\n", grid->at.text ? grid->at.text : "as given");
+    print_declarations(e, grid, OP_ROLE, "roles");
+    print_declarations(e, grid, OP_CHANNEL, "channels");
+    print_declarations(e, grid, OP_MBARRIERS, "mbarriers, one for each slot");
+    print_lines(e, grid);
+    EACH_OP_DEEP(op, grid->regions[0])
+        if (is_pipelined_loop(op) && enclosing(op, OP_ROLE)) print_trip(e, enclosing(op, OP_ROLE), op);
+    Timeline timeline = timeline_of(e->arena, e->entry, e->target, grid);
+    if (!timeline.bars.count) return;
+    text_puts(e->out, "    timeline of one iteration; lengths are estimates\n");
+    timeline_print(e->out, &timeline);
+    VEC_PUSH(e->arena, timelines, timeline);
+}
+
+// ---- Entries
+
+static void print_entry(const Explainer *e, const PlanEntry *entry, const Kernel *kernel) {
+    const Op *launch = kernel->body->last->previous;
+    text_printf(e->out, "\n  entry %s takes %s\n", entry->name,
+                entry->conditions.count ? "launches in which" : "any launch");
+    VEC_EACH(condition, &entry->conditions) text_printf(e->out, "      %s\n", *condition);
+    text_printf(e->out, "    %d threads", entry->threads);
+    if (launch->at.registers) text_printf(e->out, " that start with %d registers", launch->at.registers);
+    text_printf(e->out, ", %s of %s shared", size_text(e, entry->shared_bytes),
+                size_text(e, e->target->shared_bytes));
+    if (entry->cluster > 1) text_printf(e->out, ", clusters of %d", entry->cluster);
+    text_puts(e->out, entry->cooperative ? ", cooperative\n" : entry->persistent ? ", persistent\n" : "\n");
+}
+
+// Remarks belong to the explanation, so they leave the list of diagnostics.
+static void print_remarks(const Explainer *e, Context *cx) {
+    Map said = {0};
+    int kept = 0;
+    VEC_EACH(diagnostic, &cx->diagnostics) {
+        if (diagnostic->kind != DIAG_REMARK) {
+            cx->diagnostics.items[kept++] = *diagnostic;
+            continue;
+        }
+        const char *text =
+            arena_printf(e->arena, "    line %d: %s\n", diagnostic->loc.line, diagnostic->message);
+        if (!said.count) text_puts(e->out, "\n  given up\n");
+        if (!map_get_text(&said, text)) text_puts(e->out, text);
+        map_put_text(e->arena, &said, text, (void *)text);
+    }
+    cx->diagnostics.count = kept;
+    if (!said.count) text_puts(e->out, "\n  no fast path was given up\n");
+}
+
+static void explain_unit(Arena *arena, Text *out, Unit *unit, Timelines *timelines) {
+    Explainer e = {arena, out, unit->target, unit->entries.items[0]};
+    text_printf(out, "%skernel %s on %s\n", out->length ? "\n" : "", unit->kernel->name, unit->target->name);
+    print_entry(&e, &unit->plan->entries.items[0], e.entry);
+    EACH_OP_DEEP(op, e.entry->body)
+        if (op->code == OP_GRID) print_grid(&e, op, timelines);
+    print_remarks(&e, &unit->cx);
+    for (int i = 1; i < unit->entries.count; i++)
+        print_entry(&e, &unit->plan->entries.items[i], unit->entries.items[i]);
+}
+
+bool explain_command(Build *build) {
+    Arena *arena = &build->cx.arena;
+    Options *options = arena_copy(arena, build->options, sizeof *options);
+    options->pipeline.last_pass = "check"; // Later ones only make more copies of the loops.
+    build->options = options;
+    VEC_EACH(path, &options->outputs)
+        if (!has_suffix(*path, ".svg")) usage_error("explain draws a .svg file, and '%s' is not one", *path);
+    if (!build_load(build) || !build_elaborate(build) || !build_schedule(build)) return false;
+    Text text = {.arena = arena}, picture = {.arena = arena};
+    Timelines timelines = {0};
+    VEC_EACH(unit, &build->units) explain_unit(arena, &text, *unit, &timelines);
+    timelines_draw(&picture, &timelines);
+    OutputFiles files = {0};
+    VEC_EACH(path, &options->outputs) VEC_PUSH(arena, &files, (OutputFile){*path, picture});
+    VEC_PUSH(arena, &files, (OutputFile){"-", text});
+    return build_report(build) && outputs_write(&build->cx, &files);
+}

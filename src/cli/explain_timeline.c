@@ -1,0 +1,236 @@
+// Plays the roles of a grid against each other, to show what overlaps and who waits for whom.
+#include "explain.h"
+
+#include <string.h>
+
+enum { TRIPS = 7, MAX_STEPS = 4000, COLUMNS = 88 };
+
+// Rough cycles, for the lengths of the bars.
+static const double issue_time = 24, latency = 500, bytes_per_cycle = 64, byte_products_per_cycle = 4096,
+                    lanes_per_cycle = 128, special_function_cost = 8;
+
+typedef struct Step {
+    const Op *op;
+    int trip;
+} Step;
+
+typedef VEC(double) Times;
+
+typedef struct Player {
+    VEC(Step) steps;
+    int next;
+    double now;
+    double copies_land;     // all that it has started
+    Times groups, products; // when each ends
+    Map waits;              // for each set of mbarriers, how many it has done
+} Player;
+
+// The phases of a set of mbarriers, in the order of its slots' turns.
+typedef struct Phases {
+    Times ends;
+    int lane;
+} Phases;
+
+typedef struct Stage {
+    Arena *arena;
+    const Kernel *entry;
+    const Target *target;
+    Timeline timeline;
+    Map phases;
+    int copy_lane, matrix_lane;
+    double copy_free, matrix_free;
+} Stage;
+
+static double later(double a, double b) {
+    return a > b ? a : b;
+}
+
+static bool has_inner_loop(const Op *loop) {
+    EACH_OP_DEEP(op, loop->regions[0])
+        if (op->code == OP_FOR && (op_effects(op) & SYNCS)) return true;
+    return false;
+}
+
+static void unroll(Stage *stage, Player *player, const Region *region, int trip) {
+    EACH_OP(op, region) {
+        if (player->steps.count >= MAX_STEPS) return;
+        if (op->code == OP_IF) {
+            unroll(stage, player, op->regions[op->regions[0]->first == op->regions[0]->last], trip);
+        } else if (op->code == OP_FOR) {
+            int trips = has_inner_loop(op) || (op->at.parallel && !(op_effects(op) & SYNCS)) ? 1 : TRIPS;
+            for (int i = 0; i < trips; i++) unroll(stage, player, op->regions[0], trips > 1 ? i : trip);
+        } else {
+            VEC_PUSH(stage->arena, &player->steps, (Step){op, trip});
+        }
+    }
+}
+
+static int engine_lane(Stage *stage, int *lane, const char *name) {
+    if (!*lane) {
+        *lane = stage->timeline.lanes.count;
+        VEC_PUSH(stage->arena, &stage->timeline.lanes, name);
+    }
+    return *lane;
+}
+
+// Work that follows work on a lane lengthens the same bar.
+static void add_bar(Stage *stage, Bar bar) {
+    Timeline *timeline = &stage->timeline;
+    if (bar.end <= bar.start) return;
+    timeline->end = later(timeline->end, bar.end);
+    Bar *last = timeline->bars.count ? &timeline->bars.items[timeline->bars.count - 1] : NULL;
+    if (last && bar.kind == BAR_WORK && last->kind == BAR_WORK && last->lane == bar.lane &&
+        last->trip == bar.trip)
+        last->end = bar.end;
+    else
+        VEC_PUSH(stage->arena, &timeline->bars, bar);
+}
+
+static void occupy(Stage *stage, Player *player, int lane, BarKind kind, double until, const char *label) {
+    Step step = player->steps.items[player->next];
+    add_bar(stage, (Bar){kind, lane, player->now, until, step.trip, step.op, label});
+    player->now = later(player->now, until);
+}
+
+static Phases *phases_of(Stage *stage, const Value *barriers) {
+    Phases *phases = map_get_pointer(&stage->phases, barriers);
+    if (!phases) map_put_pointer(stage->arena, &stage->phases, barriers, phases = NEW(stage->arena, Phases));
+    return phases;
+}
+
+static bool wait_for_phase(Stage *stage, Player *player, int lane, const Op *op) {
+    const Op *barriers = operand(op, 0)->op;
+    const Phases *phases = phases_of(stage, operand(op, 0));
+    int *done = map_get_pointer(&player->waits, barriers);
+    if (!done) map_put_pointer(stage->arena, &player->waits, barriers, done = NEW(stage->arena, int));
+    int turn = *done - (op->at.inverted ? barriers->at.slots : 0);
+    if (turn >= phases->ends.count) return false;
+    ++*done;
+    if (turn < 0) return true;
+    double end = phases->ends.items[turn];
+    if (end > player->now)
+        VEC_PUSH(stage->arena, &stage->timeline.signals, (Signal){phases->lane, lane, end, op->at.inverted});
+    occupy(stage, player, lane, BAR_WAIT, end, barriers->at.text);
+    return true;
+}
+
+static void arrive(Stage *stage, const Player *player, int lane, const Op *op) {
+    Phases *phases = phases_of(stage, operand(op, 0));
+    bool after_copies = player->copies_land > player->now || op->at.bytes;
+    phases->lane = after_copies ? engine_lane(stage, &stage->copy_lane, "copy engine") : lane;
+    VEC_PUSH(stage->arena, &phases->ends, later(player->now, player->copies_land));
+}
+
+static void copy(Stage *stage, Player *player, int lane, const Op *op) {
+    const char *name = access_name(stage->entry, op);
+    double length = (double)type_bytes(access_type(op)) / bytes_per_cycle;
+    if (op->code != OP_COPY || op->at.engine == ENGINE_THREADS) {
+        occupy(stage, player, lane, BAR_COPY, player->now + length, name);
+        return;
+    }
+    occupy(stage, player, lane, BAR_COPY, player->now + issue_time, name);
+    double start = later(stage->copy_free, player->now + latency);
+    player->copies_land = stage->copy_free = start + length;
+    add_bar(stage, (Bar){BAR_COPY, engine_lane(stage, &stage->copy_lane, "copy engine"), start,
+                         start + length, player->steps.items[player->next].trip, op, name});
+    // A phase that was told of these bytes beforehand ends only when they land.
+    const Value *barriers = operand(op, op->operands.count - 1);
+    Times *ends = op->at.engine == ENGINE_TMA ? &phases_of(stage, barriers)->ends : NULL;
+    if (ends && ends->count && (!op->previous || op->previous->code != OP_EXPECT))
+        ends->items[ends->count - 1] = player->copies_land;
+}
+
+static void multiply(Stage *stage, Player *player, int lane, const Op *op) {
+    const MatrixUnit *unit = product_unit(stage->target, op);
+    Type a = operand(op, 0)->type;
+    double products = (double)type_lanes(a) * operand(op, 1)->type.shape[1];
+    double length =
+        unit ? products * element_bytes(a.element) / byte_products_per_cycle : products / lanes_per_cycle;
+    const char *label = arena_printf(stage->arena, "line %d", op->loc.line);
+    occupy(stage, player, lane, BAR_PRODUCT, player->now + (op->at.asynchronous ? issue_time : length),
+           label);
+    if (!op->at.asynchronous) return;
+    double start = later(stage->matrix_free, player->now);
+    stage->matrix_free = start + length;
+    VEC_PUSH(stage->arena, &player->products, stage->matrix_free);
+    add_bar(stage, (Bar){BAR_PRODUCT, engine_lane(stage, &stage->matrix_lane, "matrix unit"), start,
+                         start + length, player->steps.items[player->next].trip, op, label});
+}
+
+static void wait_for_work(Stage *stage, Player *player, int lane, const Times *ends, int pending,
+                          const char *label) {
+    if (ends->count > pending)
+        occupy(stage, player, lane, BAR_WAIT, ends->items[ends->count - 1 - pending], label);
+}
+
+static double work_of(const Op *op) {
+    bool moves_lanes =
+        op->code == OP_REDUCE || op->code == OP_SCAN || op->code == OP_CONVERT || op_is(op, SHARED);
+    if ((!op_is(op, ELEMENTWISE) && !moves_lanes) || !op->operands.count) return 0;
+    double cycles = (double)type_lanes(operand(op, 0)->type) / lanes_per_cycle;
+    return !operand(op, 0)->type.rank                  ? 0
+           : op->code >= OP_SQRT && op->code <= OP_ERF ? special_function_cost * cycles
+                                                       : cycles;
+}
+
+// Returns false if the step must wait for another role.
+static bool play_step(Stage *stage, Player *player, int lane) {
+    const Op *op = player->steps.items[player->next].op;
+    switch (op->code) {
+    case OP_MBARRIER_WAIT: return wait_for_phase(stage, player, lane, op);
+    case OP_ARRIVE: arrive(stage, player, lane, op); break;
+    case OP_ISSUE: multiply(stage, player, lane, op); break;
+    case OP_FINISH: wait_for_work(stage, player, lane, &player->products, op->at.pending, "product"); break;
+    case OP_COPY_GROUP: VEC_PUSH(stage->arena, &player->groups, player->copies_land); break;
+    case OP_COPY_WAIT: wait_for_work(stage, player, lane, &player->groups, op->at.pending, "copies"); break;
+    default:
+        if (op_is(op, READS | WRITES) && access_type(op).rank)
+            copy(stage, player, lane, op);
+        else
+            occupy(stage, player, lane, BAR_WORK, player->now + work_of(op), "");
+    }
+    return true;
+}
+
+Timeline timeline_of(Arena *arena, const Kernel *entry, const Target *target, const Op *grid) {
+    Stage stage = {.arena = arena, .entry = entry, .target = target};
+    VEC(Player) players = {0};
+    stage.timeline.title =
+        arena_printf(arena, "%s on %s, the grid on line %d: %s schedule", entry->name, target->name,
+                     grid->loc.line, schedule_name((Schedule)grid->at.schedule));
+    EACH_OP(role, grid->regions[0]) {
+        if (role->code != OP_ROLE) continue;
+        Player player = {0};
+        unroll(&stage, &player, role->regions[0], -1);
+        VEC_PUSH(arena, &players, player);
+        VEC_PUSH(arena, &stage.timeline.lanes, role->at.text ? role->at.text : "role");
+    }
+    for (bool moved = true; moved;) {
+        moved = false;
+        for (int lane = 0; lane < players.count; lane++)
+            for (Player *p = &players.items[lane]; p->next < p->steps.count && play_step(&stage, p, lane);
+                 p->next++)
+                moved = true;
+    }
+    return stage.timeline;
+}
+
+void timeline_print(Text *out, const Timeline *timeline) {
+    static const char marks[BAR_KINDS][2] = {"..", "cC", "mM", "vV"}; // in even and odd trips
+    for (int lane = 0; lane < timeline->lanes.count; lane++) {
+        char row[COLUMNS + 1] = {0};
+        memset(row, ' ', COLUMNS);
+        int length = 0;
+        for (BarKind kind = 0; kind < BAR_KINDS; kind++) {
+            VEC_EACH(bar, &timeline->bars) {
+                if (bar->lane != lane || bar->kind != kind) continue;
+                int first = (int)min_of((int64_t)(bar->start / timeline->end * COLUMNS), COLUMNS - 1);
+                int end = (int)max_of((int64_t)(bar->end / timeline->end * COLUMNS), first + 1);
+                memset(row + first, marks[kind][bar->trip & 1], (size_t)(end - first));
+                length = (int)max_of(length, end);
+            }
+        }
+        text_printf(out, "      %-12s |%.*s\n", timeline->lanes.items[lane], length, row);
+    }
+    text_puts(out, "      c copies, m multiplies, v other work, . waits; capitals mark every other trip\n");
+}
