@@ -118,7 +118,7 @@ static const char *describe_step(const Explainer *e, const Op *op) {
     case OP_PASS_TURN: return "passes the turn on";
     default: {
         const char *text = describe(e, op);
-        return text ? text : op_is(op, ELEMENTWISE) && is_tile(result(op, 0)) ? "computes" : NULL;
+        return text ? text : op_is(op, ELEMENTWISE) && is_tile(result(op, 0)) ? "does vector work" : NULL;
     }
     }
 }

@@ -7,7 +7,7 @@ enum { TRIPS = 7, MAX_STEPS = 4000, COLUMNS = 88 };
 
 // Rough cycles, for the lengths of the bars.
 static const double issue_time = 24, latency = 500, bytes_per_cycle = 64, byte_products_per_cycle = 4096,
-                    lanes_per_cycle = 128, special_function_cost = 8;
+                    lanes_per_cycle = 128, special_function_cost = 4;
 
 typedef struct Step {
     const Op *op;
@@ -16,18 +16,24 @@ typedef struct Step {
 
 typedef VEC(double) Times;
 
+// A role, or one of its replicas if they take turns.
 typedef struct Player {
     VEC(Step) steps;
     int next;
+    bool stuck;
+    int replica, replicas;
     double now;
     double copies_land;     // all that it has started
     Times groups, products; // when each ends
-    Map waits;              // for each set of mbarriers, how many it has done
+    Times turns;            // when each is passed to it
+    int turns_taken;
+    Map waits, arrivals; // for each set of mbarriers, how many it has done
 } Player;
 
 // The phases of a set of mbarriers, in the order of its slots' turns.
 typedef struct Phases {
     Times ends;
+    int ended; // how many have had the arrival of the last replica
     int lane;
 } Phases;
 
@@ -98,13 +104,18 @@ static Phases *phases_of(Stage *stage, const Value *barriers) {
     return phases;
 }
 
+static int *counter_of(Stage *stage, Map *counters, const Value *barriers) {
+    int *counter = map_get_pointer(counters, barriers);
+    if (!counter) map_put_pointer(stage->arena, counters, barriers, counter = NEW(stage->arena, int));
+    return counter;
+}
+
 static bool wait_for_phase(Stage *stage, Player *player, int lane, const Op *op) {
     const Op *barriers = operand(op, 0)->op;
     const Phases *phases = phases_of(stage, operand(op, 0));
-    int *done = map_get_pointer(&player->waits, barriers);
-    if (!done) map_put_pointer(stage->arena, &player->waits, barriers, done = NEW(stage->arena, int));
+    int *done = counter_of(stage, &player->waits, operand(op, 0));
     int turn = *done - (op->at.inverted ? barriers->at.slots : 0);
-    if (turn >= phases->ends.count) return false;
+    if (turn >= phases->ended) return false;
     ++*done;
     if (turn < 0) return true;
     double end = phases->ends.items[turn];
@@ -114,16 +125,32 @@ static bool wait_for_phase(Stage *stage, Player *player, int lane, const Op *op)
     return true;
 }
 
-static void arrive(Stage *stage, const Player *player, int lane, const Op *op) {
+static void arrive(Stage *stage, Player *player, int lane, const Op *op) {
     Phases *phases = phases_of(stage, operand(op, 0));
     bool after_copies = player->copies_land > player->now || op->at.bytes;
     phases->lane = after_copies ? engine_lane(stage, &stage->copy_lane, "copy engine") : lane;
-    VEC_PUSH(stage->arena, &phases->ends, later(player->now, player->copies_land));
+    int turn = (*counter_of(stage, &player->arrivals, operand(op, 0)))++;
+    if (turn == phases->ends.count) VEC_PUSH(stage->arena, &phases->ends, 0);
+    phases->ends.items[turn] = later(phases->ends.items[turn], later(player->now, player->copies_land));
+    phases->ended += player->replica == player->replicas - 1;
+}
+
+static bool take_turn(Stage *stage, Player *player, int lane, const Op *op) {
+    if (op->at.edge) return true;
+    if (player->turns_taken == player->turns.count) return false;
+    occupy(stage, player, lane, BAR_WAIT, player->turns.items[player->turns_taken++], "turn");
+    return true;
+}
+
+static void pass_turn(Stage *stage, Player *player, const Op *op) {
+    bool is_last = player->replica == player->replicas - 1;
+    Player *next = is_last ? player - player->replica : player + 1;
+    if (is_last || !op->at.edge) VEC_PUSH(stage->arena, &next->turns, player->now);
 }
 
 static void copy(Stage *stage, Player *player, int lane, const Op *op) {
     const char *name = access_name(stage->entry, op);
-    double length = (double)type_bytes(access_type(op)) / bytes_per_cycle;
+    double length = (double)type_bytes(access_type(op)) / bytes_per_cycle / player->replicas;
     if (op->code != OP_COPY || op->at.engine == ENGINE_THREADS) {
         occupy(stage, player, lane, BAR_COPY, player->now + length, name);
         return;
@@ -143,7 +170,7 @@ static void copy(Stage *stage, Player *player, int lane, const Op *op) {
 static void multiply(Stage *stage, Player *player, int lane, const Op *op) {
     const MatrixUnit *unit = product_unit(stage->target, op);
     Type a = operand(op, 0)->type;
-    double products = (double)type_lanes(a) * operand(op, 1)->type.shape[1];
+    double products = (double)type_lanes(a) * operand(op, 1)->type.shape[1] / player->replicas;
     double length =
         unit ? products * element_bytes(a.element) / byte_products_per_cycle : products / lanes_per_cycle;
     const char *label = arena_printf(stage->arena, "line %d", op->loc.line);
@@ -179,6 +206,8 @@ static bool play_step(Stage *stage, Player *player, int lane) {
     switch (op->code) {
     case OP_MBARRIER_WAIT: return wait_for_phase(stage, player, lane, op);
     case OP_ARRIVE: arrive(stage, player, lane, op); break;
+    case OP_TAKE_TURN: return take_turn(stage, player, lane, op);
+    case OP_PASS_TURN: pass_turn(stage, player, op); break;
     case OP_ISSUE: multiply(stage, player, lane, op); break;
     case OP_FINISH: wait_for_work(stage, player, lane, &player->products, op->at.pending, "product"); break;
     case OP_COPY_GROUP: VEC_PUSH(stage->arena, &player->groups, player->copies_land); break;
@@ -187,9 +216,16 @@ static bool play_step(Stage *stage, Player *player, int lane) {
         if (op_is(op, READS | WRITES) && access_type(op).rank)
             copy(stage, player, lane, op);
         else
-            occupy(stage, player, lane, BAR_WORK, player->now + work_of(op), "");
+            occupy(stage, player, lane, BAR_WORK, player->now + work_of(op) / player->replicas, "");
     }
     return true;
+}
+
+static Player *earliest(Player *players, int count) {
+    Player *best = NULL;
+    for (Player *p = players; p < players + count; p++)
+        if (!p->stuck && p->next < p->steps.count && (!best || p->now < best->now)) best = p;
+    return best;
 }
 
 Timeline timeline_of(Arena *arena, const Kernel *entry, const Target *target, const Op *grid) {
@@ -200,17 +236,23 @@ Timeline timeline_of(Arena *arena, const Kernel *entry, const Target *target, co
                      grid->loc.line, schedule_name((Schedule)grid->at.schedule));
     EACH_OP(role, grid->regions[0]) {
         if (role->code != OP_ROLE) continue;
-        Player player = {0};
+        Player player = {.replicas = 1};
         unroll(&stage, &player, role->regions[0], -1);
-        VEC_PUSH(arena, &players, player);
-        VEC_PUSH(arena, &stage.timeline.lanes, role->at.text ? role->at.text : "role");
+        VEC_EACH(step, &player.steps)
+            if (step->op->code == OP_TAKE_TURN) player.replicas = role->at.warps / step->op->at.warps;
+        const char *name = role->at.text ? role->at.text : "role";
+        for (; player.replica < player.replicas; player.replica++) {
+            VEC_PUSH(arena, &players, player);
+            VEC_PUSH(arena, &stage.timeline.lanes,
+                     player.replicas > 1 ? arena_printf(arena, "%s %d", name, player.replica) : name);
+        }
     }
-    for (bool moved = true; moved;) {
-        moved = false;
-        for (int lane = 0; lane < players.count; lane++)
-            for (Player *p = &players.items[lane]; p->next < p->steps.count && play_step(&stage, p, lane);
-                 p->next++)
-                moved = true;
+    // Whoever is earliest goes next, so that an engine serves them in the order in which they ask.
+    for (Player *p = NULL; (p = earliest(players.items, players.count));) {
+        p->stuck = !play_step(&stage, p, (int)(p - players.items));
+        if (p->stuck) continue;
+        p->next++;
+        VEC_EACH(other, &players) other->stuck = false;
     }
     return stage.timeline;
 }

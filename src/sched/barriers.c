@@ -196,8 +196,8 @@ void lower_channels(Scheduler *s, Op *grid) {
     }
     ir_find_uses(s->kernel, body);
     EACH_OP_DEEP(op, body) note_op(&l, op);
-    for (int i = channels.count - 1; i >= 0; i--) { // They are declared in the reverse of their order of use.
-        const Protocol *p = map_get_pointer(&l.protocols, channels.items[i]);
+    VEC_EACH(channel, &channels) {
+        const Protocol *p = map_get_pointer(&l.protocols, *channel);
         if (p->writer == p->reader)
             lower_within_role(&l, p);
         else

@@ -283,9 +283,9 @@ static void join_group(Stager *st, Passage *passage, Map *groups, const Map *num
     const void *key[] = {passage->first, passage->last, passage->ahead ? st : NULL};
     Group *group = map_get(groups, (const void *)key, sizeof key);
     if (!group) {
-        Builder b = builder_before(st->s->kernel, st->grid->regions[0]->first);
         group = NEW(scratch(st->s), Group);
-        *group = (Group){.channel = build_handle(&b, OP_CHANNEL, 1)->op, .first = passage, .last = passage};
+        *group = (Group){
+            .channel = declare_channel(st->s->kernel, st->grid, 1)->op, .first = passage, .last = passage};
         group->channel->at.ahead = passage->ahead;
         map_put(scratch(st->s), groups, (const void *)key, sizeof key, group);
     }

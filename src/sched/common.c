@@ -222,6 +222,13 @@ Value *build_handle(Builder *b, Opcode code, int slots) {
     return handle;
 }
 
+Value *declare_channel(Kernel *kernel, const Op *grid, int slots) {
+    Op *place = grid->regions[0]->first;
+    while (op_is(place, DECLARES)) place = place->next;
+    Builder b = builder_before(kernel, place);
+    return build_handle(&b, OP_CHANNEL, slots);
+}
+
 Value *build_slot(Builder *b, Opcode code, Value *handle) {
     return build_value(b, code, scalar_type(I32), VALUES(handle));
 }

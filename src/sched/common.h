@@ -70,6 +70,7 @@ Value *add_control_word(Scheduler *s,
 Value *build_with_int(Builder *b, Opcode code, Value *x, int64_t number);
 Value *build_trip(Builder *b, Value *x, Value *count);
 Value *build_handle(Builder *b, Opcode code, int slots);
+Value *declare_channel(Kernel *kernel, const Op *grid, int slots); // after the others
 Value *build_slot(Builder *b, Opcode code, Value *handle); // an acquire, wait or position
 Value *build_view(Builder *b, Value *buffer, Value *slot, Type tile);
 

@@ -84,9 +84,9 @@ static void deal(Splitter *sp, const Op *op, int role) {
 static void send(Splitter *sp, Need need) {
     Kernel *kernel = sp->s->kernel;
     Value *value = need.value;
-    Builder top = builder_before(kernel, sp->grid->regions[0]->first), b = builder_after(kernel, value->op);
-    top.loc = b.loc;
-    Value *channel = build_handle(&top, OP_CHANNEL, is_tile(value) ? 1 : SCALAR_SLOTS);
+    Builder b = builder_after(kernel, value->op);
+    Value *channel = declare_channel(kernel, sp->grid, is_tile(value) ? 1 : SCALAR_SLOTS);
+    channel->op->loc = b.loc;
     channel->op->at.text = value->op->code == OP_ASYNC ? "future" : value->op->at.ahead ? "ticket" : "value";
     int last = (int)max_of(value->type.rank - 1, 0), sender = owner_of(sp, value->op);
     Value *buffer = add_buffer(sp->s, channel->op, value->type, last, last && value->type.shape[0] >= 8);
