@@ -1,7 +1,7 @@
-"""Where a peer really breaks a rule of the manual. docs/calibration.md gives each case.
+"""Where a peer really breaks a rule of the manual, and the emulator says so. docs/calibration.md gives each case.
 
-The emulator makes no exceptions. A peer first runs as it was compiled. Only if the emulator reports
-a known lapse does the missing instruction go in, and then the run must be clean.
+A peer first runs as it was compiled. Only if the emulator reports its known lapse does the missing
+instruction go in, and then the run must be clean.
 """
 
 import re
@@ -17,7 +17,7 @@ class Lapse:
     name: str
     cases: str  # a pattern for the cases that may have it
     report: str  # a pattern for what the emulator says
-    repair: Callable[[str], str]
+    repair: Callable[[str], str] | None  # None if no single instruction mends it
 
 
 def around(pattern: str, before: str = "", after: str = "") -> Callable[[str], str]:
@@ -33,10 +33,22 @@ def around(pattern: str, before: str = "", after: str = "") -> Callable[[str], s
 
 LAPSES = [
     Lapse(
-        "no proxy fence between cp.async and a product",
-        r"sm_(90|100)a/(gemm_ptr|gemm_masked|attn_ptr)",
-        r"fence\.proxy",
-        around(r"cp\.async\.wait_group", after="fence.proxy.async;"),
+        "TMA overwrites a scratch buffer with no proxy fence",
+        r"sm_100a/attn_tma_ws_causal",
+        r"(?s)a proxy fence is missing.*earlier.*matrix",
+        around(r"barrier\.sync", before="fence.proxy.async;"),
+    ),
+    Lapse(
+        "an mbarrier is initialized after the last fence that publishes one",
+        r"sm_100a/cutlass-pair",
+        r"use of an mbarrier after its initialization",
+        around(r"barrier\.cluster\.arrive", before="fence.mbarrier_init.release.cluster;"),
+    ),
+    Lapse(
+        "an operand's one buffer is overwritten while the last product may read it",
+        r"sm_100a/gemm_persistent-fp32-nn",
+        r"(?s)a write of shared memory.*earlier.*tcgen05\.mma",
+        None,
     ),
 ]
 
@@ -61,5 +73,7 @@ def calibrate(case: Case, seed: int = 0) -> Calibration:
         )
         if not (lapse := next(known, None)):
             return Calibration(module, repaired, outcome)
-        module = lapse.repair(module)
         repaired.append(lapse)
+        if not lapse.repair:
+            return Calibration(module, repaired, Outcome(None, set()))
+        module = lapse.repair(module)

@@ -21,8 +21,8 @@ struct Mbarrier {
     bool valid;
     uint64_t phase;
     int64_t expected, pending, bytes;
-    int agent, arrivals_due; // `agent` counts among the block's signal agents
-    Stamp born, last_copy;
+    int agent;                           // among the block's signal agents
+    Stamp born, last_copy, last_arrival; // the last two are from the background
     Knowledge arriving, released;
     uint32_t waiters, blocked; // the warps that have seen the last phase end, and those that had to
     uint32_t failed;           // the warps that have waited in vain for this one
@@ -156,7 +156,6 @@ static void complete_copy(Launch *launch, Event *event) {
     clock_learn(launch, &barrier->arriving.near, agent_in_cluster(barrier->block, barrier->last_copy),
                 event->time);
     barrier->bytes -= event->amount;
-    barrier->arrivals_due--;
     end_phase_if_due(event->warp, barrier);
 }
 
@@ -166,7 +165,6 @@ static Event *signal_later(Warp *warp, Mbarrier *barrier, void (*happen)(Launch 
     emu_publish(warp, &barrier->arriving.near, releases);
     Event *event = emu_later(warp, chain, happen);
     event->object = barrier;
-    barrier->arrivals_due++;
     return event;
 }
 
@@ -184,15 +182,17 @@ static void arrive_now(Launch *launch, Event *event) {
     emu_land_moves(warp, &warp->queues[event->queue].moves, event->time);
     clock_learn(launch, &barrier->arriving.near, warp->agent + launch->queue_agent[event->queue],
                 event->time);
+    if (!barrier->valid) return;
     check_last_phase_seen(warp, -1, barrier);
     barrier->pending -= event->amount;
-    barrier->arrivals_due--;
     end_phase_if_due(warp, barrier);
 }
 
 void ptx_arrive_later(Warp *warp, Mbarrier *barrier, int count, QueueKind queue, uint32_t time,
                       bool releases) {
     Event *event = signal_later(warp, barrier, arrive_now, &warp->queues[queue], releases);
+    barrier->last_arrival = emu_stamp(warp, queue, warp->inst->read_site, SEVERAL_LANES);
+    barrier->last_arrival.time = time;
     event->queue = queue;
     event->time = time;
     event->amount = count;
@@ -270,7 +270,10 @@ static void check_unused(Warp *warp, int lane, const Mbarrier *barrier) {
         Stamp wait = barrier->waits[index];
         if (!emu_knows(warp, wait.lane, wait, PLANE_ORDER)) report_disorder(warp, lane, what, "by", wait);
     }
-    if (barrier->arrivals_due) report_disorder(warp, lane, what, "", (Stamp){0});
+    // Triton does not wait for the commits that free its last slots.
+    if (warp->launch->strict && barrier->last_arrival.time &&
+        !emu_knows(warp, barrier->last_arrival.lane, barrier->last_arrival, PLANE_ORDER))
+        report_disorder(warp, lane, what, "by", barrier->last_arrival);
 }
 
 static Step invalidate(Warp *warp, const Inst *inst, LaneMask active) {

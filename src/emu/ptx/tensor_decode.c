@@ -133,7 +133,7 @@ static void decode_commit(Decoder *d, int variant UNUSED) {
     ptx_read_address(d, ptx_take(d, "shared::cluster") ? SPACE_CLUSTER : SPACE_GENERIC);
     if (ptx_take(d, "multicast::cluster")) ptx_read(d, PTX_TYPE(TYPE_U16));
     d->inst.queue = QUEUE_PRODUCT;
-    d->inst.write_site = ptx_site(d, (Site){.writes = true, .scope = SCOPE_CLUSTER});
+    d->inst.read_site = ptx_site(d, (Site){0});
     d->builder.kernel->uses_signals = true;
     d->inst.needed = (uint16_t)emu_address_slots(&d->inst);
     d->inst.flags |= INST_LISTED;
