@@ -11,18 +11,22 @@ from pathlib import Path
 
 from harness import HEDDLE, ROOT
 
+from .amd_cases import amd_cases
 from .cases import all_cases
 from .forms import forms_in
 from .lapses import calibrate
 from .launch import Case, read_log
 
-# Between them, these builds of the acceptance programs take every path through the NVIDIA backend.
+# Between them, these builds of the acceptance programs take every path through the backends.
 HEDDLE_BUILDS = {
     "sm_80": "auto",
     "sm_89": "auto",
     "sm_90a": "auto,temporal,static",
     "sm_100a": "auto,static",
     "sm_120a": "auto",
+    "gfx90a": "auto",
+    "gfx942": "auto,static",
+    "gfx950": "auto,static",
 }
 
 
@@ -72,7 +76,7 @@ def main() -> int:
     parser.add_argument("--list", action="store_true", help="print the forms that the peers exercise")
     arguments = parser.parse_args()
 
-    cases = [case for case in all_cases() if re.search(arguments.pattern or "", str(case))]
+    cases = [case for case in all_cases() + amd_cases() if re.search(arguments.pattern or "", str(case))]
     if not cases:
         parser.error(f"no peer matches '{arguments.pattern}'")
     failures, calibrated = run_peers(cases, arguments.seeds)

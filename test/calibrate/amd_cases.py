@@ -124,17 +124,20 @@ def memory_cases() -> Iterator[Case]:
             types = [*pointers(element, element), "i32:16", "i32:16"]
             turned = partial(problems.transpose, element=element, tile=tile)
             yield general_case(target, "triton_general.transpose", types, {"BM": tile, "BN": tile}, turned)
+        for element in ["i8", "fp16"]:
+            narrow = partial(problems.copy, element=element, shape=(256,))
+            yield general_case(target, "triton_general.convert", pointers(element, element), {"SIZE": 256}, narrow)
         sums = partial(problems.column_sums, columns=256)
         yield general_case(target, "triton_general.column_sums", pointers("i32", "i32", "i32"), {"COLS": 256}, sums)
         for element, semantics in zip(["i32", "fp32", "fp64", *HALVES], ["acq_rel", *["relaxed"] * 4], strict=True):
             config = {"COLS": 512, "SEMANTICS": semantics}
             added = partial(added_rows, element=element, columns=512)
             yield general_case(target, "triton_waves.add_rows", pointers(element, element), config, added)
-        for narrow, wider in [*product(HALVES, ["fp32"]), *product(FP8[target], ["fp32", *HALVES])]:
-            for source, result in [(narrow, wider), (wider, narrow)]:
+        for small, large in [*product(HALVES, ["fp32"]), *product(FP8[target], ["fp32", *HALVES])]:
+            for source, result in [(small, large), (large, small)]:
                 cast = partial(problems.conversion, source=source, result=result, size=1024)
                 yield general_case(target, "triton_general.convert", pointers(source, result), {"SIZE": 1024}, cast)
 
 
-def all_cases() -> list[Case]:
+def amd_cases() -> list[Case]:
     return [case for group in [tuned_cases, gemm_cases, product_cases, lane_cases, memory_cases] for case in group()]

@@ -7,6 +7,8 @@ for each part that the hardware decodes on its own, such as an operand's descrip
 import re
 from collections.abc import Iterable
 
+from .llvm_ir import amd_forms
+
 # Spellings that mean the same, and counts that only repeat a pattern.
 SPELLINGS = [
     (r"\.(sync|aligned|tile|b32|b64)\b", ""),
@@ -48,6 +50,8 @@ def product_forms(opcode: str, details: dict[str, str]) -> set[str]:
 
 
 def forms_of(logged: str) -> set[str]:
+    if logged.startswith(("llvm.", "asm")) or logged == "fence":
+        return amd_forms(logged)
     written, *pairs = logged.split()
     opcode = canonical(written)
     details = dict(pair.split("=") for pair in pairs)

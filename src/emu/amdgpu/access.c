@@ -43,8 +43,12 @@ static void wait_for_loads_to_lds(Warp *warp) {
 // A full field stands for no wait at all.
 Step amd_wait_counts(Warp *warp, const Inst *inst, LaneMask active UNUSED) {
     int vm = (int)((inst->offset & 15) | (inst->offset >> 14 & 3) << 4), lgkm = (int)(inst->offset >> 8 & 15);
-    if (lgkm < 15) wait_for(warp, QUEUE_SHARED, lgkm);
+    if (lgkm < 15) {
+        emu_note_form(warp, " lgkmcnt=%s", lgkm ? "some" : "0");
+        wait_for(warp, QUEUE_SHARED, lgkm);
+    }
     if (vm < 63) {
+        emu_note_form(warp, " vmcnt=%s", vm ? "some" : "0");
         wait_for(warp, QUEUE_GLOBAL, vm);
         wait_for(warp, QUEUE_COPY, vm);
     }
@@ -160,6 +164,7 @@ Step amd_buffer_access(Warp *warp, const Inst *inst, LaneMask active) {
              unit = inst->mode & MODE_UPDATES || bytes < 4 ? bytes : 4;
     uint32_t *low = emu_slot(warp, inst->out[0]), *high = emu_slot(warp, inst->out[1]);
     LaneMask with_units[5] = {0};
+    emu_note_form(warp, " bytes=%u", bytes);
     check_resource(warp, first_lane(active), inst, 0);
     EACH_ACTIVE(lane, active) {
         uint64_t address;

@@ -78,7 +78,7 @@ void emit_barrier(Decoder *d) {
 }
 
 void emit_wait(Decoder *d, int64_t counts) {
-    emit_bare(d, (Inst){.effect = amd_wait_counts, .offset = counts, .flags = INST_LISTED});
+    emit_bare(d, (Inst){.effect = amd_wait_counts, .offset = counts});
 }
 
 static Value barrier(Decoder *d, LLVMValueRef call UNUSED, const Intrinsic *row UNUSED) {

@@ -412,8 +412,7 @@ static Access open_buffer(Decoder *d, LLVMValueRef call, int first) {
                  .space = SPACE_GLOBAL,
                  .mode = MODE_PACKED,
                  .needed = BUFFER_INPUTS,
-                 .scope = coherent ? SCOPE_DEVICE : SCOPE_NONE,
-                 .flags = INST_LISTED};
+                 .scope = coherent ? SCOPE_DEVICE : SCOPE_NONE};
     return (Access){inst, buffer_address(d, call, first, first + 1), 1};
 }
 
