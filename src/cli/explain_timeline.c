@@ -27,6 +27,7 @@ typedef struct Player {
     Times groups, products; // when each ends
     Times turns;            // when each is passed to it
     int turns_taken;
+    struct Phases *armed;
     Map waits, arrivals; // for each set of mbarriers, how many it has done
 } Player;
 
@@ -132,7 +133,8 @@ static void arrive(Stage *stage, Player *player, int lane, const Op *op) {
     int turn = (*counter_of(stage, &player->arrivals, operand(op, 0)))++;
     if (turn == phases->ends.count) VEC_PUSH(stage->arena, &phases->ends, 0);
     phases->ends.items[turn] = later(phases->ends.items[turn], later(player->now, player->copies_land));
-    phases->ended += player->replica == player->replicas - 1;
+    if (op->at.bytes) player->armed = phases;
+    phases->ended += !op->at.bytes && player->replica == player->replicas - 1;
 }
 
 static bool take_turn(Stage *stage, Player *player, int lane, const Op *op) {
@@ -160,11 +162,12 @@ static void copy(Stage *stage, Player *player, int lane, const Op *op) {
     player->copies_land = stage->copy_free = start + length;
     add_bar(stage, (Bar){BAR_COPY, engine_lane(stage, &stage->copy_lane, "copy engine"), start,
                          start + length, player->steps.items[player->next].trip, op, name});
-    // A phase that was told of these bytes beforehand ends only when they land.
-    const Value *barriers = operand(op, op->operands.count - 1);
-    Times *ends = op->at.engine == ENGINE_TMA ? &phases_of(stage, barriers)->ends : NULL;
-    if (ends && ends->count && (!op->previous || op->previous->code != OP_EXPECT))
-        ends->items[ends->count - 1] = player->copies_land;
+}
+
+// A phase that was told of its bytes beforehand ends when the copies since then have landed.
+static void close_armed_phase(Player *player) {
+    if (player->armed) player->armed->ends.items[player->armed->ended++] = player->copies_land;
+    player->armed = NULL;
 }
 
 static void multiply(Stage *stage, Player *player, int lane, const Op *op) {
@@ -206,6 +209,7 @@ static bool play_step(Stage *stage, Player *player, int lane) {
     switch (op->code) {
     case OP_MBARRIER_WAIT: return wait_for_phase(stage, player, lane, op);
     case OP_ARRIVE: arrive(stage, player, lane, op); break;
+    case OP_ADVANCE: close_armed_phase(player); break;
     case OP_TAKE_TURN: return take_turn(stage, player, lane, op);
     case OP_PASS_TURN: pass_turn(stage, player, op); break;
     case OP_ISSUE: multiply(stage, player, lane, op); break;

@@ -123,15 +123,29 @@ static bool delay_dependents(Rotation *r, const Op *last) {
     return !is_delayed(r, *loop_again(loop));
 }
 
+// The producer then fills slots in the order in which they are read, and so never waits for the wrong one.
+static void delay_fill(Rotation *r, const Op *channel) {
+    const Region *body = r->loop->regions[0];
+    EACH_OP(op, body) {
+        if ((op->code != OP_ACQUIRE && op->code != OP_COMMIT) || channel_of(op) != channel) continue;
+        delay(r, op);
+        if (op->code == OP_COMMIT) continue;
+        VEC_EACH(view, &result(op, 0)->uses) {
+            delay(r, view->op);
+            VEC_EACH(copy, &result(view->op, 0)->uses) delay(r, ancestor_in(body, copy->op));
+        }
+    }
+}
+
 static void delay_channel_ops(Rotation *r, const Op *last) {
     for (int i = 0; i < 2; i++)
         if (operand(last, i)->type.kind == TYPE_VIEW) delay(r, operand(last, i)->op);
     EACH_OP(op, r->loop->regions[0]) {
         if ((op->code != OP_WAIT && op->code != OP_RELEASE) || !reads_channel(last, channel_of(op))) continue;
         bool only_tail = true;
-        if (op->code == OP_WAIT)
-            VEC_EACH(use, &result(op, 0)->uses) only_tail &= is_delayed(r, use->op);
+        if (op->code == OP_WAIT) VEC_EACH(use, &result(op, 0)->uses) only_tail &= is_delayed(r, use->op);
         if (only_tail) delay(r, op);
+        if (only_tail && op->code == OP_WAIT) delay_fill(r, channel_of(op));
     }
 }
 
@@ -178,24 +192,28 @@ static const char *plan_late_product(Rotation *r) {
 
 // ---- Rotating
 
-// What the tail takes from the head. It stretches a broadcast itself, so that only the source is carried.
+// The tail stretches a broadcast itself, so that only its source is carried.
+static void take_from_head(Rotation *r, Value *value, Map *seen, Ops *tail) {
+    if (is_delayed(r, value) || region_of(value) != r->loop->regions[0] || !set_add(r->s, seen, value)) return;
+    if (!defined_by(value, OP_BROADCAST)) {
+        VEC_PUSH(scratch(r->s), &r->crossing, value);
+        return;
+    }
+    take_from_head(r, operand(value->op, 0), seen, tail);
+    VEC_PUSH(scratch(r->s), tail, value->op);
+}
+
 static void find_crossing(Rotation *r) {
     Ops tail = {0};
     Map seen = {0};
     for (int i = 0, split = r->tail_split; i < r->tail.count; i++) {
-        VEC_EACH(it, &r->tail.items[i]->operands) {
-            Value *value = *it;
-            if (is_delayed(r, value) || !defined_inside(value, r->loop) || !set_add(r->s, &seen, value))
-                continue;
-            if (defined_by(value, OP_BROADCAST)) {
-                VEC_PUSH(scratch(r->s), &tail, value->op);
-                r->tail_split += i < split;
-                value = operand(value->op, 0);
-                if (!defined_inside(value, r->loop) || !set_add(r->s, &seen, value)) continue;
-            }
-            VEC_PUSH(scratch(r->s), &r->crossing, value);
-        }
-        VEC_PUSH(scratch(r->s), &tail, r->tail.items[i]);
+        Op *op = r->tail.items[i];
+        VEC_EACH(value, &op->operands) take_from_head(r, *value, &seen, &tail);
+        for (int arm = 0; arm < op_table[op->code].regions; arm++)
+            EACH_OP_DEEP(inner, op->regions[arm])
+                VEC_EACH(value, &inner->operands) take_from_head(r, *value, &seen, &tail);
+        VEC_PUSH(scratch(r->s), &tail, op);
+        if (i + 1 == split) r->tail_split = tail.count;
     }
     r->tail = tail;
 }
