@@ -13,6 +13,7 @@
 #include "real.h"
 
 enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, WORD_BYTES = 4, VECTOR_BYTES = 16, SHARED_ALIGNMENT = 1024 };
+enum { OFFSET_BITS = 18 }; // in shared memory
 
 typedef struct Lowering Lowering;
 
@@ -27,13 +28,15 @@ typedef struct GlobalAddress {
     const Op *access;
 } GlobalAddress;
 
-// Where a tile lies in shared memory: see "Tiles in shared memory" in layout.h.
+// Where a tile lies in shared memory: see "Tiles in shared memory" in layout.h. The swizzle is linear: where
+// bit b of a lane's offset is set, it flips the lower bits `flips[b]`.
 typedef struct SharedTile {
-    LLVMValueRef base;  // a pointer; with a swizzle, aligned to its period
+    LLVMValueRef base;  // a pointer
     Type type;          // the widths that there is room for
     int axis;           // the contiguous one
     int rows[MAX_RANK]; // that one step along each other axis moves by
-    int strip_lanes, row_bytes, strip_bytes, swizzle;
+    int strip_lanes, row_bytes, strip_bytes;
+    int flips[OFFSET_BITS];
 } SharedTile;
 
 // Registers on their way to or from shared memory.
@@ -45,6 +48,7 @@ typedef struct Transfer {
     // For each register, whether it takes part; NULL if all do. Those that do not are left as they are.
     const LLVMValueRef *when;
     bool writes;
+    int most_bytes; // in one access; 0 for no limit
 } Transfer;
 
 typedef enum {
@@ -71,6 +75,7 @@ typedef struct Backend {
 
     // Gives `function` its calling convention and attributes, and sets `shared`.
     void (*begin_entry)(Lowering *l);
+    void (*end_role)(Lowering *l); // ?
     // ? Is offered every op first, and returns whether it lowered it. It must take those that have no
     // portable meaning: mbarriers, turns, groups of copies, TMA and asynchronous products.
     bool (*lower_op)(Lowering *l, const Op *op);
@@ -88,8 +93,10 @@ typedef struct Backend {
     // Starts a copy of `bytes` into shared memory: the first `present` (an i32) are read, the rest are 0.
     void (*copy_async)(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
                        LLVMValueRef present);
-    // ? Makes the whole transfer by instructions that move matrices, or returns false. `when` is NULL.
+    // ? Makes the whole transfer by instructions that move matrices, or returns false.
     bool (*transfer)(Lowering *l, const Transfer *transfer);
+    // ? Replaces the `flips` of a buffer that only threads touch.
+    void (*swizzle)(Lowering *l, SharedTile *tile);
     // ? One atomic on one lane, or NULL for LLVM's own. `expected` is only for `cas`.
     LLVMValueRef (*atomic)(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
                            LLVMValueRef value);
@@ -106,6 +113,7 @@ typedef struct Backend {
 extern const Backend nvptx_backend;
 
 const Backend *backend_of(const Target *target);
+void initialize_backends(void);
 
 // ---- The state of one entry
 
@@ -138,9 +146,13 @@ struct Lowering {
     Map known;               // see `recall`
     VEC(bool) scope_is_open; // for each arm and loop body so far
     int scope;
-    LLVMMetadataRef debug_scope; // NULL without line tables
-    struct LineTables *lines;
+    struct LineTables *lines; // NULL without them
 };
+
+// ---- module.c
+
+void locate(Lowering *l, Loc loc); // the line of what is emitted next
+void add_attribute(Lowering *l, int parameter, const char *name, const char *value); // to the function, for -1
 
 // ---- lower.c: values and ops
 
@@ -170,7 +182,11 @@ LLVMValueRef index_with(Lowering *l, LLVMOpcode code, LLVMValueRef x, int64_t nu
 LLVMValueRef index_compare(Lowering *l, LLVMIntPredicate predicate, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef index_test(Lowering *l, LLVMIntPredicate predicate, LLVMValueRef x, int64_t number);
 LLVMValueRef index_cast(Lowering *l, LLVMOpcode code, LLVMValueRef x, LLVMTypeRef type);
-LLVMValueRef index_of(Lowering *l, const Value *value, LLVMValueRef x); // a lane of it, saturated to i32
+LLVMValueRef index_select(Lowering *l, LLVMValueRef condition, LLVMValueRef x, LLVMValueRef y);
+LLVMValueRef index_clamp(Lowering *l, LLVMValueRef x, int64_t low, int64_t high);
+bool fits_i32(Lowering *l, const Value *value);
+// The lane `x` of an index, as an i32. One that does not fit becomes INT32_MIN, which no tensor reaches either.
+LLVMValueRef index_of(Lowering *l, const Value *value, LLVMValueRef x);
 LLVMValueRef offset_pointer(Lowering *l, LLVMValueRef pointer, LLVMValueRef bytes);
 LLVMValueRef shared_pointer(Lowering *l, int offset);
 
@@ -187,25 +203,48 @@ static inline bool is_never(LLVMValueRef condition) {
 // The sum, over the layout's lane and warp digits, of this thread's digit times that digit's weight.
 LLVMValueRef thread_sum(Lowering *l, const Layout *layout, const int weights[MAX_DIGITS]);
 LLVMValueRef thread_coordinate(Lowering *l, const Layout *layout, int axis);
-// Whether that coordinate is below `bound`. Bounds that split the threads alike give one and the same value.
-LLVMValueRef thread_below(Lowering *l, const Layout *layout, int axis, int bound);
+// Whether `low <= that coordinate < high`. Bounds that split the threads alike give one and the same value.
+LLVMValueRef thread_within(Lowering *l, const Layout *layout, int axis, int low, int high);
+LLVMValueRef trip_warp(Lowering *l, LLVMValueRef trip); // what `warp` is on that trip of a rolled layout
 LLVMValueRef is_first_copy(Lowering *l, const Layout *layout);
 LLVMValueRef is_first_thread(Lowering *l); // of the role, or of the block outside one
 LLVMValueRef *lanes_exist(Lowering *l, const Layout *layout, Type type); // for each register: is no padding
+LLVMValueRef *lanes_owned(Lowering *l, const Layout *layout, Type type); // and is the first copy
+
+// ---- registers.c: a layout's registers, at compile time
+
+int register_digit(const Layout *layout, int axis, int stride); // its position, if it counts to 2; or -1
+// The registers' numbers, reordered as if these digits were the least significant.
+int *register_order(Lowering *l, const Layout *layout, int count, const int *digits);
+int widest_vector(const Layout *layout, int axis, int most_lanes); // a power of two
+int *vector_order(Lowering *l, const Layout *layout, int axis, int lanes); // one vector after another
+// For a loop whose trips each handle a part of the registers: keeps at most about `most` of them, and makes
+// the other digits count further warps. See `trip_warp`.
+Layout layout_rolled(const Layout *layout, int most);
+// The numbers of the registers that hold one instruction's `fragment` at that place. Returns how many.
+int fragment_registers(const Layout *layout, const Layout *fragment, int row, int column, int *numbers);
 
 // ---- words.c: lanes as bits
 
 LLVMTypeRef memory_type(Lowering *l, int bytes); // i8, i16, i32, or a vector of i32
 LLVMValueRef pack_lanes(Lowering *l, int count, const LLVMValueRef *lanes); // as a `memory_type`
 void unpack_lanes(Lowering *l, LLVMValueRef bits, LLVMTypeRef type, int count, LLVMValueRef *lanes);
+// The same, for the registers with these numbers.
+LLVMValueRef pack_registers(Lowering *l, const LLVMValueRef *registers, int count, const int *numbers);
+void unpack_registers(Lowering *l, LLVMValueRef bits, Element element, LLVMValueRef *registers, int count, const int *numbers);
+LLVMValueRef word_of(Lowering *l, LLVMValueRef bits, int i);
 LLVMValueRef shuffle_lane(Lowering *l, LLVMValueRef x, LLVMValueRef lane); // of any type
 LLVMValueRef butterfly_lane(Lowering *l, LLVMValueRef x, int mask);
+void make_uniform(Lowering *l, const Value *value); // tells the compiler that a warp agrees on an integer scalar
+LLVMValueRef load_bits(Lowering *l, LLVMValueRef pointer, int bytes);
+LLVMValueRef store_bits(Lowering *l, LLVMValueRef pointer, LLVMValueRef bits); // returns the instruction
+int bytes_of(LLVMTypeRef type); // of a lane or a `memory_type`
 
 // ---- flow.c: branches and loops. The values that they merge are lanes of any types.
 
 typedef struct Branch {
     LLVMBasicBlockRef other, join, first_end;
-    LLVMValueRef *first_values;
+    LLVMValueRef condition, *first_values;
     int outer_scope;
 } Branch;
 
@@ -213,6 +252,8 @@ Branch branch_begin(Lowering *l, LLVMValueRef condition);
 void branch_else(Lowering *l, Branch *branch, int count, const LLVMValueRef *values); // may be left out
 void branch_end(Lowering *l, Branch *branch, int count,
                 LLVMValueRef *values); // the second arm's, then merged
+
+LLVMValueRef branch_or_zero(Lowering *l, Branch *branch, LLVMValueRef value); // ends it; the second arm gives 0
 
 // Runs at least once.
 typedef struct Loop {
@@ -231,6 +272,8 @@ LLVMValueRef new_variable(Lowering *l, LLVMTypeRef type);
 
 void lower_if(Lowering *l, const Op *op);
 void lower_for(Lowering *l, const Op *op);
+void lower_grid(Lowering *l, const Op *grid);
+bool is_last_work(const Op *op); // of the entry
 void lower_roles(Lowering *l, const Op *grid, int first_warp, int end_warp); // those that start in that range
 void lower_grid_sync(Lowering *l, const Op *op);
 void lower_cursor_op(Lowering *l, const Op *op);
@@ -238,17 +281,30 @@ LLVMValueRef cursor_slot(Lowering *l, const Value *cursor); // an i32, as is the
 LLVMValueRef cursor_phase(Lowering *l, const Value *cursor);
 void sync_role(Lowering *l);
 void sync_block(Lowering *l);
+LLVMValueRef on_device(Lowering *l, LLVMValueRef atomic); // sets its scope, and returns it
 
 // ---- shared.c
 
 SharedTile shared_tile(LLVMValueRef base, Type type, int axis, int swizzle);
 SharedTile view_tile(Lowering *l, const Value *view); // with the view's axes, if it is transposed
 int shared_offset(const SharedTile *tile, const int coordinates[MAX_RANK]); // in bytes, before the swizzle
+int swizzled_offset(const SharedTile *tile, int offset);
 // Of the lane that lies at `place` from this thread's first.
 LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *layout,
                             const int place[MAX_RANK]);
+// Of register r's lane, as `threads` spreads it: mostly the transfer's own layout.
+LLVMValueRef transfer_address(Lowering *l, const Transfer *transfer, const Layout *threads, int r);
+int aligned_bytes(const Transfer *transfer); // the tile's rows consist of aligned pieces of this size
+// Whether each run of that many registers in `order` shares one condition.
+bool takes_part_together(const Transfer *transfer, const int *order, int lanes);
+int transfer_lanes(const Transfer *transfer); // the most that one aligned access can move, `when` aside
 void shared_transfer(Lowering *l, const Transfer *transfer);
 void lower_view_op(Lowering *l, const Op *op); // view, get or put
+
+// ---- banks.c
+
+// Lays out a tile in the role's memory so that two transfers, with that `most_bytes`, take the fewest wavefronts.
+SharedTile exchange_tile(Lowering *l, Type type, Transfer write, Transfer read, int *most_bytes);
 
 // ---- global.c and copy.c
 
@@ -257,6 +313,7 @@ LLVMValueRef global_pointer(Lowering *l, const GlobalAddress *address);
 LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
 void store_portably(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
 bool is_read_only(const Lowering *l, const Op *access); // nothing writes its tensor during the launch
+LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueRef pointer, LLVMValueRef value);
 void lower_load(Lowering *l, const Op *op);
 void lower_store(Lowering *l, const Op *op);
 void lower_atomic(Lowering *l, const Op *op);

@@ -2,6 +2,7 @@
 #include "heddle/backend.h"
 #include "lower.h"
 
+#include <pthread.h>
 #include <string.h>
 
 static const Backend *const backends[] = {&nvptx_backend};
@@ -33,4 +34,14 @@ const Backend *backend_of(const Target *target) {
     for (int b = 0; b < COUNT_OF(backends); b++)
         if (backends[b]->targets[0].vendor == target->vendor) return backends[b];
     internal_error("no backend offers %s", target->name);
+}
+
+static void initialize_each(void) {
+    for (int b = 0; b < COUNT_OF(backends); b++) backends[b]->initialize();
+}
+
+// All at once, since LLVM's registry and options must not change while another thread compiles.
+void initialize_backends(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, initialize_each);
 }

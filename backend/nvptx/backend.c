@@ -1,8 +1,163 @@
-// The NVIDIA backend's table of hooks.
+// The NVIDIA backend's table of hooks, and the short ones among them.
 #include "nvptx.h"
+
+#include <llvm-c/Support.h>
+#include <llvm-c/Target.h>
+#include <string.h>
+
+enum { MAP_BYTES = 128, LAST_LANE = WARP_SIZE - 1 };
+
+static void initialize(void) {
+    static const char *const options[] = {"heddle", "--nvptx-short-ptr"};
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
+}
+
+// The oldest PTX that has all that the target uses, so that old drivers take it.
+static const char *features(const Target *target) {
+    if (target->architecture < 89) return "+ptx78";
+    return target->architecture < 100 ? "+ptx84" : "+ptx87";
+}
+
+static void pass_by_value(Lowering *l, int parameter) {
+    static const char name[] = "byval";
+    LLVMAttributeRef by_value = LLVMCreateTypeAttribute(l->e->context, LLVMGetEnumAttributeKindForName(name, strlen(name)),
+                                                        LLVMArrayType2(l->e->i8, MAP_BYTES));
+    LLVMAddAttributeAtIndex(l->function, (unsigned)parameter + 1, by_value);
+    add_attribute(l, parameter, "align", "64");
+    add_attribute(l, parameter, "nvvm.grid_constant", "");
+}
+
+static LLVMValueRef dynamic_shared_memory(Emitter *e) {
+    static const char name[] = "heddle$shared";
+    LLVMValueRef memory = LLVMGetNamedGlobal(e->module, name);
+    if (memory) return memory;
+    memory = LLVMAddGlobalInAddressSpace(e->module, LLVMArrayType2(e->i8, 0), name, SHARED_SPACE);
+    LLVMSetAlignment(memory, SHARED_ALIGNMENT);
+    return memory;
+}
+
+static void begin_entry(Lowering *l) {
+    const Attributes *launch = &l->launch->at;
+    LLVMSetFunctionCallConv(l->function, LLVMPTXKernelCallConv);
+    add_attribute(l, -1, "nvvm.maxntid", arena_printf(l->arena, "%d", launch->warps * WARP_SIZE));
+    if (launch->registers) add_attribute(l, -1, "nvvm.maxnreg", arena_printf(l->arena, "%d", launch->registers));
+    if (launch->cluster > 1) add_attribute(l, -1, "nvvm.cluster_dim", arena_printf(l->arena, "%d,1,1", launch->cluster));
+    for (int i = 0; i < l->arguments.count; i++)
+        if (l->arguments.items[i].kind == ARGUMENT_MAP) pass_by_value(l, i);
+    l->shared = dynamic_shared_memory(l->e);
+}
+
+static bool has_asynchronous_unit(const Target *target) {
+    return target->units[0].asynchronous;
+}
+
+static bool lower_own_op(Lowering *l, const Op *op) {
+    switch (op->code) {
+    case OP_GRID: nvptx_lower_grid(l, op); return true;
+    case OP_GRID_SYNC:
+        fence_proxies(l);
+        lower_grid_sync(l, op);
+        fence_proxies(l);
+        return true;
+    case OP_MBARRIER_WAIT:
+    case OP_ARRIVE:
+    case OP_EXPECT: lower_mbarrier_op(l, op); return true;
+    case OP_TAKE_TURN:
+    case OP_PASS_TURN: lower_turn(l, op); return true;
+    case OP_COPY_GROUP: ptx_plain(l, "cp.async.commit_group;"); return true;
+    case OP_COPY_WAIT: ptx_plain(l, "cp.async.wait_group %d;", op->at.pending); return true;
+    case OP_PROXY_FENCE:
+        if (l->target->architecture >= FIRST_WITH_TMA) ptx_plain(l, "fence.proxy.async.shared::cta;");
+        return true;
+    case OP_COPY:
+        if (op->at.engine == ENGINE_TMA) lower_tma_copy(l, op);
+        return op->at.engine == ENGINE_TMA;
+    case OP_ISSUE:
+        if (!op->at.unit || !product_unit(l->target, op)->asynchronous) return false;
+        lower_wgmma(l, op);
+        return true;
+    case OP_FINISH:
+        if (!has_asynchronous_unit(l->target) || l->warps % GROUP_WARPS) return false;
+        lower_finish(l, op);
+        return true;
+    default: return false;
+    }
+}
+
+// ---- Threads
+
+static LLVMValueRef special(Lowering *l, Special which) {
+    static const char *const names[] = {
+        [SPECIAL_THREAD] = "tid.x",
+        [SPECIAL_BLOCK] = "ctaid.x",
+        [SPECIAL_BLOCK_COUNT] = "nctaid.x",
+        [SPECIAL_CLUSTER] = "clusterid.x",
+        [SPECIAL_CLUSTER_COUNT] = "nclusterid.x",
+        [SPECIAL_CLUSTER_RANK] = "cluster.ctarank",
+    };
+    return emit_call(l->e, arena_printf(l->arena, "llvm.nvvm.read.ptx.sreg.%s", names[which]), l->e->i32, NO_ARGS);
+}
+
+static LLVMValueRef shuffle(Lowering *l, LLVMValueRef word, LLVMValueRef lane) {
+    return emit_call(l->e, "llvm.nvvm.shfl.sync.idx.i32", l->e->i32, ARGS(i32_of(l->e, -1), word, lane, i32_of(l->e, LAST_LANE)));
+}
+
+static LLVMValueRef butterfly(Lowering *l, LLVMValueRef word, int mask) {
+    return emit_call(l->e, "llvm.nvvm.shfl.sync.bfly.i32", l->e->i32,
+                     ARGS(i32_of(l->e, -1), word, i32_of(l->e, mask), i32_of(l->e, LAST_LANE)));
+}
+
+static LLVMValueRef uniform(Lowering *l, LLVMValueRef word) {
+    return shuffle(l, word, i32_of(l->e, 0));
+}
+
+// ---- The driver's functions
+
+static void print(Lowering *l, const char *format, int count, const LLVMValueRef *arguments) {
+    LLVMValueRef list = new_variable(l, LLVMArrayType2(l->e->i64, (uint64_t)max_of(1, count)));
+    for (int i = 0; i < count; i++)
+        LLVMBuildStore(l->e->builder, arguments[i], offset_pointer(l, list, i64_of(l->e, i * (int64_t)sizeof(int64_t))));
+    emit_call(l->e, "vprintf", l->e->i32, ARGS(constant_string(l, format), list));
+}
+
+static void fail(Lowering *l, const Op *assertion) {
+    if (!assertion->at.text) {
+        ptx_plain(l, "trap;");
+        return;
+    }
+    Loc loc = assertion->loc;
+    LLVMValueRef text = constant_string(l, assertion->at.text);
+    LLVMValueRef file = constant_string(l, loc.source ? loc.source->path : "");
+    emit_call(l->e, "__assertfail", l->e->void_type,
+              ARGS(text, file, i32_of(l->e, loc.line), constant_string(l, l->kernel->name), i64_of(l->e, 1)));
+}
 
 const Backend nvptx_backend = {
     .targets = nvptx_targets,
     .target_count = NVPTX_TARGET_COUNT,
     .scalar = &nvptx_scalar_hooks,
+    .triple = "nvptx64-nvidia-cuda",
+    .device_scope = "device",
+    .passes = "function(sroa,early-cse,adce,simplifycfg,loop-mssa(licm))",
+    .initialize = initialize,
+    .features = features,
+    .begin_entry = begin_entry,
+    .lower_op = lower_own_op,
+    .special = special,
+    .uniform = uniform,
+    .shuffle = shuffle,
+    .butterfly = butterfly,
+    .barrier = nvptx_barrier,
+    .load = nvptx_load,
+    .store = nvptx_store,
+    .copy_async = nvptx_copy_async,
+    .transfer = nvptx_transfer,
+    .atomic = nvptx_atomic,
+    .multiply = nvptx_multiply,
+    .print = print,
+    .fail = fail,
 };

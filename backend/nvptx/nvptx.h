@@ -9,4 +9,53 @@ enum { WARP_SIZE = 32, GROUP_WARPS = 4, FIRST_WITH_TMA = 90, NVPTX_TARGET_COUNT 
 extern const Target nvptx_targets[NVPTX_TARGET_COUNT];
 extern const ScalarHooks nvptx_scalar_hooks;
 
+// ---- ptx.c: instructions as inline assembly
+
+// One statement, whose operands are numbered as they are added. Its results come first.
+typedef struct Ptx {
+    Lowering *l;
+    Text constraints;
+    VEC(LLVMTypeRef) results;
+    VEC(LLVMValueRef) arguments;
+} Ptx;
+
+Ptx ptx_begin(Lowering *l);
+// These return the operands' names. A list is in braces.
+const char *ptx_results(Ptx *p, LLVMTypeRef type, int count);
+const char *ptx_updates(Ptx *p, int count, const LLVMValueRef *values); // results that start as these values
+const char *ptx_operand(Ptx *p, LLVMValueRef value);
+const char *ptx_list(Ptx *p, int count, const LLVMValueRef *values);
+const char *ptx_guard(Ptx *p, LLVMValueRef condition); // "@p ", or nothing
+void ptx_end(Ptx *p, AsmKind kind, LLVMValueRef *results, const char *format, ...) PRINTF_LIKE(4, 5);
+
+// An instruction with no result, if `condition` holds (or is NULL). Each `?` in the text is the next operand.
+void ptx_do(Lowering *l, LLVMValueRef condition, const char *text, int count, const LLVMValueRef *operands);
+void ptx_plain(Lowering *l, const char *format, ...) PRINTF_LIKE(2, 3);
+
+// ---- memory.c
+
+LLVMValueRef nvptx_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
+void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
+void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes, LLVMValueRef present);
+bool nvptx_transfer(Lowering *l, const Transfer *t);
+LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected, LLVMValueRef value);
+
+// ---- barriers.c
+
+void nvptx_barrier(Lowering *l, int number, int warps);
+LLVMValueRef elected_lane(Lowering *l);   // one of each warp, always the same
+LLVMValueRef elected_thread(Lowering *l); // one of the role
+LLVMValueRef mbarrier_address(Lowering *l, const Value *mbarriers, LLVMValueRef slot);
+void lower_mbarrier_op(Lowering *l, const Op *op); // mbarrier_wait, arrive or expect
+void lower_turn(Lowering *l, const Op *op);
+
+// ---- The rest, a file each
+
+void nvptx_lower_grid(Lowering *l, const Op *grid);
+void fence_proxies(Lowering *l); // in shared and global memory
+void lower_tma_copy(Lowering *l, const Op *op);
+void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b, LLVMValueRef *c);
+void lower_wgmma(Lowering *l, const Op *op);
+void lower_finish(Lowering *l, const Op *op);
+
 #endif

@@ -1,0 +1,154 @@
+// The addresses and predicates of accesses to global memory. Positions are compared in 32 bits, and offsets
+// are 64 bits wide.
+#include "access.h"
+
+bool is_read_only(const Lowering *l, const Op *access) {
+    const Param *param = &l->kernel->params.items[access_tensor(access)->at.param];
+    return param->kind == PARAM_TENSOR && param->access == ACCESS_IN;
+}
+
+// Reading on past `end` is cheaper than minding it, but is a race in a tensor that others may write.
+static bool minds_end(Lowering *l, const Op *op, int d) {
+    const Value *end = access_end(op, d), *dimension = operand(access_tensor(op), d);
+    if (end == dimension || facts_ordered(l->facts, dimension, 0, end)) return false;
+    return op->at.axes.items[d] < 0 || !is_read_only(l, op) || op->at.exact >> d & 1;
+}
+
+static LLVMValueRef limit_of(Lowering *l, const Op *op, int d) {
+    const Value *end = access_end(op, d), *dimension = operand(access_tensor(op), d);
+    LLVMValueRef size = index_cast(l, LLVMTrunc, scalar_of(l, dimension), l->e->i32);
+    if (!minds_end(l, op, d)) return size;
+    LLVMValueRef limit = scalar_of(l, end);
+    if (facts_of(l->facts, end).min < 0 || !fits_i32(l, end)) limit = index_clamp(l, limit, 0, INT32_MAX);
+    limit = index_cast(l, LLVMTrunc, limit, l->e->i32);
+    if (facts_ordered(l->facts, end, 0, dimension)) return limit;
+    return index_select(l, index_compare(l, LLVMIntSLT, limit, size), limit, size);
+}
+
+// Whether all positions along a dimension provably count.
+static bool stays_inside(Lowering *l, const Op *op, int d) {
+    const Value *index = access_index(op, d);
+    int width = access_width(op, d);
+    return !is_tile(index) && facts_of(l->facts, index).min >= 0 &&
+           facts_ordered(l->facts, index, width, operand(access_tensor(op), d)) &&
+           (!minds_end(l, op, d) || facts_ordered(l->facts, index, width, access_end(op, d)));
+}
+
+static bool may_cut(Lowering *l, const Op *op, int lanes) {
+    int last = access_rank(op) - 1;
+    if (lanes == 1 || stays_inside(l, op, last)) return false;
+    return facts_of(l->facts, operand(access_tensor(op), last)).multiple % lanes ||
+           (minds_end(l, op, last) && facts_of(l->facts, access_end(op, last)).multiple % lanes);
+}
+
+static LLVMValueRef position_of(Lowering *l, const Op *op, int d, int r) {
+    const Value *index = access_index(op, d);
+    return index_of(l, index, registers_of(l, index)[is_tile(index) ? r : 0]);
+}
+
+// `count` strides along a dimension.
+static LLVMValueRef strides(Lowering *l, const Op *op, int d, LLVMValueRef count) {
+    LLVMValueRef stride = l->tensors[access_tensor(op)->at.param].strides[d];
+    return index_op(l, LLVMMul, stride, index_cast(l, LLVMSExt, count, l->e->i64));
+}
+
+TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
+    TileAccess a = {.op = op, .layout = layout, .type = access_type(op), .axis = access_contiguous_axis(op)};
+    int bytes = element_bytes(a.type.element), most = op->code == OP_ATOMIC ? 1 : access_vector_lanes(l->facts, op);
+    LLVMValueRef first = i64_of(l->e, 0);
+    a.thread = first;
+    for (int d = 0; d < access_rank(op); d++) {
+        int axis = op->at.axes.items[d];
+        a.limits[d] = stays_inside(l, op, d) ? NULL : limit_of(l, op, d);
+        if (is_tile(access_index(op, d))) continue;
+        first = index_op(l, LLVMAdd, first, strides(l, op, d, position_of(l, op, d, 0)));
+        if (axis < 0) continue;
+        if (axis == a.axis && d < access_rank(op) - 1) most = 1;
+        LLVMValueRef coordinate = index_with(l, LLVMMul, thread_coordinate(l, layout, axis), bytes);
+        a.thread = index_op(l, LLVMAdd, a.thread, strides(l, op, d, coordinate));
+    }
+    a.base = offset_pointer(l, l->tensors[access_tensor(op)->at.param].pointer, index_with(l, LLVMMul, first, bytes));
+    a.lanes = widest_vector(layout, a.axis, most);
+    a.cut = may_cut(l, op, a.lanes);
+    return a;
+}
+
+GlobalAddress access_address(Lowering *l, const TileAccess *a, int r) {
+    GlobalAddress address = {a->base, a->thread, i64_of(l->e, 0), 0, a->op};
+    int place[MAX_RANK], bytes = element_bytes(a->type.element);
+    layout_place(a->layout, LEVEL_REGISTER, r, place);
+    for (int d = 0; d < access_rank(a->op); d++) {
+        int axis = a->op->at.axes.items[d];
+        if (is_tile(access_index(a->op, d))) {
+            LLVMValueRef gathered = strides(l, a->op, d, position_of(l, a->op, d, r));
+            address.thread = index_op(l, LLVMAdd, address.thread, index_with(l, LLVMMul, gathered, bytes));
+        } else if (axis >= 0) {
+            LLVMValueRef step = strides(l, a->op, d, i32_of(l->e, (int64_t)place[axis] * bytes));
+            if (LLVMIsAConstantInt(step) && LLVMConstIntGetZExtValue(step) + (uint64_t)address.bytes <= INT32_MAX)
+                address.bytes += LLVMConstIntGetSExtValue(step);
+            else
+                address.step = index_op(l, LLVMAdd, address.step, step);
+        }
+    }
+    return address;
+}
+
+LLVMValueRef global_pointer(Lowering *l, const GlobalAddress *address) {
+    LLVMValueRef pointer = offset_pointer(l, offset_pointer(l, address->base, address->thread), address->step);
+    return offset_pointer(l, pointer, i64_of(l->e, address->bytes));
+}
+
+static LLVMValueRef counts_along(Lowering *l, const TileAccess *a, int d, int r, const int place[MAX_RANK]) {
+    const Value *index = access_index(a->op, d);
+    int axis = a->op->at.axes.items[d];
+    LLVMValueRef position = position_of(l, a->op, d, r);
+    if (axis < 0) return index_compare(l, LLVMIntULT, position, a->limits[d]);
+    LLVMValueRef thread = thread_coordinate(l, a->layout, axis);
+    Facts facts = facts_of(l->facts, index);
+    if (facts.min < 0 || facts.max > INT32_MAX) {
+        position = index_with(l, LLVMAdd, index_op(l, LLVMAdd, position, thread), place[axis]);
+        return index_compare(l, LLVMIntULT, position, a->limits[d]);
+    }
+    // One comparison with a constant for each register.
+    LLVMValueRef room = index_op(l, LLVMSub, a->limits[d], position);
+    if (facts.max > INT32_MAX - 2 * MAX_LANES)
+        room = index_select(l, index_test(l, LLVMIntSGT, room, 0), room, i32_of(l->e, 0));
+    return index_test(l, LLVMIntSGT, index_op(l, LLVMSub, room, thread), place[axis]);
+}
+
+LLVMValueRef access_inside(Lowering *l, const TileAccess *a, int r) {
+    int place[MAX_RANK];
+    layout_place(a->layout, LEVEL_REGISTER, r, place);
+    LLVMValueRef inside = i1_of(l->e, true);
+    for (int d = 0; d < access_rank(a->op); d++)
+        if (a->limits[d]) inside = both(l, inside, counts_along(l, a, d, r, place));
+    return inside;
+}
+
+LLVMValueRef access_present(Lowering *l, const TileAccess *a, int r) {
+    int place[MAX_RANK], last = access_rank(a->op) - 1, bytes = element_bytes(a->type.element);
+    LLVMValueRef present = i32_of(l->e, (int64_t)a->lanes * bytes);
+    if (a->cut) {
+        layout_place(a->layout, LEVEL_REGISTER, r, place);
+        LLVMValueRef left = index_op(l, LLVMSub, a->limits[last], position_of(l, a->op, last, r));
+        left = index_with(l, LLVMSub, index_op(l, LLVMSub, left, thread_coordinate(l, a->layout, a->axis)), place[a->axis]);
+        present = index_select(l, index_test(l, LLVMIntULT, left, a->lanes), index_with(l, LLVMMul, left, bytes), present);
+    }
+    return index_select(l, access_inside(l, a, r), present, i32_of(l->e, 0));
+}
+
+LLVMValueRef access_is_uncut(Lowering *l, const TileAccess *a) {
+    if (!a->cut) return i1_of(l->e, true);
+    int last = access_rank(a->op) - 1;
+    LLVMValueRef room = index_op(l, LLVMSub, a->limits[last], position_of(l, a->op, last, 0));
+    return index_op(l, LLVMOr, index_test(l, LLVMIntEQ, index_with(l, LLVMURem, a->limits[last], a->lanes), 0),
+                    index_test(l, LLVMIntUGE, room, a->type.shape[a->axis]));
+}
+
+LLVMValueRef access_load(Lowering *l, const TileAccess *a, int r, LLVMValueRef exists) {
+    int bytes = a->lanes * element_bytes(a->type.element);
+    LLVMValueRef when = is_never(exists) ? exists : both(l, access_inside(l, a, r), exists);
+    if (is_never(when)) return LLVMConstNull(memory_type(l, bytes));
+    GlobalAddress from = access_address(l, a, r);
+    return (l->backend->load ? l->backend->load : load_portably)(l, &from, bytes, when);
+}

@@ -1,0 +1,91 @@
+// Copies from global to shared memory by a role's threads, through their registers or asynchronously.
+#include "access.h"
+
+// A producer has few registers, and needs some for each load in flight.
+enum { LOADS_IN_FLIGHT = 8, FEW_REGISTERS = 64, UNROLLED_ASYNC_COPIES = 16 };
+
+typedef struct Copy {
+    const Op *op;
+    SharedTile tile;
+    bool asynchronous;
+    int loads; // in flight
+} Copy;
+
+static void start_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
+    const LLVMValueRef *owned = lanes_owned(l, a->layout, a->type);
+    const int *order = vector_order(l, a->layout, a->axis, a->lanes);
+    for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->lanes) {
+        if (is_never(owned[order[i]])) continue;
+        int place[MAX_RANK];
+        layout_place(a->layout, LEVEL_REGISTER, order[i], place);
+        LLVMValueRef to = shared_address(l, &c->tile, a->layout, place), present = access_present(l, a, order[i]);
+        GlobalAddress from = access_address(l, a, order[i]);
+        Branch branch = branch_begin(l, owned[order[i]]);
+        l->backend->copy_async(l, to, &from, a->lanes * element_bytes(a->type.element), present);
+        branch_end(l, &branch, 0, NULL);
+    }
+}
+
+// In batches: all of a batch's loads, then its stores.
+static void pass_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
+    int count = layout_size(a->layout, LEVEL_REGISTER), batch = c->loads * a->lanes;
+    const LLVMValueRef *owned = lanes_owned(l, a->layout, a->type);
+    const int *order = vector_order(l, a->layout, a->axis, a->lanes);
+    LLVMValueRef *lanes = new_registers(l, count), *when = new_registers(l, count);
+    for (int first = 0; first < count; first += batch) {
+        for (int i = 0; i < count; i++) when[order[i]] = i / batch == first / batch ? owned[order[i]] : i1_of(l->e, false);
+        for (int i = first; i < min_of(first + batch, count); i += a->lanes)
+            unpack_registers(l, access_load(l, a, order[i], owned[order[i]]), a->type.element, lanes, a->lanes, order + i);
+        shared_transfer(l, &(Transfer){.tile = &c->tile, .layout = a->layout, .lanes = lanes, .when = when, .writes = true});
+    }
+}
+
+// In a loop, if a thread has many vectors. A gather's indices are in registers, which no loop can walk.
+static void copy_vectors(Lowering *l, const Copy *c, const Layout *whole, int lanes) {
+    int most = lanes * (c->asynchronous ? UNROLLED_ASYNC_COPIES : c->loads);
+    Layout layout = access_gathers(c->op) ? *whole : layout_rolled(whole, most);
+    int trips = layout_size(&layout, LEVEL_WARP) / l->warps;
+    LLVMValueRef warp = l->warp;
+    Loop loop = {0};
+    if (trips > 1) {
+        loop = loop_begin(l, l->e->i32, 0, NULL);
+        l->warp = trip_warp(l, loop.trip);
+    }
+    TileAccess a = access_begin(l, c->op, &layout);
+    a.lanes = (int)min_of(a.lanes, lanes);
+    (c->asynchronous ? start_vectors : pass_vectors)(l, c, &a);
+    if (trips > 1) loop_end(l, &loop, i32_of(l->e, trips), i1_of(l->e, true), 0, NULL);
+    l->warp = warp;
+}
+
+static Layout copy_layout(Lowering *l, const Copy *c, int lanes) {
+    for (int d = 0; d < access_rank(c->op); d++)
+        if (is_tile(access_index(c->op, d))) return *access_index(c->op, d)->layout;
+    Type type = access_type(c->op);
+    if (!type.rank) return *layout_of(l, access_extra(c->op, 0));
+    int axis = access_contiguous_axis(c->op);
+    return layout_blocked(type, axis < 0 ? c->tile.axis : axis, lanes, l->target->warp_size, l->warps);
+}
+
+static bool can_start(Lowering *l, const Copy *c, const TileAccess *a) {
+    int bytes = a->lanes * element_bytes(a->type.element);
+    return c->op->at.engine == ENGINE_ASYNC && l->target->async_sizes & (unsigned)bytes &&
+           (a->lanes == 1 || a->axis == c->tile.axis) && aligned_bytes(&(Transfer){.tile = &c->tile}) >= bytes;
+}
+
+void lower_copy(Lowering *l, const Op *op) {
+    Copy c = {.op = op, .tile = view_tile(l, access_extra(op, 0)), .loads = LOADS_IN_FLIGHT};
+    Layout layout = copy_layout(l, &c, access_vector_lanes(l->facts, op));
+    TileAccess a = access_begin(l, op, &layout);
+    c.asynchronous = can_start(l, &c, &a);
+    int registers = l->role->at.registers;
+    if (registers && registers < FEW_REGISTERS && a.lanes * element_bytes(a.type.element) > WORD_BYTES) c.loads /= 2;
+
+    Branch branch = branch_begin(l, c.asynchronous ? i1_of(l->e, true) : access_is_uncut(l, &a));
+    copy_vectors(l, &c, &layout, a.lanes);
+    if (is_always(branch.condition)) return;
+    branch_else(l, &branch, 0, NULL);
+    layout = copy_layout(l, &c, 1);
+    copy_vectors(l, &c, &layout, 1);
+    branch_end(l, &branch, 0, NULL);
+}

@@ -1,0 +1,113 @@
+// Loads, stores and atomics. Where an edge may cut a vector, one branch picks between vectors and single lanes.
+#include "access.h"
+
+#include <string.h>
+
+LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when) {
+    static const char invariant[] = "invariant.load";
+    LLVMContextRef c = l->e->context;
+    LLVMValueRef pointer = global_pointer(l, from);
+    Branch branch = branch_begin(l, when);
+    LLVMValueRef bits = load_bits(l, pointer, bytes);
+    if (is_read_only(l, from->access))
+        LLVMSetMetadata(bits, LLVMGetMDKindIDInContext(c, invariant, strlen(invariant)),
+                        LLVMMetadataAsValue(c, LLVMMDNodeInContext2(c, NULL, 0)));
+    return branch_or_zero(l, &branch, bits);
+}
+
+void store_portably(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when) {
+    LLVMValueRef pointer = global_pointer(l, to);
+    Branch branch = branch_begin(l, when);
+    store_bits(l, pointer, bits);
+    branch_end(l, &branch, 0, NULL);
+}
+
+static void load_vectors(Lowering *l, const TileAccess *a, LLVMValueRef *lanes) {
+    const LLVMValueRef *exist = lanes_exist(l, a->layout, a->type);
+    const int *order = vector_order(l, a->layout, a->axis, a->lanes);
+    for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->lanes)
+        unpack_registers(l, access_load(l, a, order[i], exist[order[i]]), a->type.element, lanes, a->lanes, order + i);
+}
+
+void lower_load(Lowering *l, const Op *op) {
+    TileAccess a = access_begin(l, op, layout_of(l, result(op, 0)));
+    LLVMValueRef *lanes = define(l, result(op, 0));
+    int count = register_count(result(op, 0));
+    Branch branch = branch_begin(l, access_is_uncut(l, &a));
+    load_vectors(l, &a, lanes);
+    if (is_always(branch.condition)) return;
+    branch_else(l, &branch, count, lanes);
+    a.lanes = 1;
+    load_vectors(l, &a, lanes);
+    branch_end(l, &branch, count, lanes);
+}
+
+static void store_vectors(Lowering *l, const TileAccess *a) {
+    const LLVMValueRef *owned = lanes_owned(l, a->layout, a->type), *lanes = registers_of(l, access_extra(a->op, 0));
+    const int *order = vector_order(l, a->layout, a->axis, a->lanes);
+    for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->lanes) {
+        LLVMValueRef when = both(l, access_inside(l, a, order[i]), owned[order[i]]);
+        if (is_never(when)) continue;
+        GlobalAddress to = access_address(l, a, order[i]);
+        LLVMValueRef bits = pack_registers(l, lanes, a->lanes, order + i);
+        (l->backend->store ? l->backend->store : store_portably)(l, &to, bits, when);
+    }
+}
+
+void lower_store(Lowering *l, const Op *op) {
+    TileAccess a = access_begin(l, op, layout_of(l, access_extra(op, 0)));
+    Branch branch = branch_begin(l, access_is_uncut(l, &a));
+    store_vectors(l, &a);
+    if (is_always(branch.condition)) return;
+    branch_else(l, &branch, 0, NULL);
+    a.lanes = 1;
+    store_vectors(l, &a);
+    branch_end(l, &branch, 0, NULL);
+}
+
+// ---- Atomics
+
+static LLVMAtomicRMWBinOp atomic_operation(AtomicKind kind, Element element) {
+    bool real = element_is_float(element), sign = element_is_signed(element);
+    switch (kind) {
+    case ATOMIC_ADD: return real ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
+    case ATOMIC_MAX: return real ? LLVMAtomicRMWBinOpFMaximum : sign ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
+    case ATOMIC_MIN: return real ? LLVMAtomicRMWBinOpFMinimum : sign ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
+    case ATOMIC_AND: return LLVMAtomicRMWBinOpAnd;
+    case ATOMIC_OR: return LLVMAtomicRMWBinOpOr;
+    case ATOMIC_XOR: return LLVMAtomicRMWBinOpXor;
+    default: return LLVMAtomicRMWBinOpXchg;
+    }
+}
+
+LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueRef pointer, LLVMValueRef value) {
+    return on_device(l, LLVMBuildAtomicRMW(l->e->builder, operation, pointer, value, LLVMAtomicOrderingMonotonic, false));
+}
+
+static LLVMValueRef update_lane(Lowering *l, const Op *op, LLVMValueRef pointer, int r) {
+    bool compares = op->at.atomic == ATOMIC_CAS;
+    LLVMValueRef expected = compares ? registers_of(l, access_extra(op, 0))[r] : NULL;
+    LLVMValueRef value = registers_of(l, access_extra(op, compares))[r];
+    LLVMValueRef old = l->backend->atomic ? l->backend->atomic(l, op, pointer, expected, value) : NULL;
+    if (old) return old;
+    if (!compares)
+        return device_atomic(l, atomic_operation((AtomicKind)op->at.atomic, result(op, 0)->type.element), pointer, value);
+    LLVMValueRef pair = LLVMBuildAtomicCmpXchg(l->e->builder, pointer, expected, value, LLVMAtomicOrderingMonotonic,
+                                               LLVMAtomicOrderingMonotonic, false);
+    return LLVMBuildExtractValue(l->e->builder, on_device(l, pair), 0, "");
+}
+
+void lower_atomic(Lowering *l, const Op *op) {
+    const Value *out = result(op, 0);
+    TileAccess a = access_begin(l, op, layout_of(l, out));
+    LLVMValueRef *old = define(l, out), *owned = lanes_owned(l, a.layout, a.type);
+    for (int r = 0, count = register_count(out); r < count; r++) {
+        old[r] = lane_constant(l->e, a.type.element, 0);
+        if (is_never(owned[r])) continue;
+        GlobalAddress address = access_address(l, &a, r);
+        LLVMValueRef pointer = global_pointer(l, &address);
+        Branch branch = branch_begin(l, both(l, access_inside(l, &a, r), owned[r]));
+        old[r] = branch_or_zero(l, &branch, update_lane(l, op, pointer, r));
+    }
+    if (out->uses.count) spread_to_copies(l, out);
+}

@@ -1,0 +1,167 @@
+// One module for a target: its functions and line tables, LLVM's passes, and the text or object that results.
+#include "heddle/backend.h"
+#include "lower.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/DebugInfo.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <stdlib.h>
+#include <string.h>
+
+// ---- Line tables
+
+typedef struct LineTables {
+    LLVMDIBuilderRef builder;
+    LLVMMetadataRef function;
+    Map scopes; // of the function, by source
+} LineTables;
+
+static LLVMMetadataRef file_of(LineTables *lines, Loc loc) {
+    const char *path = loc.source ? loc.source->path : "";
+    return LLVMDIBuilderCreateFile(lines->builder, path, strlen(path), "", 0);
+}
+
+static void open_lines(LineTables *lines, Emitter *e, Loc loc) {
+    static const char version[] = "Debug Info Version", producer[] = "heddle";
+    LLVMAddModuleFlag(e->module, LLVMModuleFlagBehaviorWarning, version, strlen(version),
+                      LLVMValueAsMetadata(i32_of(e, LLVMDebugMetadataVersion())));
+    lines->builder = LLVMCreateDIBuilder(e->module);
+    LLVMDIBuilderCreateCompileUnit(lines->builder, LLVMDWARFSourceLanguageC, file_of(lines, loc), producer,
+                                   strlen(producer), true, "", 0, 0, "", 0, LLVMDWARFEmissionLineTablesOnly, 0,
+                                   false, false, "", 0, "", 0);
+}
+
+static void begin_lines(Lowering *l) {
+    LineTables *lines = l->lines;
+    const char *name = l->kernel->name;
+    unsigned line = (unsigned)l->kernel->loc.line;
+    LLVMMetadataRef file = file_of(lines, l->kernel->loc);
+    LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(lines->builder, file, NULL, 0, LLVMDIFlagZero);
+    lines->function = LLVMDIBuilderCreateFunction(lines->builder, file, name, strlen(name), name, strlen(name), file,
+                                                  line, type, false, true, line, LLVMDIFlagZero, true);
+    lines->scopes = (Map){0};
+    LLVMSetSubprogram(l->function, lines->function);
+    LLVMSetCurrentDebugLocation2(l->e->builder, LLVMDIBuilderCreateDebugLocation(l->e->context, line, 0, lines->function, NULL));
+}
+
+void locate(Lowering *l, Loc loc) {
+    LineTables *lines = l->lines;
+    if (!lines || !loc.source) return;
+    LLVMMetadataRef scope = map_get_pointer(&lines->scopes, loc.source);
+    if (!scope) {
+        scope = LLVMDIBuilderCreateLexicalBlockFile(lines->builder, lines->function, file_of(lines, loc), 0);
+        map_put_pointer(l->arena, &lines->scopes, loc.source, scope);
+    }
+    LLVMSetCurrentDebugLocation2(l->e->builder, LLVMDIBuilderCreateDebugLocation(l->e->context, (unsigned)loc.line,
+                                                                                 (unsigned)loc.column, scope, NULL));
+}
+
+// ---- Functions
+
+static LLVMTypeRef argument_type(Emitter *e, const Argument *given) {
+    if (given->kind == ARGUMENT_POINTER) return LLVMPointerTypeInContext(e->context, GLOBAL_SPACE);
+    return given->kind == ARGUMENT_MAP ? LLVMPointerTypeInContext(e->context, 0) : lane_type(e, given->element);
+}
+
+void add_attribute(Lowering *l, int parameter, const char *name, const char *value) {
+    LLVMContextRef c = l->e->context;
+    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+    LLVMAttributeRef attribute =
+        kind ? LLVMCreateEnumAttribute(c, kind, strtoull(value, NULL, 10))
+             : LLVMCreateStringAttribute(c, name, (unsigned)strlen(name), value, (unsigned)strlen(value));
+    LLVMAddAttributeAtIndex(l->function, parameter < 0 ? (unsigned)LLVMAttributeFunctionIndex : (unsigned)parameter + 1, attribute);
+}
+
+static void add_entry(Emitter *e, Kernel *entry, LineTables *lines) {
+    ir_find_uses(entry, entry->body);
+    Lowering l = {.e = e, .backend = backend_of(e->target), .target = e->target, .arena = e->arena, .kernel = entry,
+                  .facts = facts_new(entry), .launch = entry->body->last->previous,
+                  .arguments = entry_arguments(entry), .lines = lines};
+    if (!l.launch || l.launch->code != OP_LAUNCH) internal_error("the entry %s has no launch", entry->name);
+    LLVMTypeRef *types = NEW_ARRAY(e->arena, LLVMTypeRef, l.arguments.count + 1);
+    for (int i = 0; i < l.arguments.count; i++) types[i] = argument_type(e, &l.arguments.items[i]);
+    l.function = LLVMAddFunction(e->module, entry->name, LLVMFunctionType(e->void_type, types, (unsigned)l.arguments.count, false));
+    add_attribute(&l, -1, "convergent", "");
+    add_attribute(&l, -1, "nounwind", "");
+    if (lines) begin_lines(&l);
+    lower_entry(&l);
+}
+
+// ---- LLVM
+
+static LLVMTargetMachineRef create_machine(const Backend *backend, const Target *target) {
+    LLVMTargetRef family;
+    char *message;
+    if (LLVMGetTargetFromTriple(backend->triple, &family, &message)) internal_error("LLVM: %s", message);
+    return LLVMCreateTargetMachine(family, backend->triple, target->name, backend->features ? backend->features(target) : "",
+                                   LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+}
+
+static void optimize(LLVMModuleRef module, const Backend *backend, LLVMTargetMachineRef machine) {
+    char *message = NULL;
+    if (getenv("HEDDLE_VERIFY") && LLVMVerifyModule(module, LLVMReturnStatusAction, &message))
+        internal_error("the backend made invalid LLVM IR: %s", message);
+    LLVMDisposeMessage(message);
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef error = LLVMRunPasses(module, backend->passes, machine, options);
+    if (error) internal_error("LLVM: %s", LLVMGetErrorMessage(error));
+    LLVMDisposePassBuilderOptions(options);
+}
+
+// Generating code changes a module, so it takes a copy unless this is the module's last use.
+static void generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCodeGenFileType type, bool last, Text *out) {
+    LLVMModuleRef own = last ? module : LLVMCloneModule(module);
+    LLVMMemoryBufferRef buffer;
+    char *message;
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine, own, type, &message, &buffer)) internal_error("LLVM: %s", message);
+    text_append(out, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    LLVMDisposeMemoryBuffer(buffer);
+    if (!last) LLVMDisposeModule(own);
+}
+
+static void report(LLVMDiagnosticInfoRef info, void *context) {
+    if (LLVMGetDiagInfoSeverity(info) != LLVMDSError) return;
+    char *message = LLVMGetDiagInfoDescription(info);
+    diag_error(context, (Loc){0}, "LLVM: %s", message);
+    LLVMDisposeMessage(message);
+}
+
+bool backend_emit(Context *cx, const Target *target, Kernel *const *entries, int entry_count, EmitOptions options,
+                  Emitted *out) {
+    const Backend *backend = backend_of(target);
+    int errors = diag_count(cx, DIAG_ERROR);
+    initialize_backends();
+    Arena arena = {0};
+    Emitter e;
+    emitter_open(&e, &arena, target, backend->scalar);
+    LLVMContextSetDiagnosticHandler(e.context, report, cx);
+    LLVMTargetMachineRef machine = create_machine(backend, target);
+    LLVMTargetDataRef data = LLVMCreateTargetDataLayout(machine);
+    LLVMSetTarget(e.module, backend->triple);
+    LLVMSetModuleDataLayout(e.module, data);
+    LLVMDisposeTargetData(data);
+
+    LineTables lines = {0};
+    if (options.line_info && entry_count) open_lines(&lines, &e, entries[0]->loc);
+    for (int i = 0; i < entry_count; i++) add_entry(&e, entries[i], lines.builder ? &lines : NULL);
+    if (lines.builder) {
+        LLVMDIBuilderFinalize(lines.builder);
+        LLVMDisposeDIBuilder(lines.builder);
+    }
+    arena_free(&arena);
+    optimize(e.module, backend, machine);
+
+    *out = (Emitted){{.arena = &cx->arena}, {.arena = &cx->arena}, {.arena = &cx->arena}};
+    if (options.llvm_ir) {
+        char *text = LLVMPrintModuleToString(e.module);
+        text_puts(&out->llvm_ir, text);
+        LLVMDisposeMessage(text);
+    }
+    bool object = options.object && backend->has_objects;
+    if (options.assembly) generate(e.module, machine, LLVMAssemblyFile, !object, &out->assembly);
+    if (object) generate(e.module, machine, LLVMObjectFile, true, &out->object);
+    LLVMDisposeTargetMachine(machine);
+    emitter_close(&e);
+    return diag_count(cx, DIAG_ERROR) == errors;
+}

@@ -1,0 +1,237 @@
+// Tiles in shared memory: their addresses, and moving registers to and from them.
+#include "lower.h"
+
+enum { SWIZZLE_SOURCE_BIT = 7 };
+
+static int floor_remainder(int x, int divisor) {
+    return (x % divisor + divisor) % divisor;
+}
+
+SharedTile shared_tile(LLVMValueRef base, Type type, int axis, int swizzle) {
+    SharedTile tile = {.base = base, .type = type, .axis = axis};
+    int rows = 1, bytes = element_bytes(type.element);
+    for (int other = type.rank - 1; other >= 0; other--) {
+        if (other == axis) continue;
+        tile.rows[other] = rows;
+        rows *= type.shape[other];
+    }
+    tile.strip_lanes = swizzle ? swizzle / bytes : type.rank ? type.shape[axis] : 1;
+    tile.row_bytes = tile.strip_lanes * bytes;
+    tile.strip_bytes = rows * tile.row_bytes;
+    for (int bit = 0; VECTOR_BYTES << bit < swizzle; bit++) tile.flips[SWIZZLE_SOURCE_BIT + bit] = VECTOR_BYTES << bit;
+    return tile;
+}
+
+SharedTile view_tile(Lowering *l, const Value *view) {
+    const Op *buffer = operand(view->op, 0)->op;
+    Type type = result(buffer, 0)->type;
+    SharedTile tile = shared_tile(scalar_of(l, view), type, buffer->at.axis, buffer->at.swizzle);
+    if (l->backend->swizzle && buffer->at.swizzle) l->backend->swizzle(l, &tile);
+    if (!view->op->at.transposed) return tile;
+    SharedTile turned = tile;
+    turned.axis = !tile.axis;
+    for (int axis = 0; axis < 2; axis++) {
+        turned.type.shape[axis] = type.shape[!axis];
+        turned.rows[axis] = tile.rows[!axis];
+    }
+    return turned;
+}
+
+// ---- Addresses
+
+static bool has_strips(const SharedTile *tile) {
+    return tile->type.rank && tile->strip_lanes < tile->type.shape[tile->axis];
+}
+
+int shared_offset(const SharedTile *tile, const int coordinates[MAX_RANK]) {
+    int along = coordinates[tile->axis];
+    int column = has_strips(tile) ? floor_remainder(along, tile->strip_lanes) : along;
+    int offset = (along - column) / tile->strip_lanes * tile->strip_bytes + column * element_bytes(tile->type.element);
+    for (int axis = 0; axis < tile->type.rank; axis++) offset += coordinates[axis] * tile->rows[axis] * tile->row_bytes;
+    return offset;
+}
+
+int swizzled_offset(const SharedTile *tile, int offset) {
+    int flips = 0;
+    for (int bit = 0; bit < OFFSET_BITS; bit++) flips ^= offset >> bit & 1 ? tile->flips[bit] : 0;
+    return offset ^ flips;
+}
+
+static LLVMValueRef swizzled(Lowering *l, const SharedTile *tile, LLVMValueRef offset) {
+    LLVMValueRef moved = offset;
+    for (int shift = 1; shift < OFFSET_BITS; shift++) {
+        int mask = 0;
+        for (int bit = shift; bit < OFFSET_BITS; bit++) mask |= tile->flips[bit] & 1 << (bit - shift);
+        if (mask)
+            moved = index_op(l, LLVMXor, moved, index_with(l, LLVMAnd, index_with(l, LLVMLShr, offset, shift), mask));
+    }
+    return moved;
+}
+
+static int swizzle_period(const SharedTile *tile) {
+    int bits = OFFSET_BITS;
+    while (bits && !tile->flips[bits - 1]) bits--;
+    return 1 << bits;
+}
+
+// What the lane and warp digits add to an offset.
+typedef struct ThreadOffset {
+    int weights[MAX_DIGITS];
+    int bits;        // that the sum may have set
+    int last_column; // in a strip
+} ThreadOffset;
+
+static ThreadOffset thread_offset(const SharedTile *tile, const Layout *layout) {
+    ThreadOffset thread = {0};
+    for (int d = 0; d < layout->count; d++) {
+        const Digit *digit = &layout->digits[d];
+        if (digit->level == LEVEL_REGISTER || digit->axis == COPIES) continue;
+        int step[MAX_RANK] = {0};
+        step[digit->axis] = digit->stride;
+        int weight = thread.weights[d] = shared_offset(tile, step);
+        if (digit->axis == tile->axis) thread.last_column += digit->stride % tile->strip_lanes * (digit->extent - 1);
+        int bits = digit->extent == 2 ? weight : -(weight & -weight), common = bits & thread.bits;
+        thread.bits |= bits | -(common & -common); // a carry may reach any higher bit
+    }
+    return thread;
+}
+
+// For a thread's part and a register's whose sum may cross into another strip.
+static LLVMValueRef offset_across_strips(Lowering *l, const SharedTile *tile, const Layout *layout,
+                                         ThreadOffset *thread, int first_column) {
+    for (int d = 0; d < layout->count; d++)
+        if (layout->digits[d].axis == tile->axis) thread->weights[d] = 0;
+    LLVMValueRef along = index_with(l, LLVMAdd, thread_coordinate(l, layout, tile->axis), first_column);
+    LLVMValueRef strip = index_with(l, LLVMMul, index_with(l, LLVMUDiv, along, tile->strip_lanes), tile->strip_bytes);
+    LLVMValueRef column = index_with(l, LLVMMul, index_with(l, LLVMURem, along, tile->strip_lanes),
+                                     element_bytes(tile->type.element));
+    return index_op(l, LLVMAdd, thread_sum(l, layout, thread->weights), index_op(l, LLVMAdd, strip, column));
+}
+
+// Whole periods of the swizzle are a constant in the instruction. What is left of the register's part mostly
+// shares no bit with the thread's, and then the two are swizzled apart.
+LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *layout, const int place[MAX_RANK]) {
+    ThreadOffset thread = thread_offset(tile, layout);
+    int constant = shared_offset(tile, place), column = floor_remainder(place[tile->axis], tile->strip_lanes);
+    LLVMValueRef varying;
+    if (has_strips(tile) && thread.last_column + column >= tile->strip_lanes) {
+        varying = offset_across_strips(l, tile, layout, &thread, column);
+        constant -= column * element_bytes(tile->type.element);
+        thread.bits = -1;
+    } else {
+        varying = thread_sum(l, layout, thread.weights);
+    }
+    int low = floor_remainder(constant, swizzle_period(tile));
+    constant -= low;
+    if (low & thread.bits) {
+        varying = swizzled(l, tile, index_with(l, LLVMAdd, varying, low));
+    } else {
+        int flipped = thread.bits;
+        for (int bit = 0; bit < OFFSET_BITS; bit++) flipped |= thread.bits >> bit & 1 ? tile->flips[bit] : 0;
+        low = swizzled_offset(tile, low);
+        varying = index_with(l, LLVMXor, swizzled(l, tile, varying), low & flipped);
+        constant += low & ~flipped;
+    }
+    return offset_pointer(l, offset_pointer(l, tile->base, varying), i32_of(l->e, constant));
+}
+
+// ---- Transfers
+
+int aligned_bytes(const Transfer *t) {
+    const SharedTile *tile = t->tile;
+    int bytes = element_bytes(tile->type.element);
+    int bits = VECTOR_BYTES | t->most_bytes | tile->row_bytes | t->origin[tile->axis] * bytes;
+    for (int bit = 0; bit < OFFSET_BITS; bit++) bits |= tile->flips[bit];
+    return (int)max_of(bytes, bits & -bits);
+}
+
+int transfer_lanes(const Transfer *t) {
+    return widest_vector(t->layout, t->tile->axis, aligned_bytes(t) / element_bytes(t->tile->type.element));
+}
+
+bool takes_part_together(const Transfer *t, const int *order, int lanes) {
+    for (int r = t->when ? layout_size(t->layout, LEVEL_REGISTER) : 0; r--;)
+        if (t->when[order[r]] != t->when[order[r - r % lanes]]) return false;
+    return true;
+}
+
+LLVMValueRef transfer_address(Lowering *l, const Transfer *t, const Layout *threads, int r) {
+    int place[MAX_RANK];
+    layout_place(t->layout, LEVEL_REGISTER, r, place);
+    for (int axis = 0; axis < MAX_RANK; axis++) place[axis] += t->origin[axis];
+    return shared_address(l, t->tile, threads, place);
+}
+
+// Moves the vectors that start at these positions of `order`, under one condition.
+static void move_vectors(Lowering *l, const Transfer *t, const int *order, int lanes, const int *starts, int count,
+                         LLVMValueRef condition) {
+    Element element = t->tile->type.element;
+    LLVMValueRef *read = new_registers(l, count * lanes), *next = read;
+    Branch branch = branch_begin(l, condition);
+    for (const int *start = starts; start < starts + count; start++, next += lanes) {
+        LLVMValueRef address = transfer_address(l, t, t->layout, order[*start]);
+        if (t->writes)
+            store_bits(l, address, pack_registers(l, t->lanes, lanes, order + *start));
+        else
+            unpack_lanes(l, load_bits(l, address, lanes * element_bytes(element)), lane_type(l->e, element), lanes, next);
+    }
+    int merged = t->writes ? 0 : count * lanes;
+    if (merged && !is_always(condition)) {
+        branch_else(l, &branch, merged, read);
+        for (int i = 0; i < merged; i++) read[i] = t->lanes[order[starts[i / lanes] + i % lanes]];
+    }
+    branch_end(l, &branch, merged, read);
+    for (int i = 0; i < merged; i++) t->lanes[order[starts[i / lanes] + i % lanes]] = read[i];
+}
+
+void shared_transfer(Lowering *l, const Transfer *t) {
+    int count = layout_size(t->layout, LEVEL_REGISTER), lanes = transfer_lanes(t);
+    for (int r = 0; r < count; r++)
+        if (!t->lanes[r]) t->lanes[r] = lane_constant(l->e, t->tile->type.element, 0);
+    if (l->backend->transfer && l->backend->transfer(l, t)) return;
+    const int *order = vector_order(l, t->layout, t->tile->axis, lanes);
+    while (!takes_part_together(t, order, lanes)) lanes /= 2;
+
+    // The vectors that share a condition share a branch.
+    typedef VEC(int) Starts;
+    VEC(Starts *) groups = {0};
+    Map by_condition = {0};
+    for (int start = 0; start < count; start += lanes) {
+        LLVMValueRef condition = t->when ? t->when[order[start]] : i1_of(l->e, true);
+        if (is_never(condition)) continue;
+        Starts *group = map_get_pointer(&by_condition, condition);
+        if (!group) {
+            group = NEW(l->arena, Starts);
+            map_put_pointer(l->arena, &by_condition, condition, group);
+            VEC_PUSH(l->arena, &groups, group);
+        }
+        VEC_PUSH(l->arena, group, start);
+    }
+    VEC_EACH(group, &groups) {
+        LLVMValueRef condition = t->when ? t->when[order[(*group)->items[0]]] : i1_of(l->e, true);
+        move_vectors(l, t, order, lanes, (*group)->items, (*group)->count, condition);
+    }
+}
+
+static void lower_view(Lowering *l, const Op *op) {
+    const Op *buffer = operand(op, 0)->op, *channel = operand(buffer, 0)->op;
+    LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(op, 1)), l->e->i32);
+    LLVMValueRef start = offset_pointer(l, l->shared, index_with(l, LLVMMul, slot, channel->at.bytes));
+    *define(l, result(op, 0)) = offset_pointer(l, start, i32_of(l->e, channel->at.offset + buffer->at.offset));
+}
+
+void lower_view_op(Lowering *l, const Op *op) {
+    if (op->code == OP_VIEW) {
+        lower_view(l, op);
+        return;
+    }
+    bool writes = op->code == OP_PUT;
+    const Value *data = writes ? operand(op, 1) : result(op, 0);
+    const Layout *layout = layout_of(l, data);
+    SharedTile tile = view_tile(l, operand(op, 0));
+    Transfer transfer = {.tile = &tile, .layout = layout, .writes = writes};
+    transfer.lanes = writes ? registers_of(l, data) : define(l, data);
+    transfer.when = writes ? lanes_owned(l, layout, tile.type) : lanes_exist(l, layout, tile.type);
+    shared_transfer(l, &transfer);
+    if (!writes) make_uniform(l, data);
+}

@@ -1,0 +1,138 @@
+// Lanes as bits: packed into words for memory, shuffles and matrix instructions. Packing what was just
+// unpacked gives the words back, so a tile that is only moved is never taken apart.
+#include "lower.h"
+
+int bytes_of(LLVMTypeRef type) {
+    switch (LLVMGetTypeKind(type)) {
+    case LLVMIntegerTypeKind: return (int)ceil_div(LLVMGetIntTypeWidth(type), 8);
+    case LLVMVectorTypeKind: return (int)LLVMGetVectorSize(type) * bytes_of(LLVMGetElementType(type));
+    case LLVMFloatTypeKind: return 4;
+    case LLVMDoubleTypeKind: return 8;
+    default: return 2;
+    }
+}
+
+LLVMTypeRef memory_type(Lowering *l, int bytes) {
+    if (bytes > WORD_BYTES) return LLVMVectorType(l->e->i32, (unsigned)(bytes / WORD_BYTES));
+    return LLVMIntTypeInContext(l->e->context, 8 * (unsigned)bytes);
+}
+
+static LLVMValueRef reinterpret(Lowering *l, LLVMValueRef x, LLVMTypeRef type) {
+    while (LLVMIsABitCastInst(x)) x = LLVMGetOperand(x, 0);
+    return emit_bitcast(l->e, x, type);
+}
+
+// The vector of which these are all the lanes, in order, or NULL.
+static LLVMValueRef source_vector(Lowering *l, int count, const LLVMValueRef *lanes) {
+    LLVMValueRef vector = LLVMIsAExtractElementInst(lanes[0]) ? LLVMGetOperand(lanes[0], 0) : NULL;
+    if (!vector || (int)LLVMGetVectorSize(LLVMTypeOf(vector)) != count) return NULL;
+    for (int i = 0; i < count; i++)
+        if (!LLVMIsAExtractElementInst(lanes[i]) || LLVMGetOperand(lanes[i], 0) != vector ||
+            LLVMGetOperand(lanes[i], 1) != i32_of(l->e, i))
+            return NULL;
+    return vector;
+}
+
+static LLVMValueRef join(Lowering *l, int count, const LLVMValueRef *lanes, LLVMTypeRef type) {
+    LLVMValueRef whole = count == 1 ? lanes[0] : source_vector(l, count, lanes);
+    return reinterpret(l, whole ? whole : emit_vector(l->e, count, lanes), type);
+}
+
+LLVMValueRef word_of(Lowering *l, LLVMValueRef bits, int i) {
+    if (LLVMGetTypeKind(LLVMTypeOf(bits)) != LLVMVectorTypeKind) return bits;
+    for (; LLVMIsAInsertElementInst(bits); bits = LLVMGetOperand(bits, 0))
+        if (LLVMGetOperand(bits, 2) == i32_of(l->e, i)) return LLVMGetOperand(bits, 1);
+    return emit_lane(l->e, bits, i);
+}
+
+LLVMValueRef pack_lanes(Lowering *l, int count, const LLVMValueRef *lanes) {
+    LLVMValueRef parts[VECTOR_BYTES] = {0};
+    if (LLVMTypeOf(lanes[0]) == l->e->i1) {
+        for (int i = 0; i < count; i++) parts[i] = convert(l->e, LLVMZExt, lanes[i], l->e->i8);
+        return pack_lanes(l, count, parts);
+    }
+    int lane_bytes = bytes_of(LLVMTypeOf(lanes[0])), bytes = count * lane_bytes;
+    // Conversions to 8-bit floats come in pairs.
+    bool pairs = bytes == WORD_BYTES && count == 4 && source_vector(l, 2, lanes) && source_vector(l, 2, lanes + 2);
+    if (lane_bytes >= WORD_BYTES || (bytes <= WORD_BYTES && !pairs))
+        return join(l, count, lanes, memory_type(l, bytes));
+    int each = pairs ? 2 : WORD_BYTES / lane_bytes;
+    for (int i = 0; i < count; i += each) parts[i / each] = pack_lanes(l, each, lanes + i);
+    return join(l, count / each, parts, memory_type(l, bytes));
+}
+
+void unpack_lanes(Lowering *l, LLVMValueRef bits, LLVMTypeRef type, int count, LLVMValueRef *lanes) {
+    int lane_bytes = bytes_of(type), each = WORD_BYTES / lane_bytes;
+    if (type == l->e->i1) {
+        unpack_lanes(l, bits, l->e->i8, count, lanes);
+        for (int i = 0; i < count; i++) lanes[i] = compare_int(l->e, LLVMIntNE, lanes[i], 0);
+    } else if (count == 1) {
+        lanes[0] = reinterpret(l, bits, type);
+    } else if (each && count > each) {
+        for (int i = 0; i < count; i += each) unpack_lanes(l, word_of(l, bits, i / each), type, each, lanes + i);
+    } else {
+        LLVMValueRef vector = reinterpret(l, bits, LLVMVectorType(type, (unsigned)count));
+        for (int i = 0; i < count; i++) lanes[i] = emit_lane(l->e, vector, i);
+    }
+}
+
+LLVMValueRef pack_registers(Lowering *l, const LLVMValueRef *registers, int count, const int *numbers) {
+    LLVMValueRef lanes[VECTOR_BYTES] = {registers[numbers[0]]};
+    for (int i = 1; i < count; i++) lanes[i] = registers[numbers[i]];
+    return pack_lanes(l, count, lanes);
+}
+
+void unpack_registers(Lowering *l, LLVMValueRef bits, Element element, LLVMValueRef *registers, int count,
+                      const int *numbers) {
+    LLVMValueRef lanes[VECTOR_BYTES] = {0};
+    unpack_lanes(l, bits, lane_type(l->e, element), count, lanes);
+    for (int i = 0; i < count; i++) registers[numbers[i]] = lanes[i];
+}
+
+LLVMValueRef load_bits(Lowering *l, LLVMValueRef pointer, int bytes) {
+    LLVMValueRef bits = LLVMBuildLoad2(l->e->builder, memory_type(l, bytes), pointer, "");
+    LLVMSetAlignment(bits, (unsigned)bytes);
+    return bits;
+}
+
+LLVMValueRef store_bits(Lowering *l, LLVMValueRef pointer, LLVMValueRef bits) {
+    LLVMValueRef store = LLVMBuildStore(l->e->builder, bits, pointer);
+    LLVMSetAlignment(store, (unsigned)bytes_of(LLVMTypeOf(bits)));
+    return store;
+}
+
+// ---- Between the lanes of a warp
+
+typedef enum { SHUFFLE, BUTTERFLY, UNIFORM } Crossing;
+
+static LLVMValueRef cross_word(Lowering *l, Crossing how, LLVMValueRef word, LLVMValueRef lane, int mask) {
+    if (how == UNIFORM) return l->backend->uniform(l, word);
+    return how == SHUFFLE ? l->backend->shuffle(l, word, lane) : l->backend->butterfly(l, word, mask);
+}
+
+static LLVMValueRef cross(Lowering *l, Crossing how, LLVMValueRef x, LLVMValueRef lane, int mask) {
+    if (LLVMIsConstant(x)) return x;
+    LLVMValueRef bits = pack_lanes(l, 1, &x);
+    if (bytes_of(LLVMTypeOf(x)) > WORD_BYTES) {
+        LLVMValueRef low = cross_word(l, how, word_of(l, bits, 0), lane, mask);
+        bits = emit_vector(l->e, ARGS(low, cross_word(l, how, word_of(l, bits, 1), lane, mask)));
+    } else {
+        LLVMValueRef word = cross_word(l, how, convert(l->e, LLVMZExt, bits, l->e->i32), lane, mask);
+        bits = convert(l->e, LLVMTrunc, word, LLVMTypeOf(bits));
+    }
+    unpack_lanes(l, bits, LLVMTypeOf(x), 1, &x);
+    return x;
+}
+
+LLVMValueRef shuffle_lane(Lowering *l, LLVMValueRef x, LLVMValueRef lane) {
+    return cross(l, SHUFFLE, x, lane, 0);
+}
+
+LLVMValueRef butterfly_lane(Lowering *l, LLVMValueRef x, int mask) {
+    return cross(l, BUTTERFLY, x, NULL, mask);
+}
+
+void make_uniform(Lowering *l, const Value *value) {
+    if (is_tile(value) || element_is_float(value->type.element)) return;
+    registers_of(l, value)[0] = cross(l, UNIFORM, scalar_of(l, value), NULL, 0);
+}

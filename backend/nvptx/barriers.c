@@ -1,0 +1,89 @@
+// Named barriers and mbarriers [PTX 9.7.13].
+#include "nvptx.h"
+
+enum { MBARRIER_BYTES = 8 };
+
+void nvptx_barrier(Lowering *l, int number, int warps) {
+    if (warps == 1)
+        ptx_plain(l, "bar.warp.sync 0xffffffff;");
+    else if (!number && warps == l->launch->at.warps)
+        ptx_plain(l, "bar.sync 0;");
+    else
+        ptx_plain(l, "bar.sync %d, %d;", number, warps * WARP_SIZE);
+}
+
+// ptxas knows that only one lane passes this test, and so keeps the operands in uniform registers.
+LLVMValueRef elected_lane(Lowering *l) {
+    static const char key[] = "elect";
+    LLVMValueRef elected = recall(l, key, sizeof key);
+    if (elected) return elected;
+    Ptx p = ptx_begin(l);
+    ptx_results(&p, l->e->i1, 1);
+    ptx_end(&p, ASM_ORDERED, &elected, "elect.sync _|$0, 0xffffffff;");
+    return remember(l, key, sizeof key, elected);
+}
+
+static LLVMValueRef in_first_warp(Lowering *l) {
+    return index_test(l, LLVMIntEQ, l->warp, 0);
+}
+
+LLVMValueRef elected_thread(Lowering *l) {
+    LLVMValueRef elected = elected_lane(l);
+    return both(l, elected, in_first_warp(l));
+}
+
+LLVMValueRef mbarrier_address(Lowering *l, const Value *mbarriers, LLVMValueRef slot) {
+    LLVMValueRef start = offset_pointer(l, l->shared, index_with(l, LLVMMul, slot, MBARRIER_BYTES));
+    return offset_pointer(l, start, i32_of(l->e, mbarriers->op->at.offset));
+}
+
+// Lane b arrives in block b.
+static void arrive_in_cluster(Lowering *l, const Op *op, LLVMValueRef mbarrier) {
+    LLVMValueRef arrives = index_test(l, LLVMIntULT, l->lane, op->at.cluster), remote;
+    if (!op->at.each_warp) arrives = both(l, arrives, in_first_warp(l));
+    Ptx p = ptx_begin(l);
+    ptx_results(&p, l->e->i32, 1);
+    ptx_list(&p, ARGS(mbarrier, index_with(l, LLVMURem, l->lane, op->at.cluster)));
+    ptx_end(&p, ASM_PURE, &remote, "mapa.shared::cluster.u32 $0, $1, $2;");
+    ptx_do(l, arrives, "mbarrier.arrive.shared::cluster.b64 _, [?];", ARGS(remote));
+}
+
+static void arrive(Lowering *l, const Op *op, LLVMValueRef mbarrier) {
+    nvptx_barrier(l, 0, 1); // one lane speaks for the accesses of all
+    if (op->at.cluster > 1) {
+        arrive_in_cluster(l, op, mbarrier);
+    } else if (op->at.bytes) {
+        ptx_do(l, op->at.each_warp ? elected_lane(l) : elected_thread(l),
+               "mbarrier.arrive.expect_tx.shared::cta.b64 _, [?], ?;", ARGS(mbarrier, i32_of(l->e, op->at.bytes)));
+    } else {
+        ptx_do(l, op->at.each_warp ? index_test(l, LLVMIntEQ, l->lane, 0) : is_first_thread(l),
+               "mbarrier.arrive.shared::cta.b64 _, [?];", ARGS(mbarrier));
+    }
+}
+
+void lower_mbarrier_op(Lowering *l, const Op *op) {
+    LLVMValueRef mbarrier = mbarrier_address(l, operand(op, 0), cursor_slot(l, operand(op, 1)));
+    if (op->code == OP_ARRIVE) {
+        arrive(l, op, mbarrier);
+    } else if (op->code == OP_EXPECT) {
+        ptx_do(l, elected_thread(l), "mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [?], ?;",
+               ARGS(mbarrier, i32_of(l->e, op->at.bytes)));
+    } else {
+        LLVMValueRef parity = index_with(l, LLVMXor, cursor_phase(l, operand(op, 1)), op->at.inverted);
+        ptx_do(l, NULL,
+               "{\n\t.reg .pred done;\n\tagain:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, [?], ?;\n"
+               "\t@!done bra again;\n\t}",
+               ARGS(mbarrier, parity));
+    }
+}
+
+// A turn's barrier counts the replica that waits and the one that signals.
+void lower_turn(Lowering *l, const Op *op) {
+    int replicas = l->warps / op->at.warps;
+    bool takes = op->code == OP_TAKE_TURN;
+    LLVMValueRef replica = index_with(l, LLVMUDiv, l->warp, op->at.warps);
+    LLVMValueRef turn = takes ? replica : index_with(l, LLVMURem, index_with(l, LLVMAdd, replica, 1), replicas);
+    LLVMValueRef acts = op->at.edge ? index_test(l, LLVMIntEQ, turn, 0) : NULL;
+    ptx_do(l, acts, takes ? "bar.sync ?, ?;" : "bar.arrive ?, ?;",
+           ARGS(index_with(l, LLVMAdd, turn, op->at.barrier), i32_of(l->e, 2LL * op->at.warps * WARP_SIZE)));
+}

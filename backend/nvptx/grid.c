@@ -1,0 +1,99 @@
+// The start and end of a grid: its mbarriers, and the registers that move between its warpgroups.
+#include "nvptx.h"
+
+enum { FEWEST_REGISTERS = 24 }; // that setmaxnreg allows
+
+static void sync_cluster(Lowering *l) {
+    ptx_plain(l, "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
+}
+
+// Has the block's first thread initialize or invalidate all mbarriers. Returns whether there are any.
+static bool set_mbarriers(Lowering *l, const Op *grid, bool valid) {
+    Ops all = ops_with(l->kernel, grid->regions[0], OP_MBARRIERS);
+    if (!all.count) return false;
+    Branch branch = branch_begin(l, is_first_thread(l));
+    VEC_EACH(op, &all) {
+        for (int slot = 0; slot < (*op)->at.slots; slot++) {
+            LLVMValueRef mbarrier = mbarrier_address(l, result(*op, 0), i32_of(l->e, slot));
+            if (valid)
+                ptx_do(l, NULL, "mbarrier.init.shared::cta.b64 [?], ?;", ARGS(mbarrier, i32_of(l->e, (*op)->at.arrivals)));
+            else
+                ptx_do(l, NULL, "mbarrier.inval.shared::cta.b64 [?];", ARGS(mbarrier));
+        }
+    }
+    if (valid) ptx_plain(l, "fence.mbarrier_init.release.cluster;");
+    branch_end(l, &branch, 0, NULL);
+    return true;
+}
+
+// Warpgroups that set their registers together: those of one role, or of several that share a warpgroup.
+typedef struct Band {
+    int first_warp, end_warp, registers;
+} Band;
+
+static Band band_from(Lowering *l, const Op *grid, int first_warp) {
+    Band band = {first_warp, first_warp + GROUP_WARPS, FEWEST_REGISTERS};
+    for (int warp = first_warp; warp < band.end_warp; warp++) {
+        EACH_OP(role, grid->regions[0]) {
+            if (role->code != OP_ROLE || role->at.first_warp != warp) continue;
+            band.end_warp = (int)max_of(band.end_warp, round_up(warp + role->at.warps, GROUP_WARPS));
+            band.registers = (int)max_of(band.registers, role->at.registers ? role->at.registers : l->launch->at.registers);
+        }
+    }
+    return band;
+}
+
+static void change_registers(Lowering *l, int from, int to) {
+    if (from != to) ptx_plain(l, "setmaxnreg.%s.sync.aligned.u32 %d;", to > from ? "inc" : "dec", to);
+}
+
+// A warpgroup must meet between two changes of its registers.
+static void lower_bands(Lowering *l, const Op *grid, int first_warp) {
+    Band band = band_from(l, grid, first_warp);
+    bool last = band.end_warp >= l->launch->at.warps;
+    Branch branch = branch_begin(l, last ? i1_of(l->e, true) : index_test(l, LLVMIntULT, l->block_warp, band.end_warp));
+    change_registers(l, l->launch->at.registers, band.registers);
+    lower_roles(l, grid, band.first_warp, band.end_warp);
+    if (!is_last_work(grid)) {
+        sync_block(l);
+        change_registers(l, band.registers, l->launch->at.registers);
+    }
+    if (!last) {
+        branch_else(l, &branch, 0, NULL);
+        lower_bands(l, grid, band.end_warp);
+    }
+    branch_end(l, &branch, 0, NULL);
+}
+
+static bool moves_registers(const Lowering *l, const Op *grid) {
+    EACH_OP(op, grid->regions[0])
+        if (op->code == OP_ROLE && op->at.registers && l->launch->at.registers) return true;
+    return false;
+}
+
+void nvptx_lower_grid(Lowering *l, const Op *grid) {
+    bool clusters = l->launch->at.cluster > 1, follows = !is_last_work(grid);
+    for (const Op *op = grid->regions[0]->first; op->next; op = op->next)
+        if (op->code != OP_MBARRIERS) lower_op(l, op);
+    locate(l, grid->loc);
+    bool has_mbarriers = set_mbarriers(l, grid, true);
+    if (has_mbarriers) (clusters ? sync_cluster : sync_block)(l);
+
+    if (moves_registers(l, grid))
+        lower_bands(l, grid, 0);
+    else
+        lower_roles(l, grid, 0, l->launch->at.warps);
+
+    // No block may leave, or take its mbarriers down, while others still signal them.
+    locate(l, grid->loc);
+    if (has_mbarriers && (clusters || follows)) (clusters ? sync_cluster : sync_block)(l);
+    if (!follows) return;
+    set_mbarriers(l, grid, false);
+    if (grid->next->code == OP_GRID_SYNC) return;
+    fence_proxies(l);
+    sync_block(l);
+}
+
+void fence_proxies(Lowering *l) {
+    if (l->target->architecture >= FIRST_WITH_TMA) ptx_plain(l, "fence.proxy.async;");
+}

@@ -1,0 +1,185 @@
+// mma.sync [PTX 9.7.14.5] and wgmma [PTX 9.7.15].
+#include "nvptx.h"
+
+enum { ROWS, COLUMNS, A_WORDS = 4, B_WORDS = 2, C_WORDS = 4, WIDEST_N = 256, CORE_ROWS = 8 };
+
+static void pack_words(Lowering *l, const LLVMValueRef *lanes, int count, LLVMValueRef *words) {
+    int run = WORD_BYTES / bytes_of(LLVMTypeOf(lanes[0]));
+    for (int i = 0; i < count; i++, lanes += run) words[i] = pack_lanes(l, run, lanes);
+}
+
+void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b, LLVMValueRef *c) {
+    LLVMValueRef left[A_WORDS], right[B_WORDS];
+    pack_words(l, a, A_WORDS, left);
+    pack_words(l, b, B_WORDS, right);
+    Ptx p = ptx_begin(l);
+    const char *d = ptx_results(&p, LLVMTypeOf(c[0]), C_WORDS), *x = ptx_list(&p, A_WORDS, left);
+    const char *y = ptx_list(&p, B_WORDS, right), *z = ptx_list(&p, C_WORDS, c);
+    ptx_end(&p, ASM_ORDERED, c, "mma.sync.aligned.m16n8k%d.row.col.%s %s, %s, %s, %s;", unit->k, unit->instruction, d, x, y, z);
+}
+
+// ---- Descriptors [PTX 9.7.15.5.1.2]
+
+// An operand in shared memory, as far as this warpgroup reads it.
+typedef struct Described {
+    SharedTile tile;
+    bool k_major;
+    LLVMValueRef low; // the descriptor's low word, for the warpgroup's first lane
+    uint32_t high;
+} Described;
+
+static Described describe(Lowering *l, const Op *op, int which) {
+    const Value *view = operand(op, which);
+    const Layout *sums = result(op, 0)->layout;
+    Described d = {.tile = view_tile(l, view)};
+    d.k_major = d.tile.axis != which;
+    int width = d.tile.row_bytes, weights[MAX_DIGITS] = {0}, warps = 1;
+    if (!is_power_of_two(width) || width < VECTOR_BYTES || width > 128 || (width > VECTOR_BYTES && !d.tile.flips[7]))
+        internal_error("wgmma cannot read a buffer with rows of %d bytes and its swizzle", width);
+    for (int i = 0; i < sums->count; i++) {
+        const Digit *digit = &sums->digits[i];
+        if (digit->level == LEVEL_WARP) warps *= digit->extent;
+        if (warps <= GROUP_WARPS || digit->axis != which) continue;
+        int step[MAX_RANK] = {0};
+        step[which] = digit->stride;
+        weights[i] = shared_offset(&d.tile, step) / VECTOR_BYTES;
+    }
+    // Between strips and between groups of eight rows. With no swizzle, an MN-major operand swaps the two.
+    int leading = d.tile.strip_bytes / VECTOR_BYTES, stride = CORE_ROWS * width / VECTOR_BYTES;
+    bool swaps = width == VECTOR_BYTES && !d.k_major;
+    uint32_t mode = width == VECTOR_BYTES ? 0 : 8 - (uint32_t)floor_log2(width);
+    d.high = (uint32_t)(swaps ? leading : stride) | mode << 30;
+    // In a cluster, the upper bits of a shared address name the block.
+    LLVMValueRef start = index_cast(l, LLVMPtrToInt, l->shared, l->e->i32);
+    LLVMValueRef first = index_with(l, LLVMLShr, index_with(l, LLVMAnd, start, (1 << OFFSET_BITS) - 1), 4);
+    const Op *buffer = operand(view->op, 0)->op, *channel = operand(buffer, 0)->op;
+    int fixed = (channel->at.offset + buffer->at.offset) / VECTOR_BYTES + ((swaps ? stride : leading) << 16);
+    first = index_with(l, LLVMAdd, index_op(l, LLVMAdd, first, thread_sum(l, sums, weights)), fixed);
+    LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(view->op, 1)), l->e->i32);
+    d.low = index_op(l, LLVMAdd, first, index_with(l, LLVMMul, slot, channel->at.bytes / VECTOR_BYTES));
+    return d;
+}
+
+static LLVMValueRef descriptor(Lowering *l, const Described *d, int row, int column) {
+    int offset = shared_offset(&d->tile, (int[MAX_RANK]){row, column}) / VECTOR_BYTES;
+    LLVMValueRef low = index_with(l, LLVMAdd, d->low, offset);
+    return emit_bitcast(l->e, emit_vector(l->e, ARGS(low, i32_of(l->e, d->high))), l->e->i64);
+}
+
+// ---- wgmma
+
+// The registers of one instruction's accumulator.
+typedef struct Patch {
+    int row, column, n;
+    int numbers[WIDEST_N / 2];
+} Patch;
+
+typedef struct Issue {
+    const Op *op;
+    const MatrixUnit *unit;
+    Described views[2];
+    LLVMValueRef *a_words; // if A is in registers: for each word's first register
+    bool from_zero;
+} Issue;
+
+// How many columns a warpgroup has side by side.
+static int columns_in_a_run(const Layout *layout, int step) {
+    int run = layout_reach(layout, COLUMNS);
+    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
+        if (digit->axis == COLUMNS && digit->level == LEVEL_WARP && digit->stride >= step) run = (int)min_of(run, digit->stride);
+    return run;
+}
+
+static void issue_patch(Lowering *l, const Issue *issue, const Patch *patch, int k) {
+    const Value *out = result(issue->op, 0), *a = operand(issue->op, 0);
+    LLVMValueRef sums[WIDEST_N / 2], words[A_WORDS];
+    int count = patch->n / 2, numbers[VECTOR_BYTES], bytes = element_bytes(a->type.element);
+    bool fresh = issue->from_zero && !k;
+    for (int i = 0; i < count; i++) sums[i] = registers_of(l, out)[patch->numbers[i]];
+    Ptx p = ptx_begin(l);
+    const char *d = fresh ? ptx_results(&p, LLVMTypeOf(registers_of(l, out)[0]), count) : ptx_updates(&p, count, sums);
+    const char *left;
+    if (issue->a_words) {
+        fragment_registers(a->layout, issue->unit->a, patch->row, k, numbers);
+        for (int i = 0; i < A_WORDS; i++) words[i] = issue->a_words[numbers[i * WORD_BYTES / bytes]];
+        left = ptx_list(&p, A_WORDS, words);
+    } else {
+        left = ptx_operand(&p, descriptor(l, &issue->views[0], patch->row, k));
+    }
+    const char *right = ptx_operand(&p, descriptor(l, &issue->views[1], k, patch->column));
+    Text options = {.arena = l->arena};
+    text_printf(&options, "%d%s", !fresh, element_is_float(a->type.element) ? ", 1, 1" : "");
+    for (int which = issue->a_words != NULL; bytes == 2 && which < 2; which++)
+        text_printf(&options, ", %d", !issue->views[which].k_major);
+    ptx_end(&p, ASM_ORDERED, sums, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %s, %s, %s;", patch->n, issue->unit->k,
+            issue->unit->instruction, d, left, right, text_string(&options));
+    for (int i = 0; i < count; i++) registers_of(l, out)[patch->numbers[i]] = sums[i];
+}
+
+typedef VEC(Patch) Patches;
+
+static Patches find_patches(Lowering *l, const Issue *issue) {
+    const Layout *layout = result(issue->op, 0)->layout;
+    int run = columns_in_a_run(layout, issue->unit->n), place[MAX_RANK];
+    Patches patches = {0};
+    for (int r = 0, registers = layout_size(layout, LEVEL_REGISTER); r < registers; r++) {
+        layout_place(layout, LEVEL_REGISTER, r, place);
+        if (place[ROWS] % issue->unit->m || place[COLUMNS] % run % WIDEST_N) continue;
+        Patch patch = {place[ROWS], place[COLUMNS], (int)min_of(WIDEST_N, run - place[COLUMNS] % run), {0}};
+        for (int n = 0; n < patch.n; n += issue->unit->n)
+            fragment_registers(layout, issue->unit->c, patch.row, patch.column + n, patch.numbers + n / 2);
+        VEC_PUSH(l->arena, &patches, patch);
+    }
+    return patches;
+}
+
+// Runs the instruction with these registers tied to it, so that LLVM moves no access to them across it.
+static void tie(Lowering *l, int count, LLVMValueRef *registers, const char *instruction) {
+    LLVMValueRef *tied = new_registers(l, count);
+    int found = 0;
+    for (int i = 0; i < count; i++)
+        if (registers[i]) tied[found++] = registers[i];
+    Ptx p = ptx_begin(l);
+    ptx_updates(&p, found, tied);
+    ptx_end(&p, ASM_ORDERED, tied, "%s", instruction);
+    for (int i = count; i--;)
+        if (registers[i]) registers[i] = tied[--found];
+}
+
+void lower_wgmma(Lowering *l, const Op *op) {
+    const Value *a = operand(op, 0), *out = result(op, 0);
+    Issue issue = {.op = op, .unit = product_unit(l->target, op), .from_zero = true};
+    int count = register_count(out), a_count = is_tile(a) ? register_count(a) : 0;
+    LLVMValueRef *registers = l->values[out->id] = new_registers(l, count + a_count);
+    for (int r = 0; r < count; r++) {
+        registers[r] = registers_of(l, operand(op, 2))[r];
+        issue.from_zero &= LLVMIsConstant(registers[r]) && LLVMIsNull(registers[r]);
+    }
+    for (int which = is_tile(a); which < 2; which++) issue.views[which] = describe(l, op, which);
+    if (is_tile(a)) {
+        int run = WORD_BYTES / element_bytes(a->type.element);
+        const int *order = vector_order(l, a->layout, COLUMNS, run);
+        issue.a_words = registers + count;
+        for (int i = 0; i < a_count; i += run) issue.a_words[order[i]] = pack_registers(l, registers_of(l, a), run, order + i);
+    }
+    int first = issue.from_zero ? count : 0;
+    tie(l, count + a_count - first, registers + first, "wgmma.fence.sync.aligned;");
+    Patches patches = find_patches(l, &issue);
+    for (int k = 0; k < a->type.shape[COLUMNS]; k += issue.unit->k)
+        VEC_EACH(patch, &patches) issue_patch(l, &issue, patch, k);
+    ptx_plain(l, "wgmma.commit_group.sync.aligned;");
+}
+
+// ptxas itself keeps A's registers until a wait covers them.
+void lower_finish(Lowering *l, const Op *op) {
+    int count = 0;
+    VEC_EACH(value, &op->operands) count += register_count(*value);
+    LLVMValueRef *registers = new_registers(l, count), *next = registers;
+    for (int i = 0; i < op->operands.count; i++) {
+        const Value *value = operand(op, i);
+        bool sums = value->type.element == F32 || value->type.element == I32;
+        l->values[result(op, i)->id] = sums ? next : registers_of(l, value);
+        for (int r = 0; sums && r < register_count(value); r++) *next++ = registers_of(l, value)[r];
+    }
+    tie(l, count, registers, arena_printf(l->arena, "wgmma.wait_group.sync.aligned %d;", op->at.pending));
+}
