@@ -1,0 +1,121 @@
+"""The samples' cases. Each function makes the data for the sample of its name in samples/."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from accept import cases as accept
+from accept.case import Case, Data
+from accept.cases import EXACT, HALF, SINGLE, Maker, Random, Sizes, normal, rounded, softmax_of
+from harness import ROOT
+from stdlib.philox import uniform
+
+SAMPLES = ROOT / "samples"
+CASES: list[Case] = []
+
+
+class Sample(Case):
+    @property
+    def path(self) -> Path:
+        return SAMPLES / f"{self.program}.tile"
+
+
+def case(tolerance: float, *aligned: Sizes, general: Sequence[Sizes] = ()) -> Callable[[Maker], Maker]:
+    """Adds a case for each tuple. An aligned one must run as one dispatch of the fast entry."""
+
+    def add(make: Maker) -> Maker:
+        CASES.extend(Sample(make.__name__, sizes, tolerance, sizes in aligned, make) for sizes in (*aligned, *general))
+        return make
+
+    return add
+
+
+case(HALF, (200, 264, 136))(accept.gemm)
+
+
+@case(SINGLE, (5000,), general=[(0,)])
+def vector_add(rng: Random, n: int) -> Data:
+    x, y = normal(rng, n), normal(rng, n)
+    return {"X": x, "Y": y}, {"Z": x + y}
+
+
+@case(EXACT, (100, 72, "f32"), general=[(65, 131, "bf16")])
+def transpose(rng: Random, m: int, n: int, t: str) -> Data:
+    x = normal(rng, m, n)
+    return {"-DT": t, "X": x}, {"Y": x.T}
+
+
+@case(SINGLE, (5, 1000), general=[(3, 1)])
+def softmax(rng: Random, r: int, n: int) -> Data:
+    x = normal(rng, r, n, scale=3) - 100
+    return {"X": x}, {"Y": softmax_of(x)}
+
+
+@case(HALF, (130, 72, 96))
+def linear(rng: Random, m: int, n: int, k: int) -> Data:
+    x, w, bias = normal(rng, m, k), normal(rng, n, k, scale=0.1), normal(rng, n)
+    z = x @ w.T + bias
+    kept = uniform(2**40 + 7, np.arange(m * n).reshape(m, n)) >= 0.25
+    y = 0.5 * z * (1 + np.vectorize(math.erf)(z / 2**0.5)) * kept / 0.75
+    return {"X": x, "W": w, "bias": bias, "p": 0.25, "seed": 2**40 + 7}, {"Y": y}
+
+
+@case(3 * HALF, (2, 200, 128, True), (1, 130, 64, False))
+def attention(rng: Random, h: int, s: int, d: int, causal: bool) -> Data:
+    q, k, v = (normal(rng, h, s, d) for _ in range(3))
+    score = np.where(np.tri(s, dtype=bool) | (not causal), q @ k.swapaxes(1, 2) * d**-0.5, -np.inf)
+    arguments = {"-DD": d, "-DCAUSAL": str(causal).lower(), "Q": q, "K": k, "V": v, "scale": d**-0.5}
+    return arguments, {"O": softmax_of(score) @ v, "L": np.log2(np.exp(score).sum(-1))}
+
+
+@case(5 * HALF, (2, 150, 64, True), (1, 70, 32, False))
+def attention_backward(rng: Random, h: int, s: int, d: int, causal: bool) -> Data:
+    given, forward = attention(rng, h, s, d, causal)
+    q, k, v, scale = (given[name] for name in ("Q", "K", "V", "scale"))
+    o, do = rounded(forward["O"]), normal(rng, h, s, d)
+    p = softmax_of(np.where(np.tri(s, dtype=bool) | (not causal), q @ k.swapaxes(1, 2) * scale, -np.inf))
+    dp = do @ v.swapaxes(1, 2)
+    ds = p * (dp - (p * dp).sum(-1, keepdims=True)) * scale
+    gradients = {"dQ": ds @ k, "dK": ds.swapaxes(1, 2) @ q, "dV": p.swapaxes(1, 2) @ do}
+    return given | {"O": o, "L": forward["L"], "dO": do}, gradients
+
+
+@case(HALF, (2, 9, 12, 24, 16), general=[(1, 3, 3, 3, 5)])
+def winograd(rng: Random, b: int, h: int, w: int, c: int, k: int) -> Data:
+    x, filters = rounded(normal(rng, b, h, w, c), 11), normal(rng, 3, 3, c, k)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))
+    return {"X": x, "filters": filters}, {"Y": np.einsum("byxcij,ijck->byxk", windows, filters)}
+
+
+@case(2 * HALF, (90, 64, 72), general=[(1, 24, 9)])
+def mixture_of_experts(rng: Random, t: int, d: int, f: int) -> Data:
+    x, gate = normal(rng, t, d), normal(rng, 8, d, scale=0.2)
+    x[:, 0], gate[5, 0] = 1, -64  # so that one expert gets no tokens
+    up, down = normal(rng, 8, f, d, scale=0.2), normal(rng, 8, d, f, scale=0.2)
+    logits = x @ gate.T
+    chosen = np.argsort(-logits, 1)[:, :2]
+    z = np.einsum("td,tcfd->tcf", x, up[chosen])
+    results = np.einsum("tcf,tcdf->tcd", z / (1 + np.exp(-z)), down[chosen])
+    y = np.einsum("tc,tcd->td", softmax_of(np.take_along_axis(logits, chosen, 1)), results)
+    return {"X": x, "gate": gate, "up": up, "down": down}, {"Y": y}
+
+
+@case(1e-6, (3000, 300), general=[(0, 2)])
+def group_by(rng: Random, n: int, groups: int) -> Data:
+    day, store, cents, quantity = (rng.integers(0, top, n, np.int32) for top in (365, groups, 2**30, 20))
+    member = (store == np.arange(groups)[:, None]) & (day >= 90) & (day < 181)
+    rows = member.sum(1)
+    columns = {"day": day, "store": store, "cents": cents, "quantity": quantity}
+    results = {"revenue": member @ (cents.astype(np.int64) * quantity), "rows": rows}
+    results["average"] = member @ quantity / np.maximum(rows, 1)
+    return columns | {"first_day": 90, "last_day": 181, "groups": groups}, results
+
+
+@case(10 * SINGLE, (72,))
+def conjugate_gradient(rng: Random, n: int) -> Data:
+    """In exact arithmetic the method takes one step for each distinct eigenvalue."""
+    basis = np.linalg.qr(rng.standard_normal((n, n)))[0]
+    a, b = basis * np.resize([1.0, 2.0, 4.0], n) @ basis.T, normal(rng, n)
+    return {"A": a, "b": b, "tolerance": 1e-4, "most_steps": 50}, {"x": np.linalg.solve(a, b), "steps": np.array([3])}
