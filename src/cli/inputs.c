@@ -4,11 +4,14 @@
 #include "heddle/data.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MADE_UP_ADDRESS = 256 };
@@ -34,12 +37,23 @@ void set_element(void *data, Element element, int64_t i, uint64_t bits) {
 
 // ---- Files
 
+// A model's file may be far larger than the one tensor that is wanted, so it is mapped, for the life of the
+// process.
+static const char *file_bytes(Arena *arena, const char *path, size_t *length) {
+    struct stat status;
+    int file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0) return read_file(arena, path, length);
+    const char *bytes = mmap(NULL, *length = (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    return bytes == MAP_FAILED ? read_file(arena, path, length) : bytes;
+}
+
 static const char *load_array(Arena *arena, const char *word, const char **path, Array *array) {
     static const char with_key[] = ".safetensors:";
     const char *mark = strstr(word, with_key), *key = mark ? mark + strlen(with_key) : NULL;
     *path = key ? arena_strndup(arena, word, (size_t)(key - 1 - word)) : word;
     size_t length;
-    const char *bytes = read_file(arena, *path, &length);
+    const char *bytes = file_bytes(arena, *path, &length);
     if (!bytes) return arena_printf(arena, "cannot be read: %s", strerror(errno));
     if (has_suffix(*path, ".safetensors")) return safetensors_parse(arena, bytes, length, key, array);
     return npy_parse(arena, bytes, length, array);
