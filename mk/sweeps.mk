@@ -18,3 +18,7 @@ fuzz: fuzz-programs
 fuzz-programs: all ## Compare COUNT random programs from SEED on with the reference; ASSEMBLE=no is quicker
 	HEDDLE_BUILD=$(BUILD) $(PYTHON) test/generator/run.py -t $(TARGETS) --seed $(SEED) --count $(COUNT) -j $(JOBS) \
 	    $(if $(filter yes,$(ASSEMBLE)),--assemble)
+
+.PHONY: mutate
+mutate: all ## Plant faults in scheduled IR, and count those that the checker and the emulator catch
+	HEDDLE_BUILD=$(BUILD) $(PYTHON) test/mutation/run.py -j $(JOBS)

@@ -15,10 +15,10 @@ EMULATOR = BUILD / "emu"
 
 
 def heddle(*words: object, status: int = 0, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
-    """Runs the compiler, verifying after each pass, and asserts its exit status."""
+    """Runs the compiler, verifying after each pass and emulating strictly, and asserts its exit status."""
     done = subprocess.run(
         [HEDDLE, *map(str, words)],
-        env={**os.environ, "HEDDLE_VERIFY": "1", **(env or {})},
+        env={**os.environ, "HEDDLE_VERIFY": "1", "HEDDLE_EMU_CHECKS": "strict", **(env or {})},
         capture_output=True,
         text=True,
         errors="replace",

@@ -1,0 +1,25 @@
+"""The checker alone must reject the mutants that can never be harmless. `make mutate` judges the rest."""
+
+import pytest
+
+from mutation.mutants import mutants_of
+from mutation.subjects import Subject
+
+
+@pytest.mark.parametrize("subject", [Subject("gemm", "sm_90a"), Subject("attention", "sm_90a")], ids=str)
+def test_wrong_phases_and_counts_are_rejected(subject, tmp_path):
+    path = tmp_path / "mutant.ir"
+    path.write_text(subject.ir)
+    assert not subject.rejects(path)
+    mutants = [mutant for mutant in mutants_of(subject.ir) if mutant.kind in ("phase", "count")]
+    assert len(mutants) > 10
+    for mutant in mutants:
+        path.write_text(mutant.text)
+        assert subject.rejects(path), mutant
+
+
+def test_the_emulator_sees_what_the_checker_sees(tmp_path):
+    subject, path = Subject("gemm", "sm_90a"), tmp_path / "mutant.ir"
+    for kind in ("drop", "phase", "count"):
+        path.write_text(next(mutant for mutant in mutants_of(subject.ir) if mutant.kind == kind).text)
+        assert subject.rejects(path) and subject.misbehaves(path), kind
