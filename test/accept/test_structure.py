@@ -17,8 +17,9 @@ def rows_of(program, target):
     told = heddle("explain", PROGRAMS / f"{program}.tile", "-t", target, "--aligned").stdout
     for grid in re.split(r"^  grid on line \d+: ", told, flags=re.MULTILINE)[1:]:
         schedule, stages = re.match(r"(\w+) schedule(?:, (\d+) stage)?", grid).groups("1")
-        units = set(re.findall(r"multiplies with ([\w.-]+)", grid))
-        copies = re.findall(r"copies \w+( in the background| by TMA|)( to the cluster|)", grid)
+        work = "\n".join(re.findall(r"^ +: .*", grid, flags=re.MULTILINE))  # what stands under the source lines
+        units = set(re.findall(r"multiplies with ([\w.-]+)", work))
+        copies = re.findall(r"copies \w+( in the background| by TMA|)( to the cluster|)", work)
         methods = {ENGINES[engine] + "+multicast" * bool(shared) for engine, shared in copies}
         yield schedule, stages, ",".join(sorted(units)) or "-", ",".join(sorted(methods)) or "-"
 
