@@ -57,7 +57,8 @@ static const float *byte_values(ValueType type) {
     return table;
 }
 
-void emu_widen(ValueType type, const uint32_t *restrict bits, float *restrict values, int count) {
+WIDE_VECTORS void emu_widen(ValueType type, const uint32_t *restrict bits, float *restrict values,
+                            int count) {
 #define EACH_VALUE(formula)                                \
     for (int i = 0; i < count; i++) values[i] = (formula); \
     return
@@ -213,7 +214,7 @@ static void clamp_column(const Inst *inst, Column values, int lanes) {
     if (flushes(inst, inst->type)) flush(values, inst->type, lanes);
 }
 
-static void encode_column(const Inst *inst, Column values, uint64_t *restrict bits, int lanes) {
+WIDE_VECTORS static void encode_column(const Inst *inst, Column values, uint64_t *restrict bits, int lanes) {
     ValueType type = inst->type;
     if (!type_is_float(type)) {
         EACH_LANE(lane, lanes) bits[lane] = to_integer(inst, values[lane]);
@@ -257,7 +258,8 @@ static void take_extremes(const Inst *inst, Column *x, int operands, int lanes) 
 }
 
 // Not inlined, so that the arithmetic stays between the changes of rounding mode.
-static __attribute__((noinline)) void operate(const Inst *inst, Column *x, int operands, int lanes) {
+WIDE_VECTORS static __attribute__((noinline)) void operate(const Inst *inst, Column *x, int operands,
+                                                           int lanes) {
 #define EACH_RESULT(formula)    \
     EACH_LANE(lane, lanes) {    \
         double a = x[0][lane];  \
@@ -324,7 +326,7 @@ void emu_compare_floats(const Inst *inst, const Operands *io) {
 // ---- Direct loops
 
 #define DEFINE_DIRECT(name, operands, formula)                                    \
-    static void name(const Inst *inst, const Operands *io) {                      \
+    WIDE_VECTORS static void name(const Inst *inst, const Operands *io) {         \
         for (int i = 0, count = inst->count, lanes = io->lanes; i < count; i++) { \
             uint32_t *restrict out = io->out[i];                                  \
             const uint32_t *first = io->in[i], *second = io->in[count + i];       \

@@ -447,7 +447,7 @@ Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *param
     if (launch.forms) fclose(launch.forms);
     if (launch.counts) append_stats(&launch, stats_path);
     fflush(stdout);
-    VEC_EACH(region, &launch.shadowed) (*region)->pages = NULL;
+    emu_end_shadows(&launch);
     VEC_EACH(warp, &launch.warps) {
         free((*warp)->values);
         free((*warp)->undefined);

@@ -214,9 +214,7 @@ struct Launch {
     int plane[PLANE_COUNT], plane_count;
     Release *free_releases;
     Map releases; // from a location to its ReleaseSet
-    VEC(Region *) shadowed;
-    struct Reader *free_readers;
-    struct Cell *free_cells[5];
+    struct Shadow *shadow;
 
     Operands operands;
     uint32_t (*staging)[MAX_LANES]; // [4 * MAX_OPERANDS]
@@ -324,6 +322,7 @@ Stamp emu_last_write(Place place);
 bool emu_repeats_write(const Warp *warp, Stamp stamp, Place place);
 void emu_forget(Launch *launch, Place place, uint64_t bytes); // as if never accessed
 void emu_drop_shadow(Launch *launch, Region *region);
+void emu_end_shadows(Launch *launch);
 
 // ---- Clocks (clock.c). All of these do nothing when checks are off.
 

@@ -4,7 +4,8 @@
 enum { STRIP = 8 };
 
 // Four rows at a time give the adder independent chains.
-void emu_multiply(int m, int n, int k, const float *restrict a, const float *restrict b, float *restrict d) {
+WIDE_VECTORS void emu_multiply(int m, int n, int k, const float *restrict a, const float *restrict b,
+                               float *restrict d) {
     typedef float Strip
         __attribute__((vector_size(STRIP * sizeof(float)), aligned(sizeof(float)), may_alias));
     for (int row = 0; row < m; row += 4) {

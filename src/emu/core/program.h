@@ -40,6 +40,13 @@ enum { NO_SLOT = 0 };
 
 #define UNUSED __attribute__((unused))
 
+// For the few loops that gain most from wide vectors. The loader picks the version that the processor runs.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+#define WIDE_VECTORS __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
+#define WIDE_VECTORS
+#endif
+
 static inline void copy_lanes(uint32_t *to, const uint32_t *from, int lanes) {
     __builtin_memcpy(to, from, 32 * sizeof *to);
     if (lanes > 32) __builtin_memcpy(to + 32, from + 32, 32 * sizeof *to);

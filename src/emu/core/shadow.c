@@ -1,24 +1,40 @@
-// Finds races. Each cell of memory remembers its last weak write and the accesses since that do not
-// follow one another. A page's cells start 16 bytes wide, and split when a narrower access comes.
+// Finds races. Each cell of memory has a history: its last weak write, and the accesses since that do not
+// follow one another. Cells that were accessed alike, as a bulk copy's are, share one history and are judged
+// once. A page's cells start 16 bytes wide, and split when a narrower access comes.
 #include "machine.h"
 
 #include <string.h>
 
 enum { PAGE_SHIFT = 9, PAGE_BYTES = 1 << PAGE_SHIFT, WIDEST_SHIFT = 4 };
 
-// Thousands of warps may read one global cell, so it keeps only this many besides the first.
-enum { GLOBAL_READERS = 3 };
+// Thousands of warps may read one global cell, so its history stops growing at this size class.
+enum { LARGEST_GLOBAL_CLASS = 1, SMALLEST_HISTORY_BYTES = 32 };
 
-// A read, or a strong write.
-typedef struct Reader {
+// It changes in place only while one cell refers to it. NULL is the history of an untouched cell.
+typedef struct CellHistory {
+    uint32_t references;
+    uint32_t count : 24, size_class : 7, has_writes : 1;
+    union {
+        Stamp write;
+        struct CellHistory *next_free;
+    };
+    Stamp others[]; // reads, and strong writes
+} History;
+
+typedef History *Cell;
+
+// An access that passed, and what it made of a history. Knowledge only grows, so it would pass again.
+typedef struct Change {
     Stamp stamp;
-    struct Reader *next;
-} Reader;
+    History *from, *to;
+} Change;
 
-typedef struct Cell {
-    Stamp write;
-    Reader readers; // its stamp is empty if there are none
-} Cell;
+typedef struct Shadow {
+    VEC(Region *) regions;
+    History *free_histories[32];
+    Cell *free_cells[WIDEST_SHIFT + 1]; // chained through their first cell
+    Change changes[2];                  // the last of a read, and of a write
+} Shadow;
 
 typedef struct ShadowPage {
     Cell *cells;
@@ -30,7 +46,6 @@ typedef struct Access {
     Stamp stamp;
     const Site *site, *sites;
     Place place;
-    Plane fenced;
 } Access;
 
 Stamp emu_stamp(const Warp *warp, QueueKind queue, uint16_t site, int lane) {
@@ -38,49 +53,56 @@ Stamp emu_stamp(const Warp *warp, QueueKind queue, uint16_t site, int lane) {
     return (Stamp){.time = warp->queues[queue].time, .agent = agent, .site = site, .lane = lane};
 }
 
+// ---- Histories
+
+static int capacity(int size_class) {
+    return (int)((((size_t)SMALLEST_HISTORY_BYTES << size_class) - sizeof(History)) / sizeof(Stamp));
+}
+
+static inline History *keep(History *history) {
+    if (history) history->references++;
+    return history;
+}
+
+static inline void drop(Shadow *shadow, History *history) {
+    if (!history || --history->references) return;
+    history->next_free = shadow->free_histories[history->size_class];
+    shadow->free_histories[history->size_class] = history;
+}
+
+// Gives the cell a history of its own, with room for `room` others, of which the first `kept` are as before.
+static inline History *own_history(Launch *launch, Cell *cell, int kept, int room) {
+    History *old = *cell;
+    if (old && old->references == 1 && room <= capacity(old->size_class)) return old;
+    int size_class = 0;
+    while (capacity(size_class) < room) size_class++;
+    History **spare = &launch->shadow->free_histories[size_class];
+    History *history =
+        *spare ? *spare : arena_alloc(&launch->arena, (size_t)SMALLEST_HISTORY_BYTES << size_class);
+    *spare = history->next_free;
+    *history = (History){.references = 1, .size_class = size_class, .write = old ? old->write : (Stamp){0}};
+    for (int i = 0; old && i < kept; i++) history->others[i] = old->others[i];
+    drop(launch->shadow, old);
+    return *cell = history;
+}
+
 // ---- Pages
 
-static Reader *new_reader(Launch *launch, Stamp stamp, Reader *next) {
-    Reader *reader = launch->free_readers ? launch->free_readers : NEW(&launch->arena, Reader);
-    launch->free_readers = reader->next;
-    *reader = (Reader){stamp, next};
-    return reader;
-}
-
-static void clear_readers(Launch *launch, Cell *cell) {
-    for (Reader *reader = cell->readers.next, *next; reader; reader = next) {
-        next = reader->next;
-        reader->next = launch->free_readers;
-        launch->free_readers = reader;
-    }
-    cell->readers = (Reader){0};
-}
-
-// Spare pages of cells are chained through their first cell.
-static Cell *new_cells(Launch *launch, int shift) {
-    Cell *cells = launch->free_cells[shift];
-    if (!cells) return NEW_ARRAY(&launch->arena, Cell, PAGE_BYTES >> shift);
-    launch->free_cells[shift] = (Cell *)cells->readers.next;
-    return memset(cells, 0, (PAGE_BYTES >> shift) * sizeof(Cell));
-}
-
-static void free_page(Launch *launch, ShadowPage *page) {
+static void free_page(Shadow *shadow, ShadowPage *page) {
     if (!page->cells) return;
-    for (int i = 0; i < PAGE_BYTES >> page->shift; i++) clear_readers(launch, &page->cells[i]);
-    page->cells->readers.next = (Reader *)launch->free_cells[page->shift];
-    launch->free_cells[page->shift] = page->cells;
+    for (int i = 0; i < PAGE_BYTES >> page->shift; i++) drop(shadow, page->cells[i]);
+    page->cells[0] = (Cell)shadow->free_cells[page->shift];
+    shadow->free_cells[page->shift] = page->cells;
     page->cells = NULL;
 }
 
 static void split_page(Launch *launch, ShadowPage *page, int shift) {
-    Cell *cells = new_cells(launch, shift);
-    for (int i = 0; page->cells && i < PAGE_BYTES >> shift; i++) {
-        const Cell *whole = &page->cells[i >> (page->shift - shift)];
-        cells[i] = (Cell){whole->write, {whole->readers.stamp, NULL}};
-        for (const Reader *reader = whole->readers.next; reader; reader = reader->next)
-            cells[i].readers.next = new_reader(launch, reader->stamp, cells[i].readers.next);
-    }
-    free_page(launch, page);
+    Cell **spare = &launch->shadow->free_cells[shift];
+    Cell *cells = *spare ? *spare : NEW_ARRAY(&launch->arena, Cell, PAGE_BYTES >> shift);
+    *spare = (Cell *)cells[0];
+    for (int i = 0; i < PAGE_BYTES >> shift; i++)
+        cells[i] = page->cells ? keep(page->cells[i >> (page->shift - shift)]) : NULL;
+    free_page(launch->shadow, page);
     *page = (ShadowPage){cells, shift};
 }
 
@@ -88,13 +110,21 @@ static uint64_t page_count(const Region *region) {
     return (region->bytes >> PAGE_SHIFT) + 1;
 }
 
+static void start_shadow(Launch *launch, Region *region) {
+    if (!launch->shadow) launch->shadow = NEW(&launch->arena, Shadow);
+    region->pages = NEW_ARRAY(&launch->arena, ShadowPage, page_count(region));
+    VEC_PUSH(&launch->arena, &launch->shadow->regions, region);
+}
+
+void emu_end_shadows(Launch *launch) {
+    if (launch->shadow)
+        VEC_EACH(region, &launch->shadow->regions) (*region)->pages = NULL;
+}
+
 // The cell that starts at the place and is no wider than `*bytes`, which is set to its width.
 static inline Cell *cell_at(Launch *launch, Place place, uint64_t *bytes) {
     Region *region = place.region;
-    if (!region->pages) {
-        region->pages = NEW_ARRAY(&launch->arena, ShadowPage, page_count(region));
-        VEC_PUSH(&launch->arena, &launch->shadowed, region);
-    }
+    if (!region->pages) start_shadow(launch, region);
     ShadowPage *page = &region->pages[place.offset >> PAGE_SHIFT];
     int shift = (int)min_of(__builtin_ctzll(place.offset | 1U << WIDEST_SHIFT), floor_log2((int64_t)*bytes));
     if (!page->cells || page->shift > shift) split_page(launch, page, shift);
@@ -103,21 +133,24 @@ static inline Cell *cell_at(Launch *launch, Place place, uint64_t *bytes) {
 }
 
 void emu_drop_shadow(Launch *launch, Region *region) {
-    for (uint64_t i = 0; region->pages && i < page_count(region); i++) free_page(launch, &region->pages[i]);
+    for (uint64_t i = 0; region->pages && i < page_count(region); i++)
+        free_page(launch->shadow, &region->pages[i]);
 }
 
 void emu_forget(Launch *launch, Place place, uint64_t bytes) {
     for (uint64_t width; launch->checks && bytes; bytes -= width, place.offset += width) {
         width = bytes;
         Cell *cell = cell_at(launch, place, &width);
-        clear_readers(launch, cell);
-        cell->write = (Stamp){0};
+        drop(launch->shadow, *cell);
+        *cell = NULL;
     }
 }
 
 Stamp emu_last_write(Place place) {
     const ShadowPage *page = place.region->pages ? &place.region->pages[place.offset >> PAGE_SHIFT] : NULL;
-    return page && page->cells ? page->cells[place.offset % PAGE_BYTES >> page->shift].write : (Stamp){0};
+    const History *history =
+        page && page->cells ? page->cells[place.offset % PAGE_BYTES >> page->shift] : NULL;
+    return history ? history->write : (Stamp){0};
 }
 
 // ---- Judging a pair of accesses
@@ -125,7 +158,7 @@ Stamp emu_last_write(Place place) {
 static Plane plane_between(const Access *access, const Site *earlier) {
     if (earlier->async_proxy) return PLANE_ORDER;
     if (access->site->async_proxy && (!earlier->feeds_async || access->warp->launch->strict))
-        return access->fenced;
+        return access->place.region->space == SPACE_GLOBAL ? PLANE_FENCED_GLOBAL : PLANE_FENCED_SHARED;
     return earlier->writes ? PLANE_VISIBLE : PLANE_ORDER;
 }
 
@@ -167,55 +200,82 @@ static _Noreturn void report_race(const Access *access, Stamp earlier) {
     emu_abort(warp->launch);
 }
 
-// Returns whether the access follows the earlier one. Faults if it conflicts with it instead.
-static inline bool judge(const Access *access, Stamp earlier) {
+static inline void judge(const Access *access, Stamp earlier) {
     const Site *site = &access->sites[earlier.site];
-    bool conflicts = site->writes || access->site->writes;
+    if (!site->writes && !access->site->writes) return;
     bool reserved = site->reserves && access->warp->launch->strict;
-    if (conflicts && (reserved || site->read_only || access->site->read_only)) report_race(access, earlier);
-    if (follows(access, earlier)) return true;
-    if (conflicts && !morally_strong(access, earlier)) report_race(access, earlier);
-    return false;
+    if (reserved || site->read_only || access->site->read_only) report_race(access, earlier);
+    if (!morally_strong(access, earlier) && !follows(access, earlier)) report_race(access, earlier);
 }
 
-static void add_reader(const Access *access, Cell *cell) {
-    Launch *launch = access->warp->launch;
-    Reader *spare = NULL, *last = NULL;
-    Stamp stamp = access->stamp;
-    int count = 0;
-    for (Reader *reader = &cell->readers; reader; last = reader, reader = reader->next, count++) {
-        Stamp old = reader->stamp;
-        const Site *site = &access->sites[old.site];
-        bool ordered = judge(access, old);
-        if (spare || site->writes != access->site->writes || site->read_only > access->site->read_only)
+// Whether whatever conflicts with the earlier access also conflicts with this one.
+static bool stands_for(const Access *access, Stamp earlier) {
+    const Site *site = &access->sites[earlier.site];
+    return site->writes == access->site->writes && site->read_only <= access->site->read_only &&
+           site->scope >= access->site->scope;
+}
+
+// The entry that the access can take over, or else the one past the last. One agent's lanes share an entry.
+static int entry_for(const Access *access, const History *history, Stamp *stamp) {
+    int count = history->count;
+    for (int i = 0; i < count; i++) {
+        Stamp old = history->others[i];
+        if (old.agent != stamp->agent || old.time < access->warp->block->cluster->birth ||
+            !stands_for(access, old))
             continue;
-        if (ordered && site->scope >= access->site->scope) {
-            spare = reader;
-        } else if (old.agent == stamp.agent && old.time >= access->warp->block->cluster->birth &&
-                   site->scope == access->site->scope) {
-            spare = reader;
-            if (old.lane != stamp.lane) stamp.lane = SEVERAL_LANES;
-        }
+        if (old.lane != stamp->lane && (old.time == stamp->time || !follows(access, old)))
+            stamp->lane = SEVERAL_LANES;
+        return i;
     }
-    if (!spare && access->place.region->space == SPACE_GLOBAL && count > GLOBAL_READERS) spare = last;
-    if (spare)
-        spare->stamp = stamp;
-    else
-        cell->readers.next = new_reader(launch, stamp, cell->readers.next);
+    if (count < capacity(history->size_class)) return count;
+    for (int i = 0; i < count; i++)
+        if (stands_for(access, history->others[i]) && follows(access, history->others[i])) return i;
+    return count -
+           (access->place.region->space == SPACE_GLOBAL && history->size_class >= LARGEST_GLOBAL_CLASS);
 }
 
-static inline void touch_cell(const Access *access, Cell *cell) {
-    if (cell->write.time) judge(access, cell->write);
+static inline void record(const Access *access, Cell *cell) {
+    Launch *launch = access->warp->launch;
+    const History *old = *cell;
+    int count = old ? old->count : 0;
+    if (old && old->write.time) judge(access, old->write);
+    for (int i = 0; i < count && (access->site->writes || old->has_writes); i++)
+        judge(access, old->others[i]);
     if (access->site->writes && access->site->scope == SCOPE_NONE) {
-        for (const Reader *reader = &cell->readers; reader && reader->stamp.time; reader = reader->next)
-            judge(access, reader->stamp);
-        clear_readers(access->warp->launch, cell);
-        cell->write = access->stamp;
-    } else if (cell->readers.stamp.time) {
-        add_reader(access, cell);
-    } else {
-        cell->readers.stamp = access->stamp;
+        History *history = own_history(launch, cell, 0, 0);
+        history->write = access->stamp;
+        history->count = history->has_writes = 0;
+        return;
     }
+    Stamp stamp = access->stamp;
+    int entry = old ? entry_for(access, old, &stamp) : 0, room = count + (entry == count);
+    bool has_writes = access->site->writes || (old && old->has_writes);
+    History *history = own_history(launch, cell, count, room);
+    history->others[entry] = stamp;
+    history->count = room;
+    history->has_writes = has_writes;
+}
+
+static inline bool repeat(Shadow *shadow, const Change *change, Stamp stamp, Cell *cell) {
+    if (change->from != *cell || memcmp(&change->stamp, &stamp, sizeof stamp) != 0) return false;
+    drop(shadow, *cell);
+    *cell = keep(change->to);
+    return true;
+}
+
+static void touch_cell(const Access *access, Cell *cell) {
+    Shadow *shadow = access->warp->launch->shadow;
+    if (*cell && (*cell)->references == 1) {
+        record(access, cell);
+        return;
+    }
+    Change *change = &shadow->changes[access->site->writes];
+    drop(shadow, change->to);
+    drop(shadow, change->from);
+    *change = (Change){.from = keep(*cell)};
+    record(access, cell);
+    change->stamp = access->stamp;
+    change->to = keep(*cell);
 }
 
 static bool knows_it_started(const Warp *warp, const Block *block) {
@@ -240,11 +300,12 @@ void emu_touch(Warp *warp, Stamp stamp, Place place, uint64_t bytes) {
     if (place.region->block && place.region->block != warp->block)
         emu_visit(warp, stamp, place.region->block);
     const Site *sites = launch->kernel->sites.items;
-    Access access = {warp,  stamp, &sites[stamp.site],
-                     sites, place, space == SPACE_GLOBAL ? PLANE_FENCED_GLOBAL : PLANE_FENCED_SHARED};
-    for (uint64_t width; bytes; bytes -= width, access.place.offset += width) {
+    const Site *site = &sites[stamp.site];
+    for (uint64_t width; bytes; bytes -= width, place.offset += width) {
         width = bytes;
-        touch_cell(&access, cell_at(launch, access.place, &width));
+        Cell *cell = cell_at(launch, place, &width);
+        if (!repeat(launch->shadow, &launch->shadow->changes[site->writes], stamp, cell))
+            touch_cell(&(Access){warp, stamp, site, sites, place}, cell);
     }
 }
 
