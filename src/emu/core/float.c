@@ -57,8 +57,8 @@ static const float *byte_values(ValueType type) {
     return table;
 }
 
-WIDE_VECTORS void emu_widen(ValueType type, const uint32_t *restrict bits, float *restrict values,
-                            int count) {
+WIDE_VECTORS static void widen(ValueType type, const uint32_t *restrict bits, float *restrict values,
+                               int count) {
 #define EACH_VALUE(formula)                                \
     for (int i = 0; i < count; i++) values[i] = (formula); \
     return
@@ -73,6 +73,10 @@ WIDE_VECTORS void emu_widen(ValueType type, const uint32_t *restrict bits, float
     }
     const float *table = byte_values(type);
     EACH_VALUE(table[bits[i] & 0xFF]);
+}
+
+void emu_widen(ValueType type, const uint32_t *bits, float *values, int count) {
+    widen(type, bits, values, count);
 }
 
 double emu_decode(ValueType type, uint64_t bits) {

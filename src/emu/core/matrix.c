@@ -4,8 +4,8 @@
 enum { STRIP = 8 };
 
 // Four rows at a time give the adder independent chains.
-WIDE_VECTORS void emu_multiply(int m, int n, int k, const float *restrict a, const float *restrict b,
-                               float *restrict d) {
+WIDE_VECTORS static void multiply(int m, int n, int k, const float *restrict a, const float *restrict b,
+                                  float *restrict d) {
     typedef float Strip
         __attribute__((vector_size(STRIP * sizeof(float)), aligned(sizeof(float)), may_alias));
     for (int row = 0; row < m; row += 4) {
@@ -19,6 +19,10 @@ WIDE_VECTORS void emu_multiply(int m, int n, int k, const float *restrict a, con
             for (int j = 0; j < 4; j++) *(Strip *)&d[(row + j) * n + column] += sums[j];
         }
     }
+}
+
+void emu_multiply(int m, int n, int k, const float *a, const float *b, float *d) {
+    multiply(m, n, k, a, b, d);
 }
 
 uint32_t emu_accumulate_integer(uint32_t accumulator, float sum, bool saturate) {

@@ -41,6 +41,7 @@ enum { NO_SLOT = 0 };
 #define UNUSED __attribute__((unused))
 
 // For the few loops that gain most from wide vectors. The loader picks the version that the processor runs.
+// Only for static functions: GCC would export any other.
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define WIDE_VECTORS __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else

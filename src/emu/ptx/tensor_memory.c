@@ -376,8 +376,9 @@ Step tensor_free(Warp *warp, const Inst *inst, LaneMask active) {
 
 // After this, Triton lets TMA overwrite the word that received the address, with no proxy fence.
 Step tensor_relinquish(Warp *warp, const Inst *inst UNUSED, LaneMask active UNUSED) {
-    if (!warp->launch->strict) emu_proxy_fence(warp, PLANE_FENCED_SHARED);
-    memory_of(warp->block)->relinquished = true;
+    TensorMemory *memory = memory_of(warp->block);
+    if (!memory->by_the_manual) emu_proxy_fence(warp, PLANE_FENCED_SHARED);
+    memory->relinquished = true;
     return STEP_NEXT;
 }
 
