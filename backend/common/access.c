@@ -54,7 +54,8 @@ static LLVMValueRef strides(Lowering *l, const Op *op, int d, LLVMValueRef count
 
 TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
     TileAccess a = {.op = op, .layout = layout, .type = access_type(op), .axis = access_contiguous_axis(op)};
-    int bytes = element_bytes(a.type.element), most = op->code == OP_ATOMIC ? 1 : access_vector_lanes(l->facts, op);
+    int bytes = element_bytes(a.type.element),
+        most = op->code == OP_ATOMIC ? 1 : access_vector_lanes(l->facts, op);
     LLVMValueRef first = i64_of(l->e, 0);
     a.thread = first;
     for (int d = 0; d < access_rank(op); d++) {
@@ -67,7 +68,8 @@ TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
         LLVMValueRef coordinate = index_with(l, LLVMMul, thread_coordinate(l, layout, axis), bytes);
         a.thread = index_op(l, LLVMAdd, a.thread, strides(l, op, d, coordinate));
     }
-    a.base = offset_pointer(l, l->tensors[access_tensor(op)->at.param].pointer, index_with(l, LLVMMul, first, bytes));
+    a.base = offset_pointer(l, l->tensors[access_tensor(op)->at.param].pointer,
+                            index_with(l, LLVMMul, first, bytes));
     a.lanes = widest_vector(layout, a.axis, most);
     a.cut = may_cut(l, op, a.lanes);
     return a;
@@ -84,7 +86,8 @@ GlobalAddress access_address(Lowering *l, const TileAccess *a, int r) {
             address.thread = index_op(l, LLVMAdd, address.thread, index_with(l, LLVMMul, gathered, bytes));
         } else if (axis >= 0) {
             LLVMValueRef step = strides(l, a->op, d, i32_of(l->e, (int64_t)place[axis] * bytes));
-            if (LLVMIsAConstantInt(step) && LLVMConstIntGetZExtValue(step) + (uint64_t)address.bytes <= INT32_MAX)
+            if (LLVMIsAConstantInt(step) &&
+                LLVMConstIntGetZExtValue(step) + (uint64_t)address.bytes <= INT32_MAX)
                 address.bytes += LLVMConstIntGetSExtValue(step);
             else
                 address.step = index_op(l, LLVMAdd, address.step, step);
@@ -94,7 +97,8 @@ GlobalAddress access_address(Lowering *l, const TileAccess *a, int r) {
 }
 
 LLVMValueRef global_pointer(Lowering *l, const GlobalAddress *address) {
-    LLVMValueRef pointer = offset_pointer(l, offset_pointer(l, address->base, address->thread), address->step);
+    LLVMValueRef pointer =
+        offset_pointer(l, offset_pointer(l, address->base, address->thread), address->step);
     return offset_pointer(l, pointer, i64_of(l->e, address->bytes));
 }
 
@@ -131,8 +135,10 @@ LLVMValueRef access_present(Lowering *l, const TileAccess *a, int r) {
     if (a->cut) {
         layout_place(a->layout, LEVEL_REGISTER, r, place);
         LLVMValueRef left = index_op(l, LLVMSub, a->limits[last], position_of(l, a->op, last, r));
-        left = index_with(l, LLVMSub, index_op(l, LLVMSub, left, thread_coordinate(l, a->layout, a->axis)), place[a->axis]);
-        present = index_select(l, index_test(l, LLVMIntULT, left, a->lanes), index_with(l, LLVMMul, left, bytes), present);
+        left = index_with(l, LLVMSub, index_op(l, LLVMSub, left, thread_coordinate(l, a->layout, a->axis)),
+                          place[a->axis]);
+        present = index_select(l, index_test(l, LLVMIntULT, left, a->lanes),
+                               index_with(l, LLVMMul, left, bytes), present);
     }
     return index_select(l, access_inside(l, a, r), present, i32_of(l->e, 0));
 }
@@ -141,7 +147,8 @@ LLVMValueRef access_is_uncut(Lowering *l, const TileAccess *a) {
     if (!a->cut) return i1_of(l->e, true);
     int last = access_rank(a->op) - 1;
     LLVMValueRef room = index_op(l, LLVMSub, a->limits[last], position_of(l, a->op, last, 0));
-    return index_op(l, LLVMOr, index_test(l, LLVMIntEQ, index_with(l, LLVMURem, a->limits[last], a->lanes), 0),
+    return index_op(l, LLVMOr,
+                    index_test(l, LLVMIntEQ, index_with(l, LLVMURem, a->limits[last], a->lanes), 0),
                     index_test(l, LLVMIntUGE, room, a->type.shape[a->axis]));
 }
 

@@ -1,8 +1,8 @@
 // Lays out the memory through which two layouts exchange lanes, so that neither meets bank conflicts.
 //
-// Shared memory serves 128 bytes at a time, one word from each of 32 banks. The lanes that are served together
-// differ in a few bits of their offsets. Those of these bits that lie above the banks are made to flip bank bits
-// in which the same lanes do not differ already.
+// Shared memory serves 128 bytes at a time, one word from each of 32 banks. The lanes that are served
+// together differ in a few bits of their offsets. Those of these bits that lie above the banks are made to
+// flip bank bits in which the same lanes do not differ already.
 #include "lower.h"
 
 enum { BANK_BITS = 7, BANK_BYTES = 1 << BANK_BITS, BANKS = BANK_BYTES / WORD_BYTES };
@@ -35,8 +35,10 @@ static uint32_t span_with(uint32_t span, int bank) {
 // The banks that the served lanes reach through the bits that flip something already, or lie in the banks.
 static uint32_t banks_reached(const Transfer *t) {
     uint32_t span = 1;
-    for (int bytes = WORD_BYTES; bytes < access_bytes(t); bytes *= 2) span = span_with(span, bytes / WORD_BYTES);
-    for (int lane = 1; lane < lanes_served(t); lane *= 2) span = span_with(span, bank_of(t->tile, lane_offset(t, lane)));
+    for (int bytes = WORD_BYTES; bytes < access_bytes(t); bytes *= 2)
+        span = span_with(span, bytes / WORD_BYTES);
+    for (int lane = 1; lane < lanes_served(t); lane *= 2)
+        span = span_with(span, bank_of(t->tile, lane_offset(t, lane)));
     return span;
 }
 
@@ -79,7 +81,8 @@ SharedTile exchange_tile(Lowering *l, Type type, Transfer write, Transfer read, 
             // Strips whose rows are a power of two long keep the axes in bits of their own.
             int row_bytes = type.shape[axis] * element_bytes(type.element);
             int strip_bytes = (int)min_of(row_bytes & -row_bytes, BANK_BYTES);
-            tile = shared_tile(base, type, axis, type.rank > 1 && strip_bytes >= VECTOR_BYTES ? strip_bytes : 0);
+            tile =
+                shared_tile(base, type, axis, type.rank > 1 && strip_bytes >= VECTOR_BYTES ? strip_bytes : 0);
             for (int bit = 0; bit < OFFSET_BITS; bit++) tile.flips[bit] = 0;
             if (type_bytes(type) % BANK_BYTES == 0) choose_flips(&tile, (Transfer *[]){&write, &read});
             int64_t cost = wavefronts(&write) + wavefronts(&read);

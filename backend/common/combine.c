@@ -1,9 +1,9 @@
 // Reductions and scans, for any layout and any combining function.
 //
-// Both take the axis's digits in *stages*: runs of digits of one level. A stage combines blocks into fewer, larger
-// ones, whose totals all threads that held a part then know. A reduction may take the digits in any order, and
-// is done when one block is left. A scan takes them by stride, and notes what comes before each block within the
-// larger one; on the way back, those notes add up to what comes before each lane.
+// Both take the axis's digits in *stages*: runs of digits of one level. A stage combines blocks into fewer,
+// larger ones, whose totals all threads that held a part then know. A reduction may take the digits in any
+// order, and is done when one block is left. A scan takes them by stride, and notes what comes before each
+// block within the larger one; on the way back, those notes add up to what comes before each lane.
 #include "lower.h"
 
 typedef const LLVMValueRef *Item; // one lane of each of the op's tiles; NULL for the identity
@@ -14,7 +14,7 @@ typedef struct Combiner {
     const Layout *layout;
     int width; // of an item
     bool scans;
-    bool symmetric; // swapping its operands changes no bit
+    bool symmetric;                      // swapping its operands changes no bit
     int digits[MAX_DIGITS], digit_count; // those along the axis, in the order that they are taken
 } Combiner;
 
@@ -89,7 +89,8 @@ static void join_lane_bit(const Combiner *c, int mask, Item *total, Item *before
     Lowering *l = c->l;
     LLVMValueRef *other = new_registers(l, c->width);
     for (int i = 0; i < c->width; i++) other[i] = butterfly_lane(l, (*total)[i], mask);
-    LLVMValueRef is_later = index_test(l, c->op->at.reverse ? LLVMIntEQ : LLVMIntNE, index_with(l, LLVMAnd, l->lane, mask), 0);
+    LLVMValueRef is_later =
+        index_test(l, c->op->at.reverse ? LLVMIntEQ : LLVMIntNE, index_with(l, LLVMAnd, l->lane, mask), 0);
     if (c->scans) *before = choose(c, is_later, combine(c, other, *before), *before);
     if (c->symmetric) {
         *total = combine_alike(c, *total, other);
@@ -100,7 +101,8 @@ static void join_lane_bit(const Combiner *c, int mask, Item *total, Item *before
 }
 
 static Item *join_lanes(const Combiner *c, Blocks *blocks, const int *digits, int count) {
-    Item *totals = arena_copy(c->l->arena, (const void *)blocks->totals, (size_t)blocks->count * sizeof(Item));
+    Item *totals =
+        arena_copy(c->l->arena, (const void *)blocks->totals, (size_t)blocks->count * sizeof(Item));
     int first_lane_digit = 0;
     while (c->layout->digits[first_lane_digit].level != LEVEL_LANE) first_lane_digit++;
     for (int d = 0; d < count; d++)
@@ -109,8 +111,8 @@ static Item *join_lanes(const Combiner *c, Blocks *blocks, const int *digits, in
     return totals;
 }
 
-// Where a thread's totals go in shared memory. A round has, for each of some blocks and each lane of an item, a
-// row with a place for each thread that holds something of its own.
+// Where a thread's totals go in shared memory. A round has, for each of some blocks and each lane of an item,
+// a row with a place for each thread that holds something of its own.
 typedef struct Meeting {
     LLVMValueRef writes; // one of the threads that hold the same does
     LLVMValueRef part;   // this warp's, among those that join
@@ -124,12 +126,14 @@ static Meeting plan_meeting(const Combiner *c, int first, int count) {
     for (int i = 0; i < first + count; i++) {
         int *weights = i < first ? copy : part, *next = i < first ? &copies : &m.parts;
         weights[c->digits[i]] = *next;
-        if (c->layout->digits[c->digits[i]].level != LEVEL_REGISTER) *next *= c->layout->digits[c->digits[i]].extent;
+        if (c->layout->digits[c->digits[i]].level != LEVEL_REGISTER)
+            *next *= c->layout->digits[c->digits[i]].extent;
     }
     for (int d = 0; d < c->layout->count; d++) {
         const Digit *digit = &c->layout->digits[d];
         if (digit->level == LEVEL_REGISTER || part[d] || copy[d]) continue;
-        int *weights = digit->axis == COPIES ? copy : group, *next = digit->axis == COPIES ? &copies : &m.groups;
+        int *weights = digit->axis == COPIES ? copy : group,
+            *next = digit->axis == COPIES ? &copies : &m.groups;
         weights[d] = *next;
         *next *= digit->extent;
     }
@@ -137,12 +141,15 @@ static Meeting plan_meeting(const Combiner *c, int first, int count) {
     m.part = thread_sum(c->l, c->layout, part);
     m.group = thread_sum(c->l, c->layout, group);
     VEC_EACH(out, &c->op->results)
-        m.item_bytes += (int)round_up((int64_t)m.parts * m.groups * element_bytes((*out)->type.element), VECTOR_BYTES);
+        m.item_bytes +=
+            (int)round_up((int64_t)m.parts * m.groups * element_bytes((*out)->type.element), VECTOR_BYTES);
     return m;
 }
 
-// Writes `item` at a place in the rows of the round's `slot`-th block; or reads that place, if `item` is NULL.
-static Item visit_place(const Combiner *c, const Meeting *m, int slot, LLVMValueRef place, int further, Item item) {
+// Writes `item` at a place in the rows of the round's `slot`-th block; or reads that place, if `item` is
+// NULL.
+static Item visit_place(const Combiner *c, const Meeting *m, int slot, LLVMValueRef place, int further,
+                        Item item) {
     Lowering *l = c->l;
     LLVMValueRef *read = new_registers(l, c->width);
     int row = l->role->at.offset + slot * m->item_bytes;
@@ -191,7 +198,8 @@ static Item *join_warps(const Combiner *c, Blocks *blocks, int first_digit, int 
     return totals;
 }
 
-// Takes the digits from `first` on. Returns the totals of a reduction, or what comes before each block of a scan.
+// Takes the digits from `first` on. Returns the totals of a reduction, or what comes before each block of a
+// scan.
 static Item *take_digits(const Combiner *c, int first, Item *totals, int count) {
     if (first == c->digit_count) return c->scans ? NEW_ARRAY(c->l->arena, Item, count) : totals;
     Level level = c->layout->digits[c->digits[first]].level;
@@ -213,15 +221,16 @@ static Item *take_digits(const Combiner *c, int first, Item *totals, int count) 
 static bool is_symmetric(const Region *region) {
     const Op *op = region->first;
     return op->next == region->last && op_is(op, COMMUTES) && region->arguments.count == 2 &&
-           operand(op, 0) != operand(op, 1) && operand(op, 0)->region == region && operand(op, 1)->region == region &&
-           operand(region->last, 0) == result(op, 0);
+           operand(op, 0) != operand(op, 1) && operand(op, 0)->region == region &&
+           operand(op, 1)->region == region && operand(region->last, 0) == result(op, 0);
 }
 
 static void sort_digits(Combiner *c) {
     for (int d = 0; d < c->layout->count; d++) {
         if (c->layout->digits[d].axis != c->op->at.axis) continue;
         int at = c->digit_count++;
-        for (; c->scans && at && c->layout->digits[c->digits[at - 1]].stride > c->layout->digits[d].stride; at--)
+        for (; c->scans && at && c->layout->digits[c->digits[at - 1]].stride > c->layout->digits[d].stride;
+             at--)
             c->digits[at] = c->digits[at - 1];
         c->digits[at] = d;
     }
@@ -242,8 +251,12 @@ static Item *read_items(const Combiner *c, const int *order, int count) {
 }
 
 void lower_combine(Lowering *l, const Op *op) {
-    Combiner c = {.l = l, .op = op, .layout = operand(op, 0)->layout, .width = op->results.count,
-                  .scans = op->code == OP_SCAN, .symmetric = is_symmetric(op->regions[0])};
+    Combiner c = {.l = l,
+                  .op = op,
+                  .layout = operand(op, 0)->layout,
+                  .width = op->results.count,
+                  .scans = op->code == OP_SCAN,
+                  .symmetric = is_symmetric(op->regions[0])};
     sort_digits(&c);
     int register_digits[MAX_DIGITS], found = 0, count = register_count(operand(op, 0));
     for (int i = 0; i < c.digit_count; i++)

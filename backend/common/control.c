@@ -89,7 +89,8 @@ static void lower_chain(Lowering *l, const Op *role, int first_warp, int end_war
     locate(l, role->loc);
     LLVMValueRef warp = index_with(l, LLVMSub, l->block_warp, role->at.first_warp);
     bool alone = role->at.warps >= end_warp - first_warp;
-    Branch branch = branch_begin(l, alone ? i1_of(l->e, true) : index_test(l, LLVMIntULT, warp, role->at.warps));
+    Branch branch =
+        branch_begin(l, alone ? i1_of(l->e, true) : index_test(l, LLVMIntULT, warp, role->at.warps));
     lower_role(l, role);
     const Op *next = next_role(role->next, first_warp, end_warp);
     if (next) {
@@ -131,15 +132,16 @@ LLVMValueRef on_device(Lowering *l, LLVMValueRef atomic) {
     return atomic;
 }
 
-// The blocks' additions sum to 2^31, so the word's top bit flips when the last one arrives, and the other bits
-// are zero again for the next barrier.
+// The blocks' additions sum to 2^31, so the word's top bit flips when the last one arrives, and the other
+// bits are zero again for the next barrier.
 void lower_grid_sync(Lowering *l, const Op *op) {
     Emitter *e = l->e;
     sync_block(l);
     Branch first = branch_begin(l, is_first_thread(l));
     LLVMValueRef word = offset_pointer(l, l->tensors[access_tensor(op)->at.param].pointer,
                                        i64_of(e, (int64_t)WORD_BYTES * op->at.offset));
-    LLVMValueRef rest = binary(e, LLVMSub, i32_of(e, INT32_MIN + 1), l->backend->special(l, SPECIAL_BLOCK_COUNT));
+    LLVMValueRef rest =
+        binary(e, LLVMSub, i32_of(e, INT32_MIN + 1), l->backend->special(l, SPECIAL_BLOCK_COUNT));
     LLVMValueRef leads = compare_int(e, LLVMIntEQ, l->backend->special(l, SPECIAL_BLOCK), 0);
     LLVMValueRef share = emit_select(e, leads, rest, i32_of(e, 1));
     on_device(l, LLVMBuildFence(e->builder, LLVMAtomicOrderingRelease, false, ""));
@@ -184,8 +186,8 @@ void lower_cursor_op(Lowering *l, const Op *op) {
     if (op->code == OP_ADVANCE) {
         advance(l, operand(op, 0));
     } else if (op->code == OP_POSITION) {
-        *define(l, result(op, 0)) =
-            convert(l->e, LLVMZExt, cursor_slot(l, operand(op, 0)), lane_type(l->e, result(op, 0)->type.element));
+        *define(l, result(op, 0)) = convert(l->e, LLVMZExt, cursor_slot(l, operand(op, 0)),
+                                            lane_type(l->e, result(op, 0)->type.element));
     } else {
         LLVMValueRef *parts = l->values[result(op, 0)->id] = new_registers(l, 2);
         for (int part = SLOT; part <= PHASE; part++) {

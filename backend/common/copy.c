@@ -18,7 +18,8 @@ static void start_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
         if (is_never(owned[order[i]])) continue;
         int place[MAX_RANK];
         layout_place(a->layout, LEVEL_REGISTER, order[i], place);
-        LLVMValueRef to = shared_address(l, &c->tile, a->layout, place), present = access_present(l, a, order[i]);
+        LLVMValueRef to = shared_address(l, &c->tile, a->layout, place),
+                     present = access_present(l, a, order[i]);
         GlobalAddress from = access_address(l, a, order[i]);
         Branch branch = branch_begin(l, owned[order[i]]);
         l->backend->copy_async(l, to, &from, a->lanes * element_bytes(a->type.element), present);
@@ -33,10 +34,14 @@ static void pass_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
     const int *order = vector_order(l, a->layout, a->axis, a->lanes);
     LLVMValueRef *lanes = new_registers(l, count), *when = new_registers(l, count);
     for (int first = 0; first < count; first += batch) {
-        for (int i = 0; i < count; i++) when[order[i]] = i / batch == first / batch ? owned[order[i]] : i1_of(l->e, false);
+        for (int i = 0; i < count; i++)
+            when[order[i]] = i / batch == first / batch ? owned[order[i]] : i1_of(l->e, false);
         for (int i = first; i < min_of(first + batch, count); i += a->lanes)
-            unpack_registers(l, access_load(l, a, order[i], owned[order[i]]), a->type.element, lanes, a->lanes, order + i);
-        shared_transfer(l, &(Transfer){.tile = &c->tile, .layout = a->layout, .lanes = lanes, .when = when, .writes = true});
+            unpack_registers(l, access_load(l, a, order[i], owned[order[i]]), a->type.element, lanes,
+                             a->lanes, order + i);
+        shared_transfer(
+            l,
+            &(Transfer){.tile = &c->tile, .layout = a->layout, .lanes = lanes, .when = when, .writes = true});
     }
 }
 
@@ -70,7 +75,8 @@ static Layout copy_layout(Lowering *l, const Copy *c, int lanes) {
 static bool can_start(Lowering *l, const Copy *c, const TileAccess *a) {
     int bytes = a->lanes * element_bytes(a->type.element);
     return c->op->at.engine == ENGINE_ASYNC && l->target->async_sizes & (unsigned)bytes &&
-           (a->lanes == 1 || a->axis == c->tile.axis) && aligned_bytes(&(Transfer){.tile = &c->tile}) >= bytes;
+           (a->lanes == 1 || a->axis == c->tile.axis) &&
+           aligned_bytes(&(Transfer){.tile = &c->tile}) >= bytes;
 }
 
 void lower_copy(Lowering *l, const Op *op) {
@@ -79,7 +85,8 @@ void lower_copy(Lowering *l, const Op *op) {
     TileAccess a = access_begin(l, op, &layout);
     c.asynchronous = can_start(l, &c, &a);
     int registers = l->role->at.registers;
-    if (registers && registers < FEW_REGISTERS && a.lanes * element_bytes(a.type.element) > WORD_BYTES) c.loads /= 2;
+    if (registers && registers < FEW_REGISTERS && a.lanes * element_bytes(a.type.element) > WORD_BYTES)
+        c.loads /= 2;
 
     Branch branch = branch_begin(l, c.asynchronous ? i1_of(l->e, true) : access_is_uncut(l, &a));
     copy_vectors(l, &c, &layout, a.lanes);

@@ -1,4 +1,5 @@
-// Loads, stores and atomics. Where an edge may cut a vector, one branch picks between vectors and single lanes.
+// Loads, stores and atomics. Where an edge may cut a vector, one branch picks between vectors and single
+// lanes.
 #include "access.h"
 
 #include <string.h>
@@ -26,7 +27,8 @@ static void load_vectors(Lowering *l, const TileAccess *a, LLVMValueRef *lanes) 
     const LLVMValueRef *exist = lanes_exist(l, a->layout, a->type);
     const int *order = vector_order(l, a->layout, a->axis, a->lanes);
     for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->lanes)
-        unpack_registers(l, access_load(l, a, order[i], exist[order[i]]), a->type.element, lanes, a->lanes, order + i);
+        unpack_registers(l, access_load(l, a, order[i], exist[order[i]]), a->type.element, lanes, a->lanes,
+                         order + i);
 }
 
 void lower_load(Lowering *l, const Op *op) {
@@ -43,7 +45,8 @@ void lower_load(Lowering *l, const Op *op) {
 }
 
 static void store_vectors(Lowering *l, const TileAccess *a) {
-    const LLVMValueRef *owned = lanes_owned(l, a->layout, a->type), *lanes = registers_of(l, access_extra(a->op, 0));
+    const LLVMValueRef *owned = lanes_owned(l, a->layout, a->type),
+                       *lanes = registers_of(l, access_extra(a->op, 0));
     const int *order = vector_order(l, a->layout, a->axis, a->lanes);
     for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->lanes) {
         LLVMValueRef when = both(l, access_inside(l, a, order[i]), owned[order[i]]);
@@ -71,8 +74,10 @@ static LLVMAtomicRMWBinOp atomic_operation(AtomicKind kind, Element element) {
     bool real = element_is_float(element), sign = element_is_signed(element);
     switch (kind) {
     case ATOMIC_ADD: return real ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
-    case ATOMIC_MAX: return real ? LLVMAtomicRMWBinOpFMaximum : sign ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
-    case ATOMIC_MIN: return real ? LLVMAtomicRMWBinOpFMinimum : sign ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
+    case ATOMIC_MAX:
+        return real ? LLVMAtomicRMWBinOpFMaximum : sign ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
+    case ATOMIC_MIN:
+        return real ? LLVMAtomicRMWBinOpFMinimum : sign ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
     case ATOMIC_AND: return LLVMAtomicRMWBinOpAnd;
     case ATOMIC_OR: return LLVMAtomicRMWBinOpOr;
     case ATOMIC_XOR: return LLVMAtomicRMWBinOpXor;
@@ -80,8 +85,10 @@ static LLVMAtomicRMWBinOp atomic_operation(AtomicKind kind, Element element) {
     }
 }
 
-LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueRef pointer, LLVMValueRef value) {
-    return on_device(l, LLVMBuildAtomicRMW(l->e->builder, operation, pointer, value, LLVMAtomicOrderingMonotonic, false));
+LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueRef pointer,
+                           LLVMValueRef value) {
+    return on_device(
+        l, LLVMBuildAtomicRMW(l->e->builder, operation, pointer, value, LLVMAtomicOrderingMonotonic, false));
 }
 
 static LLVMValueRef update_lane(Lowering *l, const Op *op, LLVMValueRef pointer, int r) {
@@ -91,9 +98,11 @@ static LLVMValueRef update_lane(Lowering *l, const Op *op, LLVMValueRef pointer,
     LLVMValueRef old = l->backend->atomic ? l->backend->atomic(l, op, pointer, expected, value) : NULL;
     if (old) return old;
     if (!compares)
-        return device_atomic(l, atomic_operation((AtomicKind)op->at.atomic, result(op, 0)->type.element), pointer, value);
-    LLVMValueRef pair = LLVMBuildAtomicCmpXchg(l->e->builder, pointer, expected, value, LLVMAtomicOrderingMonotonic,
-                                               LLVMAtomicOrderingMonotonic, false);
+        return device_atomic(l, atomic_operation((AtomicKind)op->at.atomic, result(op, 0)->type.element),
+                             pointer, value);
+    LLVMValueRef pair =
+        LLVMBuildAtomicCmpXchg(l->e->builder, pointer, expected, value, LLVMAtomicOrderingMonotonic,
+                               LLVMAtomicOrderingMonotonic, false);
     return LLVMBuildExtractValue(l->e->builder, on_device(l, pair), 0, "");
 }
 

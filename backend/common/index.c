@@ -13,7 +13,8 @@ LLVMValueRef recall(Lowering *l, const void *key, size_t key_bytes) {
 }
 
 LLVMValueRef remember(Lowering *l, const void *key, size_t key_bytes, LLVMValueRef value) {
-    map_put(l->arena, &l->known, key, key_bytes, arena_copy(l->arena, &(Known){value, l->scope}, sizeof(Known)));
+    map_put(l->arena, &l->known, key, key_bytes,
+            arena_copy(l->arena, &(Known){value, l->scope}, sizeof(Known)));
     return value;
 }
 
@@ -38,7 +39,8 @@ static LLVMValueRef simplified(LLVMOpcode code, LLVMValueRef x, LLVMValueRef y) 
 }
 
 LLVMValueRef index_op(Lowering *l, LLVMOpcode code, LLVMValueRef x, LLVMValueRef y) {
-    bool commutes = code == LLVMAdd || code == LLVMMul || code == LLVMAnd || code == LLVMOr || code == LLVMXor;
+    bool commutes =
+        code == LLVMAdd || code == LLVMMul || code == LLVMAnd || code == LLVMOr || code == LLVMXor;
     if (commutes && LLVMIsAConstantInt(x) && !LLVMIsAConstantInt(y)) return index_op(l, code, y, x);
     Key key = {(int)code, 0, x, y};
     LLVMValueRef value = simplified(code, x, y);
@@ -117,7 +119,8 @@ LLVMValueRef thread_sum(Lowering *l, const Layout *layout, const int weights[MAX
     for (int d = 0; d < layout->count;) {
         Level level = layout->digits[d].level;
         int weight = weights[d], extent = 1, divisor = below[level];
-        while (d < layout->count && layout->digits[d].level == level && weights[d] == (int64_t)weight * extent)
+        while (d < layout->count && layout->digits[d].level == level &&
+               weights[d] == (int64_t)weight * extent)
             extent *= layout->digits[d++].extent;
         below[level] *= extent;
         if (level == LEVEL_REGISTER || !weight) continue;

@@ -27,7 +27,8 @@ LLVMValueRef *define(Lowering *l, const Value *value) {
 
 static LLVMValueRef parameter(Lowering *l, ArgumentKind kind, int param, int dimension, const Op *map) {
     VEC_EACH(given, &l->arguments) {
-        if (given->kind == kind && given->param == param && given->dimension == dimension && given->map == map)
+        if (given->kind == kind && given->param == param && given->dimension == dimension &&
+            given->map == map)
             return LLVMGetParam(l->function, (unsigned)(given - l->arguments.items));
     }
     internal_error("the entry %s does not take its parameter %d", l->kernel->name, param);
@@ -49,7 +50,9 @@ static void lower_tensor(Lowering *l, const Op *op) {
     for (int d = op->operands.count - 1; d >= 0; d--) {
         bool given = l->kernel->params.items[op->at.param].strided && d < op->operands.count - 1;
         tensor->strides[d] = given ? parameter(l, ARGUMENT_STRIDE, op->at.param, d, NULL) : dense;
-        if (d) dense = index_op(l, LLVMMul, dense, index_cast(l, LLVMSExt, scalar_of(l, operand(op, d)), l->e->i64));
+        if (d)
+            dense =
+                index_op(l, LLVMMul, dense, index_cast(l, LLVMSExt, scalar_of(l, operand(op, d)), l->e->i64));
     }
 }
 
@@ -72,7 +75,8 @@ static void lower_elementwise(Lowering *l, const Op *op) {
         if (count > 1) map_put(l->arena, &seen, (const void *)lanes, sizeof lanes, (void *)chosen[r]);
     }
     if (op->code == OP_CAST) {
-        const LLVMValueRef *from = arena_copy(l->arena, (const void *)results, (size_t)distinct * sizeof(LLVMValueRef));
+        const LLVMValueRef *from =
+            arena_copy(l->arena, (const void *)results, (size_t)distinct * sizeof(LLVMValueRef));
         lanes_cast(l->e, distinct, from, operand(op, 0)->type.element, result(op, 0)->type.element, results);
     }
     for (int r = 0; r < count; r++) out[r] = *chosen[r];
@@ -91,7 +95,8 @@ static LLVMValueRef lower_position(Lowering *l, const Op *op) {
 // ---- The walk
 
 static void pass_operands_on(Lowering *l, const Op *op) {
-    for (int i = 0; i < op->results.count; i++) l->values[result(op, i)->id] = registers_of(l, operand(op, i));
+    for (int i = 0; i < op->results.count; i++)
+        l->values[result(op, i)->id] = registers_of(l, operand(op, i));
 }
 
 static void lower_portably(Lowering *l, const Op *op) {
@@ -170,8 +175,9 @@ void lower_entry(Lowering *l) {
     LLVMValueRef thread = l->backend->special(l, SPECIAL_THREAD);
     l->warps = l->launch->at.warps;
     l->lane = index_with(l, LLVMURem, thread, l->target->warp_size);
-    l->block_warp = l->warps == 1 ? i32_of(l->e, 0)
-                                  : l->backend->uniform(l, index_with(l, LLVMUDiv, thread, l->target->warp_size));
+    l->block_warp = l->warps == 1
+                        ? i32_of(l->e, 0)
+                        : l->backend->uniform(l, index_with(l, LLVMUDiv, thread, l->target->warp_size));
     l->warp = l->block_warp;
     lower_body(l, l->kernel->body);
     LLVMBuildRetVoid(l->e->builder);

@@ -152,7 +152,8 @@ struct Lowering {
 // ---- module.c
 
 void locate(Lowering *l, Loc loc); // the line of what is emitted next
-void add_attribute(Lowering *l, int parameter, const char *name, const char *value); // to the function, for -1
+void add_attribute(Lowering *l, int parameter, const char *name,
+                   const char *value); // to the function, for -1
 
 // ---- lower.c: values and ops
 
@@ -185,7 +186,8 @@ LLVMValueRef index_cast(Lowering *l, LLVMOpcode code, LLVMValueRef x, LLVMTypeRe
 LLVMValueRef index_select(Lowering *l, LLVMValueRef condition, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef index_clamp(Lowering *l, LLVMValueRef x, int64_t low, int64_t high);
 bool fits_i32(Lowering *l, const Value *value);
-// The lane `x` of an index, as an i32. One that does not fit becomes INT32_MIN, which no tensor reaches either.
+// The lane `x` of an index, as an i32. One that does not fit becomes INT32_MIN, which no tensor reaches
+// either.
 LLVMValueRef index_of(Lowering *l, const Value *value, LLVMValueRef x);
 LLVMValueRef offset_pointer(Lowering *l, LLVMValueRef pointer, LLVMValueRef bytes);
 LLVMValueRef shared_pointer(Lowering *l, int offset);
@@ -216,7 +218,7 @@ LLVMValueRef *lanes_owned(Lowering *l, const Layout *layout, Type type); // and 
 int register_digit(const Layout *layout, int axis, int stride); // its position, if it counts to 2; or -1
 // The registers' numbers, reordered as if these digits were the least significant.
 int *register_order(Lowering *l, const Layout *layout, int count, const int *digits);
-int widest_vector(const Layout *layout, int axis, int most_lanes); // a power of two
+int widest_vector(const Layout *layout, int axis, int most_lanes);         // a power of two
 int *vector_order(Lowering *l, const Layout *layout, int axis, int lanes); // one vector after another
 // For a loop whose trips each handle a part of the registers: keeps at most about `most` of them, and makes
 // the other digits count further warps. See `trip_warp`.
@@ -231,14 +233,16 @@ LLVMValueRef pack_lanes(Lowering *l, int count, const LLVMValueRef *lanes); // a
 void unpack_lanes(Lowering *l, LLVMValueRef bits, LLVMTypeRef type, int count, LLVMValueRef *lanes);
 // The same, for the registers with these numbers.
 LLVMValueRef pack_registers(Lowering *l, const LLVMValueRef *registers, int count, const int *numbers);
-void unpack_registers(Lowering *l, LLVMValueRef bits, Element element, LLVMValueRef *registers, int count, const int *numbers);
+void unpack_registers(Lowering *l, LLVMValueRef bits, Element element, LLVMValueRef *registers, int count,
+                      const int *numbers);
 LLVMValueRef word_of(Lowering *l, LLVMValueRef bits, int i);
 LLVMValueRef shuffle_lane(Lowering *l, LLVMValueRef x, LLVMValueRef lane); // of any type
 LLVMValueRef butterfly_lane(Lowering *l, LLVMValueRef x, int mask);
-void make_uniform(Lowering *l, const Value *value); // tells the compiler that a warp agrees on an integer scalar
+void make_uniform(Lowering *l,
+                  const Value *value); // tells the compiler that a warp agrees on an integer scalar
 LLVMValueRef load_bits(Lowering *l, LLVMValueRef pointer, int bytes);
 LLVMValueRef store_bits(Lowering *l, LLVMValueRef pointer, LLVMValueRef bits); // returns the instruction
-int bytes_of(LLVMTypeRef type); // of a lane or a `memory_type`
+int bytes_of(LLVMTypeRef type);                                                // of a lane or a `memory_type`
 
 // ---- flow.c: branches and loops. The values that they merge are lanes of any types.
 
@@ -253,7 +257,8 @@ void branch_else(Lowering *l, Branch *branch, int count, const LLVMValueRef *val
 void branch_end(Lowering *l, Branch *branch, int count,
                 LLVMValueRef *values); // the second arm's, then merged
 
-LLVMValueRef branch_or_zero(Lowering *l, Branch *branch, LLVMValueRef value); // ends it; the second arm gives 0
+LLVMValueRef branch_or_zero(Lowering *l, Branch *branch,
+                            LLVMValueRef value); // ends it; the second arm gives 0
 
 // Runs at least once.
 typedef struct Loop {
@@ -273,7 +278,7 @@ LLVMValueRef new_variable(Lowering *l, LLVMTypeRef type);
 void lower_if(Lowering *l, const Op *op);
 void lower_for(Lowering *l, const Op *op);
 void lower_grid(Lowering *l, const Op *grid);
-bool is_last_work(const Op *op); // of the entry
+bool is_last_work(const Op *op);                                             // of the entry
 void lower_roles(Lowering *l, const Op *grid, int first_warp, int end_warp); // those that start in that range
 void lower_grid_sync(Lowering *l, const Op *op);
 void lower_cursor_op(Lowering *l, const Op *op);
@@ -303,7 +308,8 @@ void lower_view_op(Lowering *l, const Op *op); // view, get or put
 
 // ---- banks.c
 
-// Lays out a tile in the role's memory so that two transfers, with that `most_bytes`, take the fewest wavefronts.
+// Lays out a tile in the role's memory so that two transfers, with that `most_bytes`, take the fewest
+// wavefronts.
 SharedTile exchange_tile(Lowering *l, Type type, Transfer write, Transfer read, int *most_bytes);
 
 // ---- global.c and copy.c
@@ -313,7 +319,8 @@ LLVMValueRef global_pointer(Lowering *l, const GlobalAddress *address);
 LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
 void store_portably(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
 bool is_read_only(const Lowering *l, const Op *access); // nothing writes its tensor during the launch
-LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueRef pointer, LLVMValueRef value);
+LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueRef pointer,
+                           LLVMValueRef value);
 void lower_load(Lowering *l, const Op *op);
 void lower_store(Lowering *l, const Op *op);
 void lower_atomic(Lowering *l, const Op *op);

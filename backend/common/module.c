@@ -28,8 +28,8 @@ static void open_lines(LineTables *lines, Emitter *e, Loc loc) {
                       LLVMValueAsMetadata(i32_of(e, LLVMDebugMetadataVersion())));
     lines->builder = LLVMCreateDIBuilder(e->module);
     LLVMDIBuilderCreateCompileUnit(lines->builder, LLVMDWARFSourceLanguageC, file_of(lines, loc), producer,
-                                   strlen(producer), true, "", 0, 0, "", 0, LLVMDWARFEmissionLineTablesOnly, 0,
-                                   false, false, "", 0, "", 0);
+                                   strlen(producer), true, "", 0, 0, "", 0, LLVMDWARFEmissionLineTablesOnly,
+                                   0, false, false, "", 0, "", 0);
 }
 
 static void begin_lines(Lowering *l) {
@@ -38,11 +38,13 @@ static void begin_lines(Lowering *l) {
     unsigned line = (unsigned)l->kernel->loc.line;
     LLVMMetadataRef file = file_of(lines, l->kernel->loc);
     LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(lines->builder, file, NULL, 0, LLVMDIFlagZero);
-    lines->function = LLVMDIBuilderCreateFunction(lines->builder, file, name, strlen(name), name, strlen(name), file,
-                                                  line, type, false, true, line, LLVMDIFlagZero, true);
+    lines->function =
+        LLVMDIBuilderCreateFunction(lines->builder, file, name, strlen(name), name, strlen(name), file, line,
+                                    type, false, true, line, LLVMDIFlagZero, true);
     lines->scopes = (Map){0};
     LLVMSetSubprogram(l->function, lines->function);
-    LLVMSetCurrentDebugLocation2(l->e->builder, LLVMDIBuilderCreateDebugLocation(l->e->context, line, 0, lines->function, NULL));
+    LLVMSetCurrentDebugLocation2(
+        l->e->builder, LLVMDIBuilderCreateDebugLocation(l->e->context, line, 0, lines->function, NULL));
 }
 
 void locate(Lowering *l, Loc loc) {
@@ -53,15 +55,17 @@ void locate(Lowering *l, Loc loc) {
         scope = LLVMDIBuilderCreateLexicalBlockFile(lines->builder, lines->function, file_of(lines, loc), 0);
         map_put_pointer(l->arena, &lines->scopes, loc.source, scope);
     }
-    LLVMSetCurrentDebugLocation2(l->e->builder, LLVMDIBuilderCreateDebugLocation(l->e->context, (unsigned)loc.line,
-                                                                                 (unsigned)loc.column, scope, NULL));
+    LLVMSetCurrentDebugLocation2(l->e->builder,
+                                 LLVMDIBuilderCreateDebugLocation(l->e->context, (unsigned)loc.line,
+                                                                  (unsigned)loc.column, scope, NULL));
 }
 
 // ---- Functions
 
 static LLVMTypeRef argument_type(Emitter *e, const Argument *given) {
     if (given->kind == ARGUMENT_POINTER) return LLVMPointerTypeInContext(e->context, GLOBAL_SPACE);
-    return given->kind == ARGUMENT_MAP ? LLVMPointerTypeInContext(e->context, 0) : lane_type(e, given->element);
+    return given->kind == ARGUMENT_MAP ? LLVMPointerTypeInContext(e->context, 0)
+                                       : lane_type(e, given->element);
 }
 
 void add_attribute(Lowering *l, int parameter, const char *name, const char *value) {
@@ -70,18 +74,27 @@ void add_attribute(Lowering *l, int parameter, const char *name, const char *val
     LLVMAttributeRef attribute =
         kind ? LLVMCreateEnumAttribute(c, kind, strtoull(value, NULL, 10))
              : LLVMCreateStringAttribute(c, name, (unsigned)strlen(name), value, (unsigned)strlen(value));
-    LLVMAddAttributeAtIndex(l->function, parameter < 0 ? (unsigned)LLVMAttributeFunctionIndex : (unsigned)parameter + 1, attribute);
+    LLVMAddAttributeAtIndex(l->function,
+                            parameter < 0 ? (unsigned)LLVMAttributeFunctionIndex : (unsigned)parameter + 1,
+                            attribute);
 }
 
 static void add_entry(Emitter *e, Kernel *entry, LineTables *lines) {
     ir_find_uses(entry, entry->body);
-    Lowering l = {.e = e, .backend = backend_of(e->target), .target = e->target, .arena = e->arena, .kernel = entry,
-                  .facts = facts_new(entry), .launch = entry->body->last->previous,
-                  .arguments = entry_arguments(entry), .lines = lines};
+    Lowering l = {.e = e,
+                  .backend = backend_of(e->target),
+                  .target = e->target,
+                  .arena = e->arena,
+                  .kernel = entry,
+                  .facts = facts_new(entry),
+                  .launch = entry->body->last->previous,
+                  .arguments = entry_arguments(entry),
+                  .lines = lines};
     if (!l.launch || l.launch->code != OP_LAUNCH) internal_error("the entry %s has no launch", entry->name);
     LLVMTypeRef *types = NEW_ARRAY(e->arena, LLVMTypeRef, l.arguments.count + 1);
     for (int i = 0; i < l.arguments.count; i++) types[i] = argument_type(e, &l.arguments.items[i]);
-    l.function = LLVMAddFunction(e->module, entry->name, LLVMFunctionType(e->void_type, types, (unsigned)l.arguments.count, false));
+    l.function = LLVMAddFunction(e->module, entry->name,
+                                 LLVMFunctionType(e->void_type, types, (unsigned)l.arguments.count, false));
     add_attribute(&l, -1, "convergent", "");
     add_attribute(&l, -1, "nounwind", "");
     if (lines) begin_lines(&l);
@@ -94,7 +107,8 @@ static LLVMTargetMachineRef create_machine(const Backend *backend, const Target 
     LLVMTargetRef family;
     char *message;
     if (LLVMGetTargetFromTriple(backend->triple, &family, &message)) internal_error("LLVM: %s", message);
-    return LLVMCreateTargetMachine(family, backend->triple, target->name, backend->features ? backend->features(target) : "",
+    return LLVMCreateTargetMachine(family, backend->triple, target->name,
+                                   backend->features ? backend->features(target) : "",
                                    LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
 }
 
@@ -110,11 +124,13 @@ static void optimize(LLVMModuleRef module, const Backend *backend, LLVMTargetMac
 }
 
 // Generating code changes a module, so it takes a copy unless this is the module's last use.
-static void generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCodeGenFileType type, bool last, Text *out) {
+static void generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCodeGenFileType type, bool last,
+                     Text *out) {
     LLVMModuleRef own = last ? module : LLVMCloneModule(module);
     LLVMMemoryBufferRef buffer;
     char *message;
-    if (LLVMTargetMachineEmitToMemoryBuffer(machine, own, type, &message, &buffer)) internal_error("LLVM: %s", message);
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine, own, type, &message, &buffer))
+        internal_error("LLVM: %s", message);
     text_append(out, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
     LLVMDisposeMemoryBuffer(buffer);
     if (!last) LLVMDisposeModule(own);
@@ -127,8 +143,8 @@ static void report(LLVMDiagnosticInfoRef info, void *context) {
     LLVMDisposeMessage(message);
 }
 
-bool backend_emit(Context *cx, const Target *target, Kernel *const *entries, int entry_count, EmitOptions options,
-                  Emitted *out) {
+bool backend_emit(Context *cx, const Target *target, Kernel *const *entries, int entry_count,
+                  EmitOptions options, Emitted *out) {
     const Backend *backend = backend_of(target);
     int errors = diag_count(cx, DIAG_ERROR);
     initialize_backends();

@@ -1,5 +1,5 @@
-// Convert, reshape, slice and concat: by renaming registers, or through the role's shared memory. If the result
-// does not fit there, it passes in rounds, one window at a time.
+// Convert, reshape, slice and concat: by renaming registers, or through the role's shared memory. If the
+// result does not fit there, it passes in rounds, one window at a time.
 #include "heddle/exchange.h"
 #include "lower.h"
 
@@ -13,18 +13,20 @@ typedef struct Side {
 static int thread_extent(const Layout *layout, int axis) {
     int extent = 1;
     for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
-        if (digit->axis == axis && digit->level != LEVEL_REGISTER) extent += (digit->extent - 1) * digit->stride;
+        if (digit->axis == axis && digit->level != LEVEL_REGISTER)
+            extent += (digit->extent - 1) * digit->stride;
     return extent;
 }
 
-// Halves the window until it fits. A cut between the threads of a side makes that side repeat its code in each
-// round, so the axis with the fewest such cuts goes first.
+// Halves the window until it fits. A cut between the threads of a side makes that side repeat its code in
+// each round, so the axis with the fewest such cuts goes first.
 static Type choose_window(Type window, int64_t bytes, const Side *write, const Side *read) {
     while (type_bytes(window) > bytes) {
         int best = 0, fewest = INT32_MAX;
         for (int axis = 0; axis < window.rank; axis++) {
             int half = (int)next_power_of_two(window.shape[axis]) / 2;
-            int cuts = (half < thread_extent(&write->at.layout, axis)) + (half < thread_extent(&read->at.layout, axis));
+            int cuts = (half < thread_extent(&write->at.layout, axis)) +
+                       (half < thread_extent(&read->at.layout, axis));
             if (axis == window.rank - 1 && half * element_bytes(window.element) < VECTOR_BYTES) cuts += 2;
             if (!half || cuts >= fewest) continue;
             best = axis;
@@ -101,11 +103,13 @@ void lower_move(Lowering *l, const Op *op) {
     LaneSource *sources = NEW_ARRAY(l->arena, LaneSource, count);
     if (move_renames(op, sources)) {
         for (int r = 0; r < count; r++)
-            lanes[r] = sources[r].operand < 0 ? lane_constant(l->e, out->type.element, 0)
-                                              : registers_of(l, operand(op, sources[r].operand))[sources[r].number];
+            lanes[r] = sources[r].operand < 0
+                           ? lane_constant(l->e, out->type.element, 0)
+                           : registers_of(l, operand(op, sources[r].operand))[sources[r].number];
     } else {
         Side *writers = NEW_ARRAY(l->arena, Side, op->operands.count);
-        for (int i = 0; i < op->operands.count; i++) writers[i] = side_of(l, operand(op, i), move_placement(op, i), true);
+        for (int i = 0; i < op->operands.count; i++)
+            writers[i] = side_of(l, operand(op, i), move_placement(op, i), true);
         Side reader = side_of(l, out, move_placement(op, -1), false);
         pass_through_shared(l, move_space(op), writers, op->operands.count, &reader);
     }
@@ -123,7 +127,8 @@ void spread_to_copies(Lowering *l, const Value *value) {
         lane_bit *= 2;
     }
     if (across_warps) {
-        Type space = is_tile(value) ? value->type : (Type){.element = value->type.element, .rank = 1, .shape = {1}};
+        Type space =
+            is_tile(value) ? value->type : (Type){.element = value->type.element, .rank = 1, .shape = {1}};
         Placement at = {.layout = *layout};
         for (int axis = 0; axis < space.rank; axis++) at.ends[axis] = space.shape[axis];
         Side writer = side_of(l, value, at, true);
@@ -134,6 +139,7 @@ void spread_to_copies(Lowering *l, const Value *value) {
     } else if (copy_bits) {
         LLVMValueRef *lanes = registers_of(l, value);
         LLVMValueRef first = index_with(l, LLVMAnd, l->lane, (l->target->warp_size - 1) & ~copy_bits);
-        for (int r = register_count(value); r--;) lanes[r] = shuffle_lane(l, lanes[r], is_tile(value) ? first : i32_of(l->e, 0));
+        for (int r = register_count(value); r--;)
+            lanes[r] = shuffle_lane(l, lanes[r], is_tile(value) ? first : i32_of(l->e, 0));
     }
 }

@@ -1,5 +1,5 @@
-// `print` and `assert`. A line of scalars is one call. A tile's lanes are printed one by one, each by the thread
-// that holds it, so a kernel that prints tiles takes a lock for each line.
+// `print` and `assert`. A line of scalars is one call. A tile's lanes are printed one by one, each by the
+// thread that holds it, so a kernel that prints tiles takes a lock for each line.
 #include "lower.h"
 
 #include <math.h>
@@ -9,7 +9,8 @@ enum { MAX_ARGUMENTS = 32 }; // of the device's printf
 
 LLVMValueRef constant_string(Lowering *l, const char *text) {
     LLVMValueRef bytes = LLVMConstStringInContext2(l->e->context, text, strlen(text), false);
-    LLVMValueRef global = LLVMAddGlobalInAddressSpace(l->e->module, LLVMTypeOf(bytes), "heddle$text", GLOBAL_SPACE);
+    LLVMValueRef global =
+        LLVMAddGlobalInAddressSpace(l->e->module, LLVMTypeOf(bytes), "heddle$text", GLOBAL_SPACE);
     LLVMSetInitializer(global, bytes);
     LLVMSetGlobalConstant(global, true);
     LLVMSetLinkage(global, LLVMInternalLinkage);
@@ -53,13 +54,14 @@ static void add_lane(Lowering *l, Pending *p, Element element, LLVMValueRef x) {
 // ---- Tiles
 
 typedef struct PrintedTile {
-    Value *const *data; // the tile, then its lengths
+    Value *const *data;  // the tile, then its lengths
     LLVMValueRef memory; // the thread's registers, where an index can reach them
     LLVMValueRef coordinates[MAX_RANK];
 } PrintedTile;
 
 static LLVMValueRef register_pointer(Lowering *l, const PrintedTile *t, LLVMValueRef number) {
-    return offset_pointer(l, t->memory, index_with(l, LLVMMul, number, element_bytes(t->data[0]->type.element)));
+    return offset_pointer(l, t->memory,
+                          index_with(l, LLVMMul, number, element_bytes(t->data[0]->type.element)));
 }
 
 static void print_lane(Lowering *l, const PrintedTile *t, Pending *p) {
@@ -68,7 +70,9 @@ static void print_lane(Lowering *l, const PrintedTile *t, Pending *p) {
     LLVMValueRef zero = i32_of(l->e, 0), numbers[LEVEL_COUNT] = {zero, zero, zero}, lane;
     int weights[LEVEL_COUNT] = {1, 1, 1};
     for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++) {
-        LLVMValueRef x = digit->axis == COPIES ? zero : index_with(l, LLVMUDiv, t->coordinates[digit->axis], digit->stride);
+        LLVMValueRef x = digit->axis == COPIES
+                             ? zero
+                             : index_with(l, LLVMUDiv, t->coordinates[digit->axis], digit->stride);
         x = index_with(l, LLVMMul, index_with(l, LLVMURem, x, digit->extent), weights[digit->level]);
         numbers[digit->level] = index_op(l, LLVMAdd, numbers[digit->level], x);
         weights[digit->level] *= digit->extent;
@@ -107,7 +111,8 @@ static void print_tile(Lowering *l, Value *const *data, Pending *p) {
     LLVMTypeRef bits = memory_type(l, element_bytes(data[0]->type.element));
     PrintedTile t = {.data = data, .memory = new_variable(l, LLVMArrayType2(bits, (uint64_t)count))};
     for (int r = 0; r < count; r++)
-        store_bits(l, register_pointer(l, &t, i32_of(l->e, r)), pack_lanes(l, 1, &registers_of(l, data[0])[r]));
+        store_bits(l, register_pointer(l, &t, i32_of(l->e, r)),
+                   pack_lanes(l, 1, &registers_of(l, data[0])[r]));
     print_lanes(l, &t, 0, p);
 }
 
@@ -142,7 +147,8 @@ void lower_print(Lowering *l, const Op *op) {
         return;
     }
     LLVMValueRef prints = is_first_thread(l);
-    if (!l->role) prints = both(l, prints, index_test(l, LLVMIntEQ, l->backend->special(l, SPECIAL_BLOCK), 0));
+    if (!l->role)
+        prints = both(l, prints, index_test(l, LLVMIntEQ, l->backend->special(l, SPECIAL_BLOCK), 0));
     bool locks = prints_tiles(l->kernel) || op->operands.count > MAX_ARGUMENTS;
     if (locks) set_lock(l, prints, true);
     Pending p = {.format = {.arena = l->arena}};
@@ -170,7 +176,8 @@ void lower_assert(Lowering *l, const Op *op) {
     const LLVMValueRef *owned = lanes_owned(l, layout_of(l, holds), holds->type);
     LLVMValueRef fails = i1_of(l->e, false);
     for (int r = 0, count = register_count(holds); r < count; r++)
-        fails = index_op(l, LLVMOr, fails, both(l, owned[r], index_with(l, LLVMXor, registers_of(l, holds)[r], 1)));
+        fails = index_op(l, LLVMOr, fails,
+                         both(l, owned[r], index_with(l, LLVMXor, registers_of(l, holds)[r], 1)));
     Branch branch = branch_begin(l, fails);
     if (l->backend->fail)
         l->backend->fail(l, op);

@@ -57,7 +57,8 @@ static void multiply_on_unit(Lowering *l, const Op *op) {
     Operand next[2] = {0};
     for (int k = -step; k < depth; k += step) {
         Operand a = next[0], b = next[1];
-        for (int which = 0; which < 2 && k + step < depth; which++) next[which] = operand_step(l, op, which, k + step);
+        for (int which = 0; which < 2 && k + step < depth; which++)
+            next[which] = operand_step(l, op, which, k + step);
         if (k >= 0) multiply_step(l, op, a, b);
     }
 }

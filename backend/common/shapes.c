@@ -38,8 +38,9 @@ static LLVMValueRef mask_room(Lowering *l, const Value *start, const Value *end)
     if (small && to.min - from.max >= INT32_MIN + 2LL * MAX_LANES && to.max - from.min <= INT32_MAX)
         return index_op(l, LLVMSub, index_of(l, end, last), index_of(l, start, first));
     LLVMTypeRef type = LLVMTypeOf(first) == LLVMTypeOf(last) ? LLVMTypeOf(first) : l->e->i64;
-    LLVMValueRef room = emit_overloaded(
-        l->e, "llvm.ssub.sat", ARGS(index_cast(l, LLVMSExt, last, type), index_cast(l, LLVMSExt, first, type)));
+    LLVMValueRef room =
+        emit_overloaded(l->e, "llvm.ssub.sat",
+                        ARGS(index_cast(l, LLVMSExt, last, type), index_cast(l, LLVMSExt, first, type)));
     return index_cast(l, LLVMTrunc, index_clamp(l, room, 0, INT32_MAX), l->e->i32);
 }
 
@@ -51,8 +52,8 @@ static void lower_mask(Lowering *l, const Op *op) {
     int place[MAX_RANK];
     for (int r = 0, count = register_count(in); r < count; r++) {
         layout_place(in->layout, LEVEL_REGISTER, r, place);
-        lanes[r] = index_select(l, index_test(l, LLVMIntSGT, room, place[op->at.axis]), registers_of(l, in)[r],
-                                registers_of(l, fill)[is_tile(fill) ? r : 0]);
+        lanes[r] = index_select(l, index_test(l, LLVMIntSGT, room, place[op->at.axis]),
+                                registers_of(l, in)[r], registers_of(l, fill)[is_tile(fill) ? r : 0]);
     }
 }
 

@@ -18,7 +18,8 @@ SharedTile shared_tile(LLVMValueRef base, Type type, int axis, int swizzle) {
     tile.strip_lanes = swizzle ? swizzle / bytes : type.rank ? type.shape[axis] : 1;
     tile.row_bytes = tile.strip_lanes * bytes;
     tile.strip_bytes = rows * tile.row_bytes;
-    for (int bit = 0; VECTOR_BYTES << bit < swizzle; bit++) tile.flips[SWIZZLE_SOURCE_BIT + bit] = VECTOR_BYTES << bit;
+    for (int bit = 0; VECTOR_BYTES << bit < swizzle; bit++)
+        tile.flips[SWIZZLE_SOURCE_BIT + bit] = VECTOR_BYTES << bit;
     return tile;
 }
 
@@ -46,8 +47,10 @@ static bool has_strips(const SharedTile *tile) {
 int shared_offset(const SharedTile *tile, const int coordinates[MAX_RANK]) {
     int along = coordinates[tile->axis];
     int column = has_strips(tile) ? floor_remainder(along, tile->strip_lanes) : along;
-    int offset = (along - column) / tile->strip_lanes * tile->strip_bytes + column * element_bytes(tile->type.element);
-    for (int axis = 0; axis < tile->type.rank; axis++) offset += coordinates[axis] * tile->rows[axis] * tile->row_bytes;
+    int offset =
+        (along - column) / tile->strip_lanes * tile->strip_bytes + column * element_bytes(tile->type.element);
+    for (int axis = 0; axis < tile->type.rank; axis++)
+        offset += coordinates[axis] * tile->rows[axis] * tile->row_bytes;
     return offset;
 }
 
@@ -63,7 +66,8 @@ static LLVMValueRef swizzled(Lowering *l, const SharedTile *tile, LLVMValueRef o
         int mask = 0;
         for (int bit = shift; bit < OFFSET_BITS; bit++) mask |= tile->flips[bit] & 1 << (bit - shift);
         if (mask)
-            moved = index_op(l, LLVMXor, moved, index_with(l, LLVMAnd, index_with(l, LLVMLShr, offset, shift), mask));
+            moved = index_op(l, LLVMXor, moved,
+                             index_with(l, LLVMAnd, index_with(l, LLVMLShr, offset, shift), mask));
     }
     return moved;
 }
@@ -89,7 +93,8 @@ static ThreadOffset thread_offset(const SharedTile *tile, const Layout *layout) 
         int step[MAX_RANK] = {0};
         step[digit->axis] = digit->stride;
         int weight = thread.weights[d] = shared_offset(tile, step);
-        if (digit->axis == tile->axis) thread.last_column += digit->stride % tile->strip_lanes * (digit->extent - 1);
+        if (digit->axis == tile->axis)
+            thread.last_column += digit->stride % tile->strip_lanes * (digit->extent - 1);
         int bits = digit->extent == 2 ? weight : -(weight & -weight), common = bits & thread.bits;
         thread.bits |= bits | -(common & -common); // a carry may reach any higher bit
     }
@@ -102,7 +107,8 @@ static LLVMValueRef offset_across_strips(Lowering *l, const SharedTile *tile, co
     for (int d = 0; d < layout->count; d++)
         if (layout->digits[d].axis == tile->axis) thread->weights[d] = 0;
     LLVMValueRef along = index_with(l, LLVMAdd, thread_coordinate(l, layout, tile->axis), first_column);
-    LLVMValueRef strip = index_with(l, LLVMMul, index_with(l, LLVMUDiv, along, tile->strip_lanes), tile->strip_bytes);
+    LLVMValueRef strip =
+        index_with(l, LLVMMul, index_with(l, LLVMUDiv, along, tile->strip_lanes), tile->strip_bytes);
     LLVMValueRef column = index_with(l, LLVMMul, index_with(l, LLVMURem, along, tile->strip_lanes),
                                      element_bytes(tile->type.element));
     return index_op(l, LLVMAdd, thread_sum(l, layout, thread->weights), index_op(l, LLVMAdd, strip, column));
@@ -110,7 +116,8 @@ static LLVMValueRef offset_across_strips(Lowering *l, const SharedTile *tile, co
 
 // Whole periods of the swizzle are a constant in the instruction. What is left of the register's part mostly
 // shares no bit with the thread's, and then the two are swizzled apart.
-LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *layout, const int place[MAX_RANK]) {
+LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *layout,
+                            const int place[MAX_RANK]) {
     ThreadOffset thread = thread_offset(tile, layout);
     int constant = shared_offset(tile, place), column = floor_remainder(place[tile->axis], tile->strip_lanes);
     LLVMValueRef varying;
@@ -163,8 +170,8 @@ LLVMValueRef transfer_address(Lowering *l, const Transfer *t, const Layout *thre
 }
 
 // Moves the vectors that start at these positions of `order`, under one condition.
-static void move_vectors(Lowering *l, const Transfer *t, const int *order, int lanes, const int *starts, int count,
-                         LLVMValueRef condition) {
+static void move_vectors(Lowering *l, const Transfer *t, const int *order, int lanes, const int *starts,
+                         int count, LLVMValueRef condition) {
     Element element = t->tile->type.element;
     LLVMValueRef *read = new_registers(l, count * lanes), *next = read;
     Branch branch = branch_begin(l, condition);
@@ -173,7 +180,8 @@ static void move_vectors(Lowering *l, const Transfer *t, const int *order, int l
         if (t->writes)
             store_bits(l, address, pack_registers(l, t->lanes, lanes, order + *start));
         else
-            unpack_lanes(l, load_bits(l, address, lanes * element_bytes(element)), lane_type(l->e, element), lanes, next);
+            unpack_lanes(l, load_bits(l, address, lanes * element_bytes(element)), lane_type(l->e, element),
+                         lanes, next);
     }
     int merged = t->writes ? 0 : count * lanes;
     if (merged && !is_always(condition)) {
@@ -217,7 +225,8 @@ static void lower_view(Lowering *l, const Op *op) {
     const Op *buffer = operand(op, 0)->op, *channel = operand(buffer, 0)->op;
     LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(op, 1)), l->e->i32);
     LLVMValueRef start = offset_pointer(l, l->shared, index_with(l, LLVMMul, slot, channel->at.bytes));
-    *define(l, result(op, 0)) = offset_pointer(l, start, i32_of(l->e, channel->at.offset + buffer->at.offset));
+    *define(l, result(op, 0)) =
+        offset_pointer(l, start, i32_of(l->e, channel->at.offset + buffer->at.offset));
 }
 
 void lower_view_op(Lowering *l, const Op *op) {

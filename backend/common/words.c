@@ -53,7 +53,8 @@ LLVMValueRef pack_lanes(Lowering *l, int count, const LLVMValueRef *lanes) {
     }
     int lane_bytes = bytes_of(LLVMTypeOf(lanes[0])), bytes = count * lane_bytes;
     // Conversions to 8-bit floats come in pairs.
-    bool pairs = bytes == WORD_BYTES && count == 4 && source_vector(l, 2, lanes) && source_vector(l, 2, lanes + 2);
+    bool pairs =
+        bytes == WORD_BYTES && count == 4 && source_vector(l, 2, lanes) && source_vector(l, 2, lanes + 2);
     if (lane_bytes >= WORD_BYTES || (bytes <= WORD_BYTES && !pairs))
         return join(l, count, lanes, memory_type(l, bytes));
     int each = pairs ? 2 : WORD_BYTES / lane_bytes;
@@ -69,7 +70,8 @@ void unpack_lanes(Lowering *l, LLVMValueRef bits, LLVMTypeRef type, int count, L
     } else if (count == 1) {
         lanes[0] = reinterpret(l, bits, type);
     } else if (each && count > each) {
-        for (int i = 0; i < count; i += each) unpack_lanes(l, word_of(l, bits, i / each), type, each, lanes + i);
+        for (int i = 0; i < count; i += each)
+            unpack_lanes(l, word_of(l, bits, i / each), type, each, lanes + i);
     } else {
         LLVMValueRef vector = reinterpret(l, bits, LLVMVectorType(type, (unsigned)count));
         for (int i = 0; i < count; i++) lanes[i] = emit_lane(l->e, vector, i);

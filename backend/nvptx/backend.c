@@ -24,8 +24,9 @@ static const char *features(const Target *target) {
 
 static void pass_by_value(Lowering *l, int parameter) {
     static const char name[] = "byval";
-    LLVMAttributeRef by_value = LLVMCreateTypeAttribute(l->e->context, LLVMGetEnumAttributeKindForName(name, strlen(name)),
-                                                        LLVMArrayType2(l->e->i8, MAP_BYTES));
+    LLVMAttributeRef by_value =
+        LLVMCreateTypeAttribute(l->e->context, LLVMGetEnumAttributeKindForName(name, strlen(name)),
+                                LLVMArrayType2(l->e->i8, MAP_BYTES));
     LLVMAddAttributeAtIndex(l->function, (unsigned)parameter + 1, by_value);
     add_attribute(l, parameter, "align", "64");
     add_attribute(l, parameter, "nvvm.grid_constant", "");
@@ -44,8 +45,10 @@ static void begin_entry(Lowering *l) {
     const Attributes *launch = &l->launch->at;
     LLVMSetFunctionCallConv(l->function, LLVMPTXKernelCallConv);
     add_attribute(l, -1, "nvvm.maxntid", arena_printf(l->arena, "%d", launch->warps * WARP_SIZE));
-    if (launch->registers) add_attribute(l, -1, "nvvm.maxnreg", arena_printf(l->arena, "%d", launch->registers));
-    if (launch->cluster > 1) add_attribute(l, -1, "nvvm.cluster_dim", arena_printf(l->arena, "%d,1,1", launch->cluster));
+    if (launch->registers)
+        add_attribute(l, -1, "nvvm.maxnreg", arena_printf(l->arena, "%d", launch->registers));
+    if (launch->cluster > 1)
+        add_attribute(l, -1, "nvvm.cluster_dim", arena_printf(l->arena, "%d,1,1", launch->cluster));
     for (int i = 0; i < l->arguments.count; i++)
         if (l->arguments.items[i].kind == ARGUMENT_MAP) pass_by_value(l, i);
     l->shared = dynamic_shared_memory(l->e);
@@ -99,11 +102,13 @@ static LLVMValueRef special(Lowering *l, Special which) {
         [SPECIAL_CLUSTER_COUNT] = "nclusterid.x",
         [SPECIAL_CLUSTER_RANK] = "cluster.ctarank",
     };
-    return emit_call(l->e, arena_printf(l->arena, "llvm.nvvm.read.ptx.sreg.%s", names[which]), l->e->i32, NO_ARGS);
+    return emit_call(l->e, arena_printf(l->arena, "llvm.nvvm.read.ptx.sreg.%s", names[which]), l->e->i32,
+                     NO_ARGS);
 }
 
 static LLVMValueRef shuffle(Lowering *l, LLVMValueRef word, LLVMValueRef lane) {
-    return emit_call(l->e, "llvm.nvvm.shfl.sync.idx.i32", l->e->i32, ARGS(i32_of(l->e, -1), word, lane, i32_of(l->e, LAST_LANE)));
+    return emit_call(l->e, "llvm.nvvm.shfl.sync.idx.i32", l->e->i32,
+                     ARGS(i32_of(l->e, -1), word, lane, i32_of(l->e, LAST_LANE)));
 }
 
 static LLVMValueRef butterfly(Lowering *l, LLVMValueRef word, int mask) {
@@ -120,7 +125,8 @@ static LLVMValueRef uniform(Lowering *l, LLVMValueRef word) {
 static void print(Lowering *l, const char *format, int count, const LLVMValueRef *arguments) {
     LLVMValueRef list = new_variable(l, LLVMArrayType2(l->e->i64, (uint64_t)max_of(1, count)));
     for (int i = 0; i < count; i++)
-        LLVMBuildStore(l->e->builder, arguments[i], offset_pointer(l, list, i64_of(l->e, i * (int64_t)sizeof(int64_t))));
+        LLVMBuildStore(l->e->builder, arguments[i],
+                       offset_pointer(l, list, i64_of(l->e, i * (int64_t)sizeof(int64_t))));
     emit_call(l->e, "vprintf", l->e->i32, ARGS(constant_string(l, format), list));
 }
 

@@ -54,7 +54,8 @@ static void arrive(Lowering *l, const Op *op, LLVMValueRef mbarrier) {
         arrive_in_cluster(l, op, mbarrier);
     } else if (op->at.bytes) {
         ptx_do(l, op->at.each_warp ? elected_lane(l) : elected_thread(l),
-               "mbarrier.arrive.expect_tx.shared::cta.b64 _, [?], ?;", ARGS(mbarrier, i32_of(l->e, op->at.bytes)));
+               "mbarrier.arrive.expect_tx.shared::cta.b64 _, [?], ?;",
+               ARGS(mbarrier, i32_of(l->e, op->at.bytes)));
     } else {
         ptx_do(l, op->at.each_warp ? index_test(l, LLVMIntEQ, l->lane, 0) : is_first_thread(l),
                "mbarrier.arrive.shared::cta.b64 _, [?];", ARGS(mbarrier));
@@ -82,7 +83,8 @@ void lower_turn(Lowering *l, const Op *op) {
     int replicas = l->warps / op->at.warps;
     bool takes = op->code == OP_TAKE_TURN;
     LLVMValueRef replica = index_with(l, LLVMUDiv, l->warp, op->at.warps);
-    LLVMValueRef turn = takes ? replica : index_with(l, LLVMURem, index_with(l, LLVMAdd, replica, 1), replicas);
+    LLVMValueRef turn =
+        takes ? replica : index_with(l, LLVMURem, index_with(l, LLVMAdd, replica, 1), replicas);
     LLVMValueRef acts = op->at.edge ? index_test(l, LLVMIntEQ, turn, 0) : NULL;
     ptx_do(l, acts, takes ? "bar.sync ?, ?;" : "bar.arrive ?, ?;",
            ARGS(index_with(l, LLVMAdd, turn, op->at.barrier), i32_of(l->e, 2LL * op->at.warps * WARP_SIZE)));

@@ -16,7 +16,8 @@ static bool set_mbarriers(Lowering *l, const Op *grid, bool valid) {
         for (int slot = 0; slot < (*op)->at.slots; slot++) {
             LLVMValueRef mbarrier = mbarrier_address(l, result(*op, 0), i32_of(l->e, slot));
             if (valid)
-                ptx_do(l, NULL, "mbarrier.init.shared::cta.b64 [?], ?;", ARGS(mbarrier, i32_of(l->e, (*op)->at.arrivals)));
+                ptx_do(l, NULL, "mbarrier.init.shared::cta.b64 [?], ?;",
+                       ARGS(mbarrier, i32_of(l->e, (*op)->at.arrivals)));
             else
                 ptx_do(l, NULL, "mbarrier.inval.shared::cta.b64 [?];", ARGS(mbarrier));
         }
@@ -37,7 +38,8 @@ static Band band_from(Lowering *l, const Op *grid, int first_warp) {
         EACH_OP(role, grid->regions[0]) {
             if (role->code != OP_ROLE || role->at.first_warp != warp) continue;
             band.end_warp = (int)max_of(band.end_warp, round_up(warp + role->at.warps, GROUP_WARPS));
-            band.registers = (int)max_of(band.registers, role->at.registers ? role->at.registers : l->launch->at.registers);
+            band.registers = (int)max_of(band.registers,
+                                         role->at.registers ? role->at.registers : l->launch->at.registers);
         }
     }
     return band;
@@ -51,7 +53,8 @@ static void change_registers(Lowering *l, int from, int to) {
 static void lower_bands(Lowering *l, const Op *grid, int first_warp) {
     Band band = band_from(l, grid, first_warp);
     bool last = band.end_warp >= l->launch->at.warps;
-    Branch branch = branch_begin(l, last ? i1_of(l->e, true) : index_test(l, LLVMIntULT, l->block_warp, band.end_warp));
+    Branch branch =
+        branch_begin(l, last ? i1_of(l->e, true) : index_test(l, LLVMIntULT, l->block_warp, band.end_warp));
     change_registers(l, l->launch->at.registers, band.registers);
     lower_roles(l, grid, band.first_warp, band.end_warp);
     if (!is_last_work(grid)) {

@@ -8,14 +8,16 @@ static void pack_words(Lowering *l, const LLVMValueRef *lanes, int count, LLVMVa
     for (int i = 0; i < count; i++, lanes += run) words[i] = pack_lanes(l, run, lanes);
 }
 
-void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b, LLVMValueRef *c) {
+void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
+                    LLVMValueRef *c) {
     LLVMValueRef left[A_WORDS], right[B_WORDS];
     pack_words(l, a, A_WORDS, left);
     pack_words(l, b, B_WORDS, right);
     Ptx p = ptx_begin(l);
     const char *d = ptx_results(&p, LLVMTypeOf(c[0]), C_WORDS), *x = ptx_list(&p, A_WORDS, left);
     const char *y = ptx_list(&p, B_WORDS, right), *z = ptx_list(&p, C_WORDS, c);
-    ptx_end(&p, ASM_ORDERED, c, "mma.sync.aligned.m16n8k%d.row.col.%s %s, %s, %s, %s;", unit->k, unit->instruction, d, x, y, z);
+    ptx_end(&p, ASM_ORDERED, c, "mma.sync.aligned.m16n8k%d.row.col.%s %s, %s, %s, %s;", unit->k,
+            unit->instruction, d, x, y, z);
 }
 
 // ---- Descriptors [PTX 9.7.15.5.1.2]
@@ -34,7 +36,8 @@ static Described describe(Lowering *l, const Op *op, int which) {
     Described d = {.tile = view_tile(l, view)};
     d.k_major = d.tile.axis != which;
     int width = d.tile.row_bytes, weights[MAX_DIGITS] = {0}, warps = 1;
-    if (!is_power_of_two(width) || width < VECTOR_BYTES || width > 128 || (width > VECTOR_BYTES && !d.tile.flips[7]))
+    if (!is_power_of_two(width) || width < VECTOR_BYTES || width > 128 ||
+        (width > VECTOR_BYTES && !d.tile.flips[7]))
         internal_error("wgmma cannot read a buffer with rows of %d bytes and its swizzle", width);
     for (int i = 0; i < sums->count; i++) {
         const Digit *digit = &sums->digits[i];
@@ -86,7 +89,8 @@ typedef struct Issue {
 static int columns_in_a_run(const Layout *layout, int step) {
     int run = layout_reach(layout, COLUMNS);
     for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
-        if (digit->axis == COLUMNS && digit->level == LEVEL_WARP && digit->stride >= step) run = (int)min_of(run, digit->stride);
+        if (digit->axis == COLUMNS && digit->level == LEVEL_WARP && digit->stride >= step)
+            run = (int)min_of(run, digit->stride);
     return run;
 }
 
@@ -97,7 +101,8 @@ static void issue_patch(Lowering *l, const Issue *issue, const Patch *patch, int
     bool fresh = issue->from_zero && !k;
     for (int i = 0; i < count; i++) sums[i] = registers_of(l, out)[patch->numbers[i]];
     Ptx p = ptx_begin(l);
-    const char *d = fresh ? ptx_results(&p, LLVMTypeOf(registers_of(l, out)[0]), count) : ptx_updates(&p, count, sums);
+    const char *d =
+        fresh ? ptx_results(&p, LLVMTypeOf(registers_of(l, out)[0]), count) : ptx_updates(&p, count, sums);
     const char *left;
     if (issue->a_words) {
         fragment_registers(a->layout, issue->unit->a, patch->row, k, numbers);
@@ -111,8 +116,8 @@ static void issue_patch(Lowering *l, const Issue *issue, const Patch *patch, int
     text_printf(&options, "%d%s", !fresh, element_is_float(a->type.element) ? ", 1, 1" : "");
     for (int which = issue->a_words != NULL; bytes == 2 && which < 2; which++)
         text_printf(&options, ", %d", !issue->views[which].k_major);
-    ptx_end(&p, ASM_ORDERED, sums, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %s, %s, %s;", patch->n, issue->unit->k,
-            issue->unit->instruction, d, left, right, text_string(&options));
+    ptx_end(&p, ASM_ORDERED, sums, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %s, %s, %s;", patch->n,
+            issue->unit->k, issue->unit->instruction, d, left, right, text_string(&options));
     for (int i = 0; i < count; i++) registers_of(l, out)[patch->numbers[i]] = sums[i];
 }
 
@@ -160,7 +165,8 @@ void lower_wgmma(Lowering *l, const Op *op) {
         int run = WORD_BYTES / element_bytes(a->type.element);
         const int *order = vector_order(l, a->layout, COLUMNS, run);
         issue.a_words = registers + count;
-        for (int i = 0; i < a_count; i += run) issue.a_words[order[i]] = pack_registers(l, registers_of(l, a), run, order + i);
+        for (int i = 0; i < a_count; i += run)
+            issue.a_words[order[i]] = pack_registers(l, registers_of(l, a), run, order + i);
     }
     int first = issue.from_zero ? count : 0;
     tie(l, count + a_count - first, registers + first, "wgmma.fence.sync.aligned;");

@@ -24,9 +24,10 @@ LLVMValueRef nvptx_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMV
     Ptx p = ptx_begin(l);
     const char *out = ptx_updates(&p, count, words), *guard = ptx_guard(&p, when);
     const char *address = global_operand(&p, from);
-    ptx_end(&p, read_only ? ASM_PURE : ASM_ORDERED, words, "%sld.global%s.%s %s, %s;", guard, read_only ? ".nc" : "",
-            vector_suffix(bytes), out, address);
-    return count > 1 ? emit_vector(l->e, count, words) : convert(l->e, LLVMTrunc, words[0], memory_type(l, bytes));
+    ptx_end(&p, read_only ? ASM_PURE : ASM_ORDERED, words, "%sld.global%s.%s %s, %s;", guard,
+            read_only ? ".nc" : "", vector_suffix(bytes), out, address);
+    return count > 1 ? emit_vector(l->e, count, words)
+                     : convert(l->e, LLVMTrunc, words[0], memory_type(l, bytes));
 }
 
 // Lanes of a scatter may name one position, which is a race unless their stores are relaxed.
@@ -36,16 +37,19 @@ void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMVa
     if (bytes == 1) bits = convert(l->e, LLVMZExt, bits, l->e->i16);
     for (int i = 0; i < count; i++) words[i] = word_of(l, bits, i);
     Ptx p = ptx_begin(l);
-    const char *guard = ptx_guard(&p, when), *address = global_operand(&p, to), *in = ptx_list(&p, count, words);
-    ptx_end(&p, ASM_ORDERED, NULL, "%sst%s.global.%s %s, %s;", guard, access_gathers(to->access) ? ".relaxed.gpu" : "",
-            vector_suffix(bytes), address, in);
+    const char *guard = ptx_guard(&p, when), *address = global_operand(&p, to),
+               *in = ptx_list(&p, count, words);
+    ptx_end(&p, ASM_ORDERED, NULL, "%sst%s.global.%s %s, %s;", guard,
+            access_gathers(to->access) ? ".relaxed.gpu" : "", vector_suffix(bytes), address, in);
 }
 
-void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes, LLVMValueRef present) {
+void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
+                      LLVMValueRef present) {
     Ptx p = ptx_begin(l);
-    const char *target = ptx_operand(&p, to), *source = global_operand(&p, from), *size = ptx_operand(&p, present);
-    ptx_end(&p, ASM_ORDERED, NULL, "cp.async.%s.shared.global [%s], %s, %d, %s;", bytes == VECTOR_BYTES ? "cg" : "ca",
-            target, source, bytes, size);
+    const char *target = ptx_operand(&p, to), *source = global_operand(&p, from),
+               *size = ptx_operand(&p, present);
+    ptx_end(&p, ASM_ORDERED, NULL, "cp.async.%s.shared.global [%s], %s, %d, %s;",
+            bytes == VECTOR_BYTES ? "cg" : "ca", target, source, bytes, size);
 }
 
 // LLVM would swap a whole word, half of which may lie outside the tensor.
@@ -62,7 +66,8 @@ static LLVMValueRef add_by_swapping(Lowering *l, LLVMValueRef pointer, LLVMValue
     return emit_bitcast(e, seen, e->bf16);
 }
 
-LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected, LLVMValueRef value) {
+LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
+                          LLVMValueRef value) {
     (void)expected;
     bool swaps = result(op, 0)->type.element == BF16 && l->target->architecture < FIRST_WITH_BF16_ATOMICS;
     return swaps ? add_by_swapping(l, pointer, value) : NULL;
@@ -70,9 +75,9 @@ LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMV
 
 // ---- Matrices [PTX 9.7.14.5.15]
 //
-// An instruction moves up to four matrices of eight rows of 16 bytes, one register of each lane for each. Eight
-// lanes give the addresses of a matrix's rows. So the addresses form a layout of their own, in which the digits
-// that pick a row and a matrix are the lane's.
+// An instruction moves up to four matrices of eight rows of 16 bytes, one register of each lane for each.
+// Eight lanes give the addresses of a matrix's rows. So the addresses form a layout of their own, in which
+// the digits that pick a row and a matrix are the lane's.
 
 typedef struct Matrices {
     bool transposed;
@@ -89,12 +94,15 @@ static bool runs_along(const Digit *digits, int count, int axis, int stride) {
 static bool find_rows(const Transfer *t, const Digit *lanes, Matrices *m) {
     int axis = t->tile->axis, bytes = element_bytes(t->tile->type.element), run = WORD_BYTES / bytes;
     if (run && runs_along(lanes, 2, axis, run) && widest_vector(t->layout, axis, run) == run) {
-        for (int stride = 1; stride < run; stride *= 2) m->digits[m->word_digits++] = register_digit(t->layout, axis, stride);
+        for (int stride = 1; stride < run; stride *= 2)
+            m->digits[m->word_digits++] = register_digit(t->layout, axis, stride);
         for (int i = 0; i < 3; i++) m->rows[i] = lanes[2 + i];
         return true;
     }
     const Digit *pair = &t->layout->digits[0];
-    if (bytes != 2 || !runs_along(lanes + 2, 3, axis, 1) || pair->level != LEVEL_REGISTER || pair->extent != 2) return false;
+    if (bytes != 2 || !runs_along(lanes + 2, 3, axis, 1) || pair->level != LEVEL_REGISTER ||
+        pair->extent != 2)
+        return false;
     *m = (Matrices){.transposed = true, .word_digits = 1, .rows = {*pair, lanes[0], lanes[1]}};
     return true;
 }
@@ -112,7 +120,8 @@ static const int *group_matrices(Lowering *l, const Transfer *t, Matrices *m) {
     m->digit_count = m->word_digits;
     const int *order = register_order(l, t->layout, m->digit_count, m->digits);
     if (!takes_part_together(t, order, 1 << m->digit_count)) return NULL;
-    for (int d = 0; t->layout->digits[d].level == LEVEL_REGISTER && m->digit_count < m->word_digits + 2; d++) {
+    for (int d = 0; t->layout->digits[d].level == LEVEL_REGISTER && m->digit_count < m->word_digits + 2;
+         d++) {
         bool free = t->layout->digits[d].extent == 2;
         for (int i = 0; i < m->word_digits; i++) free &= m->digits[i] != d;
         if (!free) continue;
@@ -129,7 +138,9 @@ static Layout address_layout(const Layout *layout, const Matrices *m) {
     Layout addresses = {0};
     for (int i = 0; i < 5; i++) {
         int picked = m->word_digits + i - 3;
-        Digit digit = i < 3 ? m->rows[i] : picked < m->digit_count ? layout->digits[m->digits[picked]] : (Digit){.axis = COPIES, .extent = 2};
+        Digit digit = i < 3                     ? m->rows[i]
+                      : picked < m->digit_count ? layout->digits[m->digits[picked]]
+                                                : (Digit){.axis = COPIES, .extent = 2};
         digit.level = LEVEL_LANE;
         addresses.digits[addresses.count++] = digit;
     }
@@ -138,20 +149,24 @@ static Layout address_layout(const Layout *layout, const Matrices *m) {
     return addresses;
 }
 
-static void move_matrices(Lowering *l, const Transfer *t, const Matrices *m, LLVMValueRef address, const int *numbers) {
+static void move_matrices(Lowering *l, const Transfer *t, const Matrices *m, LLVMValueRef address,
+                          const int *numbers) {
     int run = 1 << m->word_digits, count = 1 << (m->digit_count - m->word_digits);
-    const char *form = arena_printf(l->arena, "sync.aligned.m8n8.x%d%s.shared.b16", count, m->transposed ? ".trans" : "");
+    const char *form =
+        arena_printf(l->arena, "sync.aligned.m8n8.x%d%s.shared.b16", count, m->transposed ? ".trans" : "");
     LLVMValueRef words[MAX_MATRICES];
     Ptx p = ptx_begin(l);
     if (t->writes) {
-        for (int i = 0; i < count; i++) words[i] = pack_registers(l, t->lanes, run, &numbers[(ptrdiff_t)i * run]);
+        for (int i = 0; i < count; i++)
+            words[i] = pack_registers(l, t->lanes, run, &numbers[(ptrdiff_t)i * run]);
         const char *to = ptx_operand(&p, address), *in = ptx_list(&p, count, words);
         ptx_end(&p, ASM_ORDERED, NULL, "stmatrix.%s [%s], %s;", form, to, in);
         return;
     }
     const char *out = ptx_results(&p, l->e->i32, count), *from = ptx_operand(&p, address);
     ptx_end(&p, ASM_ORDERED, words, "ldmatrix.%s %s, [%s];", form, out, from);
-    for (int i = 0; i < count; i++) unpack_registers(l, words[i], t->tile->type.element, t->lanes, run, &numbers[(ptrdiff_t)i * run]);
+    for (int i = 0; i < count; i++)
+        unpack_registers(l, words[i], t->tile->type.element, t->lanes, run, &numbers[(ptrdiff_t)i * run]);
 }
 
 bool nvptx_transfer(Lowering *l, const Transfer *t) {

@@ -36,9 +36,11 @@ void ptx_plain(Lowering *l, const char *format, ...) PRINTF_LIKE(2, 3);
 
 LLVMValueRef nvptx_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
 void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
-void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes, LLVMValueRef present);
+void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
+                      LLVMValueRef present);
 bool nvptx_transfer(Lowering *l, const Transfer *t);
-LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected, LLVMValueRef value);
+LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
+                          LLVMValueRef value);
 
 // ---- barriers.c
 
@@ -54,7 +56,8 @@ void lower_turn(Lowering *l, const Op *op);
 void nvptx_lower_grid(Lowering *l, const Op *grid);
 void fence_proxies(Lowering *l); // in shared and global memory
 void lower_tma_copy(Lowering *l, const Op *op);
-void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b, LLVMValueRef *c);
+void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
+                    LLVMValueRef *c);
 void lower_wgmma(Lowering *l, const Op *op);
 void lower_finish(Lowering *l, const Op *op);
 

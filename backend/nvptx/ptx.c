@@ -48,7 +48,8 @@ static const char *in_register(Ptx *p, LLVMValueRef value) {
     Emitter *e = p->l->e;
     LLVMTypeRef type = LLVMTypeOf(value);
     if (LLVMGetTypeKind(type) == LLVMPointerTypeKind)
-        value = index_cast(p->l, LLVMPtrToInt, value, LLVMGetPointerAddressSpace(type) == SHARED_SPACE ? e->i32 : e->i64);
+        value = index_cast(p->l, LLVMPtrToInt, value,
+                           LLVMGetPointerAddressSpace(type) == SHARED_SPACE ? e->i32 : e->i64);
     constrain(p, "", register_class(e, LLVMTypeOf(value)));
     VEC_PUSH(p->l->arena, &p->arguments, value);
     return arena_printf(p->l->arena, "$%d", p->results.count + p->arguments.count - 1);
@@ -66,7 +67,8 @@ const char *ptx_list(Ptx *p, int count, const LLVMValueRef *values) {
 }
 
 const char *ptx_guard(Ptx *p, LLVMValueRef condition) {
-    return !condition || is_always(condition) ? "" : arena_printf(p->l->arena, "@%s ", in_register(p, condition));
+    return !condition || is_always(condition) ? ""
+                                              : arena_printf(p->l->arena, "@%s ", in_register(p, condition));
 }
 
 void ptx_end(Ptx *p, AsmKind kind, LLVMValueRef *results, const char *format, ...) {
@@ -76,11 +78,14 @@ void ptx_end(Ptx *p, AsmKind kind, LLVMValueRef *results, const char *format, ..
     const char *text = arena_vprintf(e->arena, format, arguments);
     va_end(arguments);
     int count = p->results.count;
-    LLVMTypeRef returns = !count       ? e->void_type
-                          : count == 1 ? p->results.items[0]
-                                       : LLVMStructTypeInContext(e->context, p->results.items, (unsigned)count, false);
-    LLVMValueRef call = emit_asm(e, kind, returns, text, text_string(&p->constraints), p->arguments.count, p->arguments.items);
-    for (int i = 0; i < count; i++) results[i] = count == 1 ? call : LLVMBuildExtractValue(e->builder, call, (unsigned)i, "");
+    LLVMTypeRef returns = !count ? e->void_type
+                          : count == 1
+                              ? p->results.items[0]
+                              : LLVMStructTypeInContext(e->context, p->results.items, (unsigned)count, false);
+    LLVMValueRef call = emit_asm(e, kind, returns, text, text_string(&p->constraints), p->arguments.count,
+                                 p->arguments.items);
+    for (int i = 0; i < count; i++)
+        results[i] = count == 1 ? call : LLVMBuildExtractValue(e->builder, call, (unsigned)i, "");
 }
 
 void ptx_do(Lowering *l, LLVMValueRef condition, const char *text, int count, const LLVMValueRef *operands) {

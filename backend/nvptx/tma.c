@@ -37,7 +37,8 @@ static const char *coordinates(Ptx *p, const Op *op, const LLVMValueRef *starts)
     int rank = access_rank(op);
     for (int d = 0; d < rank; d++) {
         const Value *index = access_index(op, d);
-        list[rank - 1 - d] = index_op(p->l, LLVMAdd, index_of(p->l, index, scalar_of(p->l, index)), starts[d]);
+        list[rank - 1 - d] =
+            index_op(p->l, LLVMAdd, index_of(p->l, index, scalar_of(p->l, index)), starts[d]);
     }
     return ptx_list(p, rank, list);
 }
@@ -59,12 +60,14 @@ void lower_tma_copy(Lowering *l, const Op *op) {
             offset = by_rank(l, rank, box.offset, offset);
         }
         Ptx p = ptx_begin(l);
-        const char *guard = ptx_guard(&p, issues), *to = ptx_operand(&p, offset_pointer(l, tile.base, offset));
+        const char *guard = ptx_guard(&p, issues),
+                   *to = ptx_operand(&p, offset_pointer(l, tile.base, offset));
         const char *from = ptx_operand(&p, scalar_of(l, map)), *at = coordinates(&p, op, starts);
         const char *credit = ptx_operand(&p, mbarrier);
         const char *receivers = blocks == 1 ? "" : ptx_operand(&p, int_of(l->e->i16, (1 << blocks) - 1));
         ptx_end(&p, ASM_ORDERED, NULL,
-                "%scp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s [%s], [%s, %s], [%s]%s%s;",
+                "%scp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s [%s], [%s, "
+                "%s], [%s]%s%s;",
                 guard, access_rank(op), blocks == 1 ? "" : ".multicast::cluster", to, from, at, credit,
                 blocks == 1 ? "" : ", ", receivers);
     }

@@ -4,9 +4,9 @@
 
 #include "heddle/target.h"
 
-// A convert, reshape, slice or concat sets its operands and its result down in one space, where each lane of the
-// result meets the lane that it takes. A slice's space is its operand, for example, and that of a reshape whose
-// digits cannot be regrouped is one long axis.
+// A convert, reshape, slice or concat sets its operands and its result down in one space, where each lane of
+// the result meets the lane that it takes. A slice's space is its operand, for example, and that of a reshape
+// whose digits cannot be regrouped is one long axis.
 typedef struct Placement {
     Layout layout; // of a scalar: no digits
     int origin[MAX_RANK];

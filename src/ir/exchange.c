@@ -10,7 +10,8 @@ enum { VECTOR_BYTES = 16, ROUND_VECTORS = 2, WANTED_COMBINE_BYTES = 16384 };
 // Whether the digits of a reshape's operand carry over to its result's axes.
 static bool regroups(const Op *op, Layout *out) {
     const Value *in = operand(op, 0);
-    return is_tile(in) && is_tile(result(op, 0)) && layout_reshaped(in->layout, in->type, result(op, 0)->type, out);
+    return is_tile(in) && is_tile(result(op, 0)) &&
+           layout_reshaped(in->layout, in->type, result(op, 0)->type, out);
 }
 
 Type move_space(const Op *op) {
@@ -25,7 +26,8 @@ static Layout flattened(const Value *value) {
     Layout layout = *value->layout;
     for (Digit *digit = layout.digits; digit < layout.digits + layout.count; digit++) {
         if (digit->axis == COPIES) continue;
-        for (int axis = digit->axis + 1; axis < value->type.rank; axis++) digit->stride *= value->type.shape[axis];
+        for (int axis = digit->axis + 1; axis < value->type.rank; axis++)
+            digit->stride *= value->type.shape[axis];
         digit->axis = 0;
     }
     return layout;
@@ -46,7 +48,8 @@ Placement move_placement(const Op *op, int i) {
         p.layout = *value->layout;
     }
     if (op->code == OP_SLICE && i < 0) p.origin[op->at.axis] = op->at.offset;
-    for (int before = 0; before < i; before++) p.origin[op->at.axis] += operand(op, before)->type.shape[op->at.axis];
+    for (int before = 0; before < i; before++)
+        p.origin[op->at.axis] += operand(op, before)->type.shape[op->at.axis];
     for (int axis = 0; axis < type.rank; axis++) p.ends[axis] = p.origin[axis] + type.shape[axis];
     return p;
 }
@@ -111,7 +114,8 @@ bool move_renames(const Op *op, LaneSource *sources) {
     const Value *in = operand(op, 0);
     if (op->code == OP_RESHAPE && type_lanes(in->type) > 1 && !regroups(op, &regrouped) && has_padding(in))
         return false;
-    for (int r = sources ? layout_size(&to.layout, LEVEL_REGISTER) : 0; r--;) sources[r] = (LaneSource){-1, -1};
+    for (int r = sources ? layout_size(&to.layout, LEVEL_REGISTER) : 0; r--;)
+        sources[r] = (LaneSource){-1, -1};
     for (int i = 0; i < op->operands.count; i++)
         if (!rename_from(op, i, &to, sources)) return false;
     return true;
@@ -160,7 +164,8 @@ static ExchangeBytes tile_bytes(const Target *target, const Op *op, Type type) {
 
 static bool warps_hold_copies(const Op *op, const Value *value) {
     if (!is_tile(value)) return role_warps(op) > 1;
-    for (const Digit *digit = value->layout->digits; digit < value->layout->digits + value->layout->count; digit++)
+    for (const Digit *digit = value->layout->digits; digit < value->layout->digits + value->layout->count;
+         digit++)
         if (digit->level == LEVEL_WARP && digit->axis == COPIES) return true;
     return false;
 }
@@ -177,11 +182,13 @@ ExchangeBytes exchange_bytes(const Target *target, const Op *op) {
     case OP_CONVERT:
     case OP_RESHAPE:
     case OP_SLICE:
-    case OP_CONCAT: return move_renames(op, NULL) ? (ExchangeBytes){0} : tile_bytes(target, op, result(op, 0)->type);
+    case OP_CONCAT:
+        return move_renames(op, NULL) ? (ExchangeBytes){0} : tile_bytes(target, op, result(op, 0)->type);
     case OP_REDUCE:
     case OP_SCAN: return combine_bytes(op);
     case OP_ATOMIC:
-        return warps_hold_copies(op, result(op, 0)) ? tile_bytes(target, op, result(op, 0)->type) : (ExchangeBytes){0};
+        return warps_hold_copies(op, result(op, 0)) ? tile_bytes(target, op, result(op, 0)->type)
+                                                    : (ExchangeBytes){0};
     case OP_PRINT: return print_bytes(op);
     default: return (ExchangeBytes){0};
     }
