@@ -176,7 +176,21 @@ void lower_wgmma(Lowering *l, const Op *op) {
     ptx_plain(l, "wgmma.commit_group.sync.aligned;");
 }
 
-// ptxas itself keeps A's registers until a wait covers them.
+// A product reads A's registers until a wait covers it. Were they dead to LLVM, it could put the next trip's there.
+static void keep_operands(Lowering *l, const Op *finish) {
+    int younger = 0, covered = INT32_MAX; // products since the one at hand; how many must be for an earlier wait
+    for (const Op *op = finish->previous; op && younger < covered; op = op->previous) {
+        if (op->code == OP_FINISH) covered = (int)min_of(covered, younger + op->at.pending);
+        if (op->code != OP_ISSUE || !op->at.asynchronous) continue;
+        if (younger++ < finish->at.pending || !is_tile(operand(op, 0))) continue;
+        const LLVMValueRef *words = registers_of(l, result(op, 0)) + register_count(result(op, 0));
+        Ptx p = ptx_begin(l);
+        for (int r = register_count(operand(op, 0)); r--;)
+            if (words[r]) ptx_list(&p, 1, &words[r]);
+        ptx_end(&p, ASM_ORDERED, NULL, "%s", "");
+    }
+}
+
 void lower_finish(Lowering *l, const Op *op) {
     int count = 0;
     VEC_EACH(value, &op->operands) count += register_count(*value);
@@ -188,4 +202,5 @@ void lower_finish(Lowering *l, const Op *op) {
         for (int r = 0; sums && r < register_count(value); r++) *next++ = registers_of(l, value)[r];
     }
     tie(l, count, registers, arena_printf(l->arena, "wgmma.wait_group.sync.aligned %d;", op->at.pending));
+    keep_operands(l, op);
 }

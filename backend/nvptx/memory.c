@@ -52,25 +52,41 @@ void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, i
             bytes == VECTOR_BYTES ? "cg" : "ca", target, source, bytes, size);
 }
 
-// LLVM would swap a whole word, half of which may lie outside the tensor.
-static LLVMValueRef add_by_swapping(Lowering *l, LLVMValueRef pointer, LLVMValueRef value) {
+// An update that has no instruction. LLVM's own loop would start from a load that races with other updates, and
+// would swap a whole word, half of which may lie outside the tensor. Where the update changes nothing, as most of a
+// running maximum's do, the load alone is the atomic.
+static LLVMValueRef update_by_swapping(Lowering *l, const char *combine, LLVMValueRef pointer, LLVMValueRef value) {
     Emitter *e = l->e;
-    LLVMValueRef guess = int_of(e->i16, 0), seen;
-    Loop loop = loop_begin(l, e->i32, 1, &guess);
-    LLVMValueRef sum = binary(e, LLVMFAdd, emit_bitcast(e, guess, e->bf16), value);
-    Ptx p = ptx_begin(l);
-    ptx_results(&p, e->i16, 1);
-    ptx_list(&p, ARGS(pointer, guess, emit_bitcast(e, sum, e->i16)));
-    ptx_end(&p, ASM_ORDERED, &seen, "atom.relaxed.gpu.global.cas.b16 $0, [$1], $2, $3;");
-    loop_end(l, &loop, NULL, emit_compare(e, LLVMIntNE, seen, guess), 1, &seen);
-    return emit_bitcast(e, seen, e->bf16);
+    LLVMTypeRef type = LLVMTypeOf(value), word = memory_type(l, bytes_of(type));
+    int bits = 8 * bytes_of(type);
+    LLVMValueRef old, seen;
+    Ptx load = ptx_begin(l), swap = ptx_begin(l);
+    ptx_results(&load, word, 1);
+    ptx_operand(&load, pointer);
+    ptx_end(&load, ASM_ORDERED, &old, "ld.relaxed.gpu.global.b%d $0, [$1];", bits);
+    Loop loop = loop_begin(l, e->i32, 1, &old);
+    LLVMValueRef before = emit_bitcast(e, old, type);
+    LLVMValueRef after = combine ? emit_overloaded(e, combine, ARGS(before, value)) : binary(e, LLVMFAdd, before, value);
+    after = emit_bitcast(e, after, word);
+    Branch changes = branch_begin(l, emit_compare(e, LLVMIntNE, after, old));
+    ptx_results(&swap, word, 1);
+    ptx_list(&swap, ARGS(pointer, old, after));
+    ptx_end(&swap, ASM_ORDERED, &seen, "atom.relaxed.gpu.global.cas.b%d $0, [$1], $2, $3;", bits);
+    branch_else(l, &changes, 1, &seen);
+    seen = old;
+    branch_end(l, &changes, 1, &seen);
+    loop_end(l, &loop, NULL, emit_compare(e, LLVMIntNE, seen, old), 1, &seen);
+    return emit_bitcast(e, seen, type);
 }
 
 LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
                           LLVMValueRef value) {
     (void)expected;
-    bool swaps = result(op, 0)->type.element == BF16 && l->target->architecture < FIRST_WITH_BF16_ATOMICS;
-    return swaps ? add_by_swapping(l, pointer, value) : NULL;
+    Element element = result(op, 0)->type.element;
+    if (element == BF16 && l->target->architecture < FIRST_WITH_BF16_ATOMICS)
+        return update_by_swapping(l, NULL, pointer, value);
+    if (!element_is_float(element) || op->at.atomic == ATOMIC_ADD) return NULL;
+    return update_by_swapping(l, op->at.atomic == ATOMIC_MAX ? "llvm.maximum" : "llvm.minimum", pointer, value);
 }
 
 // ---- Matrices [PTX 9.7.14.5.15]
