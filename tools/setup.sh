@@ -6,7 +6,7 @@ set -euo pipefail
 tools=$1
 llvm=22
 packages=(
-    build-essential bison re2c python3 python3-venv git cmake ninja-build groff-base xz-utils zlib1g-dev libzstd-dev
+    build-essential bison re2c python3 python3-venv git cmake ninja-build groff-base xz-utils time zlib1g-dev libzstd-dev
     "llvm-$llvm-dev" "llvm-$llvm-tools" "lld-$llvm" "clang-$llvm" "clang-format-$llvm" "clang-tidy-$llvm"
     "libclang-rt-$llvm-dev"
 )
