@@ -46,10 +46,16 @@ static LLVMValueRef position_of(Lowering *l, const Op *op, int d, int r) {
     return index_of(l, index, registers_of(l, index)[is_tile(index) ? r : 0]);
 }
 
-// `count` strides along a dimension.
-static LLVMValueRef strides(Lowering *l, const Op *op, int d, LLVMValueRef count) {
+// `count` strides along a dimension. Two factors of 32 bits with no sign multiply in one instruction.
+static LLVMValueRef strides(Lowering *l, const Op *op, int d, LLVMValueRef count, LLVMOpcode extension) {
     LLVMValueRef stride = l->tensors[access_tensor(op)->at.param].strides[d];
-    return index_op(l, LLVMMul, stride, index_cast(l, LLVMSExt, count, l->e->i64));
+    return index_op(l, LLVMMul, stride, index_cast(l, extension, count, l->e->i64));
+}
+
+// In elements. A gathered position counts only if it is not negative, but a span may start before the tensor.
+static LLVMValueRef position_offset(Lowering *l, const Op *op, int d, int r) {
+    bool has_sign = op->at.axes.items[d] >= 0 && facts_of(l->facts, access_index(op, d)).min < 0;
+    return strides(l, op, d, position_of(l, op, d, r), has_sign ? LLVMSExt : LLVMZExt);
 }
 
 TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
@@ -62,11 +68,11 @@ TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
         int axis = op->at.axes.items[d];
         a.limits[d] = stays_inside(l, op, d) ? NULL : limit_of(l, op, d);
         if (is_tile(access_index(op, d))) continue;
-        first = index_op(l, LLVMAdd, first, strides(l, op, d, position_of(l, op, d, 0)));
+        first = index_op(l, LLVMAdd, first, position_offset(l, op, d, 0));
         if (axis < 0) continue;
         if (axis == a.axis && d < access_rank(op) - 1) most = 1;
         LLVMValueRef coordinate = index_with(l, LLVMMul, thread_coordinate(l, layout, axis), bytes);
-        a.thread = index_op(l, LLVMAdd, a.thread, strides(l, op, d, coordinate));
+        a.thread = index_op(l, LLVMAdd, a.thread, strides(l, op, d, coordinate, LLVMZExt));
     }
     a.base = offset_pointer(l, l->tensors[access_tensor(op)->at.param].pointer,
                             index_with(l, LLVMMul, first, bytes));
@@ -82,10 +88,10 @@ GlobalAddress access_address(Lowering *l, const TileAccess *a, int r) {
     for (int d = 0; d < access_rank(a->op); d++) {
         int axis = a->op->at.axes.items[d];
         if (is_tile(access_index(a->op, d))) {
-            LLVMValueRef gathered = strides(l, a->op, d, position_of(l, a->op, d, r));
+            LLVMValueRef gathered = position_offset(l, a->op, d, r);
             address.thread = index_op(l, LLVMAdd, address.thread, index_with(l, LLVMMul, gathered, bytes));
         } else if (axis >= 0) {
-            LLVMValueRef step = strides(l, a->op, d, i32_of(l->e, (int64_t)place[axis] * bytes));
+            LLVMValueRef step = strides(l, a->op, d, i32_of(l->e, (int64_t)place[axis] * bytes), LLVMZExt);
             if (LLVMIsAConstantInt(step) &&
                 LLVMConstIntGetZExtValue(step) + (uint64_t)address.bytes <= INT32_MAX)
                 address.bytes += LLVMConstIntGetSExtValue(step);

@@ -52,7 +52,7 @@ static void lower_tensor(Lowering *l, const Op *op) {
         tensor->strides[d] = given ? parameter(l, ARGUMENT_STRIDE, op->at.param, d, NULL) : dense;
         if (d)
             dense =
-                index_op(l, LLVMMul, dense, index_cast(l, LLVMSExt, scalar_of(l, operand(op, d)), l->e->i64));
+                index_op(l, LLVMMul, dense, index_cast(l, LLVMZExt, scalar_of(l, operand(op, d)), l->e->i64));
     }
 }
 

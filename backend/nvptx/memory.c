@@ -45,6 +45,10 @@ void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMVa
 
 void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
                       LLVMValueRef present) {
+    // All or nothing is a predicate, that of ignoring the source.
+    if (LLVMIsASelectInst(present) && LLVMGetOperand(present, 1) == i32_of(l->e, bytes) &&
+        LLVMGetOperand(present, 2) == i32_of(l->e, 0))
+        present = index_with(l, LLVMXor, LLVMGetOperand(present, 0), 1);
     Ptx p = ptx_begin(l);
     const char *target = ptx_operand(&p, to), *source = global_operand(&p, from),
                *size = ptx_operand(&p, present);
@@ -52,10 +56,11 @@ void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, i
             bytes == VECTOR_BYTES ? "cg" : "ca", target, source, bytes, size);
 }
 
-// An update that has no instruction. LLVM's own loop would start from a load that races with other updates, and
-// would swap a whole word, half of which may lie outside the tensor. Where the update changes nothing, as most of a
-// running maximum's do, the load alone is the atomic.
-static LLVMValueRef update_by_swapping(Lowering *l, const char *combine, LLVMValueRef pointer, LLVMValueRef value) {
+// An update that has no instruction. LLVM's own loop would start from a load that races with other updates,
+// and would swap a whole word, half of which may lie outside the tensor. Where the update changes nothing, as
+// most of a running maximum's do, the load alone is the atomic.
+static LLVMValueRef update_by_swapping(Lowering *l, const char *combine, LLVMValueRef pointer,
+                                       LLVMValueRef value) {
     Emitter *e = l->e;
     LLVMTypeRef type = LLVMTypeOf(value), word = memory_type(l, bytes_of(type));
     int bits = 8 * bytes_of(type);
@@ -66,7 +71,8 @@ static LLVMValueRef update_by_swapping(Lowering *l, const char *combine, LLVMVal
     ptx_end(&load, ASM_ORDERED, &old, "ld.relaxed.gpu.global.b%d $0, [$1];", bits);
     Loop loop = loop_begin(l, e->i32, 1, &old);
     LLVMValueRef before = emit_bitcast(e, old, type);
-    LLVMValueRef after = combine ? emit_overloaded(e, combine, ARGS(before, value)) : binary(e, LLVMFAdd, before, value);
+    LLVMValueRef after =
+        combine ? emit_overloaded(e, combine, ARGS(before, value)) : binary(e, LLVMFAdd, before, value);
     after = emit_bitcast(e, after, word);
     Branch changes = branch_begin(l, emit_compare(e, LLVMIntNE, after, old));
     ptx_results(&swap, word, 1);
@@ -86,7 +92,8 @@ LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMV
     if (element == BF16 && l->target->architecture < FIRST_WITH_BF16_ATOMICS)
         return update_by_swapping(l, NULL, pointer, value);
     if (!element_is_float(element) || op->at.atomic == ATOMIC_ADD) return NULL;
-    return update_by_swapping(l, op->at.atomic == ATOMIC_MAX ? "llvm.maximum" : "llvm.minimum", pointer, value);
+    return update_by_swapping(l, op->at.atomic == ATOMIC_MAX ? "llvm.maximum" : "llvm.minimum", pointer,
+                              value);
 }
 
 // ---- Matrices [PTX 9.7.14.5.15]

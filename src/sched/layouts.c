@@ -9,7 +9,9 @@
 enum {
     MAX_REMADE_OPS = 24,
     SECTOR_BYTES = 32,
-    PLAIN_RUN = 4, // of a tile that no access or product has a say in
+    VECTOR_BYTES = 16,
+    MOST_UNPACKED = 8, // lanes from one
+    PLAIN_RUN = 4,     // of a tile that no access or product has a say in
 };
 
 typedef struct Flood {
@@ -159,6 +161,13 @@ static Layout access_layout(const Flood *f, const Op *op) {
     return blocked(f, type, axis < 0 ? widest_late_axis(type) : axis, run);
 }
 
+static Layout get_layout(const Flood *f, const Op *get) {
+    Type type = result(get, 0)->type;
+    const Op *view = operand(get, 0)->op;
+    int axis = operand(view, 0)->op->at.axis;
+    return blocked(f, type, view->at.transposed ? !axis : axis, VECTOR_BYTES / element_bytes(type.element));
+}
+
 static Layout operand_layout(const Flood *f, const Op *issue, int which) {
     return layout_operand(product_unit(f->s->target, issue), result(issue, 0)->layout, which,
                           operand(issue, 0)->type.shape[1]);
@@ -179,21 +188,23 @@ static void start_at_products(Flood *f, const Ops *issues) {
 
 typedef struct Seed {
     Value *value;
-    const Op *access; // or NULL
+    const Op *access; // or get; or NULL
     int order;
 } Seed;
 
-// The largest first. Among equals, the access of the widest elements: narrower ones stay coalesced in its
-// layout.
+// The largest first, but what comes from memory goes before what it is unpacked into. Among equals, the
+// access of the widest elements: narrower ones stay coalesced in its layout.
 static int compare_seeds(const void *x, const void *y) {
     const Seed *seeds[2] = {x, y};
     int64_t ranks[2];
     for (int i = 0; i < 2; i++) {
         const Op *access = seeds[i]->access;
-        int weight = !access                              ? 0
-                     : access_contiguous_axis(access) < 0 ? 1
-                                                          : 1 + element_bytes(access_type(access).element);
-        ranks[i] = 16 * type_lanes(seeds[i]->value->type) + weight;
+        Type type = seeds[i]->value->type;
+        int weight = !access ? 0
+                     : access->code == OP_GET || access_contiguous_axis(access) < 0
+                         ? 1
+                         : 1 + element_bytes(access_type(access).element);
+        ranks[i] = 16 * type_lanes(type) * (access ? MOST_UNPACKED : 1) + weight;
     }
     return ranks[0] != ranks[1] ? (ranks[0] < ranks[1]) - (ranks[0] > ranks[1])
                                 : seeds[0]->order - seeds[1]->order;
@@ -202,7 +213,7 @@ static int compare_seeds(const void *x, const void *y) {
 static void start_elsewhere(Flood *f, const Region *body) {
     VEC(Seed) seeds = {0};
     EACH_OP_DEEP(op, body) {
-        const Op *access = is_access(op) ? op : NULL;
+        const Op *access = is_access(op) || op->code == OP_GET ? op : NULL;
         for (int i = 0; i < op->results.count + (access ? op->operands.count : 0); i++) {
             Value *value = i < op->results.count ? result(op, i) : operand(op, i - op->results.count);
             if (takes_layout(f, value) && !value->layout)
@@ -212,9 +223,10 @@ static void start_elsewhere(Flood *f, const Region *body) {
     if (seeds.count) qsort(seeds.items, (size_t)seeds.count, sizeof(Seed), compare_seeds);
     VEC_EACH(seed, &seeds) {
         if (seed->value->layout) continue;
-        assign(f, seed->value,
-               layout_keep(f->s->kernel, seed->access ? access_layout(f, seed->access)
-                                                      : plain_layout(f, seed->value->type)));
+        Layout layout = !seed->access                  ? plain_layout(f, seed->value->type)
+                        : seed->access->code == OP_GET ? get_layout(f, seed->access)
+                                                       : access_layout(f, seed->access);
+        assign(f, seed->value, layout_keep(f->s->kernel, layout));
         spread(f);
     }
 }
