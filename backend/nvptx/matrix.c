@@ -176,9 +176,11 @@ void lower_wgmma(Lowering *l, const Op *op) {
     ptx_plain(l, "wgmma.commit_group.sync.aligned;");
 }
 
-// A product reads A's registers until a wait covers it. Were they dead to LLVM, it could put the next trip's there.
+// A product reads A's registers until a wait covers it. Were they dead to LLVM, it could put the next trip's
+// there.
 static void keep_operands(Lowering *l, const Op *finish) {
-    int younger = 0, covered = INT32_MAX; // products since the one at hand; how many must be for an earlier wait
+    int younger = 0,
+        covered = INT32_MAX; // products since the one at hand; how many must be for an earlier wait
     for (const Op *op = finish->previous; op && younger < covered; op = op->previous) {
         if (op->code == OP_FINISH) covered = (int)min_of(covered, younger + op->at.pending);
         if (op->code != OP_ISSUE || !op->at.asynchronous) continue;

@@ -62,6 +62,7 @@ void split_products(Scheduler *s, Op *grid);
 void make_channels(Scheduler *s, Op *grid);
 void open_launch(Scheduler *s);
 void distribute_grid(Scheduler *s, Op *grid);
+void invert_loops(Scheduler *s, Op *grid);
 void overlap_products(Scheduler *s, Op *grid);
 void prefetch_loops(Scheduler *s, Op *grid);
 void make_roles(Scheduler *s, Op *grid);

@@ -24,18 +24,31 @@ static void run_simplify(Scheduler *s) {
 
 static void run_check(Run *run);
 
+// clang-format off
 static const Pass passes[] = {
-    {"futures", .on_grid = resolve_futures},  {"simplify", .on_kernel = run_simplify},
-    {"choose", .on_grid = choose_schedule},   {"split", .on_grid = split_products},
-    {"tidy", .on_kernel = run_simplify},      {"channels", .on_grid = make_channels},
-    {"launch", .on_kernel = open_launch},     {"distribute", .on_grid = distribute_grid},
-    {"overlap", .on_grid = overlap_products}, {"prefetch", .on_grid = prefetch_loops},
-    {"roles", .on_grid = make_roles},         {"layouts", .on_grid = assign_layouts},
-    {"barriers", .on_grid = lower_channels},  {"hazards", .on_grid = order_accesses},
-    {"turns", .on_grid = take_turns},         {"allocate", .on_grid = allocate_memory},
-    {"grids", .on_kernel = order_grids},      {"registers", .on_kernel = size_launch},
-    {"check", .on_run = run_check},           {"peel", .on_grid = peel_masks},
+    {"futures", .on_grid = resolve_futures},
+    {"simplify", .on_kernel = run_simplify},
+    {"choose", .on_grid = choose_schedule},
+    {"split", .on_grid = split_products},
+    {"tidy", .on_kernel = run_simplify},
+    {"channels", .on_grid = make_channels},
+    {"launch", .on_kernel = open_launch},
+    {"distribute", .on_grid = distribute_grid},
+    {"invert", .on_grid = invert_loops},
+    {"overlap", .on_grid = overlap_products},
+    {"prefetch", .on_grid = prefetch_loops},
+    {"roles", .on_grid = make_roles},
+    {"layouts", .on_grid = assign_layouts},
+    {"barriers", .on_grid = lower_channels},
+    {"hazards", .on_grid = order_accesses},
+    {"turns", .on_grid = take_turns},
+    {"allocate", .on_grid = allocate_memory},
+    {"grids", .on_kernel = order_grids},
+    {"registers", .on_kernel = size_launch},
+    {"check", .on_run = run_check},
+    {"peel", .on_grid = peel_masks},
 };
+// clang-format on
 
 struct Run {
     Scheduler scheduler;

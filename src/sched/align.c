@@ -7,7 +7,9 @@ enum { VECTOR_BYTES = 16, LEAST_TILE_BYTES = 1024 };
 static bool feeds_product(const Value *value) {
     VEC_EACH(use, &value->uses) {
         if (use->op->code == OP_DOT && use->operand < 2) return true;
-        if (use->op->code == OP_TRANSPOSE && feeds_product(result(use->op, 0))) return true;
+        bool passes = use->op->code == OP_TRANSPOSE ||
+                      (use->op->code == OP_CAST && only_narrows_to_tf32(result(use->op, 0)));
+        if (passes && feeds_product(result(use->op, 0))) return true;
     }
     return false;
 }

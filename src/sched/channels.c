@@ -131,6 +131,9 @@ static void stage_operand(Stager *st, Op *issue, int which) {
     Value *value = operand(issue, which);
     bool transposed = defined_by(value, OP_TRANSPOSE) && value->op->at.axes.items[0] == 1;
     Value *tile = transposed ? operand(value->op, 0) : value;
+    // A unit ignores the bits that a tf32 lacks, which is one way to cast.
+    if (unit && only_narrows_to_tf32(tile) && defined_by(operand(tile->op, 0), OP_LOAD))
+        tile = operand(tile->op, 0);
     if (!which && stays_in_registers(st, issue, tile)) return;
     int outer = which != transposed; // the tile's axis that is not contracted
     Passage *passage = passage_for(st, issue, tile, unit && unit->k_major ? !outer : -1);
@@ -233,13 +236,21 @@ static void find_loads_ahead(Stager *st) {
 
 // ---- Readers
 
+// What only led to a product, which now reads a view instead.
+static bool is_unused(const Op *op) {
+    if (op->code != OP_TRANSPOSE && op->code != OP_CAST) return false;
+    VEC_EACH(use, &result(op, 0)->uses)
+        if (!is_unused(use->op)) return false;
+    return true;
+}
+
 // Gives the other users of a load a `get`. A task is sent what it needs, so it reads no channel of the
 // grid's.
 static void add_gets(Stager *st, Passage *passage) {
     Op *get = NULL;
     VEC_EACH(use, &passage->tile->uses) {
         Op *user = use->op, *task = enclosing(user, OP_ASYNC);
-        if (user->code == OP_TRANSPOSE && !result(user, 0)->uses.count) continue;
+        if (is_unused(user)) continue;
         Op *place = task && task != enclosing(passage->load, OP_ASYNC) ? task : user;
         if (!get || !ancestor_in(get->parent, user)) {
             Value *view = add_view(st, passage, place, passage->tile->type);

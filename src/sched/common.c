@@ -45,6 +45,11 @@ bool is_access(const Op *op) {
     return op_is(op, READS | WRITES);
 }
 
+bool only_narrows_to_tf32(const Value *value) {
+    return defined_by(value, OP_CAST) && value->type.element == TF32 &&
+           operand(value->op, 0)->type.element == F32;
+}
+
 const char *tensor_name(const Scheduler *s, const Op *access) {
     return s->kernel->params.items[access_tensor(access)->at.param].name;
 }

@@ -26,10 +26,11 @@ bool set_add(Scheduler *s, Map *set, const void *member); // whether it is new
 // ---- Asking
 
 bool is_sequential_loop(const Op *op);
-Op *loop_around(const Op *op);               // the nearest sequential one within the grid, or NULL
-bool contains(const Op *outer, Opcode code); // at any depth
-bool is_effect(const Op *op);                // it stays although its results are unused
-bool is_access(const Op *op);                // a load, store, atomic or copy
+Op *loop_around(const Op *op);                 // the nearest sequential one within the grid, or NULL
+bool contains(const Op *outer, Opcode code);   // at any depth
+bool is_effect(const Op *op);                  // it stays although its results are unused
+bool is_access(const Op *op);                  // a load, store, atomic or copy
+bool only_narrows_to_tf32(const Value *value); // it is such a cast of an f32
 const char *tensor_name(const Scheduler *s, const Op *access);
 Map tensors_written(Scheduler *s, const Op *scope); // the set of their values
 Op *launch_of(const Kernel *kernel);
@@ -71,7 +72,7 @@ Value *build_with_int(Builder *b, Opcode code, Value *x, int64_t number);
 Value *build_trip(Builder *b, Value *x, Value *count);
 Value *build_handle(Builder *b, Opcode code, int slots);
 Value *declare_channel(Kernel *kernel, const Op *grid, int slots); // after the others
-Value *build_slot(Builder *b, Opcode code, Value *handle); // an acquire, wait or position
+Value *build_slot(Builder *b, Opcode code, Value *handle);         // an acquire, wait or position
 Value *build_view(Builder *b, Value *buffer, Value *slot, Type tile);
 
 #endif

@@ -73,7 +73,7 @@ static bool plan_accumulation(Rotation *r) {
     for (int i = 0; i < loop->results.count; i++) chained += chain_length(loop, i);
     if (chained != r->issues.count) return false;
     VEC_EACH(it, &r->issues)
-        if (!outlasts_trip(loop, operand(*it, 0)) || !outlasts_trip(loop, operand(*it, 1))) return false;
+        if (is_tile(operand(*it, 0)) && !outlasts_trip(loop, operand(*it, 0))) return false;
     VEC_EACH(it, &r->issues) {
         ir_replace(result(finish_of(*it), 0), result(*it, 0));
         op_remove(finish_of(*it));
@@ -82,15 +82,19 @@ static bool plan_accumulation(Rotation *r) {
     Builder end = builder_before(r->s->kernel, body->last);
     end.loc = r->issues.items[0]->loc;
     r->covering = build_op(&end, OP_FINISH, 0, NULL);
-    r->pending = r->issues.count;
     op_remove(r->covering);
     VEC_PUSH(scratch(r->s), &r->tail, r->covering);
-    EACH_OP(op, body) {
-        bool held = false;
-        VEC_EACH(it, &r->issues) held |= op->code == OP_RELEASE && reads_channel(*it, channel_of(op));
-        if (op != body->last) VEC_PUSH(scratch(r->s), held ? &r->tail : &r->head, op);
+    // The tail comes as late as it can: last, or before the next trip needs a channel's only slot.
+    bool is_due = false;
+    for (Op *op = body->first; op != body->last; op = op->next) {
+        bool moves = op->code == OP_ACQUIRE || op->code == OP_RELEASE, is_read = false;
+        VEC_EACH(it, &r->issues) is_read |= moves && reads_channel(*it, channel_of(op));
+        is_due |= is_read && op->code == OP_ACQUIRE && channel_of(op)->at.slots == 1;
+        VEC_PUSH(scratch(r->s), is_read && op->code == OP_RELEASE ? &r->tail : &r->head, op);
+        if (is_due) continue;
+        r->head_split = r->head_rest = r->head.count;
+        r->pending += op->code == OP_ISSUE;
     }
-    r->head_split = r->head_rest = r->head.count;
     return true;
 }
 
@@ -143,7 +147,8 @@ static void delay_channel_ops(Rotation *r, const Op *last) {
     EACH_OP(op, r->loop->regions[0]) {
         if ((op->code != OP_WAIT && op->code != OP_RELEASE) || !reads_channel(last, channel_of(op))) continue;
         bool only_tail = true;
-        if (op->code == OP_WAIT) VEC_EACH(use, &result(op, 0)->uses) only_tail &= is_delayed(r, use->op);
+        if (op->code == OP_WAIT)
+            VEC_EACH(use, &result(op, 0)->uses) only_tail &= is_delayed(r, use->op);
         if (only_tail) delay(r, op);
         if (only_tail && op->code == OP_WAIT) delay_fill(r, channel_of(op));
     }
@@ -162,10 +167,10 @@ static bool fits_registers(const Rotation *r, const Op *last) {
 // Why the last product cannot run beside the next trip, or NULL.
 static const char *plan_late_product(Rotation *r) {
     if (r->issues.count < 2)
-        return outlasts_trip(r->loop, operand(r->issues.items[0], 0)) &&
-                       outlasts_trip(r->loop, operand(r->issues.items[0], 1))
-                   ? "its result is used in the same trip"
-                   : "an operand is not in a ring of two or more stages";
+        return is_tile(operand(r->issues.items[0], 0)) &&
+                       !outlasts_trip(r->loop, operand(r->issues.items[0], 0))
+                   ? "its left operand is computed in registers, which it reads until it ends"
+                   : "its result is used in the same trip";
     Op *last = r->issues.items[r->issues.count - 1], *earlier = r->issues.items[r->issues.count - 2];
     for (int i = 0; i < 2; i++)
         if (operand(last, i)->type.kind == TYPE_VIEW && !outlasts_trip(r->loop, operand(last, i)))
@@ -194,7 +199,8 @@ static const char *plan_late_product(Rotation *r) {
 
 // The tail stretches a broadcast itself, so that only its source is carried.
 static void take_from_head(Rotation *r, Value *value, Map *seen, Ops *tail) {
-    if (is_delayed(r, value) || region_of(value) != r->loop->regions[0] || !set_add(r->s, seen, value)) return;
+    if (is_delayed(r, value) || region_of(value) != r->loop->regions[0] || !set_add(r->s, seen, value))
+        return;
     if (!defined_by(value, OP_BROADCAST)) {
         VEC_PUSH(scratch(r->s), &r->crossing, value);
         return;

@@ -210,7 +210,8 @@ static void check_kernel(Planner *p) {
     EACH_OP_DEEP(op, kernel->body) {
         if (op->code == OP_TENSOR) check_tensor(p, op);
         // In IR that was read already scheduled, an endless loop over tickets stands for the ranges.
-        if (op->code == OP_FOR && op->at.parallel && !is_constant(operand(op, 0), ENDLESS)) check_range(p, op);
+        if (op->code == OP_FOR && op->at.parallel && !is_constant(operand(op, 0), ENDLESS))
+            check_range(p, op);
     }
 }
 

@@ -62,16 +62,50 @@ static Value *part_of(const Splitter *sp, Builder *b, Value *x, Part part, int d
 
 // ---- Padding
 
+// A copy of a load, of which only the first `lanes` (an i64) along an axis are not zero.
+static Value *limited_load(Builder *b, const Op *load, Type type, int axis, Value *lanes) {
+    Op *copy = clone_as(b, load, type);
+    Builder before = builder_before(b->kernel, copy);
+    for (int d = 0; d < access_rank(load); d++) {
+        if (load->at.axes.items[d] != axis) continue;
+        Value *end = build_binary(&before, OP_ADD, build_cast(&before, access_index(load, d), I64), lanes);
+        if (load->at.exact >> d & 1)
+            end = build_binary(&before, OP_MIN, end, build_cast(&before, access_end(load, d), I64));
+        copy->operands.items[2 + 2 * d] = end;
+        copy->at.exact |= 1 << d;
+    }
+    return result(copy, 0);
+}
+
+static Value *with_operand(Builder *b, const Op *op, Type type, Value *x) {
+    Op *copy = clone_as(b, op, type);
+    copy->operands.items[0] = x;
+    return result(copy, 0);
+}
+
+// Gives a mask to the load that it stands on, so that the operand need not pass through registers.
+static Value *unmasked(const Splitter *sp, Builder *b, Value *x) {
+    const Op *op = x->op;
+    if (defined_by(x, OP_TRANSPOSE) || only_narrows_to_tf32(x)) {
+        Value *inner = unmasked(sp, b, operand(op, 0));
+        return inner == operand(op, 0) ? x : with_operand(b, op, x->type, inner);
+    }
+    const Op *load = defined_by(x, OP_MASK) ? defined_by(operand(op, 0), OP_LOAD) : NULL;
+    if (!load || !is_constant(operand(op, 3), 0) || !can_recompute(sp, load) || access_gathers(load))
+        return x;
+    Builder place = builder_before(b->kernel, x->op);
+    Value *lanes = build_binary(&place, OP_SUB, build_cast(&place, operand(op, 2), I64),
+                                build_cast(&place, operand(op, 1), I64));
+    place.loc = load->loc;
+    return limited_load(&place, load, x->type, op->at.axis, lanes);
+}
+
 // The tile followed by zeros. A load makes them itself, if it is told where its lanes end.
 static Value *padded(Builder *b, Value *x, int axis, int width) {
     Op *op = x->op;
     Type type = with_width(x->type, axis, width);
-    if (defined_by(x, OP_TRANSPOSE)) {
-        Value *inner = padded(b, operand(op, 0), op->at.axes.items[axis], width);
-        Op *copy = clone_as(b, op, type);
-        copy->operands.items[0] = inner;
-        return result(copy, 0);
-    }
+    if (defined_by(x, OP_TRANSPOSE))
+        return with_operand(b, op, type, padded(b, operand(op, 0), op->at.axes.items[axis], width));
     if (!defined_by(x, OP_LOAD) || access_gathers(op)) {
         Value *zeros = build_splat(b, build_bits(b, type.element, 0),
                                    with_width(type, axis, width - x->type.shape[axis]));
@@ -80,17 +114,7 @@ static Value *padded(Builder *b, Value *x, int axis, int width) {
         return joined;
     }
     Builder place = builder_before(b->kernel, op);
-    Op *copy = clone_as(&place, op, type);
-    place.before = copy;
-    for (int d = 0; d < access_rank(op); d++) {
-        if (op->at.axes.items[d] != axis) continue;
-        Value *end = moved(&place, access_index(op, d), x->type.shape[axis]);
-        if (op->at.exact >> d & 1)
-            end = build_binary(&place, OP_MIN, end, build_cast(&place, access_end(op, d), I64));
-        copy->operands.items[2 + 2 * d] = end;
-        copy->at.exact |= 1 << d;
-    }
-    return result(copy, 0);
+    return limited_load(&place, op, type, axis, build_int(&place, I64, x->type.shape[axis]));
 }
 
 // ---- Products
@@ -146,6 +170,7 @@ void split_products(Scheduler *s, Op *grid) {
         Op *dot = *it;
         Builder b = builder_before(s->kernel, dot);
         VEC_EACH(value, &dot->operands) *value = resolved(*value);
+        for (int i = 0; i < 2; i++) dot->operands.items[i] = unmasked(&sp, &b, operand(dot, i));
         int depth = operand(dot, 0)->type.shape[1], whole = (int)round_up(depth, depth_step(s->target, dot));
         for (int i = 0; i < 2 && whole != depth; i++)
             dot->operands.items[i] = padded(&b, operand(dot, i), !i, whole);
