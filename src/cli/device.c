@@ -81,6 +81,7 @@ static bool open_emulator(Context *cx, const Target *target) {
     const char *path = arena_printf(&cx->arena, "%s/emu/%s", own, name);
     if (access(path, F_OK) != 0) path = arena_printf(&cx->arena, "%s/../lib/heddle/emu/%s", own, name);
     setenv("HEDDLE_EMU_TARGET", target->name, true);
+    setenv("HEDDLE_EMU_CHECKS", "strict", false);
     hd_drivers[target->vendor].opened = false;
     void *library = hd_drivers[target->vendor].library = dlopen(path, RTLD_NOW);
     int status = library ? fit(target) : HD_NO_DRIVER;

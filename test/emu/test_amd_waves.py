@@ -229,3 +229,26 @@ def test_casts_saturate_only_on_request(monkeypatch, gpu, name, kind, clamps):
     x = np.float32([*near_top, *-near_top, np.inf, -np.inf, np.nan, *1.3 ** -np.arange(0.0, 52, 4)])
     want = (np.clip(x, -top, top) if clamps else x).astype(kind).astype(np.float32)
     np.testing.assert_array_equal(result_of(code, x).view(np.float32), want)
+
+
+def test_masked_accesses_touch_only_their_lanes():
+    body = """
+      %from = getelementptr i32, ptr addrspace(1) %xt, <2 x i32> <i32 0, i32 64>
+      %low = icmp ult i32 %t, 8
+      %mask = insertelement <2 x i1> splat (i1 true), i1 %low, i32 1
+      %v = call <2 x i32> @llvm.masked.gather(<2 x ptr addrspace(1)> align 4 %from, <2 x i1> %mask, <2 x i32> splat (i32 -1))
+      %to = getelementptr <2 x i32>, ptr addrspace(1) %y, i32 %t
+      call void @llvm.masked.store(<2 x i32> %v, ptr addrspace(1) align 8 %to, <2 x i1> <i1 false, i1 true>)
+    """
+    got = hip.run(hip.kernel(body), np.arange(72, dtype=np.int32), np.zeros((64, 2), np.int32))
+    assert got.tolist() == [[0, 64 + t if t < 8 else -1] for t in range(64)]
+
+
+@pytest.mark.parametrize(
+    ("name", "want"),
+    [("exp2", [0, 2**-126, 1]), ("rcp", [-1 / 130, -1 / 126, np.inf]), ("sqrt", [np.nan, np.nan, 0])],
+)
+def test_the_hardwares_own_functions_flush_subnormals(name, want):
+    body = f"%a = load float, ptr addrspace(1) %xt\n%r = call float @llvm.amdgcn.{name}(float %a)\nstore float %r, ptr addrspace(1) %yt"
+    got = hip.run(hip.kernel(body), np.float32([-130, -126, 1e-40]), np.zeros(3, np.float32), threads=3)
+    np.testing.assert_array_equal(got, np.float32(want))

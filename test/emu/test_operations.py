@@ -1,9 +1,13 @@
-"""Ordinary LLVM IR means on the emulator what it means when LLVM compiles it for the host."""
+"""Ordinary LLVM IR means on the emulator what it means when LLVM compiles it for the host.
+
+AMD's side reads the IR itself, and NVIDIA's the PTX that LLVM makes of it.
+"""
 
 import ctypes
 import re
 from itertools import product
 
+import cuda
 import hip
 import numpy as np
 import pytest
@@ -147,18 +151,40 @@ def on_host(folder, source, x, y, *flags):
     return y
 
 
-CALL_ALL = """
+AMD_BODY = """
   %flat.x = addrspacecast ptr addrspace(1) %x to ptr
   %flat.y = addrspacecast ptr addrspace(1) %y to ptr
   call void @all(ptr %flat.x, ptr %flat.y, i32 %t)
 """
+NVIDIA_KERNEL = """
+define ptx_kernel void @k(ptr %x, ptr %y) {
+  %t = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+  call void @all(ptr %x, ptr %y, i32 %t)
+  ret void
+}
+"""
 
 
-def test_each_operation_agrees_with_the_host(folder):
-    cases, x = list(snippets()), operands()
+def on_emulator(folder, target, source, x, y):
+    if target.startswith("gfx"):
+        return hip.run(hip.kernel(AMD_BODY, source), x, y, threads=LANES)
+    flags = ["-mtriple=nvptx64-nvidia-cuda", f"-mcpu={target}", "-mattr=+ptx87", "-O1"]
+    hip.llvm_tool("llc", *flags, "-o", "k.ptx", text=source + NVIDIA_KERNEL)
+    return cuda.run((folder / "k.ptx").read_text(), x, y, threads=LANES)
+
+
+def is_exact_in_ptx(case):
+    """LLVM makes a remainder from a rounded quotient, and has no instruction to scale by a power of two."""
+    return not re.search("frem|ldexp", case[2])
+
+
+@pytest.mark.parametrize("target", ["gfx942", "sm_80", "sm_100a"])
+def test_each_operation_agrees_with_the_host(monkeypatch, folder, target):
+    monkeypatch.setenv("HEDDLE_EMU_TARGET", target)
+    cases, x = [case for case in snippets() if target == "gfx942" or is_exact_in_ptx(case)], operands()
     source, y = functions(cases), np.zeros((len(cases), LANES, 2), np.uint64)
     want = on_host(folder, source + BFLOAT_ROUNDING, x, y, "-x", "ir")
-    got = hip.run(hip.kernel(CALL_ALL, source), x, y, threads=LANES)
+    got = on_emulator(folder, target, source, x, y)
     assert [case[2] for case, a, b in zip(cases, got, want, strict=True) if (a != b).any()] == []
 
 
@@ -217,37 +243,24 @@ done:;
 __attribute__((amdgpu_kernel)) void k(const unsigned *x, unsigned *y) {
     all(x, y, __builtin_amdgcn_workitem_id_x());
 }
+#elif defined __NVPTX__
+__attribute__((nvptx_kernel)) void k(const unsigned *x, unsigned *y) {
+    all(x, y, __nvvm_read_ptx_sreg_tid_x());
+}
 #endif
 """
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O1", "-O3"])
-def test_diverging_loops_calls_and_private_memory(folder, level):
-    x, y = np.random.default_rng(2).integers(0, 2**32, LANES, np.uint32), np.zeros(LANES, np.uint32)
-    target = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-nogpulib"]
-    hip.llvm_tool("clang", *target, level, "-g", "-S", "-emit-llvm", "-x", "c", "-", "-o", "k.ll", text=PROGRAM)
-    got = hip.run((folder / "k.ll").read_text(), x, y, threads=LANES)
-    assert (got == on_host(folder, PROGRAM, x, y, "-x", "c")).all()
-
-
-def test_masked_accesses_touch_only_their_lanes():
-    body = """
-      %from = getelementptr i32, ptr addrspace(1) %xt, <2 x i32> <i32 0, i32 64>
-      %low = icmp ult i32 %t, 8
-      %mask = insertelement <2 x i1> splat (i1 true), i1 %low, i32 1
-      %v = call <2 x i32> @llvm.masked.gather(<2 x ptr addrspace(1)> align 4 %from, <2 x i1> %mask, <2 x i32> splat (i32 -1))
-      %to = getelementptr <2 x i32>, ptr addrspace(1) %y, i32 %t
-      call void @llvm.masked.store(<2 x i32> %v, ptr addrspace(1) align 8 %to, <2 x i1> <i1 false, i1 true>)
-    """
-    got = hip.run(hip.kernel(body), np.arange(72, dtype=np.int32), np.zeros((64, 2), np.int32))
-    assert got.tolist() == [[0, 64 + t if t < 8 else -1] for t in range(64)]
-
-
 @pytest.mark.parametrize(
-    ("name", "want"),
-    [("exp2", [0, 2**-126, 1]), ("rcp", [-1 / 130, -1 / 126, np.inf]), ("sqrt", [np.nan, np.nan, 0])],
+    ("driver", "flags"),
+    [
+        pytest.param(hip, "--target=amdgcn-amd-amdhsa -mcpu=gfx942 -emit-llvm -g", id="amd"),
+        pytest.param(cuda, "--target=nvptx64-nvidia-cuda -march=sm_80 -gline-directives-only", id="nvidia"),
+    ],
 )
-def test_the_hardwares_own_functions_flush_subnormals(name, want):
-    body = f"%a = load float, ptr addrspace(1) %xt\n%r = call float @llvm.amdgcn.{name}(float %a)\nstore float %r, ptr addrspace(1) %yt"
-    got = hip.run(hip.kernel(body), np.float32([-130, -126, 1e-40]), np.zeros(3, np.float32), threads=3)
-    np.testing.assert_array_equal(got, np.float32(want))
+def test_diverging_loops_calls_and_private_memory(folder, driver, flags, level):
+    x, y = np.random.default_rng(2).integers(0, 2**32, LANES, np.uint32), np.zeros(LANES, np.uint32)
+    hip.llvm_tool("clang", *flags.split(), level, "-w", "-nogpulib", "-S", "-x", "c", "-", "-o", "k", text=PROGRAM)
+    got = driver.run((folder / "k").read_text(), x, y, threads=LANES)
+    assert (got == on_host(folder, PROGRAM, x, y, "-x", "c")).all()
