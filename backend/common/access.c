@@ -34,7 +34,7 @@ static bool stays_inside(Lowering *l, const Op *op, int d) {
            (!minds_end(l, op, d) || facts_ordered(l->facts, index, width, access_end(op, d)));
 }
 
-static bool may_cut(Lowering *l, const Op *op, int lanes) {
+bool access_may_cut(Lowering *l, const Op *op, int lanes) {
     int last = access_rank(op) - 1;
     if (lanes == 1 || stays_inside(l, op, last)) return false;
     return facts_of(l->facts, operand(access_tensor(op), last)).multiple % lanes ||
@@ -58,6 +58,51 @@ static LLVMValueRef position_offset(Lowering *l, const Op *op, int d, int r) {
     return strides(l, op, d, position_of(l, op, d, r), has_sign ? LLVMSExt : LLVMZExt);
 }
 
+// ---- Accesses that the hardware bounds
+
+bool access_is_bounded(Lowering *l, const Op *op) {
+    if (!l->target->bounded_accesses || op->code == OP_ATOMIC || !access_type(op).rank || access_gathers(op))
+        return false;
+    return access_tensor(op)->at.box.count || access_most_bytes(l->kernel, l->facts, op).max <= INT32_MAX;
+}
+
+// The dimension along which a lane counts just if its offset is below some bound, or -1: the outermost one
+// that the tile runs along, if the rows of the others stay within its stride.
+static int ordered_dimension(Lowering *l, const Op *op) {
+    int outer = -1;
+    for (int d = 0; d < access_rank(op); d++) {
+        if (op->at.axes.items[d] < 0) continue;
+        Facts facts = facts_of(l->facts, access_index(op, d));
+        if (facts.min < 0 || facts.max > INT32_MAX) return -1;
+        if (outer < 0) outer = d;
+    }
+    return l->kernel->params.items[access_tensor(op)->at.param].strided || outer == access_rank(op) - 1
+               ? -1
+               : outer;
+}
+
+// Moves into the extent the limits that it can stand for, where they cost no thread an instruction.
+static void bound_access(Lowering *l, TileAccess *a) {
+    const Op *op = a->op;
+    int outer = ordered_dimension(l, op);
+    a->extent = i32_of(l->e, INT32_MAX);
+    if (outer >= 0 && a->limits[outer]) {
+        LLVMValueRef rows = index_op(l, LLVMSub, a->limits[outer], position_of(l, op, outer, 0));
+        LLVMValueRef stride = strides(l, op, outer, i32_of(l->e, element_bytes(a->type.element)), LLVMZExt);
+        a->extent = index_op(l, LLVMMul, index_clamp(l, rows, 0, access_width(op, outer)),
+                             index_cast(l, LLVMTrunc, stride, l->e->i32));
+        a->limits[outer] = NULL;
+    }
+    for (int d = 0; d < access_rank(op); d++) {
+        if (op->at.axes.items[d] >= 0 || !a->limits[d]) continue;
+        a->extent = index_select(l, index_compare(l, LLVMIntULT, position_of(l, op, d, 0), a->limits[d]),
+                                 a->extent, i32_of(l->e, 0));
+        a->limits[d] = NULL;
+    }
+}
+
+// ---- Registers
+
 TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
     TileAccess a = {.op = op, .layout = layout, .type = access_type(op), .axis = access_contiguous_axis(op)};
     int bytes = element_bytes(a.type.element),
@@ -77,12 +122,13 @@ TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
     a.base = offset_pointer(l, l->tensors[access_tensor(op)->at.param].pointer,
                             index_with(l, LLVMMul, first, bytes));
     a.lanes = widest_vector(layout, a.axis, most);
-    a.cut = may_cut(l, op, a.lanes);
+    a.cut = access_may_cut(l, op, a.lanes);
+    if (access_is_bounded(l, op)) bound_access(l, &a);
     return a;
 }
 
 GlobalAddress access_address(Lowering *l, const TileAccess *a, int r) {
-    GlobalAddress address = {a->base, a->thread, i64_of(l->e, 0), 0, a->op};
+    GlobalAddress address = {a->base, a->thread, i64_of(l->e, 0), 0, a->op, a->extent};
     int place[MAX_RANK], bytes = element_bytes(a->type.element);
     layout_place(a->layout, LEVEL_REGISTER, r, place);
     for (int d = 0; d < access_rank(a->op); d++) {

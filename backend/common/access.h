@@ -8,16 +8,18 @@ typedef struct TileAccess {
     const Op *op;
     const Layout *layout;
     Type type;
-    int axis;  // the contiguous one, or -1
-    int lanes; // in a vector
-    bool cut;  // the tensor's edge or the access's end may pass through a vector
-    LLVMValueRef base, thread;
-    LLVMValueRef limits[MAX_RANK]; // for each dimension, as an i32: no position from there on counts
+    int axis;                          // the contiguous one, or -1
+    int lanes;                         // in a vector
+    bool cut;                          // the tensor's edge or the access's end may pass through a vector
+    LLVMValueRef base, thread, extent; // as in a GlobalAddress
+    LLVMValueRef limits[MAX_RANK];     // for each dimension, as an i32: no position from there on counts
 } TileAccess;
 
+bool access_is_bounded(Lowering *l, const Op *op); // its addresses have an extent
+bool access_may_cut(Lowering *l, const Op *op, int lanes);
 TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout);
 GlobalAddress access_address(Lowering *l, const TileAccess *access, int r);
-// Whether register r's position counts. It may still be padding.
+// Whether register r's position counts. It may still be padding, or lie past the extent.
 LLVMValueRef access_inside(Lowering *l, const TileAccess *access, int r);
 // How many bytes of the vector that starts there count, as an i32.
 LLVMValueRef access_present(Lowering *l, const TileAccess *access, int r);

@@ -63,25 +63,27 @@ static void copy_vectors(Lowering *l, const Copy *c, const Layout *whole, int la
     l->warp = warp;
 }
 
-static Layout copy_layout(Lowering *l, const Copy *c, int lanes) {
-    for (int d = 0; d < access_rank(c->op); d++)
-        if (is_tile(access_index(c->op, d))) return *access_index(c->op, d)->layout;
-    Type type = access_type(c->op);
-    if (!type.rank) return *layout_of(l, access_extra(c->op, 0));
-    int axis = access_contiguous_axis(c->op);
-    return layout_blocked(type, axis < 0 ? c->tile.axis : axis, lanes, l->target->warp_size, l->warps);
+Layout copy_layout(Lowering *l, const Op *copy, int lanes) {
+    for (int d = 0; d < access_rank(copy); d++)
+        if (is_tile(access_index(copy, d))) return *access_index(copy, d)->layout;
+    Type type = access_type(copy);
+    if (!type.rank) return *layout_of(l, access_extra(copy, 0));
+    int axis = access_contiguous_axis(copy), in_buffer = operand(access_extra(copy, 0)->op, 0)->op->at.axis;
+    if (axis >= 0 && axis != in_buffer && type.rank == 2)
+        return layout_turning(type, axis, lanes, l->target->warp_size, l->warps);
+    return layout_blocked(type, axis < 0 ? in_buffer : axis, lanes, l->target->warp_size, l->warps);
 }
 
 static bool can_start(Lowering *l, const Copy *c, const TileAccess *a) {
     int bytes = a->lanes * element_bytes(a->type.element);
-    return c->op->at.engine == ENGINE_ASYNC && l->target->async_sizes & (unsigned)bytes &&
-           (a->lanes == 1 || a->axis == c->tile.axis) &&
+    return c->op->at.engine == ENGINE_ASYNC && l->backend->copy_async &&
+           l->target->async_sizes & (unsigned)bytes && (a->lanes == 1 || a->axis == c->tile.axis) &&
            aligned_bytes(&(Transfer){.tile = &c->tile}) >= bytes;
 }
 
 void lower_copy(Lowering *l, const Op *op) {
     Copy c = {.op = op, .tile = view_tile(l, access_extra(op, 0)), .loads = LOADS_IN_FLIGHT};
-    Layout layout = copy_layout(l, &c, access_vector_lanes(l->facts, op));
+    Layout layout = copy_layout(l, op, access_vector_lanes(l->facts, op));
     TileAccess a = access_begin(l, op, &layout);
     c.asynchronous = can_start(l, &c, &a);
     int registers = l->role->at.registers;
@@ -92,7 +94,7 @@ void lower_copy(Lowering *l, const Op *op) {
     copy_vectors(l, &c, &layout, a.lanes);
     if (is_always(branch.condition)) return;
     branch_else(l, &branch, 0, NULL);
-    layout = copy_layout(l, &c, 1);
+    layout = copy_layout(l, op, 1);
     copy_vectors(l, &c, &layout, 1);
     branch_end(l, &branch, 0, NULL);
 }

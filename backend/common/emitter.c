@@ -135,3 +135,17 @@ LLVMValueRef emit_vector(Emitter *e, int count, const LLVMValueRef *lanes) {
 LLVMValueRef emit_lane(Emitter *e, LLVMValueRef vector, int lane) {
     return LLVMBuildExtractElement(e->builder, vector, i32_of(e, lane), "");
 }
+
+LLVMValueRef emit_text(Emitter *e, const char *text) {
+    return LLVMMetadataAsValue(e->context, LLVMMDStringInContext2(e->context, text, strlen(text)));
+}
+
+LLVMValueRef emit_node(Emitter *e, int count, const LLVMValueRef *parts) {
+    LLVMMetadataRef *items = NEW_ARRAY(e->arena, LLVMMetadataRef, count + 1);
+    for (int i = 0; i < count; i++) items[i] = LLVMValueAsMetadata(parts[i]);
+    return LLVMMetadataAsValue(e->context, LLVMMDNodeInContext2(e->context, items, (size_t)count));
+}
+
+void set_metadata(Emitter *e, LLVMValueRef instruction, const char *kind, LLVMValueRef node) {
+    LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(e->context, kind, (unsigned)strlen(kind)), node);
+}

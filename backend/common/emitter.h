@@ -65,4 +65,9 @@ LLVMValueRef emit_bitcast(Emitter *e, LLVMValueRef x, LLVMTypeRef type);
 LLVMValueRef emit_vector(Emitter *e, int count, const LLVMValueRef *lanes);
 LLVMValueRef emit_lane(Emitter *e, LLVMValueRef vector, int lane);
 
+// Metadata, as values.
+LLVMValueRef emit_text(Emitter *e, const char *text);
+LLVMValueRef emit_node(Emitter *e, int count, const LLVMValueRef *parts);
+void set_metadata(Emitter *e, LLVMValueRef instruction, const char *kind, LLVMValueRef node);
+
 #endif

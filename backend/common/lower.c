@@ -181,4 +181,5 @@ void lower_entry(Lowering *l) {
     l->warp = l->block_warp;
     lower_body(l, l->kernel->body);
     LLVMBuildRetVoid(l->e->builder);
+    if (l->backend->end_entry) l->backend->end_entry(l);
 }

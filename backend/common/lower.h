@@ -26,6 +26,9 @@ typedef struct GlobalAddress {
     LLVMValueRef step;   // the same in all threads
     int64_t bytes;
     const Op *access;
+    // If not NULL, an i32 that all threads agree on: the offsets of the lanes that count add up to less than
+    // this, and the hook must leave out those that do not. Only for a target with `bounded_accesses`.
+    LLVMValueRef extent;
 } GlobalAddress;
 
 // Where a tile lies in shared memory: see "Tiles in shared memory" in layout.h. The swizzle is linear: where
@@ -75,7 +78,8 @@ typedef struct Backend {
 
     // Gives `function` its calling convention and attributes, and sets `shared`.
     void (*begin_entry)(Lowering *l);
-    void (*end_role)(Lowering *l); // ?
+    void (*end_entry)(Lowering *l); // ?
+    void (*end_role)(Lowering *l);  // ?
     // ? Is offered every op first, and returns whether it lowered it. It must take those that have no
     // portable meaning: mbarriers, turns, groups of copies, TMA and asynchronous products.
     bool (*lower_op)(Lowering *l, const Op *op);
@@ -90,13 +94,13 @@ typedef struct Backend {
     // ? These move `memory_type(bytes)`, aligned to its size, if `when` holds. A load gives 0 otherwise.
     LLVMValueRef (*load)(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
     void (*store)(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
-    // Starts a copy of `bytes` into shared memory: the first `present` (an i32) are read, the rest are 0.
+    // ? Starts a copy of `bytes` into shared memory: the first `present` (an i32) are read, the rest are 0.
     void (*copy_async)(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
                        LLVMValueRef present);
     // ? Makes the whole transfer by instructions that move matrices, or returns false.
     bool (*transfer)(Lowering *l, const Transfer *transfer);
     // ? Replaces the `flips` of a buffer that only threads touch.
-    void (*swizzle)(Lowering *l, SharedTile *tile);
+    void (*swizzle)(Lowering *l, const Op *buffer, SharedTile *tile);
     // ? One atomic on one lane, or NULL for LLVM's own. `expected` is only for `cas`.
     LLVMValueRef (*atomic)(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
                            LLVMValueRef value);
@@ -110,7 +114,7 @@ typedef struct Backend {
     void (*fail)(Lowering *l, const Op *assertion);
 } Backend;
 
-extern const Backend nvptx_backend;
+extern const Backend nvptx_backend, amdgpu_backend;
 
 const Backend *backend_of(const Target *target);
 void initialize_backends(void);
@@ -291,9 +295,12 @@ LLVMValueRef on_device(Lowering *l, LLVMValueRef atomic); // sets its scope, and
 // ---- shared.c
 
 SharedTile shared_tile(LLVMValueRef base, Type type, int axis, int swizzle);
+SharedTile transposed_tile(const SharedTile *tile);
 SharedTile view_tile(Lowering *l, const Value *view); // with the view's axes, if it is transposed
 int shared_offset(const SharedTile *tile, const int coordinates[MAX_RANK]); // in bytes, before the swizzle
 int swizzled_offset(const SharedTile *tile, int offset);
+LLVMValueRef swizzle_offset(Lowering *l, const SharedTile *tile,
+                            LLVMValueRef offset); // the same, at run time
 // Of the lane that lies at `place` from this thread's first.
 LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *layout,
                             const int place[MAX_RANK]);
@@ -324,6 +331,7 @@ LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueR
 void lower_load(Lowering *l, const Op *op);
 void lower_store(Lowering *l, const Op *op);
 void lower_atomic(Lowering *l, const Op *op);
+Layout copy_layout(Lowering *l, const Op *copy, int lanes); // in which its threads move vectors of that many
 void lower_copy(Lowering *l, const Op *op);
 
 // ---- The rest, a file each

@@ -3,6 +3,7 @@
 #include "lower.h"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/DebugInfo.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -136,6 +137,22 @@ static void generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCod
     if (!last) LLVMDisposeModule(own);
 }
 
+// An object carries the module that it was made from, in a section that no loader maps. The emulator runs
+// that.
+static void embed_module(Emitter *e) {
+    LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(e->module);
+    LLVMValueRef bytes =
+        LLVMConstStringInContext2(e->context, LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode), true);
+    LLVMDisposeMemoryBuffer(bitcode);
+    LLVMValueRef global =
+        LLVMAddGlobalInAddressSpace(e->module, LLVMTypeOf(bytes), "heddle.module", GLOBAL_SPACE);
+    LLVMSetInitializer(global, bytes);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetVisibility(global, LLVMHiddenVisibility);
+    LLVMSetSection(global, ".llvmbc");
+    LLVMSetAlignment(global, 1);
+}
+
 static void report(LLVMDiagnosticInfoRef info, void *context) {
     if (LLVMGetDiagInfoSeverity(info) != LLVMDSError) return;
     char *message = LLVMGetDiagInfoDescription(info);
@@ -176,6 +193,7 @@ bool backend_emit(Context *cx, const Target *target, Kernel *const *entries, int
     }
     bool object = options.object && backend->has_objects;
     if (options.assembly) generate(e.module, machine, LLVMAssemblyFile, !object, &out->assembly);
+    if (object) embed_module(&e);
     if (object) generate(e.module, machine, LLVMObjectFile, true, &out->object);
     LLVMDisposeTargetMachine(machine);
     emitter_close(&e);

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
-static const Backend *const backends[] = {&nvptx_backend};
+static const Backend *const backends[] = {&nvptx_backend, &amdgpu_backend};
 
 int target_count(void) {
     int count = 0;

@@ -23,19 +23,22 @@ SharedTile shared_tile(LLVMValueRef base, Type type, int axis, int swizzle) {
     return tile;
 }
 
-SharedTile view_tile(Lowering *l, const Value *view) {
-    const Op *buffer = operand(view->op, 0)->op;
-    Type type = result(buffer, 0)->type;
-    SharedTile tile = shared_tile(scalar_of(l, view), type, buffer->at.axis, buffer->at.swizzle);
-    if (l->backend->swizzle && buffer->at.swizzle) l->backend->swizzle(l, &tile);
-    if (!view->op->at.transposed) return tile;
-    SharedTile turned = tile;
-    turned.axis = !tile.axis;
+SharedTile transposed_tile(const SharedTile *tile) {
+    SharedTile turned = *tile;
+    turned.axis = !tile->axis;
     for (int axis = 0; axis < 2; axis++) {
-        turned.type.shape[axis] = type.shape[!axis];
-        turned.rows[axis] = tile.rows[!axis];
+        turned.type.shape[axis] = tile->type.shape[!axis];
+        turned.rows[axis] = tile->rows[!axis];
     }
     return turned;
+}
+
+SharedTile view_tile(Lowering *l, const Value *view) {
+    const Op *buffer = operand(view->op, 0)->op;
+    SharedTile tile =
+        shared_tile(scalar_of(l, view), result(buffer, 0)->type, buffer->at.axis, buffer->at.swizzle);
+    if (l->backend->swizzle && buffer->at.swizzle) l->backend->swizzle(l, buffer, &tile);
+    return view->op->at.transposed ? transposed_tile(&tile) : tile;
 }
 
 // ---- Addresses
@@ -60,7 +63,7 @@ int swizzled_offset(const SharedTile *tile, int offset) {
     return offset ^ flips;
 }
 
-static LLVMValueRef swizzled(Lowering *l, const SharedTile *tile, LLVMValueRef offset) {
+LLVMValueRef swizzle_offset(Lowering *l, const SharedTile *tile, LLVMValueRef offset) {
     LLVMValueRef moved = offset;
     for (int shift = 1; shift < OFFSET_BITS; shift++) {
         int mask = 0;
@@ -131,12 +134,12 @@ LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *l
     int low = floor_remainder(constant, swizzle_period(tile));
     constant -= low;
     if (low & thread.bits) {
-        varying = swizzled(l, tile, index_with(l, LLVMAdd, varying, low));
+        varying = swizzle_offset(l, tile, index_with(l, LLVMAdd, varying, low));
     } else {
         int flipped = thread.bits;
         for (int bit = 0; bit < OFFSET_BITS; bit++) flipped |= thread.bits >> bit & 1 ? tile->flips[bit] : 0;
         low = swizzled_offset(tile, low);
-        varying = index_with(l, LLVMXor, swizzled(l, tile, varying), low & flipped);
+        varying = index_with(l, LLVMXor, swizzle_offset(l, tile, varying), low & flipped);
         constant += low & ~flipped;
     }
     return offset_pointer(l, offset_pointer(l, tile->base, varying), i32_of(l->e, constant));

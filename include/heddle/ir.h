@@ -382,7 +382,8 @@ typedef struct Facts {
 typedef struct FactTable FactTable;
 FactTable *facts_new(Kernel *kernel);
 Facts facts_of(FactTable *table, const Value *value);
-// Whether `x + gap <= y` provably holds in exact integers, lane by lane. Knows how spans relate to their ranges.
+// Whether `x + gap <= y` provably holds in exact integers, lane by lane. Knows how spans relate to their
+// ranges.
 bool facts_ordered(FactTable *table, const Value *x, int64_t gap, const Value *y);
 
 // The type of the tile that a load, store, atomic or copy moves.
@@ -391,6 +392,8 @@ int access_width(const Op *op, int dimension); // of the tile axis along it, or 
 // The tile axis that runs along the tensor's last dimension, or -1.
 int access_contiguous_axis(const Op *op);
 bool access_gathers(const Op *op);
+// The sum of its widths times their strides, which bounds the offsets within a tile. Saturates at 2^31.
+Facts access_most_bytes(const Kernel *kernel, FactTable *table, const Op *op);
 // How many neighbours along that axis provably form an aligned vector of at most 16 bytes, wherever a whole
 // number of them lie before. The tensor's edge, or the access's end, may still cut one.
 int access_vector_lanes(FactTable *table, const Op *op);

@@ -59,6 +59,9 @@ void layout_extend(Layout *layout, Level level, int axis, int extent);
 // For memory that is contiguous along `axis`: a thread holds `run` neighbours, and the next lane the next
 // ones.
 Layout layout_blocked(Type type, int axis, int run, int warp_size, int warps);
+// For a tile of rank 2 on its way from such memory to memory that is contiguous along the other axis: a
+// thread holds the runs of neighbouring rows, and so has vectors for both.
+Layout layout_turning(Type type, int axis, int run, int warp_size, int warps);
 Layout layout_transposed(const Layout *layout, IntList axes);     // axis i of the result is axes[i]
 Layout layout_without(const Layout *layout, int axis);            // the axis shrinks to width 1
 Layout layout_resized(const Layout *layout, int axis, int width); // moves as few threads as it can

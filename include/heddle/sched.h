@@ -32,6 +32,7 @@ typedef struct Scheduler {
     const Target *target;
     Schedule requested;
     int grid_count;
+    int block_warps;  // that every grid must have, or 0
     bool multiplies;  // some grid holds a product
     FactTable *facts; // fresh for each pass
     Limits *limits;   // of the grid at hand
@@ -73,6 +74,7 @@ void take_turns(Scheduler *s, Op *grid);
 void allocate_memory(Scheduler *s, Op *grid);
 void order_grids(Scheduler *s);
 void size_launch(Scheduler *s);
+void assume_short_offsets(Scheduler *s);
 void peel_masks(Scheduler *s, Op *grid);
 
 #endif

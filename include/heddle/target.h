@@ -30,10 +30,14 @@ typedef struct Target {
     int register_file;    // 32-bit registers that the threads of a block share
     int thread_registers; // the most that one thread can have
     int named_barriers;
-    bool spatial;         // has the spatial schedule: mbarriers, TMA, and registers that move between warps
-    int max_cluster;      // blocks; 1 if there are no clusters
-    bool multicast;       // is worth using
-    unsigned async_sizes; // the bytes that a thread's asynchronous copy may move, as a set of powers of two
+    bool spatial;          // has the spatial schedule: mbarriers, TMA, and registers that move between warps
+    int max_cluster;       // blocks; 1 if there are no clusters
+    bool multicast;        // is worth using
+    unsigned async_sizes;  // the bytes that a thread's asynchronous copy may move, as a set of powers of two
+    int async_chunk;       // if not 0, a warp's asynchronous copy writes this many neighbouring bytes
+    bool bounded_accesses; // global memory has accesses with 32-bit offsets and a range check
+    int phase_warps;       // if not 0, the warps of a block that swap phases, as two groups
+    int chiplets;          // if not 0, blocks go to this many caches in turn
     const MatrixUnit *units; // the best first
     int unit_count;
 } Target;

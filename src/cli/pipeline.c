@@ -45,6 +45,7 @@ static const Pass passes[] = {
     {"allocate", .on_grid = allocate_memory},
     {"grids", .on_kernel = order_grids},
     {"registers", .on_kernel = size_launch},
+    {"offsets", .on_kernel = assume_short_offsets},
     {"check", .on_run = run_check},
     {"peel", .on_grid = peel_masks},
 };

@@ -29,3 +29,19 @@ int access_vector_lanes(FactTable *table, const Op *op) {
     int64_t lanes = VECTOR_BYTES / element_bytes(access_type(op).element);
     return (int)min_of(min_of(lanes, width & -width), facts_of(table, access_index(op, last)).multiple);
 }
+
+Facts access_most_bytes(const Kernel *kernel, FactTable *table, const Op *op) {
+    const int64_t far = (int64_t)1 << 31, bytes = element_bytes(access_type(op).element);
+    const Op *tensor = access_tensor(op);
+    Facts sum = {0, 0, 1}, stride = {bytes, bytes, 1};
+    for (int d = access_rank(op) - 1; d >= 0; d--) {
+        int width = op->at.axes.items[d] < 0 ? 0 : access_width(op, d);
+        Facts size = facts_of(table, operand(tensor, d));
+        sum.min = min_of(sum.min + width * stride.min, far);
+        sum.max = min_of(sum.max + width * stride.max, far);
+        bool given = kernel->params.items[tensor->at.param].strided;
+        stride.min = given ? 0 : min_of(stride.min * min_of(max_of(size.min, 0), far), far);
+        stride.max = given ? far : min_of(stride.max * min_of(max_of(size.max, 0), far), far);
+    }
+    return sum;
+}

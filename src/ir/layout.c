@@ -126,9 +126,8 @@ static int roomy_axis(const Layout *layout, Type type, int contiguous, int exten
     return best;
 }
 
-Layout layout_blocked(Type type, int axis, int run, int warp_size, int warps) {
-    Layout layout = {0};
-    layout_extend(&layout, LEVEL_REGISTER, axis, run);
+// Deals that many more lanes and warps, and then registers, along `axis` first.
+static Layout completed(Layout layout, Type type, int axis, int warp_size, int warps) {
     for (Level level = LEVEL_LANE; level <= LEVEL_WARP; level++) {
         for (int left = level == LEVEL_LANE ? warp_size : warps; left > 1; left /= least_factor(left)) {
             int extent = least_factor(left);
@@ -140,6 +139,27 @@ Layout layout_blocked(Type type, int axis, int run, int warp_size, int warps) {
         cover_with_registers(&layout, next, type.shape[next]);
     }
     return layout;
+}
+
+Layout layout_blocked(Type type, int axis, int run, int warp_size, int warps) {
+    Layout layout = {0};
+    layout_extend(&layout, LEVEL_REGISTER, axis, run);
+    return completed(layout, type, axis, warp_size, warps);
+}
+
+Layout layout_turning(Type type, int axis, int run, int warp_size, int warps) {
+    enum { VECTOR_BYTES = 16, LINE_BYTES = 128 };
+    int bytes = element_bytes(type.element), rows = VECTOR_BYTES / bytes, lanes = 1;
+    while (rows > 1 &&
+           (type.shape[!axis] % rows || type_lanes(type) < (int64_t)rows * run * warp_size * warps))
+        rows /= 2;
+    while (lanes < warp_size && run * lanes * bytes < LINE_BYTES && type.shape[axis] % (2 * run * lanes) == 0)
+        lanes *= 2;
+    Layout layout = {0};
+    layout_extend(&layout, LEVEL_REGISTER, axis, run);
+    layout_extend(&layout, LEVEL_REGISTER, !axis, rows);
+    layout_extend(&layout, LEVEL_LANE, axis, lanes);
+    return completed(layout, type, !axis, warp_size / lanes, warps);
 }
 
 Layout layout_transposed(const Layout *layout, IntList axes) {

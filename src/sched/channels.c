@@ -64,8 +64,7 @@ static bool is_product_result(const Value *value, const void *data) {
     return defined_by(value, OP_DOT);
 }
 
-// Whether a product's rows are reduced or multiplied again, which is cheap only if a warp holds them whole.
-static bool needs_whole_rows(Scheduler *s, const Op *grid) {
+bool needs_whole_rows(Scheduler *s, const Op *grid) {
     Map derived = dependent_values(s, grid, is_product_result, NULL);
     EACH_OP_DEEP(op, grid->regions[0]) {
         bool by_row = op->code == OP_DOT || (op->code == OP_REDUCE && op->at.axis == 1 && loop_around(op));

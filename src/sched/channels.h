@@ -6,6 +6,8 @@
 
 enum { LEAST_SWIZZLE = 32, WIDEST_SWIZZLE = 128 }; // bytes
 
+// Whether a product's rows are reduced or multiplied again, which is cheap only if a warp holds them whole.
+bool needs_whole_rows(Scheduler *s, const Op *grid);
 // The layout of a product's accumulator.
 Layout product_layout(const Scheduler *s, const Op *product, bool by_rows);
 

@@ -1,6 +1,6 @@
 // Picks a grid's schedule and warps, and the matrix unit of each product, from the hints and the target.
 // Leaves: those choices as attributes, and products whose type their unit takes.
-#include "common.h"
+#include "channels.h"
 
 enum {
     STREAMING_LANES = 8,     // for each thread: a couple of vectors
@@ -64,6 +64,27 @@ static bool is_minifloat(Element element) {
     return element_is_float(element) && element_bytes(element) == 1;
 }
 
+// Whether its result is another product's A with no lane moved.
+static bool chains(const MatrixUnit *unit) {
+    return unit->asynchronous || layout_same_threads(unit->a, unit->c);
+}
+
+// The accumulators of a grid should agree, so all its products change their unit together.
+static void prefer_chaining_units(Scheduler *s, const Op *grid, const Ops *dots) {
+    const Target *target = s->target;
+    if (dots->count < 2 || !needs_whole_rows(s, grid)) return;
+    VEC_EACH(dot, dots) {
+        const MatrixUnit *current = product_unit(target, *dot);
+        Type type = result(*dot, 0)->type;
+        for (int i = 0; current && !chains(current) && i < target->unit_count; i++) {
+            const MatrixUnit *unit = &target->units[i];
+            bool filled = 2 * type.shape[0] > unit->m && 2 * type.shape[1] > unit->n;
+            if (!unit->asynchronous && unit->element == current->element && chains(unit) && filled)
+                (*dot)->at.unit = i + 1;
+        }
+    }
+}
+
 // Every 8-bit float is an f16, so a target without their products still has a unit for them.
 static void set_unit(Scheduler *s, Op *dot, bool background) {
     Element element = operand(dot, 0)->type.element;
@@ -75,6 +96,13 @@ static void set_unit(Scheduler *s, Op *dot, bool background) {
         for (int i = 0; i < 2; i++) dot->operands.items[i] = build_cast(&b, operand(dot, i), F16);
     }
     dot->at.unit = unit ? (int)(unit - s->target->units) + 1 : 0;
+}
+
+static Ops choose_units(Scheduler *s, const Op *grid) {
+    Ops dots = ops_with(s->kernel, grid->regions[0], OP_DOT);
+    VEC_EACH(dot, &dots) set_unit(s, *dot, true);
+    prefer_chaining_units(s, grid, &dots);
+    return dots;
 }
 
 // A unit that works in the background needs whole groups of warps, and its accumulator in registers.
@@ -131,6 +159,9 @@ static int warps_for_products(Scheduler *s, const Ops *dots) {
         if (!defined_by(operand(*it, 2), OP_DOT)) lanes += type_bytes(type) / (unit ? 4 : 2);
         int64_t atoms = ceil_div(type_lanes(type), unit ? 2 * unit->m * unit->n : 2 * target->warp_size);
         int64_t needed = ceil_div(lanes, (int64_t)ACCUMULATOR_LANES * target->warp_size);
+        // Two groups that swap phases are worth accumulators of half the size.
+        if (unit && type.shape[0] >= target->phase_warps * unit->m && 2 * needed >= target->phase_warps)
+            needed = max_of(needed, target->phase_warps);
         warps = max_of(warps, max_of(min_of(atoms, GROUP_WARPS), min_of(needed, USUAL_WARPS)));
     }
     return warps ? (int)next_power_of_two(warps) : 0;
@@ -147,6 +178,26 @@ static int choose_warps(Scheduler *s, const Op *grid, const Ops *dots) {
     if (!warps) warps = min_of(next_power_of_two(rows / STREAMING_LANES), USUAL_WARPS);
     while (rows > warps * crowded && 2 * warps <= s->target->max_warps / (s->multiplies ? 2 : 1)) warps *= 2;
     return (int)warps;
+}
+
+// Where a barrier always counts the whole block, every grid takes all its warps.
+static int choose_block_warps(Scheduler *s) {
+    Ops grids = ops_with(s->kernel, s->kernel->body, OP_GRID);
+    int warps = 0;
+    EACH_OP_DEEP(op, s->kernel->body) {
+        if (warps && op->at.warps && op->at.warps != warps)
+            diag_error(
+                s->kernel->cx, op->loc,
+                "on %s the grids of a kernel share one number of warps, and an earlier hint asks for %d",
+                s->target->name, warps);
+        if (op->at.warps) warps = op->at.warps;
+    }
+    if (warps) return warps;
+    VEC_EACH(grid, &grids) {
+        Ops dots = choose_units(s, *grid);
+        warps = (int)max_of(warps, choose_warps(s, *grid, &dots));
+    }
+    return warps;
 }
 
 // ---- The schedule
@@ -181,9 +232,11 @@ static void pick_schedule(Scheduler *s, Op *grid, bool multiplies, bool has_stag
 }
 
 void choose_schedule(Scheduler *s, Op *grid) {
-    Ops dots = ops_with(s->kernel, grid->regions[0], OP_DOT);
-    pick_schedule(s, grid, dots.count, gather_hints(s, grid));
-    VEC_EACH(dot, &dots) set_unit(s, *dot, true);
+    if (s->target->named_barriers == 1 && s->grid_count > 1 && !s->block_warps)
+        s->block_warps = choose_block_warps(s);
+    pick_schedule(s, grid, contains(grid, OP_DOT), gather_hints(s, grid));
+    Ops dots = choose_units(s, grid);
+    if (!grid->at.warps) grid->at.warps = s->block_warps;
     if (!grid->at.warps) grid->at.warps = choose_warps(s, grid, &dots);
     VEC_EACH(dot, &dots) confirm_unit(s, *dot);
     int tasks = ops_with(s->kernel, grid->regions[0], OP_ASYNC).count;

@@ -11,7 +11,7 @@
 
 #include "heddle/plan.h"
 
-enum { TILE_GROUP_ROWS = 8, SHARING_BLOCKS = 2 };
+enum { TILE_GROUP_ROWS = 8, CHIPLET_RUN = 32, SHARING_BLOCKS = 2 };
 
 static const int64_t too_many = (int64_t)1 << 31; // iterations
 
@@ -115,6 +115,21 @@ static Value **split_ticket(const Dealer *d, Builder *b, Value *ticket) {
 
 static Value *build_block_number(Builder *b, Opcode code) {
     return build_cast(b, build_value(b, code, scalar_type(I32), 0, NULL), U32);
+}
+
+// Blocks go to the chiplets in turn, and each chiplet has its own cache. So within each round of blocks,
+// those of one chiplet take neighbouring tickets, whose tiles share operands.
+static Value *follow_chiplets(Builder *b, Value *block, Value *blocks, int chiplets) {
+    Value *within = build_with_int(b, OP_MOD, block, (int64_t)chiplets * CHIPLET_RUN);
+    Value *start = build_binary(b, OP_SUB, block, within),
+          *chiplet = build_with_int(b, OP_MOD, within, chiplets);
+    Value *round =
+        build_with_int(b, OP_MIN, build_binary(b, OP_SUB, blocks, start), (int64_t)chiplets * CHIPLET_RUN);
+    Value *before =
+        build_binary(b, OP_ADD, build_binary(b, OP_MUL, chiplet, build_with_int(b, OP_DIV, round, chiplets)),
+                     build_binary(b, OP_MIN, chiplet, build_with_int(b, OP_MOD, round, chiplets)));
+    return build_binary(b, OP_ADD, build_binary(b, OP_ADD, start, before),
+                        build_with_int(b, OP_DIV, within, chiplets));
 }
 
 // A block that only completes its cluster repeats the last iteration, and keeps the effects to itself.
@@ -251,6 +266,8 @@ void distribute_grid(Scheduler *s, Op *grid) {
     Builder b = builder_before(s->kernel, d.ranges.items[0]);
     Value *ticket = build_block_number(&b, OP_CLUSTER_ID);
     d.stride = build_block_number(&b, OP_CLUSTER_COUNT);
+    if (s->target->chiplets && contains(grid, OP_ISSUE))
+        ticket = follow_chiplets(&b, ticket, d.stride, s->target->chiplets);
     if (d.shared < 0 && d.cluster > 1) {
         ticket = build_binary(&b, OP_ADD, build_with_int(&b, OP_MUL, ticket, d.cluster),
                               build_block_number(&b, OP_CLUSTER_RANK));

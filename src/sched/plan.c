@@ -248,6 +248,17 @@ static void need_alignment(Planner *p, EntryPlanner *e, const PlannedTensor *ten
     need(p, e, rows, param, "has rows that lie a multiple of 16 bytes apart");
 }
 
+static void need_short_offsets(Planner *p, EntryPlanner *e, const PlannedTensor *tensor, IntList box) {
+    const Param *param = tensor->param;
+    int bytes = term_int(p->t, F64, 0);
+    for (int d = 0; d < box.count; d++) {
+        if (!box.items[d]) continue;
+        int stride = term_cast(p->t, term_cast(p->t, tensor->stride_bytes[d], U64), F64);
+        bytes = term_binary(p->t, OP_ADD, bytes, term_with(p->t, OP_MUL, stride, box.items[d]));
+    }
+    need(p, e, term_with(p->t, OP_LE, bytes, INT32_MAX), param, "has tiles that span less than 2 GiB");
+}
+
 // Returns the address of `bytes` more of the workspace.
 static int take_workspace(Planner *p, EntryPlanner *e, int bytes) {
     int address = term_binary(p->t, OP_ADD, workspace_term(p), term_cast(p->t, e->workspace_bytes, U64));
@@ -363,6 +374,8 @@ static EntryPlanner plan_entry(Planner *p, const Kernel *kernel, bool is_last) {
         if (op->code != OP_TENSOR) continue;
         e.tensors[op->at.param] = describe_tensor(p, kernel, op);
         if (op->at.aligned) need_alignment(p, &e, &e.tensors[op->at.param]);
+        if (op->code == OP_TENSOR && op->at.box.count)
+            need_short_offsets(p, &e, &e.tensors[op->at.param], op->at.box);
     }
     if (!e.plan.threads) internal_error("the entry %s has no launch", kernel->name);
 

@@ -1,0 +1,69 @@
+// What the files of the AMD backend share.
+#ifndef HEDDLE_BACKEND_AMDGPU_H
+#define HEDDLE_BACKEND_AMDGPU_H
+
+#include "../common/lower.h"
+
+enum { CDNA2 = 0x90a, CDNA3 = 0x942, CDNA4 = 0x950 }; // as a target's `architecture`
+enum { WAVE_SIZE = 64, AMDGPU_TARGET_COUNT = 3 };
+
+extern const Target amdgpu_targets[AMDGPU_TARGET_COUNT];
+extern const ScalarHooks amdgpu_scalar_hooks;
+
+typedef struct AmdgpuState {
+    Map swizzles; // from a buffer to its SharedTile
+} AmdgpuState;
+
+static inline AmdgpuState *amdgpu_state(const Lowering *l) {
+    return l->state;
+}
+
+// ---- entry.c
+
+// Where the runtime puts what it adds to a kernel's arguments (AMDGPUUsage, code object V5).
+typedef enum { HIDDEN_BLOCK_COUNT = 0, HIDDEN_PRINTF_BUFFER = 72 } HiddenArgument;
+
+void amdgpu_begin_entry(Lowering *l);
+void amdgpu_end_entry(Lowering *l);
+LLVMValueRef amdgpu_hidden_argument(Lowering *l, HiddenArgument which, LLVMTypeRef type);
+LLVMValueRef amdgpu_special(Lowering *l, Special which);
+
+// ---- lanes.c
+
+LLVMValueRef amdgpu_uniform(Lowering *l, LLVMValueRef word);
+LLVMValueRef amdgpu_shuffle(Lowering *l, LLVMValueRef word, LLVMValueRef lane);
+LLVMValueRef amdgpu_butterfly(Lowering *l, LLVMValueRef word, int mask);
+
+// ---- waits.c
+
+void amdgpu_barrier(Lowering *l, int number, int warps);
+void amdgpu_copy_wait(Lowering *l, const Op *wait);
+
+// ---- buffers.c
+
+LLVMValueRef amdgpu_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
+void amdgpu_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
+bool amdgpu_copy_directly(Lowering *l, const Op *copy); // false if it must pass through registers
+int amdgpu_copy_instructions(Lowering *l,
+                             const Op *copy); // the loads to LDS that every wave is sure to issue
+
+// ---- banks.c
+
+void amdgpu_swizzle(Lowering *l, const Op *buffer, SharedTile *tile);
+
+// ---- matrix.c
+
+enum { TRANSPOSED_BYTES = 8 }; // that each lane of a transposing read names
+
+// Whether transposing reads can fill `layout`. `naming` then tells which bytes each lane names.
+bool amdgpu_naming_layout(const Target *target, const SharedTile *tile, const Layout *layout, Layout *naming);
+void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
+                     LLVMValueRef *c);
+bool amdgpu_transfer(Lowering *l, const Transfer *transfer);
+
+// ---- print.c
+
+void amdgpu_print(Lowering *l, const char *format, int count, const LLVMValueRef *arguments);
+void amdgpu_fail(Lowering *l, const Op *assertion);
+
+#endif

@@ -1,0 +1,140 @@
+// Global memory through buffer instructions, which need no branch at a tensor's edge, and their loads
+// straight into LDS [CDNA 9.1].
+//
+// Each access has a resource of its own that starts at the tile's first lane, so 32-bit offsets serve tensors
+// of any size. A lane that does not count is given an offset past the resource's end.
+#include "../common/access.h"
+#include "amdgpu.h"
+
+enum { RESOURCE_SPACE = 8, RAW_WORDS = 0x27000, WAVE_BYTES = WAVE_SIZE * VECTOR_BYTES };
+
+static LLVMValueRef resource(Lowering *l, const GlobalAddress *address) {
+    Emitter *e = l->e;
+    const void *key[] = {address->base, address->extent, l};
+    LLVMValueRef made = recall(l, (const void *)key, sizeof key);
+    if (made) return made;
+    made = emit_call(e, "llvm.amdgcn.make.buffer.rsrc.p8.p1",
+                     LLVMPointerTypeInContext(e->context, RESOURCE_SPACE),
+                     ARGS(address->base, int_of(e->i16, 0), index_cast(l, LLVMZExt, address->extent, e->i64),
+                          i32_of(e, RAW_WORDS)));
+    return remember(l, (const void *)key, sizeof key, made);
+}
+
+// The constant comes last, where LLVM folds it into the instruction. The scalar offset stays 0, since GPUs
+// differ in whether their range check includes it.
+static LLVMValueRef offset_when(Lowering *l, const GlobalAddress *address, LLVMValueRef when) {
+    Emitter *e = l->e;
+    LLVMValueRef offset = index_op(l, LLVMAdd, index_cast(l, LLVMTrunc, address->thread, e->i32),
+                                   index_cast(l, LLVMTrunc, address->step, e->i32));
+    return index_with(l, LLVMAdd, index_select(l, when, offset, i32_of(e, INT32_MIN)), address->bytes);
+}
+
+static const char *buffer_intrinsic(Lowering *l, const char *verb, int bytes) {
+    if (bytes <= WORD_BYTES)
+        return arena_printf(l->arena, "llvm.amdgcn.raw.ptr.buffer.%s.i%d", verb, 8 * bytes);
+    return arena_printf(l->arena, "llvm.amdgcn.raw.ptr.buffer.%s.v%di32", verb, bytes / WORD_BYTES);
+}
+
+// What a lane without a resource reads in place of a position that does not count.
+static LLVMValueRef zeros(Lowering *l) {
+    static const char name[] = "heddle.zeros";
+    LLVMValueRef global = LLVMGetNamedGlobal(l->e->module, name);
+    if (global) return global;
+    LLVMTypeRef type = memory_type(l, VECTOR_BYTES);
+    global = LLVMAddGlobalInAddressSpace(l->e->module, type, name, GLOBAL_SPACE);
+    LLVMSetInitializer(global, LLVMConstNull(type));
+    LLVMSetLinkage(global, LLVMInternalLinkage);
+    LLVMSetAlignment(global, VECTOR_BYTES);
+    return global;
+}
+
+LLVMValueRef amdgpu_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when) {
+    LLVMValueRef none = i32_of(l->e, 0);
+    if (from->extent)
+        return emit_call(l->e, buffer_intrinsic(l, "load", bytes), memory_type(l, bytes),
+                         ARGS(resource(l, from), offset_when(l, from, when), none, none));
+    LLVMValueRef bits = load_bits(l, emit_select(l->e, when, global_pointer(l, from), zeros(l)), bytes);
+    if (is_read_only(l, from->access)) set_metadata(l->e, bits, "invariant.load", emit_node(l->e, NO_ARGS));
+    return bits;
+}
+
+void amdgpu_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when) {
+    LLVMValueRef none = i32_of(l->e, 0);
+    if (!to->extent) {
+        store_portably(l, to, bits, when);
+        return;
+    }
+    emit_call(l->e, buffer_intrinsic(l, "store", bytes_of(LLVMTypeOf(bits))), l->e->void_type,
+              ARGS(bits, resource(l, to), offset_when(l, to, when), none, none));
+}
+
+// ---- Loads to LDS
+//
+// A wave writes 1 KiB in the order of its lanes, so the buffer is dealt out in such chunks, and each lane
+// fetches the vector that the swizzle puts in its place.
+
+static const Op *buffer_of(const Op *copy) {
+    return operand(access_extra(copy, 0)->op, 0)->op;
+}
+
+static int chunks_of(Lowering *l, const Op *copy) {
+    int lanes = VECTOR_BYTES / element_bytes(access_type(copy).element);
+    if (copy->at.engine != ENGINE_ASYNC || !access_is_bounded(l, copy) || access_may_cut(l, copy, lanes))
+        return 0;
+    return (int)(type_bytes(result(buffer_of(copy), 0)->type) / WAVE_BYTES);
+}
+
+int amdgpu_copy_instructions(Lowering *l, const Op *copy) {
+    return chunks_of(l, copy) / l->warps;
+}
+
+// In the order of the buffer's bytes before the swizzle, with one warp for each chunk.
+static Layout chunk_layout(const SharedTile *tile) {
+    int along = tile->axis, across = !along, vectors = tile->row_bytes / VECTOR_BYTES;
+    Layout layout = {0};
+    layout_extend(&layout, LEVEL_REGISTER, along, tile->strip_lanes / vectors);
+    layout_extend(&layout, LEVEL_LANE, along, vectors);
+    layout_extend(&layout, LEVEL_LANE, across, WAVE_SIZE / vectors);
+    layout_extend(&layout, LEVEL_WARP, across, tile->strip_bytes / WAVE_BYTES);
+    layout_extend(&layout, LEVEL_WARP, along, tile->type.shape[along] / tile->strip_lanes);
+    return layout;
+}
+
+// The swizzle is its own inverse, and moves no vector out of its chunk.
+static LLVMValueRef swizzled_lane(Lowering *l, const SharedTile *tile, int first_chunk) {
+    int apart = is_power_of_two(l->warps) ? first_chunk : 0;
+    LLVMValueRef start =
+        index_with(l, LLVMMul, index_with(l, LLVMAdd, l->warp, first_chunk - apart), WAVE_BYTES);
+    LLVMValueRef offset =
+        swizzle_offset(l, tile, index_op(l, LLVMAdd, start, index_with(l, LLVMMul, l->lane, VECTOR_BYTES)));
+    offset = index_with(l, LLVMXor, offset, swizzled_offset(tile, apart * WAVE_BYTES) % WAVE_BYTES);
+    return index_with(l, LLVMURem, index_with(l, LLVMUDiv, offset, VECTOR_BYTES), WAVE_SIZE);
+}
+
+bool amdgpu_copy_directly(Lowering *l, const Op *copy) {
+    int chunks = chunks_of(l, copy);
+    if (!chunks) return false;
+    Emitter *e = l->e;
+    SharedTile tile = view_tile(l, access_extra(copy, 0));
+    Layout layout = chunk_layout(&tile);
+    LLVMValueRef lane = l->lane, warp = l->warp, none = i32_of(e, 0);
+    for (int first = 0; first < chunks; first += l->warps) {
+        l->lane = swizzled_lane(l, &tile, first);
+        l->warp = index_with(l, LLVMAdd, warp, first);
+        TileAccess a = access_begin(l, copy, &layout);
+        GlobalAddress from = access_address(l, &a, 0);
+        LLVMValueRef offset =
+            offset_when(l, &from, both(l, access_inside(l, &a, 0), lanes_exist(l, &layout, a.type)[0]));
+        LLVMValueRef to = offset_pointer(l, tile.base, index_with(l, LLVMMul, warp, WAVE_BYTES)),
+                     source = resource(l, &from);
+        Branch branch = branch_begin(
+            l, first + l->warps <= chunks ? i1_of(e, true) : index_test(l, LLVMIntULT, warp, chunks - first));
+        emit_call(e, "llvm.amdgcn.raw.ptr.buffer.load.lds", e->void_type,
+                  ARGS(source, offset_pointer(l, to, i32_of(e, (int64_t)first * WAVE_BYTES)),
+                       i32_of(e, VECTOR_BYTES), offset, none, none, none));
+        branch_end(l, &branch, 0, NULL);
+        l->lane = lane;
+        l->warp = warp;
+    }
+    return true;
+}

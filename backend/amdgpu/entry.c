@@ -1,0 +1,102 @@
+// A kernel's frame: its attributes, its place in the launch, and what LLVM may assume of its memory accesses.
+#include "amdgpu.h"
+
+#include <string.h>
+
+enum { CONSTANT_SPACE = 4, SIMDS = 4, SIMD_REGISTERS = 512, VECTOR_REGISTERS = 256 };
+
+static const char hidden_arguments[] = "llvm.amdgcn.implicitarg.ptr";
+
+// Each input that a kernel does not disclaim costs it a register, or the runtime some setting up.
+static const char *const unused_inputs[] = {
+    "cluster-id-x",  "cluster-id-y",       "cluster-id-z", "completion-action", "default-queue",
+    "dispatch-id",   "dispatch-ptr",       "heap-ptr",     "flat-scratch-init", "hostcall-ptr",
+    "lds-kernel-id", "multigrid-sync-arg", "queue-ptr",    "workgroup-id-y",    "workgroup-id-z",
+    "workitem-id-y", "workitem-id-z",
+};
+
+static void limit_registers(Lowering *l) {
+    int waves = (int)ceil_div(l->launch->at.warps, SIMDS);
+    add_attribute(l, -1, "amdgpu-waves-per-eu", arena_printf(l->arena, "%d", (int)min_of(waves, 8)));
+    // Only MFMA can compute in the accumulation registers, so they are left alone unless the others run out.
+    if (SIMD_REGISTERS / waves <= VECTOR_REGISTERS) add_attribute(l, -1, "amdgpu-agpr-alloc", "0");
+}
+
+void amdgpu_begin_entry(Lowering *l) {
+    Emitter *e = l->e;
+    int threads = l->launch->at.warps * WAVE_SIZE;
+    l->state = NEW(l->arena, AmdgpuState);
+    LLVMSetFunctionCallConv(l->function, LLVMAMDGPUKERNELCallConv);
+    add_attribute(l, -1, "amdgpu-flat-work-group-size", arena_printf(l->arena, "%d,%d", threads, threads));
+    add_attribute(l, -1, "uniform-work-group-size", "true");
+    add_attribute(l, -1, "target-cpu", l->target->name);
+    for (int i = 0; i < COUNT_OF(unused_inputs); i++)
+        add_attribute(l, -1, arena_printf(l->arena, "amdgpu-no-%s", unused_inputs[i]), "");
+    limit_registers(l);
+
+    l->shared = LLVMGetNamedGlobal(e->module, "heddle.shared");
+    if (l->shared) return;
+    l->shared =
+        LLVMAddGlobalInAddressSpace(e->module, LLVMArrayType2(e->i8, 0), "heddle.shared", SHARED_SPACE);
+    LLVMSetAlignment(l->shared, SHARED_ALIGNMENT);
+}
+
+LLVMValueRef amdgpu_hidden_argument(Lowering *l, HiddenArgument which, LLVMTypeRef type) {
+    Emitter *e = l->e;
+    LLVMValueRef start =
+        emit_call(e, hidden_arguments, LLVMPointerTypeInContext(e->context, CONSTANT_SPACE), NO_ARGS);
+    return LLVMBuildLoad2(e->builder, type, offset_pointer(l, start, i32_of(e, which)), "");
+}
+
+LLVMValueRef amdgpu_special(Lowering *l, Special which) {
+    Emitter *e = l->e;
+    if (which == SPECIAL_BLOCK_COUNT) return amdgpu_hidden_argument(l, HIDDEN_BLOCK_COUNT, e->i32);
+    return emit_call(e, which == SPECIAL_THREAD ? "llvm.amdgcn.workitem.id.x" : "llvm.amdgcn.workgroup.id.x",
+                     e->i32, NO_ARGS);
+}
+
+// ---- Once the body stands
+
+static bool calls(LLVMValueRef instruction, const char *prefix) {
+    size_t length;
+    return LLVMIsACallInst(instruction) &&
+           !strncmp(LLVMGetValueName2(LLVMGetCalledValue(instruction), &length), prefix, strlen(prefix));
+}
+
+static bool touches_shared_memory(LLVMValueRef instruction) {
+    if (!LLVMIsALoadInst(instruction) && !LLVMIsAStoreInst(instruction))
+        return calls(instruction, "llvm.amdgcn.ds.read");
+    LLVMValueRef pointer = LLVMGetOperand(instruction, LLVMIsAStoreInst(instruction) ? 1 : 0);
+    return LLVMGetPointerAddressSpace(LLVMTypeOf(pointer)) == SHARED_SPACE;
+}
+
+static LLVMValueRef scope_list(Emitter *e, const char *name) {
+    LLVMValueRef domain = emit_node(e, ARGS(emit_text(e, "shared memory")));
+    return emit_node(e, ARGS(emit_node(e, ARGS(emit_text(e, name), domain))));
+}
+
+// LLVM would wait for every load to LDS before any other access to it. The schedule has its own waits, which
+// are counted, so the two kinds are declared not to alias.
+//
+// Atomics are declared to be on device memory, without which most become loops of compare-and-swap.
+void amdgpu_end_entry(Lowering *l) {
+    Emitter *e = l->e;
+    LLVMValueRef copies = scope_list(e, "copies"), accesses = scope_list(e, "accesses");
+    bool has_copies = ops_with(l->kernel, l->kernel->body, OP_COPY_GROUP).count, reads_hidden = false;
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(l->function); block;
+         block = LLVMGetNextBasicBlock(block)) {
+        for (LLVMValueRef it = LLVMGetFirstInstruction(block); it; it = LLVMGetNextInstruction(it)) {
+            if (calls(it, "llvm.amdgcn.raw.ptr.buffer.load.lds")) {
+                set_metadata(e, it, "alias.scope", copies);
+            } else if (has_copies && touches_shared_memory(it)) {
+                set_metadata(e, it, "alias.scope", accesses);
+                set_metadata(e, it, "noalias", copies);
+            } else if (LLVMIsAAtomicRMWInst(it)) {
+                set_metadata(e, it, "amdgpu.no.fine.grained.memory", emit_node(e, NO_ARGS));
+                set_metadata(e, it, "amdgpu.ignore.denormal.mode", emit_node(e, NO_ARGS));
+            }
+            reads_hidden |= calls(it, hidden_arguments);
+        }
+    }
+    if (!reads_hidden) add_attribute(l, -1, "amdgpu-no-implicitarg-ptr", "");
+}

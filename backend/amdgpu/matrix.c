@@ -1,0 +1,74 @@
+// MFMA, and the reads of shared memory that transpose its operands.
+#include "amdgpu.h"
+
+#include <string.h>
+
+enum { GROUP_DIGITS = 4 }; // a transposing read works within groups of 16 lanes
+
+void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
+                     LLVMValueRef *c) {
+    Emitter *e = l->e;
+    unsigned id = LLVMLookupIntrinsicID(unit->instruction, strlen(unit->instruction));
+    LLVMValueRef function = LLVMGetIntrinsicDeclaration(e->module, id, NULL, 0);
+    LLVMTypeRef type = LLVMTypeOf(LLVMGetParam(function, 0));
+    int depth = bytes_of(type) / element_bytes(unit->element), sums = layout_size(unit->c, LEVEL_REGISTER);
+    LLVMValueRef sum = emit_vector(e, sums, c), plain = i32_of(e, 0);
+    for (int k = 0; k < layout_size(unit->a, LEVEL_REGISTER); k += depth) {
+        LLVMValueRef first = emit_bitcast(e, pack_lanes(l, depth, b + k), type);
+        LLVMValueRef second = emit_bitcast(e, pack_lanes(l, depth, a + k), type);
+        sum = emit_call(e, unit->instruction, LLVMTypeOf(sum), ARGS(first, second, sum, plain, plain, plain));
+    }
+    for (int i = 0; i < sums; i++) c[i] = emit_lane(e, sum, i);
+}
+
+// ---- Transposing reads [CDNA 11.4]
+//
+// With 16-bit elements, item j of lane i is element i % 4 of what lane 4 j + i / 4 names. So the lanes name
+// their rows as if the digits that count 4 neighbours had made way for those that count 4 registers.
+
+bool amdgpu_naming_layout(const Target *target, const SharedTile *tile, const Layout *layout,
+                          Layout *naming) {
+    int bytes = element_bytes(tile->type.element);
+    if (target->architecture < CDNA4 || bytes > 2 || tile->type.element == BOOL ||
+        tile->row_bytes % TRANSPOSED_BYTES)
+        return false;
+    int moved = floor_log2(TRANSPOSED_BYTES / bytes), first_lane = 0;
+    while (layout->digits[first_lane].level == LEVEL_REGISTER) first_lane++;
+    if (first_lane < moved) return false;
+    const Digit *lanes = layout->digits + first_lane;
+    for (int i = 0; i < moved; i++)
+        if (layout->digits[i].extent != 2 || lanes[i].axis != tile->axis || lanes[i].stride != 1 << i)
+            return false;
+    *naming = *layout;
+    for (int i = 0; i < GROUP_DIGITS; i++) {
+        Digit *digit = &naming->digits[first_lane + i];
+        *digit = i + moved < GROUP_DIGITS ? lanes[i + moved] : layout->digits[i + moved - GROUP_DIGITS];
+        digit->level = LEVEL_LANE;
+    }
+    for (int i = 0; i < moved; i++) naming->digits[i] = (Digit){LEVEL_REGISTER, tile->axis, 2, 1 << i};
+    return true;
+}
+
+bool amdgpu_transfer(Lowering *l, const Transfer *transfer) {
+    Emitter *e = l->e;
+    const SharedTile *tile = transfer->tile;
+    int count = TRANSPOSED_BYTES / element_bytes(tile->type.element);
+    Layout naming;
+    if (transfer->writes || aligned_bytes(transfer) < TRANSPOSED_BYTES ||
+        !amdgpu_naming_layout(l->target, tile, transfer->layout, &naming))
+        return false;
+    for (int r = 0; transfer->when && r < layout_size(&naming, LEVEL_REGISTER); r++)
+        if (!is_always(transfer->when[r])) return false;
+    const char *name =
+        count == 4 ? "llvm.amdgcn.ds.read.tr16.b64.v4i16" : "llvm.amdgcn.ds.read.tr8.b64.v2i32";
+    LLVMTypeRef type = count == 4 ? LLVMVectorType(e->i16, 4) : LLVMVectorType(e->i32, 2);
+    for (int r = 0; r < layout_size(&naming, LEVEL_REGISTER); r += count) {
+        int place[MAX_RANK];
+        layout_place(&naming, LEVEL_REGISTER, r, place);
+        for (int axis = 0; axis < MAX_RANK; axis++) place[axis] += transfer->origin[axis];
+        LLVMValueRef bits = emit_call(e, name, type, ARGS(shared_address(l, tile, &naming, place)));
+        unpack_lanes(l, emit_bitcast(e, bits, memory_type(l, TRANSPOSED_BYTES)),
+                     lane_type(e, tile->type.element), count, transfer->lanes + r);
+    }
+    return true;
+}

@@ -1,0 +1,62 @@
+// AMD's approximations and conversions [CDNA 7.3, ch. 12].
+#include "amdgpu.h"
+
+// With this much slack LLVM scales the operands and multiplies by `v_rcp_f32`, which keeps the whole range.
+static LLVMValueRef approximate_quotient(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
+    LLVMValueRef quotient = binary(e, LLVMFDiv, x, y), units = LLVMConstReal(e->f32, 2.5);
+    if (LLVMIsAInstruction(quotient)) set_metadata(e, quotient, "fpmath", emit_node(e, ARGS(units)));
+    return quotient;
+}
+
+static LLVMValueRef approximate(Emitter *e, Opcode code, const LLVMValueRef *operands) {
+    switch (code) {
+    case OP_DIV: return approximate_quotient(e, operands[0], operands[1]);
+    case OP_SQRT: return emit_overloaded(e, "llvm.amdgcn.sqrt", 1, operands);
+    case OP_RSQRT: return emit_overloaded(e, "llvm.amdgcn.rsq", 1, operands);
+    case OP_EXP2: return emit_overloaded(e, "llvm.amdgcn.exp2", 1, operands);
+    default: return NULL;
+    }
+}
+
+// The name of an 8-bit float in this GPU's instructions, or NULL. One opcode means fnuz on CDNA3, OCP on
+// CDNA4.
+static const char *minifloat_name(const Emitter *e, Element element) {
+    int architecture = e->target->architecture;
+    if (architecture < CDNA3) return NULL;
+    if (element == (architecture < CDNA4 ? E4M3_FNUZ : E4M3)) return "fp8";
+    return element == (architecture < CDNA4 ? E5M2_FNUZ : E5M2) ? "bf8" : NULL;
+}
+
+// The conversions do not saturate, and `v_med3_f32` would turn a NaN into a number.
+static LLVMValueRef saturated(Emitter *e, LLVMValueRef x, Element to) {
+    double largest = bits_to_double(to, bits_from_double(to, 0x1p100));
+    LLVMValueRef clipped =
+        emit_overloaded(e, "llvm.amdgcn.fmed3", ARGS(x, real_like(x, -largest), real_like(x, largest)));
+    return emit_select(e, is_nan(e, x), x, clipped);
+}
+
+static LLVMValueRef cast_pair(Emitter *e, LLVMValueRef low, LLVMValueRef high, Element from, Element to) {
+    LLVMTypeRef pair = LLVMVectorType(lane_type(e, to), 2);
+    if (from == F32 && (to == F16 || to == BF16) && e->target->architecture >= CDNA4)
+        return convert(e, LLVMFPTrunc, emit_vector(e, ARGS(low, high)), pair);
+    if (from == F32 && minifloat_name(e, to)) {
+        const char *name = arena_printf(e->arena, "llvm.amdgcn.cvt.pk.%s.f32", minifloat_name(e, to));
+        LLVMValueRef word =
+            emit_call(e, name, e->i32,
+                      ARGS(saturated(e, low, to), saturated(e, high, to), i32_of(e, 0), i1_of(e, false)));
+        return emit_bitcast(e, convert(e, LLVMTrunc, word, e->i16), pair);
+    }
+    if (to != F32 || !minifloat_name(e, from)) return NULL;
+    LLVMValueRef word =
+        convert(e, LLVMZExt, emit_bitcast(e, emit_vector(e, ARGS(low, high)), e->i16), e->i32);
+    return emit_call(e, arena_printf(e->arena, "llvm.amdgcn.cvt.pk.f32.%s", minifloat_name(e, from)), pair,
+                     ARGS(word, i1_of(e, false)));
+}
+
+static LLVMValueRef cast(Emitter *e, LLVMValueRef x, Element from, Element to) {
+    LLVMValueRef pair =
+        minifloat_name(e, from) || minifloat_name(e, to) ? cast_pair(e, x, x, from, to) : NULL;
+    return pair ? emit_lane(e, pair, 0) : NULL;
+}
+
+const ScalarHooks amdgpu_scalar_hooks = {.approximate = approximate, .cast = cast, .cast_pair = cast_pair};

@@ -1,0 +1,95 @@
+// The rows of AMD's CDNA GPUs, and the layouts of their matrix instructions [CDNA 7.1.4].
+//
+// An MFMA leaves a lane four neighbours down a column. Given B and A in swapped order it computes the
+// transposed product, whose runs lie along rows, so that they can be stored as vectors.
+//
+// A sum may take its terms in any order, as long as both operands agree. So every unit has a lane hold 16
+// bytes of neighbours along K, one read of shared memory, and spends them on as many instructions as it
+// takes.
+#include "amdgpu.h"
+
+// clang-format off
+#define LAYOUT(...) &(const Layout){COUNT_OF(((const Digit[]){__VA_ARGS__})), {__VA_ARGS__}}
+#define REG(axis, stride) {LEVEL_REGISTER, axis, 2, stride}
+#define LANE(axis, stride) {LEVEL_LANE, axis, 2, stride}
+#define RUN_2(axis) REG(axis, 1)
+#define RUN_4(axis) RUN_2(axis), REG(axis, 2)
+#define RUN_8(axis) RUN_4(axis), REG(axis, 4)
+#define RUN_16(axis) RUN_8(axis), REG(axis, 8)
+#define SIXTEEN_LANES(axis) LANE(axis, 1), LANE(axis, 2), LANE(axis, 4), LANE(axis, 8)
+
+// 16 x 16: four groups of 16 lanes, each with its own run of K, or of the result's columns.
+#define GROUPS(axis, run) SIXTEEN_LANES(!(axis)), LANE(axis, run), LANE(axis, 2 * (run))
+#define SMALL(element, name, run, result)                                                  \
+    {"MFMA", "llvm.amdgcn.mfma." name, element, .m = 16, .n = 16, .k = 4 * (run), .warps = 1, \
+     .k_major = K_MAJOR && (run) > 4, .a = LAYOUT(RUN_##run(1), GROUPS(1, run)), .b = LAYOUT(RUN_##run(0), GROUPS(0, run)), .c = &(result)}
+
+static const Layout words = {8, {RUN_4(1), GROUPS(1, 4)}};
+static const Layout doubles = {8, {REG(1, 4), REG(1, 8), GROUPS(1, 1)}};
+
+// 32 x 32, of 16-bit floats. The hardware deals out the columns four at a time, to each half of the wave in
+// turn. With lanes 4..7 and 8..11 of B exchanged, a lane gets eight neighbours instead, which makes the result
+// the next product's A as it stands.
+#define HALVES SIXTEEN_LANES(0), LANE(0, 16), LANE(1, 8)
+#define LARGE(element, name)                                                         \
+    {"MFMA", "llvm.amdgcn.mfma." name, element, .m = 32, .n = 32, .k = 16, .warps = 1, \
+     .k_major = K_MAJOR, .a = &large_a, .b = &large_b, .c = &large_c}
+
+static const Layout large_a = {9, {RUN_8(1), HALVES}};
+static const Layout large_b = {9, {RUN_8(0), LANE(1, 1), LANE(1, 2), LANE(1, 8), LANE(1, 4), LANE(1, 16), LANE(0, 8)}};
+static const Layout large_c = {10, {RUN_8(1), REG(1, 16), HALVES}};
+
+#define WIDE_FLOATS                          \
+    SMALL(F32, "f32.16x16x4f32", 4, words),  \
+    SMALL(F64, "f64.16x16x4f64", 2, doubles)
+#define HALF_FLOATS_BY_FOURS                       \
+    SMALL(F16, "f32.16x16x16f16", 8, words),       \
+    SMALL(BF16, "f32.16x16x16bf16.1k", 8, words),  \
+    LARGE(F16, "f32.32x32x8f16"),                  \
+    LARGE(BF16, "f32.32x32x8bf16.1k")
+
+// Without transposing reads, narrow operands are turned on their way into shared memory.
+#define K_MAJOR true
+static const MatrixUnit cdna2_units[] = {
+    HALF_FLOATS_BY_FOURS,
+    WIDE_FLOATS,
+    SMALL(TF32, "f32.16x16x4f32", 4, words),
+    SMALL(I8, "i32.16x16x16i8", 16, words),
+};
+
+static const MatrixUnit cdna3_units[] = {
+    HALF_FLOATS_BY_FOURS,
+    WIDE_FLOATS,
+    SMALL(TF32, "f32.16x16x8.xf32", 4, words),
+    SMALL(I8, "i32.16x16x32.i8", 16, words),
+    SMALL(E4M3_FNUZ, "f32.16x16x32.fp8.fp8", 16, words),
+    SMALL(E5M2_FNUZ, "f32.16x16x32.bf8.bf8", 16, words),
+};
+
+#undef K_MAJOR
+#define K_MAJOR false
+static const MatrixUnit cdna4_units[] = {
+    SMALL(F16, "f32.16x16x32.f16", 8, words),
+    SMALL(BF16, "f32.16x16x32.bf16", 8, words),
+    LARGE(F16, "f32.32x32x16.f16"),
+    LARGE(BF16, "f32.32x32x16.bf16"),
+    WIDE_FLOATS,
+    SMALL(TF32, "f32.16x16x4f32", 4, words),
+    SMALL(I8, "i32.16x16x64.i8", 16, words),
+    SMALL(E4M3, "f32.16x16x32.fp8.fp8", 16, words),
+    SMALL(E5M2, "f32.16x16x32.bf8.bf8", 16, words),
+};
+
+// Each of a compute unit's four SIMDs has 512 registers for a lane, all of which one wave may take.
+#define CDNA(generation)                                                                       \
+    .vendor = VENDOR_AMD, .warp_size = 64, .max_warps = 16, .register_file = 4 * 64 * 512,     \
+    .thread_registers = 512, .named_barriers = 1, .max_cluster = 1, .bounded_accesses = true, .phase_warps = 8,                           \
+    .units = generation##_units, .unit_count = COUNT_OF(generation##_units)
+
+const Target amdgpu_targets[AMDGPU_TARGET_COUNT] = {
+    {"gfx90a", CDNA(cdna2), .architecture = CDNA2, .shared_bytes = 64 << 10},
+    {"gfx942", CDNA(cdna3), .architecture = CDNA3, .shared_bytes = 64 << 10, .chiplets = 8},
+    {"gfx950", CDNA(cdna4), .architecture = CDNA4, .shared_bytes = 160 << 10, .chiplets = 8,
+     .async_sizes = 16, .async_chunk = 64 * 16},
+};
+// clang-format on

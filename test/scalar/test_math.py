@@ -1,0 +1,92 @@
+"""The math functions stay within the errors of docs/math.md. `pytest -s` prints what was measured."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+
+from harness import ROOT, run
+
+TARGETS = ["sm_90a"]
+SAMPLES = int(os.environ.get("HEDDLE_SAMPLES", "2048"))
+SPECIALS = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, np.inf, -np.inf, np.nan, 1e30, -1e30, 2.5]
+
+
+def erf(x):
+    """By the series of erf(x) exp(x^2), whose terms all have one sign."""
+    x = np.clip(x, -6.5, 6.5)
+    term, total = x, x
+    for n in range(1, 200):
+        term = term * 2 * x * x / (2 * n + 1)
+        total = total + term
+    return total * np.exp(-x * x) / np.sqrt(np.arctan(np.longdouble(1)))
+
+
+FUNCTIONS = {
+    "x / y": np.divide,
+    "x / y[0]": lambda x, y: x / np.repeat(y[::256], 256),
+    "sqrt(x)": lambda x, _: np.sqrt(x),
+    "rsqrt(x)": lambda x, _: 1 / np.sqrt(x),
+    "exp2(x)": lambda x, _: np.exp2(x),
+    "exp(x)": lambda x, _: np.exp(x),
+    "log(x)": lambda x, _: np.log(x),
+    "log2(x)": lambda x, _: np.log2(x),
+    "log1p(x)": lambda x, _: np.log1p(x),
+    "pow(x, y)": np.power,
+    "sin(x)": lambda x, _: np.sin(x),
+    "cos(x)": lambda x, _: np.cos(x),
+    "tanh(x)": lambda x, _: np.tanh(x),
+    "erf(x)": lambda x, _: erf(x),
+}
+
+
+def stated_error(function, name):
+    """The manual's bound for the emulator, as a number of units and a number more for each unit of |x|."""
+    row = re.search(rf"^\| `{re.escape(function)}` \|(.*)", (ROOT / "docs/math.md").read_text(), re.MULTILINE)
+    units = [float(number) for number in re.findall(r"[\d.]+", row[1].split("|")[0 if name == "f32" else 2])]
+    return units[0], units[1] if len(units) > 1 else 0
+
+
+def arguments(dtype):
+    """Pairs from several scales, with normal numbers of every exponent among them."""
+    numbers, limits = np.random.default_rng(1), np.finfo(dtype)
+    signs = numbers.choice([-1.0, 1.0], SAMPLES)
+    anything = signs * 2.0 ** numbers.uniform(limits.minexp, limits.maxexp, SAMPLES)
+    near_one = 1 + signs * 2.0 ** numbers.uniform(-limits.nmant, -1, SAMPLES)
+    quarters = numbers.integers(1, 10**6, SAMPLES) * (np.pi / 2)
+    powers = numbers.uniform(-limits.maxexp, limits.maxexp, SAMPLES)
+    small = numbers.uniform(-6, 6, SAMPLES)
+    pairs = [(np.repeat(SPECIALS, len(SPECIALS)), np.tile(SPECIALS, len(SPECIALS)))]
+    pairs += [(anything, anything[::-1]), (near_one, powers / np.log2(near_one)), (quarters, small)]
+    pairs += [(powers, np.rint(small)), (small, powers / 4), (small / 4, small[::-1])]
+    return [np.concatenate(side).astype(dtype) for side in zip(*pairs, strict=True)]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("name", "dtype"), [("f32", np.float32), ("f64", np.float64)])
+@np.errstate(all="ignore")
+def test_errors(name, dtype, target):
+    x, y = arguments(dtype)
+    calls = [call.replace("y[0]", "Y[i.start]") for call in FUNCTIONS]
+    stores = "\n".join(f"Z[{row}, i] = {call};" for row, call in enumerate(calls))
+    source = f"""kernel errors(X: {name}[N], Y: {name}[N], Z: out {name}[{len(calls)}, N]) {{
+        grid i in tiles(N, 256) {{ let (x, y) = (X[i], Y[i]);\n{stores} }}
+    }}"""
+    results = run(source, "--on=emu", "-t", target, "--aligned", X=x, Y=y, env={"HEDDLE_EMU_CHECKS": "off"})["Z"]
+    limits, faults = np.finfo(dtype), []
+    for (call, function), found in zip(FUNCTIONS.items(), results, strict=True):
+        exact = function(x.astype(np.longdouble), y.astype(np.longdouble))
+        rounded = exact.astype(dtype)
+        error = np.abs(found - exact) / np.spacing(np.abs(rounded))
+        same = (found == rounded) & (np.signbit(found) == np.signbit(rounded)) | np.isnan(found) & np.isnan(exact)
+        error[(exact == 0) & ~same] = np.inf
+        error[same & ~np.isfinite(rounded)] = 0
+        error[(np.abs(exact) < limits.tiny) & (exact != 0) & (found == 0)] = 0  # flushed
+        units, growth = stated_error(call, name)
+        error = np.nan_to_num(error, nan=np.inf) - growth * np.where(np.abs(x) < 1e3, np.abs(x), 0)
+        worst = np.argmax(error)
+        print(f"{target} {name} {call}: {float(error[worst]):.2f} at {x[worst]}, {y[worst]}")
+        if error[worst] > units:
+            faults.append(f"{call} at {x[worst]}, {y[worst]} is {found[worst]}, not {exact[worst]}")
+    assert not faults
