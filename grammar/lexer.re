@@ -24,6 +24,7 @@ static void skip_to(Parser *parser, const unsigned char *end) {
 static void skip_block_comment(Parser *parser, Loc opening, const unsigned char *limit) {
     const unsigned char *closing = memmem(parser->cursor, (size_t)(limit - parser->cursor), "*/", 2);
     if (!closing) load_error(parser->loader, opening, "this comment has no closing '*/'");
+    parser->ended_in_comment = !closing;
     skip_to(parser, closing ? closing + 2 : limit);
 }
 

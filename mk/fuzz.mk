@@ -1,5 +1,6 @@
 # Fuzzers. Each test/fuzz/NAME.c becomes $(FUZZ_BUILD)/fuzz/NAME, under libFuzzer, ASan and UBSan. It links
-# FUZZ_OBJECTS_NAME (by default the compiler's core) and FUZZ_LIBS_NAME.
+# FUZZ_OBJECTS_NAME (by default the compiler's core) and FUZZ_LIBS_NAME, and starts from test/fuzz/corpus/NAME and
+# the folders in FUZZ_SEEDS_NAME.
 
 FUZZERS := $(basename $(notdir $(wildcard test/fuzz/*.c)))
 FUZZ_BUILD ?= $(BUILD)/fuzzing
@@ -9,6 +10,8 @@ FUZZ_MAKE = $(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC="$(filter ccache
     CFLAGS="$(FUZZ_CFLAGS)"
 
 FUZZ_OBJECTS_arrays = $(SUPPORT_OBJECTS)
+FUZZ_OBJECTS_source = $(call objects_in,src/support src/ir src/front) $(FRONT_GENERATED_OBJECTS)
+FUZZ_SEEDS_source = samples test/accept/programs test/lit/front
 
 .SECONDEXPANSION:
 $(FUZZERS:%=$(BUILD)/fuzz/%): $(BUILD)/fuzz/%: $(BUILD)/obj/test/fuzz/%.o $$(or $$(FUZZ_OBJECTS_$$*),$$(CORE_OBJECTS))
@@ -30,4 +33,4 @@ fuzz-%:
 	@mkdir -p $(FUZZ_BUILD)/corpus/$*
 	$(FUZZ_BUILD)/fuzz/$* -max_total_time=$(FUZZ_SECONDS) -timeout=20 -close_fd_mask=3 \
 	    -artifact_prefix=$(FUZZ_BUILD)/$*- $(addprefix -dict=,$(wildcard test/fuzz/$*.dict)) $(FUZZ_FLAGS) \
-	    $(FUZZ_BUILD)/corpus/$* $(wildcard test/fuzz/corpus/$*)
+	    $(FUZZ_BUILD)/corpus/$* $(wildcard test/fuzz/corpus/$*) $(FUZZ_SEEDS_$*)

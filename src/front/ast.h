@@ -100,7 +100,9 @@ typedef struct Node Node;
 // One for each spelling in a program.
 typedef struct Symbol {
     const char *text;
-    Declaration *innermost; // while names are being resolved
+    Declaration *innermost;    // while names are being resolved
+    const Declaration *latest; // of its local declarations; likewise
+    const Declaration *missed; // one that had left scope just before the name was found unknown
 } Symbol;
 
 struct Node {

@@ -30,9 +30,10 @@ void leave_call(Elaborator *e, const Call *call) {
 
 // ---- Formals
 
-static const char *callee_name(Object callee) {
-    if (callee.kind == KIND_BUILTIN) return callee.builtin->name;
-    return callee.function->name ? callee.function->name->text : "fn";
+static const char *callee_name(Elaborator *e, Object callee) {
+    if (callee.kind == KIND_FUNCTION && !callee.function->name) return "the closure";
+    return arena_printf(&e->arena, "'%.200s'",
+                        callee.kind == KIND_BUILTIN ? callee.builtin->name : callee.function->name->text);
 }
 
 static int formal_count(Object callee) {
@@ -73,7 +74,7 @@ static int find_formal(Elaborator *e, Object callee, const Node *argument) {
         text_printf(&all, "%s%s", i ? ", " : "; it takes ", formal_name(e, callee, i));
     }
     locate(e, argument->loc);
-    complain(e, "'%s' has no argument '%s'%s", callee_name(callee), name,
+    complain(e, "%s has no argument '%s'%s", callee_name(e, callee), name,
              guess.best ? guess_text(&e->arena, &guess) : text_string(&all));
     return -1;
 }
@@ -98,7 +99,7 @@ static bool match_arguments(Elaborator *e, Object callee, Actuals actuals, Objec
             return false;
         }
         if (slot >= formals) {
-            complain(e, "'%s' takes %s%d %s, but has %d", callee_name(callee),
+            complain(e, "%s takes %s%d %s, but is given %d", callee_name(e, callee),
                      formals && !is_required(callee, formals - 1) ? "at most " : "", formals,
                      plural(formals, "argument", "arguments"), actuals.count);
             return refuse_call(e, callee);
@@ -112,7 +113,7 @@ static bool match_arguments(Elaborator *e, Object callee, Actuals actuals, Objec
     }
     for (int i = 0; i < formals; i++) {
         if (slots[i].kind != KIND_UNSET || !is_required(callee, i)) continue;
-        complain(e, "'%s' needs its argument '%s'", callee_name(callee), formal_name(e, callee, i));
+        complain(e, "%s needs its argument '%s'", callee_name(e, callee), formal_name(e, callee, i));
         return refuse_call(e, callee);
     }
     return true;
@@ -169,7 +170,7 @@ static Object call_builtin(Elaborator *e, Object callee, Actuals actuals) {
 static Object call_type(Elaborator *e, Object callee, Actuals actuals) {
     const char *name = element_name(callee.element);
     if (actuals.count != 1)
-        return complain(e, "the cast '%s' takes 1 argument, but has %d", name, actuals.count);
+        return complain(e, "the cast '%s' takes 1 argument, but is given %d", name, actuals.count);
     return is_positional(e, actuals, name) ? explicit_cast(e, actuals.values[0], callee.element) : POISON;
 }
 
@@ -178,8 +179,7 @@ static Object call_with(Elaborator *e, Object callee, Actuals actuals) {
         [KIND_FUNCTION] = call_function, [KIND_BUILTIN] = call_builtin, [KIND_TYPE] = call_type};
     for (int i = 0; i < actuals.count; i++)
         if (is_poison(actuals.values[i])) return POISON;
-    if (callee.kind < COUNT_OF(callers) && callers[callee.kind])
-        return callers[callee.kind](e, callee, actuals);
+    if (is_callable(callee)) return callers[callee.kind](e, callee, actuals);
     if (is_poison(callee)) return callee;
     return complain(e, "cannot call %s%s", describe(e, callee),
                     callee.kind == KIND_TENSOR ? "; subscripts go in square brackets" : "");
@@ -189,8 +189,22 @@ Object call_object(Elaborator *e, Object callee, const Object *args, int count) 
     return call_with(e, callee, (Actuals){args, NULL, count});
 }
 
+// After `let sum = sum(x);` the next `sum(y)` finds a number.
+static Object evaluate_callee(Elaborator *e, const Node *node) {
+    Object callee = evaluate(e, node);
+    if (is_poison(callee) || is_callable(callee) || node->kind != NODE_NAME) return callee;
+    const Declaration *declaration = node->declaration, *hidden = declaration->shadowed;
+    while (hidden && hidden->level) hidden = hidden->shadowed;
+    if (!hidden || (hidden->item && hidden->item->kind != NODE_FUNCTION)) return callee;
+    locate(e, node->loc);
+    complain(e, "cannot call '%s', which here is %s", node->name->text, describe(e, callee));
+    advise(e, declaration->loc, "this hides the %s of that name; rename it",
+           hidden->item ? "function" : "built-in");
+    return POISON;
+}
+
 Object evaluate_call(Elaborator *e, const Node *node) {
-    Object callee = evaluate(e, node->a), few[FEW_ARGUMENTS];
+    Object callee = evaluate_callee(e, node->a), few[FEW_ARGUMENTS];
     int count = node->list.count;
     Object *values = count <= FEW_ARGUMENTS ? few : new_items(e, count);
     bool takes_place = callee.kind == KIND_BUILTIN && callee.builtin->call == builtin_atomic;

@@ -38,7 +38,10 @@ static Object evaluate_dimensions(Elaborator *e, const Node *param) {
         return complain(e, "'%s' is a tensor, so it cannot also be a size; rename one of them",
                         node->name->text);
     }
-    return evaluate(e, param->b);
+    e->in_dimension = true;
+    Object dimensions = evaluate(e, param->b);
+    e->in_dimension = false;
+    return dimensions;
 }
 
 // The dimensions of a tensor may use any scalar or size, so those come first.

@@ -227,7 +227,8 @@ struct Elaborator {
     int advice_at; // where a note on the latest error goes; -1 if that error was not shown
     Map reported;  // places, names and nodes
     VEC(Diagnostic) warnings;
-    int quiet; // errors go unreported while this is positive
+    int quiet;         // errors go unreported while this is positive
+    bool in_dimension; // of a parameter
     bool stopped;
 };
 
@@ -258,6 +259,9 @@ static inline bool is_literal(Object x) {
 }
 static inline bool is_number(Object x) {
     return x.kind >= KIND_INTEGER && x.kind <= KIND_DATA;
+}
+static inline bool is_callable(Object x) {
+    return x.kind == KIND_FUNCTION || x.kind == KIND_BUILTIN || x.kind == KIND_TYPE;
 }
 static inline bool has_items(Object x) {
     return x.kind == KIND_TUPLE || x.kind == KIND_FUTURE;

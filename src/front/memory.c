@@ -202,6 +202,8 @@ static Op *record_write(Elaborator *e, Opcode code, const Selection *selection, 
 }
 
 void store_selection(Elaborator *e, const Selection *selection, Object x) {
+    if (is_number(x) && element_of(x) == BOOL)
+        x = explicit_cast(e, x, param_of(e, selection->tensor)->element);
     record_write(e, OP_STORE, selection, &x, 1);
 }
 

@@ -40,6 +40,7 @@ static void declare_local(Resolver *r, DeclarationKind kind, Node *node, int fir
     if (twin && twin->level == r->level && twin->slot >= first_slot && strcmp(node->name->text, "_") != 0)
         report_twice(r->loader, node, twin);
     node->declaration = declare(r->loader, kind, node->name, node->loc);
+    node->name->latest = node->declaration;
     node->declaration->level = r->level;
     node->declaration->slot = r->function->slot_count++;
 }
@@ -114,14 +115,21 @@ static void resolve_kernel(Loader *loader, Node *kernel) {
     leave_scope(loader, outer);
 }
 
+static void resolve_name(const Resolver *r, Node *node) {
+    Symbol *name = node->name;
+    node->declaration = name->innermost;
+    node->scope = r->loader->scope;
+    if (node->declaration)
+        node->declaration->used = true;
+    else if (r->function && name->latest && name->latest->loc.source == node->loc.source &&
+             name->latest->loc.line >= r->function->loc.line)
+        name->missed = name->latest;
+}
+
 static void resolve(Resolver *r, Node *node) {
     if (!node) return;
     switch (node->kind) {
-    case NODE_NAME:
-        node->declaration = node->name->innermost;
-        node->scope = r->loader->scope;
-        if (node->declaration) node->declaration->used = true;
-        break;
+    case NODE_NAME: resolve_name(r, node); break;
     case NODE_LET:
     case NODE_VAR:
     case NODE_CONST:

@@ -242,11 +242,12 @@ static Object open_gap(Elaborator *e, Object x, int axis, int count) {
 Object builtin_take(Elaborator *e, const Builtin *self, const Object *args) {
     static const Element of_bytes[] = {[1] = U8, [2] = U16, [4] = U32, [8] = U64};
     const char *what = self->name;
-    Object x = args[0], lane = typed(e, args[1]), zero = integer_object(0);
+    Object x = args[0], lane = args[1], zero = integer_object(0);
     int axis = 0;
     if (!rank_of(x)) return complain_of(e, x, what, "a tile");
-    if (!is_number(lane) || !element_is_integer(lane.element))
+    if (!is_number(lane) || !element_is_integer(element_of(lane)))
         return complain_of(e, lane, what, "an integer as the lane");
+    if (is_poison(lane = typed(e, lane))) return lane;
     if (args[2].kind == KIND_UNSET && rank_of(x) != 1)
         return complain(e, "'take' of %s needs an axis", describe(e, x));
     if (args[2].kind != KIND_UNSET && !need_axis(e, args[2], rank_of(x), what, &axis)) return POISON;
@@ -302,6 +303,8 @@ Object builtin_general(Elaborator *e, const Builtin *self, const Object *args) {
                  .function = args[3]};
     unsigned axes;
     bool option;
+    if (!is_callable(fold.function))
+        return complain_of(e, fold.function, self->name, "a function, such as 'fn(a, b) => a + b'");
     if (!align_bundles(e, &fold) || !need_flag(e, args[4], self->formals[4], &option)) return POISON;
     int rank = rank_of(part_of(fold.tiles, 0));
     if (fold.code == OP_REDUCE)

@@ -136,7 +136,7 @@ static const char *axis_name(Elaborator *e, Axis axis) {
 const char *describe_axis(Elaborator *e, Axis axis) {
     if (!axis.extent) return arena_printf(&e->arena, "a full axis of width %d", axis.width);
     const char *name = axis.extent->name ? arena_printf(&e->arena, "span '%s'", axis.extent->name) : "a span";
-    if (axis.extent->free) return arena_printf(&e->arena, "%s, whose width the compiler picks", name);
+    if (axis.extent->free) return arena_printf(&e->arena, "%s (whose width the compiler picks)", name);
     return arena_printf(&e->arena, "%s of width %d", name, axis.width);
 }
 

@@ -75,13 +75,25 @@ Object item_object(Elaborator *e, const Declaration *declaration) {
 
 static Object complain_of_unknown(Elaborator *e, const Node *node) {
     const char *name = node->name->text, *advice = foreign_name_advice(name);
+    e->advice_at = -1;
     if (map_get_pointer(&e->reported, node->name)) return POISON; // once is enough
     if (!e->quiet) map_put_pointer(&e->arena, &e->reported, node->name, e);
+    if (node->name->missed) {
+        complain(e, "'%s' is out of scope here", name);
+        advise(e, node->name->missed->loc,
+               "it ends with its block; declare a 'var' before that, and assign to it");
+        return POISON;
+    }
     if (!advice && is_library_module(name)) advice = arena_printf(&e->arena, "add 'import %s;'", name);
     if (advice) return complain(e, "unknown name '%s'; %s", name, advice);
     Guess guess = {.wrong = name};
     for (const Declaration *known = node->scope; known && spend(e, 1); known = known->earlier)
         guess_offer(&guess, known->name->text);
+    if (!guess.best && e->in_dimension && !e->call)
+        return complain(
+            e,
+            "unknown name '%s'; a size must stand alone as some dimension, or else be a parameter, '%s: i32'",
+            name, name);
     return complain(e, "unknown name '%s'%s", name, guess_text(&e->arena, &guess));
 }
 
@@ -162,7 +174,7 @@ Variable *assignable_variable(Elaborator *e, const Node *name) {
     const Declaration *declaration = name->declaration;
     if (!declaration) {
         complain_of_unknown(e, name);
-        advise(e, name->loc, "a new name is declared with 'let' or 'var'");
+        if (!name->name->missed) advise(e, name->loc, "a new name is declared with 'let' or 'var'");
         return NULL;
     }
     if (declaration->kind != DECLARED_VAR) {

@@ -16,6 +16,9 @@ Object builtin_broadcast_to(Elaborator *e, const Builtin *self, const Object *ar
 
 Object builtin_full(Elaborator *e, const Builtin *self, const Object *args) {
     Object x = args[1];
+    if (args[2].kind == KIND_INTEGER || args[2].kind == KIND_SPAN)
+        return complain(e, "'dtype' cannot be %s; a shape is one tuple, as in 'zeros((m, n))'",
+                        describe(e, args[2]));
     if (args[2].kind != KIND_UNSET) {
         if (!need_type(e, args[2], "dtype")) return POISON;
         bool checks = is_literal(x) && args[2].element != BOOL;

@@ -103,6 +103,7 @@ const char *foreign_keyword_advice(const char *name) {
          "a function is 'fn name(a, b) { ... }', and a kernel 'kernel name(...) { ... }'"},
         {" __global__ void ", "a kernel is 'kernel name(X: f32[N]) { ... }'"},
         {" lambda ", "a closure is 'fn(a, b) => a + b'"},
+        {" mut ", "'var' declares a name that can be assigned"},
         {" elif ", "write 'else if'"},
         {" and ", "write '&&'"},
         {" or ", "write '||'"},

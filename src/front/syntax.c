@@ -78,21 +78,28 @@ static bool is_comparison(int token) {
     return token >= TOKEN_EQUAL && token <= TOKEN_AT_LEAST;
 }
 
+static bool follows_first(const Parser *parser) {
+    return parser->previous.node == parser->first_of_statement.node;
+}
+
+// Another language's keyword that has led the grammar astray, or else the token that it could not take.
+static Token culprit(const Parser *parser, bool wants_block) {
+    Token current = parser->current, previous = parser->previous, first = parser->first_of_statement;
+    bool is_prefix = is_among(name_in(previous), (const char *[]){"not", "lambda", "mut"}, 3);
+    if (foreign_keyword_advice(name_in(current))) return current;
+    if ((is_prefix || follows_first(parser)) && foreign_keyword_advice(name_in(previous))) return previous;
+    bool is_astray = wants_block != (current.kind == TOKEN_OPEN_CURLY);
+    return is_astray && foreign_keyword_advice(name_in(first)) ? first : current;
+}
+
 // Our spelling of what the author seems to have meant, or NULL.
 static const char *habit_advice(const Parser *parser, const char *const *expected, int count) {
     int found = parser->current.kind, before = parser->previous.kind, first = parser->first_of_statement.kind;
     bool wants_block = is_among("'{'", expected, count), follows_value = is_among("'*'", expected, count);
     bool at_top = is_among("'kernel'", expected, count), declares = first == TOKEN_LET || first == TOKEN_VAR;
-    const char *advice = foreign_keyword_advice(name_in(parser->current));
-    if (!advice && parser->previous.node == parser->first_of_statement.node)
-        advice = foreign_keyword_advice(name_in(parser->previous));
-    if (!advice && strcmp(name_in(parser->previous), "not") == 0) advice = foreign_keyword_advice("not");
-    if (!advice && strcmp(name_in(parser->previous), "lambda") == 0)
-        advice = foreign_keyword_advice("lambda");
-    if (!advice && first == TOKEN_NAME && wants_block != (found == TOKEN_OPEN_CURLY))
-        advice = foreign_keyword_advice(name_in(parser->first_of_statement));
-    if (advice) return advice;
-
+    if (first == TOKEN_KERNEL && parser->open_parentheses && !parser->open_subscripts &&
+        found != TOKEN_OPEN_CURLY && !(found == TOKEN_NAME && before == TOKEN_CLOSE_SQUARE))
+        return "a parameter reads 'name: type', as in 'n: i32' or 'Y: out f32[M, N]'";
     if (parser->open_subscripts && (found == TOKEN_COLON || before == TOKEN_COLON))
         return "a range is written 'lo..hi', as in 'a[0..64]'";
     if (at_top && found == TOKEN_AT) return "there are no decorators; a kernel is 'kernel name(...) { ... }'";
@@ -113,13 +120,15 @@ static const char *habit_advice(const Parser *parser, const char *const *expecte
         return "a name needs a value from the start";
     if (found == TOKEN_COMMA && (declares || first == TOKEN_RETURN || first == TOKEN_NAME))
         return "several values go in parentheses: '(a, b)'";
-    if (found == TOKEN_NAME && first == TOKEN_NAME &&
-        parser->previous.node == parser->first_of_statement.node)
+    if (found == TOKEN_NAME && first == TOKEN_NAME && follows_first(parser))
         return "a declaration starts with 'let' or 'var', and names no type";
+    if (found == TOKEN_NAME && (declares || first == TOKEN_CONST) && is_among("'='", expected, count) &&
+        count == 1)
+        return "a declaration names no type; a cast such as 'f32(x)' gives a value one";
+    if (wants_block && before == TOKEN_CLOSE && (first == TOKEN_IF || first == TOKEN_WHILE))
+        return "even a single statement goes in braces: '{ ... }'";
     if (found >= TOKEN_IMPORT && found <= TOKEN_AWAIT && count <= 2 && is_among("a name", expected, count))
         return "a keyword cannot be a name";
-    if (first == TOKEN_KERNEL && is_among("':'", expected, count) && !follows_value)
-        return "a parameter reads 'name: type', as in 'X: f32[N]'";
     return NULL;
 }
 
@@ -152,20 +161,46 @@ static void note_lost_division(const Parser *parser) {
     diag_note(parser->loader->cx, comment, "'//' starts a comment; '/' divides integers, rounding down");
 }
 
+// The indentation tells better than the nesting which block lacks its '}'.
+static void note_open_block(const Parser *parser) {
+    if (!parser->open_blocks.count) return;
+    Loc innermost = parser->open_blocks.items[parser->open_blocks.count - 1].loc;
+    diag_note(parser->loader->cx, parser->outdented.source ? parser->outdented : innermost,
+              "this block seems to lack its '}'");
+}
+
 void report_unexpected(Parser *parser, const char *found, const char *const *expected, int count) {
+    if (parser->loader->errors > parser->errors_before_statement || parser->ended_in_comment) return;
     Arena *arena = &parser->loader->cx->arena;
-    const char *advice = habit_advice(parser, expected, count);
-    Token token = parser->current;
-    if (token.kind == TOKEN_NAME) found = arena_printf(arena, "'%s'", name_in(token));
+    Token token = culprit(parser, is_among("'{'", expected, count));
+    const char *advice = foreign_keyword_advice(name_in(token));
+    if (!advice && token.kind != TOKEN_END) advice = habit_advice(parser, expected, count);
+    if (advice && (token.kind == TOKEN_NUMBER || token.kind == TOKEN_STRING)) found += strlen("a ");
+    if (token.kind == TOKEN_NAME) found = arena_printf(arena, "'%.200s'", name_in(token));
     Loc loc =
         token.kind == TOKEN_END && parser->previous.loc.source ? just_after(parser->previous.loc) : token.loc;
     bool reported = advice ? load_error(parser->loader, loc, "unexpected %s; %s", found, advice)
                            : load_error(parser->loader, loc, "expected %s, found %s",
                                         expectation(arena, expected, count), found);
     if (reported) note_lost_division(parser);
+    if (reported && (token.kind == TOKEN_END || token.kind == TOKEN_KERNEL)) note_open_block(parser);
 }
 
 // ---- The driver
+
+static int indent_of(const Parser *parser, Loc loc) {
+    return (int)strspn(parser->line_starts.items[loc.line - 1], " \t");
+}
+
+static void match_braces(Parser *parser, Token token) {
+    if (token.kind == TOKEN_OPEN_CURLY)
+        VEC_PUSH(&parser->scratch, &parser->open_blocks, {token.loc, parser->statement_indent});
+    if (token.kind != TOKEN_CLOSE_CURLY || !parser->open_blocks.count) return;
+    OpenBlock block = parser->open_blocks.items[--parser->open_blocks.count];
+    bool is_outdented = token.loc.line > parser->previous.loc.line && token.loc.column - 1 < block.indent;
+    if (is_outdented && !parser->outdented.source) parser->outdented = block.loc;
+    if (!parser->open_blocks.count) parser->outdented = (Loc){0};
+}
 
 static bool may_end_statement(int token) {
     return token == TOKEN_NAME || token == TOKEN_NUMBER || token == TOKEN_STRING || token == TOKEN_CLOSE ||
@@ -184,15 +219,22 @@ static bool lacks_semicolon(const Parser *parser, tile_pstate *state, Token next
 
 static int push_token(Parser *parser, tile_pstate *state, Token token) {
     int last = parser->current.kind;
+    bool in_c_loop = parser->first_of_statement.kind == TOKEN_FOR && parser->open_parentheses > 0 &&
+                     parser->loader->errors > parser->errors_before_statement;
+    if (token.kind == TOKEN_SEMICOLON && in_c_loop) return YYPUSH_MORE; // to recover at the loop's body
     parser->previous = parser->current;
     parser->current = token;
     if (last == TOKEN_SEMICOLON || last == TOKEN_OPEN_CURLY || last == TOKEN_CLOSE_CURLY) {
         parser->first_of_statement = token;
         parser->errors_before_statement = parser->loader->errors;
-        parser->open_subscripts = 0;
+        parser->open_subscripts = parser->open_parentheses = 0;
+        if (token.loc.line > parser->previous.loc.line)
+            parser->statement_indent = indent_of(parser, token.loc);
     }
     int status = tile_push_parse(state, token.kind, &token.node, &token.loc, parser);
     parser->open_subscripts += (token.kind == TOKEN_OPEN_SQUARE) - (token.kind == TOKEN_CLOSE_SQUARE);
+    parser->open_parentheses += (token.kind == TOKEN_OPEN) - (token.kind == TOKEN_CLOSE);
+    match_braces(parser, token);
     return status;
 }
 

@@ -10,6 +10,11 @@ typedef struct Token {
     Node *node; // of a name, a literal or an assignment's operator
 } Token;
 
+typedef struct OpenBlock {
+    Loc loc;
+    int indent; // of the statement that it belongs to
+} OpenBlock;
+
 typedef struct Parser {
     Loader *loader;
     File *file;
@@ -17,10 +22,12 @@ typedef struct Parser {
     Arena scratch;
     VEC(const char *) line_starts; // up to the cursor
     Loc comment;                   // the latest that began with `//`
-    bool comment_looks_like_code;
+    bool comment_looks_like_code, ended_in_comment;
     Token current, previous;  // `current` is the one that the grammar is looking at
     Token first_of_statement; // or of the item
-    int open_subscripts, errors_before_statement;
+    int open_subscripts, open_parentheses, errors_before_statement, statement_indent;
+    VEC(OpenBlock) open_blocks;
+    Loc outdented; // the first '{' of this item whose '}' stands to the left of its statement
 } Parser;
 
 // Reports what is no token, and goes on with the nearest thing that is.

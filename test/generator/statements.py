@@ -195,7 +195,7 @@ def most_trips(m: Maker, scope: Scope, wanted: int) -> int:
 
 
 def counted_loop(m: Maker, scope: Scope) -> tuple[Statement, Scope]:
-    trips, name = most_trips(m, scope, 5), m.name("i")
+    trips, name = most_trips(m, scope, 5), m.name("trip")
     end = m.pick({str(trips): 1, f"{m.table('4', 0, trips)}[{integer(m, scope)}]": 2})
     if m.chance(0.35):
         head = Statement(f"var {name} = 0; while {name} < {end} {{ {name} += 1;", body=[])

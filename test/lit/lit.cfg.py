@@ -20,6 +20,8 @@ config.excludes = ["Inputs"]
 config.test_source_root = str(root / "test/lit")
 config.test_exec_root = str(build / "lit")
 config.substitutions += [("%root", str(root)), ("%build", str(build))]
+# Matches a file's CHECK lines against diagnostics on standard input, and allows no other error or warning.
+config.substitutions += [("%diagnostics", "FileCheck --implicit-check-not=error: --implicit-check-not=warning:")]
 config.environment["PATH"] = os.pathsep.join([str(build), llvm, os.environ["PATH"]])
 config.environment["HEDDLE_VERIFY"] = "1"
 for name in ("CUDA_HOME", "ASAN_OPTIONS", "UBSAN_OPTIONS"):

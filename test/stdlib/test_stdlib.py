@@ -13,7 +13,7 @@ from accept.cases import normal, softmax_of
 from harness import ROOT, run
 from language.elements import cast
 from language.kernel import Freedom, Kernel
-from language.lanes import short_tile
+from language.tiles import short_tile
 from stdlib import philox
 from targets import MAIN_TARGET
 

@@ -1,0 +1,8 @@
+" Comments, and `gf` on an import, for Heddle.
+if exists('b:did_ftplugin')
+  finish
+endif
+let b:did_ftplugin = 1
+
+setlocal comments=s1:/*,mb:*,ex:*/,:///,:// commentstring=//\ %s suffixesadd=.tile
+let b:undo_ftplugin = 'setlocal comments< commentstring< suffixesadd<'
