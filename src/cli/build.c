@@ -72,17 +72,21 @@ bool build_load(Build *build) {
 
 // ---- Elaborating and scheduling
 
-static void elaborate_unit(void *state, int i) {
-    const Build *build = state;
-    Unit *unit = build->units.items[i];
-    if (build->program)
-        unit->kernel = pipeline_elaborate(&unit->cx, build->program, unit->index, unit->target);
-    if (unit->kernel && build->options->symbol) unit->kernel->name = build->options->symbol;
-}
-
+// One at a time, so that a program that is past a limit spends that limit's time and memory only once.
 bool build_elaborate(Build *build) {
     if (!build->units.count) diag_error(&build->cx, (Loc){0}, "'%s' has no kernel", build->options->path);
-    run_in_parallel(build->units.count, elaborate_unit, build);
+    int refused = -1; // the kernel whose other targets would mostly repeat its errors
+    VEC_EACH(it, &build->units) {
+        Unit *unit = *it;
+        if (unit->index == refused) continue;
+        if (build->program)
+            unit->kernel = pipeline_elaborate(&unit->cx, build->program, unit->index, unit->target);
+        if (unit->cx.gave_up) break;
+        if (!unit->kernel)
+            refused = unit->index;
+        else if (build->options->symbol)
+            unit->kernel->name = build->options->symbol;
+    }
     return has_no_errors(build);
 }
 

@@ -86,8 +86,7 @@ static void report_warnings(Elaborator *e, const Node *kernel) {
             diag_warning(e->cx, (*param)->loc, "the 'out' tensor '%s' is never written",
                          (*param)->name->text);
     }
-    for (int i = 0; i < e->warnings.count && i < MAX_ERRORS; i++)
-        VEC_PUSH(&e->cx->arena, &e->cx->diagnostics, e->warnings.items[i]);
+    VEC_EACH(warning, &e->warnings) VEC_PUSH(&e->cx->arena, &e->cx->diagnostics, *warning);
 }
 
 Kernel *elaborate(Context *cx, const Program *program, int kernel, const Target *target, const int *widths,
@@ -97,7 +96,7 @@ Kernel *elaborate(Context *cx, const Program *program, int kernel, const Target 
                     .target = target,
                     .widths = widths,
                     .width_count = width_count,
-                    .bytes_before = cx->arena.total_bytes};
+                    .spare_bytes = MAX_ELABORATION_BYTES + (int64_t)cx->arena.total_bytes - program->bytes};
     e.kernel = kernel_new(cx, node->name->text, node->loc);
     e.b = builder_before(e.kernel, e.kernel->body->last);
     e.no = record_constant(&e, BOOL, false);

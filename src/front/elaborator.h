@@ -16,7 +16,7 @@
 enum {
     MAX_STEPS = 40 * 1000 * 1000,
     MAX_RECORDED_OPS = 500 * 1000,
-    MAX_ELABORATION_BYTES = 640 << 20,
+    MAX_ELABORATION_BYTES = 640 << 20, // with the syntax tree
     MAX_CALL_DEPTH = 512,
     MAX_EVALUATION_DEPTH = 6000, // of calls, blocks and expressions together
     MAX_REGION_DEPTH = MAX_NESTING - 24,
@@ -222,7 +222,7 @@ struct Elaborator {
 
     Loc loc; // of what is being done
     int64_t steps, next_audit, effects;
-    size_t bytes_before; // in the context's arena
+    int64_t spare_bytes; // that its own arena and the context's may hold
     int depth, errors;
     int advice_at; // where a note on the latest error goes; -1 if that error was not shown
     Map reported;  // places, names and nodes

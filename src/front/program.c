@@ -23,7 +23,7 @@ bool is_library_module(const char *name) {
 static bool looks_like_utf16(const unsigned char *text, size_t length) {
     if (length < 4) return false;
     bool has_mark = (text[0] == 0xff && text[1] == 0xfe) || (text[0] == 0xfe && text[1] == 0xff);
-    return has_mark || (text[0] && !text[1] && text[2] && !text[3]) || (!text[0] && text[1] && !text[2]);
+    return has_mark || !text[0] + !text[1] + !text[2] + !text[3] >= 2;
 }
 
 // Makes a file of text as an editor may have saved it. NULL after an error.
@@ -223,6 +223,7 @@ static void load_file(Loader *loader, File *file) {
 
 static Program *load_program(Loader *loader, const Source *source) {
     Arena *arena = &loader->cx->arena;
+    size_t bytes_before = arena->total_bytes;
     Program *program = loader->program = NEW(arena, Program);
     VEC_PUSH(arena, &program->paths, source->path);
     declare_builtins(loader);
@@ -233,6 +234,7 @@ static Program *load_program(Loader *loader, const Source *source) {
     if (loader->errors) return NULL;
     VEC_EACH(item, &main->items->list)
         if ((*item)->kind == NODE_KERNEL) VEC_PUSH(arena, &program->kernels, *item);
+    program->bytes = (int64_t)(arena->total_bytes - bytes_before);
     return program;
 }
 

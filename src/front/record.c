@@ -69,7 +69,10 @@ Op *record_effect(Elaborator *e, Opcode code, int count, Value *const *operands)
 Outside enter_region(Elaborator *e, Region *region) {
     Outside outside = {e->b.before, e->outermost};
     if (++e->region_depth > MAX_REGION_DEPTH)
-        give_up(e, "run-time branches and loops are nested more than %d deep here", MAX_REGION_DEPTH);
+        give_up(e,
+                "run-time branches and loops are nested more than %d deep here; each conditional jump nests "
+                "the rest of its block",
+                MAX_REGION_DEPTH);
     if (!e->outermost) e->outermost = region->owner;
     e->b.before = region->last;
     return outside;

@@ -45,7 +45,7 @@ static bool is_new_place(Elaborator *e) {
 }
 
 static void stop(Elaborator *e) {
-    e->stopped = true;
+    e->stopped = e->cx->gave_up = true;
     e->next_audit = 0;
 }
 
@@ -119,7 +119,7 @@ bool audit_limits(Elaborator *e) {
             e,
             "this kernel has more than the limit of %d operations; 'for' repeats code without unrolling it",
             MAX_RECORDED_OPS);
-    if (e->arena.total_bytes + e->cx->arena.total_bytes - e->bytes_before > MAX_ELABORATION_BYTES)
+    if ((int64_t)(e->arena.total_bytes + e->cx->arena.total_bytes) > e->spare_bytes)
         give_up(e, "compiling this takes more than the limit of %d MiB of memory",
                 MAX_ELABORATION_BYTES >> 20);
     if (!e->stopped) e->next_audit = e->steps + AUDIT_STEPS;

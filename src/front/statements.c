@@ -1,9 +1,14 @@
 // Executes statements and blocks. loops.c has the loops.
 #include "elaborator.h"
 
-static void warn_once(Elaborator *e, const Node *node, const char *message) {
-    if (file_kind_at(node->loc) != FILE_USER || e->quiet || map_get_pointer(&e->reported, node)) return;
+static void warn_unused(Elaborator *e, const Node *node, const char *name) {
+    if (file_kind_at(node->loc) != FILE_USER || e->quiet || e->warnings.count == MAX_ERRORS ||
+        map_get_pointer(&e->reported, node))
+        return;
     map_put_pointer(&e->arena, &e->reported, node, e);
+    const char *message = name ? arena_printf(&e->cx->arena, "the value of '%s' is unused", name)
+                          : node->op == OPERATOR_EQUAL ? "this value is unused; '=' assigns"
+                                                       : "this value is unused";
     VEC_PUSH(&e->arena, &e->warnings, {DIAG_WARNING, node->loc, message});
 }
 
@@ -32,8 +37,8 @@ static void execute_declaration(Elaborator *e, const Node *node) {
     bind_pattern(e, node->a, x);
     const Node *name = node->a;
     if (name->kind == NODE_NAME && !name->declaration->used && name->name->text[0] != '_' &&
-        effects == e->effects && !map_get_pointer(&e->reported, name))
-        warn_once(e, name, arena_printf(&e->cx->arena, "the value of '%s' is unused", name->name->text));
+        effects == e->effects)
+        warn_unused(e, name, name->name->text);
 }
 
 // A value in the form that a variable has had from the start.
@@ -101,9 +106,7 @@ static void execute_assignment(Elaborator *e, const Node *node) {
 static void execute_expression(Elaborator *e, const Node *node) {
     int64_t effects = e->effects;
     Object x = evaluate(e, node);
-    if (is_poison(x) || x.kind == KIND_NOTHING || effects != e->effects) return;
-    warn_once(e, node,
-              node->op == OPERATOR_EQUAL ? "this value is unused; '=' assigns" : "this value is unused");
+    if (!is_poison(x) && x.kind != KIND_NOTHING && effects == e->effects) warn_unused(e, node, NULL);
 }
 
 // ---- require
