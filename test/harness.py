@@ -69,3 +69,8 @@ def execute(*words: object, env: dict[str, str] | None = None, cwd: Path | None 
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def make(*words: object) -> str:
+    """Runs one of the project's own chores on this build, without building anew."""
+    return execute("make", "-C", ROOT, "--old-file=all", f"BUILD={BUILD}", *words)

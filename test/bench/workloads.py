@@ -29,11 +29,11 @@ class Workload:
         return self.peer not in ("gemm", "attn")
 
     def options(self, target: str) -> list[str]:
-        """The source and how to compile it."""
+        """The source and how to compile it. Where no peer is tuned for the target, the source's sizes stand."""
         constants = dict(self.constants)
-        if self.peer == "gemm":
+        if self.peer == "gemm" and target in GEMM:
             constants |= {name: GEMM[target][name] for name in ("BM", "BN", "BK")}
-        elif self.peer == "attn":
+        elif self.peer == "attn" and target in ATTENTION:
             constants |= {"BQ": ATTENTION[target]["BM"], "BK": ATTENTION[target]["BN"]}
         defines = [f"-D{name}={value}" for name, value in constants.items()]
         return [str(ROOT / self.source), "-t", target, "--aligned", *defines]

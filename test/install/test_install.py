@@ -8,13 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, execute, heddle
+from harness import ROOT, execute, heddle, make
 
 pytestmark = pytest.mark.xdist_group("install")
-
-
-def make(*words):
-    return execute("make", "-C", ROOT, "--old-file=all", f"BUILD={BUILD}", *words)
 
 
 def user_of(prefix):
