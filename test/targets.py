@@ -2,12 +2,15 @@
 
 import functools
 import json
+import os
 import re
 from pathlib import Path
+from typing import TypeVar
 
 from harness import heddle
 
 MAIN_TARGET = "sm_90a"
+T = TypeVar("T")
 
 
 @functools.cache
@@ -20,6 +23,15 @@ def all_targets() -> list[str]:
 def chosen_targets(text: str) -> list[str]:
     """From a command line: `all`, or names with commas between."""
     return all_targets() if text == "all" else text.split(",")
+
+
+def shared_out(cases: list[T]) -> list[tuple[str, T]]:
+    """Every case with the main target and with one other; or with each target that HEDDLE_TARGETS names."""
+    if "HEDDLE_TARGETS" in os.environ:
+        return [(target, case) for target in chosen_targets(os.environ["HEDDLE_TARGETS"]) for case in cases]
+    others = [target for target in all_targets() if target != MAIN_TARGET]
+    shares = [(target, case) for i, target in enumerate(others) for case in cases[i :: len(others)]]
+    return [(MAIN_TARGET, case) for case in cases] + shares
 
 
 def schedules_of(target: str) -> list[str]:
