@@ -36,6 +36,7 @@ typedef struct Scheduler {
     bool multiplies;  // some grid holds a product
     FactTable *facts; // fresh for each pass
     Limits *limits;   // of the grid at hand
+    int most_blocks;  // that the workspace has room for, or 0
     bool restart;     // a grid has stepped down, so the attempt is void
 } Scheduler;
 
@@ -57,6 +58,7 @@ bool assume_alignment(Kernel *kernel);
 
 // ---- The passes, in order. Each says in its file what it needs and leaves.
 
+void cut_strips(Scheduler *s, Op *grid);
 void resolve_futures(Scheduler *s, Op *grid);
 void choose_schedule(Scheduler *s, Op *grid);
 void split_products(Scheduler *s, Op *grid);

@@ -26,7 +26,7 @@ static void run_check(Run *run);
 
 // clang-format off
 static const Pass passes[] = {
-    {"futures", .on_grid = resolve_futures},
+    {"strips", .on_grid = cut_strips}, {"futures", .on_grid = resolve_futures},
     {"simplify", .on_kernel = run_simplify},
     {"choose", .on_grid = choose_schedule},
     {"split", .on_grid = split_products},

@@ -30,6 +30,12 @@ Op *loop_around(const Op *op) {
     return loop && is_sequential_loop(loop) && enclosing(loop, OP_GRID) ? loop : NULL;
 }
 
+Op *inner_range(const Region *region) {
+    EACH_OP(op, region)
+        if (op->code == OP_FOR && op->at.parallel) return op;
+    return NULL;
+}
+
 bool contains(const Op *outer, Opcode code) {
     for (int r = 0; r < op_table[outer->code].regions; r++)
         EACH_OP_DEEP(op, outer->regions[r])
@@ -200,17 +206,21 @@ void inline_region(Op *op) {
     op_remove(op);
 }
 
-Value *add_control_word(Scheduler *s, const char *name) {
-    Kernel *kernel = s->kernel;
+Value *add_workspace_tensor(Builder *b, const char *name, ParamKind kind, Element element, int rank,
+                            Value *const *dimensions) {
+    Kernel *kernel = b->kernel;
     Arena *arena = &kernel->cx->arena;
-    Builder b = builder_before(kernel, kernel->body->first);
-    Type type = {.kind = TYPE_TENSOR, .element = U32, .rank = 1};
-    Value *tensor = build_value(&b, OP_TENSOR, type, VALUES(build_int(&b, I32, 1)));
+    Value *tensor = build_value(b, OP_TENSOR, (Type){.kind = TYPE_TENSOR, .element = element, .rank = rank},
+                                rank, dimensions);
     tensor->op->at.param = kernel->params.count;
     name = arena_printf(arena, "%s_%d", name, kernel->params.count);
-    VEC_PUSH(arena, &kernel->params,
-             (Param){name, kernel->loc, PARAM_CONTROL, U32, 1, .access = ACCESS_INOUT});
+    VEC_PUSH(arena, &kernel->params, (Param){name, kernel->loc, kind, element, rank, .access = ACCESS_INOUT});
     return tensor;
+}
+
+Value *add_control_word(Scheduler *s, const char *name) {
+    Builder b = builder_before(s->kernel, s->kernel->body->first);
+    return add_workspace_tensor(&b, name, PARAM_CONTROL, U32, VALUES(build_int(&b, I32, 1)));
 }
 
 Value *build_with_int(Builder *b, Opcode code, Value *x, int64_t number) {

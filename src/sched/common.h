@@ -27,6 +27,7 @@ bool set_add(Scheduler *s, Map *set, const void *member); // whether it is new
 
 bool is_sequential_loop(const Op *op);
 Op *loop_around(const Op *op);                 // the nearest sequential one within the grid, or NULL
+Op *inner_range(const Region *region);         // the grid's range that stands directly in it, or NULL
 bool contains(const Op *outer, Opcode code);   // at any depth
 bool is_effect(const Op *op);                  // it stays although its results are unused
 bool is_access(const Op *op);                  // a load, store, atomic or copy
@@ -66,6 +67,8 @@ Value *branch_yield(Kernel *kernel, Op *branch, Value *if_true, Value *if_false)
 void guard_op(Kernel *kernel, Op *op, Value *condition);
 void splice_before(Region *region, Op *before); // moves all its ops but the yield
 void inline_region(Op *op);                     // puts its one region in its place
+Value *add_workspace_tensor(Builder *b, const char *name, ParamKind kind, Element element, int rank,
+                            Value *const *dimensions);
 Value *add_control_word(Scheduler *s,
                         const char *name); // a u32 tensor of one element, zeroed for each launch
 Value *build_with_int(Builder *b, Opcode code, Value *x, int64_t number);

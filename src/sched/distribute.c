@@ -29,12 +29,6 @@ typedef struct Dealer {
     Value *queue;  // the tensor that holds the number of tickets drawn, or NULL
 } Dealer;
 
-static Op *inner_range(const Region *region) {
-    EACH_OP(op, region)
-        if (op->code == OP_FOR && op->at.parallel) return op;
-    return NULL;
-}
-
 static void find_ranges(Dealer *d) {
     for (Op *range = inner_range(d->grid->regions[0]); range; range = inner_range(range->regions[0]))
         VEC_PUSH(scratch(d->s), &d->ranges, range);

@@ -68,8 +68,18 @@ static void deal_registers(const Scheduler *s, const Op *grid, int start) {
     }
 }
 
+static void limit_blocks(const Scheduler *s, Op *launch) {
+    Builder b = builder_before(s->kernel, launch);
+    Value *most = build_int(&b, I64, s->most_blocks / max_of(launch->at.cluster, 1));
+    if (launch->operands.count)
+        launch->operands.items[0] = build_binary(&b, OP_MIN, operand(launch, 0), most);
+    else
+        add_operand(s->kernel, launch, most);
+}
+
 void size_launch(Scheduler *s) {
     Op *launch = launch_of(s->kernel);
+    if (s->most_blocks) limit_blocks(s, launch);
     Ops grids = ops_with(s->kernel, s->kernel->body, OP_GRID),
         roles = ops_with(s->kernel, s->kernel->body, OP_ROLE);
     int warps = 1;
