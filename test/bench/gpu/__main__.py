@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from harness import EMULATOR, HEDDLE, ROOT
+from samples.cases import CASES as SAMPLES
 
-from .check import CASES, SAMPLES
+from .check import CASES
 from .problems import PROBLEMS
 from .watch import watched
 
