@@ -131,7 +131,8 @@ typedef struct OpNotes {
     bool relevant; // holds or is a step
     int branch;    // the step of an `if` or `for`
     struct Construct *construct;
-    bool forwards; // a `put` or `get` of a scalar that ties rely on
+    Ops ends_cursors; // a loop that is the last to use them
+    bool forwards;    // a `put` or `get` of a scalar that ties rely on
 } OpNotes;
 
 typedef struct Checker {

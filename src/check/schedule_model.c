@@ -319,6 +319,27 @@ static void add_loop(Writer *w, const Op *op) {
     add_move(w, op, carried, op->results.items, op->results.count);
 }
 
+// A cursor that starts again may as well do so after its last use. Where it stopped then multiplies no later
+// states.
+static void add_restarts(Writer *w, const Op *op) {
+    VEC_EACH(cursor, &notes_of(w->model, op)->ends_cursors) add_own_step(w, *cursor);
+}
+
+static void find_last_uses(Model *model, const Role *role) {
+    Map seen = {0};
+    Ops users = {0};
+    EACH_OP_DEEP(op, role->op->regions[0])
+        if (op_is(op, SYNCS) && op->operands.count) VEC_PUSH(model->arena, &users, op);
+    for (int i = users.count; i--;) {
+        Op *user = users.items[i], *cursor = defined_by(operand(user, user->operands.count - 1), OP_CURSOR);
+        if (!cursor || !defined_inside(result(cursor, 0), role->op) || !restarts(cursor)) continue;
+        if (map_get_pointer(&seen, cursor)) continue;
+        map_put_pointer(model->arena, &seen, cursor, cursor);
+        Op *last = ancestor_in(cursor->parent, user);
+        if (last->code == OP_FOR) VEC_PUSH(model->arena, &notes_of(model, last)->ends_cursors, cursor);
+    }
+}
+
 static void add_region(Writer *w, const Region *region) {
     EACH_OP(op, region) {
         if (op == region->last || !notes_of(w->model, op)->relevant || w->model->checker->fault) continue;
@@ -331,6 +352,7 @@ static void add_region(Writer *w, const Region *region) {
                            "only 'if' and 'for' may hold synchronization within a role");
         else
             add_plain_op(w, op);
+        add_restarts(w, op);
     }
 }
 
@@ -423,6 +445,7 @@ bool model_build(Model *model) {
     Writer w = {.model = model};
     VEC_EACH(role, &model->roles) {
         mark_relevant(model, role);
+        find_last_uses(model, role);
         role->first_step = here(&w);
         add_region(&w, role->op->regions[0]);
         add_step(&w, STEP_END, role->op);

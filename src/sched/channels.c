@@ -35,6 +35,7 @@ struct Group {
     Op *channel;
     Passage *first, *last;
     Value *written, *read; // slots
+    VEC(Passage *) members;
 };
 
 typedef struct Stager {
@@ -304,6 +305,7 @@ static void join_group(Stager *st, Passage *passage, Map *groups, const Map *num
     if (number_of_op(numbers, passage->place) >= number_of_op(numbers, group->last->place))
         group->last = passage;
     passage->group = group;
+    VEC_PUSH(scratch(st->s), &group->members, passage);
     name_after(st, group->channel, passage);
     bool swizzled =
         passage->is_operand ||
@@ -351,6 +353,44 @@ static void build_channel_ops(Stager *st) {
     }
 }
 
+// ---- Rings that several loops share
+
+// Whether a group can go on in the ring of an earlier one. Within a loop each keeps its own, since its trips
+// overlap.
+static bool can_follow(const Group *earlier, const Group *group, const Map *numbers) {
+    const Op *a = earlier->first->place, *b = group->first->place, *loop = loop_around(b);
+    if (earlier->members.count != group->members.count || (loop && ancestor_in(loop->regions[0], a)) ||
+        number_of_op(numbers, earlier->first->last->next) > number_of_op(numbers, b) ||
+        enclosing(a, OP_FOR)->at.stages != enclosing(b, OP_FOR)->at.stages)
+        return false;
+    for (int i = 0; i < group->members.count; i++) {
+        const Value *x = earlier->members.items[i]->buffer, *y = group->members.items[i]->buffer;
+        if (!type_equal(x->type, y->type) || !attributes_equal(&x->op->at, &y->op->at)) return false;
+    }
+    return true;
+}
+
+// A producer keeps all its rings at once, so an unrolled loop would leave each too few stages.
+static void share_rings(Stager *st, const Map *numbers) {
+    Map outer = outer_loops(st);
+    VEC(Group *) latest = {0}; // of each ring
+    VEC_EACH(it, &st->passages) {
+        Group *group = (*it)->group, **earlier = latest.items;
+        if (*it != group->first || !(*it)->ahead || set_has(&outer, enclosing((*it)->place, OP_FOR)))
+            continue;
+        int i = 0;
+        while (i < latest.count && !can_follow(earlier[i], group, numbers)) i++;
+        if (i == latest.count) {
+            VEC_PUSH(scratch(st->s), &latest, group);
+            continue;
+        }
+        group->channel = earlier[i]->channel;
+        for (int m = 0; m < group->members.count; m++)
+            group->members.items[m]->buffer = earlier[i]->members.items[m]->buffer;
+        earlier[i] = group;
+    }
+}
+
 // ---- Stages
 
 static int stages_that_fit(const Stager *st, int64_t fixed_bytes, int64_t stage_bytes) {
@@ -364,13 +404,13 @@ static int stages_that_fit(const Stager *st, int64_t fixed_bytes, int64_t stage_
 // Only the innermost loops get rings. A spatial grid holds all its rings at once, a temporal one those of a
 // loop.
 static void choose_stages(Stager *st) {
-    Map outer = outer_loops(st);
+    Map outer = outer_loops(st), counted = {0};
     int64_t fixed_bytes = 0, stage_bytes = 1, run_bytes = 0;
     VEC(Passage *) rings = {0};
     const Op *current = NULL;
     VEC_EACH(it, &st->passages) {
         const Op *loop = enclosing((*it)->place, OP_FOR);
-        int bytes = (*it)->buffer->op->at.bytes;
+        int bytes = set_add(st->s, &counted, (*it)->buffer) ? (*it)->buffer->op->at.bytes : 0;
         if (!(*it)->ahead || set_has(&outer, loop)) {
             fixed_bytes += bytes;
             continue;
@@ -431,6 +471,7 @@ void make_channels(Scheduler *s, Op *grid) {
     VEC_EACH(it, &st.passages) find_extent(*it, &numbers);
     VEC_EACH(it, &st.passages) join_group(&st, *it, &groups, &numbers);
     confirm_schedule(&st);
+    if (grid->at.schedule == SCHEDULE_SPATIAL) share_rings(&st, &numbers);
     choose_stages(&st);
     build_channel_ops(&st);
 }

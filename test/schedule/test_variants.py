@@ -24,6 +24,7 @@ PRODUCTS = {
     "gathered": ("T=50 M=130 N=136 K=456", True, "W"),
     "normalized": ("M=130 N=136 K=456", False, "XW"),
     "convolution": ("H=3 W=130 C=72 N=64", True, "XF"),
+    "unrolled": ("H=3 W=130 C=72 N=64", True, "XF"),
     "single_precision": ("M=130 N=136 K=228", True, "AB"),
     "bytes": ("M=130 N=144 K=912", True, "A"),
     "by_hand": ("M=130 N=136 K=456", True, "AB"),
