@@ -179,6 +179,7 @@ void lower_entry(Lowering *l) {
                         ? i32_of(l->e, 0)
                         : l->backend->uniform(l, index_with(l, LLVMUDiv, thread, l->target->warp_size));
     l->warp = l->block_warp;
+    if (l->backend->begin_work) l->backend->begin_work(l);
     lower_body(l, l->kernel->body);
     LLVMBuildRetVoid(l->e->builder);
     if (l->backend->end_entry) l->backend->end_entry(l);

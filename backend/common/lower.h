@@ -78,8 +78,9 @@ typedef struct Backend {
 
     // Gives `function` its calling convention and attributes, and sets `shared`.
     void (*begin_entry)(Lowering *l);
-    void (*end_entry)(Lowering *l); // ?
-    void (*end_role)(Lowering *l);  // ?
+    void (*end_entry)(Lowering *l);  // ?
+    void (*begin_work)(Lowering *l); // ? once the thread knows its lane and warp
+    void (*end_role)(Lowering *l);   // ?
     // ? Is offered every op first, and returns whether it lowered it. It must take those that have no
     // portable meaning: mbarriers, turns, groups of copies, TMA and asynchronous products.
     bool (*lower_op)(Lowering *l, const Op *op);
@@ -137,8 +138,9 @@ struct Lowering {
     void *state;             // the backend's own
 
     LLVMValueRef function;
-    Arguments arguments; // one for each of the function's parameters
-    LLVMValueRef shared; // the start of shared memory
+    Arguments arguments;        // one for each of the function's parameters
+    LLVMValueRef shared;        // the start of shared memory
+    LLVMValueRef tensor_memory; // its first address, where the launch has any
     LLVMValueRef lane, block_warp;
     LLVMValueRef warp; // in the role
     int warps;         // of the role, or of the block outside one

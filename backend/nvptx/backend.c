@@ -54,11 +54,30 @@ static void begin_entry(Lowering *l) {
     l->shared = dynamic_shared_memory(l->e);
 }
 
+static void begin_work(Lowering *l) {
+    if (l->launch->at.columns) allocate_tensor_memory(l);
+}
+
+static bool lower_tensor_op(Lowering *l, const Op *op) {
+    if (op->code == OP_VIEW && in_tensor_memory(result(op, 0)))
+        lower_tensor_view(l, op);
+    else if ((op->code == OP_GET || op->code == OP_PUT) && in_tensor_memory(operand(op, 0)))
+        lower_tensor_access(l, op);
+    else if (op->code == OP_MULTIPLY)
+        lower_multiply(l, op);
+    else if (op->code == OP_LAUNCH) // It stands last.
+        free_tensor_memory(l);
+    else
+        return false;
+    return true;
+}
+
 static bool has_asynchronous_unit(const Target *target) {
     return target->units[0].asynchronous;
 }
 
 static bool lower_own_op(Lowering *l, const Op *op) {
+    if (l->tensor_memory && lower_tensor_op(l, op)) return true;
     switch (op->code) {
     case OP_GRID: nvptx_lower_grid(l, op); return true;
     case OP_GRID_SYNC:
@@ -152,6 +171,7 @@ const Backend nvptx_backend = {
     .initialize = initialize,
     .features = features,
     .begin_entry = begin_entry,
+    .begin_work = begin_work,
     .lower_op = lower_own_op,
     .special = special,
     .uniform = uniform,

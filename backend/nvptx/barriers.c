@@ -64,7 +64,9 @@ static void arrive(Lowering *l, const Op *op, LLVMValueRef mbarrier) {
 
 void lower_mbarrier_op(Lowering *l, const Op *op) {
     LLVMValueRef mbarrier = mbarrier_address(l, operand(op, 0), cursor_slot(l, operand(op, 1)));
-    if (op->code == OP_ARRIVE) {
+    if (op->code == OP_ARRIVE && op->at.products) {
+        arrive_after_products(l, op, mbarrier);
+    } else if (op->code == OP_ARRIVE) {
         arrive(l, op, mbarrier);
     } else if (op->code == OP_EXPECT) {
         ptx_do(l, elected_thread(l), "mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [?], ?;",

@@ -3,7 +3,7 @@
 
 enum { FEWEST_REGISTERS = 24 }; // that setmaxnreg allows
 
-static void sync_cluster(Lowering *l) {
+void sync_cluster(Lowering *l) {
     ptx_plain(l, "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
 }
 

@@ -22,23 +22,13 @@ void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, 
 
 // ---- Descriptors [PTX 9.7.15.5.1.2]
 
-// An operand in shared memory, as far as this warpgroup reads it.
-typedef struct Described {
-    SharedTile tile;
-    bool k_major;
-    LLVMValueRef low; // the descriptor's low word, for the warpgroup's first lane
-    uint32_t high;
-} Described;
-
-static Described describe(Lowering *l, const Op *op, int which) {
-    const Value *view = operand(op, which);
-    const Layout *sums = result(op, 0)->layout;
+Described describe_operand(Lowering *l, const Value *view, int which, const Layout *sums) {
     Described d = {.tile = view_tile(l, view)};
     d.k_major = d.tile.axis != which;
     int width = d.tile.row_bytes, weights[MAX_DIGITS] = {0}, warps = 1;
     if (!is_power_of_two(width) || width < VECTOR_BYTES || width > 128 ||
         (width > VECTOR_BYTES && !d.tile.flips[7]))
-        internal_error("wgmma cannot read a buffer with rows of %d bytes and its swizzle", width);
+        internal_error("a matrix unit cannot read a buffer with rows of %d bytes and its swizzle", width);
     for (int i = 0; i < sums->count; i++) {
         const Digit *digit = &sums->digits[i];
         if (digit->level == LEVEL_WARP) warps *= digit->extent;
@@ -63,7 +53,7 @@ static Described describe(Lowering *l, const Op *op, int which) {
     return d;
 }
 
-static LLVMValueRef descriptor(Lowering *l, const Described *d, int row, int column) {
+LLVMValueRef descriptor(Lowering *l, const Described *d, int row, int column) {
     int offset = shared_offset(&d->tile, (int[MAX_RANK]){row, column}) / VECTOR_BYTES;
     LLVMValueRef low = index_with(l, LLVMAdd, d->low, offset);
     return emit_bitcast(l->e, emit_vector(l->e, ARGS(low, i32_of(l->e, d->high))), l->e->i64);
@@ -160,7 +150,8 @@ void lower_wgmma(Lowering *l, const Op *op) {
         registers[r] = registers_of(l, operand(op, 2))[r];
         issue.from_zero &= LLVMIsConstant(registers[r]) && LLVMIsNull(registers[r]);
     }
-    for (int which = is_tile(a); which < 2; which++) issue.views[which] = describe(l, op, which);
+    for (int which = is_tile(a); which < 2; which++)
+        issue.views[which] = describe_operand(l, operand(op, which), which, out->layout);
     if (is_tile(a)) {
         int run = WORD_BYTES / element_bytes(a->type.element);
         const int *order = vector_order(l, a->layout, COLUMNS, run);

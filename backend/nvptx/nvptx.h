@@ -51,9 +51,35 @@ LLVMValueRef mbarrier_address(Lowering *l, const Value *mbarriers, LLVMValueRef 
 void lower_mbarrier_op(Lowering *l, const Op *op); // mbarrier_wait, arrive or expect
 void lower_turn(Lowering *l, const Op *op);
 
+// ---- matrix.c: descriptors
+
+// An operand in shared memory, as far as this warpgroup reads it.
+typedef struct Described {
+    SharedTile tile;
+    bool k_major;
+    LLVMValueRef low; // the descriptor's low word, for the warpgroup's first lane
+    uint32_t high;
+} Described;
+
+// Operand 0 or 1 of a product. The warpgroups share it as they do `sums`.
+Described describe_operand(Lowering *l, const Value *view, int which, const Layout *sums);
+LLVMValueRef descriptor(Lowering *l, const Described *d, int row, int column);
+
+// ---- tensor_memory.c and tensor_product.c. A view of tensor memory is its address.
+
+int product_blocks(const Lowering *l); // the entry's cta_group
+void allocate_tensor_memory(Lowering *l);
+void free_tensor_memory(Lowering *l);
+void lower_tensor_view(Lowering *l, const Op *op);
+int tensor_memory_offset(const Lowering *l, const Value *view, int row, int column);
+void lower_tensor_access(Lowering *l, const Op *op); // get or put
+void lower_multiply(Lowering *l, const Op *op);
+void arrive_after_products(Lowering *l, const Op *op, LLVMValueRef mbarrier);
+
 // ---- The rest, a file each
 
 void nvptx_lower_grid(Lowering *l, const Op *grid);
+void sync_cluster(Lowering *l);
 void fence_proxies(Lowering *l); // in shared and global memory
 void lower_tma_copy(Lowering *l, const Op *op);
 void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,

@@ -39,6 +39,9 @@ static const Layout group_c16 = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(ROWS, 8)
     {"mma.sync", types, element, 16, 8, 8 * (run), 1, false, false, &warp_a##run, &warp_b##run, &warp_c}
 #define WGMMA(element, run, n, types) \
     {"wgmma", types, element, 64, n, 8 * (run), GROUP_WARPS, true, (run) != 2, &group_a##run, NULL, &group_c##n}
+#define TCGEN05(element, run, kind) \
+    {"tcgen05.mma", kind, element, 128, 16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c}, \
+    {"tcgen05.mma", kind, element, 64,  16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c}
 
 #define AMPERE_UNITS \
     MMA(F16,  2, "f32.f16.f16.f32"), \
@@ -63,6 +66,16 @@ static const MatrixUnit hopper_units[] = {
     WGMMA(E5M2, 4, 8,  "f32.e5m2.e5m2"),
     ADA_UNITS,
 };
+static const MatrixUnit blackwell_units[] = {
+    TCGEN05(F16,  2, "f16"),
+    TCGEN05(BF16, 2, "f16"),
+    TCGEN05(TF32, 1, "tf32"),
+    TCGEN05(I8,   4, "i8"),
+    TCGEN05(U8,   4, "i8"),
+    TCGEN05(E4M3, 4, "f8f6f4"),
+    TCGEN05(E5M2, 4, "f8f6f4"),
+    ADA_UNITS,
+};
 
 // ---- Targets
 
@@ -76,7 +89,8 @@ const Target nvptx_targets[NVPTX_TARGET_COUNT] = {
     {NVIDIA("sm_86",   86,  99,  ampere_units), .max_cluster = 1, .portable = true},
     {NVIDIA("sm_89",   89,  99,  ada_units),    .max_cluster = 1, .portable = true},
     {NVIDIA("sm_90a",  90,  227, hopper_units), .max_cluster = 8, .spatial = true, .multicast = true},
-    {NVIDIA("sm_100a", 100, 227, ada_units),    .max_cluster = 8, .spatial = true, .multicast = true},
+    {NVIDIA("sm_100a", 100, 227, blackwell_units), .max_cluster = 8, .spatial = true, .multicast = true,
+     .tensor_columns = 512},
     {NVIDIA("sm_120a", 120, 99,  ada_units),    .max_cluster = 8, .spatial = true},
 };
 // clang-format on

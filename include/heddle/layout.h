@@ -80,4 +80,12 @@ int buffer_strip_lanes(const Op *buffer);
 int buffer_rows(const Op *buffer);
 int buffer_alignment(const Op *buffer); // in bytes
 
+// ---- Tiles in tensor memory: see ops.def
+
+enum { TENSOR_MEMORY_LANES = 128, TENSOR_COLUMN_BYTES = 4 * TENSOR_MEMORY_LANES, LEAST_TENSOR_COLUMNS = 32 };
+
+static inline bool in_tensor_memory(const Value *view) {
+    return operand(operand(view->op, 0)->op, 0)->op->at.tensor_memory;
+}
+
 #endif

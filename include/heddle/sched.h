@@ -20,6 +20,8 @@ typedef struct Limits {
     int stages;
     bool no_tasks;
     bool frugal;          // operands enter shared memory only as their product starts
+    bool few_columns;     // tensor memory holds only accumulators, each no longer than it must
+    int too_many_columns; // if not 0, an accumulator that needs as many stays in registers
     const char *why;      // the grid stepped down
     const char *rejected; // what the schedule checker found, if it was the cause
     // The hints, which the attempt overwrites with its choices.
@@ -66,6 +68,7 @@ void make_channels(Scheduler *s, Op *grid);
 void open_launch(Scheduler *s);
 void distribute_grid(Scheduler *s, Op *grid);
 void invert_loops(Scheduler *s, Op *grid);
+void place_accumulators(Scheduler *s, Op *grid);
 void overlap_products(Scheduler *s, Op *grid);
 void prefetch_loops(Scheduler *s, Op *grid);
 void make_roles(Scheduler *s, Op *grid);

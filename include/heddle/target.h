@@ -38,6 +38,7 @@ typedef struct Target {
     bool bounded_accesses; // global memory has accesses with 32-bit offsets and a range check
     int phase_warps;       // if not 0, the warps of a block that swap phases, as two groups
     int chiplets;          // if not 0, blocks go to this many caches in turn
+    int tensor_columns;    // of tensor memory, which then holds the accumulators of the asynchronous units
     const MatrixUnit *units; // the best first
     int unit_count;
 } Target;
@@ -47,6 +48,13 @@ static inline const MatrixUnit *product_unit(const Target *target, const Op *pro
     return product->at.unit ? &target->units[product->at.unit - 1] : NULL;
 }
 
+static inline bool uses_tensor_memory(const Target *target, const MatrixUnit *unit) {
+    return unit && unit->asynchronous && target->tensor_columns;
+}
+
+// An accumulator or left operand of such a unit, on its way to or from tensor memory. The unit's own layouts
+// are then those of one warp. No lane has a copy.
+Layout layout_in_tensor_memory(const MatrixUnit *unit, Type type, int warps);
 // The accumulator of a product: the unit's own layout, repeated over warps and registers. Along M the warps
 // come before the repeats, and along N after them. With `by_rows`, warps share a row only as a last resort.
 Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, bool by_rows);

@@ -2,6 +2,8 @@
 // shared memory are dealt out once, and that a barrier stands between grids. schedule.h explains the rest.
 #include "schedule.h"
 
+#include "heddle/layout.h"
+
 enum { NAMED_BARRIERS = 16, WARPS_PER_GROUP = 4, MAX_WARPS = 32, MBARRIER_BYTES = 8 };
 
 bool schedule_fault(Checker *checker, const Op *where, const char *format, ...) {
@@ -122,9 +124,17 @@ static bool check_memory(Model *model) {
         const Attributes *at = &buffer->channel->at;
         if (buffer->op->at.offset < 0 || (int64_t)buffer->op->at.offset + buffer->bytes > at->bytes)
             return schedule_fault(checker, buffer->op, "this buffer does not fit its channel's slot");
-        if (!check_claim(checker, &bytes, (Claim){buffer->channel, buffer->start, buffer_end(buffer)}, limit,
-                         "bytes"))
+        if (at->tensor_memory) {
+            Claim columns = {buffer->channel, buffer->start / TENSOR_COLUMN_BYTES,
+                             ceil_div(buffer_end(buffer), TENSOR_COLUMN_BYTES)};
+            if (!check_claim(checker, &(Claims){0}, columns,
+                             checker->launch ? checker->launch->at.columns : INT32_MAX,
+                             "columns of tensor memory"))
+                return false;
+        } else if (!check_claim(checker, &bytes, (Claim){buffer->channel, buffer->start, buffer_end(buffer)},
+                                limit, "bytes")) {
             return false;
+        }
     }
     return true;
 }

@@ -64,6 +64,7 @@ typedef struct Barrier {
     int first_phase; // in a state's `phases`
     Agents waiters, users;
     bool clustered;
+    bool signalled_late; // by products, perhaps after their role has ended
 } Barrier;
 
 typedef struct Buffer {
@@ -94,7 +95,7 @@ typedef enum {
     STEP_OP,     // all else that the op does
 } StepKind;
 
-typedef enum { BY_THREADS, BY_ASYNC_COPY, BY_TMA, BY_PRODUCT } Means;
+typedef enum { BY_THREADS, BY_ASYNC_COPY, BY_TMA, BY_PRODUCT, BY_MULTIPLY } Means;
 
 typedef struct Step {
     StepKind kind;
@@ -104,6 +105,7 @@ typedef struct Step {
     const Value *value;          // the slot of an access; what is used
     Means means;
     bool writes;
+    int manner; // not 0 in tensor memory: a role's accesses of one manner keep their order without barriers
     int target; // of a jump, or of a branch that is not taken
     // A branch asks whether a loop makes another trip, or whether an `if` runs its first region.
     int next_tied; // a circular list
@@ -157,7 +159,7 @@ typedef struct Model {
     VEC(Buffer) buffers;
     int phase_count;
     int oldest_age; // no wait leaves more than this many groups or products pending
-    Map carrier_sets;
+    Map carrier_sets, manners;
 } Model;
 
 // Records a fault unless there is one already. Returns false.
@@ -203,7 +205,7 @@ typedef enum {
 } FactKind;
 
 // What must happen before even the agent itself knows an access to be over.
-typedef enum { HOLD_NOTHING, HOLD_COPY_WAIT, HOLD_FINISH, HOLD_FENCE } Hold;
+typedef enum { HOLD_NOTHING, HOLD_COPY_WAIT, HOLD_FINISH, HOLD_FENCE, HOLD_SIGNAL } Hold;
 
 // A phase of an mbarrier: those who wait for it learn what it carries.
 typedef struct Carrier {
@@ -222,7 +224,7 @@ typedef struct FactKey {
     FactKind kind;
     int object, slot, turn, agent;
     Hold hold;
-    int age;       // groups closed, or products issued, since
+    int age;       // groups closed, or products issued, since; in tensor memory, the manner
     int for_proxy; // only the async proxy heeds it
 } FactKey;
 

@@ -2,6 +2,8 @@
 // and finds the rings, and who uses each mbarrier and buffer.
 #include "schedule.h"
 
+#include "heddle/layout.h"
+
 // ---- Rings
 
 static const Value *ring_root(const Model *model, const Value *value) {
@@ -71,6 +73,7 @@ int64_t buffer_end(const Buffer *buffer) {
 }
 
 bool buffers_overlap(const Buffer *a, const Buffer *b) {
+    if (a->channel->at.tensor_memory != b->channel->at.tensor_memory) return false;
     if (a->channel == b->channel) return a->start < b->start + b->bytes && b->start < a->start + a->bytes;
     return a->start < buffer_end(b) && b->start < buffer_end(a);
 }
@@ -197,11 +200,47 @@ static int use_barrier(Writer *w, const Op *op, const Value *handle, Agents agen
     Barrier *barrier = &model->barriers.items[index];
     barrier->users |= op->at.cluster > 1 ? agents : own_block(agents);
     barrier->clustered |= op->at.cluster > 1;
+    barrier->signalled_late |= op->at.products;
     if (op->code == OP_MBARRIER_WAIT) barrier->waiters |= agents;
     return index;
 }
 
+// Each warp touches the same cells whenever the layout is the same. Products run in order if they have one
+// shape and one accumulator (PTX 9.7.16.6.2).
+static int manner_of(Model *model, const Op *op, const Op *view) {
+    struct {
+        int unit, width, bytes;
+        Layout layout;
+    } key = {view->at.unit, view->at.width, element_bytes(result(view, 0)->type.element), {0}};
+    if (op->code == OP_MULTIPLY) {
+        key.unit = op->at.unit;
+    } else {
+        const Layout *layout = (op->code == OP_PUT ? operand(op, 1) : result(op, 0))->layout;
+        if (!layout || layout_has_copies(layout)) return 0;
+        for (int d = 0; d < layout->count; d++) key.layout.digits[key.layout.count++] = layout->digits[d];
+    }
+    const int *known = map_get(&model->manners, &key, sizeof key);
+    int fresh = (int)model->manners.count + 1;
+    if (!known)
+        map_put(model->arena, &model->manners, &key, sizeof key,
+                arena_copy(model->arena, &fresh, sizeof fresh));
+    return known ? *known : fresh;
+}
+
+// Warp w of a block reaches only quarter w % 4 of tensor memory's lanes (PTX 9.7.16.8.1).
+static void use_tensor_memory(Model *model, Step *step, const Op *view) {
+    const Attributes *role = &model->roles.items[step->role].op->at;
+    if (step->op->code == OP_COPY)
+        schedule_fault(model->checker, step->op, "a copy cannot reach tensor memory");
+    else if (step->means == BY_THREADS && (role->first_warp % 4 || role->warps % 4))
+        schedule_fault(model->checker, step->op,
+                       "only whole groups of four warps reach all lanes of tensor memory");
+    else if (step->means == BY_THREADS || step->means == BY_MULTIPLY)
+        step->manner = manner_of(model, step->op, view);
+}
+
 static Means means_of(const Op *op) {
+    if (op->code == OP_MULTIPLY) return BY_MULTIPLY;
     if (op->code != OP_COPY) return is_asynchronous_issue(op) ? BY_PRODUCT : BY_THREADS;
     return op->at.engine == ENGINE_TMA ? BY_TMA : op->at.engine == ENGINE_ASYNC ? BY_ASYNC_COPY : BY_THREADS;
 }
@@ -216,15 +255,22 @@ static void add_access(Writer *w, const Op *op, const Value *operand_view) {
     step->buffer = index;
     step->value = operand(view, 1);
     step->means = means_of(op);
-    step->writes = op->code == OP_COPY || op->code == OP_PUT;
+    step->writes = op->code == OP_COPY || op->code == OP_PUT ||
+                   (op->code == OP_MULTIPLY && operand_view == operand(op, 2));
     mention(w, step->value);
     if (info_of(model, step->value)->track == TRACK_SLOT)
         same_ring(model, step->value, result(buffer->channel, 0));
     Agents agents = model->roles.items[w->role].agents;
-    if (step->means == BY_TMA) agents = leaders_of(agents);
+    if (step->means == BY_TMA || step->means == BY_MULTIPLY) agents = leaders_of(agents);
     *(step->writes ? &buffer->writers : &buffer->readers) |= op->at.cluster > 1 ? agents : own_block(agents);
+    if (buffer->channel->at.tensor_memory) {
+        use_tensor_memory(model, step, view);
+        // Which trips add to the sums, and whether any has written them, is the program's own arithmetic.
+        buffer->optional |= step->writes && op->code == OP_MULTIPLY && !defined_by(operand(op, 3), OP_CONST);
+        return;
+    }
     buffer->proxy_writes |= step->means == BY_TMA;
-    buffer->proxy_reads |= step->means == BY_PRODUCT;
+    buffer->proxy_reads |= step->means == BY_PRODUCT || step->means == BY_MULTIPLY;
     if (step->means != BY_TMA) return;
     const Value *handle = operand(op, op->operands.count - 1);
     step->barrier = use_barrier(w, op, handle, agents);

@@ -21,7 +21,7 @@ static Agents leaders(const State *state, const Step *step) {
 }
 
 static bool held_for(const Fact *fact, const Step *step, Hold hold) {
-    return fact->key.hold == hold && fact->key.agent / 2 == step->role;
+    return fact->key.hold == hold && fact->key.agent % PEER / 2 == step->role;
 }
 
 // ---- Values
@@ -161,6 +161,16 @@ static void settle(State *state, int barrier, int turn, Agents agents) {
     state->facts.count = kept;
 }
 
+// Not even the thread that started these learns of their end but by waiting for such a phase.
+static void lend_products(State *state, const Step *step, int turn) {
+    VEC_EACH(fact, &state->facts) {
+        if (!held_for(fact, step, HOLD_SIGNAL)) continue;
+        bool everywhere = step->op->at.cluster > 1, own = fact->key.agent < PEER;
+        if (everywhere || own) fact_lend(state, fact, (Carrier){step->barrier, false, turn});
+        if (everywhere || !own) fact_lend(state, fact, (Carrier){step->barrier, true, turn});
+    }
+}
+
 static bool arrive(State *state, const Step *step) {
     const Attributes *at = &step->op->at;
     const Role *role = role_of(state, step);
@@ -180,6 +190,7 @@ static bool arrive(State *state, const Step *step) {
         return schedule_fault(state->model->checker, expected->op,
                               "the phase may end before it expects these bytes");
     lend(state, step, agents, phase->turn, FACT_WRITE);
+    if (at->products) lend_products(state, step, phase->turn);
     return complete_phase(state, step, phase);
 }
 
@@ -265,13 +276,19 @@ static bool report_race(State *state, const Step *step, Cell cell, const Fact *f
                  fact->key.kind == FACT_WRITE ? "landed" : "read it");
 }
 
+static bool keeps_order(const Step *step, Cell cell, const Fact *fact) {
+    return step->manner && fact->key.age == step->manner && fact->key.object == cell.index &&
+           fact->key.agent % PEER / 2 == step->role;
+}
+
 static bool check_races(State *state, const Step *step, Cell cell, Agents agents) {
-    bool by_proxy = step->means == BY_TMA || step->means == BY_PRODUCT;
+    bool by_proxy = step->means >= BY_TMA;
     const Fact *found = NULL;
     VEC_EACH(fact, &state->facts) {
         if (fact->key.kind != FACT_WRITE && !(fact->key.kind == FACT_READ && step->writes)) continue;
         if (!(agents & ~fact->known) || (fact->key.for_proxy && !by_proxy) || !touches(state, fact, cell))
             continue;
+        if (keeps_order(step, cell, fact)) continue;
         if (!found || found->key.for_proxy) found = fact;
     }
     return !found || report_race(state, step, cell, found);
@@ -324,7 +341,7 @@ static bool consume(State *state, const Step *step, Cell cell) {
     if (!filled && !cell.buffer->optional)
         return FAULT(state, step, "%s is read, but the slot may not hold what was meant for this read",
                      noun(state, channel));
-    if (has_turn(cell)) add_content(state, step, FACT_CONSUMED, cell);
+    if (has_turn(cell) && !step->writes) add_content(state, step, FACT_CONSUMED, cell);
     return true;
 }
 
@@ -341,19 +358,27 @@ static bool copy_by_tma(State *state, const Step *step, Cell cell, Agents issuer
 
 static bool access(State *state, const Step *step) {
     Cell cell = {0};
-    Agents agents = step->means == BY_TMA ? leaders(state, step) : role_of(state, step)->agents;
+    Agents agents = step->means == BY_TMA || step->means == BY_MULTIPLY ? leaders(state, step)
+                                                                        : role_of(state, step)->agents;
     if (step->op->at.cluster <= 1) agents = own_block(agents);
     if (!find_cell(state, step, &cell) || !check_races(state, step, cell, agents)) return false;
-    if (!(step->writes ? fill(state, step, cell) : consume(state, step, cell))) return false;
+    bool adds = step->means == BY_MULTIPLY && is_constant(operand(step->op, 3), true);
+    if ((!step->writes || adds) && !consume(state, step, cell)) return false;
+    if (step->writes && !fill(state, step, cell)) return false;
     if (step->means == BY_TMA) return copy_by_tma(state, step, cell, agents);
     Hold hold = step->means == BY_PRODUCT      ? HOLD_FINISH
+                : step->means == BY_MULTIPLY   ? HOLD_SIGNAL
                 : step->means == BY_ASYNC_COPY ? HOLD_COPY_WAIT
                                                : HOLD_NOTHING;
     bool needs_fence =
-        step->means != BY_PRODUCT && (step->writes ? cell.buffer->fence_writes : cell.buffer->fence_reads);
+        step->means < BY_TMA && (step->writes ? cell.buffer->fence_writes : cell.buffer->fence_reads);
     EACH_AGENT(agent, agents) {
-        FactKey key = {step->writes ? FACT_WRITE : FACT_READ, cell.index, cell.slot, .agent = agent,
-                       .hold = hold};
+        FactKey key = {step->writes ? FACT_WRITE : FACT_READ,
+                       cell.index,
+                       cell.slot,
+                       .agent = agent,
+                       .hold = hold,
+                       .age = step->manner};
         fact_add(state, key, hold ? 0 : (Agents)1 << agent, step->op);
         key.for_proxy = true;
         key.hold = hold ? hold : HOLD_FENCE;
@@ -488,6 +513,12 @@ bool steps_check_end(State *state) {
             if (state->phases[barrier->first_phase + slot].bytes)
                 return schedule_fault(model->checker, barrier->op,
                                       "the grid ends with a phase's bytes unbalanced");
+    VEC_EACH(fact, &state->facts)
+        if (fact->key.kind == FACT_COMPLETED && model->barriers.items[fact->key.object].signalled_late &&
+            !own_block(fact->known))
+            return schedule_fault(
+                model->checker, fact->op,
+                "nothing waits for this phase, so products may signal it after the grid has ended");
     for (int role = 0; role < model->roles.count; role++)
         if (state->rounds[role] != ROUND_CLOSED)
             return schedule_fault(model->checker, model->roles.items[role].op,

@@ -41,24 +41,45 @@ static void print_role(const Explainer *e, const Op *role) {
     const Attributes *at = &role->at;
     text_printf(e->out, "      %-12s warp%s %d", name_of(role), plural(at->warps), at->first_warp);
     if (at->warps > 1) text_printf(e->out, "-%d", at->first_warp + at->warps - 1);
+    if (at->pair) text_puts(e->out, " of a pair's first block");
     if (at->registers) text_printf(e->out, ", %d registers each thread", at->registers);
     if (at->bytes) text_printf(e->out, ", %s to exchange lanes through", size_text(e, at->bytes));
     text_puts(e->out, "\n");
 }
 
+static bool touches(const Op *role, const Op *channel, bool writes) {
+    EACH_OP_DEEP(op, role->regions[0]) {
+        for (int i = 0; i < op->operands.count; i++) {
+            if (operand(op, i)->type.kind != TYPE_VIEW || viewed_channel(operand(op, i)) != channel) continue;
+            if (writes == (op->code == OP_COPY || op->code == OP_PUT || (op->code == OP_MULTIPLY && i == 2)))
+                return true;
+        }
+    }
+    return false;
+}
+
+// The names of the roles that write the channel, or of those that read it.
+static const char *users_of(const Explainer *e, const Op *grid, const Op *channel, bool writes) {
+    Text names = {.arena = e->arena};
+    EACH_OP(role, grid->regions[0])
+        if (role->code == OP_ROLE && touches(role, channel, writes))
+            text_printf(&names, "%s%s", names.length ? " and " : "", name_of(role));
+    return text_string(&names);
+}
+
 static void print_channel(const Explainer *e, const Op *grid, const Op *channel) {
-    const Op *writer = NULL, *reader = NULL;
-    EACH_OP_DEEP(op, grid->regions[0])
-        VEC_EACH(value, &op->operands)
-            if ((*value)->type.kind == TYPE_VIEW && viewed_channel(*value) == channel)
-                *(op->code == OP_COPY || op->code == OP_PUT ? &writer : &reader) = enclosing(op, OP_ROLE);
-    text_printf(e->out, "      %-12s %d slot%s of %s", name_of(channel), channel->at.slots,
-                plural(channel->at.slots), size_text(e, channel->at.bytes));
-    if (writer && reader && writer != reader)
-        text_printf(e->out, ", from %s to %s", name_of(writer), name_of(reader));
+    const Attributes *at = &channel->at;
+    const char *writers = users_of(e, grid, channel, true), *readers = users_of(e, grid, channel, false);
+    text_printf(e->out, "      %-12s %d slot%s of ", name_of(channel), at->slots, plural(at->slots));
+    if (at->tensor_memory)
+        text_printf(e->out, "%d columns of tensor memory", at->bytes / TENSOR_COLUMN_BYTES);
+    else
+        text_puts(e->out, size_text(e, at->bytes));
+    if (*writers && *readers && strcmp(writers, readers) != 0)
+        text_printf(e->out, ", from %s to %s", writers, readers);
     else
         text_puts(e->out, ", between barriers of its role");
-    if (channel->at.cluster > 1) text_printf(e->out, ", in %d blocks", channel->at.cluster);
+    if (at->cluster > 1) text_printf(e->out, ", in %d blocks", at->cluster);
     text_puts(e->out, "\n");
 }
 
@@ -95,6 +116,10 @@ static const char *describe(const Explainer *e, const Op *op) {
         return arena_printf(e->arena, "multiplies with %s%s", unit ? unit->name : "multiply-adds",
                             is_tile(operand(op, 0)) ? " from registers" : "");
     }
+    case OP_MULTIPLY:
+        return arena_printf(e->arena, "multiplies with %s%s into %s%s", product_unit(e->target, op)->name,
+                            in_tensor_memory(operand(op, 0)) ? " from tensor memory" : "",
+                            name_of(viewed_channel(operand(op, 2))), op->at.pair ? " of both blocks" : "");
     case OP_PUT: return arena_printf(e->arena, "writes to %s", name_of(viewed_channel(operand(op, 0))));
     case OP_GET: return arena_printf(e->arena, "reads from %s", name_of(viewed_channel(operand(op, 0))));
     default: return exchange_bytes(e->target, op).least ? "exchanges lanes between warps" : NULL;
@@ -105,6 +130,8 @@ static const char *describe_step(const Explainer *e, const Op *op) {
     switch (op->code) {
     case OP_MBARRIER_WAIT: return arena_printf(e->arena, "waits for %s", name_of(operand(op, 0)->op));
     case OP_ARRIVE:
+        if (op->at.products)
+            return arena_printf(e->arena, "has its products signal %s", name_of(operand(op, 0)->op));
         return arena_printf(e->arena, op->at.bytes ? "arms %s" : "signals %s", name_of(operand(op, 0)->op));
     case OP_FINISH:
     case OP_COPY_WAIT: {
@@ -220,6 +247,9 @@ static void print_entry(const Explainer *e, const PlanEntry *entry, const Kernel
     if (launch->at.registers) text_printf(e->out, " that start with %d registers", launch->at.registers);
     text_printf(e->out, ", %s of %s shared", size_text(e, entry->shared_bytes),
                 size_text(e, e->target->shared_bytes));
+    if (launch->at.columns)
+        text_printf(e->out, ", %d of %d columns of tensor memory", launch->at.columns,
+                    e->target->tensor_columns);
     if (entry->cluster > 1) text_printf(e->out, ", clusters of %d", entry->cluster);
     text_puts(e->out, entry->cooperative ? ", cooperative\n" : entry->persistent ? ", persistent\n" : "\n");
 }

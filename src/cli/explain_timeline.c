@@ -28,7 +28,7 @@ typedef struct Player {
     Times turns;            // when each is passed to it
     int turns_taken;
     struct Phases *armed;
-    Map waits, arrivals; // for each set of mbarriers, how many it has done
+    Map advances, arrivals; // how many it has done, of each cursor and each set of mbarriers
 } Player;
 
 // The phases of a set of mbarriers, in the order of its slots' turns.
@@ -36,6 +36,7 @@ typedef struct Phases {
     Times ends;
     int ended; // how many have had the arrival of the last replica
     int lane;
+    VEC(const Player *) signallers;
 } Phases;
 
 typedef struct Stage {
@@ -114,10 +115,13 @@ static int *counter_of(Stage *stage, Map *counters, const Value *barriers) {
 static bool wait_for_phase(Stage *stage, Player *player, int lane, const Op *op) {
     const Op *barriers = operand(op, 0)->op;
     const Phases *phases = phases_of(stage, operand(op, 0));
-    int *done = counter_of(stage, &player->waits, operand(op, 0));
-    int turn = *done - (op->at.inverted ? barriers->at.slots : 0);
+    int turn =
+        *counter_of(stage, &player->advances, operand(op, 1)) - (op->at.inverted ? barriers->at.slots : 0);
     if (turn >= phases->ended) return false;
-    ++*done;
+    VEC_EACH(other, &phases->signallers) {
+        const int *arrivals = map_get_pointer(&(*other)->arrivals, operand(op, 0));
+        if (turn >= *arrivals) return false;
+    }
     if (turn < 0) return true;
     double end = phases->ends.items[turn];
     if (end > player->now)
@@ -131,10 +135,17 @@ static void arrive(Stage *stage, Player *player, int lane, const Op *op) {
     bool after_copies = player->copies_land > player->now || op->at.bytes;
     phases->lane = after_copies ? engine_lane(stage, &stage->copy_lane, "copy engine") : lane;
     int turn = (*counter_of(stage, &player->arrivals, operand(op, 0)))++;
+    if (!turn) VEC_PUSH(stage->arena, &phases->signallers, player);
     if (turn == phases->ends.count) VEC_PUSH(stage->arena, &phases->ends, 0);
+    if (op->at.products && player->products.count) {
+        phases->lane = stage->matrix_lane;
+        phases->ends.items[turn] =
+            later(phases->ends.items[turn], player->products.items[player->products.count - 1]);
+    }
     phases->ends.items[turn] = later(phases->ends.items[turn], later(player->now, player->copies_land));
     if (op->at.bytes) player->armed = phases;
-    phases->ended += !op->at.bytes && player->replica == player->replicas - 1;
+    if (!op->at.bytes && player->replica == player->replicas - 1)
+        phases->ended = (int)max_of(phases->ended, turn + 1);
 }
 
 static bool take_turn(Stage *stage, Player *player, int lane, const Op *op) {
@@ -173,7 +184,7 @@ static void close_armed_phase(Player *player) {
 static void multiply(Stage *stage, Player *player, int lane, const Op *op) {
     const MatrixUnit *unit = product_unit(stage->target, op);
     Type a = operand(op, 0)->type;
-    double products = (double)type_lanes(a) * operand(op, 1)->type.shape[1] / player->replicas;
+    double products = (double)type_lanes(a) * operand(op, 2)->type.shape[1] / player->replicas;
     double length =
         unit ? products * element_bytes(a.element) / byte_products_per_cycle : products / lanes_per_cycle;
     const char *label = arena_printf(stage->arena, "line %d", op->loc.line);
@@ -209,10 +220,14 @@ static bool play_step(Stage *stage, Player *player, int lane) {
     switch (op->code) {
     case OP_MBARRIER_WAIT: return wait_for_phase(stage, player, lane, op);
     case OP_ARRIVE: arrive(stage, player, lane, op); break;
-    case OP_ADVANCE: close_armed_phase(player); break;
+    case OP_ADVANCE:
+        close_armed_phase(player);
+        ++*counter_of(stage, &player->advances, operand(op, 0));
+        break;
     case OP_TAKE_TURN: return take_turn(stage, player, lane, op);
     case OP_PASS_TURN: pass_turn(stage, player, op); break;
-    case OP_ISSUE: multiply(stage, player, lane, op); break;
+    case OP_ISSUE:
+    case OP_MULTIPLY: multiply(stage, player, lane, op); break;
     case OP_FINISH: wait_for_work(stage, player, lane, &player->products, op->at.pending, "product"); break;
     case OP_COPY_GROUP: VEC_PUSH(stage->arena, &player->groups, player->copies_land); break;
     case OP_COPY_WAIT: wait_for_work(stage, player, lane, &player->groups, op->at.pending, "copies"); break;

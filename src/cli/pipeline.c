@@ -35,6 +35,7 @@ static const Pass passes[] = {
     {"launch", .on_kernel = open_launch},
     {"distribute", .on_grid = distribute_grid},
     {"invert", .on_grid = invert_loops},
+    {"accumulators", .on_grid = place_accumulators},
     {"overlap", .on_grid = overlap_products},
     {"prefetch", .on_grid = prefetch_loops},
     {"roles", .on_grid = make_roles},
@@ -106,6 +107,7 @@ static void verify_after(const Kernel *kernel, const char *pass) {
 static void survey(Scheduler *s, const Ops *grids) {
     s->grid_count = grids->count;
     s->multiplies = ops_with(s->kernel, s->kernel->body, OP_DOT).count ||
+                    ops_with(s->kernel, s->kernel->body, OP_MULTIPLY).count ||
                     ops_with(s->kernel, s->kernel->body, OP_ISSUE).count;
     s->facts = facts_new(s->kernel);
 }

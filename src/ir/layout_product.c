@@ -59,3 +59,31 @@ Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int whi
     }
     return layout;
 }
+
+// Warp w reaches only quarter w % 4 of the lanes, and a band's rows are spread evenly over the quarters. So
+// further groups of warps take other bands, then half of each quarter's rows, and then other columns.
+Layout layout_in_tensor_memory(const MatrixUnit *unit, Type type, int warps) {
+    bool is_operand = type.element == unit->element;
+    Layout layout = is_operand ? *unit->a : *unit->c;
+    int groups = warps / unit->warps, bands = (int)ceil_div(type.shape[ROWS], unit->m), band_groups = groups;
+    while (groups % band_groups || bands % band_groups) band_groups--;
+    groups /= band_groups;
+    int atom_rows = layout_reach(&layout, ROWS), atoms = unit->m / unit->warps / atom_rows;
+    bool halves = atoms == 2 && groups % 2 == 0;
+    if (halves) groups /= 2;
+    int step = is_operand ? unit->k : unit->n;
+    int columns = (int)round_up(ceil_div(type.shape[COLUMNS], groups), step);
+    layout_extend(&layout, LEVEL_REGISTER, COLUMNS, columns / layout_reach(&layout, COLUMNS));
+    layout_extend(&layout, halves ? LEVEL_WARP : LEVEL_REGISTER, ROWS, atoms);
+    layout_extend(&layout, LEVEL_WARP, ROWS, unit->warps);
+    if (halves) { // The quarter comes first in a warp's number.
+        Digit *digits = layout.digits + layout.count - 3, half = digits[0];
+        digits[0] = digits[1];
+        digits[1] = digits[2];
+        digits[2] = half;
+    }
+    layout_extend(&layout, LEVEL_WARP, ROWS, band_groups);
+    layout_extend(&layout, LEVEL_REGISTER, ROWS, bands / band_groups);
+    layout_extend(&layout, LEVEL_WARP, COLUMNS, groups);
+    return layout;
+}

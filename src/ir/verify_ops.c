@@ -2,6 +2,8 @@
 // reads on from the op's name.
 #include "verify.h"
 
+#include "heddle/layout.h"
+
 static Type operand_type(const Op *op, int i) {
     return operand(op, i)->type;
 }
@@ -168,12 +170,13 @@ static const char *verify_combiner(const Op *op) {
 static const char *verify_product(const Op *op) {
     Type a = operand_type(op, 0), b = operand_type(op, 1), c = operand_type(op, 2);
     NEED(a.rank == 2 && b.rank == 2 && c.rank == 2, "needs tiles of rank 2");
+    if (op->at.pair && b.shape[1] <= MAX_LANES) b.shape[1] *= 2;
     NEED(a.shape[1] == b.shape[0] && c.shape[0] == a.shape[0] && c.shape[1] == b.shape[1],
          "needs the shapes [M, K], [K, N] and [M, N]");
     NEED(a.element == b.element && a.element != BOOL, "multiplies numbers of one element type");
     Element wide = a.element == F64 ? F64 : F32;
     NEED(c.element == (element_is_float(a.element) ? wide : I32), "accumulates in the wrong type");
-    NEED(type_equal(result_type(op), c), "must have its accumulator's type");
+    NEED(op->code == OP_MULTIPLY || type_equal(result_type(op), c), "must have its accumulator's type");
     return NULL;
 }
 
@@ -297,6 +300,10 @@ static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
     case OP_PUT: return verify_viewed(operand_type(op, 0), operand_type(op, 1));
     case OP_GET: return verify_viewed(operand_type(op, 0), result_type(op));
     case OP_ISSUE: return verify_product(op);
+    case OP_MULTIPLY:
+        NEED(in_tensor_memory(operand(op, 2)) && !in_tensor_memory(operand(op, 1)),
+             "needs its sums in tensor memory, and its right operand in shared memory");
+        return verify_product(op);
     case OP_VIEW:
         return type_bytes(result_type(op)) <= type_bytes(operand_type(op, 0)) ? NULL
                                                                               : "is larger than its buffer";

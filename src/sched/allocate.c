@@ -34,17 +34,17 @@ static Lifetimes find_lifetimes(Scheduler *s, const Op *grid) {
     Lifetimes lives = {0};
     Map by_channel = {0}, numbers = number_ops(s, grid->regions[0]);
     EACH_OP_DEEP(op, grid->regions[0]) {
-        if (op->code == OP_CHANNEL) {
+        if (op->code == OP_CHANNEL && !op->at.tensor_memory) {
             Lifetime *life = NEW(scratch(s), Lifetime);
             *life = (Lifetime){.channel = op, .bytes = (int64_t)op->at.slots * op->at.bytes};
             map_put_pointer(scratch(s), &by_channel, op, life);
             VEC_PUSH(scratch(s), &lives, life);
-        } else if (op->code == OP_BUFFER) {
+        } else if (op->code == OP_BUFFER && !channel_of(op)->at.tensor_memory) {
             Lifetime *life = map_get_pointer(&by_channel, channel_of(op));
             life->alignment = (int)max_of(life->alignment, buffer_alignment(op));
         }
         VEC_EACH(value, &op->operands)
-            if ((*value)->type.kind == TYPE_VIEW)
+            if ((*value)->type.kind == TYPE_VIEW && !in_tensor_memory(*value))
                 extend(map_get_pointer(&by_channel, channel_of((*value)->op)), op);
     }
     VEC_EACH(it, &lives) {

@@ -3,12 +3,14 @@
 // Between roles, a channel has a `full` and an `empty` mbarrier for each slot, and each side keeps a cursor.
 // Within a role, waiting is a barrier among its warps after their copies have landed, and acquiring is
 // another, unless nothing has been read since the last.
+// A matrix role signals only once its products are over, and so does any other role to `finish` its own.
 // Needs: roles. Leaves: channels as mere memory.
 #include "common.h"
 
 typedef struct Protocol {
     Op *channel;
-    Op *writer, *reader;                    // roles
+    Op *writer;                             // a role
+    Ops readers;                            // each waits for every slot, and releases it
     Ops moves;                              // its acquires, commits, waits and releases, in order
     bool by_tma, by_threads, by_async_copy; // how it is filled
     bool by_unit, by_loads;                 // how it is read: in the background, or by threads
@@ -23,14 +25,22 @@ static Protocol *protocol_of(Lowering *l, const Op *op) {
     return map_get_pointer(&l->protocols, channel_of(op));
 }
 
+static bool holds(const Ops *ops, const Op *op) {
+    VEC_EACH(it, ops)
+        if (*it == op) return true;
+    return false;
+}
+
 static void note_op(Lowering *l, Op *op) {
     if (op->code == OP_ACQUIRE || op->code == OP_COMMIT || op->code == OP_WAIT || op->code == OP_RELEASE) {
         Protocol *p = protocol_of(l, op);
-        *(op->code == OP_ACQUIRE || op->code == OP_COMMIT ? &p->writer : &p->reader) = enclosing(op, OP_ROLE);
+        Op *role = enclosing(op, OP_ROLE);
+        if (op->code == OP_ACQUIRE) p->writer = role;
+        if (op->code == OP_WAIT && !holds(&p->readers, role)) VEC_PUSH(scratch(l->s), &p->readers, role);
         VEC_PUSH(scratch(l->s), &p->moves, op);
     }
     VEC_EACH(value, &op->operands) {
-        if ((*value)->type.kind != TYPE_VIEW) continue;
+        if ((*value)->type.kind != TYPE_VIEW || in_tensor_memory(*value)) continue;
         Protocol *p = protocol_of(l, (*value)->op);
         if (op->code == OP_COPY && op->at.engine == ENGINE_TMA)
             p->by_tma = true;
@@ -60,8 +70,8 @@ static Value *build_cursor(const Protocol *p, Kernel *kernel, Op *before) {
 
 typedef struct Signals {
     Value *full, *empty;
-    Value *write, *read, *free; // cursors
-    bool single;                // the writer is one warp that only issues TMA copies
+    Value *write; // a cursor
+    bool single;  // the writer is one warp that only issues TMA copies
 } Signals;
 
 static Value *build_mbarriers(const Protocol *p, Kernel *kernel, int arrivals, const char *name) {
@@ -73,9 +83,10 @@ static Value *build_mbarriers(const Protocol *p, Kernel *kernel, int arrivals, c
 }
 
 // Whether the reader ever waits for a slot while it holds another.
-static bool holds_two(const Protocol *p) {
+static bool holds_two(const Protocol *p, const Op *reader) {
     const Op *open = NULL;
     VEC_EACH(it, &p->moves) {
+        if (enclosing(*it, OP_ROLE) != reader) continue;
         if ((*it)->code == OP_WAIT && open) return true;
         if ((*it)->code == OP_WAIT) open = *it;
         if ((*it)->code != OP_RELEASE) continue;
@@ -108,46 +119,79 @@ static void lower_acquire(Lowering *l, const Signals *signals, Builder *b, Op *o
     }
 }
 
+// One arrival from each of the role's warps, in `blocks` blocks if that is not 0.
+static Op *build_signal(Builder *b, const Op *role, Value *barriers, Value *cursor, int blocks) {
+    Op *arrive = build_op(b, OP_ARRIVE, VALUES(barriers, cursor));
+    arrive->at = (Attributes){.each_warp = !role->at.issuer, .products = role->at.issuer, .cluster = blocks};
+    return arrive;
+}
+
+static void lower_writer(Lowering *l, const Protocol *p, const Signals *signals) {
+    VEC_EACH(it, &p->moves) {
+        Builder b = builder_before(l->s->kernel, *it);
+        if ((*it)->code == OP_ACQUIRE) lower_acquire(l, signals, &b, *it);
+        if ((*it)->code != OP_COMMIT) continue;
+        if (p->by_async_copy) build_plain(&b, OP_COPY_GROUP);
+        if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT);
+        fence_writes(p, &b);
+        if (!signals->single) build_signal(&b, p->writer, signals->full, signals->write, 0);
+        build_op(&b, OP_ADVANCE, VALUES(signals->write));
+    }
+}
+
+static void lower_reader(Lowering *l, const Protocol *p, const Signals *signals, const Op *reader) {
+    Kernel *kernel = l->s->kernel;
+    Value *read = build_cursor(p, kernel, reader->regions[0]->first);
+    Value *free = holds_two(p, reader) ? build_cursor(p, kernel, reader->regions[0]->first) : read;
+    VEC_EACH(it, &p->moves) {
+        if (enclosing(*it, OP_ROLE) != reader) continue;
+        Builder b = builder_before(kernel, *it);
+        if ((*it)->code == OP_WAIT) {
+            build_op(&b, OP_MBARRIER_WAIT, VALUES(signals->full, read));
+            ir_replace(result(*it, 0), build_slot(&b, OP_POSITION, read));
+            if (free != read) build_op(&b, OP_ADVANCE, VALUES(read));
+        } else if ((*it)->code == OP_RELEASE) {
+            if (p->by_loads && p->by_tma && !reader->at.issuer) build_plain(&b, OP_PROXY_FENCE);
+            build_signal(&b, reader, signals->empty, free, p->channel->at.cluster);
+            build_op(&b, OP_ADVANCE, VALUES(free));
+        }
+    }
+}
+
+// A matrix role's last releases happen after it has ended, and their mbarriers must outlive them.
+static void drain(Lowering *l, const Protocol *p, const Signals *signals) {
+    Builder b = builder_before(l->s->kernel, p->writer->regions[0]->last);
+    b.loc = p->channel->loc;
+    for (int slot = 0; slot < p->channel->at.slots; slot++) {
+        if (slot) build_op(&b, OP_ADVANCE, VALUES(signals->write));
+        build_op(&b, OP_MBARRIER_WAIT, VALUES(signals->empty, signals->write))->at.inverted = true;
+    }
+}
+
 static void lower_between_roles(Lowering *l, const Protocol *p) {
     Kernel *kernel = l->s->kernel;
-    int blocks = (int)max_of(p->channel->at.cluster, 1);
-    Signals signals = {.single = p->writer->at.warps == 1 && !p->by_threads};
-    signals.empty = build_mbarriers(p, kernel, p->reader->at.warps * blocks, "empty");
+    int blocks = (int)max_of(p->channel->at.cluster, 1), releases = 0;
+    bool released_late = false;
+    VEC_EACH(reader, &p->readers) {
+        releases += (*reader)->at.warps * blocks;
+        released_late |= (*reader)->at.issuer;
+    }
+    Signals signals = {.single = p->writer->at.warps == 1 && p->by_tma && !p->by_threads};
+    signals.empty = build_mbarriers(p, kernel, releases, "empty");
     signals.full = build_mbarriers(p, kernel, p->writer->at.warps, "full");
     signals.write = build_cursor(p, kernel, p->writer->regions[0]->first);
-    signals.read = build_cursor(p, kernel, p->reader->regions[0]->first);
-    signals.free = holds_two(p) ? build_cursor(p, kernel, p->reader->regions[0]->first) : signals.read;
-    VEC_EACH(it, &p->moves) {
-        Op *op = *it;
-        Builder b = builder_before(kernel, op);
-        if (op->code == OP_ACQUIRE) {
-            lower_acquire(l, &signals, &b, op);
-        } else if (op->code == OP_COMMIT) {
-            if (p->by_async_copy) build_plain(&b, OP_COPY_GROUP);
-            if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT);
-            fence_writes(p, &b);
-            if (!signals.single)
-                build_op(&b, OP_ARRIVE, VALUES(signals.full, signals.write))->at.each_warp = true;
-            build_op(&b, OP_ADVANCE, VALUES(signals.write));
-        } else if (op->code == OP_WAIT) {
-            build_op(&b, OP_MBARRIER_WAIT, VALUES(signals.full, signals.read));
-            ir_replace(result(op, 0), build_slot(&b, OP_POSITION, signals.read));
-            if (signals.free != signals.read) build_op(&b, OP_ADVANCE, VALUES(signals.read));
-        } else {
-            if (p->by_loads && p->by_tma) build_plain(&b, OP_PROXY_FENCE);
-            build_op(&b, OP_ARRIVE, VALUES(signals.empty, signals.free))->at =
-                (Attributes){.each_warp = true, .cluster = p->channel->at.cluster};
-            build_op(&b, OP_ADVANCE, VALUES(signals.free));
-        }
-        op_remove(op);
-    }
+    lower_writer(l, p, &signals);
+    VEC_EACH(reader, &p->readers) lower_reader(l, p, &signals, *reader);
+    if (released_late) drain(l, p, &signals);
+    VEC_EACH(op, &p->moves) op_remove(*op);
 }
 
 // ---- Within a role
 
 static bool reads_shared_memory(const Op *op) {
-    return op->code == OP_GET || op->code == OP_ISSUE || op->code == OP_FINISH || op->code == OP_COPY_WAIT ||
-           contains(op, OP_GET) || contains(op, OP_ISSUE);
+    return op->code == OP_GET || op->code == OP_ISSUE || op->code == OP_MULTIPLY || op->code == OP_FINISH ||
+           op->code == OP_COPY_WAIT || contains(op, OP_GET) || contains(op, OP_ISSUE) ||
+           contains(op, OP_MULTIPLY);
 }
 
 static bool follows_barrier(const Op *op) {
@@ -185,6 +229,29 @@ static void lower_within_role(Lowering *l, const Protocol *p) {
     }
 }
 
+// The barrier keeps the warp that issues from ending a phase before the others have seen the last one end.
+static void finish_own_products(Lowering *l, Op *role) {
+    Kernel *kernel = l->s->kernel;
+    Ops products = ops_with(kernel, role->regions[0], OP_MULTIPLY);
+    if (role->at.issuer || !products.count) return;
+    Op *place = parent_op(role)->regions[0]->first;
+    Builder b = builder_before(kernel, place), top = builder_before(kernel, role->regions[0]->first);
+    b.loc = products.items[0]->loc;
+    Value *done = build_handle(&b, OP_MBARRIERS, 1), *cursor = build_handle(&top, OP_CURSOR, 1);
+    done->op->at.arrivals = 1;
+    done->op->at.text = "products done";
+    VEC_EACH(it, &products) {
+        Op *finish = (*it)->next;
+        b = builder_before(kernel, *it);
+        if (!follows_barrier(*it)) build_plain(&b, OP_SYNC);
+        b = builder_before(kernel, finish);
+        build_op(&b, OP_ARRIVE, VALUES(done, cursor))->at.products = true;
+        build_op(&b, OP_MBARRIER_WAIT, VALUES(done, cursor));
+        build_op(&b, OP_ADVANCE, VALUES(cursor));
+        op_remove(finish);
+    }
+}
+
 void lower_channels(Scheduler *s, Op *grid) {
     Lowering l = {.s = s};
     Region *body = grid->regions[0];
@@ -198,9 +265,11 @@ void lower_channels(Scheduler *s, Op *grid) {
     EACH_OP_DEEP(op, body) note_op(&l, op);
     VEC_EACH(channel, &channels) {
         const Protocol *p = map_get_pointer(&l.protocols, *channel);
-        if (p->writer == p->reader)
+        if (!p->readers.count || (p->readers.count == 1 && p->writer == p->readers.items[0]))
             lower_within_role(&l, p);
         else
             lower_between_roles(&l, p);
     }
+    EACH_OP(op, body)
+        if (op->code == OP_ROLE) finish_own_products(&l, op);
 }

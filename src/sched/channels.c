@@ -53,6 +53,7 @@ Layout product_layout(const Scheduler *s, const Op *product, bool by_rows) {
     const MatrixUnit *unit = product_unit(s->target, product);
     Type type = result(product, 0)->type;
     int warps = warps_at(product);
+    if (uses_tensor_memory(s->target, unit)) return layout_in_tensor_memory(unit, type, warps);
     if (unit) return layout_accumulator(unit, type, warps, by_rows);
     // A thread's part is square, so that each operand that it reads serves several multiply-adds.
     int64_t share = type_lanes(type) / ((int64_t)warps * s->target->warp_size);
@@ -82,12 +83,15 @@ static bool stays_in_registers(const Stager *st, const Op *issue, const Value *s
     const MatrixUnit *unit = product_unit(st->s->target, issue);
     if (!unit) return false;
     Type type = operand(issue, 0)->type;
+    const Op *loop = loop_around(issue);
+    if (uses_tensor_memory(st->s->target, unit)) // It passes through there, once for each product.
+        return !st->s->limits->few_columns && !defined_by(source, OP_LOAD) && source == operand(issue, 0) &&
+               (!loop || defined_inside(source, loop));
     Layout layout = layout_operand(unit, result(issue, 0)->layout, 0, type.shape[1]);
     if (layout_size(&layout, LEVEL_REGISTER) * element_bytes(type.element) > 4 * MAX_OPERAND_REGISTERS)
         return false;
     if (!defined_by(source, OP_LOAD)) return true;
     // A warp that loads its own fragments need not load again those that every trip uses.
-    const Op *loop = loop_around(issue);
     return !unit->asynchronous && loop && !defined_inside(source, loop);
 }
 

@@ -10,6 +10,8 @@ enum { LEAST_SWIZZLE = 32, WIDEST_SWIZZLE = 128 }; // bytes
 bool needs_whole_rows(Scheduler *s, const Op *grid);
 // The layout of a product's accumulator.
 Layout product_layout(const Scheduler *s, const Op *product, bool by_rows);
+// What its accumulator or left operand takes of tensor memory.
+int tensor_memory_columns(const Scheduler *s, const Op *product, Type type);
 
 // Adds a buffer to each of the channel's slots, for tiles of up to `type`, contiguous along `axis`.
 Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled);

@@ -121,6 +121,15 @@ static void confirm_unit(Scheduler *s, Op *dot) {
         diag_remark(cx, dot->loc, "this product does not use %s, which needs a multiple of %d warps",
                     unit->name, unit->warps);
         set_unit(s, dot, false);
+    } else if (uses_tensor_memory(s->target, unit)) {
+        int columns = tensor_memory_columns(s, dot, result(dot, 0)->type), all = s->target->tensor_columns;
+        if (columns <= all && (!s->limits->too_many_columns || columns < s->limits->too_many_columns)) return;
+        diag_remark(
+            cx, dot->loc,
+            "this product does not use %s: it needs %d of tensor memory's %d columns%s; smaller tiles "
+            "would fit",
+            unit->name, columns, all, columns <= all ? ", beside those of other products" : "");
+        set_unit(s, dot, false);
     } else if (unit->asynchronous) {
         Layout layout = layout_accumulator(unit, result(dot, 0)->type, warps, true);
         int registers = layout_size(&layout, LEVEL_REGISTER),
@@ -141,6 +150,8 @@ static int warps_for_groups(const Target *target, const Op *dot) {
     Type type = result(dot, 0)->type;
     int64_t bands = ceil_div(type.shape[0], unit->m);
     bool crowded = type_lanes(type) > (int64_t)ACCUMULATOR_LANES * unit->warps * target->warp_size;
+    // Two groups can share a band of tensor memory that fills all its lanes.
+    if (uses_tensor_memory(target, unit) && unit->m == TENSOR_MEMORY_LANES) return 2 * unit->warps;
     return unit->warps * (bands % 2 == 0 ? 2 : bands % 3 == 0 ? 3 : bands > 1 || crowded ? 2 : 1);
 }
 
@@ -241,6 +252,7 @@ void choose_schedule(Scheduler *s, Op *grid) {
     VEC_EACH(dot, &dots) confirm_unit(s, *dot);
     int tasks = ops_with(s->kernel, grid->regions[0], OP_ASYNC).count;
     int64_t others = GROUP_WARPS + tasks * TASK_WARPS;
+    if (dots.count && s->target->tensor_columns) others += GROUP_WARPS;
     if (grid->at.schedule == SCHEDULE_SPATIAL &&
         round_up(grid->at.warps, GROUP_WARPS) + others > s->target->max_warps)
         step_down(s, grid, "its warps leave no room in the block for a producer");

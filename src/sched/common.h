@@ -7,7 +7,8 @@
 enum {
     GROUP_WARPS = 4, // registers move between groups of this many warps
     TASK_WARPS = GROUP_WARPS,
-    MAX_TASKS = 2, // in a grid
+    MAX_TASKS = 2,   // in a grid
+    MAX_ISSUERS = 2, // roles that only start products in tensor memory
     PRODUCER_REGISTERS = 24,
     SPARE_REGISTERS = 32, // what a role needs beside its tiles
 };

@@ -6,6 +6,7 @@ enum {
     REGISTER_STEP = 8,
     COPYING_REGISTERS = 56, // for a producer whose threads copy
     SCALAR_REGISTERS = 40,  // for one that only issues, where there is room
+    RESIDENT_MARGIN = 1024, // bytes: an SM has a little more shared memory than one block may
 };
 
 void open_launch(Scheduler *s) {
@@ -43,7 +44,9 @@ static int registers_needed(const Op *role) {
 // The roles share what their groups start with: each gets what it needs, and then as much again as the
 // others.
 static void deal_registers(const Scheduler *s, const Op *grid, int start) {
-    Ops roles = ops_with(s->kernel, grid->regions[0], OP_ROLE);
+    Ops roles = {0};
+    EACH_OP(op, grid->regions[0])
+        if (op->code == OP_ROLE && op->at.first_warp % GROUP_WARPS == 0) VEC_PUSH(scratch(s), &roles, op);
     int left = 0, most = s->target->thread_registers / REGISTER_STEP * REGISTER_STEP;
     if (roles.count < 2) return;
     VEC_EACH(role, &roles) {
@@ -66,6 +69,16 @@ static void deal_registers(const Scheduler *s, const Op *grid, int start) {
         (*role)->at.registers += extra;
         left -= extra;
     }
+    EACH_OP(op, grid->regions[0]) // A role that shares a group with the one before it
+        if (op->code == OP_ROLE && op->at.first_warp % GROUP_WARPS)
+            op->at.registers = op->previous->at.registers;
+}
+
+// The driver counts how many blocks an SM can hold without their tensor memory. One too many would wait for
+// its columns, for ever if the others wait for it; so shared memory is made to run out first.
+static void limit_residents(const Target *target, Op *launch) {
+    int blocks = target->tensor_columns / launch->at.columns;
+    launch->at.bytes = (int)max_of(launch->at.bytes, target->shared_bytes / (blocks + 1) + RESIDENT_MARGIN);
 }
 
 static void limit_blocks(const Scheduler *s, Op *launch) {
@@ -80,6 +93,7 @@ static void limit_blocks(const Scheduler *s, Op *launch) {
 void size_launch(Scheduler *s) {
     Op *launch = launch_of(s->kernel);
     if (s->most_blocks) limit_blocks(s, launch);
+    if (launch->at.columns) limit_residents(s->target, launch);
     Ops grids = ops_with(s->kernel, s->kernel->body, OP_GRID),
         roles = ops_with(s->kernel, s->kernel->body, OP_ROLE);
     int warps = 1;

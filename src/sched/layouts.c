@@ -173,6 +173,21 @@ static Layout operand_layout(const Flood *f, const Op *issue, int which) {
                           operand(issue, 0)->type.shape[1]);
 }
 
+// The layout that a get or put must have, or NULL.
+static const Layout *tensor_memory_layout(const Flood *f, const Op *op) {
+    if ((op->code != OP_GET && op->code != OP_PUT) || !in_tensor_memory(operand(op, 0))) return NULL;
+    const Value *view = operand(op, 0);
+    return layout_keep(f->s->kernel,
+                       layout_in_tensor_memory(product_unit(f->s->target, view->op), view->type, f->warps));
+}
+
+static void start_at_tensor_memory(Flood *f, const Ops *ops, Opcode code) {
+    VEC_EACH(it, ops) {
+        const Layout *layout = (*it)->code == code ? tensor_memory_layout(f, *it) : NULL;
+        if (layout) assign(f, code == OP_GET ? result(*it, 0) : operand(*it, 1), layout);
+    }
+}
+
 static void start_at_products(Flood *f, const Ops *issues) {
     VEC_EACH(it, issues) {
         VEC_PUSH(scratch(f->s), &f->reached, result(*it, 0));
@@ -333,12 +348,17 @@ static void lay_out_role(Scheduler *s, const Op *role) {
         }
     }
     ir_find_uses(s->kernel, body);
+    start_at_tensor_memory(&f, &ops, OP_GET);
     start_at_products(&f, &issues);
+    start_at_tensor_memory(&f, &ops, OP_PUT);
+    spread(&f);
     start_elsewhere(&f, body);
     VEC_EACH(it, &ops) {
         Op *op = *it;
         if (is_access(op))
             fit_access(&f, op);
+        else if (op->code == OP_PUT && in_tensor_memory(operand(op, 0)))
+            fit(&f, op, 1, tensor_memory_layout(&f, op));
         else if (op->code == OP_REDUCE)
             fit_reduction(&f, op);
         else if (!op->results.count || !set_has(&f.remade, result(op, 0)))

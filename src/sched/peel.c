@@ -185,9 +185,15 @@ static void peel_loop(Scheduler *s, Op *loop, Ops masks) {
     op_remove(loop);
 }
 
+static bool has_products(const Op *loop) {
+    EACH_OP_DEEP(op, loop->regions[0])
+        if (op->code == OP_ISSUE || (op->code == OP_GET && in_tensor_memory(operand(op, 0)))) return true;
+    return false;
+}
+
 // An innermost loop of products that runs to its count, with none in flight from trip to trip.
 static bool may_peel(const Op *loop) {
-    if (!is_sequential_loop(loop) || !contains(loop, OP_ISSUE) || contains(loop, OP_FOR)) return false;
+    if (!is_sequential_loop(loop) || !has_products(loop) || contains(loop, OP_FOR)) return false;
     for (int i = 0; i < loop->results.count; i++)
         if (defined_by(*loop_next(loop, i), OP_ISSUE) && (*loop_next(loop, i))->op->at.asynchronous)
             return false;

@@ -1,11 +1,18 @@
 // Deals the ops of a grid to roles. The producer owns the fills of the channels that run ahead, each task
-// owns its body, and the consumer owns every other effect. A role is a copy of the whole program with only
-// its own effects, and all that they need. It works out again what any threads can, and is sent the rest
-// through a channel, so all roles take the same path. Needs: channels, in one sequential program. Leaves:
-// declarations and roles in the grid, and no `async`.
+// owns its body, each matrix role what is marked with its {issuer}, and the consumer owns every other effect.
+// A role is a copy of the whole program with only its own effects, and all that they need. It works out again
+// what any threads can, and is sent the rest through a channel, so all roles take the same path. Needs:
+// channels, in one sequential program. Leaves: declarations and roles in the grid, and no `async`.
 #include "channels.h"
 
-enum { CONSUMER, PRODUCER, FIRST_TASK, MAX_ROLES = FIRST_TASK + MAX_TASKS, SCALAR_SLOTS = 2 };
+enum {
+    CONSUMER,
+    PRODUCER,
+    FIRST_ISSUER,
+    FIRST_TASK = FIRST_ISSUER + MAX_ISSUERS,
+    MAX_ROLES = FIRST_TASK + MAX_TASKS,
+    SCALAR_SLOTS = 2,
+};
 
 typedef struct Need {
     int role;
@@ -31,6 +38,7 @@ static int owner_of(const Splitter *sp, const Op *op) {
     for (int i = 0; i < sp->tasks.count; i++)
         if (sp->tasks.items[i] == task) return FIRST_TASK + i;
     if (sp->grid->at.schedule != SCHEDULE_SPATIAL) return CONSUMER;
+    if (op->at.issuer) return FIRST_ISSUER + op->at.issuer - 1;
     if (op->code == OP_ACQUIRE || op->code == OP_COMMIT) return channel_of(op)->at.ahead;
     if (op->code == OP_COPY) return channel_of(view_of(op)->op)->at.ahead;
     return op->code == OP_ATOMIC && op->at.ahead;
@@ -153,6 +161,21 @@ static void find_needs(Splitter *sp) {
     VEC_EACH(need, &sp->sent) send(sp, *need);
 }
 
+// A matrix role is one warp, beside the producer's if that leaves room in its group.
+static void add_matrix_roles(Splitter *sp, Builder *b, const Region *program, int *next_warp) {
+    const Op *producer = b->before->previous;
+    int warp = producer->at.ahead && producer->at.warps == 1 ? 1 : *next_warp, count = 0;
+    for (int role = FIRST_ISSUER; role < FIRST_TASK; role++) {
+        if (!has_work(sp, role)) continue;
+        Op *op = build_op(b, OP_ROLE, 0, NULL);
+        op->at = (Attributes){.first_warp = warp++, .warps = 1, .ahead = true, .issuer = ++count};
+        op->at.text = count > 1 ? "matrix 2" : "matrix";
+        op->at.pair = launch_of(b->kernel)->at.pair;
+        *next_warp = (int)round_up(warp, GROUP_WARPS);
+        fill_role(sp, role, op, program);
+    }
+}
+
 void make_roles(Scheduler *s, Op *grid) {
     Region *body = grid->regions[0];
     Splitter sp = {.s = s,
@@ -172,9 +195,10 @@ void make_roles(Scheduler *s, Op *grid) {
         program->at = (Attributes){.text = "block", .warps = grid->at.warps, .barrier = 1};
         return;
     }
-    static const int order[MAX_ROLES] = {PRODUCER, CONSUMER, FIRST_TASK, FIRST_TASK + 1};
-    for (int i = 0, next_warp = 0; i < MAX_ROLES; i++) {
+    static const int order[] = {PRODUCER, CONSUMER, FIRST_TASK, FIRST_TASK + 1};
+    for (int i = 0, next_warp = 0; i < COUNT_OF(order); i++) {
         int role = order[i];
+        if (role == CONSUMER) add_matrix_roles(&sp, &b, program->regions[0], &next_warp);
         if (!has_work(&sp, role)) continue;
         b.loc = role >= FIRST_TASK ? sp.tasks.items[role - FIRST_TASK]->loc : grid->loc;
         Op *op = build_op(&b, OP_ROLE, 0, NULL);
