@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 from .llvm_ir import amd_forms
 
+# Plain fences and atomics are no forms. The memory model defines them, or LLVM chooses what they become.
+MEMORY_MODEL = r"(ld|st|atom|red|membar|fence\.(sc|acq_rel)|bar\.warp)\b|(fence|load|store|atomicrmw|cmpxchg)$|asm"
 # Spellings that mean the same, and counts that only repeat a pattern.
 SPELLINGS = [
     (r"\.(sync|aligned|tile|b32|b64)\b", ""),
@@ -50,7 +52,9 @@ def product_forms(opcode: str, details: dict[str, str]) -> set[str]:
 
 
 def forms_of(logged: str) -> set[str]:
-    if logged.startswith(("llvm.", "asm")) or logged == "fence":
+    if re.match(MEMORY_MODEL, logged):
+        return set()
+    if logged.startswith("llvm."):
         return amd_forms(logged)
     written, *pairs = logged.split()
     opcode = canonical(written)

@@ -19,10 +19,7 @@ def wait(vm: int = 63, lgkm: int = 15) -> str:
 
 
 def amd_forms(logged: str) -> set[str]:
-    """A fence is no form: what it turns into is LLVM's choice, which the emulator's tests ask llc about."""
     name, *details = logged.removeprefix("llvm.amdgcn.").split()
-    if name in ("fence", "asm"):
-        return set()
     if "mfma" not in name or "scale" in name:
         name = re.sub(r"(\.(v\d+)?[ifp]\d+|\.(v\d+)?bf16)+$", "", name) if "cvt" not in name else name
     return {" ".join([name, *details])}

@@ -138,6 +138,7 @@ SMALL_COPIES = Sound(
 
 # The first warp writes twice, and the second reads each time. `bar` says full, and the word after the data empty.
 ARRIVE_FULL, EMPTY = "mbarrier.arrive.shared.b64 _, [bar];", "tile + 1024"
+RELEASE_FOR_ALL = f"setp.eq.u32 %p1, %t, 32; @%p1 mbarrier.arrive.shared.b64 _, [{EMPTY}], 32;"
 RING = Sound(
     {
         "init": INIT.format(32) + f"@%leader mbarrier.init.shared.b64 [{EMPTY}], 32;",
@@ -170,6 +171,10 @@ RING = Sound(
             "race",
         ),
         "a relaxed arrival": ({"commit": "mbarrier.arrive.relaxed.cta.shared.b64 _, [bar];"}, "race"),
+        "one lane releases for all": (
+            {"release": RELEASE_FOR_ALL},
+            "race.*only another lane",
+        ),
         "one lane does not arrive": ({"commit": f"@!%leader {ARRIVE_FULL}"}, "deadlock"),
         "one lane arrives twice": ({"commit": f"{ARRIVE_FULL} @%leader {ARRIVE_FULL}"}, "race.*arrival"),
         "the writer laps the reader": ({"write": "", "read": "", "acquire": ""}, "race"),
@@ -401,6 +406,10 @@ def test_planted_fault(monkeypatch, capfd, name, fault):
         monkeypatch.setenv("HEDDLE_EMU_SEED", str(seed))
         report = cuda.report(capfd, sound.text(changes), **sound.options)
         assert "cannot load" not in report and re.search(pattern, report), report
+
+
+def test_one_lane_may_release_for_a_warp_that_has_synchronized():
+    np.testing.assert_array_equal(cuda.run(RING.text({"release": f"bar.warp.sync -1; {RELEASE_FOR_ALL}"})), RING.want)
 
 
 def test_a_race_names_both_warps_and_lines(capfd):

@@ -133,6 +133,7 @@ static void set_ordering(Decoder *d, Access *access, LLVMValueRef instruction, L
     else if (LLVMGetVolatile(instruction) && access->inst.space != SPACE_SHARED)
         access->inst.scope = SCOPE_DEVICE;
     access->inst.mode |= ordering_mode(ordering);
+    if (ordering_mode(ordering)) access->inst.flags |= INST_LISTED;
 }
 
 // ---- Loads and stores

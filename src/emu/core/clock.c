@@ -78,6 +78,7 @@ uint32_t emu_tick(Warp *warp, uint32_t *time) {
     if (*time >= MAX_TIME && warp->launch->checks)
         EMU_FAULT(warp, -1, STATUS_LIMIT, "too many synchronizations to check; set HEDDLE_EMU_CHECKS=off");
     raise_one(&warp->block->cluster->latest, *time + 1);
+    if (time == &warp->queues[QUEUE_NONE].time) warp->ticked_by[*time % RECENT_TICKS] = warp->active;
     return (*time)++;
 }
 
@@ -85,19 +86,56 @@ static uint32_t finished_time(const Warp *warp, int queue) {
     return queue == QUEUE_NONE ? warp->queues[queue].time : warp->queues[queue].done;
 }
 
-bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane) {
-    const Launch *launch = warp->launch;
+static inline bool is_near(const Warp *warp, Stamp stamp) {
     const Cluster *cluster = warp->block->cluster;
+    int agent = (int)stamp.agent - cluster->first_agent;
+    return agent >= 0 && agent < warp->launch->cluster_agents && stamp.time >= cluster->birth;
+}
+
+// Up to what time the warp's clock knows the stamp's agent.
+static inline uint32_t known_time(const Warp *warp, Stamp stamp, Plane plane) {
+    const Launch *launch = warp->launch;
     const Clock *clock = &warp->clock;
-    int agent = (int)stamp.agent - cluster->first_agent, index = launch->plane[plane];
-    if (agent < 0 || agent >= launch->cluster_agents || stamp.time < cluster->birth)
-        return clock->has_far && clock->far[index * launch->agents + (int)stamp.agent] >= stamp.time;
-    if (clock->near && clock->near[index * launch->cluster_agents + agent] >= stamp.time) return true;
-    if (plane >= PLANE_FENCED_SHARED || (stamp.lane != lane && !launch->gpu->lockstep)) return false;
+    int agent = (int)stamp.agent, index = launch->plane[plane];
+    if (!is_near(warp, stamp)) return clock->has_far ? clock->far[index * launch->agents + agent] : 0;
+    return clock->near
+               ? clock->near[index * launch->cluster_agents + agent - warp->block->cluster->first_agent]
+               : 0;
+}
+
+static bool is_own_and_over(const Warp *warp, int lane, Stamp stamp, Plane plane) {
+    const Launch *launch = warp->launch;
+    if (plane >= PLANE_FENCED_SHARED || (stamp.lane != lane && !launch->gpu->lockstep) ||
+        !is_near(warp, stamp))
+        return false;
+    int agent = (int)stamp.agent - warp->block->cluster->first_agent;
     for (int queue = 0; queue < QUEUE_COUNT; queue++)
         if (agent == warp->agent + launch->queue_agent[queue])
             return queue == QUEUE_SHARED || queue == QUEUE_GLOBAL || stamp.time <= finished_time(warp, queue);
     return false;
+}
+
+bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane) {
+    return known_time(warp, stamp, plane) >= stamp.time || is_own_and_over(warp, lane, stamp, plane);
+}
+
+// Whether the lane that made the access took part in any synchronization from then up to `known`. Where that
+// is forgotten, or only some of several lanes did, the access gets the benefit of the doubt.
+static inline bool was_handed_on(const Launch *launch, Stamp stamp, uint32_t known) {
+    const Warp *owner = launch->lane_owners[stamp.agent];
+    if (!owner || owner->queues[QUEUE_NONE].time - stamp.time >= RECENT_TICKS) return true;
+    LaneMask lanes = 0;
+    for (uint32_t time = stamp.time; time <= known; time++) {
+        lanes |= owner->ticked_by[time % RECENT_TICKS];
+        if (stamp.lane == SEVERAL_LANES ? lanes & (lanes - 1) : lanes & lane_bit(stamp.lane)) return true;
+    }
+    return false;
+}
+
+bool emu_knows_access(const Warp *warp, int lane, Stamp stamp, Plane plane) {
+    uint32_t known = known_time(warp, stamp, plane);
+    return (known >= stamp.time && was_handed_on(warp->launch, stamp, known)) ||
+           is_own_and_over(warp, lane, stamp, plane);
 }
 
 // Enters what the warp's lanes know of their own work.

@@ -138,6 +138,14 @@ bool emu_is(const void *handle, HandleKind kind) {
 
 // ---- Modules
 
+const char *emu_stand_in(Arena *arena) {
+    const char *path = getenv("HEDDLE_EMU_MODULE");
+    if (!path || !*path) return NULL;
+    const char *text = read_file(arena, path, &(size_t){0});
+    if (!text) fprintf(stderr, "heddle-emu: cannot read '%s', which HEDDLE_EMU_MODULE names\n", path);
+    return text ? text : "";
+}
+
 Module *emu_new_module(void) {
     Arena arena = {0};
     Module *module = NEW(&arena, Module);

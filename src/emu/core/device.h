@@ -113,6 +113,9 @@ typedef struct Module {
     VEC(Variable) variables; // allocated with emu_allocate, and freed with the module
 } Module;
 
+// The text that HEDDLE_EMU_MODULE names, or NULL. It stands in for every module, so that an edit can be tried
+// with no new build.
+const char *emu_stand_in(Arena *arena);
 Module *emu_new_module(void);
 void emu_free_module(Module *module);
 Kernel *emu_find_kernel(Module *module, const char *name); // registers it as a handle

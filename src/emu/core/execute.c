@@ -312,6 +312,7 @@ static bool gathered(Warp *warp, const Inst *inst, LaneMask here, LaneMask activ
 }
 
 static Step execute(Warp *warp, const Inst *inst, LaneMask active) {
+    warp->active = active;
     if (warp->flights && !(inst->flags & INST_OWN_FLIGHT)) track_flights(warp, inst);
     if (inst->flags & INST_LISTED) emu_note_form(warp, "%s", "");
     warp->launch->stats.matrix_flops += (uint64_t)inst->matrix_flops;

@@ -251,6 +251,8 @@ static void build_warp(Block *block, int index) {
                    .lanes = launch->gpu->lanes,
                    .agent = block->rank * launch->block_agents + index * launch->warp_agents};
     VEC_PUSH(&launch->arena, &launch->warps, warp);
+    if (launch->strict && !launch->gpu->lockstep)
+        launch->lane_owners[block->cluster->first_agent + warp->agent] = warp;
     warp->values = reserve(launch, words * sizeof(uint32_t));
     warp->undefined = reserve(launch, words * sizeof(uint32_t));
     warp->defined = NEW_ARRAY(&launch->arena, LaneMask, slots);
@@ -319,6 +321,7 @@ static void build(Launch *launch) {
     }
     launch->operands.lanes = launch->gpu->lanes;
     launch->staging = reserve(launch, sizeof *launch->staging * 4 * MAX_OPERANDS);
+    launch->lane_owners = NEW_ARRAY(&launch->arena, const Warp *, launch->agents);
     launch->clusters = NEW_ARRAY(&launch->arena, Cluster, launch->cluster_count);
     for (int i = 0; i < launch->cluster_count; i++) build_cluster(launch, i);
 }

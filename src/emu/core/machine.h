@@ -21,7 +21,7 @@
 
 #include <setjmp.h>
 
-enum { NAMED_BARRIERS = 16, SIGNAL_AGENTS = 64, RECENT_POLLS = 4, SEVERAL_LANES = 63 };
+enum { NAMED_BARRIERS = 16, SIGNAL_AGENTS = 64, RECENT_POLLS = 4, RECENT_TICKS = 64, SEVERAL_LANES = 63 };
 enum { MAX_AGENTS = 1 << 16, MAX_TIME = (1 << 26) - 1 };
 
 typedef struct Block Block;
@@ -105,6 +105,7 @@ struct Warp {
     Path paths[MAX_LANES];
     int path_count, path; // the one that runs
     const Inst *inst;     // what it runs, or last ran
+    LaneMask active;      // the lanes that run it
 
     uint32_t *values;    // [slot][lane]
     uint32_t *undefined; // the same shape: which bits hold garbage. Use emu_undefined.
@@ -123,8 +124,9 @@ struct Warp {
     int poll_count, sloth;
     uint64_t cluster_phase; // of the cluster barrier: 1 + the phase that it arrived in and has not awaited
 
-    int agent;                 // within the cluster
-    Queue queues[QUEUE_COUNT]; // queues[QUEUE_NONE].time is the warp's own
+    int agent;                        // within the cluster
+    Queue queues[QUEUE_COUNT];        // queues[QUEUE_NONE].time is the warp's own
+    LaneMask ticked_by[RECENT_TICKS]; // the lanes that ended each of its own last times
     Clock clock;
     Release *fence;       // its last release fence
     Release *wider_fence; // the last one before that of a wider scope
@@ -210,6 +212,7 @@ struct Launch {
     uint64_t progress; // advances whenever something changes that a spinning warp could see
 
     int queue_agent[QUEUE_COUNT]; // counted from the warp's
+    const Warp **lane_owners;     // [agent]: the warp, if its lanes speak only for themselves
     int warp_agents, block_agents, cluster_agents, agents;
     int plane[PLANE_COUNT], plane_count;
     Release *free_releases;
@@ -328,6 +331,9 @@ void emu_end_shadows(Launch *launch);
 
 uint32_t emu_tick(Warp *warp, uint32_t *time); // advances an agent's time, and returns the old one
 bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane);
+// The same for an access to memory. Under strict checks, a lane's release does not cover its neighbours'
+// accesses.
+bool emu_knows_access(const Warp *warp, int lane, Stamp stamp, Plane plane);
 void clock_clear(const Launch *launch, Clock *clock);
 void clock_join(Launch *launch, Clock *into, const Clock *from);
 void clock_join_unpublished(Launch *launch, Clock *into, const Clock *from);    // all but PLANE_VISIBLE

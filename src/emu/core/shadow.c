@@ -164,7 +164,7 @@ static Plane plane_between(const Access *access, const Site *earlier) {
 
 static inline bool follows(const Access *access, Stamp earlier) {
     Plane plane = plane_between(access, &access->sites[earlier.site]);
-    return emu_knows(access->warp, access->stamp.lane, earlier, plane);
+    return emu_knows_access(access->warp, access->stamp.lane, earlier, plane);
 }
 
 // The narrowest scope that holds both the warp and the agent.
@@ -190,6 +190,8 @@ static _Noreturn void report_race(const Access *access, Stamp earlier) {
         why = "it holds a barrier that was not invalidated";
     else if (site->read_only || access->site->read_only)
         why = "one takes the memory to be read-only";
+    else if (emu_knows(warp, access->stamp.lane, earlier, plane_between(access, site)))
+        why = "only another lane of the earlier warp orders them";
     else if (emu_knows(warp, access->stamp.lane, earlier, PLANE_ORDER))
         why = access->site->async_proxy ? "a proxy fence is missing between them"
                                         : "their scopes are too narrow";

@@ -3,7 +3,6 @@
 
 #include "../ptx/ptx.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 // ---- Modules
@@ -14,18 +13,6 @@ static bool is_binary(const char *image) {
            !strncmp(image, "\xB1\x43\x62\x46", 4);
 }
 
-// HEDDLE_EMU_MODULE names PTX that stands in for every module, so that an edit can be tried with no new
-// build.
-static Status load_text(const char *text, Module **module, char *message, size_t message_bytes) {
-    Arena arena = {0};
-    const char *path = getenv("HEDDLE_EMU_MODULE");
-    if (path && *path) text = read_file(&arena, path, &(size_t){0});
-    if (!text) snprintf(message, message_bytes, "cannot read '%s', which HEDDLE_EMU_MODULE names", path);
-    Status status = text ? ptx_load(cuda_gpu(), text, module, message, message_bytes) : STATUS_INVALID_VALUE;
-    arena_free(&arena);
-    return status;
-}
-
 API cuModuleLoadDataEx(Module **module, const char *image, unsigned count, const int *options,
                        void **values) {
     enum { ERROR_LOG = 5, ERROR_LOG_BYTES = 6 };
@@ -33,7 +20,10 @@ API cuModuleLoadDataEx(Module **module, const char *image, unsigned count, const
     if (is_binary(image)) return CUDA_ERROR_NO_BINARY_FOR_GPU;
     char message[400] = "", *log = NULL;
     size_t log_bytes = 0;
-    Status status = load_text(image, module, message, sizeof message);
+    Arena arena = {0};
+    const char *text = emu_stand_in(&arena);
+    Status status = ptx_load(cuda_gpu(), text ? text : image, module, message, sizeof message);
+    arena_free(&arena);
     for (unsigned i = 0; i < count; i++) {
         if (options[i] == ERROR_LOG) log = values[i];
         if (options[i] == ERROR_LOG_BYTES) log_bytes = (unsigned)(uintptr_t)values[i];

@@ -9,7 +9,10 @@ static HipError load(Module **handle, const char *image, size_t bytes) {
     ENTER();
     REQUIRE(handle && image, hipErrorInvalidValue);
     Module *module = emu_new_module();
-    ImageStatus status = amd_load(module, gpu, image, bytes);
+    Arena arena = {0};
+    const char *text = emu_stand_in(&arena);
+    ImageStatus status = amd_load(module, gpu, text ? text : image, text ? SIZE_MAX : bytes);
+    arena_free(&arena);
     if (status) {
         emu_free_module(module);
         return hip_error(status == IMAGE_INVALID ? hipErrorInvalidImage : hipErrorNoBinaryForGpu);

@@ -128,7 +128,7 @@ static void decode_block_barrier(Decoder *d, int variant UNUSED) {
 static void decode_warp_barrier(Decoder *d, int variant UNUSED) {
     ptx_read(d, PTX_B32);
     d->inst.needed = 1;
-    d->inst.flags |= INST_MEMBERS;
+    d->inst.flags |= INST_MEMBERS | INST_LISTED;
     ptx_effect(d, emu_warp_barrier);
 }
 
@@ -147,8 +147,8 @@ static void decode_cluster_barrier(Decoder *d, int waits) {
 // A fence that is restricted to some memory or some operations counts as a whole one.
 static void decode_fence(Decoder *d, int variant UNUSED) {
     int side = ptx_choose(d, "acquire release sc acq_rel");
-    if (ptx_take(d, "mbarrier_init sync_restrict::shared::cta sync_restrict::shared::cluster"))
-        d->inst.flags |= INST_LISTED;
+    ptx_take(d, "mbarrier_init sync_restrict::shared::cta sync_restrict::shared::cluster");
+    d->inst.flags |= INST_LISTED;
     d->inst.mode = side == 0 ? MODE_ACQUIRE : side == 1 ? MODE_RELEASE : MODE_ACQUIRE | MODE_RELEASE;
     d->inst.scope = ptx_scope(d, SCOPE_NONE);
     if (d->inst.scope == SCOPE_NONE) ptx_fail(d, "a fence needs a scope");

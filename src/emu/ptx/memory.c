@@ -105,6 +105,7 @@ static void take_ordering(Decoder *d, bool is_strong) {
     int index = ptx_choose(d, "volatile relaxed acquire release acq_rel");
     ptx_take(d, "weak mmio");
     if (index >= 0) d->inst.mode |= modes[index];
+    if (index >= 0 && modes[index]) d->inst.flags |= INST_LISTED;
     d->inst.scope = index >= 0 || is_strong ? ptx_scope(d, SCOPE_DEVICE) : SCOPE_NONE;
 }
 

@@ -201,7 +201,7 @@ static void spread_garbage(const TensorProduct *product, bool in_row, const bool
                            uint32_t *undefined) {
     uint32_t unused = product->d_type == TYPE_F16 ? 0xFFFF0000 : 0, read = product->d_scale ? ~unused : 0;
     for (int i = 0; i < product->columns; i++)
-        undefined[i] = in_row | in_columns[i] | ((undefined[i] & read) != 0) ? ~0U : unused;
+        undefined[i] = (in_row | in_columns[i] | ((undefined[i] & read) != 0)) ? ~0U : unused;
 }
 
 static bool is_disabled(const TensorProduct *product, int block, int lane) {
