@@ -11,6 +11,7 @@ extern const Target amdgpu_targets[AMDGPU_TARGET_COUNT];
 extern const ScalarHooks amdgpu_scalar_hooks;
 
 typedef struct AmdgpuState {
+    bool staggered;
     Map swizzles; // from a buffer to its SharedTile
 } AmdgpuState;
 
@@ -37,6 +38,9 @@ LLVMValueRef amdgpu_butterfly(Lowering *l, LLVMValueRef word, int mask);
 // ---- waits.c
 
 void amdgpu_barrier(Lowering *l, int number, int warps);
+void amdgpu_stagger(Lowering *l, const Op *op);
+void amdgpu_swap(Lowering *l, const Op *op);
+void amdgpu_set_priority(Lowering *l, bool high);
 void amdgpu_copy_wait(Lowering *l, const Op *wait);
 
 // ---- buffers.c

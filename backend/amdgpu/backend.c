@@ -15,6 +15,14 @@ static bool lower_own_op(Lowering *l, const Op *op) {
     switch (op->code) {
     case OP_COPY: return amdgpu_copy_directly(l, op);
     case OP_COPY_WAIT: amdgpu_copy_wait(l, op); return true;
+    case OP_STAGGER: amdgpu_stagger(l, op); return true;
+    case OP_SWAP: amdgpu_swap(l, op); return true;
+    case OP_ISSUE:
+        if (!op->at.unit || amdgpu_state(l)->staggered) return false;
+        amdgpu_set_priority(l, true);
+        lower_product(l, op);
+        amdgpu_set_priority(l, false);
+        return true;
     case OP_COPY_GROUP:
     case OP_PROXY_FENCE: return true;
     default: return false;

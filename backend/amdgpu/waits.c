@@ -1,4 +1,4 @@
-// Barriers, and waits for loads to LDS [CDNA 4.4].
+// Barriers, phases, and waits for loads to LDS [CDNA 4.4].
 #include "amdgpu.h"
 
 #include <string.h>
@@ -19,17 +19,63 @@ static void fence(Emitter *e, LLVMAtomicOrdering order, const char *scope, bool 
                      emit_node(e, ARGS(emit_text(e, "amdgpu-synchronize-as"), emit_text(e, "global"))));
 }
 
+static void meet(Emitter *e) {
+    emit_call(e, "llvm.amdgcn.s.barrier", e->void_type, NO_ARGS);
+}
+
 // A fence that covers shared memory would also wait for every load to LDS, so a target that has those orders
 // its other accesses by a wait of its own.
+static void release(Lowering *l) {
+    fence(l->e, LLVMAtomicOrderingRelease, "workgroup", l->target->async_sizes);
+    if (l->target->async_sizes) wait_counts(l->e, MOST_LOADS, 0);
+}
+
+static void acquire(Lowering *l) {
+    fence(l->e, LLVMAtomicOrderingAcquire, "workgroup", l->target->async_sizes);
+}
+
 void amdgpu_barrier(Lowering *l, int number, int warps) {
     (void)number;
-    Emitter *e = l->e;
-    const char *scope = warps == 1 ? "wavefront" : "workgroup";
-    bool own_wait = warps > 1 && l->target->async_sizes;
-    fence(e, LLVMAtomicOrderingRelease, scope, own_wait);
-    if (own_wait) wait_counts(e, MOST_LOADS, 0);
-    emit_call(e, warps == 1 ? "llvm.amdgcn.wave.barrier" : "llvm.amdgcn.s.barrier", e->void_type, NO_ARGS);
-    fence(e, LLVMAtomicOrderingAcquire, scope, own_wait);
+    if (warps == 1) {
+        fence(l->e, LLVMAtomicOrderingRelease, "wavefront", false);
+        emit_call(l->e, "llvm.amdgcn.wave.barrier", l->e->void_type, NO_ARGS);
+        fence(l->e, LLVMAtomicOrderingAcquire, "wavefront", false);
+        return;
+    }
+    release(l);
+    meet(l->e);
+    if (amdgpu_state(l)->staggered) meet(l->e); // The first only met the other group's one before.
+    acquire(l);
+}
+
+// ---- Two groups of waves that swap phases
+//
+// Waves w and w + 4 share a SIMD. With one of them a barrier behind, its MFMA unit is never without work.
+
+void amdgpu_stagger(Lowering *l, const Op *op) {
+    Branch branch =
+        branch_begin(l, index_test(l, op->at.edge ? LLVMIntULT : LLVMIntUGE, l->warp, l->warps / 2));
+    meet(l->e);
+    branch_end(l, &branch, 0, NULL);
+    amdgpu_state(l)->staggered = !op->at.edge;
+}
+
+void amdgpu_set_priority(Lowering *l, bool high) {
+    emit_call(l->e, "llvm.amdgcn.s.setprio", l->e->void_type, ARGS(int_of(l->e->i16, high)));
+}
+
+static void stop_scheduler(Emitter *e) {
+    emit_call(e, "llvm.amdgcn.sched.barrier", e->void_type, ARGS(i32_of(e, 0)));
+}
+
+void amdgpu_swap(Lowering *l, const Op *op) {
+    if (op->at.edge) amdgpu_set_priority(l, false);
+    stop_scheduler(l->e);
+    if (!op->at.edge) release(l);
+    meet(l->e);
+    if (op->at.edge) acquire(l);
+    stop_scheduler(l->e);
+    if (!op->at.edge) amdgpu_set_priority(l, true);
 }
 
 // ---- Groups of copies

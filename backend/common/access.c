@@ -81,16 +81,23 @@ static int ordered_dimension(Lowering *l, const Op *op) {
                : outer;
 }
 
+static LLVMValueRef least(Lowering *l, LLVMValueRef x, LLVMValueRef y) {
+    return index_select(l, index_compare(l, LLVMIntULT, x, y), x, y);
+}
+
 // Moves into the extent the limits that it can stand for, where they cost no thread an instruction.
 static void bound_access(Lowering *l, TileAccess *a) {
     const Op *op = a->op;
     int outer = ordered_dimension(l, op);
     a->extent = i32_of(l->e, INT32_MAX);
     if (outer >= 0 && a->limits[outer]) {
-        LLVMValueRef rows = index_op(l, LLVMSub, a->limits[outer], position_of(l, op, outer, 0));
+        // Not by clamping, for which LLVM would pick a vector instruction.
+        LLVMValueRef start = position_of(l, op, outer, 0),
+                     end = index_with(l, LLVMAdd, start, access_width(op, outer));
+        LLVMValueRef rows =
+            index_op(l, LLVMSub, least(l, end, a->limits[outer]), least(l, start, a->limits[outer]));
         LLVMValueRef stride = strides(l, op, outer, i32_of(l->e, element_bytes(a->type.element)), LLVMZExt);
-        a->extent = index_op(l, LLVMMul, index_clamp(l, rows, 0, access_width(op, outer)),
-                             index_cast(l, LLVMTrunc, stride, l->e->i32));
+        a->extent = index_op(l, LLVMMul, rows, index_cast(l, LLVMTrunc, stride, l->e->i32));
         a->limits[outer] = NULL;
     }
     for (int d = 0; d < access_rank(op); d++) {

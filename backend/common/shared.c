@@ -242,6 +242,7 @@ void lower_view_op(Lowering *l, const Op *op) {
     const Layout *layout = layout_of(l, data);
     SharedTile tile = view_tile(l, operand(op, 0));
     Transfer transfer = {.tile = &tile, .layout = layout, .writes = writes};
+    transfer.origin[op->at.axis] = op->at.offset;
     transfer.lanes = writes ? registers_of(l, data) : define(l, data);
     transfer.when = writes ? lanes_owned(l, layout, tile.type) : lanes_exist(l, layout, tile.type);
     shared_transfer(l, &transfer);

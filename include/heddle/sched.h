@@ -19,6 +19,7 @@ typedef struct Limits {
     Schedule schedule; // the highest left
     int stages;
     bool no_tasks;
+    bool one_slot;        // loads run ahead only in registers, so that channels can share bytes
     bool frugal;          // operands enter shared memory only as their product starts
     bool few_columns;     // tensor memory holds only accumulators, each no longer than it must
     int too_many_columns; // if not 0, an accumulator that needs as many stays in registers
@@ -70,6 +71,7 @@ void distribute_grid(Scheduler *s, Op *grid);
 void invert_loops(Scheduler *s, Op *grid);
 void place_accumulators(Scheduler *s, Op *grid);
 void overlap_products(Scheduler *s, Op *grid);
+void make_phases(Scheduler *s, Op *grid);
 void prefetch_loops(Scheduler *s, Op *grid);
 void make_roles(Scheduler *s, Op *grid);
 void assign_layouts(Scheduler *s, Op *grid);

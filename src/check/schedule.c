@@ -145,7 +145,8 @@ static bool check_grid(Checker *checker, const Op *grid) {
     Arena arena = {0};
     Model model = {.checker = checker, .arena = &arena, .grid = grid};
     bool sound = model_build(&model) && check_warps(&model) && check_named_barriers(&model) &&
-                 check_memory(&model) && model_tie_branches(&model) && model_search(&model);
+                 check_memory(&model) && model_check_swaps(&model) && model_tie_branches(&model) &&
+                 model_search(&model);
     arena_free(&arena);
     return sound;
 }

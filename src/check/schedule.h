@@ -175,6 +175,7 @@ static inline OpNotes *notes_of(const Model *model, const Op *op) {
 
 bool model_build(Model *model);        // from `checker`, `arena` and `grid`
 bool model_tie_branches(Model *model); // once the steps stand
+bool model_check_swaps(Model *model);
 bool model_search(Model *model);
 int buffer_bytes(const Op *buffer);
 int64_t buffer_end(const Buffer *buffer); // in the last slot

@@ -477,6 +477,8 @@ static bool run_op(State *state, const Step *step) {
     case OP_ARRIVE: return arrive(state, step);
     case OP_EXPECT: return expect(state, step);
     case OP_SYNC: return synchronize(state, step);
+    case OP_SWAP: return !step->op->at.edge || synchronize(state, step);
+    case OP_STAGGER: break;
     case OP_TAKE_TURN:
     case OP_PASS_TURN: return take_or_pass_turn(state, step);
     case OP_CURSOR: restart_cursor(state, step); break;

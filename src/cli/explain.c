@@ -141,6 +141,7 @@ static const char *describe_step(const Explainer *e, const Op *op) {
     }
     case OP_SYNC: return "meets at a barrier";
     case OP_PROXY_FENCE: return "fences the async proxy";
+    case OP_SWAP: return "swaps phases with the other group of warps";
     case OP_TAKE_TURN: return "takes its turn at the matrix unit";
     case OP_PASS_TURN: return "passes the turn on";
     default: {

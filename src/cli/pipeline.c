@@ -37,6 +37,7 @@ static const Pass passes[] = {
     {"invert", .on_grid = invert_loops},
     {"accumulators", .on_grid = place_accumulators},
     {"overlap", .on_grid = overlap_products},
+    {"phases", .on_grid = make_phases},
     {"prefetch", .on_grid = prefetch_loops},
     {"roles", .on_grid = make_roles},
     {"layouts", .on_grid = assign_layouts},

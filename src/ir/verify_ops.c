@@ -289,6 +289,17 @@ static const char *verify_viewed(Type view, Type tile) {
     return type_equal(with_kind(view, TYPE_DATA), tile) ? NULL : "needs a tile of its view's type";
 }
 
+static const char *verify_get(const Op *op) {
+    Type view = operand_type(op, 0), part = result_type(op);
+    int axis = op->at.axis;
+    if (axis >= 0 && axis < view.rank && op->at.offset >= 0 &&
+        op->at.offset <= view.shape[axis] - part.shape[axis])
+        view.shape[axis] = part.shape[axis];
+    else
+        NEED(!op->at.offset, "reaches past its view");
+    return verify_viewed(view, part);
+}
+
 static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
     CHECK(verify_handles(op));
     switch (op->code) {
@@ -298,7 +309,7 @@ static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
     case OP_ROLE: return verify_branches(op);
     case OP_COPY: return verify_access(kernel, op, access_extra(op, 0)->type);
     case OP_PUT: return verify_viewed(operand_type(op, 0), operand_type(op, 1));
-    case OP_GET: return verify_viewed(operand_type(op, 0), result_type(op));
+    case OP_GET: return verify_get(op);
     case OP_ISSUE: return verify_product(op);
     case OP_MULTIPLY:
         NEED(in_tensor_memory(operand(op, 2)) && !in_tensor_memory(operand(op, 1)),

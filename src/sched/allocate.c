@@ -127,6 +127,8 @@ static void give_way(Scheduler *s, const Op *grid, int64_t bytes) {
     } else if (grid->at.stages > fewest) {
         limits->stages = grid->at.stages - 1;
         s->restart = true;
+    } else if (s->target->phase_warps && grid->at.schedule == SCHEDULE_TEMPORAL && !limits->one_slot) {
+        s->restart = limits->one_slot = true;
     } else if (limits->hinted_schedule > SCHEDULE_STATIC) {
         diag_error(cx, grid->loc, "this grid cannot have the %s schedule: %s",
                    schedule_name(limits->hinted_schedule), need);

@@ -265,6 +265,7 @@ void lower_channels(Scheduler *s, Op *grid) {
     EACH_OP_DEEP(op, body) note_op(&l, op);
     VEC_EACH(channel, &channels) {
         const Protocol *p = map_get_pointer(&l.protocols, *channel);
+        if (!p->moves.count) continue; // Its loop has phases.
         if (!p->readers.count || (p->readers.count == 1 && p->writer == p->readers.items[0]))
             lower_within_role(&l, p);
         else

@@ -28,6 +28,15 @@ bool end_is_natural(Scheduler *s, const Op *access, int dimension);
 // Cuts a TMA copy into a number of boxes that `parts` divides. False if it cannot.
 bool divide_boxes(Scheduler *s, Op *copy, int parts);
 
+// ---- Loads that run ahead in a temporal loop
+
+bool is_ring_op(const Op *op); // an acquire, commit, wait or release of such a load's channel
+// Whether more than `distance` trips are left from `trip` on. Counts are unsigned.
+Value *has_trips(Builder *b, Value *count, Value *trip, int distance);
+int registers_left(const Scheduler *s, const Op *loop);     // in each thread, beside its products' own
+int prefetch_registers(const Scheduler *s, const Op *copy); // that its tile takes while it is in flight
+Value *load_instead(Kernel *kernel, Op *copy);              // removes it
+
 // Lets `blocks` iterations along one of a grid's ranges share loads, and returns which; or -1.
 int share_loads(Scheduler *s, Op *grid, const Ops *ranges, int blocks);
 

@@ -158,6 +158,7 @@ static Layout access_layout(const Flood *f, const Op *op) {
     Type type = access_type(op);
     int axis = access_contiguous_axis(op),
         run = op->code == OP_ATOMIC ? 1 : access_vector_lanes(f->s->facts, op);
+    if (op->at.transposed) return layout_turning(type, axis, run, f->s->target->warp_size, f->warps);
     return blocked(f, type, axis < 0 ? widest_late_axis(type) : axis, run);
 }
 

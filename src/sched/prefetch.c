@@ -6,17 +6,20 @@
 //
 // A trip takes its slot whether or not a branch skips its loads. If the loop ends early, the fills that it
 // leaves behind have only read memory that the grid does not write.
-// Needs: channels, in one sequential program. Leaves: none marked `ahead`.
+//
+// Where no engine copies in the background, the channels stay as they are, with one slot each. A trip puts
+// the tiles that the one before it loaded into registers, and then loads those of the next. Needs: channels,
+// in one sequential program. Leaves: none marked `ahead`.
 #include "channels.h"
 
 typedef struct Prefetch {
     Scheduler *s;
-    Op *loop, *ring;
-    Op *fills;   // a detached copy of the loop, which only fills
-    Value *slot; // stands in there for the slot to fill
+    Op *loop, *ring; // no ring if tiles wait in registers
+    Op *fills;       // a detached copy of the loop, which only fills
+    Value *slot;     // stands in there for the slot to fill
 } Prefetch;
 
-static bool is_ring_op(const Op *op) {
+bool is_ring_op(const Op *op) {
     bool moves =
         op->code == OP_ACQUIRE || op->code == OP_COMMIT || op->code == OP_WAIT || op->code == OP_RELEASE;
     return moves && channel_of(op)->at.ahead;
@@ -43,7 +46,7 @@ static void build_fills(const Prefetch *p, Builder *b, Value *trip, Value *exist
     Kernel *kernel = b->kernel;
     const Op *fills = p->fills;
     Map map = {0};
-    map_value(kernel, &map, p->slot, build_slot(b, OP_ACQUIRE, result(p->ring, 0)));
+    if (p->ring) map_value(kernel, &map, p->slot, build_slot(b, OP_ACQUIRE, result(p->ring, 0)));
     Op *branch = build_if(b, exists);
     Builder inside = builder_at_end(b, branch->regions[0]);
     map_value(kernel, &map, loop_trip(fills), build_trip(&inside, trip, operand(fills, 0)));
@@ -51,11 +54,10 @@ static void build_fills(const Prefetch *p, Builder *b, Value *trip, Value *exist
     clone_body(&inside, fills->regions[0], &map);
     for (int i = 0; i < fills->results.count; i++)
         state[i] = branch_yield(kernel, branch, mapped(&map, resolved(*loop_next(fills, i))), state[i]);
-    build_op(b, OP_COMMIT, VALUES(result(p->ring, 0)));
+    if (p->ring) build_op(b, OP_COMMIT, VALUES(result(p->ring, 0)));
 }
 
-// Whether more than `distance` trips are left from `trip` on. Counts are unsigned.
-static Value *has_trips(Builder *b, Value *count, Value *trip, int distance) {
+Value *has_trips(Builder *b, Value *count, Value *trip, int distance) {
     Value *left = build_binary(b, OP_SUB, count, trip);
     left = build_cast(b, left, left->type.element == I64 ? U64 : U32);
     return build_binary(b, OP_LT, build_int(b, left->type.element, distance), left);
@@ -67,13 +69,11 @@ static void separate_fills(Prefetch *p) {
     p->slot = build_int(&b, I32, 0);
     p->fills = clone_op(&b, p->loop, &(Map){0});
     op_remove(p->fills);
-    Ops others = ops_that(s, p->fills->regions[0], is_other_effect),
-        copies = ops_that(s, p->loop->regions[0], is_ring_fill);
+    Ops others = ops_that(s, p->fills->regions[0], is_other_effect);
     VEC_EACH(op, &others) {
         if ((*op)->code == OP_ACQUIRE) ir_replace(result(*op, 0), p->slot);
         op_remove(*op);
     }
-    VEC_EACH(op, &copies) op_remove(*op);
 }
 
 // Returns the slot that a trip reads.
@@ -99,6 +99,8 @@ static void prefetch_loop(Scheduler *s, Op *loop, const Ops *moves, const Ops *b
     Prefetch p = {.s = s, .loop = loop, .ring = channel_of(moves->items[0])};
     int distance = p.ring->at.slots - 1, carried = loop->results.count;
     separate_fills(&p);
+    Ops copies = ops_that(s, loop->regions[0], is_ring_fill);
+    VEC_EACH(op, &copies) op_remove(*op);
     Op *wait = merge_channels(&p, moves, buffers)->op;
     wait->at.pending = distance - 1;
 
@@ -117,15 +119,120 @@ static void prefetch_loop(Scheduler *s, Op *loop, const Ops *moves, const Ops *b
     build_op(&b, OP_RELEASE, VALUES(result(p.ring, 0)));
 }
 
+// ---- Through registers
+
+int registers_left(const Scheduler *s, const Op *loop) {
+    const Target *target = s->target;
+    int warps = warps_at(loop), threads = warps * target->warp_size;
+    // A block of few warps leaves room for another.
+    int left = target->register_file /
+                   ((int)max_of(round_up(warps, GROUP_WARPS), 2LL * GROUP_WARPS) * target->warp_size) -
+               SPARE_REGISTERS;
+    EACH_OP_DEEP(op, loop->regions[0]) {
+        if (op->code != OP_ISSUE) continue;
+        if (!defined_by(operand(op, 2), OP_ISSUE)) left -= tile_registers(result(op, 0));
+        // An operand that each trip computes mostly takes the place of its source.
+        if (is_tile(operand(op, 0)) && !defined_inside(operand(op, 0), loop))
+            left -= (int)(type_bytes(operand(op, 0)->type) / (4LL * threads));
+    }
+    // One that needs the registers of two blocks may as well use them.
+    return left < SPARE_REGISTERS && warps <= GROUP_WARPS ? left + target->thread_registers / 2 : left;
+}
+
+int prefetch_registers(const Scheduler *s, const Op *copy) {
+    Type type = access_type(copy);
+    int lanes = access_vector_lanes(s->facts, copy);
+    int64_t vectors = ceil_div(type_lanes(type), (int64_t)lanes * warps_at(copy) * s->target->warp_size);
+    return (int)(vectors * ceil_div((int64_t)lanes * element_bytes(type.element), 4));
+}
+
+Value *load_instead(Kernel *kernel, Op *copy) {
+    Builder b = builder_before(kernel, copy);
+    int axis = access_contiguous_axis(copy), in_buffer = operand(view_of(copy)->op, 0)->op->at.axis;
+    Value *tile =
+        build_value(&b, OP_LOAD, access_type(copy), 1 + 2 * access_rank(copy), copy->operands.items);
+    tile->op->at = (Attributes){.axes = copy->at.axes,
+                                .exact = copy->at.exact,
+                                .transposed = tile->type.rank == 2 && axis >= 0 && axis != in_buffer};
+    op_remove(copy);
+    return tile;
+}
+
+// Makes the loop of fills carry what a copy would have written. A trip that skips it keeps the tile as it is.
+static Value *carry_instead(const Prefetch *p, Builder *b, Op *copy) {
+    Kernel *kernel = b->kernel;
+    Value *zeros = build_splat(b, build_bits(b, access_type(copy).element, 0), access_type(copy));
+    int i = loop_carry(kernel, p->fills, zeros);
+    Value *tile = load_instead(kernel, copy), *kept = loop_argument(p->fills, i);
+    for (Op *op = tile->op; parent_op(op) != p->fills; op = parent_op(op)) {
+        bool first = op->parent == parent_op(op)->regions[0];
+        tile = branch_yield(kernel, parent_op(op), first ? tile : kept, first ? kept : tile);
+    }
+    *loop_next(p->fills, i) = tile;
+    return zeros;
+}
+
+static void prefetch_in_registers(Scheduler *s, Op *loop, const Ops *copies) {
+    Kernel *kernel = s->kernel;
+    Prefetch p = {.s = s, .loop = loop};
+    int carried = loop->results.count, all = carried + copies->count;
+    separate_fills(&p);
+    Builder b = builder_before(kernel, loop);
+    Ops twins = ops_that(s, p.fills->regions[0], is_ring_fill);
+    Value **state = NEW_ARRAY(scratch(s), Value *, all);
+    for (int i = 0; i < all; i++)
+        state[i] = i < carried ? *loop_initial(loop, i) : carry_instead(&p, &b, twins.items[i - carried]);
+    Value *count = operand(loop, 0), *zero = build_int(&b, count->type.element, 0);
+    build_fills(&p, &b, zero, has_trips(&b, count, zero, 0), state);
+    for (int i = 0; i < all; i++) state[i] = loop_argument(loop, loop_carry(kernel, loop, state[i]));
+
+    Op *put = NULL;
+    for (int i = 0; i < copies->count; i++) {
+        b = builder_before(kernel, copies->items[i]);
+        put = build_op(&b, OP_PUT, VALUES(view_of(copies->items[i]), state[carried + i]));
+        op_remove(copies->items[i]);
+    }
+    b = builder_after(kernel, ancestor_in(loop->regions[0], put));
+    build_fills(&p, &b, build_with_int(&b, OP_ADD, loop_trip(loop), 1),
+                has_trips(&b, count, loop_trip(loop), 1), state);
+    for (int i = 0; i < all; i++) *loop_next(loop, carried + i) = state[i];
+}
+
+// Returns whether the loop's channels are left with one slot.
+static bool try_registers(Scheduler *s, Op *loop, const Ops *moves) {
+    Ops copies = ops_that(s, loop->regions[0], is_ring_fill);
+    int registers = 0;
+    bool in_background = false;
+    VEC_EACH(copy, &copies) {
+        registers += prefetch_registers(s, *copy);
+        in_background |= (*copy)->at.engine == ENGINE_ASYNC;
+    }
+    if (!s->target->phase_warps || loop->at.stages || s->limits->hinted_stages) return false;
+    if (in_background && !s->limits->one_slot) return false;
+    VEC_EACH(move, moves) channel_of(*move)->at.slots = 1;
+    if (registers <= registers_left(s, loop))
+        prefetch_in_registers(s, loop, &copies);
+    else
+        diag_remark(s->kernel->cx, loop->loc,
+                    "this loop's loads do not run ahead: neither shared memory nor the registers have room "
+                    "for another trip's tiles");
+    return true;
+}
+
 void prefetch_loops(Scheduler *s, Op *grid) {
     if (grid->at.schedule != SCHEDULE_TEMPORAL) return;
     Region *body = grid->regions[0];
     Ops loops = ops_with(s->kernel, body, OP_FOR), buffers = ops_with(s->kernel, body, OP_BUFFER);
     VEC_EACH(loop, &loops) {
         Ops moves = ops_that(s, (*loop)->regions[0], is_ring_op);
-        if (moves.count && loop_around(moves.items[0]) == *loop && channel_of(moves.items[0])->at.slots > 1)
-            prefetch_loop(s, *loop, &moves, &buffers);
+        bool has_ring =
+            moves.count && loop_around(moves.items[0]) == *loop && channel_of(moves.items[0])->at.slots > 1;
+        if (has_ring && !try_registers(s, *loop, &moves)) prefetch_loop(s, *loop, &moves, &buffers);
     }
-    EACH_OP(op, body)
-        if (op->code == OP_CHANNEL) op->at.ahead = false;
+    grid->at.stages = 1;
+    EACH_OP(op, body) {
+        if (op->code != OP_CHANNEL) continue;
+        op->at.ahead = false;
+        grid->at.stages = (int)max_of(grid->at.stages, op->at.slots);
+    }
 }

@@ -130,7 +130,8 @@ static bool operands_fit(const Scheduler *s, const Op *dot) {
     for (int i = 0; i < 2; i++) lanes += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
     Type a = operand(dot, 0)->type;
     int64_t row_bytes = round_up((int64_t)a.shape[1] * element_bytes(a.element), LEAST_SWIZZLE);
-    return round_up(lanes, LEAST_SWIZZLE) * row_bytes <= s->target->shared_bytes - RESERVED_BYTES;
+    bool reserves = s->target->spatial || s->limits->one_slot || s->limits->frugal; // or first tries without
+    return round_up(lanes, LEAST_SWIZZLE) * row_bytes <= s->target->shared_bytes - reserves * RESERVED_BYTES;
 }
 
 static Value *fitted(const Splitter *sp, Op *dot);
