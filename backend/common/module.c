@@ -170,6 +170,7 @@ bool backend_emit(Context *cx, const Target *target, Kernel *const *entries, int
     emitter_open(&e, &arena, target, backend->scalar);
     LLVMContextSetDiagnosticHandler(e.context, report, cx);
     LLVMTargetMachineRef machine = create_machine(backend, target);
+    LLVMSetTargetMachineAsmVerbosity(machine, backend->has_objects); // Only people read that assembly.
     LLVMTargetDataRef data = LLVMCreateTargetDataLayout(machine);
     LLVMSetTarget(e.module, backend->triple);
     LLVMSetModuleDataLayout(e.module, data);
