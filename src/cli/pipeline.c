@@ -105,12 +105,17 @@ static void verify_after(const Kernel *kernel, const char *pass) {
     context_free(&cx);
 }
 
-static void survey(Scheduler *s, const Ops *grids) {
-    s->grid_count = grids->count;
-    s->multiplies = ops_with(s->kernel, s->kernel->body, OP_DOT).count ||
-                    ops_with(s->kernel, s->kernel->body, OP_MULTIPLY).count ||
-                    ops_with(s->kernel, s->kernel->body, OP_ISSUE).count;
+// Returns the grids.
+static Ops survey(Scheduler *s) {
+    Ops grids = {0};
+    s->multiplies = false;
+    EACH_OP_DEEP(op, s->kernel->body) {
+        if (op->code == OP_GRID) VEC_PUSH(&s->kernel->cx->scratch, &grids, op);
+        s->multiplies |= op->code == OP_DOT || op->code == OP_ISSUE || op->code == OP_MULTIPLY;
+    }
+    s->grid_count = grids.count;
     s->facts = facts_new(s->kernel);
+    return grids;
 }
 
 // Returns whether the next pass may run.
@@ -120,8 +125,7 @@ static bool run_pass(Run *run, const Pass *pass) {
     Context *cx = s->kernel->cx;
     int errors = diag_count(cx, DIAG_ERROR);
     double start = now();
-    Ops grids = ops_with(s->kernel, s->kernel->body, OP_GRID);
-    survey(s, &grids);
+    Ops grids = survey(s);
     if (pass->on_kernel) pass->on_kernel(s);
     if (pass->on_run) pass->on_run(run);
     for (int i = 0; pass->on_grid && i < grids.count; i++) {
