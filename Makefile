@@ -51,13 +51,16 @@ export LLVM_CONFIG
 
 include $(sort $(wildcard mk/*.mk))
 
+# A depfile names its object through the variable, so it holds however the folder is spelled next time.
+COMPILE = $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -MT '$$(BUILD)$(patsubst $(BUILD:./%=%)%,%,$@)' -c $< -o $@
+
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+	$(COMPILE)
 
 $(BUILD)/obj/gen/%.o: $(BUILD)/gen/%.c
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+	$(COMPILE)
 
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)

@@ -28,7 +28,7 @@ uninstall: ## Remove what `make install` put there
 
 dist: all ## Pack a tarball and a .deb into build/dist
 	rm -rf $(DIST)
-	+$(MAKE) --no-print-directory install DESTDIR=$(DIST)/root PREFIX=/usr FETCHED_TOOLS=
+	+$(MAKE) --no-print-directory --old-file=all install DESTDIR=$(DIST)/root PREFIX=/usr FETCHED_TOOLS=
 	tar -c --sort=name --owner=0 --group=0 --mtime=@$(DIST_TIME) -C $(DIST)/root --transform 's|^usr|$(DIST_NAME)|' usr \
 	    | gzip -n > $(DIST)/$(DIST_NAME).tar.gz
 	mkdir $(DIST)/root/DEBIAN $(DIST)/debian

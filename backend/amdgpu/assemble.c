@@ -27,7 +27,8 @@ bool assemble_code_object(Context *cx, Assembly *assembly) {
     const char *const folders[] = {arena_printf(&cx->arena, "/usr/lib/llvm-%d/bin", LLVM_VERSION_MAJOR),
                                    "/opt/rocm/llvm/bin", NULL};
     const Tool lld = {"ld.lld", "HEDDLE_LLD", folders,
-                      "install LLVM's linker and put it on PATH, or set HEDDLE_LLD"};
+                      "install LLVM's linker and put it on PATH, or set HEDDLE_LLD",
+                      arena_printf(&cx->arena, "ld.lld-%d", LLVM_VERSION_MAJOR)};
     Command command = {.cx = cx, .tool = &lld};
     command_add(&command, "-shared");
     command_add(&command, "--threads=1");

@@ -158,7 +158,7 @@ static void print_launch(Text *out, const Plan *plan, int index) {
     text_printf(out, "        void *arguments[] = {%sNULL};\n", text_string(&pointers));
     text_printf(
         out,
-        "        const hd_launch launch = {%d, %s, %s, (uintptr_t)args->workspace, arguments, %d, %s};\n",
+        "        const hd_dispatch launch = {%d, %s, %s, (uintptr_t)args->workspace, arguments, %d, %s};\n",
         index, c_term(arena, plan, entry->iterations), c_term(arena, plan, entry->zeroed_bytes),
         entry->maps.count, entry->maps.count ? "maps, descriptors" : "NULL, NULL");
     text_puts(out,

@@ -39,14 +39,14 @@ typedef struct {
     const void *text;   // PTX, for a driver that refuses the binary; or NULL
     unsigned threads, shared_bytes, cluster;
     int persistent, cooperative;
-} hd_entry;
+} hd_function;
 
 typedef struct {
     int vendor;
     const char *target;
     int architecture, portable; // NVIDIA: 10 * major + minor, and whether later ones can run it
     int entry_count;
-    hd_entry entries[HD_MAX_ENTRIES];
+    hd_function entries[HD_MAX_ENTRIES];
 } hd_code;
 
 // A kernel's code on one context or device. It never changes once it is in the list.
@@ -86,7 +86,7 @@ typedef struct {
     int map_count;
     const hd_map *maps;
     hd_descriptor *descriptors; // are filled in from the maps
-} hd_launch;
+} hd_dispatch;
 
 // ---- The drivers
 
@@ -276,7 +276,7 @@ HD_FUNCTION int hd_fits(const hd_code *code, const hd_device *device) {
 }
 
 // `attributes` has room for two.
-HD_FUNCTION hd_config hd_configure(const hd_entry *entry, unsigned blocks, int cooperative, void *stream,
+HD_FUNCTION hd_config hd_configure(const hd_function *entry, unsigned blocks, int cooperative, void *stream,
                                    hd_attribute *attributes) {
     hd_config config = {{blocks, 1, 1}, {entry->threads, 1, 1}, entry->shared_bytes, stream, attributes, 0};
     hd_attribute clustered = {HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 0, {entry->cluster, 1, 1}};
@@ -286,8 +286,8 @@ HD_FUNCTION hd_config hd_configure(const hd_entry *entry, unsigned blocks, int c
     return config;
 }
 
-HD_FUNCTION int hd_load_entry(hd_loaded *loaded, int i) {
-    const hd_entry *entry = &loaded->code->entries[i];
+HD_FUNCTION int hd_load_function(hd_loaded *loaded, int i) {
+    const hd_function *entry = &loaded->code->entries[i];
     void *module = NULL, **function = &loaded->functions[i];
     int *per_unit = &loaded->blocks_per_unit[i], threads = (int)entry->threads;
     if (loaded->vendor == HD_AMD) {
@@ -313,14 +313,14 @@ HD_FUNCTION int hd_load_entry(hd_loaded *loaded, int i) {
     return loaded->resident_clusters[i] > 0 ? HD_OK : HD_NO_ROOM;
 }
 
-HD_FUNCTION int hd_load(hd_kernel *kernel, hd_loaded fresh) {
+HD_FUNCTION int hd_load_code(hd_kernel *kernel, hd_loaded fresh) {
     hd_device device;
     HD_TRY(hd_describe_device(fresh.vendor, &device));
     fresh.units = device.units;
     for (const hd_code *code = kernel->codes; code < kernel->codes + kernel->code_count; code++)
         if (hd_fits(code, &device) && (!fresh.code || code->architecture > fresh.code->architecture))
             fresh.code = code;
-    for (int i = 0; fresh.code && i < fresh.code->entry_count; i++) HD_TRY(hd_load_entry(&fresh, i));
+    for (int i = 0; fresh.code && i < fresh.code->entry_count; i++) HD_TRY(hd_load_function(&fresh, i));
 
     hd_loaded *kept = (hd_loaded *)malloc(sizeof *kept);
     if (!kept) return HD_NO_MEMORY;
@@ -342,7 +342,7 @@ HD_FUNCTION int hd_prepare_vendor(hd_kernel *kernel, int vendor, const hd_loaded
     if (!(*loaded = hd_find_loaded(kernel, vendor, context))) {
         hd_loaded fresh = {NULL, vendor, context, NULL, 0, {NULL}, {0}, {0}};
         pthread_mutex_lock(&hd_mutex);
-        int status = hd_find_loaded(kernel, vendor, context) ? (int)HD_OK : hd_load(kernel, fresh);
+        int status = hd_find_loaded(kernel, vendor, context) ? (int)HD_OK : hd_load_code(kernel, fresh);
         pthread_mutex_unlock(&hd_mutex);
         HD_TRY(status);
         *loaded = hd_find_loaded(kernel, vendor, context);
@@ -371,8 +371,8 @@ HD_FUNCTION int64_t hd_least(int64_t a, int64_t b) {
 }
 
 // The code is right for any number of blocks, so each limit only makes a block take more iterations.
-HD_FUNCTION unsigned hd_count_blocks(const hd_loaded *loaded, const hd_launch *launch, int32_t max_units) {
-    const hd_entry *entry = &loaded->code->entries[launch->entry];
+HD_FUNCTION unsigned hd_count_blocks(const hd_loaded *loaded, const hd_dispatch *launch, int32_t max_units) {
+    const hd_function *entry = &loaded->code->entries[launch->entry];
     int64_t most = (loaded->vendor == HD_AMD ? UINT32_MAX / entry->threads : INT32_MAX) / entry->cluster;
     if (entry->persistent) most = loaded->resident_clusters[launch->entry];
     if (entry->persistent && max_units)
@@ -387,11 +387,11 @@ HD_FUNCTION int hd_encode(const hd_map *map, hd_descriptor *descriptor) {
                    HD_CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 0);
 }
 
-HD_FUNCTION int hd_enqueue(const hd_loaded *loaded, const hd_launch *launch, int32_t max_units,
+HD_FUNCTION int hd_enqueue(const hd_loaded *loaded, const hd_dispatch *launch, int32_t max_units,
                            void *stream) {
     if (max_units < 0) return HD_NEGATIVE_UNITS;
     if (!launch->iterations) return HD_OK;
-    const hd_entry *entry = &loaded->code->entries[launch->entry];
+    const hd_function *entry = &loaded->code->entries[launch->entry];
     void *function = loaded->functions[launch->entry], **arguments = launch->arguments;
     unsigned blocks = hd_count_blocks(loaded, launch, max_units), threads = entry->threads,
              bytes = entry->shared_bytes;

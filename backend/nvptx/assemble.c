@@ -17,7 +17,8 @@ static const Tool *cuda_tool(Arena *arena, const char *name, const char *variabl
         name, variable, folders,
         arena_printf(arena,
                      "install the CUDA Toolkit 12.8 or later and put it on PATH, or set CUDA_HOME or %s",
-                     variable)};
+                     variable),
+        NULL};
     return arena_copy(arena, &tool, sizeof tool);
 }
 

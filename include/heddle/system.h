@@ -18,6 +18,7 @@ typedef struct Tool {
     const char *variable;       // of the environment; names the program to use instead
     const char *const *folders; // searched after PATH; ends with NULL
     const char *advice;         // how to get it
+    const char *preferred_name; // of the version that is known to work, looked for first; or NULL
 } Tool;
 
 const char *tool_find(Arena *arena, const Tool *tool); // NULL if there is none

@@ -123,7 +123,7 @@ struct Job {
     const hd_loaded *loaded;
     PlanArgument *arguments;
     VEC(uint64_t) allocations;
-    hd_launch launch;
+    hd_dispatch launch;
 };
 
 static bool succeeded(Job *job, int status, const char *doing) {
@@ -152,7 +152,7 @@ static hd_map evaluate_map(const PlanMap *map, const uint64_t *terms) {
     return made;
 }
 
-static hd_launch evaluate_launch(Job *job, uint64_t workspace) {
+static hd_dispatch evaluate_launch(Job *job, uint64_t workspace) {
     Arena *arena = &job->cx->arena;
     const PlanEntry *entry = job->entry;
     uint64_t *terms = plan_evaluate(arena, job->plan, job->arguments, workspace);
@@ -166,14 +166,14 @@ static hd_launch evaluate_launch(Job *job, uint64_t workspace) {
         maps[i] = evaluate_map(&entry->maps.items[i], terms);
         *next++ = &descriptors[i];
     }
-    return (hd_launch){0,
-                       (int64_t)terms[entry->iterations],
-                       (int64_t)terms[entry->zeroed_bytes],
-                       workspace,
-                       arguments,
-                       entry->maps.count,
-                       maps,
-                       descriptors};
+    return (hd_dispatch){0,
+                         (int64_t)terms[entry->iterations],
+                         (int64_t)terms[entry->zeroed_bytes],
+                         workspace,
+                         arguments,
+                         entry->maps.count,
+                         maps,
+                         descriptors};
 }
 
 static int allocate_all(Job *job, const Inputs *inputs, size_t workspace_bytes) {
@@ -197,14 +197,14 @@ static bool compile_entry(Build *build, const Device *device, Job *job, Kernel *
         module_want_binary(module);
     if (!build_emit(build) || !build_report(build)) return false;
     const Emitted *emitted = &module->assembly.emitted;
-    hd_entry loadable = {job->entry->name,
-                         module->assembly.binary.data,
-                         is_ptx ? emitted->assembly.data : emitted->llvm_ir.data,
-                         (unsigned)job->entry->threads,
-                         (unsigned)job->entry->shared_bytes,
-                         (unsigned)job->entry->cluster,
-                         job->entry->persistent,
-                         job->entry->cooperative};
+    hd_function loadable = {job->entry->name,
+                            module->assembly.binary.data,
+                            is_ptx ? emitted->assembly.data : emitted->llvm_ir.data,
+                            (unsigned)job->entry->threads,
+                            (unsigned)job->entry->shared_bytes,
+                            (unsigned)job->entry->cluster,
+                            job->entry->persistent,
+                            job->entry->cooperative};
     job->code =
         (hd_code){target->vendor, target->name, target->architecture, target->portable, 1, {loadable}};
     job->kernel = (hd_kernel){&job->code, 1, NULL};

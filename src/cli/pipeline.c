@@ -199,6 +199,15 @@ static void drop_remarks(Context *cx, int first) {
     cx->diagnostics.count = kept;
 }
 
+// A kernel's only entry takes its name, unless an assembler reserves that or another's entry may have it.
+static bool can_name_entry(const char *name) {
+    static const char *const reserved[] = {"A7", "WARP_SZ", "function_name", "inlined_at", "vprintf"};
+    for (int i = 0; i < COUNT_OF(reserved); i++)
+        if (!strcmp(name, reserved[i])) return false;
+    const char *ending = strrchr(name, '_');
+    return !ending || (*name != '_' && strcmp(ending, "_fast") != 0 && strcmp(ending, "_general") != 0);
+}
+
 bool pipeline_schedule(const Kernel *kernel, const Target *target, const PipelineOptions *options,
                        Entries *out) {
     Context *cx = kernel->cx;
@@ -208,7 +217,8 @@ bool pipeline_schedule(const Kernel *kernel, const Target *target, const Pipelin
     Kernel *fast = kernel_clone(cx, general);
     bool differs = assume_alignment(fast);
     arena_free(&cx->scratch);
-    const char *name = differs ? arena_printf(&cx->arena, "%s_fast", kernel->name) : kernel->name;
+    bool is_bare = !differs && can_name_entry(kernel->name);
+    const char *name = is_bare ? kernel->name : arena_printf(&cx->arena, "%s_fast", kernel->name);
     *out = (Entries){{schedule_entry(fast, name, target, options)}, 1};
     if (!out->items[0] || !differs || options->aligned_only) return out->items[0];
     int reported = cx->diagnostics.count;

@@ -28,16 +28,22 @@ static const char *chosen_program(const Tool *tool) {
     return chosen && *chosen ? chosen : NULL;
 }
 
-const char *tool_find(Arena *arena, const Tool *tool) {
-    const char *found = chosen_program(tool);
+static const char *search(Arena *arena, const Tool *tool, const char *name) {
+    const char *found = NULL;
     for (const char *at = getenv("PATH"); at && !found;) {
         const char *end = strchrnul(at, ':');
-        found = program_in(arena, at, (int)(end - at), tool->name);
+        found = program_in(arena, at, (int)(end - at), name);
         at = *end ? end + 1 : NULL;
     }
     for (const char *const *folder = tool->folders; *folder && !found; folder++)
-        found = program_in(arena, *folder, (int)strlen(*folder), tool->name);
+        found = program_in(arena, *folder, (int)strlen(*folder), name);
     return found;
+}
+
+const char *tool_find(Arena *arena, const Tool *tool) {
+    const char *found = chosen_program(tool);
+    if (!found && tool->preferred_name) found = search(arena, tool, tool->preferred_name);
+    return found ? found : search(arena, tool, tool->name);
 }
 
 const char *executable_folder(Arena *arena) {

@@ -1,10 +1,14 @@
 """`run`, `check` and `bench`, on the emulator and on a driver that does nothing."""
 
+import os
+import pty
+import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-from harness import EMULATOR, ROOT, heddle, run
+from harness import EMULATOR, HEDDLE, ROOT, heddle, run
 
 EMULATOR_AS_DRIVER = {"LD_LIBRARY_PATH": str(EMULATOR)}
 PROGRAMS = ROOT / "test/accept/programs"
@@ -70,3 +74,16 @@ def test_bench_names_the_fastest_and_survives_a_failure(twice, idle_driver):
         ("2.00", "-DW=1400"),
         ("fastest:", "-DW=2048"),
     ]
+
+
+@pytest.mark.parametrize(("on", "label"), [("ref", b"interpreting ["), ("emu", b"emulating [")])
+def test_a_long_run_shows_its_progress_on_a_terminal(folder, on, label):
+    Path("k.tile").write_text("""kernel k(Y: out f32[N]) { grid i in tiles(N, 32) {
+        var x = f32(index(i)); for j in 0..10000 { x = x * 0.5 + 1; } Y[i] = x; } }""")
+    reader, writer = pty.openpty()
+    with subprocess.Popen([HEDDLE, "run", "k.tile", f"--on={on}", "N=4000000"], stderr=writer) as process:
+        os.close(writer)
+        try:
+            assert label in os.read(reader, 4096)
+        finally:
+            process.kill()

@@ -1,11 +1,15 @@
 """Outputs are whole or absent, the same everywhere, and come with depfiles."""
 
+import ast
+import json
 import os
 import shutil
 import signal
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from harness import HEDDLE, ROOT, execute, heddle
@@ -137,3 +141,57 @@ def test_make_and_ninja_read_a_depfile_with_awkward_paths(twice):
     assert "stale" not in execute("make", "x.ptx") and "no work" in execute("ninja", "-n")
     os.utime(library, (2**33, 2**33))
     assert "stale" in execute("make", "x.ptx") and "no work" not in execute("ninja", "-n")
+
+
+def test_tools_are_found_on_the_path_and_then_under_cuda_home(twice):
+    for place in ("path", "home/bin", "chosen"):
+        Path(place).mkdir(parents=True)
+        Path(tool(f"echo {place} > /dev/fd/3")).rename(f"{place}/ptxas")
+
+    def used(**env):
+        heddle(twice, "--aligned", "-ox.cubin", env={"CUDA_HOME": "home", "HEDDLE_PTXAS": "", **env})
+        return Path("x.cubin").read_text().strip()
+
+    assert used(PATH="absent") == "home/bin"
+    assert used(PATH="absent:path") == "path"
+    assert used(PATH="path", HEDDLE_PTXAS="chosen/ptxas") == "chosen"
+
+
+def test_an_old_linker_does_not_hide_one_of_the_right_version(twice):
+    Path(tool("exit 1")).rename("ld.lld")
+    if not shutil.which("ld.lld-22"):
+        pytest.skip("the linker has no versioned name here")
+    heddle(twice, "-tgfx942", "-ox.hsaco", env={"PATH": f".:{os.environ['PATH']}"})
+    assert "could not link" in heddle(twice, "-tgfx942", "-ox.hsaco", status=1, env={"HEDDLE_LLD": "./ld.lld"}).stderr
+
+
+def test_an_unwritable_folder_is_named(old):
+    """Even root cannot make a file in /proc."""
+    np.save("x.npy", np.ones(3))
+    before = files()
+    assert "cannot write '/proc/x.json'" in heddle(*old, "-o", "/proc/x.json", status=1).stderr
+    assert "cannot make the folder 'x.ptx'" in heddle("run", old[0], "-ox.ptx/out", "X=x.npy", status=1).stderr
+    assert files() == before
+
+
+def test_a_failed_compile_keeps_the_old_outputs_and_depfile(old):
+    old[0].write_text(old[0].read_text().replace("X[i] +", "X[i] @"))
+    Path("x.d").write_text("old")
+    before = files()
+    heddle(*old, "-MD", status=1)
+    assert files() == before
+
+
+def test_awkward_text_stays_text_in_every_output(folder):
+    message = '</text> & ]]> "quoted" */ \\ é'
+    source = Path('a <b> & "c" é *.tile')
+    source.write_text(f"""kernel k(X: f16[N, 64], Y: out f32[N, 64]) {{
+        require N != 3, {json.dumps(message, ensure_ascii=False)};
+        grid i in tiles(N, 64) {{ Y[i, :] = X[i, :] @ X[0..64, :]; /* <a> & \x01 */ }} }}""")
+    heddle(source, "--aligned", "-ok.c", "-ok.h", "-ok.py", "-ok.json")
+    heddle("explain", source, "-o", "k.svg")
+    ElementTree.parse("k.svg")
+    ast.parse(Path("k.py").read_text())
+    execute("cc", "-fsyntax-only", "-Wall", "-Werror", "k.c", "k.h")
+    checks = json.loads(Path("k.json").read_text())["plans"][0]["checks"]
+    assert f"the requirement at {source}:2 failed: {message}" in [check["message"] for check in checks]

@@ -83,3 +83,40 @@ def test_colour_is_for_terminals_that_want_it(folder, no_color):
     env = {**os.environ, "TERM": "xterm", "NO_COLOR": no_color}
     subprocess.run([HEDDLE, "absent.tile", "--emit=ir"], stderr=writer, env=env, check=False)
     assert (b"\033[" in os.read(reader, 4096)) == (not no_color)
+
+
+def test_the_default_target_and_the_short_names(twice):
+    for words, target in [((), "sm_90a"), *(((f"-t{name}",), f"{name}a") for name in ("sm_90", "sm_100", "sm_120"))]:
+        assert json.loads(heddle(twice, *words, "--emit=json").stdout)["plans"][0]["target"] == target
+
+
+def test_a_diagnostic_has_a_place_a_line_and_a_caret(twice):
+    twice.write_text(twice.read_text().replace("+ X[i]", "+ Z[i]"))
+    place, line, caret = heddle(twice, "--emit=ir", status=1).stderr.splitlines()[:3]
+    assert place.startswith("twice.tile:3:43: error: ") and line[caret.index("^") :].startswith("Z[i]")
+
+
+def test_what_is_for_work_on_the_compiler_goes_to_standard_error(twice):
+    plain = heddle(twice, "--emit=ptx")
+    timed = heddle(twice, "--emit=ptx", "--time-passes")
+    name = re.findall(r"ms  ([\w-]+) \(twice_fast, sm_90a\)", timed.stderr)[-1]
+    dumped = heddle(twice, "--emit=ptx", f"--print-after={name}")
+    assert not plain.stderr and plain.stdout == timed.stdout == dumped.stdout
+    assert f"// after {name}, for sm_90a" in dumped.stderr
+
+
+@pytest.mark.parametrize(("target", "kind"), [("sm_90a", "cubin"), ("gfx942", "hsaco")])
+def test_lineinfo_reaches_the_binary(twice, target, kind):
+    heddle(twice, "-t", target, "-o", f"plain.{kind}")
+    heddle(twice, "-t", target, "-lineinfo", "-o", f"lines.{kind}")
+    plain, lines = (Path(f"{name}.{kind}").read_bytes() for name in ("plain", "lines"))
+    assert b".debug_line" in lines and b"twice.tile" in lines and b"twice.tile" not in plain
+
+
+def test_a_crash_is_called_our_own_fault(twice):
+    tool = Path("ptxas").resolve()
+    tool.write_text("#!/bin/sh\nkill -ABRT $PPID; sleep 2\n")
+    tool.chmod(0o755)
+    env = {**os.environ, "HEDDLE_PTXAS": str(tool)}
+    done = subprocess.run([HEDDLE, twice, "-ox.cubin"], env=env, capture_output=True, check=False)
+    assert done.returncode == 70 and b"a fault in Heddle" in done.stderr and not Path("x.cubin").exists()

@@ -1,8 +1,9 @@
 """The generated launcher, from C, C++ and Python, against the emulator's drivers."""
 
-import ctypes.util
+import ctypes
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -93,7 +94,14 @@ def test_a_gpu_that_no_target_fits(built, folder):
     assert said[-1] == "no target that scale was compiled for (sm_80, sm_90a, gfx942) fits this GPU"
 
 
-@pytest.mark.skipif(any(map(ctypes.util.find_library, ["cuda", "amdhip64"])), reason="a driver is installed")
+def can_open(library):
+    try:
+        return bool(ctypes.CDLL(library))
+    except OSError:
+        return False
+
+
+@pytest.mark.skipif(can_open("libcuda.so.1") or can_open("libamdhip64.so"), reason="a driver is installed")
 def test_a_missing_driver(built):
     said = execute(built / "c", "none", "refusals", env={"LD_LIBRARY_PATH": ""}).splitlines()
     assert "the size N is negative" in said and "cannot open the GPU's driver (libcuda.so.1" in said[-1]
@@ -122,15 +130,24 @@ def test_golden_outputs(kind):
     assert_golden(text, ROOT / f"test/golden/scheduled.{kind}")
 
 
+AWKWARD_KERNELS = ["WARP_SZ", "A7", "_", "inlined_at", "vprintf", "twin_fast", "hd", "hd_load"]
+
+
 def test_reserved_names_still_give_a_launcher(folder):
-    Path("names.tile").write_text("""
+    Path("names.tile").write_text(
+        """
         kernel lambda(int: f32[I], class: strided f32[I, I], workspace: out f32[I], class_strides: i32,
                       int_: i32, stream: f32, NULL: bool, __x86_64__: i8, args: u64) {
             grid i in tiles(I, 32) { workspace[i] = int[i] + class[0, i]; }
         }
         kernel len(None: out i32[1]) { grid i in 0..1 { None[i] = 1; } }
-        kernel WARP_SZ(reg: out i32[1]) { grid i in 0..1 { reg[i] = 1; } }
-    """)
+        kernel twin(Y: out i32[N]) { grid i in tiles(N, 512) { Y[i] = 1; } }
+    """
+        + "".join(f"kernel {name}(reg: out i32[1]) {{ grid i in 0..1 {{ reg[i] = 1; }} }}" for name in AWKWARD_KERNELS)
+    )
+    entries = re.findall(r"\.entry (\w+)", heddle("names.tile", "--emit=ptx").stdout)
+    plans = json.loads(heddle("names.tile", "--emit=json").stdout)["plans"]
+    assert entries == [entry["name"] for plan in plans for entry in plan["entries"]]
     heddle("names.tile", "-tsm_80,gfx942", "-onames.c", "-onames.h", "-onames.py")
     Path("main.c").write_text("""
         #include <complex.h>
