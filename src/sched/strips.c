@@ -38,6 +38,7 @@ typedef struct Home {
 typedef struct Cutter {
     Scheduler *s;
     Op *grid;
+    int most_lanes; // of a tile that is not large
     Map written;
     Map costs; // from each tile that can be computed again to the ops that takes
     Map homes;
@@ -53,7 +54,7 @@ typedef struct Site {
 } Site;
 
 static bool is_large(const Cutter *c, const Value *value) {
-    return is_tile(value) && type_lanes(value->type) > c->s->target->register_file;
+    return is_tile(value) && type_lanes(value->type) > c->most_lanes;
 }
 
 static bool any_large(const Cutter *c, const Values *values) {
@@ -595,6 +596,8 @@ static void size_homes(Cutter *c, int cluster) {
 
 void cut_strips(Scheduler *s, Op *grid) {
     Cutter c = {.s = s, .grid = grid, .written = tensors_written(s, grid)};
+    // A matrix unit may have memory of its own, and its operands need no registers.
+    c.most_lanes = s->target->register_file / (contains(grid, OP_DOT) ? 1 : 2);
     Region *body = grid->regions[0];
     const Op *large = NULL;
     EACH_OP_DEEP(op, body)
@@ -616,6 +619,5 @@ void cut_strips(Scheduler *s, Op *grid) {
     diag_remark(s->kernel->cx, large->loc,
                 "this grid works in strips%s%s: %s has registers for tiles of at most %d lanes",
                 c.tensors.count ? ", through the workspace" : "",
-                asyncs.count ? ", with its tasks in program order" : "", s->target->name,
-                s->target->register_file);
+                asyncs.count ? ", with its tasks in program order" : "", s->target->name, c.most_lanes);
 }
