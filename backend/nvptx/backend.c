@@ -98,6 +98,9 @@ static bool lower_own_op(Lowering *l, const Op *op) {
     case OP_COPY:
         if (op->at.engine == ENGINE_TMA) lower_tma_copy(l, op);
         return op->at.engine == ENGINE_TMA;
+    case OP_STORE:
+        if (op->at.engine == ENGINE_TMA) lower_tma_store(l, op);
+        return op->at.engine == ENGINE_TMA;
     case OP_ISSUE:
         if (!op->at.unit || !product_unit(l->target, op)->asynchronous) return false;
         lower_wgmma(l, op);
@@ -172,6 +175,7 @@ const Backend nvptx_backend = {
     .features = features,
     .begin_entry = begin_entry,
     .begin_work = begin_work,
+    .end_role = await_tma_stores,
     .lower_op = lower_own_op,
     .special = special,
     .uniform = uniform,

@@ -82,6 +82,8 @@ void nvptx_lower_grid(Lowering *l, const Op *grid);
 void sync_cluster(Lowering *l);
 void fence_proxies(Lowering *l); // in shared and global memory
 void lower_tma_copy(Lowering *l, const Op *op);
+void lower_tma_store(Lowering *l, const Op *op);
+void await_tma_stores(Lowering *l); // those of the role
 void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                     LLVMValueRef *c);
 void lower_wgmma(Lowering *l, const Op *op);

@@ -1,4 +1,4 @@
-// Copies by the tensor memory accelerator [PTX 9.7.9.27].
+// Copies and stores by the tensor memory accelerator [PTX 9.7.9.27].
 #include "nvptx.h"
 
 // One box of a tile: where it starts along each of the tensor's dimensions, and in shared memory.
@@ -31,15 +31,16 @@ static LLVMValueRef by_rank(Lowering *l, int rank, int own, LLVMValueRef others)
     return index_select(l, index_test(l, LLVMIntEQ, actual, rank), i32_of(l->e, own), others);
 }
 
+static LLVMValueRef coordinate(Lowering *l, const Op *op, int d, LLVMValueRef start) {
+    const Value *index = access_index(op, d);
+    return index_op(l, LLVMAdd, index_of(l, index, scalar_of(l, index)), start);
+}
+
 // Innermost first.
 static const char *coordinates(Ptx *p, const Op *op, const LLVMValueRef *starts) {
     LLVMValueRef list[MAX_RANK];
     int rank = access_rank(op);
-    for (int d = 0; d < rank; d++) {
-        const Value *index = access_index(op, d);
-        list[rank - 1 - d] =
-            index_op(p->l, LLVMAdd, index_of(p->l, index, scalar_of(p->l, index)), starts[d]);
-    }
+    for (int d = 0; d < rank; d++) list[rank - 1 - d] = coordinate(p->l, op, d, starts[d]);
     return ptx_list(p, rank, list);
 }
 
@@ -70,5 +71,92 @@ void lower_tma_copy(Lowering *l, const Op *op) {
                 "%s], [%s]%s%s;",
                 guard, access_rank(op), blocks == 1 ? "" : ".multicast::cluster", to, from, at, credit,
                 blocks == 1 ? "" : ", ", receivers);
+    }
+}
+
+// ---- Stores. A warp's boxes take turns in its share of the store's memory.
+
+// The layout within one box, in which all warps are alike.
+static Layout box_layout(const Layout *layout, Type box) {
+    Layout inner = {0};
+    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
+        if (digit->stride < box.shape[digit->axis]) inner.digits[inner.count++] = *digit;
+    return inner;
+}
+
+static LLVMValueRef warp_coordinate(Lowering *l, const Layout *layout, int axis) {
+    int weights[MAX_DIGITS];
+    for (int d = 0; d < layout->count; d++)
+        weights[d] = layout->digits[d].level == LEVEL_WARP && layout->digits[d].axis == axis
+                         ? layout->digits[d].stride
+                         : 0;
+    return thread_sum(l, layout, weights);
+}
+
+static void stage_box(Lowering *l, const Value *data, const SharedTile *tile, const int corner[MAX_RANK]) {
+    Layout inner = box_layout(data->layout, tile->type);
+    int count = layout_size(&inner, LEVEL_REGISTER), place[MAX_RANK];
+    Transfer transfer = {.tile = tile, .layout = &inner, .lanes = new_registers(l, count), .writes = true};
+    for (int r = 0; r < count; r++) {
+        layout_place(&inner, LEVEL_REGISTER, r, place);
+        for (int axis = 0; axis < data->type.rank; axis++) place[axis] += corner[axis];
+        transfer.lanes[r] = registers_of(l, data)[layout_register_at(data->layout, place)];
+    }
+    shared_transfer(l, &transfer);
+}
+
+// Leaves out a box of padding, and one that starts outside the tensor, where its coordinates could be
+// negative.
+static void send_box(Lowering *l, const Op *op, LLVMValueRef from, const int corner[MAX_RANK]) {
+    const Value *data = access_extra(op, 0);
+    LLVMValueRef starts[MAX_RANK], sends = elected_lane(l);
+    for (int d = 0; d < access_rank(op); d++) {
+        int axis = op->at.axes.items[d];
+        starts[d] = axis < 0 ? i32_of(l->e, 0)
+                             : index_with(l, LLVMAdd, warp_coordinate(l, data->layout, axis), corner[axis]);
+        if (axis >= 0 && layout_reach(data->layout, axis) > data->type.shape[axis])
+            sends = both(l, sends, index_test(l, LLVMIntULT, starts[d], data->type.shape[axis]));
+        LLVMValueRef size = index_cast(l, LLVMTrunc, scalar_of(l, operand(access_tensor(op), d)), l->e->i32);
+        sends = both(l, sends, index_compare(l, LLVMIntULT, coordinate(l, op, d, starts[d]), size));
+    }
+    Ptx p = ptx_begin(l);
+    const char *guard = ptx_guard(&p, sends), *to = ptx_operand(&p, scalar_of(l, access_extra(op, 1)));
+    const char *at = coordinates(&p, op, starts), *source = ptx_operand(&p, from);
+    ptx_end(&p, ASM_ORDERED, NULL, "%scp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [%s, %s], [%s];",
+            guard, access_rank(op), to, at, source);
+    ptx_plain(l, "cp.async.bulk.commit_group;");
+}
+
+void lower_tma_store(Lowering *l, const Op *op) {
+    const Value *data = access_extra(op, 0);
+    const Op *map = access_extra(op, 1)->op;
+    Type box = data->type;
+    for (int d = 0; d < access_rank(op); d++)
+        if (op->at.axes.items[d] >= 0) box.shape[op->at.axes.items[d]] = map->at.box.items[d];
+    int share = op->at.bytes / l->warps, box_bytes = (int)type_bytes(box), turns = share / box_bytes,
+        corner[MAX_RANK];
+    LLVMValueRef own = offset_pointer(l, l->shared, index_with(l, LLVMMul, l->warp, share));
+    for (int r = 0, sent = 0, count = register_count(data); r < count; r++) {
+        layout_place(data->layout, LEVEL_REGISTER, r, corner);
+        if (corner[0] % box.shape[0] || corner[1] % box.shape[1]) continue;
+        if (!sent || sent >= turns) {
+            ptx_plain(l, "cp.async.bulk.wait_group.read %d;", sent ? turns - 1 : 0);
+            nvptx_barrier(l, 0, 1);
+        }
+        LLVMValueRef staged =
+            offset_pointer(l, own, i32_of(l->e, op->at.offset + sent++ % turns * box_bytes));
+        SharedTile tile = shared_tile(staged, box, 1, map->at.swizzle);
+        stage_box(l, data, &tile, corner);
+        ptx_plain(l, "fence.proxy.async.shared::cta;");
+        nvptx_barrier(l, 0, 1);
+        send_box(l, op, staged, corner);
+    }
+}
+
+void await_tma_stores(Lowering *l) {
+    EACH_OP_DEEP(op, l->role->regions[0]) {
+        if (op->code != OP_STORE || op->at.engine != ENGINE_TMA) continue;
+        ptx_plain(l, "cp.async.bulk.wait_group 0;");
+        return;
     }
 }

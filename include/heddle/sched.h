@@ -20,6 +20,7 @@ typedef struct Limits {
     int stages;
     bool no_tasks;
     bool one_slot;        // loads run ahead only in registers, so that channels can share bytes
+    bool plain_stores;    // none goes by TMA
     bool frugal;          // operands enter shared memory only as their product starts
     bool few_columns;     // tensor memory holds only accumulators, each no longer than it must
     int too_many_columns; // if not 0, an accumulator that needs as many stays in registers
@@ -77,6 +78,7 @@ void make_roles(Scheduler *s, Op *grid);
 void assign_layouts(Scheduler *s, Op *grid);
 void lower_channels(Scheduler *s, Op *grid);
 void order_accesses(Scheduler *s, Op *grid);
+void overlap_stores(Scheduler *s, Op *grid);
 void take_turns(Scheduler *s, Op *grid);
 void allocate_memory(Scheduler *s, Op *grid);
 void order_grids(Scheduler *s);

@@ -1,6 +1,6 @@
-// Places a grid's channels, mbarriers and each role's exchange area in shared memory. Channels within one
-// role share bytes when they are not live at once. A grid that does not fit gives up stages, then tasks, then
-// its schedule. Needs: layouts and barriers.
+// Places a grid's channels, mbarriers and each role's areas for exchanges and stores in shared memory.
+// Channels within one role share bytes when they are not live at once. A grid that does not fit gives up
+// stages, then tasks, then its schedule. Needs: layouts and barriers.
 #include "common.h"
 
 #include <limits.h>
@@ -9,6 +9,7 @@
 enum {
     MBARRIER_BYTES = 8,
     EXCHANGE_ALIGNMENT = 128,
+    STAGING_ALIGNMENT = 1024,
     MAX_EXCHANGE_BYTES = 32768, // more would save few rounds, and cost blocks their place on the SM
 };
 
@@ -105,6 +106,31 @@ static ExchangeBytes role_exchange(const Target *target, const Op *role) {
     return most;
 }
 
+// A role's TMA stores have one area. With two boxes for each warp, it fills one while the other leaves.
+static ExchangeBytes role_staging(const Op *role) {
+    int most = 0;
+    EACH_OP_DEEP(op, role->regions[0])
+        if (op->code == OP_STORE) most = (int)max_of(most, op->at.bytes);
+    most = (int)round_up(most, (int64_t)role->at.warps * STAGING_ALIGNMENT);
+    return (ExchangeBytes){most, 2 * most};
+}
+
+// Returns where the areas end, and takes what it can use of `spare`.
+static int64_t place_staging(const Ops *roles, int64_t end, int64_t *spare) {
+    VEC_EACH(role, roles) {
+        ExchangeBytes bytes = role_staging(*role);
+        int taken = bytes.wanted - bytes.least <= *spare ? bytes.wanted : bytes.least;
+        EACH_OP_DEEP(op, (*role)->regions[0]) {
+            if (op->code != OP_STORE || op->at.engine != ENGINE_TMA) continue;
+            op->at.offset = (int)end;
+            op->at.bytes = taken;
+        }
+        end += taken;
+        *spare -= taken - bytes.least;
+    }
+    return end;
+}
+
 static bool has_hinted_stages(const Scheduler *s, const Op *grid) {
     EACH_OP_DEEP(op, grid->regions[0])
         if (op->code == OP_FOR && op->at.stages > 1) return true;
@@ -140,14 +166,20 @@ static void give_way(Scheduler *s, const Op *grid, int64_t bytes) {
 void allocate_memory(Scheduler *s, Op *grid) {
     Region *body = grid->regions[0];
     Ops roles = ops_with(s->kernel, body, OP_ROLE);
-    int64_t end = round_up(place_channels(s, find_lifetimes(s, grid)), EXCHANGE_ALIGNMENT), least = end;
+    int64_t staging = 0;
+    VEC_EACH(role, &roles) staging += role_staging(*role).least;
+    int64_t end = round_up(place_channels(s, find_lifetimes(s, grid)),
+                           staging ? STAGING_ALIGNMENT : EXCHANGE_ALIGNMENT);
+    int64_t least = end + staging;
     EACH_OP(op, body) least += op->code == OP_MBARRIERS ? op->at.slots * MBARRIER_BYTES : 0;
     VEC_EACH(role, &roles) least += role_exchange(s->target, *role).least;
     if (least > s->target->shared_bytes) {
-        give_way(s, grid, least);
+        s->restart |= s->limits->plain_stores = staging && least - staging <= s->target->shared_bytes;
+        if (!s->limits->plain_stores) give_way(s, grid, least);
         return;
     }
     int64_t spare = (s->target->shared_bytes - least) / EXCHANGE_ALIGNMENT * EXCHANGE_ALIGNMENT;
+    end = place_staging(&roles, end, &spare);
     VEC_EACH(role, &roles) {
         ExchangeBytes bytes = role_exchange(s->target, *role);
         int64_t extra = min_of(bytes.wanted - bytes.least, spare);

@@ -25,6 +25,8 @@ void build_copy(Scheduler *s, Builder *b, const Op *load, Value *view, Engine be
 Value *tensor_map_for(Scheduler *s, Value *tensor, IntList box, int swizzle);
 // Whether the access's `end` along a dimension provably cuts nothing from the tile that the tensor has.
 bool end_is_natural(Scheduler *s, const Op *access, int dimension);
+// When TMA does what the load or store does; NULL if always.
+Value *tma_condition(Scheduler *s, Builder *b, const Op *access);
 // Cuts a TMA copy into a number of boxes that `parts` divides. False if it cannot.
 bool divide_boxes(Scheduler *s, Op *copy, int parts);
 

@@ -33,6 +33,8 @@ bool contains(const Op *outer, Opcode code);   // at any depth
 bool is_effect(const Op *op);                  // it stays although its results are unused
 bool is_access(const Op *op);                  // a load, store, atomic or copy
 bool only_narrows_to_tf32(const Value *value); // it is such a cast of an f32
+// How far the index moves from one trip of the loop to the next, if that is a known distance; or 0.
+int64_t stride_in(const Value *index, const Op *loop);
 const char *tensor_name(const Scheduler *s, const Op *access);
 Map tensors_written(Scheduler *s, const Op *scope); // the set of their values
 Op *launch_of(const Kernel *kernel);

@@ -122,18 +122,26 @@ static Value *both(Builder *b, Value *x, Value *y) {
     return x ? build_binary(b, OP_AND, x, y) : y;
 }
 
-// TMA needs an aligned start, and fills only past the tensor's own edge. NULL if it always serves.
-static Value *tma_condition(Scheduler *s, Builder *b, const Op *load) {
-    int last = access_rank(load) - 1, lanes = TMA_ALIGNMENT / element_bytes(access_type(load).element);
-    Value *holds = NULL, *start = access_index(load, last);
-    if (facts_of(s->facts, start).multiple < lanes)
-        holds = build_with_int(b, OP_EQ, build_with_int(b, OP_AND, start, lanes - 1), 0);
+static Value *is_aligned(Scheduler *s, Builder *b, Value *holds, Value *x, int lanes) {
+    if (facts_of(s->facts, x).multiple >= lanes) return holds;
+    return both(b, holds, build_with_int(b, OP_EQ, build_with_int(b, OP_AND, x, lanes - 1), 0));
+}
+
+// TMA needs an aligned start, and minds only the tensor's own edge. A store may not start before the tensor,
+// and is clipped in whole units of 16 bytes.
+Value *tma_condition(Scheduler *s, Builder *b, const Op *access) {
+    int last = access_rank(access) - 1, lanes = TMA_ALIGNMENT / element_bytes(access_type(access).element);
+    bool stores = access->code == OP_STORE;
+    Value *holds = is_aligned(s, b, NULL, access_index(access, last), lanes);
+    if (stores) holds = is_aligned(s, b, holds, operand(access_tensor(access), last), lanes);
     for (int d = 0; d <= last; d++) {
-        if (!(load->at.exact >> d & 1) || end_is_natural(s, load, d)) continue;
-        Value *end = build_cast(b, access_end(load, d), I64);
-        Value *past =
-            build_with_int(b, OP_ADD, build_cast(b, access_index(load, d), I64), access_width(load, d));
-        Value *seen = build_binary(b, OP_MIN, past, build_cast(b, operand(access_tensor(load), d), I64));
+        Value *index = access_index(access, d);
+        if (stores && access->at.axes.items[d] >= 0 && facts_of(s->facts, index).min < 0)
+            holds = both(b, holds, build_binary(b, OP_LE, build_int(b, index->type.element, 0), index));
+        if (!(stores || access->at.exact >> d & 1) || end_is_natural(s, access, d)) continue;
+        Value *end = build_cast(b, access_end(access, d), I64);
+        Value *past = build_with_int(b, OP_ADD, build_cast(b, index, I64), access_width(access, d));
+        Value *seen = build_binary(b, OP_MIN, past, build_cast(b, operand(access_tensor(access), d), I64));
         holds = both(b, holds, build_binary(b, OP_LE, seen, end));
     }
     return holds;

@@ -36,8 +36,7 @@ static bool on_same_threads(Unordered earlier, const Op *b) {
     return layout_equal(layout_of(a), layout_of(b)) && !layout_has_copies(layout_of(a));
 }
 
-// How far the index moves from one trip of the loop to the next, if that is a known distance; or 0.
-static int64_t stride_in(const Value *index, const Op *loop) {
+int64_t stride_in(const Value *index, const Op *loop) {
     const Op *op = index->op;
     if (index == loop_trip(loop)) return 1;
     if (!op) return 0;
