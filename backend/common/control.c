@@ -68,11 +68,21 @@ void lower_for(Lowering *l, const Op *op) {
 
 // ---- Roles
 
+LLVMValueRef is_first_block(Lowering *l) {
+    static const char key[] = "first block";
+    LLVMValueRef first = recall(l, key, sizeof key);
+    if (first) return first;
+    return remember(l, key, sizeof key,
+                    index_test(l, LLVMIntEQ, l->backend->special(l, SPECIAL_CLUSTER_RANK), 0));
+}
+
 static void lower_role(Lowering *l, const Op *role) {
     l->role = role;
     l->warps = role->at.warps;
     l->warp = l->warps == 1 ? i32_of(l->e, 0) : index_with(l, LLVMSub, l->block_warp, role->at.first_warp);
+    Branch branch = branch_begin(l, role->at.pair ? is_first_block(l) : i1_of(l->e, true));
     lower_body(l, role->regions[0]);
+    branch_end(l, &branch, 0, NULL);
     if (l->backend->end_role) l->backend->end_role(l);
     l->role = NULL;
     l->warps = l->launch->at.warps;

@@ -286,6 +286,7 @@ void lower_for(Lowering *l, const Op *op);
 void lower_grid(Lowering *l, const Op *grid);
 bool is_last_work(const Op *op);                                             // of the entry
 void lower_roles(Lowering *l, const Op *grid, int first_warp, int end_warp); // those that start in that range
+LLVMValueRef is_first_block(Lowering *l);                                    // of its cluster
 void lower_grid_sync(Lowering *l, const Op *op);
 void lower_cursor_op(Lowering *l, const Op *op);
 LLVMValueRef cursor_slot(Lowering *l, const Value *cursor); // an i32, as is the phase

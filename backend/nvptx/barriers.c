@@ -37,23 +37,36 @@ LLVMValueRef mbarrier_address(Lowering *l, const Value *mbarriers, LLVMValueRef 
     return offset_pointer(l, start, i32_of(l->e, mbarriers->op->at.offset));
 }
 
-// Lane b arrives in block b.
-static void arrive_in_cluster(Lowering *l, const Op *op, LLVMValueRef mbarrier) {
-    LLVMValueRef arrives = index_test(l, LLVMIntULT, l->lane, op->at.cluster), remote;
-    if (!op->at.each_warp) arrives = both(l, arrives, in_first_warp(l));
+static LLVMValueRef in_block(Lowering *l, LLVMValueRef address, LLVMValueRef rank) {
+    LLVMValueRef remote;
     Ptx p = ptx_begin(l);
     ptx_results(&p, l->e->i32, 1);
-    ptx_list(&p, ARGS(mbarrier, index_with(l, LLVMURem, l->lane, op->at.cluster)));
+    ptx_list(&p, ARGS(address, rank));
     ptx_end(&p, ASM_PURE, &remote, "mapa.shared::cluster.u32 $0, $1, $2;");
+    return remote;
+}
+
+LLVMValueRef first_blocks_mbarrier(Lowering *l, const Value *mbarriers, LLVMValueRef slot) {
+    LLVMValueRef start = in_block(l, mbarrier_address(l, mbarriers, i32_of(l->e, 0)), i32_of(l->e, 0));
+    return index_op(l, LLVMAdd, start, index_with(l, LLVMMul, slot, MBARRIER_BYTES));
+}
+
+// Lane b arrives in block b; or in a pair, lane 0 in the first block.
+static void arrive_in_cluster(Lowering *l, const Op *op, LLVMValueRef mbarrier) {
+    int blocks = op->at.pair ? 1 : op->at.cluster;
+    LLVMValueRef arrives = index_test(l, LLVMIntULT, l->lane, blocks);
+    if (!op->at.each_warp) arrives = both(l, arrives, in_first_warp(l));
+    LLVMValueRef remote = in_block(l, mbarrier, index_with(l, LLVMURem, l->lane, blocks));
     ptx_do(l, arrives, "mbarrier.arrive.shared::cluster.b64 _, [?];", ARGS(remote));
 }
 
 static void arrive(Lowering *l, const Op *op, LLVMValueRef mbarrier) {
     nvptx_barrier(l, 0, 1); // one lane speaks for the accesses of all
-    if (op->at.cluster > 1) {
+    if (op->at.cluster > 1 || (op->at.pair && !op->at.bytes)) {
         arrive_in_cluster(l, op, mbarrier);
     } else if (op->at.bytes) {
-        ptx_do(l, op->at.each_warp ? elected_lane(l) : elected_thread(l),
+        LLVMValueRef arrives = op->at.each_warp ? elected_lane(l) : elected_thread(l);
+        ptx_do(l, op->at.pair ? both(l, arrives, is_first_block(l)) : arrives,
                "mbarrier.arrive.expect_tx.shared::cta.b64 _, [?], ?;",
                ARGS(mbarrier, i32_of(l->e, op->at.bytes)));
     } else {

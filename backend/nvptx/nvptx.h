@@ -48,6 +48,7 @@ void nvptx_barrier(Lowering *l, int number, int warps);
 LLVMValueRef elected_lane(Lowering *l);   // one of each warp, always the same
 LLVMValueRef elected_thread(Lowering *l); // one of the role
 LLVMValueRef mbarrier_address(Lowering *l, const Value *mbarriers, LLVMValueRef slot);
+LLVMValueRef first_blocks_mbarrier(Lowering *l, const Value *mbarriers, LLVMValueRef slot); // of the cluster
 void lower_mbarrier_op(Lowering *l, const Op *op); // mbarrier_wait, arrive or expect
 void lower_turn(Lowering *l, const Op *op);
 

@@ -48,7 +48,9 @@ void lower_tma_copy(Lowering *l, const Op *op) {
     const Value *view = access_extra(op, 0), *map = access_extra(op, 1);
     SharedTile tile = view_tile(l, view);
     LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(view->op, 1)), l->e->i32);
-    LLVMValueRef mbarrier = mbarrier_address(l, access_extra(op, 2), slot), issues = elected_thread(l);
+    LLVMValueRef mbarrier =
+        (op->at.pair ? first_blocks_mbarrier : mbarrier_address)(l, access_extra(op, 2), slot);
+    LLVMValueRef issues = elected_thread(l);
     int blocks = (int)max_of(1, op->at.cluster), boxes = 1;
     for (int d = 0; d < access_rank(op); d++) boxes *= boxes_along(op, map->op, d);
     if (boxes % blocks) internal_error("the blocks of a cluster cannot share %d boxes", boxes);
@@ -69,8 +71,11 @@ void lower_tma_copy(Lowering *l, const Op *op) {
         ptx_end(&p, ASM_ORDERED, NULL,
                 "%scp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s [%s], [%s, "
                 "%s], [%s]%s%s;",
-                guard, access_rank(op), blocks == 1 ? "" : ".multicast::cluster", to, from, at, credit,
-                blocks == 1 ? "" : ", ", receivers);
+                guard, access_rank(op),
+                op->at.pair   ? ".cta_group::2"
+                : blocks == 1 ? ""
+                              : ".multicast::cluster",
+                to, from, at, credit, blocks == 1 ? "" : ", ", receivers);
     }
 }
 

@@ -71,6 +71,7 @@ void open_launch(Scheduler *s);
 void distribute_grid(Scheduler *s, Op *grid);
 void invert_loops(Scheduler *s, Op *grid);
 void place_accumulators(Scheduler *s, Op *grid);
+void pair_blocks(Scheduler *s, Op *grid);
 void overlap_products(Scheduler *s, Op *grid);
 void make_phases(Scheduler *s, Op *grid);
 void prefetch_loops(Scheduler *s, Op *grid);

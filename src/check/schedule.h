@@ -25,7 +25,9 @@
 enum { NONE = -1, MAX_ROLES = 16, MAX_SLOTS = 256 };
 
 // An agent is a set of warps that nothing tells apart: a role's first warp or its others, in this block or in
-// another of the cluster. Blocks are alike, so only this block's memory and mbarriers are watched.
+// another of the cluster. Blocks are alike, so only this block's memory and mbarriers are watched. The
+// blocks of a pair are not: this one is the first, and a channel that its products touch stands for both
+// blocks'.
 typedef uint64_t Agents;
 
 enum { PEER = 2 * MAX_ROLES }; // from an agent of this block to its twin in another
@@ -41,6 +43,11 @@ static inline Agents own_block(Agents agents) {
 }
 static inline Agents peer_block(Agents agents) {
     return agents - own_block(agents);
+}
+
+// Whether its twin in another block does something to this one. A pair's first block alone expects bytes.
+static inline bool crosses_blocks(const Op *op) {
+    return op->at.cluster > 1 || (op->at.pair && !op->at.bytes);
 }
 
 // ---- The model of one grid
@@ -64,6 +71,8 @@ typedef struct Barrier {
     int first_phase; // in a state's `phases`
     Agents waiters, users;
     bool clustered;
+    bool in_first_block; // of a pair: the other's is not used
+    bool mirrored;       // the first block signals it in both
     bool signalled_late; // by products, perhaps after their role has ended
 } Barrier;
 
@@ -131,6 +140,7 @@ typedef struct ValueInfo {
 // What the model knows of each op, by id.
 typedef struct OpNotes {
     bool relevant; // holds or is a step
+    bool paired;   // a channel that a pair's products touch
     int branch;    // the step of an `if` or `for`
     struct Construct *construct;
     Ops ends_cursors; // a loop that is the last to use them
@@ -177,6 +187,7 @@ bool model_build(Model *model);        // from `checker`, `arena` and `grid`
 bool model_tie_branches(Model *model); // once the steps stand
 bool model_check_swaps(Model *model);
 bool model_search(Model *model);
+Agents agents_of_access(const Model *model, const Step *step);
 int buffer_bytes(const Op *buffer);
 int64_t buffer_end(const Buffer *buffer); // in the last slot
 bool buffers_overlap(const Buffer *a, const Buffer *b);

@@ -198,8 +198,11 @@ static int use_barrier(Writer *w, const Op *op, const Value *handle, Agents agen
     int index = declared(model, op, handle, OP_MBARRIERS);
     if (index == NONE) return NONE;
     Barrier *barrier = &model->barriers.items[index];
-    barrier->users |= op->at.cluster > 1 ? agents : own_block(agents);
-    barrier->clustered |= op->at.cluster > 1;
+    barrier->users |= crosses_blocks(op) ? agents : own_block(agents);
+    barrier->clustered |= op->at.cluster > 1 || op->at.pair;
+    bool from_first = model->roles.items[w->role].op->at.pair && op->code != OP_MBARRIER_WAIT;
+    barrier->in_first_block |= op->at.pair || (from_first && op->at.cluster <= 1);
+    barrier->mirrored |= from_first && op->at.cluster > 1;
     barrier->signalled_late |= op->at.products;
     if (op->code == OP_MBARRIER_WAIT) barrier->waiters |= agents;
     return index;
@@ -245,6 +248,13 @@ static Means means_of(const Op *op) {
     return op->at.engine == ENGINE_TMA ? BY_TMA : op->at.engine == ENGINE_ASYNC ? BY_ASYNC_COPY : BY_THREADS;
 }
 
+Agents agents_of_access(const Model *model, const Step *step) {
+    Agents agents = model->roles.items[step->role].agents;
+    if (step->means == BY_TMA || step->means == BY_MULTIPLY) agents = leaders_of(agents);
+    bool paired = notes_of(model, model->buffers.items[step->buffer].channel)->paired;
+    return paired || crosses_blocks(step->op) ? agents : own_block(agents);
+}
+
 static void add_access(Writer *w, const Op *op, const Value *operand_view) {
     Model *model = w->model;
     const Op *view = operand_view->op;
@@ -260,9 +270,8 @@ static void add_access(Writer *w, const Op *op, const Value *operand_view) {
     mention(w, step->value);
     if (info_of(model, step->value)->track == TRACK_SLOT)
         same_ring(model, step->value, result(buffer->channel, 0));
-    Agents agents = model->roles.items[w->role].agents;
-    if (step->means == BY_TMA || step->means == BY_MULTIPLY) agents = leaders_of(agents);
-    *(step->writes ? &buffer->writers : &buffer->readers) |= op->at.cluster > 1 ? agents : own_block(agents);
+    Agents agents = agents_of_access(model, step);
+    *(step->writes ? &buffer->writers : &buffer->readers) |= agents;
     if (buffer->channel->at.tensor_memory) {
         use_tensor_memory(model, step, view);
         // Which trips add to the sums, and whether any has written them, is the program's own arithmetic.
@@ -417,6 +426,9 @@ static void find_rings(Model *model, const Values *tracked) {
         model->phase_count += barrier->op->at.slots;
         if (barrier->op->at.arrivals < 1)
             schedule_fault(model->checker, barrier->op, "a phase needs an arrival");
+        if (barrier->in_first_block && peer_block(barrier->waiters))
+            schedule_fault(model->checker, barrier->op,
+                           "deadlock: both blocks of a pair wait for this, but only the first is signalled");
     }
     VEC_EACH(buffer, &model->buffers) buffer->ring = join_ring(model, buffer->channel);
     VEC_EACH(value, tracked) info_of(model, *value)->ring = info_of(model, ring_root(model, *value))->ring;
@@ -460,6 +472,23 @@ static void find_audiences(Model *model) {
     }
 }
 
+// An entry's products all take one block, or all two (PTX 9.7.16.5).
+static bool note_pairing(Model *model, const Op *op) {
+    Checker *checker = model->checker;
+    bool paired = checker->launch && checker->launch->at.pair && checker->launch->at.cluster == 2;
+    if (op->at.pair && !paired)
+        return schedule_fault(checker, op, "this is for a pair of blocks, which the launch does not have");
+    if (!op_is(op, SHARED) || !paired) return true;
+    bool multiplies = op->code == OP_MULTIPLY;
+    if (multiplies != enclosing(op, OP_ROLE)->at.pair || (multiplies && !op->at.pair))
+        return schedule_fault(
+            checker, op,
+            "a pair's first block must issue the products of both, from a role that does nothing else");
+    for (int i = 0; multiplies && i < 3; i++)
+        notes_of(model, operand(operand(operand(op, i)->op, 0)->op, 0)->op)->paired = true;
+    return true;
+}
+
 static bool find_roles(Model *model) {
     Checker *checker = model->checker;
     int blocks = checker->launch ? checker->launch->at.cluster : 0;
@@ -470,6 +499,8 @@ static bool find_roles(Model *model) {
         if (op->code == OP_ROLE && parent_op(op) != model->grid)
             return schedule_fault(checker, op, "a role must stand directly in its grid");
         if (op->code == OP_ROLE) VEC_PUSH(model->arena, &model->roles, (Role){.op = op});
+        if (!note_pairing(model, op)) return false;
+        clustered |= op->at.pair;
         if (!op_is(op, SYNCS | SHARED) || op->at.cluster <= 1) continue;
         if (op->at.cluster != blocks)
             return schedule_fault(checker, op, "this is for a cluster of %d, which the launch does not have",
@@ -481,7 +512,7 @@ static bool find_roles(Model *model) {
     for (int i = 0; i < model->roles.count; i++) {
         Role *role = &model->roles.items[i];
         role->agents = first_warp_of(i) * (role->op->at.warps > 1 ? 3 : 1);
-        if (clustered) role->agents |= role->agents << PEER;
+        if (clustered && !role->op->at.pair) role->agents |= role->agents << PEER;
     }
     return true;
 }

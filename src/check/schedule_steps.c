@@ -141,7 +141,7 @@ static Phase *signalled_phase(State *state, const Step *step, Agents agents, int
 
 // Lends the phase what its signallers know. A copy brings word of phases, but publishes no access.
 static void lend(State *state, const Step *step, Agents agents, int turn, FactKind least) {
-    bool everywhere = step->op->at.cluster > 1;
+    bool everywhere = crosses_blocks(step->op);
     VEC_EACH(fact, &state->facts) {
         Agents knowing = fact->known & agents;
         if (!knowing || !fact_is_knowledge(fact) || fact->key.kind < least) continue;
@@ -175,10 +175,11 @@ static bool arrive(State *state, const Step *step) {
     const Attributes *at = &step->op->at;
     const Role *role = role_of(state, step);
     Agents agents = at->each_warp ? role->agents : leaders(state, step);
-    Agents here = at->cluster > 1 ? agents : own_block(agents);
+    Agents here = crosses_blocks(step->op) ? agents : own_block(agents);
     Phase *phase = signalled_phase(state, step, here, state->turns[step->cursor], "an arrival");
     if (!phase) return false;
-    int count = (at->each_warp ? role->op->at.warps : 1) * (int)max_of(at->cluster, 1);
+    int blocks = !peer_block(here) ? 1 : at->pair ? 2 : at->cluster;
+    int count = (at->each_warp ? role->op->at.warps : 1) * blocks;
     if (count > phase->arrivals)
         return FAULT(state, step, "%d arrivals reach a phase that waits for only %d", count, phase->arrivals);
     phase->arrivals -= count;
@@ -218,7 +219,8 @@ static bool wait_for_phase(State *state, const Step *step) {
         return FAULT(state, step, "wrong phase: this wait may pass before its phase has even begun");
     facts_learn(state, (Carrier){barrier, false, turn}, own_block(agents));
     if (peer_block(agents)) facts_learn(state, (Carrier){barrier, true, turn}, peer_block(agents));
-    EACH_AGENT(agent, own_block(agents))
+    if (!state->model->barriers.items[barrier].mirrored) agents = own_block(agents);
+    EACH_AGENT(agent, agents)
     fact_add(state, phase_key(state, FACT_WAITED, barrier, turn, agent), (Agents)1 << agent, step->op);
     facts_retire(state);
     return true;
@@ -352,15 +354,13 @@ static bool copy_by_tma(State *state, const Step *step, Cell cell, Agents issuer
     FactKey key = {FACT_WRITE, cell.index, cell.slot, .agent = 2 * step->role, .age = 1};
     fact_lend(state, fact_add(state, key, 0, step->op), (Carrier){step->barrier, false, phase->turn});
     lend(state, step, leaders(state, step), phase->turn, FACT_COMPLETED);
-    phase->bytes -= (int)type_bytes(access_extra(step->op, 0)->type);
+    phase->bytes -= (int)type_bytes(access_extra(step->op, 0)->type) * (step->op->at.pair ? 2 : 1);
     return complete_phase(state, step, phase);
 }
 
 static bool access(State *state, const Step *step) {
     Cell cell = {0};
-    Agents agents = step->means == BY_TMA || step->means == BY_MULTIPLY ? leaders(state, step)
-                                                                        : role_of(state, step)->agents;
-    if (step->op->at.cluster <= 1) agents = own_block(agents);
+    Agents agents = agents_of_access(state->model, step);
     if (!find_cell(state, step, &cell) || !check_races(state, step, cell, agents)) return false;
     bool adds = step->means == BY_MULTIPLY && is_constant(operand(step->op, 3), true);
     if ((!step->writes || adds) && !consume(state, step, cell)) return false;

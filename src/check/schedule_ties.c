@@ -61,7 +61,7 @@ static bool is_clustered(const Model *model, const Step *step) {
     if (step->kind != STEP_OP && step->kind != STEP_ACCESS) return false;
     bool waits = step->op->code == OP_MBARRIER_WAIT && model->barriers.items[step->barrier].clustered;
     bool advances = step->op->code == OP_ADVANCE && model->cursors.items[step->cursor].clustered;
-    return step->op->at.cluster > 1 || waits || advances;
+    return step->op->at.cluster > 1 || step->op->at.pair || waits || advances;
 }
 
 static Constructs find_constructs(Model *model) {

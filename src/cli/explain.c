@@ -105,7 +105,9 @@ static const char *describe_access(const Explainer *e, const Op *op) {
                        : op->code == OP_STORE ? "stores"
                                               : "updates";
     return arena_printf(e->arena, "%s %s%s%s", verb, access_name(e->entry, op), engines[op->at.engine],
-                        op->at.cluster > 1 ? " to the cluster" : "");
+                        op->at.pair          ? " for the pair"
+                        : op->at.cluster > 1 ? " to the cluster"
+                                             : "");
 }
 
 static const char *describe(const Explainer *e, const Op *op) {

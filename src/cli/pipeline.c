@@ -36,6 +36,7 @@ static const Pass passes[] = {
     {"distribute", .on_grid = distribute_grid},
     {"invert", .on_grid = invert_loops},
     {"accumulators", .on_grid = place_accumulators},
+    {"pairs", .on_grid = pair_blocks},
     {"overlap", .on_grid = overlap_products},
     {"phases", .on_grid = make_phases},
     {"prefetch", .on_grid = prefetch_loops},

@@ -114,16 +114,22 @@ static void lower_acquire(Lowering *l, const Signals *signals, Builder *b, Op *o
     VEC_EACH(copy, &copies) {
         Builder before = builder_before(b->kernel, *copy);
         Op *expect = arrive ? arrive : build_op(&before, OP_EXPECT, VALUES(signals->full, signals->write));
-        expect->at.bytes += (int)type_bytes(access_type(*copy));
+        expect->at.pair = (*copy)->at.pair;
+        expect->at.bytes += (int)type_bytes(access_type(*copy)) * (expect->at.pair ? 2 : 1);
         add_operand(b->kernel, *copy, signals->full);
     }
 }
 
-// One arrival from each of the role's warps, in `blocks` blocks if that is not 0.
-static Op *build_signal(Builder *b, const Op *role, Value *barriers, Value *cursor, int blocks) {
-    Op *arrive = build_op(b, OP_ARRIVE, VALUES(barriers, cursor));
-    arrive->at = (Attributes){.each_warp = !role->at.issuer, .products = role->at.issuer, .cluster = blocks};
-    return arrive;
+// One arrival from each of the role's warps. In a pair, the first block's matrix role signals both blocks,
+// and both signal it.
+static void build_signal(const Protocol *p, Builder *b, const Op *role, Value *barriers, Value *cursor,
+                         bool frees) {
+    bool to_first = p->channel->at.pair && !role->at.pair, to_all = role->at.pair || (frees && !to_first);
+    build_op(b, OP_ARRIVE, VALUES(barriers, cursor))->at =
+        (Attributes){.each_warp = !role->at.issuer,
+                     .products = role->at.issuer,
+                     .cluster = to_all ? p->channel->at.cluster : 0,
+                     .pair = to_first};
 }
 
 static void lower_writer(Lowering *l, const Protocol *p, const Signals *signals) {
@@ -134,7 +140,7 @@ static void lower_writer(Lowering *l, const Protocol *p, const Signals *signals)
         if (p->by_async_copy) build_plain(&b, OP_COPY_GROUP);
         if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT);
         fence_writes(p, &b);
-        if (!signals->single) build_signal(&b, p->writer, signals->full, signals->write, 0);
+        if (!signals->single) build_signal(p, &b, p->writer, signals->full, signals->write, false);
         build_op(&b, OP_ADVANCE, VALUES(signals->write));
     }
 }
@@ -152,7 +158,7 @@ static void lower_reader(Lowering *l, const Protocol *p, const Signals *signals,
             if (free != read) build_op(&b, OP_ADVANCE, VALUES(read));
         } else if ((*it)->code == OP_RELEASE) {
             if (p->by_loads && p->by_tma && !reader->at.issuer) build_plain(&b, OP_PROXY_FENCE);
-            build_signal(&b, reader, signals->empty, free, p->channel->at.cluster);
+            build_signal(p, &b, reader, signals->empty, free, true);
             build_op(&b, OP_ADVANCE, VALUES(free));
         }
     }
@@ -173,7 +179,7 @@ static void lower_between_roles(Lowering *l, const Protocol *p) {
     int blocks = (int)max_of(p->channel->at.cluster, 1), releases = 0;
     bool released_late = false;
     VEC_EACH(reader, &p->readers) {
-        releases += (*reader)->at.warps * blocks;
+        releases += (*reader)->at.warps * ((*reader)->at.pair ? 1 : blocks);
         released_late |= (*reader)->at.issuer;
     }
     Signals signals = {.single = p->writer->at.warps == 1 && p->by_tma && !p->by_threads};

@@ -44,6 +44,17 @@ static Ops common_copies(Scheduler *s, const Op *grid, const Op *range, const Ma
     return copies;
 }
 
+// A right operand that blocks can halve between them also saves them shared memory, and reading it.
+static int64_t worth_of(const Scheduler *s, const Op *copy) {
+    int64_t bytes = type_bytes(access_type(copy));
+    VEC_EACH(view, &operand(view_of(copy)->op, 0)->uses)
+        VEC_EACH(use, &result(view->op, 0)->uses)
+            if (use->op->code == OP_ISSUE && use->operand == 1 &&
+                uses_tensor_memory(s->target, product_unit(s->target, use->op)))
+                return 4 * bytes;
+    return bytes;
+}
+
 int share_loads(Scheduler *s, Op *grid, const Ops *ranges, int blocks) {
     Map written = tensors_written(s, grid);
     ir_find_uses(s->kernel, grid->regions[0]);
@@ -55,7 +66,7 @@ int share_loads(Scheduler *s, Op *grid, const Ops *ranges, int blocks) {
         if (facts_of(s->facts, operand(ranges->items[i], 0)).max < blocks) continue;
         Ops copies = common_copies(s, grid, ranges->items[i], &written);
         int64_t bytes = 0;
-        VEC_EACH(copy, &copies) bytes += type_bytes(access_type(*copy));
+        VEC_EACH(copy, &copies) bytes += worth_of(s, *copy);
         if (bytes < most) continue;
         best = i;
         most = bytes;
