@@ -19,6 +19,7 @@ $(BUILD)/gen/ptx_parser.c $(BUILD)/gen/ptx_parser.h &: grammar/ptx_parser.y
 	bison -Wall -Werror --defines=$(BUILD)/gen/ptx_parser.h -o $(BUILD)/gen/ptx_parser.c $<
 
 $(PTX_GRAMMAR_OBJECTS): ALL_CPPFLAGS += -Isrc
+$(PTX_GRAMMAR_OBJECTS): WARNINGS += -Wno-unused-but-set-variable
 $(PTX_GRAMMAR_OBJECTS): $(BUILD)/gen/ptx_parser.h
 
 $(BUILD)/emu/libcuda.so.1: $(call objects_in,src/emu/cuda) $(PTX_OBJECTS)

@@ -429,9 +429,12 @@ def test_a_deadlock_names_each_warp_and_its_line(capfd):
         assert f"warp {warp} waits for a block barrier, line {cuda.FIRST_LINE + 1}" in report
 
 
-def test_without_checks_a_race_runs_to_its_end(monkeypatch):
+@pytest.mark.parametrize("warp", [0, 1])
+def test_without_checks_a_starved_warp_loses_its_race(monkeypatch, warp):
     monkeypatch.setenv("HEDDLE_EMU_CHECKS", "off")
-    assert set(cuda.run(EXCHANGE.text({"drained": ""})) - EXCHANGE.want) <= {0, *-EXCHANGE.want}
+    monkeypatch.setenv("HEDDLE_EMU_STARVE", str(warp))
+    np.testing.assert_array_equal(cuda.run(EXCHANGE.text()), EXCHANGE.want)
+    np.testing.assert_array_equal(cuda.run(EXCHANGE.text({"drained": ""})), EXCHANGE.want * (THREAD // 32 != warp))
 
 
 def test_the_seed_sets_the_interleaving(monkeypatch):

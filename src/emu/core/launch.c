@@ -339,13 +339,22 @@ static bool run_round(Launch *launch) {
     int count = launch->warps.count, at = (int)emu_random(launch, (uint32_t)count);
     for (int i = 0; i < count; i++, at = at + 1 < count ? at + 1 : 0) {
         Warp *warp = launch->warps.items[at];
-        if (!is_awake(warp)) continue;
+        if (at == launch->starved || !is_awake(warp)) continue;
         any_awake = true;
         if (emu_random(launch, 1U << warp->sloth)) continue;
         if (!emu_random(launch, 16)) warp->sloth = (int)emu_random(launch, 4);
         emu_run_warp(warp, 1 + (int)emu_random(launch, 8U << emu_random(launch, 8)));
     }
     return any_awake;
+}
+
+// The starved warp takes one step, and only when nothing else can. So whatever need not follow one of its
+// accesses comes first.
+static bool step_starved(Launch *launch) {
+    bool exists = launch->starved >= 0 && launch->starved < launch->warps.count;
+    if (!exists || !is_awake(launch->warps.items[launch->starved])) return false;
+    emu_run_warp(launch->warps.items[launch->starved], 1);
+    return true;
 }
 
 static bool replace_finished_clusters(Launch *launch) {
@@ -394,7 +403,7 @@ static void run_to_end(Launch *launch) {
         if (listener.report && launch->round % REPORT_ROUNDS == 0) report_progress(launch);
         bool pending = launch->events != NULL;
         run_events(launch, NULL);
-        if (run_round(launch) || pending) continue;
+        if (run_round(launch) || pending || step_starved(launch)) continue;
         if (launch->progress != last_progress) futile = 0;
         last_progress = launch->progress;
         int woken = futile < PATIENCE ? time_out_sleepers(launch) : 0;
@@ -433,12 +442,14 @@ static void run_until_fault(Launch *launch) {
 
 Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *params) {
     const char *stats_path = setting("HEDDLE_EMU_STATS"), *checks = setting("HEDDLE_EMU_CHECKS");
+    const char *starved = setting("HEDDLE_EMU_STARVE");
     Launch launch = {.kernel = kernel,
                      .gpu = kernel->gpu,
                      .shape = *shape,
                      .checks = strcmp(checks, "off") != 0,
                      .strict = strcmp(checks, "strict") == 0,
                      .counts = *stats_path != '\0',
+                     .starved = *starved ? strtol(starved, NULL, 10) : -1,
                      .random = strtoull(setting("HEDDLE_EMU_SEED"), NULL, 0)};
     launch.params = (Region){.space = SPACE_PARAM,
                              .bytes = (uint64_t)kernel->param_bytes,

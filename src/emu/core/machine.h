@@ -209,6 +209,7 @@ struct Launch {
     VEC(Warp *) warps;
     Event *events, *free_events;
     uint64_t random, round;
+    int64_t starved; // HEDDLE_EMU_STARVE: an index of `warps`, or -1
     uint64_t progress; // advances whenever something changes that a spinning warp could see
 
     int queue_agent[QUEUE_COUNT]; // counted from the warp's
