@@ -12,7 +12,8 @@ extern const ScalarHooks amdgpu_scalar_hooks;
 
 typedef struct AmdgpuState {
     bool staggered;
-    Map swizzles; // from a buffer to its SharedTile
+    bool pins_reads, has_read; // see `amdgpu_lower_product`
+    Map swizzles;              // from a buffer to its SharedTile
 } AmdgpuState;
 
 static inline AmdgpuState *amdgpu_state(const Lowering *l) {
@@ -29,6 +30,11 @@ void amdgpu_end_entry(Lowering *l);
 LLVMValueRef amdgpu_hidden_argument(Lowering *l, HiddenArgument which, LLVMTypeRef type);
 LLVMValueRef amdgpu_special(Lowering *l, Special which);
 
+// ---- scalar.c. These return whether they lowered the op.
+
+bool amdgpu_compute_in_pairs(Lowering *l, const Op *op);
+bool amdgpu_compare_wide_scalars(Lowering *l, const Op *op);
+
 // ---- lanes.c
 
 LLVMValueRef amdgpu_uniform(Lowering *l, LLVMValueRef word);
@@ -41,6 +47,7 @@ void amdgpu_barrier(Lowering *l, int number, int warps);
 void amdgpu_stagger(Lowering *l, const Op *op);
 void amdgpu_swap(Lowering *l, const Op *op);
 void amdgpu_set_priority(Lowering *l, bool high);
+void amdgpu_stop_scheduler(Emitter *e); // LLVM moves no instruction across this point
 void amdgpu_copy_wait(Lowering *l, const Op *wait);
 
 // ---- buffers.c
@@ -61,6 +68,8 @@ enum { TRANSPOSED_BYTES = 8 }; // that each lane of a transposing read names
 
 // Whether transposing reads can fill `layout`. `naming` then tells which bytes each lane names.
 bool amdgpu_naming_layout(const Target *target, const SharedTile *tile, const Layout *layout, Layout *naming);
+bool amdgpu_lower_product(Lowering *l,
+                          const Op *issue); // false if there is nothing to add to `lower_product`
 void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                      LLVMValueRef *c);
 bool amdgpu_transfer(Lowering *l, const Transfer *transfer);

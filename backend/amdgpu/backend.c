@@ -1,30 +1,73 @@
 // The AMD backend's table of hooks.
 #include "amdgpu.h"
 
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 
 static void initialize(void) {
+    // Accumulators stay where vector instructions reach them, for as long as there is room. And LLVM must
+    // keep `readfirstlane`, or a uniform value that a vector instruction made turns an access into a loop.
+    static const char *const options[] = {"heddle", "--amdgpu-mfma-vgpr-form",
+                                          "--amdgpu-enable-uniform-intrinsic-combine=0"};
     LLVMInitializeAMDGPUTargetInfo();
     LLVMInitializeAMDGPUTarget();
     LLVMInitializeAMDGPUTargetMC();
     LLVMInitializeAMDGPUAsmPrinter();
     LLVMInitializeAMDGPUAsmParser();
+    LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
+// ---- Keeping LLVM from spending registers to save a few instructions
+
+// Gives the thread's place new names, so that nothing that follows from it is shared with earlier code.
+static void rename_thread(Lowering *l) {
+    LLVMValueRef lane = emit_asm(l->e, ASM_ORDERED, l->e->i32, "", "=v,0", ARGS(l->lane));
+    l->lane = index_with(l, LLVMURem, lane, WAVE_SIZE);
+}
+
+static bool walks_tiles_of_products(Lowering *l, const Op *op) {
+    return op && op->code == OP_FOR && op->at.parallel && ops_with(l->kernel, op->regions[0], OP_ISSUE).count;
+}
+
+static bool lower_with_own_names(Lowering *l, const Op *op, void (*lower)(Lowering *l, const Op *op)) {
+    LLVMValueRef lane = l->lane;
+    if (op->code == OP_MASK) rename_thread(l);
+    lower(l, op);
+    l->lane = lane;
+    return true;
+}
+
+// Loads end in order, so those that run ahead must be issued in the order in which they are put.
+static void lower_load_in_order(Lowering *l, const Op *op) {
+    lower_load(l, op);
+    VEC_EACH(use, &result(op, 0)->uses)
+        if (use->op->code != OP_PUT && use->op->code != OP_FOR && use->op->code != OP_YIELD) return;
+    if (is_tile(result(op, 0))) amdgpu_stop_scheduler(l->e);
+}
+
+// ---- Ops
+
 static bool lower_own_op(Lowering *l, const Op *op) {
+    // A block mostly has one tile. Addresses that were hoisted out of that loop would only crowd the inner
+    // one.
+    if (!op->previous && walks_tiles_of_products(l, parent_op(op))) rename_thread(l);
     switch (op->code) {
+    case OP_FOR: return lower_with_own_names(l, op, lower_for);
+    case OP_MASK: // Each predicate that two masks shared would hold a pair of scalar registers.
+        return lower_with_own_names(l, op, lower_shape_op);
+    case OP_LOAD: lower_load_in_order(l, op); return true;
     case OP_COPY: return amdgpu_copy_directly(l, op);
     case OP_COPY_WAIT: amdgpu_copy_wait(l, op); return true;
     case OP_STAGGER: amdgpu_stagger(l, op); return true;
     case OP_SWAP: amdgpu_swap(l, op); return true;
-    case OP_ISSUE:
-        if (!op->at.unit || amdgpu_state(l)->staggered) return false;
-        amdgpu_set_priority(l, true);
-        lower_product(l, op);
-        amdgpu_set_priority(l, false);
-        return true;
+    case OP_ISSUE: return amdgpu_lower_product(l, op);
     case OP_COPY_GROUP:
     case OP_PROXY_FENCE: return true;
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL: return amdgpu_compute_in_pairs(l, op);
+    case OP_LT:
+    case OP_LE: return amdgpu_compare_wide_scalars(l, op);
     default: return false;
     }
 }

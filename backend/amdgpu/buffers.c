@@ -13,10 +13,10 @@ static LLVMValueRef resource(Lowering *l, const GlobalAddress *address) {
     const void *key[] = {address->base, address->extent, l};
     LLVMValueRef made = recall(l, (const void *)key, sizeof key);
     if (made) return made;
-    made = emit_call(e, "llvm.amdgcn.make.buffer.rsrc.p8.p1",
-                     LLVMPointerTypeInContext(e->context, RESOURCE_SPACE),
-                     ARGS(address->base, int_of(e->i16, 0), index_cast(l, LLVMZExt, address->extent, e->i64),
-                          i32_of(e, RAW_WORDS)));
+    LLVMValueRef base = amdgpu_uniform(l, address->base), extent = amdgpu_uniform(l, address->extent);
+    made = emit_call(
+        e, "llvm.amdgcn.make.buffer.rsrc.p8.p1", LLVMPointerTypeInContext(e->context, RESOURCE_SPACE),
+        ARGS(base, int_of(e->i16, 0), index_cast(l, LLVMZExt, extent, e->i64), i32_of(e, RAW_WORDS)));
     return remember(l, (const void *)key, sizeof key, made);
 }
 

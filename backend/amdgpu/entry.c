@@ -29,16 +29,13 @@ void amdgpu_begin_entry(Lowering *l) {
     LLVMSetFunctionCallConv(l->function, LLVMAMDGPUKERNELCallConv);
     add_attribute(l, -1, "amdgpu-flat-work-group-size", arena_printf(l->arena, "%d,%d", threads, threads));
     add_attribute(l, -1, "uniform-work-group-size", "true");
+    add_attribute(l, -1, "amdgpu-ieee", "false"); // or each maximum would first quiet its operands
     add_attribute(l, -1, "target-cpu", l->target->name);
     for (int i = 0; i < COUNT_OF(unused_inputs); i++)
         add_attribute(l, -1, arena_printf(l->arena, "amdgpu-no-%s", unused_inputs[i]), "");
     limit_registers(l);
-
-    l->shared = LLVMGetNamedGlobal(e->module, "heddle.shared");
-    if (l->shared) return;
-    l->shared =
-        LLVMAddGlobalInAddressSpace(e->module, LLVMArrayType2(e->i8, 0), "heddle.shared", SHARED_SPACE);
-    LLVMSetAlignment(l->shared, SHARED_ALIGNMENT);
+    // All LDS is sized at launch, and starts at 0. A symbol for it would cost an addition in every address.
+    l->shared = LLVMConstNull(LLVMPointerTypeInContext(e->context, SHARED_SPACE));
 }
 
 LLVMValueRef amdgpu_hidden_argument(Lowering *l, HiddenArgument which, LLVMTypeRef type) {

@@ -3,11 +3,27 @@
 
 #include <string.h>
 
+enum { PINNED_ACCUMULATORS = 64 };
 enum { GROUP_DIGITS = 4 }; // a transposing read works within groups of 16 lanes
+
+// Short of registers, LLVM would sink each read to the instruction that needs it, and wait there. So where
+// the fragments are small, each step's reads are pinned in front of the step before.
+bool amdgpu_lower_product(Lowering *l, const Op *issue) {
+    AmdgpuState *state = amdgpu_state(l);
+    if (!issue->at.unit || state->staggered) return false;
+    state->pins_reads = register_count(result(issue, 0)) <= PINNED_ACCUMULATORS;
+    amdgpu_set_priority(l, true);
+    lower_product(l, issue);
+    amdgpu_set_priority(l, false);
+    state->pins_reads = false;
+    return true;
+}
 
 void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                      LLVMValueRef *c) {
     Emitter *e = l->e;
+    if (amdgpu_state(l)->pins_reads && amdgpu_state(l)->has_read) amdgpu_stop_scheduler(e);
+    amdgpu_state(l)->has_read = false;
     unsigned id = LLVMLookupIntrinsicID(unit->instruction, strlen(unit->instruction));
     LLVMValueRef function = LLVMGetIntrinsicDeclaration(e->module, id, NULL, 0);
     LLVMTypeRef type = LLVMTypeOf(LLVMGetParam(function, 0));
@@ -54,6 +70,7 @@ bool amdgpu_transfer(Lowering *l, const Transfer *transfer) {
     const SharedTile *tile = transfer->tile;
     int count = TRANSPOSED_BYTES / element_bytes(tile->type.element);
     Layout naming;
+    amdgpu_state(l)->has_read = true;
     if (transfer->writes || aligned_bytes(transfer) < TRANSPOSED_BYTES ||
         !amdgpu_naming_layout(l->target, tile, transfer->layout, &naming))
         return false;

@@ -1,6 +1,8 @@
 // AMD's approximations and conversions [CDNA 7.3, ch. 12].
 #include "amdgpu.h"
 
+enum { UPPER_HALVES = 0x07060302 }; // of two words, as `v_perm_b32` picks bytes
+
 // With this much slack LLVM scales the operands and multiplies by `v_rcp_f32`, which keeps the whole range.
 static LLVMValueRef approximate_quotient(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
     LLVMValueRef quotient = binary(e, LLVMFDiv, x, y), units = LLVMConstReal(e->f32, 2.5);
@@ -35,10 +37,23 @@ static LLVMValueRef saturated(Emitter *e, LLVMValueRef x, Element to) {
     return emit_select(e, is_nan(e, x), x, clipped);
 }
 
+// The bf16 is the upper half. LLVM's own expansion spends one more instruction on a NaN's payload.
+static LLVMValueRef rounded_for_bf16(Emitter *e, LLVMValueRef x) {
+    LLVMValueRef bits = emit_bitcast(e, x, e->i32),
+                 odd = with_int(e, LLVMAnd, with_int(e, LLVMLShr, bits, 16), 1);
+    return emit_select(e, is_nan(e, x), i32_of(e, -1),
+                       with_int(e, LLVMAdd, binary(e, LLVMAdd, bits, odd), 0x7fff));
+}
+
 static LLVMValueRef cast_pair(Emitter *e, LLVMValueRef low, LLVMValueRef high, Element from, Element to) {
     LLVMTypeRef pair = LLVMVectorType(lane_type(e, to), 2);
     if (from == F32 && (to == F16 || to == BF16) && e->target->architecture >= CDNA4)
         return convert(e, LLVMFPTrunc, emit_vector(e, ARGS(low, high)), pair);
+    if (from == F32 && to == BF16) {
+        LLVMValueRef first = rounded_for_bf16(e, low), second = rounded_for_bf16(e, high);
+        return emit_bitcast(
+            e, emit_call(e, "llvm.amdgcn.perm", e->i32, ARGS(second, first, i32_of(e, UPPER_HALVES))), pair);
+    }
     if (from == F32 && minifloat_name(e, to)) {
         const char *name = arena_printf(e->arena, "llvm.amdgcn.cvt.pk.%s.f32", minifloat_name(e, to));
         LLVMValueRef word =
@@ -60,3 +75,32 @@ static LLVMValueRef cast(Emitter *e, LLVMValueRef x, Element from, Element to) {
 }
 
 const ScalarHooks amdgpu_scalar_hooks = {.approximate = approximate, .cast = cast, .cast_pair = cast_pair};
+
+// One instruction adds or multiplies two f32 lanes, if they lie in neighbouring registers.
+bool amdgpu_compute_in_pairs(Lowering *l, const Op *op) {
+    const Value *out = result(op, 0);
+    int count = register_count(out);
+    if (out->type.element != F32 || count % 4) return false;
+    LLVMValueRef *lanes = define(l, out), pairs[2];
+    for (int r = 0; r < count; r += 2) {
+        for (int i = 0; i < 2; i++) pairs[i] = emit_vector(l->e, 2, registers_of(l, operand(op, i)) + r);
+        LLVMValueRef pair = lower_lane(l->e, l->facts, op, pairs);
+        for (int i = 0; i < 2; i++) lanes[r + i] = emit_lane(l->e, pair, i);
+    }
+    return true;
+}
+
+// The scalar unit cannot order 64-bit integers, but it can subtract them.
+bool amdgpu_compare_wide_scalars(Lowering *l, const Op *op) {
+    if (is_tile(result(op, 0)) || operand(op, 0)->type.element != I64) return false;
+    for (int i = 0; i < 2; i++) {
+        Facts facts = facts_of(l->facts, operand(op, i));
+        if (facts.min < INT64_MIN / 4 || facts.max > INT64_MAX / 4) return false;
+    }
+    bool less = op->code == OP_LT;
+    LLVMValueRef gap =
+        binary(l->e, LLVMSub, scalar_of(l, operand(op, !less)), scalar_of(l, operand(op, less)));
+    LLVMValueRef high = convert(l->e, LLVMTrunc, with_int(l->e, LLVMLShr, gap, 32), l->e->i32);
+    *define(l, result(op, 0)) = compare_int(l->e, less ? LLVMIntSLT : LLVMIntSGE, high, 0);
+    return true;
+}

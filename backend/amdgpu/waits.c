@@ -64,17 +64,17 @@ void amdgpu_set_priority(Lowering *l, bool high) {
     emit_call(l->e, "llvm.amdgcn.s.setprio", l->e->void_type, ARGS(int_of(l->e->i16, high)));
 }
 
-static void stop_scheduler(Emitter *e) {
+void amdgpu_stop_scheduler(Emitter *e) {
     emit_call(e, "llvm.amdgcn.sched.barrier", e->void_type, ARGS(i32_of(e, 0)));
 }
 
 void amdgpu_swap(Lowering *l, const Op *op) {
     if (op->at.edge) amdgpu_set_priority(l, false);
-    stop_scheduler(l->e);
+    amdgpu_stop_scheduler(l->e);
     if (!op->at.edge) release(l);
     meet(l->e);
     if (op->at.edge) acquire(l);
-    stop_scheduler(l->e);
+    amdgpu_stop_scheduler(l->e);
     if (!op->at.edge) amdgpu_set_priority(l, true);
 }
 

@@ -89,23 +89,25 @@ static LLVMValueRef least(Lowering *l, LLVMValueRef x, LLVMValueRef y) {
 static void bound_access(Lowering *l, TileAccess *a) {
     const Op *op = a->op;
     int outer = ordered_dimension(l, op);
-    a->extent = i32_of(l->e, INT32_MAX);
-    if (outer >= 0 && a->limits[outer]) {
-        // Not by clamping, for which LLVM would pick a vector instruction.
-        LLVMValueRef start = position_of(l, op, outer, 0),
-                     end = index_with(l, LLVMAdd, start, access_width(op, outer));
-        LLVMValueRef rows =
-            index_op(l, LLVMSub, least(l, end, a->limits[outer]), least(l, start, a->limits[outer]));
-        LLVMValueRef stride = strides(l, op, outer, i32_of(l->e, element_bytes(a->type.element)), LLVMZExt);
-        a->extent = index_op(l, LLVMMul, rows, index_cast(l, LLVMTrunc, stride, l->e->i32));
-        a->limits[outer] = NULL;
-    }
+    bool by_rows = outer >= 0 && a->limits[outer];
+    LLVMValueRef stride = by_rows
+                              ? strides(l, op, outer, i32_of(l->e, element_bytes(a->type.element)), LLVMZExt)
+                              : i64_of(l->e, INT32_MAX);
+    a->extent = index_cast(l, LLVMTrunc, stride, l->e->i32);
     for (int d = 0; d < access_rank(op); d++) {
         if (op->at.axes.items[d] >= 0 || !a->limits[d]) continue;
         a->extent = index_select(l, index_compare(l, LLVMIntULT, position_of(l, op, d, 0), a->limits[d]),
                                  a->extent, i32_of(l->e, 0));
         a->limits[d] = NULL;
     }
+    if (!by_rows) return;
+    // Not by clamping, for which LLVM would pick a vector instruction.
+    LLVMValueRef start = position_of(l, op, outer, 0),
+                 end = index_with(l, LLVMAdd, start, access_width(op, outer));
+    LLVMValueRef rows =
+        index_op(l, LLVMSub, least(l, end, a->limits[outer]), least(l, start, a->limits[outer]));
+    a->extent = index_op(l, LLVMMul, a->extent, rows);
+    a->limits[outer] = NULL;
 }
 
 // ---- Registers
@@ -114,20 +116,22 @@ TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
     TileAccess a = {.op = op, .layout = layout, .type = access_type(op), .axis = access_contiguous_axis(op)};
     int bytes = element_bytes(a.type.element),
         most = op->code == OP_ATOMIC ? 1 : access_vector_lanes(l->facts, op);
-    LLVMValueRef first = i64_of(l->e, 0);
-    a.thread = first;
+    const Op *loop = enclosing(op, OP_FOR);
+    LLVMValueRef first[2] = {i64_of(l->e, 0), i64_of(l->e, 0)}; // what that loop leaves alone, and the rest
+    a.thread = first[0];
     for (int d = 0; d < access_rank(op); d++) {
         int axis = op->at.axes.items[d];
         a.limits[d] = stays_inside(l, op, d) ? NULL : limit_of(l, op, d);
         if (is_tile(access_index(op, d))) continue;
-        first = index_op(l, LLVMAdd, first, position_offset(l, op, d, 0));
+        bool moves = loop && defined_inside(access_index(op, d), loop);
+        first[moves] = index_op(l, LLVMAdd, first[moves], position_offset(l, op, d, 0));
         if (axis < 0) continue;
         if (axis == a.axis && d < access_rank(op) - 1) most = 1;
         LLVMValueRef coordinate = index_with(l, LLVMMul, thread_coordinate(l, layout, axis), bytes);
         a.thread = index_op(l, LLVMAdd, a.thread, strides(l, op, d, coordinate, LLVMZExt));
     }
-    a.base = offset_pointer(l, l->tensors[access_tensor(op)->at.param].pointer,
-                            index_with(l, LLVMMul, first, bytes));
+    a.base = l->tensors[access_tensor(op)->at.param].pointer;
+    for (int i = 0; i < 2; i++) a.base = offset_pointer(l, a.base, index_with(l, LLVMMul, first[i], bytes));
     a.lanes = widest_vector(layout, a.axis, most);
     a.cut = access_may_cut(l, op, a.lanes);
     if (access_is_bounded(l, op)) bound_access(l, &a);
@@ -174,6 +178,7 @@ static LLVMValueRef counts_along(Lowering *l, const TileAccess *a, int d, int r,
     }
     // One comparison with a constant for each register.
     LLVMValueRef room = index_op(l, LLVMSub, a->limits[d], position);
+    if (!place[axis]) return index_compare(l, LLVMIntSGT, room, thread);
     if (facts.max > INT32_MAX - 2 * MAX_LANES)
         room = index_select(l, index_test(l, LLVMIntSGT, room, 0), room, i32_of(l->e, 0));
     return index_test(l, LLVMIntSGT, index_op(l, LLVMSub, room, thread), place[axis]);

@@ -188,7 +188,9 @@ static void advance(Lowering *l, const Value *cursor) {
     LLVMValueRef next = with_int(e, LLVMAdd, cursor_slot(l, cursor), 1);
     LLVMValueRef wraps = compare_int(e, LLVMIntEQ, next, cursor->op->at.slots);
     LLVMValueRef phase = binary(e, LLVMXor, cursor_phase(l, cursor), convert(e, LLVMZExt, wraps, e->i32));
-    LLVMBuildStore(e->builder, emit_select(e, wraps, i32_of(e, 0), next), registers_of(l, cursor)[SLOT]);
+    next = cursor->op->at.slots == 2 ? with_int(e, LLVMXor, cursor_slot(l, cursor), 1)
+                                     : emit_select(e, wraps, i32_of(e, 0), next);
+    LLVMBuildStore(e->builder, next, registers_of(l, cursor)[SLOT]);
     LLVMBuildStore(e->builder, phase, registers_of(l, cursor)[PHASE]);
 }
 

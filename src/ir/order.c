@@ -139,6 +139,9 @@ static bool holds_by_definition(Search *search, const Sum *sum, int i) {
         return range_of(search->table, operand(loop, 0)).min >= 0 &&
                holds_with(search, *sum, i, operand(loop, 0), -1);
     }
+    if (op->code == OP_SELECT)
+        return holds_with(search, *sum, i, operand(op, 1), 0) &&
+               holds_with(search, *sum, i, operand(op, 2), 0);
     if (!op_is(op, ELEMENTWISE) || op->operands.count != 2) return false;
     const Value *x = operand(op, 0), *y = operand(op, 1);
     switch (op->code) {

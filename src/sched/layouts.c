@@ -189,6 +189,16 @@ static void start_at_tensor_memory(Flood *f, const Ops *ops, Opcode code) {
     }
 }
 
+// Warps hold copies of an operand, and so of what it is cut from.
+static void start_at_operand(Flood *f, Value *value, Layout layout) {
+    assign(f, value, layout_keep(f->s->kernel, layout));
+    const Op *slice = defined_by(value, OP_SLICE);
+    if (!slice) return;
+    Value *whole = operand(slice, 0);
+    if (!defined_by(whole, OP_GET) && !defined_by(whole, OP_LOAD)) return;
+    start_at_operand(f, whole, layout_resized(&layout, slice->at.axis, whole->type.shape[slice->at.axis]));
+}
+
 static void start_at_products(Flood *f, const Ops *issues) {
     VEC_EACH(it, issues) {
         VEC_PUSH(scratch(f->s), &f->reached, result(*it, 0));
@@ -197,8 +207,7 @@ static void start_at_products(Flood *f, const Ops *issues) {
     spread(f);
     VEC_EACH(it, issues)
         for (int i = 0; i < 2; i++)
-            if (is_tile(operand(*it, i)))
-                assign(f, operand(*it, i), layout_keep(f->s->kernel, operand_layout(f, *it, i)));
+            if (is_tile(operand(*it, i))) start_at_operand(f, operand(*it, i), operand_layout(f, *it, i));
     spread(f);
 }
 

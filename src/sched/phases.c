@@ -223,6 +223,7 @@ static void choose_slots(Phaser *p) {
     VEC_EACH(ring, &p->rings) {
         int *slots = &ring->channel->at.slots;
         if (!p->staggered && 2 * bytes <= half) *slots = (int)min_of(*slots, half / bytes);
+        if (p->rings.count > 1) *slots = (int)min_of(*slots, 2); // Each is refilled while another is read.
         if (!ring->asynchronous) *slots = 1;
     }
 }
@@ -269,9 +270,11 @@ static Value *on_trip(const Phaser *p, Builder *b, Map *map, Value *value) {
 // nothing: a branch would leave the number of loads in flight unknown.
 static Op *build_copy_ahead(const Phaser *p, Builder *b, const Op *copy, Value *view, Value *trip,
                             int distance) {
-    Value *count = operand(p->loop, 0), *exists = has_trips(b, count, trip, distance);
-    Value *later = build_select(b, exists, build_with_int(b, OP_ADD, trip, distance),
-                                build_with_int(b, OP_SUB, count, 1));
+    Value *count = operand(p->loop, 0), *later = build_with_int(b, OP_ADD, trip, distance);
+    Facts facts = facts_of(p->s->facts, count);
+    Value *exists = facts.min >= 0 && facts.max <= INT32_MAX - distance ? build_binary(b, OP_LT, later, count)
+                                                                        : has_trips(b, count, trip, distance);
+    later = build_select(b, exists, later, build_with_int(b, OP_SUB, count, 1));
     Map map = {0};
     map_value(b->kernel, &map, loop_trip(p->loop), build_trip(b, later, count));
     map_value(b->kernel, &map, access_extra(copy, 0), view);
