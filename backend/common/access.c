@@ -25,13 +25,16 @@ static LLVMValueRef limit_of(Lowering *l, const Op *op, int d) {
     return index_select(l, index_compare(l, LLVMIntSLT, limit, size), limit, size);
 }
 
-// Whether all positions along a dimension provably count.
-static bool stays_inside(Lowering *l, const Op *op, int d) {
+// Whether that many positions along a dimension provably count.
+static bool starts_inside(Lowering *l, const Op *op, int d, int width) {
     const Value *index = access_index(op, d);
-    int width = access_width(op, d);
     return !is_tile(index) && facts_of(l->facts, index).min >= 0 &&
            facts_ordered(l->facts, index, width, operand(access_tensor(op), d)) &&
            (!minds_end(l, op, d) || facts_ordered(l->facts, index, width, access_end(op, d)));
+}
+
+static bool stays_inside(Lowering *l, const Op *op, int d) {
+    return starts_inside(l, op, d, access_width(op, d));
 }
 
 bool access_may_cut(Lowering *l, const Op *op, int lanes) {
@@ -47,15 +50,18 @@ static LLVMValueRef position_of(Lowering *l, const Op *op, int d, int r) {
 }
 
 // `count` strides along a dimension. Two factors of 32 bits with no sign multiply in one instruction.
-static LLVMValueRef strides(Lowering *l, const Op *op, int d, LLVMValueRef count, LLVMOpcode extension) {
+static LLVMValueRef strides(Lowering *l, const Op *op, int d, LLVMValueRef count) {
     LLVMValueRef stride = l->tensors[access_tensor(op)->at.param].strides[d];
-    return index_op(l, LLVMMul, stride, index_cast(l, extension, count, l->e->i64));
+    return index_op(l, LLVMMul, stride, index_cast(l, LLVMZExt, count, l->e->i64));
 }
 
-// In elements. A gathered position counts only if it is not negative, but a span may start before the tensor.
+// In bytes. A gathered position counts only if it is not negative, but a span may start before the tensor.
 static LLVMValueRef position_offset(Lowering *l, const Op *op, int d, int r) {
     bool has_sign = op->at.axes.items[d] >= 0 && facts_of(l->facts, access_index(op, d)).min < 0;
-    return strides(l, op, d, position_of(l, op, d, r), has_sign ? LLVMSExt : LLVMZExt);
+    LLVMValueRef position =
+        index_cast(l, has_sign ? LLVMSExt : LLVMZExt, position_of(l, op, d, r), l->e->i64);
+    return index_op(l, LLVMMul, position,
+                    strides(l, op, d, i32_of(l->e, element_bytes(access_type(op).element))));
 }
 
 // ---- Accesses that the hardware bounds
@@ -90,9 +96,8 @@ static void bound_access(Lowering *l, TileAccess *a) {
     const Op *op = a->op;
     int outer = ordered_dimension(l, op);
     bool by_rows = outer >= 0 && a->limits[outer];
-    LLVMValueRef stride = by_rows
-                              ? strides(l, op, outer, i32_of(l->e, element_bytes(a->type.element)), LLVMZExt)
-                              : i64_of(l->e, INT32_MAX);
+    LLVMValueRef stride = by_rows ? strides(l, op, outer, i32_of(l->e, element_bytes(a->type.element)))
+                                  : i64_of(l->e, INT32_MAX);
     a->extent = index_cast(l, LLVMTrunc, stride, l->e->i32);
     for (int d = 0; d < access_rank(op); d++) {
         if (op->at.axes.items[d] >= 0 || !a->limits[d]) continue;
@@ -112,26 +117,33 @@ static void bound_access(Lowering *l, TileAccess *a) {
 
 // ---- Registers
 
+// The terms that the innermost loop leaves alone come first, so that their sum can leave it.
+static LLVMValueRef first_lane(Lowering *l, const Op *op) {
+    const Op *loop = enclosing(op, OP_FOR);
+    LLVMValueRef terms[2] = {i64_of(l->e, 0), i64_of(l->e, 0)},
+                 pointer = l->tensors[access_tensor(op)->at.param].pointer;
+    for (int d = 0; d < access_rank(op); d++) {
+        const Value *index = access_index(op, d);
+        LLVMValueRef *term = &terms[loop && defined_inside(index, loop)];
+        if (!is_tile(index)) *term = index_op(l, LLVMAdd, *term, position_offset(l, op, d, 0));
+    }
+    return offset_pointer(l, offset_pointer(l, pointer, terms[0]), terms[1]);
+}
+
 TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
     TileAccess a = {.op = op, .layout = layout, .type = access_type(op), .axis = access_contiguous_axis(op)};
     int bytes = element_bytes(a.type.element),
         most = op->code == OP_ATOMIC ? 1 : access_vector_lanes(l->facts, op);
-    const Op *loop = enclosing(op, OP_FOR);
-    LLVMValueRef first[2] = {i64_of(l->e, 0), i64_of(l->e, 0)}; // what that loop leaves alone, and the rest
-    a.thread = first[0];
+    a.thread = i64_of(l->e, 0);
     for (int d = 0; d < access_rank(op); d++) {
         int axis = op->at.axes.items[d];
         a.limits[d] = stays_inside(l, op, d) ? NULL : limit_of(l, op, d);
-        if (is_tile(access_index(op, d))) continue;
-        bool moves = loop && defined_inside(access_index(op, d), loop);
-        first[moves] = index_op(l, LLVMAdd, first[moves], position_offset(l, op, d, 0));
         if (axis < 0) continue;
         if (axis == a.axis && d < access_rank(op) - 1) most = 1;
         LLVMValueRef coordinate = index_with(l, LLVMMul, thread_coordinate(l, layout, axis), bytes);
-        a.thread = index_op(l, LLVMAdd, a.thread, strides(l, op, d, coordinate, LLVMZExt));
+        a.thread = index_op(l, LLVMAdd, a.thread, strides(l, op, d, coordinate));
     }
-    a.base = l->tensors[access_tensor(op)->at.param].pointer;
-    for (int i = 0; i < 2; i++) a.base = offset_pointer(l, a.base, index_with(l, LLVMMul, first[i], bytes));
+    a.base = first_lane(l, op);
     a.lanes = widest_vector(layout, a.axis, most);
     a.cut = access_may_cut(l, op, a.lanes);
     if (access_is_bounded(l, op)) bound_access(l, &a);
@@ -145,10 +157,9 @@ GlobalAddress access_address(Lowering *l, const TileAccess *a, int r) {
     for (int d = 0; d < access_rank(a->op); d++) {
         int axis = a->op->at.axes.items[d];
         if (is_tile(access_index(a->op, d))) {
-            LLVMValueRef gathered = position_offset(l, a->op, d, r);
-            address.thread = index_op(l, LLVMAdd, address.thread, index_with(l, LLVMMul, gathered, bytes));
+            address.thread = index_op(l, LLVMAdd, address.thread, position_offset(l, a->op, d, r));
         } else if (axis >= 0) {
-            LLVMValueRef step = strides(l, a->op, d, i32_of(l->e, (int64_t)place[axis] * bytes), LLVMZExt);
+            LLVMValueRef step = strides(l, a->op, d, i32_of(l->e, (int64_t)place[axis] * bytes));
             if (LLVMIsAConstantInt(step) &&
                 LLVMConstIntGetZExtValue(step) + (uint64_t)address.bytes <= INT32_MAX)
                 address.bytes += LLVMConstIntGetSExtValue(step);
@@ -179,7 +190,7 @@ static LLVMValueRef counts_along(Lowering *l, const TileAccess *a, int d, int r,
     // One comparison with a constant for each register.
     LLVMValueRef room = index_op(l, LLVMSub, a->limits[d], position);
     if (!place[axis]) return index_compare(l, LLVMIntSGT, room, thread);
-    if (facts.max > INT32_MAX - 2 * MAX_LANES)
+    if (facts.max > INT32_MAX - 2 * MAX_LANES && !starts_inside(l, a->op, d, 0))
         room = index_select(l, index_test(l, LLVMIntSGT, room, 0), room, i32_of(l->e, 0));
     return index_test(l, LLVMIntSGT, index_op(l, LLVMSub, room, thread), place[axis]);
 }

@@ -21,9 +21,8 @@ static void start_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
         LLVMValueRef to = shared_address(l, &c->tile, a->layout, place),
                      present = access_present(l, a, order[i]);
         GlobalAddress from = access_address(l, a, order[i]);
-        Branch branch = branch_begin(l, owned[order[i]]);
-        l->backend->copy_async(l, to, &from, a->lanes * element_bytes(a->type.element), present);
-        branch_end(l, &branch, 0, NULL);
+        LLVMValueRef when = l->copies_when ? both(l, l->copies_when, owned[order[i]]) : owned[order[i]];
+        l->backend->copy_async(l, to, &from, a->lanes * element_bytes(a->type.element), present, when);
     }
 }
 
@@ -90,11 +89,14 @@ void lower_copy(Lowering *l, const Op *op) {
     if (registers && registers < FEW_REGISTERS && a.lanes * element_bytes(a.type.element) > WORD_BYTES)
         c.loads /= 2;
 
+    Branch guard = branch_begin(l, l->copies_when && !c.asynchronous ? l->copies_when : i1_of(l->e, true));
     Branch branch = branch_begin(l, c.asynchronous ? i1_of(l->e, true) : access_is_uncut(l, &a));
     copy_vectors(l, &c, &layout, a.lanes);
-    if (is_always(branch.condition)) return;
-    branch_else(l, &branch, 0, NULL);
-    layout = copy_layout(l, op, 1);
-    copy_vectors(l, &c, &layout, 1);
-    branch_end(l, &branch, 0, NULL);
+    if (!is_always(branch.condition)) {
+        branch_else(l, &branch, 0, NULL);
+        layout = copy_layout(l, op, 1);
+        copy_vectors(l, &c, &layout, 1);
+        branch_end(l, &branch, 0, NULL);
+    }
+    branch_end(l, &guard, 0, NULL);
 }

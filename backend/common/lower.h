@@ -73,6 +73,7 @@ typedef struct Backend {
     const char *device_scope; // LLVM's name for the scope of an atomic
     const char *passes;       // as for `opt -passes`
     bool has_objects;
+    bool products_lag;                             // see product.c
     void (*initialize)(void);                      // registers it with LLVM; called once
     const char *(*features)(const Target *target); // ?
 
@@ -95,9 +96,10 @@ typedef struct Backend {
     // ? These move `memory_type(bytes)`, aligned to its size, if `when` holds. A load gives 0 otherwise.
     LLVMValueRef (*load)(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
     void (*store)(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
-    // ? Starts a copy of `bytes` into shared memory: the first `present` (an i32) are read, the rest are 0.
+    // ? Starts a copy of `bytes` into shared memory, if `when` holds: the first `present` (an i32) are read,
+    // the rest are 0.
     void (*copy_async)(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
-                       LLVMValueRef present);
+                       LLVMValueRef present, LLVMValueRef when);
     // ? Makes the whole transfer by instructions that move matrices, or returns false.
     bool (*transfer)(Lowering *l, const Transfer *transfer);
     // ? Replaces the `flips` of a buffer that only threads touch.
@@ -148,6 +150,9 @@ struct Lowering {
     // By value id. A view is its pointer, a tensor map its parameter, and a cursor its two variables.
     LLVMValueRef **values;
     Tensor *tensors; // by parameter
+
+    LLVMValueRef copies_when; // stands for the branch around the asynchronous copies at hand, or is NULL
+    struct Lag *lag;          // of the loop at hand, or NULL
 
     Map known;               // see `recall`
     VEC(bool) scope_is_open; // for each arm and loop body so far
@@ -345,6 +350,9 @@ void lower_move(Lowering *l, const Op *op);     // convert, reshape, slice or co
 void spread_to_copies(Lowering *l, const Value *value);
 void lower_combine(Lowering *l, const Op *op); // reduce or scan
 void lower_product(Lowering *l, const Op *op); // a synchronous `issue`
+void begin_lag(Lowering *l, const Op *loop);
+void read_ahead(Lowering *l, const Op *copies);
+void end_lag(Lowering *l, const Op *loop); // completes the product's last result
 void lower_print(Lowering *l, const Op *op);
 void lower_assert(Lowering *l, const Op *op);
 LLVMValueRef constant_string(Lowering *l, const char *text);

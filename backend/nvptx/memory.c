@@ -44,15 +44,15 @@ void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMVa
 }
 
 void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
-                      LLVMValueRef present) {
+                      LLVMValueRef present, LLVMValueRef when) {
     // All or nothing is a predicate, that of ignoring the source.
     if (LLVMIsASelectInst(present) && LLVMGetOperand(present, 1) == i32_of(l->e, bytes) &&
         LLVMGetOperand(present, 2) == i32_of(l->e, 0))
         present = index_with(l, LLVMXor, LLVMGetOperand(present, 0), 1);
     Ptx p = ptx_begin(l);
-    const char *target = ptx_operand(&p, to), *source = global_operand(&p, from),
-               *size = ptx_operand(&p, present);
-    ptx_end(&p, ASM_ORDERED, NULL, "cp.async.%s.shared.global [%s], %s, %d, %s;",
+    const char *guard = ptx_guard(&p, when), *target = ptx_operand(&p, to),
+               *source = global_operand(&p, from), *size = ptx_operand(&p, present);
+    ptx_end(&p, ASM_ORDERED, NULL, "%scp.async.%s.shared.global [%s], %s, %d, %s;", guard,
             bytes == VECTOR_BYTES ? "cg" : "ca", target, source, bytes, size);
 }
 
