@@ -10,6 +10,7 @@ from typing import TypeVar
 from harness import heddle
 
 MAIN_TARGET = "sm_90a"
+AMD_TARGET = "gfx942"
 T = TypeVar("T")
 
 

@@ -444,6 +444,8 @@ Setting fenced_setting(const Elaborator *e, const char *fence); // no jump or as
 
 Object evaluate(Elaborator *e, const Node *node);
 Object evaluate_place(Elaborator *e, const Node *node); // as `evaluate`, but leaves `A[i]` a selection
+Object evaluate_list(Elaborator *e, const Node *node);  // its items or subscripts, as a tuple
+int tuple_position(Elaborator *e, Object tuple, Object subscripts); // -1 after an error
 Object evaluate_condition(Elaborator *e, const Node *node, const char *what);
 Object evaluate_call(Elaborator *e, const Node *node);
 Object call_object(Elaborator *e, Object callee, const Object *args, int count);

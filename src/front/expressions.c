@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static Object evaluate_tuple(Elaborator *e, const Node *node) {
+Object evaluate_list(Elaborator *e, const Node *node) {
     Object *items = new_items(e, node->list.count);
     for (int i = 0; i < node->list.count; i++) items[i] = evaluate(e, node->list.items[i]);
     locate(e, node->loc);
@@ -67,27 +67,35 @@ static Object evaluate_member(Elaborator *e, const Node *node) {
     return member.kind == KIND_UNSET ? complain_of_member(e, x, name) : member;
 }
 
-static Object subscript_tuple(Elaborator *e, Object tuple, const Object *subscripts, int count) {
+int tuple_position(Elaborator *e, Object tuple, Object subscripts) {
     Integer at;
+    if (subscripts.count != 1)
+        complain(e, "a tuple takes one subscript");
+    else if (!integer_in(subscripts.items[0], &at))
+        complain_of(e, subscripts.items[0], "a tuple's subscript",
+                    "an integer known at compile time, as 'static for' gives");
+    else if (at < -tuple.count || at >= tuple.count)
+        complain(e, "there is no item %s in %s", integer_text(&e->arena, at), describe(e, tuple));
+    else
+        return (int)(at < 0 ? at + tuple.count : at);
+    return -1;
+}
+
+static Object subscript_tuple(Elaborator *e, Object tuple, Object subscripts) {
     int lo, hi;
-    if (count != 1) return complain(e, "a tuple takes one subscript");
-    if (fixed_range(subscripts[0], &lo, &hi)) {
+    if (subscripts.count == 1 && fixed_range(subscripts.items[0], &lo, &hi)) {
         if (lo >= 0 && lo <= hi && hi <= tuple.count) return tuple_object(e, tuple.items + lo, hi - lo);
         return complain(e, "the range %d..%d leaves %s", lo, hi, describe(e, tuple));
     }
-    if (!integer_in(subscripts[0], &at))
-        return complain_of(e, subscripts[0], "a tuple's subscript",
-                           "an integer known at compile time, as 'static for' gives");
-    if (at < -tuple.count || at >= tuple.count)
-        return complain(e, "there is no item %s in %s", integer_text(&e->arena, at), describe(e, tuple));
-    return tuple.items[at < 0 ? at + tuple.count : at];
+    int at = tuple_position(e, tuple, subscripts);
+    return at < 0 ? POISON : tuple.items[at];
 }
 
 static Object evaluate_subscript(Elaborator *e, const Node *node) {
-    Object x = evaluate(e, node->a), subscripts = evaluate_tuple(e, node);
+    Object x = evaluate(e, node->a), subscripts = evaluate_list(e, node);
     if (is_poison(x) || is_poison(subscripts)) return POISON;
     if (x.kind == KIND_TENSOR) return select_elements(e, x.tensor, subscripts.items, subscripts.count);
-    if (x.kind == KIND_TUPLE) return subscript_tuple(e, x, subscripts.items, subscripts.count);
+    if (x.kind == KIND_TUPLE) return subscript_tuple(e, x, subscripts);
     if (is_number(x)) return subscript_tile(e, x, subscripts.items, subscripts.count);
     return complain_of(e, x, "[]", "a tensor, a tile or a tuple");
 }
@@ -225,7 +233,7 @@ static Object evaluate_binary(Elaborator *e, const Node *node) {
 
 // Each case is a function of its own, called through this table, so that deep recursion has small frames.
 static Object (*const evaluators[])(Elaborator *, const Node *) = {
-    [NODE_NAME] = evaluate_name,           [NODE_TUPLE] = evaluate_tuple,   [NODE_UNARY] = evaluate_unary,
+    [NODE_NAME] = evaluate_name,           [NODE_TUPLE] = evaluate_list,    [NODE_UNARY] = evaluate_unary,
     [NODE_BINARY] = evaluate_binary,       [NODE_CHOICE] = evaluate_choice, [NODE_CALL] = evaluate_call,
     [NODE_SUBSCRIPT] = evaluate_subscript, [NODE_MEMBER] = evaluate_member, [NODE_ASYNC] = evaluate_async,
     [NODE_AWAIT] = evaluate_unary,

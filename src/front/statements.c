@@ -58,13 +58,40 @@ static Object conform(Elaborator *e, Object old, Object x, const char *what) {
     return with_items(e, x, items);
 }
 
-static void assign_variable(Elaborator *e, const Node *statement, const Node *name, Object x) {
-    locate(e, name->loc);
-    Variable *variable = assignable_variable(e, name);
+// The subscripts from a variable down to the item that is assigned: `0` and then `i`, in `t[0][i] = x`.
+typedef struct Descent {
+    Object subscripts;
+    const struct Descent *next;
+} Descent;
+
+// `old`, with the item at the end of the descent assigned.
+static Object updated(Elaborator *e, Operator op, Object old, const Descent *descent, Object x,
+                      const char *what) {
+    if (!descent) return conform(e, old, op ? apply_operator(e, op, old, x) : x, what);
+    if (is_poison(old) || is_poison(descent->subscripts)) return POISON;
+    if (old.kind != KIND_TUPLE)
+        return complain(
+            e, "part of %s cannot be assigned; assign the whole, as in 'x = where(mask, new_part, x)'",
+            describe(e, old));
+    int at = tuple_position(e, old, descent->subscripts);
+    if (at < 0) return POISON;
+    Object tuple = tuple_object(e, old.items, old.count);
+    tuple.items[at] = updated(e, op, old.items[at], descent->next, x, what);
+    return with_items(e, tuple, tuple.items);
+}
+
+static void assign_variable(Elaborator *e, const Node *statement, const Node *target, const Descent *descent,
+                            Object x) {
+    if (target->kind == NODE_SUBSCRIPT) {
+        assign_variable(e, statement, target->a, &(Descent){evaluate_list(e, target), descent}, x);
+        return;
+    }
+    locate(e, target->loc);
+    Variable *variable = assignable_variable(e, target);
     if (!variable) return;
     locate(e, statement->loc);
-    if (statement->op) x = apply_operator(e, statement->op, variable->value, x);
-    x = conform(e, variable->value, x, quoted_name(e, "the variable", name->name->text));
+    const char *noun = descent ? "this item of" : "the variable";
+    x = updated(e, statement->op, variable->value, descent, x, quoted_name(e, noun, target->name->text));
     if (!is_poison(x)) variable->value = x;
     e->effects++;
 }
@@ -73,11 +100,9 @@ static void assign_elements(Elaborator *e, const Node *statement, const Node *ta
     Object place = target->kind == NODE_SUBSCRIPT ? evaluate_place(e, target) : UNSET;
     locate(e, target->loc);
     if (is_poison(place)) return;
-    if (place.kind == KIND_UNSET) {
-        complain(e, "only a 'var', elements of a tensor, or a tuple of those can be assigned");
-    } else if (place.kind != KIND_SELECTION) {
-        complain(e, "part of a tile or tuple cannot be assigned; assign the whole, as in 'x = where(mask, "
-                    "new_part, x)'");
+    if (place.kind != KIND_SELECTION) {
+        complain(e,
+                 "only a 'var', an item of one, elements of a tensor, or a tuple of those can be assigned");
     } else {
         if (statement->op) {
             Object old = load_selection(e, place.selection);
@@ -90,8 +115,12 @@ static void assign_elements(Elaborator *e, const Node *statement, const Node *ta
 }
 
 static void assign(Elaborator *e, const Node *statement, const Node *target, Object x) {
-    if (target->kind == NODE_NAME)
-        assign_variable(e, statement, target, x);
+    const Node *root = target;
+    while (root->kind == NODE_SUBSCRIPT) root = root->a;
+    bool is_variable =
+        root->kind == NODE_NAME && root->declaration && root->declaration->kind == DECLARED_VAR;
+    if (target->kind == NODE_NAME || is_variable)
+        assign_variable(e, statement, target, NULL, x);
     else if (target->kind != NODE_TUPLE)
         assign_elements(e, statement, target, x);
     else

@@ -41,6 +41,15 @@ def test_the_manual_names_every_built_in_and_library_function():
     assert [name for name in FUNCTIONS + library + ALL if not re.search(rf"\b{name}\b", manual)] == []
 
 
+def test_each_built_in_is_compared_with_numpy():
+    tests = "".join(path.read_text() for path in (ROOT / "test/language").glob("*.py"))
+    elsewhere = ["scratch", "print", "assert"]  # which NumPy has no value for
+    untested = [
+        name for name in FUNCTIONS if not re.search(rf'[" (]{name.removeprefix("atomic_")}[("]|{name}\(', tests)
+    ]
+    assert set(untested) <= set(elsewhere)
+
+
 def test_the_textmate_grammar():
     grammar = json.loads((ROOT / "editors/vscode/heddle.tmLanguage.json").read_text())
     scopes = {"keyword": ("keyword", "storage"), "number": "constant.numeric", "plain": "none"}

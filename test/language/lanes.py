@@ -226,3 +226,14 @@ def scalar_parameters(k: Kernel) -> None:
         k.expect(f"x_{t}", t, np.array(value, holder(t)))
     k.given("flag: bool", 1)
     k.expect("flag", "bool", True)
+
+
+@case("i8", "i32", "u64")
+def integer_functions(k: Kernel, t: str) -> None:
+    x, y = pairs(k, t)
+    k.expect("pow(x, y & 63)", t, np.power(x, y & 63))
+    for name in ["floor", "ceil", "rint"]:
+        k.expect(f"{name}(x)", t, x)
+    k.expect("isnan(x) || isinf(x)", "bool", np.zeros_like(x))
+    root = np.sqrt(cast(x, "f32"))
+    k.expect("sqrt(x)", "f32", root, approximate("f32"))

@@ -162,3 +162,32 @@ def full_precision_products(k: Kernel) -> None:
         x = k.given(f"X_{t}: {t}[64, 32]", cast(k.rng.standard_normal((64, 32)), t))
         k.given(f"P_{t}: {t}[32, 32]", cast(order, t))
         k.expect(f"X_{t}[:, :] @ P_{t}[:, :]", t, x @ order)
+
+
+@case("i8", "u16", "i32", "u64", "bf16", "f32")
+def sums_of_edges(k: Kernel, t: str) -> None:
+    """Integers wrap, and infinities and NaN spread, in whatever order they are added."""
+    pool = cast([1, -2, 0.5, 3] * 9 + [np.inf, -np.inf, np.nan], t) if is_float(t) else edges(t)
+    x = short_tile(k, "x", t, k.rng.choice(pool, (13, 9)))
+    wide = EXACT[summed(t)]
+    k.expect("sum(x, 1)", summed(t), x.sum(1, wide), ZERO_SIGN, "m")
+    k.expect("cumsum(x, 1)", summed(t), x.cumsum(1, wide), ZERO_SIGN, "m, n")
+    k.expect("sum(x, axis=(1, 0), keepdims=true)", summed(t), x.sum(None, wide, keepdims=True), ZERO_SIGN)
+    k.expect("all(x, 1)", "bool", x.all(1), at="m")
+    k.expect("any(x[:, :, new], -1)", "bool", x != 0, at="m, n")
+    k.expect("size(x) + 1000 * size(x, 0)", "i32", x.size + 13000)
+    if is_float(t):
+        k.expect("mean(x, 1)", "f32", x.mean(1), CLOSE, "m")
+    if t in ("i8", "i32", "bf16", "f32"):
+        wide = np.float64 if is_float(t) else np.int64
+        products = (x.astype(wide)[:, None] * x.astype(wide)).sum(2)
+        k.expect("x @ x.T", "f32" if is_float(t) else "i32", products, ZERO_SIGN, "m, m")
+
+
+@case("bool", "i8", "f16", "f64")
+def takes(k: Kernel, t: str) -> None:
+    x = short_tile(k, "x", t, k.rng.choice(edges(t), (13, 37)))
+    lanes = k.given("lanes: i64[6]", np.array([0, 36, -1, -37, 5, 5]))
+    k.expect("take(x, lanes[:], 1)", t, np.take(x, lanes, 1), at="m, :")
+    k.expect("take(x, -rows, 0)", t, np.take(x, -13, 0), at="n")
+    k.expect("take(x, rows, 0)", t, np.zeros(37), at="n")

@@ -4,9 +4,8 @@ import pytest
 
 from harness import heddle
 from samples.cases import CASES, SAMPLES
-from targets import MAIN_TARGET
+from targets import AMD_TARGET, MAIN_TARGET
 
-AMD_TARGET = "gfx942"
 FIRST_CASES = list({case.program: case for case in reversed(CASES)}.values())[::-1]
 
 

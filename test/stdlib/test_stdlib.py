@@ -1,4 +1,4 @@
-"""Every function of the standard library against NumPy, on the reference and on the emulator."""
+"""Every function of the standard library against NumPy, on the reference and on the emulator for each vendor."""
 
 import inspect
 import math
@@ -15,12 +15,14 @@ from language.elements import cast
 from language.kernel import Freedom, Kernel
 from language.tiles import short_tile
 from stdlib import philox
-from targets import MAIN_TARGET
+from targets import AMD_TARGET, MAIN_TARGET
 
 CLOSE = Freedom(ulps=256, relative=1e-4, absolute=1e-5)
 MODULES = sorted((ROOT / "stdlib").glob("*.tile"))
 erf = np.vectorize(math.erf)
-everywhere = pytest.mark.parametrize("on", ["ref", "emu"])
+everywhere = pytest.mark.parametrize(
+    "on", [("ref", MAIN_TARGET), ("emu", MAIN_TARGET), ("emu", AMD_TARGET)], ids="-".join
+)
 
 
 @pytest.fixture
@@ -32,13 +34,17 @@ def kernel(rng, module):
     return Kernel(rng, items=[f"import {module};"])
 
 
+def flags(on):
+    return f"--on={on[0]}", f"-t{on[1]}"
+
+
 def check(k, on, tolerance=0.0):
     """With a tolerance, each output is compared as an acceptance case's is."""
     if not tolerance:
-        faults = k.faults(on, MAIN_TARGET)
+        faults = k.faults(*on)
         assert not faults, "\n".join(faults)
         return
-    got = run(k.source(), f"--on={on}", **k.arguments)
+    got = run(k.source(), *flags(on), **k.arguments)
     for name, expected in k.expectations.items():
         why = mismatch(got[name], expected.want, tolerance)
         assert not why, f"{expected.what}: {why}"
@@ -190,7 +196,7 @@ def test_products(rng, on):
             grid m in tiles(N, 64), n in tiles(N, 32) { G[m, n] = linalg.product(B, B, m, n, transpose_a = true); }
         }"""
     given = {"A": a, "At": a.T.copy(), "B": codes, "W": codes.T.copy(), "scales": scales}
-    got = run(source, f"--on={on}", **given)
+    got = run(source, *flags(on), **given)
     for name, want in {"C": -a @ codes * scales, "D": a @ codes, "G": codes.T.astype(int) @ codes}.items():
         assert not mismatch(got[name], want, 1e-4), name
 
@@ -208,7 +214,7 @@ def test_attention_with_score_and_mask(rng, on):
     score = q @ k.swapaxes(2, 3) * 0.2 - 0.1 * np.arange(2)[:, None, None] * distance
     with np.errstate(invalid="ignore"):  # the last rows see no key
         want = np.nan_to_num(softmax_of(np.where((distance >= 0) & (distance < 20), score, -np.inf))) @ v
-    assert not mismatch(run(source, f"--on={on}", Q=q, K=k, V=v)["O"], want, 0.03)
+    assert not mismatch(run(source, *flags(on), Q=q, K=k, V=v)["O"], want, 0.03)
 
 
 @everywhere
