@@ -11,7 +11,7 @@ LLVM_STATIC_LIBS = $(shell $(LLVM_CONFIG) --link-static --ldflags --libs $(LLVM_
 LINK_WITH_LLD = -B$(LLVM_BIN) -fuse-ld=lld -Wl,--gc-sections,--as-needed
 
 .SECONDEXPANSION:
-all: $$(if $$(or $$(LDFLAGS),$$(wildcard backend/common/module.c)),$(BUILD)/heddle,$$(COMPILER_OBJECTS))
+all: $(BUILD)/heddle
 
 $(BUILD)/heddle: $$(COMPILER_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LINK_WITH_LLD) -no-pie -o $@ $^ $(LLVM_STATIC_LIBS) \

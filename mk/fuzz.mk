@@ -13,19 +13,21 @@ FUZZ_OBJECTS_arrays = $(SUPPORT_OBJECTS)
 FUZZ_OBJECTS_source = $(call objects_in,src/support src/ir src/front) $(FRONT_GENERATED_OBJECTS)
 FUZZ_SEEDS_source = samples test/accept/programs test/lit/front
 
+FUZZER_OBJECTS = $(BUILD)/obj/test/fuzz/%.o $$(or $$(FUZZ_OBJECTS_$$*),$$(CORE_OBJECTS))
+
 .SECONDEXPANSION:
-$(FUZZERS:%=$(BUILD)/fuzz/%): $(BUILD)/fuzz/%: $(BUILD)/obj/test/fuzz/%.o $$(or $$(FUZZ_OBJECTS_$$*),$$(CORE_OBJECTS))
+$(FUZZERS:%=$(BUILD)/fuzz/%): $(BUILD)/fuzz/%: $(FUZZER_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LINK_WITH_LLD) -o $@ $^ $(FUZZ_LIBS_$*) -lm -ldl -lpthread
 
-.PHONY: fuzz fuzz-replay
-fuzz: $(FUZZERS:%=fuzz-%) ## Run each fuzzer for FUZZ_SECONDS; `make fuzz-NAME` runs one
+# The same without libFuzzer, for the tests to replay the corpus with.
+test: $(FUZZERS:%=$(BUILD)/replay/%)
+$(FUZZERS:%=$(BUILD)/replay/%): $(BUILD)/replay/%: $(BUILD)/obj/test/fuzz/replay/main.o $(FUZZER_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(FUZZ_LIBS_$*) -lm -ldl -lpthread
 
-fuzz-replay: ## Replay test/fuzz/corpus through the fuzzers
-	+$(FUZZ_MAKE) $(FUZZERS:%=$(FUZZ_BUILD)/fuzz/%)
-	for name in $(FUZZERS); do \
-	    $(FUZZ_BUILD)/fuzz/$$name -runs=0 -close_fd_mask=3 test/fuzz/corpus/$$name || exit 1; \
-	done
+.PHONY: fuzz
+fuzz: $(FUZZERS:%=fuzz-%) ## Run each fuzzer for FUZZ_SECONDS; `make fuzz-NAME` runs one
 
 # New inputs and crashes land in the build folder; copy the few worth keeping to test/fuzz/corpus.
 fuzz-%:

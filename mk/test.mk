@@ -3,7 +3,7 @@
 WITH_BUILD = HEDDLE_BUILD=$(abspath $(BUILD)) OPENBLAS_NUM_THREADS=1
 SANITIZE_CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 # Those that reach all code through `heddle`. A program that opens a sanitized driver would need the same runtime.
-SANITIZED_TESTS := test/cli test/accept
+SANITIZED_TESTS := test/cli test/accept test/fuzz
 
 .PHONY: test sanitize golden demo
 test: all ## Run the tests

@@ -6,7 +6,7 @@ import sys
 
 from harness import ROOT
 
-from .measure import LISTINGS, Bench, Row
+from .measure import HAS_NVCC, LISTINGS, Bench, Row
 from .process import Failed
 from .report import Report
 from .scaling import measure_growth
@@ -43,6 +43,8 @@ def main() -> int:
     if options.update and (only or options.quick):
         parser.error("--update needs a whole run")
 
+    if not HAS_NVCC:
+        print("CUTLASS is left out, since nvcc is not on PATH", file=sys.stderr)
     bench = Bench(options.runs or (1 if options.quick else 3), options.quick)
     workloads = [w for w in WORKLOADS if w.name in only] or ([] if "growth" in only else WORKLOADS)
     targets = [target for target in TARGETS if target in only] or TARGETS

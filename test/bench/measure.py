@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -23,7 +24,11 @@ from .process import Cost, Failed, cost_of, output_of
 from .workloads import Workload
 
 LISTINGS = BUILD / "bench"
-PTXAS = os.environ.get("HEDDLE_PTXAS", "ptxas")
+HAS_NVCC = bool(shutil.which("nvcc"))
+# Triton is given the same one, through the variable.
+PTXAS = os.environ.setdefault(
+    "HEDDLE_PTXAS", shutil.which("ptxas") or f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin/ptxas"
+)
 
 
 @dataclass(frozen=True)
@@ -148,7 +153,9 @@ class Bench:
         work = LISTINGS / f"{workload.name}-{target}"
         work.mkdir(parents=True, exist_ok=True)
         row = self.measure_heddle(workload, target, work)
-        forms = workload.triton_forms(target) + ["cutlass"] * ((workload.peer, target) == ("gemm", "sm_90a"))
+        forms = workload.triton_forms(target) + ["cutlass"] * (
+            HAS_NVCC and (workload.peer, target) == ("gemm", "sm_90a")
+        )
         for form in forms:
             if (form, target) not in self.peers:
                 self.peers[form, target] = self.count_peer(form, target)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -81,3 +82,17 @@ def test_the_tarball_and_the_deb_each_do_the_main_job(folder):
         program, sample = unpacked / "bin/heddle", unpacked / "share/heddle/samples/gemm.tile"
         said = execute(program, "check", sample, "--on=emu", "-tsm_90a,gfx942", "--seeds=1", "M=8", "N=8", "K=8")
         assert said.count("matches the reference") == 2
+
+
+def test_plain_make_names_what_it_lacks(folder):
+    command = ["make", "-C", ROOT, f"BUILD={folder}/build", "LLVM_CONFIG=absent-config"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode and "missing: absent-config" in done.stderr and "`make setup`" in done.stderr
+    assert not os.listdir()
+
+
+def test_uninstall_removes_every_file(folder):
+    make("install", f"PREFIX={folder}/a b")
+    assert (folder / "a b/share/man/man1/heddle.1").exists()
+    make("uninstall", f"PREFIX={folder}/a b")
+    assert [path for path in folder.rglob("*") if path.is_file()] == []
