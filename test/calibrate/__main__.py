@@ -9,12 +9,13 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from harness import HEDDLE, ROOT
+from harness import ROOT
+from peers.specs import TritonSpec
 
 from .amd_cases import amd_cases
 from .cases import all_cases
 from .forms import forms_in
-from .lapses import calibrate
+from .lapses import broken_rules, calibrate
 from .launch import Case, read_log
 
 # Between them, these builds of the acceptance programs take every path through the backends.
@@ -30,7 +31,7 @@ HEDDLE_BUILDS = {
 }
 
 
-def run_peers(cases: list[Case], seeds: int) -> tuple[int, set[str]]:
+def run_peers(cases: list[Case], seeds: int, rules: bool) -> tuple[int, set[str]]:
     """The number of failures, and the forms of the runs that passed."""
     failures, forms = 0, set[str]()
     passed, lapses = Counter[str](), Counter[str]()
@@ -42,11 +43,14 @@ def run_peers(cases: list[Case], seeds: int) -> tuple[int, set[str]]:
             continue
         forms |= forms_in(runs[0].outcome.executed)
         passed[case.target] += 1
-        lapses.update({lapse.name for run in runs for lapse in run.lapses})
+        lapses.update({f"needed a repair: {lapse.name}" for run in runs for lapse in run.lapses})
+        if rules and runs[0].outcome.executed and case.target.startswith("sm_"):
+            peer = "Triton's" if isinstance(case.spec, TritonSpec) else "CUTLASS's"
+            lapses.update(f"of {peer} break the rule {rule}" for rule in broken_rules(case, runs[0].module))
     by_target = ", ".join(f"{count} on {target}" for target, count in sorted(passed.items()))
     print(f"{passed.total()} peers passed ({by_target}), {failures} failed; they exercise {len(forms)} forms")
     for name, count in lapses.most_common():
-        print(f"  {count} needed a repair: {name}")
+        print(f"  {count} {name}")
     return failures, forms
 
 
@@ -54,12 +58,12 @@ def heddle_forms(targets: set[str]) -> tuple[int, set[str]]:
     """The number of failed sweeps, and the forms that the acceptance cases execute."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "forms"
-        environment = os.environ | {"HEDDLE": str(HEDDLE), "HEDDLE_EMU_FORMS": str(log)}
+        environment = os.environ | {"HEDDLE_EMU_FORMS": str(log)}
         failures = 0
         for target in sorted(targets & HEDDLE_BUILDS.keys()):
             command = [
                 sys.executable,
-                str(ROOT / "test/accept/run"),
+                str(ROOT / "test/accept/run.py"),
                 "-t",
                 target,
                 f"--schedules={HEDDLE_BUILDS[target]}",
@@ -74,12 +78,13 @@ def main() -> int:
     parser.add_argument("pattern", nargs="?", help="run only the peers whose TARGET/NAME matches, and not Heddle")
     parser.add_argument("--seeds", type=int, default=1, help="interleavings for each peer")
     parser.add_argument("--list", action="store_true", help="print the forms that the peers exercise")
+    parser.add_argument("--rules", action="store_true", help="count the peers that break each rule of strict checks")
     arguments = parser.parse_args()
 
     cases = [case for case in all_cases() + amd_cases() if re.search(arguments.pattern or "", str(case))]
     if not cases:
         parser.error(f"no peer matches '{arguments.pattern}'")
-    failures, calibrated = run_peers(cases, arguments.seeds)
+    failures, calibrated = run_peers(cases, arguments.seeds, arguments.rules)
     if arguments.list:
         print(*sorted(calibrated), sep="\n")
     if arguments.pattern:

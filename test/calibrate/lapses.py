@@ -72,6 +72,24 @@ LAPSES = [
 ]
 
 
+# What HEDDLE_EMU_WAIVE can name. By default the emulator waives them all.
+RULES = ["own-fence", "every-fence", "own-wait", "own-release", "invalidate", "tensor-fences", "operands"]
+
+
+def waiver(rules: list[str]) -> str:
+    return ",".join(rules) or "none"
+
+
+def broken_rules(case: Case, module: str) -> list[str]:
+    """The fewest that must be waived for a module that passes by default."""
+    broken = RULES if run(case, module, waive=waiver([])).failure else []
+    for rule in broken:
+        rest = [other for other in broken if other != rule]
+        if rest and not run(case, module, waive=waiver(rest)).failure:
+            broken = rest
+    return broken
+
+
 @dataclass(frozen=True)
 class Calibration:
     module: str  # with its repairs
@@ -82,7 +100,7 @@ class Calibration:
 def calibrate(case: Case, seed: int = 0) -> Calibration:
     module, repaired = case.module(), list[Lapse]()
     while True:
-        outcome = run(case, module, seed)
+        outcome = run(case, module, seed=seed)
         known = (
             lapse
             for lapse in LAPSES

@@ -53,6 +53,8 @@ class Case:
 class Outcome:
     failure: str | None  # all that the run printed, if it failed
     executed: set[tuple[int, str]]  # (line, form), from the emulator's log
+    digest: str = ""  # of the outputs' bits
+    threads: int = 0  # of a block, if `stats` was set
 
 
 def read_log(path: Path) -> set[tuple[int, str]]:
@@ -125,6 +127,13 @@ def cuda_launch(spec: CudaSpec, module: str, values: list[Any]) -> Launch:
     return Launch(entry, tuple(shape[:3]), threads, shared_bytes, [parameter], tuple(shape[3:]))
 
 
+def result(driver: Driver, address: int, like: Array) -> Array:
+    """Reads an output. What this prints becomes the outcome's digest."""
+    data = driver.read(address, like.nbytes)
+    os.write(1, b"%08x" % zlib.crc32(data))
+    return np.frombuffer(data, like.dtype).reshape(like.shape)
+
+
 def launch_and_compare(case: Case, module: str) -> str | None:
     driver = open_driver(case.target, EMULATOR)
     problem = case.problem(np.random.default_rng(zlib.crc32(case.name.encode())))
@@ -138,20 +147,21 @@ def launch_and_compare(case: Case, module: str) -> str | None:
     for argument, address in zip(problem.arguments, values, strict=True):
         if isinstance(argument, Output):
             like = contents(argument)
-            got = np.frombuffer(driver.read(int(address), like.nbytes), like.dtype)
-            if why := mismatch(got.reshape(like.shape), argument.want, problem.tolerance):
+            if why := mismatch(result(driver, int(address), like), argument.want, problem.tolerance):
                 return f"wrong answer: {why}"
     return None
 
 
-def isolated(work: Callable[[], str | None], target: str, seed: int = 0) -> Outcome:
-    """Does `work` in a child: a fault poisons a context, and the driver reads its variables once."""
+def isolated(work: Callable[[], str | None], target: str, **settings: object) -> Outcome:
+    """Does `work` in a child, so that no fault outlives it. `seed=1` sets HEDDLE_EMU_SEED, and so on."""
     with tempfile.TemporaryDirectory() as folder:
-        log, errors = Path(folder) / "forms", Path(folder) / "errors"
+        log, errors, digest, statistics = (Path(folder) / name for name in ["log", "errors", "digest", "statistics"])
         sys.stdout.flush()
         if not (child := os.fork()):
             os.dup2(os.open(errors, os.O_WRONLY | os.O_CREAT), 2)
-            os.environ.update(HEDDLE_EMU_TARGET=target, HEDDLE_EMU_SEED=str(seed), HEDDLE_EMU_FORMS=str(log))
+            os.dup2(os.open(digest, os.O_WRONLY | os.O_CREAT), 1)
+            settings |= {"target": target, "forms": log} | ({"stats": statistics} if settings.get("stats") else {})
+            os.environ.update({f"HEDDLE_EMU_{name.upper()}": str(value) for name, value in settings.items()})
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.alarm(TIME_LIMIT_SECONDS)
             why: str | None = "interrupted"
@@ -168,9 +178,10 @@ def isolated(work: Callable[[], str | None], target: str, seed: int = 0) -> Outc
         failure = re.sub(r"'_Z\w+'", "a C++ kernel", errors.read_text(errors="replace"))
         if status < 0:
             failure = f"killed by {signal.Signals(-status).name}\n{failure}"
-        return Outcome(failure if status else None, read_log(log))
+        threads = json.loads(statistics.read_text())["threads"] if statistics.exists() else 0
+        return Outcome(failure if status else None, read_log(log), digest.read_text(), threads)
 
 
-def run(case: Case, module: str, seed: int = 0) -> Outcome:
+def run(case: Case, module: str, **settings: object) -> Outcome:
     """Runs `module` in place of the peer's own text."""
-    return isolated(lambda: launch_and_compare(case, module), case.target, seed)
+    return isolated(lambda: launch_and_compare(case, module), case.target, **settings)

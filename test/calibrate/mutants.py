@@ -1,9 +1,10 @@
 """Plants one fault of synchronization at a time in a module of PTX."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from .ptx import Module, Statement, registers
+from .listing import Mutant, Statement
+from .ptx import Module, registers
 
 POLL = r"mbarrier\.(try|test)_wait"
 WAIT = rf"{POLL}|cp\.async(\.bulk)?\.wait|wgmma\.wait|tcgen05\.wait|barrier\.cluster\.wait"
@@ -12,7 +13,7 @@ RELEASE = (
     r"|bar(rier)?(\.cta|\.cluster)?\.arrive"
 )
 FENCE = r"fence|membar|wgmma\.fence|tcgen05\.fence"
-BARRIER = r"bar(rier)?(\.cta)?\.sync"
+BARRIER = r"bar(rier)?(\.cta|\.warp)?\.sync"
 ACCESS = (
     r"(ld|st|atom|red)(\.\w+)*\.(shared|global)|(ld|st)matrix|cp\.async\.c[ag]|cp\.(reduce\.)?async\.bulk\.(tensor|shared|global)"
     r"|wgmma\.mma_async|tcgen05\.(mma|ld|st|alloc|dealloc)\b|mbarrier\.(init|inval)"
@@ -20,14 +21,6 @@ ACCESS = (
 KINDS = {"wait": WAIT, "release": RELEASE, "fence": FENCE, "barrier": BARRIER}
 EVENT = "|".join([*KINDS.values(), ACCESS])
 WRITES_NO_REGISTER = r"st|cp\.|bar|fence|membar|red|tcgen05\.(?!ld)|mbarrier\.(init|inval|expect_tx)|wgmma\.(?!mma)"
-
-
-@dataclass(frozen=True)
-class Mutant:
-    kind: str
-    index: int  # of the statement at fault
-    replacements: dict[int, str]
-    passed: int | None = None  # the statement that a moved one now follows
 
 
 def without(statement: Statement) -> str:
@@ -91,7 +84,7 @@ def moves(module: Module, index: int, kind: str | None) -> Iterator[Mutant]:
         return
     if len(moved.scope) > 1 and any(not name.startswith("%") for name in registers(moved.guard, *moved.operands[1:])):
         return  # It names a register that only its own scope declares.
-    replacements = {index: without(moved), at: f"{module.text[last.start : last.end]} {elsewhere(moved)}"}
+    replacements = {index: without(moved), at: f"{module.source(at)} {elsewhere(moved)}"}
     if not module.text.count("\n", last.start, last.end):
         yield Mutant("move", index, replacements, event)
 
@@ -113,8 +106,10 @@ def changes(statement: Statement) -> Iterator[tuple[str, str]]:
             yield "arrivals", with_operand(statement, 1, "add.s32", sign)
         elif statement.matches(r"bar(rier)?(\.cta)?\.(sync|arrive)") and len(statement.operands) == 2:
             yield "arrivals", with_operand(statement, 1, "add.s32", 32 * sign)
+    if statement.matches(r"(ld|st|atom|red)\..*(acquire|release|acq_rel)"):
+        yield "ordering", re.sub("acquire|release|acq_rel", "relaxed", statement.text(), count=1)
     if statement.matches(r".*wait_group"):
-        yield "groups", statement.text(str(int(statement.operands[0], 0) + 1))
+        yield "pending", statement.text(str(int(statement.operands[0], 0) + 1))
 
 
 def mutants_of(module: Module, executed: set[int]) -> Iterator[Mutant]:

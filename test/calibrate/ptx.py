@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+
+from .listing import Listing, Statement
 
 TOKEN = re.compile(
     r"""//[^\n]* | \.(?:loc|file|version|target|address_size)\b[^\n]*
@@ -14,26 +15,6 @@ TOKEN = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Statement:
-    """An instruction, a label (opcode ":", with its name as the operand) or a brace."""
-
-    start: int
-    end: int
-    line: int
-    scope: tuple[int, ...]  # where each enclosing brace opens
-    guard: str
-    opcode: str
-    operands: tuple[str, ...]
-
-    def matches(self, pattern: str) -> bool:
-        return re.match(pattern, self.opcode) is not None
-
-    def text(self, *operands: str) -> str:
-        """The instruction on one line, with other operands if given."""
-        return f"{self.guard}{self.opcode} {', '.join(operands or self.operands)};"
-
-
 def split_operands(text: str) -> tuple[str, ...]:
     pieces = re.findall(r"\[[^\]]*\]|\{[^}]*\}|[^,\s][^,]*", text)
     return tuple(" ".join(piece.split()) for piece in pieces)
@@ -43,10 +24,10 @@ def registers(*texts: str) -> set[str]:
     return set(re.findall(r"(?<![\w$])%?[A-Za-z]\w*", " ".join(texts)))
 
 
-class Module:
+class Module(Listing):
     def __init__(self, text: str) -> None:
         self.text = text
-        self.statements: list[Statement] = []
+        self.statements = []
         scope: tuple[int, ...] = ()
         line, counted = 1, 0
         for token in TOKEN.finditer(text, 0, (text + ".section").index(".section")):
@@ -62,6 +43,7 @@ class Module:
             if opcode == "{":
                 scope = (*scope, token.start())
         self.targets = self.resolve_branches()
+        self.jumps = {index: [label] for index, label in self.targets.items()}
         self.branches_to = Counter(self.targets.values())
 
     def resolve_branches(self) -> dict[int, int]:
@@ -75,13 +57,3 @@ class Module:
                 found = (labels.get((scope, branch.operands[0])) for scope in scopes)
                 targets[index] = next(label for label in found if label is not None)
         return targets
-
-    def edited(self, replacements: dict[int, str]) -> str:
-        """The text, with the statements at these indices replaced."""
-        pieces, copied = [], 0
-        for index, replacement in sorted(replacements.items()):
-            old = self.statements[index]
-            breaks = "\n" * self.text.count("\n", old.start, old.end)
-            pieces += [self.text[copied : old.start], replacement, breaks]
-            copied = old.end
-        return "".join([*pieces, self.text[copied:]])

@@ -289,7 +289,7 @@ PRODUCT = Sound(
         "the accumulator rescaled in flight": ({"meanwhile": "add.f32 %r0, %r0, %r0;"}, "race.*in flight"),
         "A overwritten in flight": ({"meanwhile": "mov.b32 %r4, 0;"}, "race.*written while in flight"),
         "B overwritten in flight": ({"meanwhile": "bar.sync 0; st.shared.b32 [%own], 0;"}, "race.*shared memory"),
-        "one warp's wait speaks for all": ({"done": ""}, "race.*shared memory"),
+        "one warp's wait speaks for all": ({"done": "fence.proxy.async;"}, "race.*shared memory"),
         "the accumulator never set": ({"d": ""}, "uninitialized"),
         "B never written": ({"write": ""}, "uninitialized"),
         "the warps' descriptors differ": (
@@ -446,10 +446,21 @@ def test_the_seed_sets_the_interleaving(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("sound", "fault"),
-    [(BOX_LOADS, "a fence by the issuer alone"), (RING, "initialized twice")],
-    ids=["issuer's fence", "no invalidation"],
+    ("rule", "sound", "fault"),
+    [
+        ("own-fence", BOX_LOADS, "a fence by the issuer alone"),
+        ("invalidate", RING, "initialized twice"),
+        ("own-release", RING, "one lane releases for all"),
+        ("own-wait", PRODUCT, "one warp's wait speaks for all"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_only_strict_checks_refuse_what_the_peers_do(monkeypatch, sound, fault):
+def test_what_the_peers_do_passes_by_default_or_by_a_waiver(monkeypatch, capfd, rule, sound, fault):
+    text = sound.text(sound.faults[fault][0])
+    monkeypatch.setenv("HEDDLE_EMU_WAIVE", "operands")
+    assert "race" in cuda.report(capfd, text, **sound.options)
+    monkeypatch.setenv("HEDDLE_EMU_WAIVE", f"operands,{rule}")
+    np.testing.assert_array_equal(cuda.run(text, **sound.options), sound.want)
+    monkeypatch.delenv("HEDDLE_EMU_WAIVE")
     monkeypatch.delenv("HEDDLE_EMU_CHECKS")
-    np.testing.assert_array_equal(cuda.run(sound.text(sound.faults[fault][0]), **sound.options), sound.want)
+    np.testing.assert_array_equal(cuda.run(text, **sound.options), sound.want)

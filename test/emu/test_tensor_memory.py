@@ -42,7 +42,7 @@ def failure(module, group, seed=0, want=67):
         got = np.frombuffer(driver.read(result, size), np.float32)
         return None if (got == want).all() else f"wrong answer: {set(got)}"
 
-    return isolated(work, "sm_100a", seed).failure
+    return isolated(work, "sm_100a", seed=seed).failure
 
 
 @pytest.mark.parametrize("group", [1, 2])

@@ -170,7 +170,8 @@ void emu_converge(Warp *warp) {
 void emu_proxy_fence(Warp *warp, Plane plane) {
     Launch *launch = warp->launch;
     if (!launch->checks || !launch->plane[plane]) return;
-    if (!launch->strict) join_plane(launch, &warp->clock, launch->plane[plane], &warp->clock, 0);
+    if (!(launch->rules & RULE_OWN_FENCE))
+        join_plane(launch, &warp->clock, launch->plane[plane], &warp->clock, 0);
     add_own_times(warp, &warp->clock, launch->plane[plane]);
     emu_tick(warp, &warp->queues[QUEUE_NONE].time);
 }

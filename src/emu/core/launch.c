@@ -251,7 +251,7 @@ static void build_warp(Block *block, int index) {
                    .lanes = launch->gpu->lanes,
                    .agent = block->rank * launch->block_agents + index * launch->warp_agents};
     VEC_PUSH(&launch->arena, &launch->warps, warp);
-    if (launch->strict && !launch->gpu->lockstep)
+    if (launch->rules & RULE_OWN_RELEASE && !launch->gpu->lockstep)
         launch->lane_owners[block->cluster->first_agent + warp->agent] = warp;
     warp->values = reserve(launch, words * sizeof(uint32_t));
     warp->undefined = reserve(launch, words * sizeof(uint32_t));
@@ -434,6 +434,15 @@ static const char *setting(const char *name) {
     return value ? value : "";
 }
 
+static unsigned binding_rules(const char *checks, const char *waived) {
+    static const char *const names[] = {"own-fence",  "every-fence",   "own-wait", "own-release",
+                                        "invalidate", "tensor-fences", "operands"};
+    unsigned rules = 0;
+    for (int i = 0; i < COUNT_OF(names) && (*waived || strcmp(checks, "strict") == 0); i++)
+        if (!strstr(waived, names[i])) rules |= 1U << i;
+    return rules;
+}
+
 static void run_until_fault(Launch *launch) {
     if (setjmp(launch->abort)) return;
     build(launch);
@@ -447,7 +456,7 @@ Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *param
                      .gpu = kernel->gpu,
                      .shape = *shape,
                      .checks = strcmp(checks, "off") != 0,
-                     .strict = strcmp(checks, "strict") == 0,
+                     .rules = binding_rules(checks, setting("HEDDLE_EMU_WAIVE")),
                      .counts = *stats_path != '\0',
                      .starved = *starved ? strtol(starved, NULL, 10) : -1,
                      .random = strtoull(setting("HEDDLE_EMU_SEED"), NULL, 0)};

@@ -192,13 +192,27 @@ typedef struct Stats {
     uint64_t instructions, matrix_flops, global_bytes, global_sectors, shared_wavefronts, shared_conflicts;
 } Stats;
 
+// Rules of the manual that Triton or CUTLASS break. They bind under strict checks, unless HEDDLE_EMU_WAIVE
+// names them.
+typedef enum {
+    RULE_OWN_FENCE = 1 << 0,   // a proxy fence covers only its own warp's accesses
+    RULE_EVERY_FENCE = 1 << 1, // even cp.async, a new mbarrier and a tensor map's source need one
+    RULE_OWN_WAIT = 1 << 2,    // a warp's wait for products does not speak for its warpgroup
+    RULE_OWN_RELEASE = 1 << 3, // a lane's release does not speak for its warp
+    RULE_INVALIDATE =
+        1 << 4, // an mbarrier is invalidated, after its last arrival, before its memory is reused
+    RULE_TENSOR_FENCES = 1 << 5, // see tensor_memory.h
+    RULE_OPERANDS = 1 << 6,      // a parity is 0 or 1, and an address is in the space that is named
+} Rule;
+
 struct Launch {
     Arena arena;
     const Kernel *kernel;
     const Gpu *gpu;
     LaunchShape shape;
-    bool checks, strict, counts;
-    FILE *forms; // HEDDLE_EMU_FORMS, if set
+    bool checks, counts;
+    unsigned rules; // the Rules that bind
+    FILE *forms;    // HEDDLE_EMU_FORMS, if set
     Map noted_forms;
     Region params;
     Region *last_region;
@@ -209,7 +223,7 @@ struct Launch {
     VEC(Warp *) warps;
     Event *events, *free_events;
     uint64_t random, round;
-    int64_t starved; // HEDDLE_EMU_STARVE: an index of `warps`, or -1
+    int64_t starved;   // HEDDLE_EMU_STARVE: an index of `warps`, or -1
     uint64_t progress; // advances whenever something changes that a spinning warp could see
 
     int queue_agent[QUEUE_COUNT]; // counted from the warp's
@@ -332,8 +346,7 @@ void emu_end_shadows(Launch *launch);
 
 uint32_t emu_tick(Warp *warp, uint32_t *time); // advances an agent's time, and returns the old one
 bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane);
-// The same for an access to memory. Under strict checks, a lane's release does not cover its neighbours'
-// accesses.
+// The same for an access to memory. It minds RULE_OWN_RELEASE.
 bool emu_knows_access(const Warp *warp, int lane, Stamp stamp, Plane plane);
 void clock_clear(const Launch *launch, Clock *clock);
 void clock_join(Launch *launch, Clock *into, const Clock *from);

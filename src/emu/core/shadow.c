@@ -157,7 +157,8 @@ Stamp emu_last_write(Place place) {
 
 static Plane plane_between(const Access *access, const Site *earlier) {
     if (earlier->async_proxy) return PLANE_ORDER;
-    if (access->site->async_proxy && (!earlier->feeds_async || access->warp->launch->strict))
+    if (access->site->async_proxy &&
+        (!earlier->feeds_async || access->warp->launch->rules & RULE_EVERY_FENCE))
         return access->place.region->space == SPACE_GLOBAL ? PLANE_FENCED_GLOBAL : PLANE_FENCED_SHARED;
     return earlier->writes ? PLANE_VISIBLE : PLANE_ORDER;
 }
@@ -186,7 +187,7 @@ static _Noreturn void report_race(const Access *access, Stamp earlier) {
     Warp *warp = access->warp;
     const Site *site = &access->sites[earlier.site];
     const char *why = "nothing orders them";
-    if (site->reserves && warp->launch->strict)
+    if (site->reserves && warp->launch->rules & RULE_INVALIDATE)
         why = "it holds a barrier that was not invalidated";
     else if (site->read_only || access->site->read_only)
         why = "one takes the memory to be read-only";
@@ -205,7 +206,7 @@ static _Noreturn void report_race(const Access *access, Stamp earlier) {
 static inline void judge(const Access *access, Stamp earlier) {
     const Site *site = &access->sites[earlier.site];
     if (!site->writes && !access->site->writes) return;
-    bool reserved = site->reserves && access->warp->launch->strict;
+    bool reserved = site->reserves && access->warp->launch->rules & RULE_INVALIDATE;
     if (reserved || site->read_only || access->site->read_only) report_race(access, earlier);
     if (!morally_strong(access, earlier) && !follows(access, earlier)) report_race(access, earlier);
 }

@@ -104,7 +104,8 @@ static void plan_loaded_chunk(const Transfer *transfer, Place shared, Place far,
 }
 
 // `first` is where the box's row starts in the tensor's row at `address`, which has `length` bytes. A store
-// clips only in whole chunks, so it can write past the end of the row.
+// clips only in whole chunks, so it can write past the end of the row. What it clips still counts as read, so
+// that a race does not depend on the tensor's size.
 static void plan_row(const Transfer *transfer, uint32_t offset, uint64_t address, int64_t first,
                      int64_t length) {
     const TensorMap *map = transfer->map;
@@ -127,6 +128,8 @@ static void plan_row(const Transfer *transfer, uint32_t offset, uint64_t address
             plan_loaded_chunk(transfer, shared, place_plus(far, (uint64_t)(at - begin)), valid);
         else if (valid)
             plan(transfer, shared, place_plus(far, (uint64_t)(at - begin)), valid, valid);
+        else
+            emu_touch(transfer->warp, transfer->read, shared, CHUNK_BYTES);
     }
 }
 

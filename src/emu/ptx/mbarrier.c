@@ -271,7 +271,7 @@ static void check_unused(Warp *warp, int lane, const Mbarrier *barrier) {
         if (!emu_knows(warp, wait.lane, wait, PLANE_ORDER)) report_disorder(warp, lane, what, "by", wait);
     }
     // Triton does not wait for the commits that free its last slots.
-    if (warp->launch->strict && barrier->last_arrival.time &&
+    if (warp->launch->rules & RULE_INVALIDATE && barrier->last_arrival.time &&
         !emu_knows(warp, barrier->last_arrival.lane, barrier->last_arrival, PLANE_ORDER))
         report_disorder(warp, lane, what, "by", barrier->last_arrival);
 }
@@ -383,7 +383,7 @@ static Step wait(Warp *warp, const Inst *inst, LaneMask active) {
         }
         Mbarrier *barrier = ptx_mbarrier(warp, lane, place_of(warp, inst, lane, true));
         // Triton passes -1 for 1.
-        if (inst->mode & MODE_PARITY && phase > 1 && warp->launch->strict)
+        if (inst->mode & MODE_PARITY && phase > 1 && warp->launch->rules & RULE_OPERANDS)
             EMU_FAULT(warp, lane, STATUS_ILLEGAL_INSTRUCTION, "a parity must be 0 or 1, not %u", phase);
         passed[lane] = (phase ^ barrier->phase) & 1;
         if (passed[lane])

@@ -117,7 +117,7 @@ static Step copy_map(Warp *warp, const Inst *inst, LaneMask active) {
                     emu_read_bytes(from, data, undefined, sizeof data) ? undefined : NULL, sizeof data);
     emu_converge(warp);
     // Triton lets TMA overwrite the source with no further fence.
-    if (!warp->launch->strict) emu_proxy_fence(warp, PLANE_FENCED_SHARED);
+    if (!(warp->launch->rules & RULE_EVERY_FENCE)) emu_proxy_fence(warp, PLANE_FENCED_SHARED);
     return STEP_NEXT;
 }
 

@@ -50,7 +50,7 @@ static TensorMemory *memory_of(Block *block) {
     if (!*slot) {
         *slot = NEW(&launch->arena, TensorMemory);
         (*slot)->warps = NEW_ARRAY(&launch->arena, WarpFences, launch->block_warps);
-        (*slot)->by_the_manual = launch->strict || has_fences(launch->kernel);
+        (*slot)->by_the_manual = launch->rules & RULE_TENSOR_FENCES || has_fences(launch->kernel);
     }
     TensorMemory *memory = *slot;
     if (memory->birth != block->cluster->birth) {

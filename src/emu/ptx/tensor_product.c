@@ -294,7 +294,7 @@ static void arrive_when_done(Warp *warp, Stamp stamp, Place place) {
 
 static void commit(Warp *warp, const Inst *inst, int lane) {
     // Triton passes a shared address where a generic one belongs. The two have the same low half.
-    Space space = warp->launch->strict ? inst->space : SPACE_CLUSTER;
+    Space space = warp->launch->rules & RULE_OPERANDS ? inst->space : SPACE_CLUSTER;
     Place place = emu_resolve(warp, lane, space, emu_address(warp, inst, lane), 8, 8);
     Stamp stamp = emu_stamp(warp, QUEUE_PRODUCT, inst->read_site, lane);
     stamp.time = tensor_commit_products(warp, lane);

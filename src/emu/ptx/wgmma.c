@@ -249,7 +249,7 @@ static Step wait(Warp *warp, const Inst *inst, LaneMask active) {
     Warpgroups *groups = warpgroups_of(warp);
     emu_wait(warp, QUEUE_PRODUCT, active, (int)inst->offset);
     uint32_t done = warp->queues[QUEUE_PRODUCT].done;
-    for (int i = 0; i < GROUP_WARPS && !launch->strict; i++) {
+    for (int i = 0; i < GROUP_WARPS && !(launch->rules & RULE_OWN_WAIT); i++) {
         const Warp *other = &warp->block->warps[warp->index / GROUP_WARPS * GROUP_WARPS + i];
         if (other->queues[QUEUE_PRODUCT].time <= done) {
             emu_sleep(warp, &groups->commits, "the rest of its warpgroup", false);

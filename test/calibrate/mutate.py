@@ -1,0 +1,81 @@
+"""Plants faults of synchronization in the peers' code and in Heddle's. Each must be reported, or shown harmless."""
+
+import argparse
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+
+from .harmless import Survivor, why_harmless
+from .listing import Listing, Mutant
+from .llvm_ir import IrModule, ir_mutants_of
+from .mutants import mutants_of
+from .ptx import Module
+from .subjects import Subject, subjects
+
+CAUGHT, UNEXPLAINED = "caught", "UNEXPLAINED"
+# A wrong answer with no report is not among these: it means that a check missed the cause.
+REPORT = r"heddle-emu: (race|deadlock|uninitialized|out of bounds|misaligned|illegal instruction) in"
+SEEDS = 2
+
+
+def mutants_in(subject: Subject, executed: set[int]) -> tuple[Listing, list[Mutant]]:
+    if subject.target.startswith("gfx"):
+        return (ir := IrModule(subject.module)), list(ir_mutants_of(ir, executed))
+    return (ptx := Module(subject.module)), list(mutants_of(ptx, executed))
+
+
+def described(module: Listing, mutant: Mutant) -> str:
+    indices = [mutant.index] + [mutant.passed] * (mutant.passed is not None)
+    statements = (module.statements[index or 0] for index in indices)
+    return f"{mutant.kind}: " + " past ".join(f"{s.opcode} on line {s.line}" for s in statements)
+
+
+def verdicts(subject: Subject) -> Iterator[tuple[Mutant, str, str]]:
+    """Each mutant, what became of it, and words for it."""
+    sound = subject.run(subject.module, stats=True)
+    assert not sound.failure, f"{subject.name} fails as it is: {sound.failure}"
+    module, mutants = mutants_in(subject, {line for line, _ in sound.executed})
+    for mutant in mutants:
+        runs = (subject.run(module.edited(mutant.replacements), seed=seed) for seed in range(SEEDS))
+        failure = next((run.failure for run in runs if run.failure), None)
+        if failure:
+            verdict = CAUGHT if re.match(REPORT, failure) else UNEXPLAINED
+        else:
+            verdict = why_harmless(Survivor(subject, sound, module, mutant)) or UNEXPLAINED
+        yield mutant, verdict, f"{described(module, mutant)}{': ' + failure.splitlines()[0] if failure else ''}"
+
+
+def summary(counts: Counter[str]) -> str:
+    harmless = counts.total() - counts[CAUGHT] - counts[UNEXPLAINED]
+    return f"{counts.total()} mutants, {counts[CAUGHT]} caught, {harmless} harmless, {counts[UNEXPLAINED]} unexplained"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="mutate", description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="only the subjects whose names match")
+    parser.add_argument("-v", "--verbose", action="store_true", help="print each harmless mutant with its reason")
+    arguments = parser.parse_args()
+    total, by_kind = Counter[str](), dict[str, Counter[str]]()
+    for subject in subjects(arguments.pattern):
+        counts = Counter[str]()
+        for mutant, verdict, words in verdicts(subject):
+            counts[verdict] += 1
+            by_kind.setdefault(mutant.kind, Counter())[verdict] += 1
+            if verdict == UNEXPLAINED or arguments.verbose and verdict != CAUGHT:
+                print(f"  {verdict}; {words}", flush=True)
+        print(f"{subject.name}: {summary(counts)}", flush=True)
+        total += counts
+    if not total:
+        parser.error(f"no subject matches '{arguments.pattern}'")
+    print(*(f"{kind}: {summary(counts)}" for kind, counts in sorted(by_kind.items())), sep="\n")
+    print(
+        *(f"{count} harmless: {why}" for why, count in total.most_common() if why not in (CAUGHT, UNEXPLAINED)),
+        sep="\n",
+    )
+    print(summary(total))
+    return int(total[UNEXPLAINED] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
