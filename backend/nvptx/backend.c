@@ -63,6 +63,8 @@ static bool lower_tensor_op(Lowering *l, const Op *op) {
         lower_tensor_view(l, op);
     else if ((op->code == OP_GET || op->code == OP_PUT) && in_tensor_memory(operand(op, 0)))
         lower_tensor_access(l, op);
+    else if (op->code == OP_SCALE)
+        lower_scale(l, op);
     else if (op->code == OP_MULTIPLY)
         lower_multiply(l, op);
     else if (op->code == OP_LAUNCH) // It stands last.

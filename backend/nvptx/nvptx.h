@@ -74,6 +74,7 @@ void free_tensor_memory(Lowering *l);
 void lower_tensor_view(Lowering *l, const Op *op);
 int tensor_memory_offset(const Lowering *l, const Value *view, int row, int column);
 void lower_tensor_access(Lowering *l, const Op *op); // get or put
+void lower_scale(Lowering *l, const Op *op);
 void lower_multiply(Lowering *l, const Op *op);
 void arrive_after_products(Lowering *l, const Op *op, LLVMValueRef mbarrier);
 

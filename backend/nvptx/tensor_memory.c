@@ -144,3 +144,31 @@ void lower_tensor_access(Lowering *l, const Op *op) {
     }
     ptx_plain(l, "tcgen05.fence::before_thread_sync;");
 }
+
+void lower_scale(Lowering *l, const Op *op) {
+    Emitter *e = l->e;
+    const Value *view = operand(op, 0), *column = operand(op, 1);
+    Layout layout = layout_in_tensor_memory(product_unit(l->target, view->op), view->type, l->warps);
+    Layout rows = layout_without(&layout, COLUMNS);
+    if (!layout_equal(&rows, column->layout)) internal_error("tensor memory cannot take this layout");
+    LLVMValueRef *factors = registers_of(l, column), changes = i1_of(e, false);
+    for (int r = 0; r < register_count(column); r++)
+        changes = binary(e, LLVMOr, changes,
+                         LLVMBuildFCmp(e->builder, LLVMRealUNE, factors[r], LLVMConstReal(e->f32, 1), ""));
+    Branch branch =
+        branch_begin(l, emit_call(e, "llvm.nvvm.vote.any.sync", e->i1, ARGS(i32_of(e, -1), changes)));
+    Strips strips = find_strips(l, view, &layout);
+    LLVMValueRef address = warp_address(l, view, &layout), sums[MOST_WORDS];
+    ptx_plain(l, "tcgen05.fence::after_thread_sync;");
+    VEC_EACH(strip, &strips) {
+        load_strips(l, address, strip, 1, e->f32, sums);
+        for (int i = 0, place[MAX_RANK]; i < strip->words; i++) {
+            layout_place(&layout, LEVEL_REGISTER, strip->first_word + i, place);
+            place[COLUMNS] = 0;
+            sums[i] = binary(e, LLVMFMul, sums[i], factors[layout_register_at(&rows, place)]);
+        }
+        store_strip(l, address, strip, sums);
+    }
+    ptx_plain(l, "tcgen05.wait::st.sync.aligned;\n\ttcgen05.fence::before_thread_sync;");
+    branch_end(l, &branch, 0, NULL);
+}

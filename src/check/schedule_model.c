@@ -2,8 +2,6 @@
 // and finds the rings, and who uses each mbarrier and buffer.
 #include "schedule.h"
 
-#include "heddle/layout.h"
-
 // ---- Rings
 
 static const Value *ring_root(const Model *model, const Value *value) {
@@ -208,24 +206,15 @@ static int use_barrier(Writer *w, const Op *op, const Value *handle, Agents agen
     return index;
 }
 
-// Each warp touches the same cells whenever the layout is the same. Products run in order if they have one
-// shape and one accumulator (PTX 9.7.16.6.2).
+// Which warp touches which cells follows from the view alone. Products run in order if they have one shape
+// and one accumulator (PTX 9.7.16.6.2).
 static int manner_of(Model *model, const Op *op, const Op *view) {
-    struct {
-        int unit, width, bytes;
-        Layout layout;
-    } key = {view->at.unit, view->at.width, element_bytes(result(view, 0)->type.element), {0}};
-    if (op->code == OP_MULTIPLY) {
-        key.unit = op->at.unit;
-    } else {
-        const Layout *layout = (op->code == OP_PUT ? operand(op, 1) : result(op, 0))->layout;
-        if (!layout || layout_has_copies(layout)) return 0;
-        for (int d = 0; d < layout->count; d++) key.layout.digits[key.layout.count++] = layout->digits[d];
-    }
-    const int *known = map_get(&model->manners, &key, sizeof key);
+    Type type = result(view, 0)->type;
+    int key[] = {op->at.unit, view->at.unit, view->at.width, (int)type.element, type.shape[0], type.shape[1]};
+    const int *known = map_get(&model->manners, key, sizeof key);
     int fresh = (int)model->manners.count + 1;
     if (!known)
-        map_put(model->arena, &model->manners, &key, sizeof key,
+        map_put(model->arena, &model->manners, key, sizeof key,
                 arena_copy(model->arena, &fresh, sizeof fresh));
     return known ? *known : fresh;
 }
@@ -265,7 +254,7 @@ static void add_access(Writer *w, const Op *op, const Value *operand_view) {
     step->buffer = index;
     step->value = operand(view, 1);
     step->means = means_of(op);
-    step->writes = op->code == OP_COPY || op->code == OP_PUT ||
+    step->writes = op->code == OP_COPY || op->code == OP_PUT || op->code == OP_SCALE ||
                    (op->code == OP_MULTIPLY && operand_view == operand(op, 2));
     mention(w, step->value);
     if (info_of(model, step->value)->track == TRACK_SLOT)
@@ -278,6 +267,8 @@ static void add_access(Writer *w, const Op *op, const Value *operand_view) {
         buffer->optional |= step->writes && op->code == OP_MULTIPLY && !defined_by(operand(op, 3), OP_CONST);
         return;
     }
+    if (op->code == OP_COPY && op->at.cluster > 1 && notes_of(model, buffer->channel)->paired)
+        schedule_fault(model->checker, op, "only the first block of a pair would wait for this copy");
     buffer->proxy_writes |= step->means == BY_TMA;
     buffer->proxy_reads |= step->means == BY_PRODUCT || step->means == BY_MULTIPLY;
     if (step->means != BY_TMA) return;

@@ -362,7 +362,8 @@ static bool access(State *state, const Step *step) {
     Cell cell = {0};
     Agents agents = agents_of_access(state->model, step);
     if (!find_cell(state, step, &cell) || !check_races(state, step, cell, agents)) return false;
-    bool adds = step->means == BY_MULTIPLY && is_constant(operand(step->op, 3), true);
+    bool adds =
+        step->op->code == OP_SCALE || (step->means == BY_MULTIPLY && is_constant(operand(step->op, 3), true));
     if ((!step->writes || adds) && !consume(state, step, cell)) return false;
     if (step->writes && !fill(state, step, cell)) return false;
     if (step->means == BY_TMA) return copy_by_tma(state, step, cell, agents);

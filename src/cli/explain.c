@@ -122,6 +122,8 @@ static const char *describe(const Explainer *e, const Op *op) {
         return arena_printf(e->arena, "multiplies with %s%s into %s%s", product_unit(e->target, op)->name,
                             in_tensor_memory(operand(op, 0)) ? " from tensor memory" : "",
                             name_of(viewed_channel(operand(op, 2))), op->at.pair ? " of both blocks" : "");
+    case OP_SCALE:
+        return arena_printf(e->arena, "scales %s in place", name_of(viewed_channel(operand(op, 0))));
     case OP_PUT: return arena_printf(e->arena, "writes to %s", name_of(viewed_channel(operand(op, 0))));
     case OP_GET: return arena_printf(e->arena, "reads from %s", name_of(viewed_channel(operand(op, 0))));
     default: return exchange_bytes(e->target, op).least ? "exchanges lanes between warps" : NULL;

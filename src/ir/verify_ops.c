@@ -311,6 +311,11 @@ static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
     case OP_PUT: return verify_viewed(operand_type(op, 0), operand_type(op, 1));
     case OP_GET: return verify_get(op);
     case OP_ISSUE: return verify_product(op);
+    case OP_SCALE:
+        NEED(in_tensor_memory(operand(op, 0)) && operand_type(op, 0).rank == 2 &&
+                 operand_type(op, 0).element == F32,
+             "needs f32 sums in tensor memory");
+        return verify_viewed(with_width(operand_type(op, 0), 1, 1), operand_type(op, 1));
     case OP_MULTIPLY:
         NEED(in_tensor_memory(operand(op, 2)) && !in_tensor_memory(operand(op, 1)),
              "needs its sums in tensor memory, and its right operand in shared memory");

@@ -11,7 +11,7 @@
 //     acquire; put seed; commit;   wait; for k { multiply a, b }; release;   acquire; sums = get
 //
 // If a loop carries those sums into its next trip, they stay in the slot until that trip needs them. So
-// attention's output is waited for only after the next softmax.
+// attention's output is waited for only after the next softmax, and is then scaled where it lies.
 //
 // In a spatial grid, one warp issues the chains that wait only for loads, and a second those that wait for
 // other roles, so neither holds the other up. Elsewhere a role issues its own products, and waits for each.
@@ -354,12 +354,24 @@ static void build_multiply(Placer *p, const Chain *chain, Op *issue, Value *slot
     if (!chain->issuer) build_op(&b, OP_FINISH, 0, NULL);
 }
 
+// The column by which the seed multiplies the rows of what the loop carries, if it is all that reads those.
+static Value *row_factors(const Chain *chain) {
+    const Value *carried = loop_argument(chain->keeper, chain->carried), *seed = seed_of(chain);
+    if (!defined_by(seed, OP_MUL) || seed->type.element != F32 || seed->uses.count != 1) return NULL;
+    if (carried->uses.count != 1 || carried->uses.items[0].op != seed->op) return NULL;
+    const Op *stretch = defined_by(operand(seed->op, !carried->uses.items[0].operand), OP_BROADCAST);
+    Type column = seed->type;
+    column.shape[1] = 1;
+    return stretch && type_equal(operand(stretch, 0)->type, column) ? operand(stretch, 0) : NULL;
+}
+
 // The loop's value is in the slot at the start of every trip, and after the last.
 static void keep_across_trips(const Placer *p, const Chain *chain) {
     Op *loop = chain->keeper, *reader = chain->first;
     Builder b = builder_before(p->s->kernel, loop);
     Value *slot = build_move(&b, OP_ACQUIRE, chain->pool, 0), *carried = loop_argument(loop, chain->carried);
     build_put(p, &b, chain, chain->pool, slot, *loop_initial(loop, chain->carried));
+    if (row_factors(chain)) return;
     Op *user = carried->uses.count ? ancestor_in(loop->regions[0], carried->uses.items[0].op) : reader;
     if (number_of_op(&p->numbers, user) < number_of_op(&p->numbers, reader)) reader = user;
     ir_replace(carried, build_fetch(p, reader, chain, NULL));
@@ -371,9 +383,13 @@ static void place_chain(Placer *p, const Chain *chain, Op *reader) {
     bool lent = pool->purpose == FOR_LOAN, seeded = !is_constant(seed_of(chain), 0);
     if (chain->keeper) keep_across_trips(p, chain);
     Builder b = builder_before(kernel, chain->first), after = builder_after(kernel, chain->sums->op);
-    Value *slot = chain->keeper ? build_int(&b, I32, 0) // It was acquired for the fetch.
-                                : build_move(&b, OP_ACQUIRE, pool, lent ? 0 : chain->issuer);
-    if (seeded) build_put(p, &b, chain, pool, slot, seed_of(chain));
+    Value *factors = chain->keeper ? row_factors(chain) : NULL;
+    Value *slot = chain->keeper && !factors ? build_int(&b, I32, 0) // It was acquired for the fetch.
+                                            : build_move(&b, OP_ACQUIRE, pool, lent ? 0 : chain->issuer);
+    if (factors)
+        build_op(&b, OP_SCALE, VALUES(build_cells(p, &b, chain, pool, slot, chain->sums->type), factors));
+    else if (seeded)
+        build_put(p, &b, chain, pool, slot, seed_of(chain));
     if (lent) {
         build_move(&b, OP_COMMIT, pool, 0);
         slot = build_move(&b, OP_WAIT, pool, chain->issuer);
@@ -394,29 +410,39 @@ static Op *release_of(const Op *wait) {
     return op;
 }
 
-// Each role that reads a slot waits for it and releases it.
-static void share_slot(Placer *p, Op *wait) {
-    Op *release = release_of(wait), *waits[1 + MAX_ISSUERS] = {0};
-    VEC_EACH(use, &result(wait, 0)->uses) {
-        const Value *view = result(use->op, 0);
-        int issuer = view->uses.count ? view->uses.items[view->uses.count - 1].op->at.issuer : -1;
-        if (issuer < 0) continue;
-        if (!waits[issuer]) {
-            Builder b = builder_before(p->s->kernel, wait), end = builder_before(p->s->kernel, release);
-            waits[issuer] = clone_op(&b, wait, &(Map){0});
-            waits[issuer]->at.issuer = clone_op(&end, release, &(Map){0})->at.issuer = issuer;
+static int reading_issuer(const Op *view) {
+    return result(view, 0)->uses.count ? result(view, 0)->uses.items[0].op->at.issuer : -1;
+}
+
+// Each role that reads a channel waits for every slot of it, and releases it.
+static void share_slots(Placer *p, const Op *channel) {
+    bool reads[1 + MAX_ISSUERS] = {0};
+    Ops waits = {0};
+    VEC_EACH(use, &result(channel, 0)->uses)
+        if (use->op->code == OP_WAIT) VEC_PUSH(scratch(p->s), &waits, use->op);
+    VEC_EACH(wait, &waits)
+        VEC_EACH(view, &result(*wait, 0)->uses)
+            if (reading_issuer(view->op) >= 0) reads[reading_issuer(view->op)] = true;
+    VEC_EACH(it, &waits) {
+        Op *wait = *it, *release = release_of(wait);
+        Builder b = builder_before(p->s->kernel, wait), end = builder_before(p->s->kernel, release);
+        for (int issuer = 0; issuer <= MAX_ISSUERS; issuer++) {
+            if (!reads[issuer]) continue;
+            Op *own = clone_op(&b, wait, &(Map){0});
+            own->at.issuer = clone_op(&end, release, &(Map){0})->at.issuer = issuer;
+            VEC_EACH(view, &result(wait, 0)->uses)
+                if (reading_issuer(view->op) == issuer) view->op->operands.items[1] = result(own, 0);
         }
-        use->op->operands.items[1] = result(waits[issuer], 0);
+        op_remove(wait);
+        op_remove(release);
     }
-    op_remove(wait);
-    op_remove(release);
 }
 
 void place_accumulators(Scheduler *s, Op *grid) {
     if (!s->target->tensor_columns) return;
     Region *body = grid->regions[0];
     Placer p = {.s = s, .grid = grid, .numbers = number_ops(s, body)};
-    Ops waits = ops_with(s->kernel, body, OP_WAIT), readers = {0};
+    Ops channels = ops_with(s->kernel, body, OP_CHANNEL), readers = {0};
     ir_find_uses(s->kernel, body);
     find_chains(&p);
     if (!p.chains.count) return;
@@ -438,5 +464,5 @@ void place_accumulators(Scheduler *s, Op *grid) {
     }
     ir_resolve(body);
     ir_find_uses(s->kernel, body);
-    VEC_EACH(wait, &waits) share_slot(&p, *wait);
+    VEC_EACH(channel, &channels) share_slots(&p, *channel);
 }

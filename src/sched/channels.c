@@ -9,6 +9,7 @@ enum {
     LEAST_PREFETCHED_BYTES = 2048,
     MAX_OPERAND_REGISTERS = 64, // in each thread
     MAX_TEMPORAL_STAGES = 3,
+    MAX_DOUBLED_BYTES = 32 * 1024,
     MAX_HINTED_STAGES = 64,
     MIN_EPILOGUE_BYTES = 2048,
     SPATIAL_EPILOGUE_BYTES = 17 * 1024,
@@ -24,6 +25,7 @@ typedef struct Passage {
     Type room; // what its readers may touch
     int axis;
     bool is_operand, ahead;
+    bool for_issuer;  // a matrix role may read it
     Ops views;        // of its readers, in program order once they are all known
     Op *first, *last; // where reading starts and ends, in the region of `place`
     Group *group;
@@ -143,6 +145,7 @@ static void stage_operand(Stager *st, Op *issue, int which) {
     int *room = &passage->room.shape[outer];
     *room = (int)max_of(*room, layout_reach(result(issue, 0)->layout, which));
     passage->is_operand = true;
+    passage->for_issuer |= uses_tensor_memory(st->s->target, unit) && !enclosing(issue, OP_ASYNC);
     Value *view = issue->operands.items[which] = add_view(st, passage, issue, value->type);
     view->op->at.transposed = transposed;
     if (!passage->place) passage->place = view->op;
@@ -404,6 +407,15 @@ static int stages_that_fit(const Stager *st, int64_t fixed_bytes, int64_t stage_
     return (int)(st->s->limits->stages ? min_of(stages, st->s->limits->stages) : stages);
 }
 
+// With a second slot, threads can make the next operand while a matrix role's product reads this one.
+static bool wants_second_slot(const Stager *st, const Passage *passage) {
+    const Limits *limits = st->s->limits;
+    const Op *loop = loop_around(passage->place);
+    if (!passage->for_issuer || passage->ahead || st->grid->at.schedule != SCHEDULE_SPATIAL) return false;
+    return loop && !loop->at.stages && !limits->stages && !limits->hinted_stages &&
+           passage->group->channel->at.bytes <= MAX_DOUBLED_BYTES;
+}
+
 // Only the innermost loops get rings. A spatial grid holds all its rings at once, a temporal one those of a
 // loop.
 static void choose_stages(Stager *st) {
@@ -415,7 +427,8 @@ static void choose_stages(Stager *st) {
         const Op *loop = enclosing((*it)->place, OP_FOR);
         int bytes = set_add(st->s, &counted, (*it)->buffer) ? (*it)->buffer->op->at.bytes : 0;
         if (!(*it)->ahead || set_has(&outer, loop)) {
-            fixed_bytes += bytes;
+            if (wants_second_slot(st, *it)) (*it)->group->channel->at.slots = 2;
+            fixed_bytes += (int64_t)(*it)->group->channel->at.slots * bytes;
             continue;
         }
         if (loop != current && st->grid->at.schedule == SCHEDULE_TEMPORAL) run_bytes = 0;

@@ -174,19 +174,22 @@ static Layout operand_layout(const Flood *f, const Op *issue, int which) {
                           operand(issue, 0)->type.shape[1]);
 }
 
-// The layout that a get or put must have, or NULL.
-static const Layout *tensor_memory_layout(const Flood *f, const Op *op) {
-    if ((op->code != OP_GET && op->code != OP_PUT) || !in_tensor_memory(operand(op, 0))) return NULL;
-    const Value *view = operand(op, 0);
-    return layout_keep(f->s->kernel,
-                       layout_in_tensor_memory(product_unit(f->s->target, view->op), view->type, f->warps));
+static bool uses_cells(const Op *op) {
+    return op->code == OP_SCALE ||
+           ((op->code == OP_GET || op->code == OP_PUT) && in_tensor_memory(operand(op, 0)));
 }
 
-static void start_at_tensor_memory(Flood *f, const Ops *ops, Opcode code) {
-    VEC_EACH(it, ops) {
-        const Layout *layout = (*it)->code == code ? tensor_memory_layout(f, *it) : NULL;
-        if (layout) assign(f, code == OP_GET ? result(*it, 0) : operand(*it, 1), layout);
-    }
+// The layout of the tile that such an op gives or takes.
+static const Layout *tensor_memory_layout(const Flood *f, const Op *op) {
+    const Value *view = operand(op, 0);
+    Layout layout = layout_in_tensor_memory(product_unit(f->s->target, view->op), view->type, f->warps);
+    return layout_keep(f->s->kernel, op->code == OP_SCALE ? layout_without(&layout, 1) : layout);
+}
+
+static void start_at_tensor_memory(Flood *f, const Ops *ops, bool gets) {
+    VEC_EACH(it, ops)
+        if (uses_cells(*it) && ((*it)->code == OP_GET) == gets)
+            assign(f, gets ? result(*it, 0) : operand(*it, 1), tensor_memory_layout(f, *it));
 }
 
 // Warps hold copies of an operand, and so of what it is cut from.
@@ -358,16 +361,16 @@ static void lay_out_role(Scheduler *s, const Op *role) {
         }
     }
     ir_find_uses(s->kernel, body);
-    start_at_tensor_memory(&f, &ops, OP_GET);
+    start_at_tensor_memory(&f, &ops, true);
     start_at_products(&f, &issues);
-    start_at_tensor_memory(&f, &ops, OP_PUT);
+    start_at_tensor_memory(&f, &ops, false);
     spread(&f);
     start_elsewhere(&f, body);
     VEC_EACH(it, &ops) {
         Op *op = *it;
         if (is_access(op))
             fit_access(&f, op);
-        else if (op->code == OP_PUT && in_tensor_memory(operand(op, 0)))
+        else if (uses_cells(op) && op->code != OP_GET)
             fit(&f, op, 1, tensor_memory_layout(&f, op));
         else if (op->code == OP_REDUCE)
             fit_reduction(&f, op);

@@ -64,26 +64,37 @@ static Value *map_for_half(Scheduler *s, const Op *copy, int axis) {
     return tensor_map_for(s, operand(copy, 0), box, map->at.swizzle);
 }
 
-static Op *copy_into(const Op *buffer) {
+static Ops copies_into(const Scheduler *s, const Op *buffer) {
+    Ops copies = {0};
     VEC_EACH(view, &result(buffer, 0)->uses)
         VEC_EACH(use, &result(view->op, 0)->uses)
-            if (use->op->code == OP_COPY) return use->op;
-    internal_error("nothing fills a buffer that runs ahead");
+            if (use->op->code == OP_COPY) VEC_PUSH(scratch(s), &copies, use->op);
+    return copies;
+}
+
+static bool has_maps(Scheduler *s, const Op *product) {
+    Ops copies = copies_into(s, buffer_of(operand(product, 1)));
+    VEC_EACH(copy, &copies)
+        if (!map_for_half(s, *copy, column_axis(product))) return false;
+    return true;
 }
 
 static void halve(Scheduler *s, Op *buffer, int axis) {
-    Op *copy = copy_into(buffer);
-    Builder b = builder_before(s->kernel, copy);
-    copy->operands.items[copy->operands.count - 1] = map_for_half(s, copy, axis);
+    Ops copies = copies_into(s, buffer);
     int half = result(buffer, 0)->type.shape[axis] /= PAIR;
     buffer->at.bytes /= PAIR;
+    VEC_EACH(it, &copies) {
+        Op *copy = *it;
+        Builder b = builder_before(s->kernel, copy);
+        copy->operands.items[copy->operands.count - 1] = map_for_half(s, copy, axis);
+        // A start so near 2^31 that this wraps is as far outside the tensor as before.
+        Value **start = &copy->operands.items[1 + 2 * dimension_along(copy, axis)];
+        Value *rank = build_value(&b, OP_CLUSTER_RANK, scalar_type(I32), 0, NULL);
+        *start = build_binary(&b, OP_ADD, *start,
+                              build_cast(&b, build_with_int(&b, OP_MUL, rank, half), (*start)->type.element));
+    }
     VEC_EACH(view, &result(buffer, 0)->uses)
         result(view->op, 0)->type.shape[axis != view->op->at.transposed] = half;
-    // A start so near 2^31 that this wraps is as far outside the tensor as before.
-    Value **start = &copy->operands.items[1 + 2 * dimension_along(copy, axis)];
-    Value *rank = build_value(&b, OP_CLUSTER_RANK, scalar_type(I32), 0, NULL);
-    *start = build_binary(&b, OP_ADD, *start,
-                          build_cast(&b, build_with_int(&b, OP_MUL, rank, half), (*start)->type.element));
 }
 
 // Closes the gaps in the slot, and spends what that saves on more of them.
@@ -94,9 +105,11 @@ static void repack(Scheduler *s, Op *grid, Op *channel) {
     VEC_EACH(use, &result(channel, 0)->uses) {
         if (use->op->code == OP_WAIT) hinted |= enclosing(use->op, OP_FOR)->at.stages != 0;
         if (use->op->code != OP_BUFFER) continue;
-        Op *copy = copy_into(use->op);
-        copy->at.cluster = 0;
-        copy->at.pair = true;
+        Ops copies = copies_into(s, use->op);
+        VEC_EACH(copy, &copies) {
+            (*copy)->at.cluster = 0;
+            (*copy)->at.pair = true;
+        }
         move_buffer(use->op, channel);
     }
     if (hinted || s->limits->stages || channel->at.slots == 1) return;
@@ -110,8 +123,7 @@ void pair_blocks(Scheduler *s, Op *grid) {
     if (!products.count) return;
     ir_find_uses(s->kernel, grid->regions[0]);
     VEC_EACH(it, &products)
-        if (!can_pair(s, *it) || !map_for_half(s, copy_into(buffer_of(operand(*it, 1))), column_axis(*it)))
-            return;
+        if (!can_pair(s, *it) || !has_maps(s, *it)) return;
     Map halved = {0};
     VEC_EACH(it, &products) {
         Op *product = *it, *buffer = buffer_of(operand(product, 1));

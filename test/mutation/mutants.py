@@ -10,7 +10,7 @@ MOVABLE = re.compile(
     r"|finish)\b"
 )
 # What it matters to pass.
-LANDMARK = re.compile(r"(%\S+(, %\S+)* = )?(copy|put|get|issue|finish|load|store|atomic|if|for|grid)\b")
+LANDMARK = re.compile(r"(%\S+(, %\S+)* = )?(copy|put|get|issue|multiply|scale|finish|load|store|atomic|if|for|grid)\b")
 FINISH = re.compile(r"(%\S+(?:, %\S+)*) = finish (%\S+(?:, %\S+)*)")
 COUNTS = {"arrivals": (r"mbarriers", (-1, 1)), "bytes": (r"arrive|expect", (-16, 16))}
 
@@ -89,6 +89,8 @@ def edits(lines: list[str], at: int) -> Iterator[tuple[str, list[str] | None]]:
         yield "drop", lines[:at] + [re.sub(r"%\w+", lambda m: names.get(m[0], m[0]), x) for x in lines[at + 1 :]]
     if opcode == "mbarrier_wait":
         yield "phase", changed("inverted", "inverted" not in line)
+    if opcode == "arrive" and "products" in line:
+        yield "early", changed("products", False)
     if opcode in ("finish", "copy_wait"):
         yield "count", changed("pending", count_in(line, "pending") + 1)
     for name, (opcodes, steps) in COUNTS.items():

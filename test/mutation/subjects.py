@@ -78,4 +78,9 @@ SUBJECTS = [
     Subject("tasks", "sm_90a"),
     Subject("grouped_gemm", "sm_90a"),
     Subject("mlp", "sm_90a"),
+    Subject("gemm", "sm_100a"),
+    Subject("gemm", "sm_100a", "static"),
+    Subject("attention", "sm_100a"),
+    Subject("conditional_use", "sm_100a"),
+    Subject("ragged_trips", "sm_100a"),
 ]
