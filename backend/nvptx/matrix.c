@@ -59,7 +59,7 @@ LLVMValueRef descriptor(Lowering *l, const Described *d, int row, int column) {
     return emit_bitcast(l->e, emit_vector(l->e, ARGS(low, i32_of(l->e, d->high))), l->e->i64);
 }
 
-// ---- wgmma
+// ---- wgmma. A whole product is one statement, since LLVM's time goes into each statement's operands.
 
 // The registers of one instruction's accumulator.
 typedef struct Patch {
@@ -71,8 +71,11 @@ typedef struct Issue {
     const Op *op;
     const MatrixUnit *unit;
     Described views[2];
-    LLVMValueRef *a_words; // if A is in registers: for each word's first register
     bool from_zero;
+    // The statement's text, and its operands' names: for a view, the low word of its first descriptor, and
+    // for A in registers, the word that starts at each.
+    Text text;
+    const char *lows[2], **a_words;
 } Issue;
 
 // How many columns a warpgroup has side by side.
@@ -84,31 +87,40 @@ static int columns_in_a_run(const Layout *layout, int step) {
     return run;
 }
 
-static void issue_patch(Lowering *l, const Issue *issue, const Patch *patch, int k) {
-    const Value *out = result(issue->op, 0), *a = operand(issue->op, 0);
-    LLVMValueRef sums[WIDEST_N / 2], words[A_WORDS];
-    int count = patch->n / 2, numbers[VECTOR_BYTES], bytes = element_bytes(a->type.element);
-    bool fresh = issue->from_zero && !k;
-    for (int i = 0; i < count; i++) sums[i] = registers_of(l, out)[patch->numbers[i]];
-    Ptx p = ptx_begin(l);
-    const char *d =
-        fresh ? ptx_results(&p, LLVMTypeOf(registers_of(l, out)[0]), count) : ptx_updates(&p, count, sums);
-    const char *left;
-    if (issue->a_words) {
-        fragment_registers(a->layout, issue->unit->a, patch->row, k, numbers);
-        for (int i = 0; i < A_WORDS; i++) words[i] = issue->a_words[numbers[i * WORD_BYTES / bytes]];
-        left = ptx_list(&p, A_WORDS, words);
-    } else {
-        left = ptx_operand(&p, descriptor(l, &issue->views[0], patch->row, k));
-    }
-    const char *right = ptx_operand(&p, descriptor(l, &issue->views[1], k, patch->column));
-    Text options = {.arena = l->arena};
-    text_printf(&options, "%d%s", !fresh, element_is_float(a->type.element) ? ", 1, 1" : "");
-    for (int which = issue->a_words != NULL; bytes == 2 && which < 2; which++)
-        text_printf(&options, ", %d", !issue->views[which].k_major);
-    ptx_end(&p, ASM_ORDERED, sums, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %s, %s, %s;", patch->n,
-            issue->unit->k, issue->unit->instruction, d, left, right, text_string(&options));
-    for (int i = 0; i < count; i++) registers_of(l, out)[patch->numbers[i]] = sums[i];
+static const char *name_descriptor(Issue *issue, int which, int row, int column) {
+    const Described *d = &issue->views[which];
+    const char *name = which ? "right" : "left";
+    int offset = shared_offset(&d->tile, (int[MAX_RANK]){row, column}) / VECTOR_BYTES;
+    text_printf(&issue->text, "\tadd.s32 low, %s, %d;\n\tmov.b64 %s, {low, 0x%x};\n", issue->lows[which],
+                offset, name, d->high);
+    return name;
+}
+
+static const char *name_fragment(Lowering *l, const Issue *issue, int row, int k) {
+    const Value *a = operand(issue->op, 0);
+    int numbers[VECTOR_BYTES], run = WORD_BYTES / element_bytes(a->type.element);
+    fragment_registers(a->layout, issue->unit->a, row, k, numbers);
+    Text list = {.arena = l->arena};
+    for (int i = 0; i < A_WORDS * run; i += run)
+        text_printf(&list, "%s%s", i ? ", " : "{", issue->a_words[numbers[i]]);
+    text_puts(&list, "}");
+    return text_string(&list);
+}
+
+static void issue_patch(Lowering *l, Issue *issue, const Patch *patch, int k) {
+    Element element = issue->unit->element;
+    const char *left =
+        issue->a_words ? name_fragment(l, issue, patch->row, k) : name_descriptor(issue, 0, patch->row, k);
+    const char *right = name_descriptor(issue, 1, k, patch->column);
+    Text *text = &issue->text;
+    text_printf(text, "\twgmma.mma_async.sync.aligned.m64n%dk%d.%s ", patch->n, issue->unit->k,
+                issue->unit->instruction);
+    for (int i = 0; i < patch->n / 2; i++) text_printf(text, "%s$%d", i ? ", " : "{", patch->numbers[i]);
+    text_printf(text, "}, %s, %s, %d%s", left, right, k || !issue->from_zero,
+                element_is_float(element) ? ", 1, 1" : "");
+    for (int which = issue->a_words != NULL; element_bytes(element) == 2 && which < 2; which++)
+        text_printf(text, ", %d", !issue->views[which].k_major);
+    text_puts(text, ";\n");
 }
 
 typedef VEC(Patch) Patches;
@@ -128,43 +140,41 @@ static Patches find_patches(Lowering *l, const Issue *issue) {
     return patches;
 }
 
-// Runs the instruction with these registers tied to it, so that LLVM moves no access to them across it.
-static void tie(Lowering *l, int count, LLVMValueRef *registers, const char *instruction) {
-    LLVMValueRef *tied = new_registers(l, count);
-    int found = 0;
-    for (int i = 0; i < count; i++)
-        if (registers[i]) tied[found++] = registers[i];
-    Ptx p = ptx_begin(l);
-    ptx_updates(&p, found, tied);
-    ptx_end(&p, ASM_ORDERED, tied, "%s", instruction);
-    for (int i = count; i--;)
-        if (registers[i]) registers[i] = tied[--found];
-}
-
+// A's words follow the result's registers, for `keep_operands`.
 void lower_wgmma(Lowering *l, const Op *op) {
     const Value *a = operand(op, 0), *out = result(op, 0);
-    Issue issue = {.op = op, .unit = product_unit(l->target, op), .from_zero = true};
+    Issue issue = {
+        .op = op, .unit = product_unit(l->target, op), .from_zero = true, .text = {.arena = l->arena}};
     int count = register_count(out), a_count = is_tile(a) ? register_count(a) : 0;
-    LLVMValueRef *registers = l->values[out->id] = new_registers(l, count + a_count);
-    for (int r = 0; r < count; r++) {
-        registers[r] = registers_of(l, operand(op, 2))[r];
-        issue.from_zero &= LLVMIsConstant(registers[r]) && LLVMIsNull(registers[r]);
-    }
-    for (int which = is_tile(a); which < 2; which++)
+    const LLVMValueRef *sums = registers_of(l, operand(op, 2));
+    LLVMValueRef *registers = l->values[out->id] = new_registers(l, count + a_count),
+                 *words = registers + count;
+    for (int r = 0; r < count; r++) issue.from_zero &= LLVMIsConstant(sums[r]) && LLVMIsNull(sums[r]);
+    Ptx p = ptx_begin(l);
+    if (issue.from_zero)
+        ptx_results(&p, LLVMTypeOf(sums[0]), count);
+    else
+        ptx_updates(&p, count, sums);
+    for (int which = is_tile(a); which < 2; which++) {
         issue.views[which] = describe_operand(l, operand(op, which), which, out->layout);
+        issue.lows[which] = ptx_operand(&p, issue.views[which].low);
+    }
     if (is_tile(a)) {
         int run = WORD_BYTES / element_bytes(a->type.element);
         const int *order = vector_order(l, a->layout, COLUMNS, run);
-        issue.a_words = registers + count;
-        for (int i = 0; i < a_count; i += run)
-            issue.a_words[order[i]] = pack_registers(l, registers_of(l, a), run, order + i);
+        issue.a_words = NEW_ARRAY(l->arena, const char *, a_count);
+        for (int i = 0; i < a_count; i += run) {
+            words[order[i]] = pack_registers(l, registers_of(l, a), run, order + i);
+            issue.a_words[order[i]] = ptx_register(&p, words[order[i]]);
+        }
     }
-    int first = issue.from_zero ? count : 0;
-    tie(l, count + a_count - first, registers + first, "wgmma.fence.sync.aligned;");
     Patches patches = find_patches(l, &issue);
     for (int k = 0; k < a->type.shape[COLUMNS]; k += issue.unit->k)
         VEC_EACH(patch, &patches) issue_patch(l, &issue, patch, k);
-    ptx_plain(l, "wgmma.commit_group.sync.aligned;");
+    ptx_end(&p, ASM_ORDERED, registers,
+            "{\n\t.reg .b32 low;\n\t.reg .b64 left, "
+            "right;\n\twgmma.fence.sync.aligned;\n%s\twgmma.commit_group.sync.aligned;\n\t}",
+            text_string(&issue.text));
 }
 
 // A product reads A's registers until a wait covers it. Were they dead to LLVM, it could put the next trip's
@@ -179,7 +189,7 @@ static void keep_operands(Lowering *l, const Op *finish) {
         const LLVMValueRef *words = registers_of(l, result(op, 0)) + register_count(result(op, 0));
         Ptx p = ptx_begin(l);
         for (int r = register_count(operand(op, 0)); r--;)
-            if (words[r]) ptx_list(&p, 1, &words[r]);
+            if (words[r]) ptx_register(&p, words[r]);
         ptx_end(&p, ASM_ORDERED, NULL, "%s", "");
     }
 }
@@ -194,6 +204,9 @@ void lower_finish(Lowering *l, const Op *op) {
         l->values[result(op, i)->id] = sums ? next : registers_of(l, value);
         for (int r = 0; sums && r < register_count(value); r++) *next++ = registers_of(l, value)[r];
     }
-    tie(l, count, registers, arena_printf(l->arena, "wgmma.wait_group.sync.aligned %d;", op->at.pending));
+    // They are tied to the wait, so that LLVM moves no access to them across it.
+    Ptx p = ptx_begin(l);
+    ptx_updates(&p, (int)(next - registers), registers);
+    ptx_end(&p, ASM_ORDERED, registers, "wgmma.wait_group.sync.aligned %d;", op->at.pending);
     keep_operands(l, op);
 }

@@ -24,6 +24,7 @@ Ptx ptx_begin(Lowering *l);
 const char *ptx_results(Ptx *p, LLVMTypeRef type, int count);
 const char *ptx_updates(Ptx *p, int count, const LLVMValueRef *values); // results that start as these values
 const char *ptx_operand(Ptx *p, LLVMValueRef value);
+const char *ptx_register(Ptx *p, LLVMValueRef value); // even for a constant
 const char *ptx_list(Ptx *p, int count, const LLVMValueRef *values);
 const char *ptx_guard(Ptx *p, LLVMValueRef condition); // "@p ", or nothing
 void ptx_end(Ptx *p, AsmKind kind, LLVMValueRef *results, const char *format, ...) PRINTF_LIKE(4, 5);

@@ -44,7 +44,7 @@ const char *ptx_updates(Ptx *p, int count, const LLVMValueRef *values) {
     return numbered(p, 0, count);
 }
 
-static const char *in_register(Ptx *p, LLVMValueRef value) {
+const char *ptx_register(Ptx *p, LLVMValueRef value) {
     Emitter *e = p->l->e;
     LLVMTypeRef type = LLVMTypeOf(value);
     if (LLVMGetTypeKind(type) == LLVMPointerTypeKind)
@@ -56,19 +56,19 @@ static const char *in_register(Ptx *p, LLVMValueRef value) {
 }
 
 const char *ptx_operand(Ptx *p, LLVMValueRef value) {
-    if (!LLVMIsAConstantInt(value) || LLVMTypeOf(value) != p->l->e->i32) return in_register(p, value);
+    if (!LLVMIsAConstantInt(value) || LLVMTypeOf(value) != p->l->e->i32) return ptx_register(p, value);
     return arena_printf(p->l->arena, "%lld", LLVMConstIntGetSExtValue(value));
 }
 
 const char *ptx_list(Ptx *p, int count, const LLVMValueRef *values) {
     int first = p->results.count + p->arguments.count;
-    for (int i = 0; i < count; i++) in_register(p, values[i]);
+    for (int i = 0; i < count; i++) ptx_register(p, values[i]);
     return numbered(p, first, count);
 }
 
 const char *ptx_guard(Ptx *p, LLVMValueRef condition) {
     return !condition || is_always(condition) ? ""
-                                              : arena_printf(p->l->arena, "@%s ", in_register(p, condition));
+                                              : arena_printf(p->l->arena, "@%s ", ptx_register(p, condition));
 }
 
 void ptx_end(Ptx *p, AsmKind kind, LLVMValueRef *results, const char *format, ...) {
