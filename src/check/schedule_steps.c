@@ -145,6 +145,9 @@ static void lend(State *state, const Step *step, Agents agents, int turn, FactKi
     VEC_EACH(fact, &state->facts) {
         Agents knowing = fact->known & agents;
         if (!knowing || !fact_is_knowledge(fact) || fact->key.kind < least) continue;
+        // One lane has its products signal, and does not speak for what the others have touched.
+        if (step->op->at.products && fact->key.kind <= FACT_READ && held_for(fact, step, HOLD_NOTHING))
+            continue;
         if (everywhere || own_block(knowing)) fact_lend(state, fact, (Carrier){step->barrier, false, turn});
         if (everywhere || peer_block(knowing)) fact_lend(state, fact, (Carrier){step->barrier, true, turn});
     }

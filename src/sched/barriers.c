@@ -120,14 +120,20 @@ static void lower_acquire(Lowering *l, const Signals *signals, Builder *b, Op *o
     }
 }
 
+// A matrix role may also be sent scalars, which it reads as any other does.
+static bool signals_by_products(const Protocol *p, const Op *role) {
+    return role->at.issuer && (p->by_unit || p->channel->at.tensor_memory);
+}
+
 // One arrival from each of the role's warps. In a pair, the first block's matrix role signals both blocks,
 // and both signal it.
 static void build_signal(const Protocol *p, Builder *b, const Op *role, Value *barriers, Value *cursor,
                          bool frees) {
+    bool late = signals_by_products(p, role);
     bool to_first = p->channel->at.pair && !role->at.pair, to_all = role->at.pair || (frees && !to_first);
     build_op(b, OP_ARRIVE, VALUES(barriers, cursor))->at =
-        (Attributes){.each_warp = !role->at.issuer,
-                     .products = role->at.issuer,
+        (Attributes){.each_warp = !late,
+                     .products = late,
                      .cluster = to_all ? p->channel->at.cluster : 0,
                      .pair = to_first};
 }
@@ -180,7 +186,7 @@ static void lower_between_roles(Lowering *l, const Protocol *p) {
     bool released_late = false;
     VEC_EACH(reader, &p->readers) {
         releases += (*reader)->at.warps * ((*reader)->at.pair ? 1 : blocks);
-        released_late |= (*reader)->at.issuer;
+        released_late |= signals_by_products(p, *reader);
     }
     Signals signals = {.single = p->writer->at.warps == 1 && p->by_tma && !p->by_threads};
     signals.empty = build_mbarriers(p, kernel, releases, "empty");

@@ -37,6 +37,7 @@ CASES = [
     ("decaying", "BM=256 BN=80 WARPS=4", SIZES, "scales sums in place"),
     ("successive", "", "M=200 K=136", "2 slots of 256 columns|of both blocks"),
     ("two_readers", "", "M=300 K=520", "to matrix and matrix 2"),
+    ("steered", "", "M=300", "from consumer to matrix"),
     ("crowded", "", "M=130 K=72", "512 of 512 columns"),
     ("in_task", "", "M=600 K=136", "background, multiplies with tcgen05.mma|matrix multiplies with tcgen05.mma"),
 ]
