@@ -110,6 +110,8 @@ static Outputs list_outputs(Build *build) {
         usage_error("--emit makes one output, but -o is given twice");
     VEC_EACH(path, &options->outputs) {
         if (is_same_file(*path, options->path)) usage_error("the output '%s' is the program itself", *path);
+        if (options->depfile_path && strcmp(*path, options->depfile_path) == 0)
+            usage_error("'%s' is both an output and the depfile", *path);
         VEC_PUSH(arena, &outputs, {*path, kind_of(options, *path)});
     }
     if (!outputs.count && options->emit) VEC_PUSH(arena, &outputs, {"-", kind_of(options, "")});

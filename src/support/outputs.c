@@ -150,5 +150,6 @@ void handle_signals(void) {
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
     for (int i = 0; i < COUNT_OF(interrupts); i++) handle(interrupts[i], on_interrupt);
     for (int i = 0; i < COUNT_OF(crashes); i++) handle(crashes[i], on_crash);
+    signal(SIGCHLD, SIG_DFL); // If the parent left it ignored, a tool's status would be lost.
     signal(SIGXFSZ, SIG_IGN); // A limit on file sizes then fails a write, as a full disk does.
 }

@@ -101,6 +101,7 @@ def test_a_bad_file_is_named(folder, message):
 BAD_WORDS = {
     "": "the tensor X is missing",
     "X=absent.npy": "'absent.npy', given for X, cannot be read",
+    "X=/dev/zero": "cannot be read: File too large",
     "X=x.npy Z=1": "copy has no parameter or size 'Z'",
     "X=x.npy M=3": "M is 3 from the command line, but 2 from dimension 0 of X",
     "X=x.npy Y=t.npy": "M is 2 from dimension 0 of X, but 3 from dimension 0 of Y",

@@ -195,3 +195,18 @@ def test_awkward_text_stays_text_in_every_output(folder):
     execute("cc", "-fsyntax-only", "-Wall", "-Werror", "k.c", "k.h")
     checks = json.loads(Path("k.json").read_text())["plans"][0]["checks"]
     assert f"the requirement at {source}:2 failed: {message}" in [check["message"] for check in checks]
+
+
+def test_a_report_that_cannot_be_written_is_a_failure(twice):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            [HEDDLE, "check", twice, "--on=emu", "N=1"], stdout=full, stderr=subprocess.PIPE, check=False
+        )
+    assert done.returncode == 1 and b"cannot write to standard output" in done.stderr
+
+
+def test_tools_run_under_a_parent_that_ignores_children(twice):
+    subprocess.run(
+        [HEDDLE, twice, "-ox.cubin"], check=True, preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    )
+    assert Path("x.cubin").read_bytes()[:4] == b"\x7fELF"

@@ -28,6 +28,7 @@ WRONG = {
     "twice.tile --name=a-b -o x.ptx": "--name takes",
     "twice.tile --print-after=nothing -o x.ptx": "unknown pass 'nothing'",
     "twice.tile --emit=ir -o twice.tile": "is the program itself",
+    "twice.tile -o x.ptx -MF x.ptx": "both an output and the depfile",
     "twice.tile --on=emu -o x.ptx": "--on does not apply to compiling",
     "rnu twice.tile": "unknown command 'rnu'",
     "run twice.tile N=1 N=2": "N is given twice",
