@@ -259,6 +259,8 @@ static void add_gets(Stager *st, Passage *passage) {
         if (is_unused(user)) continue;
         Op *place = task && task != enclosing(passage->load, OP_ASYNC) ? task : user;
         if (!get || !ancestor_in(get->parent, user)) {
+            // Nothing may part a product from its views, or their slots would be released before it.
+            while (place->previous && place->previous->code == OP_VIEW) place = place->previous;
             Value *view = add_view(st, passage, place, passage->tile->type);
             Builder b = builder_before(st->s->kernel, place);
             get = build_value(&b, OP_GET, passage->tile->type, VALUES(view))->op;

@@ -5,8 +5,9 @@ HEDDLE_TARGETS (`all`, or names with commas between) runs every case on those ta
 
 import pytest
 
-from targets import MAIN_TARGET, shared_out
-from workloads.cases import CASES
+from harness import heddle
+from targets import MAIN_TARGET, all_targets, shared_out
+from workloads.cases import CASES, PROGRAMS
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -17,3 +18,8 @@ def test_reference(case):
 @pytest.mark.parametrize(("target", "case"), shared_out(CASES), ids=str)
 def test_emulator(target, case):
     case.check("emu", target)
+
+
+@pytest.mark.parametrize("path", sorted(PROGRAMS.glob("*.tile")), ids=lambda path: path.stem)
+def test_the_checker_accepts_the_first_schedule_on_every_target(folder, path):
+    heddle(path, "-t", ",".join(all_targets()), "-o", "plan.json")
