@@ -58,6 +58,11 @@ bool amdgpu_copy_directly(Lowering *l, const Op *copy); // false if it must pass
 int amdgpu_copy_instructions(Lowering *l,
                              const Op *copy); // the loads to LDS that every wave is sure to issue
 
+// ---- atomics.c
+
+LLVMValueRef amdgpu_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
+                           LLVMValueRef value);
+
 // ---- banks.c
 
 void amdgpu_swizzle(Lowering *l, const Op *buffer, SharedTile *tile);
@@ -70,6 +75,7 @@ enum { TRANSPOSED_BYTES = 8 }; // that each lane of a transposing read names
 bool amdgpu_naming_layout(const Target *target, const SharedTile *tile, const Layout *layout, Layout *naming);
 bool amdgpu_lower_product(Lowering *l,
                           const Op *issue); // false if there is nothing to add to `lower_product`
+int amdgpu_tuple_lanes(Lowering *l, const Value *tile);
 void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                      LLVMValueRef *c);
 bool amdgpu_transfer(Lowering *l, const Transfer *transfer);

@@ -5,10 +5,18 @@
 #include <llvm-c/Target.h>
 
 static void initialize(void) {
-    // Accumulators stay where vector instructions reach them, for as long as there is room. And LLVM must
-    // keep `readfirstlane`, or a uniform value that a vector instruction made turns an access into a loop.
-    static const char *const options[] = {"heddle", "--amdgpu-mfma-vgpr-form",
-                                          "--amdgpu-enable-uniform-intrinsic-combine=0"};
+    static const char *const options[] = {
+        "heddle",
+        // Accumulators stay where vector instructions reach them, for as long as there is room.
+        "--amdgpu-mfma-vgpr-form",
+        // Without its `readfirstlane`, a resource that a vector instruction had a part in turns an access
+        // into a loop.
+        "--amdgpu-enable-uniform-intrinsic-combine=0",
+        // Addresses, vectors and tuples are already as they should be, and these passes take quadratic time.
+        "--amdgpu-scalar-ir-passes=0",
+        "--amdgpu-load-store-vectorizer=0",
+        "--amdgpu-codegenprepare-break-large-phis=0",
+    };
     LLVMInitializeAMDGPUTargetInfo();
     LLVMInitializeAMDGPUTarget();
     LLVMInitializeAMDGPUTargetMC();
@@ -93,6 +101,8 @@ const Backend amdgpu_backend = {
     .store = amdgpu_store,
     .transfer = amdgpu_transfer,
     .swizzle = amdgpu_swizzle,
+    .tuple_lanes = amdgpu_tuple_lanes,
+    .atomic = amdgpu_atomic,
     .multiply = amdgpu_multiply,
     .print = amdgpu_print,
     .fail = amdgpu_fail,

@@ -37,6 +37,19 @@ void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a,
     for (int i = 0; i < sums; i++) c[i] = emit_lane(e, sum, i);
 }
 
+// An accumulator, or a vector from memory, lies in neighbouring registers. Saying so spares LLVM finding out.
+int amdgpu_tuple_lanes(Lowering *l, const Value *tile) {
+    const Layout *layout = tile->layout;
+    int count = register_count(tile), bytes = element_bytes(tile->type.element), lanes = VECTOR_BYTES / bytes;
+    for (const MatrixUnit *unit = l->target->units; unit < l->target->units + l->target->unit_count; unit++) {
+        int sums = layout_size(unit->c, LEVEL_REGISTER), digits = floor_log2(sums);
+        bool holds_sums = bytes >= WORD_BYTES && count >= sums &&
+                          !memcmp(layout->digits, unit->c->digits, (size_t)digits * sizeof(Digit));
+        if (holds_sums) lanes = (int)max_of(lanes, sums);
+    }
+    return tile->type.element == BOOL || count % lanes ? 1 : lanes;
+}
+
 // ---- Transposing reads [CDNA 11.4]
 //
 // With 16-bit elements, item j of lane i is element i % 4 of what lane 4 j + i / 4 names. So the lanes name

@@ -52,11 +52,7 @@ static LLVMValueRef reserve(Lowering *l, LLVMValueRef buffer, int bytes, LLVMVal
     Loop loop = loop_begin(l, e->i32, 1, &used);
     LLVMValueRef end = with_int(e, LLVMAdd, used, bytes);
     LLVMValueRef fits = emit_compare(e, LLVMIntULE, with_int(e, LLVMAdd, end, HEADER_BYTES), room);
-    const char *scope = l->backend->device_scope;
-    LLVMValueRef outcome = LLVMBuildAtomicCmpXchgSyncScope(
-        e->builder, buffer, used, emit_select(e, fits, end, used), LLVMAtomicOrderingMonotonic,
-        LLVMAtomicOrderingMonotonic, LLVMGetSyncScopeID(e->context, scope, strlen(scope)));
-    LLVMValueRef found = LLVMBuildExtractValue(e->builder, outcome, 0, "");
+    LLVMValueRef found = device_swap(l, buffer, used, emit_select(e, fits, end, used));
     loop_end(l, &loop, NULL, emit_and(e, fits, emit_compare(e, LLVMIntNE, found, used)), 1, &found);
     *start =
         offset_pointer(l, buffer, convert(e, LLVMZExt, with_int(e, LLVMAdd, used, HEADER_BYTES), e->i64));

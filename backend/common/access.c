@@ -55,13 +55,19 @@ static LLVMValueRef strides(Lowering *l, const Op *op, int d, LLVMValueRef count
     return index_op(l, LLVMMul, stride, index_cast(l, LLVMZExt, count, l->e->i64));
 }
 
+// Those that a bounded access runs along have 32 bits.
+static LLVMValueRef stride_bytes(Lowering *l, const Op *op, int d) {
+    LLVMValueRef bytes = strides(l, op, d, i32_of(l->e, element_bytes(access_type(op).element)));
+    if (op->at.axes.items[d] < 0 || !access_is_bounded(l, op)) return bytes;
+    return index_cast(l, LLVMZExt, index_cast(l, LLVMTrunc, bytes, l->e->i32), l->e->i64);
+}
+
 // In bytes. A gathered position counts only if it is not negative, but a span may start before the tensor.
 static LLVMValueRef position_offset(Lowering *l, const Op *op, int d, int r) {
     bool has_sign = op->at.axes.items[d] >= 0 && facts_of(l->facts, access_index(op, d)).min < 0;
     LLVMValueRef position =
         index_cast(l, has_sign ? LLVMSExt : LLVMZExt, position_of(l, op, d, r), l->e->i64);
-    return index_op(l, LLVMMul, position,
-                    strides(l, op, d, i32_of(l->e, element_bytes(access_type(op).element))));
+    return index_op(l, LLVMMul, position, stride_bytes(l, op, d));
 }
 
 // ---- Accesses that the hardware bounds
@@ -87,18 +93,13 @@ static int ordered_dimension(Lowering *l, const Op *op) {
                : outer;
 }
 
-static LLVMValueRef least(Lowering *l, LLVMValueRef x, LLVMValueRef y) {
-    return index_select(l, index_compare(l, LLVMIntULT, x, y), x, y);
-}
-
 // Moves into the extent the limits that it can stand for, where they cost no thread an instruction.
 static void bound_access(Lowering *l, TileAccess *a) {
     const Op *op = a->op;
     int outer = ordered_dimension(l, op);
     bool by_rows = outer >= 0 && a->limits[outer];
-    LLVMValueRef stride = by_rows ? strides(l, op, outer, i32_of(l->e, element_bytes(a->type.element)))
-                                  : i64_of(l->e, INT32_MAX);
-    a->extent = index_cast(l, LLVMTrunc, stride, l->e->i32);
+    a->extent =
+        by_rows ? index_cast(l, LLVMTrunc, stride_bytes(l, op, outer), l->e->i32) : i32_of(l->e, INT32_MAX);
     for (int d = 0; d < access_rank(op); d++) {
         if (op->at.axes.items[d] >= 0 || !a->limits[d]) continue;
         a->extent = index_select(l, index_compare(l, LLVMIntULT, position_of(l, op, d, 0), a->limits[d]),
@@ -106,12 +107,12 @@ static void bound_access(Lowering *l, TileAccess *a) {
         a->limits[d] = NULL;
     }
     if (!by_rows) return;
-    // Not by clamping, for which LLVM would pick a vector instruction.
-    LLVMValueRef start = position_of(l, op, outer, 0),
-                 end = index_with(l, LLVMAdd, start, access_width(op, outer));
-    LLVMValueRef rows =
-        index_op(l, LLVMSub, least(l, end, a->limits[outer]), least(l, start, a->limits[outer]));
-    a->extent = index_op(l, LLVMMul, a->extent, rows);
+    LLVMValueRef rows = index_op(l, LLVMSub, a->limits[outer], position_of(l, op, outer, 0));
+    rows = index_select(l, index_test(l, LLVMIntSGT, rows, 0), rows, i32_of(l->e, 0));
+    rows = l->backend->uniform(l, rows); // or LLVM would clamp it by a vector instruction
+    LLVMValueRef width = i32_of(l->e, access_width(op, outer));
+    a->extent = index_op(l, LLVMMul, a->extent,
+                         index_select(l, index_compare(l, LLVMIntULT, rows, width), rows, width));
     a->limits[outer] = NULL;
 }
 

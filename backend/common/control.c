@@ -9,20 +9,41 @@ typedef struct Lanes {
     int count;
 } Lanes;
 
+static int tuple_lanes(Lowering *l, const Value *value) {
+    return is_tile(value) && l->backend->tuple_lanes ? l->backend->tuple_lanes(l, value) : 1;
+}
+
+static bool is_narrow(const Value *value) {
+    return element_bytes(value->type.element) < WORD_BYTES;
+}
+
 static Lanes gather(Lowering *l, const Values *values, int first) {
     Lanes lanes = {0};
-    for (int i = first; i < values->count; i++) lanes.count += register_count(values->items[i]);
-    LLVMValueRef *next = lanes.items = new_registers(l, lanes.count);
     for (int i = first; i < values->count; i++)
-        for (int r = 0, count = register_count(values->items[i]); r < count; r++)
-            *next++ = registers_of(l, values->items[i])[r];
+        lanes.count += register_count(values->items[i]) / tuple_lanes(l, values->items[i]);
+    LLVMValueRef *next = lanes.items = new_registers(l, lanes.count);
+    for (int i = first; i < values->count; i++) {
+        const Value *value = values->items[i];
+        for (int r = 0, count = register_count(value), each = tuple_lanes(l, value); r < count; r += each) {
+            const LLVMValueRef *from = registers_of(l, value) + r;
+            *next++ = each == 1          ? *from
+                      : is_narrow(value) ? pack_lanes(l, each, from)
+                                         : emit_vector(l->e, each, from);
+        }
+    }
     return lanes;
 }
 
 static void scatter(Lowering *l, Lanes lanes, const Values *values, int first) {
     for (int i = first; i < values->count; i++) {
-        l->values[values->items[i]->id] = lanes.items;
-        lanes.items += register_count(values->items[i]);
+        const Value *value = values->items[i];
+        LLVMValueRef *to = define(l, value);
+        for (int r = 0, count = register_count(value), each = tuple_lanes(l, value); r < count; r += each) {
+            if (each == 1)
+                to[r] = *lanes.items++;
+            else
+                unpack_lanes(l, *lanes.items++, lane_type(l->e, value->type.element), each, to + r);
+        }
     }
 }
 

@@ -125,8 +125,20 @@ LLVMValueRef emit_bitcast(Emitter *e, LLVMValueRef x, LLVMTypeRef type) {
     return LLVMBuildBitCast(e->builder, x, type, "");
 }
 
+LLVMValueRef source_vector(Emitter *e, int count, const LLVMValueRef *lanes) {
+    LLVMValueRef vector = LLVMIsAExtractElementInst(lanes[0]) ? LLVMGetOperand(lanes[0], 0) : NULL;
+    if (!vector || (int)LLVMGetVectorSize(LLVMTypeOf(vector)) != count) return NULL;
+    for (int i = 0; i < count; i++)
+        if (!LLVMIsAExtractElementInst(lanes[i]) || LLVMGetOperand(lanes[i], 0) != vector ||
+            LLVMGetOperand(lanes[i], 1) != i32_of(e, i))
+            return NULL;
+    return vector;
+}
+
 LLVMValueRef emit_vector(Emitter *e, int count, const LLVMValueRef *lanes) {
-    LLVMValueRef vector = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(lanes[0]), (unsigned)count));
+    LLVMValueRef vector = source_vector(e, count, lanes);
+    if (vector) return vector;
+    vector = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(lanes[0]), (unsigned)count));
     for (int i = 0; i < count; i++)
         vector = LLVMBuildInsertElement(e->builder, vector, lanes[i], i32_of(e, i), "");
     return vector;

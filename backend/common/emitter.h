@@ -62,6 +62,8 @@ LLVMValueRef emit_and(Emitter *e, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef emit_compare(Emitter *e, LLVMIntPredicate predicate, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef emit_select(Emitter *e, LLVMValueRef condition, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef emit_bitcast(Emitter *e, LLVMValueRef x, LLVMTypeRef type);
+// The vector of which these are all the lanes, in order, or NULL.
+LLVMValueRef source_vector(Emitter *e, int count, const LLVMValueRef *lanes);
 LLVMValueRef emit_vector(Emitter *e, int count, const LLVMValueRef *lanes);
 LLVMValueRef emit_lane(Emitter *e, LLVMValueRef vector, int lane);
 

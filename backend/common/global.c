@@ -74,10 +74,8 @@ static LLVMAtomicRMWBinOp atomic_operation(AtomicKind kind, Element element) {
     bool real = element_is_float(element), sign = element_is_signed(element);
     switch (kind) {
     case ATOMIC_ADD: return real ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
-    case ATOMIC_MAX:
-        return real ? LLVMAtomicRMWBinOpFMaximum : sign ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
-    case ATOMIC_MIN:
-        return real ? LLVMAtomicRMWBinOpFMinimum : sign ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
+    case ATOMIC_MAX: return sign ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
+    case ATOMIC_MIN: return sign ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
     case ATOMIC_AND: return LLVMAtomicRMWBinOpAnd;
     case ATOMIC_OR: return LLVMAtomicRMWBinOpOr;
     case ATOMIC_XOR: return LLVMAtomicRMWBinOpXor;
@@ -91,6 +89,13 @@ LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueR
         l, LLVMBuildAtomicRMW(l->e->builder, operation, pointer, value, LLVMAtomicOrderingMonotonic, false));
 }
 
+LLVMValueRef device_swap(Lowering *l, LLVMValueRef pointer, LLVMValueRef expected, LLVMValueRef value) {
+    LLVMValueRef pair =
+        LLVMBuildAtomicCmpXchg(l->e->builder, pointer, expected, value, LLVMAtomicOrderingMonotonic,
+                               LLVMAtomicOrderingMonotonic, false);
+    return LLVMBuildExtractValue(l->e->builder, on_device(l, pair), 0, "");
+}
+
 static LLVMValueRef update_lane(Lowering *l, const Op *op, LLVMValueRef pointer, int r) {
     bool compares = op->at.atomic == ATOMIC_CAS;
     LLVMValueRef expected = compares ? registers_of(l, access_extra(op, 0))[r] : NULL;
@@ -100,10 +105,7 @@ static LLVMValueRef update_lane(Lowering *l, const Op *op, LLVMValueRef pointer,
     if (!compares)
         return device_atomic(l, atomic_operation((AtomicKind)op->at.atomic, result(op, 0)->type.element),
                              pointer, value);
-    LLVMValueRef pair =
-        LLVMBuildAtomicCmpXchg(l->e->builder, pointer, expected, value, LLVMAtomicOrderingMonotonic,
-                               LLVMAtomicOrderingMonotonic, false);
-    return LLVMBuildExtractValue(l->e->builder, on_device(l, pair), 0, "");
+    return device_swap(l, pointer, expected, value);
 }
 
 void lower_atomic(Lowering *l, const Op *op) {

@@ -104,7 +104,10 @@ typedef struct Backend {
     bool (*transfer)(Lowering *l, const Transfer *transfer);
     // ? Replaces the `flips` of a buffer that only threads touch.
     void (*swizzle)(Lowering *l, const Op *buffer, SharedTile *tile);
-    // ? One atomic on one lane, or NULL for LLVM's own. `expected` is only for `cas`.
+    // ? How many of a tile's lanes cross branches and loops as one vector; it divides their number.
+    int (*tuple_lanes)(Lowering *l, const Value *tile);
+    // One atomic on one lane, or NULL for LLVM's own, which has no maximum or minimum of floats.
+    // `expected` is only for `cas`.
     LLVMValueRef (*atomic)(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
                            LLVMValueRef value);
     // One instruction of a synchronous unit: c += a @ b, each in the register order of the unit's layout.
@@ -336,6 +339,8 @@ void store_portably(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLV
 bool is_read_only(const Lowering *l, const Op *access); // nothing writes its tensor during the launch
 LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueRef pointer,
                            LLVMValueRef value);
+LLVMValueRef device_swap(Lowering *l, LLVMValueRef pointer, LLVMValueRef expected,
+                         LLVMValueRef value); // gives the old one
 void lower_load(Lowering *l, const Op *op);
 void lower_store(Lowering *l, const Op *op);
 void lower_atomic(Lowering *l, const Op *op);

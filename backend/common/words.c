@@ -22,20 +22,8 @@ static LLVMValueRef reinterpret(Lowering *l, LLVMValueRef x, LLVMTypeRef type) {
     return emit_bitcast(l->e, x, type);
 }
 
-// The vector of which these are all the lanes, in order, or NULL.
-static LLVMValueRef source_vector(Lowering *l, int count, const LLVMValueRef *lanes) {
-    LLVMValueRef vector = LLVMIsAExtractElementInst(lanes[0]) ? LLVMGetOperand(lanes[0], 0) : NULL;
-    if (!vector || (int)LLVMGetVectorSize(LLVMTypeOf(vector)) != count) return NULL;
-    for (int i = 0; i < count; i++)
-        if (!LLVMIsAExtractElementInst(lanes[i]) || LLVMGetOperand(lanes[i], 0) != vector ||
-            LLVMGetOperand(lanes[i], 1) != i32_of(l->e, i))
-            return NULL;
-    return vector;
-}
-
 static LLVMValueRef join(Lowering *l, int count, const LLVMValueRef *lanes, LLVMTypeRef type) {
-    LLVMValueRef whole = count == 1 ? lanes[0] : source_vector(l, count, lanes);
-    return reinterpret(l, whole ? whole : emit_vector(l->e, count, lanes), type);
+    return reinterpret(l, count == 1 ? lanes[0] : emit_vector(l->e, count, lanes), type);
 }
 
 LLVMValueRef word_of(Lowering *l, LLVMValueRef bits, int i) {
@@ -53,8 +41,8 @@ LLVMValueRef pack_lanes(Lowering *l, int count, const LLVMValueRef *lanes) {
     }
     int lane_bytes = bytes_of(LLVMTypeOf(lanes[0])), bytes = count * lane_bytes;
     // Conversions to 8-bit floats come in pairs.
-    bool pairs =
-        bytes == WORD_BYTES && count == 4 && source_vector(l, 2, lanes) && source_vector(l, 2, lanes + 2);
+    bool pairs = bytes == WORD_BYTES && count == 4 && source_vector(l->e, 2, lanes) &&
+                 source_vector(l->e, 2, lanes + 2);
     if (lane_bytes >= WORD_BYTES || (bytes <= WORD_BYTES && !pairs))
         return join(l, count, lanes, memory_type(l, bytes));
     int each = pairs ? 2 : WORD_BYTES / lane_bytes;

@@ -8,6 +8,7 @@
 
 enum {
     MAX_REMADE_OPS = 24,
+    MAX_GATHERED_ROWS = 8, // in each thread
     SECTOR_BYTES = 32,
     VECTOR_BYTES = 16,
     MOST_UNPACKED = 8, // lanes from one
@@ -158,6 +159,11 @@ static Layout access_layout(const Flood *f, const Op *op) {
     Type type = access_type(op);
     int axis = access_contiguous_axis(op),
         run = op->code == OP_ATOMIC ? 1 : access_vector_lanes(f->s->facts, op);
+    // Each row of a gather costs a thread an address, so it holds few rows, even if it has no vectors.
+    int64_t share = type_lanes(type) / ((int64_t)f->warps * f->s->target->warp_size);
+    while (axis >= 0 && access_gathers(op) && op->code != OP_ATOMIC &&
+           share > (int64_t)run * MAX_GATHERED_ROWS && run * element_bytes(type.element) < SECTOR_BYTES / 2)
+        run *= 2;
     if (op->at.transposed) return layout_turning(type, axis, run, f->s->target->warp_size, f->warps);
     return blocked(f, type, axis < 0 ? widest_late_axis(type) : axis, run);
 }
