@@ -5,11 +5,13 @@ import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 
 from .launch import Outcome
 from .listing import Listing, Mutant, Statement, Test
 from .llvm_ir import counts_in
-from .mutants import BARRIER, EVENT, POLL
+from .mutants import BARRIER, EVENT, POLL, written
+from .ptx import registers
 from .subjects import Subject
 
 
@@ -97,6 +99,51 @@ def unrelated(survivor: Survivor) -> bool:
     return bool(passed) and any(survivor.statement.matches(a) and passed and passed.matches(b) for a, b in UNRELATED)
 
 
+def fence_of(survivor: Survivor, pattern: str) -> int | None:
+    """The fence that was dropped or moved, or that something was moved past."""
+    indices = survivor.mutant.index, survivor.mutant.passed
+    return next((at for at in indices if at is not None and survivor.module.statements[at].matches(pattern)), None)
+
+
+def barrier_publishes(survivor: Survivor) -> bool:
+    """A barrier that releases does all that fence.mbarrier_init does."""
+    fence = fence_of(survivor, r"fence\.mbarrier_init")
+    releases = is_a(r"bar(rier)?(\.cta)?\.sync|barrier\.cluster\.arrive(?!\.relaxed)")
+    use = is_a(r"mbarrier\.(?!init)|cp\.async\.bulk|tcgen05\.commit|barrier\.cluster\.arrive")
+    return fence is not None and not survivor.module.reaches(fence, use, releases)
+
+
+def nothing_to_fence(survivor: Survivor) -> bool:
+    """On every path from the last proxy fence, no plain access to that memory ran."""
+    proxy = r"fence\.proxy\.async"
+    if (fence := fence_of(survivor, proxy)) is None:
+        return False
+    opcode = survivor.module.statements[fence].opcode
+    ran = {line for line, _ in survivor.sound.executed}
+    spaces = "shared" if "shared" in opcode else "global" if "global" in opcode else "shared|global"
+
+    def accesses(each: Statement) -> bool:
+        logged = each.matches(r"cp\.async\.c[ag]|(ld|st)matrix")
+        return each.line in ran if logged else each.matches(rf"(ld|st|atom|red)\..*({spaces})")
+
+    return not survivor.module.reaches(fence, accesses, is_a(rf"({proxy}|{re.escape(opcode)})$"), backwards=True)
+
+
+def only_accumulates(survivor: Survivor) -> bool:
+    """Products on one accumulator need no wgmma.fence between them [PTX 9.7.15.7.1]."""
+    if (fence := fence_of(survivor, r"wgmma\.fence")) is None:
+        return False
+    module = survivor.module
+    group = takewhile(lambda each: not each.matches(r"wgmma\.commit"), module.statements[fence:])
+    fragments = [text for each in group if each.matches(r"wgmma\.mma") for text in each.operands if text[0] == "{"]
+    used = registers(*fragments)
+
+    def touches(each: Statement) -> bool:
+        return each is module.statements[0] or not each.matches(r"wgmma\.mma") and bool(used & written(each))
+
+    return not module.reaches(fence, touches, is_a(r"wgmma\.fence"), backwards=True)
+
+
 # ---- Machine code
 
 
@@ -119,6 +166,9 @@ def same_machine_code(survivor: Survivor) -> bool:
 REASONS: dict[str, Callable[[Survivor], bool]] = {
     "it passes an instruction that it has no bearing on": unrelated,
     "one thread sets up mbarriers between two other barriers": between_barriers,
+    "a barrier publishes the new mbarriers anyway": barrier_publishes,
+    "no access ran that the proxy fence would cover": nothing_to_fence,
+    "only products have written the registers since the last wgmma.fence": only_accumulates,
     "no order of the warps changes a bit of the result": no_order_matters,
     "LLVM gives the same accesses, waits and barriers": same_machine_code,
 }

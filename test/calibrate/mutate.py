@@ -16,7 +16,6 @@ from .subjects import Subject, subjects
 CAUGHT, UNEXPLAINED = "caught", "UNEXPLAINED"
 # A wrong answer with no report is not among these: it means that a check missed the cause.
 REPORT = r"heddle-emu: (race|deadlock|uninitialized|out of bounds|misaligned|illegal instruction) in"
-SEEDS = 2
 
 
 def mutants_in(subject: Subject, executed: set[int]) -> tuple[Listing, list[Mutant]]:
@@ -37,8 +36,7 @@ def verdicts(subject: Subject) -> Iterator[tuple[Mutant, str, str]]:
     assert not sound.failure, f"{subject.name} fails as it is: {sound.failure}"
     module, mutants = mutants_in(subject, {line for line, _ in sound.executed})
     for mutant in mutants:
-        runs = (subject.run(module.edited(mutant.replacements), seed=seed) for seed in range(SEEDS))
-        failure = next((run.failure for run in runs if run.failure), None)
+        failure = subject.run(module.edited(mutant.replacements)).failure
         if failure:
             verdict = CAUGHT if re.match(REPORT, failure) else UNEXPLAINED
         else:

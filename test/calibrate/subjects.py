@@ -44,7 +44,7 @@ PEERS = [
 GEMM, ATTENTION = ("gemm", (392, 264, 328)), ("attention", (1, 1, 520, 64, True))
 OURS = {
     "sm_80": [GEMM, ATTENTION, ("softmax", (3, 3000))],
-    "sm_90a": [GEMM, ATTENTION, ("ragged_trips", (420, 184)), ("mlp", (300, 136, 264))],
+    "sm_90a": [GEMM, ATTENTION, ("mixed_copies", (300, 136, 456, False)), ("mlp", (300, 136, 264))],
     "sm_100a": [GEMM, ATTENTION],
     "sm_120a": [GEMM],
     "gfx942": [GEMM, ATTENTION],

@@ -36,6 +36,12 @@ static uint64_t reverse_bits(uint64_t value, int bits) {
 
 #define READ(index) (T)(io->in[(index) * SLOTS][lane] | (U)((uint64_t)io->in[(index + 1) * SLOTS - 1][lane] << 32))
 
+#ifdef __clang__
+#define INDEPENDENT_LANES
+#else
+#define INDEPENDENT_LANES _Pragma("GCC ivdep")
+#endif
+
 // An arity of 0 marks a shift.
 #define DEFINE_HANDLER(name, arity, one_slot, formula, type, Type, Unsigned, WideType)                       \
     static void name##_##type(const Inst *inst, const Operands *io) {                                        \
@@ -45,7 +51,7 @@ static uint64_t reverse_bits(uint64_t value, int bits) {
         enum { BITS = 8 * sizeof(T), SLOTS = sizeof(U) / 4, SIGNED = (T)-1 < 1 };                            \
         uint32_t *restrict low = io->out[0], *restrict high = io->out[one_slot ? 0 : SLOTS - 1];             \
         int op UNUSED = inst->op, lanes = io->lanes;                                                         \
-        _Pragma("GCC ivdep") EACH_LANE(lane, lanes) {                                                        \
+        INDEPENDENT_LANES EACH_LANE(lane, lanes) {                                                           \
             T a = READ(0), b UNUSED = READ((arity > 1)), c UNUSED = READ(2 * (arity > 2));                   \
             uint32_t amount UNUSED = io->in[arity ? 0 : SLOTS][lane];                                        \
             U result = (U)(formula);                                                                         \

@@ -1,0 +1,36 @@
+"""The part of the calibration that CI runs. It needs the peers' packages, so `make test` does not collect it."""
+
+import pytest
+
+from .amd_cases import amd_cases
+from .cases import all_cases
+from .lapses import calibrate
+from .mutate import CAUGHT, UNEXPLAINED, verdicts
+from .subjects import subjects
+
+CASES = {str(case): case for case in all_cases() + amd_cases()}
+# One for each family of products and copies, in unlike orders and swizzles.
+PEERS = [
+    "sm_80/gemm_masked-bf16-nt-64x64x16-w4s3",
+    "sm_89/gemm_masked-fp8e4nv-nt-128x64x64-w4s3",
+    "sm_90a/gemm_persistent-fp16-tn-128x32x32-w4s2",
+    "sm_90a/gemm_masked-fp32-nt-128x64x16-w4s3",
+    "sm_90a/attn_ptr_causal-BM=64-BN=64-D=64-num_warps=4",
+    "sm_100a/gemm_persistent-fp16-nn-64x64x16-w4s3",
+    "sm_100a/gemm_masked-bf16-nt-256x32x16-w4s3-pair",
+    "gfx942/gemm_masked-fp16-nn-64x64x32-w4s2",
+    "gfx950/gemm_masked-fp16-nn-64x64x32-w4s2",
+]
+
+
+@pytest.mark.parametrize("name", PEERS)
+def test_a_peer_gives_numpys_answer_with_no_alarm(name: str) -> None:
+    assert calibrate(CASES[name]).outcome.failure is None
+
+
+@pytest.mark.parametrize("pattern", ["peers/sm_80/gemm", "peers/gfx950/gemm_masked"])
+def test_each_mutant_is_caught_or_harmless(pattern: str) -> None:
+    (subject,) = subjects(pattern)
+    results = list(verdicts(subject))
+    assert [words for _, verdict, words in results if verdict == UNEXPLAINED] == []
+    assert {"drop wait", "drop barrier", "move"} <= {mutant.kind for mutant, verdict, _ in results if verdict == CAUGHT}
