@@ -19,21 +19,45 @@ bool amdgpu_lower_product(Lowering *l, const Op *issue) {
     return true;
 }
 
-void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
-                     LLVMValueRef *c) {
+static LLVMValueRef eight_words(Lowering *l, const LLVMValueRef *lanes) {
+    LLVMValueRef words[8];
+    for (int i = 0; i < COUNT_OF(words); i++)
+        words[i] = pack_lanes(l, WORD_BYTES, lanes + (ptrdiff_t)i * WORD_BYTES);
+    return emit_vector(l->e, COUNT_OF(words), words);
+}
+
+// With scales of 0, LLVM picks the instruction that has none.
+static LLVMValueRef multiply_unscaled(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a,
+                                      const LLVMValueRef *b, LLVMValueRef sum) {
+    LLVMValueRef format = i32_of(l->e, unit->element == E5M2), none = i32_of(l->e, 0);
+    LLVMValueRef first = eight_words(l, b), second = eight_words(l, a);
+    return emit_call(l->e, arena_printf(l->arena, "%s.v8i32.v8i32", unit->instruction), LLVMTypeOf(sum),
+                     ARGS(first, second, sum, format, format, none, none, none, none));
+}
+
+static LLVMValueRef multiply_in_steps(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a,
+                                      const LLVMValueRef *b, LLVMValueRef sum) {
     Emitter *e = l->e;
-    if (amdgpu_state(l)->pins_reads && amdgpu_state(l)->has_read) amdgpu_stop_scheduler(e);
-    amdgpu_state(l)->has_read = false;
     unsigned id = LLVMLookupIntrinsicID(unit->instruction, strlen(unit->instruction));
-    LLVMValueRef function = LLVMGetIntrinsicDeclaration(e->module, id, NULL, 0);
-    LLVMTypeRef type = LLVMTypeOf(LLVMGetParam(function, 0));
-    int depth = bytes_of(type) / element_bytes(unit->element), sums = layout_size(unit->c, LEVEL_REGISTER);
-    LLVMValueRef sum = emit_vector(e, sums, c), plain = i32_of(e, 0);
+    LLVMTypeRef type = LLVMTypeOf(LLVMGetParam(LLVMGetIntrinsicDeclaration(e->module, id, NULL, 0), 0));
+    LLVMValueRef plain = i32_of(e, 0);
+    int depth = bytes_of(type) / element_bytes(unit->element);
     for (int k = 0; k < layout_size(unit->a, LEVEL_REGISTER); k += depth) {
         LLVMValueRef first = emit_bitcast(e, pack_lanes(l, depth, b + k), type);
         LLVMValueRef second = emit_bitcast(e, pack_lanes(l, depth, a + k), type);
         sum = emit_call(e, unit->instruction, LLVMTypeOf(sum), ARGS(first, second, sum, plain, plain, plain));
     }
+    return sum;
+}
+
+void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
+                     LLVMValueRef *c) {
+    Emitter *e = l->e;
+    if (amdgpu_state(l)->pins_reads && amdgpu_state(l)->has_read) amdgpu_stop_scheduler(e);
+    amdgpu_state(l)->has_read = false;
+    int sums = layout_size(unit->c, LEVEL_REGISTER);
+    bool deep = layout_size(unit->a, LEVEL_REGISTER) * element_bytes(unit->element) > VECTOR_BYTES;
+    LLVMValueRef sum = (deep ? multiply_unscaled : multiply_in_steps)(l, unit, a, b, emit_vector(e, sums, c));
     for (int i = 0; i < sums; i++) c[i] = emit_lane(e, sum, i);
 }
 

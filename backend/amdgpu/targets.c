@@ -39,6 +39,11 @@ static const Layout large_a = {9, {RUN_8(1), HALVES}};
 static const Layout large_b = {9, {RUN_8(0), LANE(1, 1), LANE(1, 2), LANE(1, 8), LANE(1, 4), LANE(1, 16), LANE(0, 8)}};
 static const Layout large_c = {10, {RUN_8(1), REG(1, 16), HALVES}};
 
+// 16 x 16 x 128, of 8-bit floats, at twice the rate. Its scales are left out.
+#define DEEP(element)                                                                        \
+    {"MFMA", "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4", element, .m = 16, .n = 16, .k = 128, .warps = 1, \
+     .a = LAYOUT(RUN_16(1), REG(1, 64), GROUPS(1, 16)), .b = LAYOUT(RUN_16(0), REG(0, 64), GROUPS(0, 16)), .c = &words}
+
 #define WIDE_FLOATS                          \
     SMALL(F32, "f32.16x16x4f32", 4, words),  \
     SMALL(F64, "f64.16x16x4f64", 2, doubles)
@@ -76,6 +81,8 @@ static const MatrixUnit cdna4_units[] = {
     WIDE_FLOATS,
     SMALL(TF32, "f32.16x16x4f32", 4, words),
     SMALL(I8, "i32.16x16x64.i8", 16, words),
+    DEEP(E4M3),
+    DEEP(E5M2),
     SMALL(E4M3, "f32.16x16x32.fp8.fp8", 16, words),
     SMALL(E5M2, "f32.16x16x32.bf8.bf8", 16, words),
 };

@@ -80,15 +80,16 @@ static bool is_steady_load(const Stager *st, const Value *value) {
     return defined_by(value, OP_LOAD) && !set_has(&st->written, operand(value->op, 0));
 }
 
-static bool stays_in_registers(const Stager *st, const Op *issue, const Value *source) {
-    const MatrixUnit *unit = product_unit(st->s->target, issue);
+bool first_operand_stays(const Scheduler *s, const Op *product, const Layout *accumulator,
+                         const Value *source) {
+    const MatrixUnit *unit = product_unit(s->target, product);
     if (!unit) return false;
-    Type type = operand(issue, 0)->type;
-    const Op *loop = loop_around(issue);
-    if (uses_tensor_memory(st->s->target, unit)) // It passes through there, once for each product.
-        return !st->s->limits->few_columns && !defined_by(source, OP_LOAD) && source == operand(issue, 0) &&
+    Type type = operand(product, 0)->type;
+    const Op *loop = loop_around(product);
+    if (uses_tensor_memory(s->target, unit)) // It passes through there, once for each product.
+        return !s->limits->few_columns && !defined_by(source, OP_LOAD) && source == operand(product, 0) &&
                (!loop || defined_inside(source, loop));
-    Layout layout = layout_operand(unit, result(issue, 0)->layout, 0, type.shape[1]);
+    Layout layout = layout_operand(unit, accumulator, 0, type.shape[1]);
     if (layout_size(&layout, LEVEL_REGISTER) * element_bytes(type.element) > 4 * MAX_OPERAND_REGISTERS)
         return false;
     if (!defined_by(source, OP_LOAD)) return true;
@@ -139,7 +140,7 @@ static void stage_operand(Stager *st, Op *issue, int which) {
     // A unit ignores the bits that a tf32 lacks, which is one way to cast.
     if (unit && only_narrows_to_tf32(tile) && defined_by(operand(tile->op, 0), OP_LOAD))
         tile = operand(tile->op, 0);
-    if (!which && stays_in_registers(st, issue, tile)) return;
+    if (!which && first_operand_stays(st->s, issue, result(issue, 0)->layout, tile)) return;
     int outer = which != transposed; // the tile's axis that is not contracted
     Passage *passage = passage_for(st, issue, tile, unit && unit->k_major ? !outer : -1);
     int *room = &passage->room.shape[outer];

@@ -9,6 +9,9 @@ enum { MAX_SPATIAL_STAGES = 6 };
 
 // Whether a product's rows are reduced or multiplied again, which is cheap only if a warp holds them whole.
 bool needs_whole_rows(Scheduler *s, const Op *grid);
+// Whether a product takes its first operand, which comes from `source`, from registers.
+bool first_operand_stays(const Scheduler *s, const Op *product, const Layout *accumulator,
+                         const Value *source);
 // The layout of a product's accumulator.
 Layout product_layout(const Scheduler *s, const Op *product, bool by_rows);
 // What its accumulator or left operand takes of tensor memory.

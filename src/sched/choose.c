@@ -53,11 +53,15 @@ static bool gather_hints(Scheduler *s, Op *grid) {
 // ---- Matrix units
 
 static const MatrixUnit *best_unit(const Target *target, const Op *dot, Element element, bool background) {
+    const MatrixUnit *best = NULL;
     for (const MatrixUnit *unit = target->units; unit < target->units + target->unit_count; unit++) {
         bool half_empty = 2 * result(dot, 0)->type.shape[0] <= unit->m;
-        if (unit->element == element && (!unit->asynchronous || (background && !half_empty))) return unit;
+        if (unit->element != element || (unit->asynchronous && (!background || half_empty))) continue;
+        if (!best || (unit->m == best->m && unit->k < best->k)) best = unit;
+        // A shallower unit is only for a product that would leave half of this one empty.
+        if (best->asynchronous || 2 * operand(dot, 0)->type.shape[1] > best->k) break;
     }
-    return NULL;
+    return best;
 }
 
 static bool is_minifloat(Element element) {

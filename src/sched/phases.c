@@ -14,7 +14,7 @@
 // Needs: channels, in one sequential program. Leaves: the loops that it takes with cursors and barriers.
 #include "channels.h"
 
-enum { MAX_TRACED_OPS = 256 };
+enum { MAX_TRACED_OPS = 256, SMALL_LOAD_LANES = 512, SMALL_LOAD_REGISTERS = 8 };
 
 typedef struct Fill {
     Op *copy; // detached
@@ -34,21 +34,31 @@ typedef struct Ring {
 
 typedef struct Phaser {
     Scheduler *s;
-    Op *loop;
+    Op *loop, *start;   // of its prologue
+    const Map *written; // tensors
     VEC(Ring) rings;
-    Ops ends;      // of each phase, its product; or NULL
-    int registers; // that a thread has left
+    Ops ends;        // of each phase, its product; or NULL
+    Ops small_loads; // that go through no ring
+    int registers;   // that a thread has left
     bool staggered;
 } Phaser;
 
 // ---- Which loops
 
 // Whether a later trip's value can be worked out from that trip's number alone.
-static bool follows_trip(const Op *loop, const Value *value, int *budget) {
+static bool follows_trip(const Phaser *p, const Value *value, int *budget) {
+    const Op *loop = p->loop;
     if (!defined_inside(value, loop) || value == loop_trip(loop)) return true;
-    if (!value->op || value->op->regions[0] || --*budget < 0) return false;
+    if (!value->op || value->op->regions[0] || is_anchored(value->op, p->written) || --*budget < 0)
+        return false;
     VEC_EACH(x, &value->op->operands)
-        if (!follows_trip(loop, *x, budget)) return false;
+        if (!follows_trip(p, *x, budget)) return false;
+    return true;
+}
+
+static bool can_run_ahead(const Phaser *p, const Op *access) {
+    for (int i = 1, budget = MAX_TRACED_OPS; i <= 2 * access_rank(access); i++)
+        if (!follows_trip(p, operand(access, i), &budget)) return false;
     return true;
 }
 
@@ -65,8 +75,8 @@ static bool find_rings(Phaser *p) {
     EACH_OP_DEEP(op, body) {
         bool is_plain = op->parent == body;
         if (op->code == OP_ACQUIRE && channel_of(op)->at.ahead) {
+            if (loop_around(op) == p->loop) VEC_PUSH(arena, &p->rings, (Ring){.channel = channel_of(op)});
             if (!is_plain) return false;
-            VEC_PUSH(arena, &p->rings, (Ring){.channel = channel_of(op)});
         }
         VEC_EACH(ring, &p->rings)
             if (op->code == OP_WAIT && channel_of(op) == ring->channel) ring->wait = op;
@@ -82,8 +92,7 @@ static bool find_rings(Phaser *p) {
     }
     VEC_EACH(ring, &p->rings)
         VEC_EACH(fill, &ring->fills)
-            for (int i = 1, budget = MAX_TRACED_OPS; i <= 2 * access_rank(fill->copy); i++)
-                if (!follows_trip(p->loop, operand(fill->copy, i), &budget)) return false;
+            if (!can_run_ahead(p, fill->copy)) return false;
     return p->rings.count && !read_last;
 }
 
@@ -94,7 +103,24 @@ static void choose_engines(Phaser *p) {
             ring->asynchronous |= fill->copy->at.engine == ENGINE_ASYNC;
             fill->by_registers = fill->copy->at.engine != ENGINE_ASYNC && registers <= p->registers;
             p->registers -= fill->by_registers ? registers : 0;
+            if (!fill->by_registers && fill->copy->at.engine != ENGINE_ASYNC)
+                diag_remark(p->s->kernel->cx, fill->copy->loc,
+                            "this load of '%s' is waited for at once: the registers have no room for it",
+                            tensor_name(p->s, fill->copy));
         }
+    }
+}
+
+// Loads end in order, so to wait for a trip's scales would be to wait for the fills of later trips.
+static void choose_small_loads(Phaser *p) {
+    EACH_OP(op, p->loop->regions[0]) {
+        if (op->code != OP_LOAD || !is_tile(result(op, 0)) ||
+            type_lanes(result(op, 0)->type) > SMALL_LOAD_LANES)
+            continue;
+        if (p->registers < SMALL_LOAD_REGISTERS || is_anchored(op, p->written) || !can_run_ahead(p, op))
+            continue;
+        p->registers -= SMALL_LOAD_REGISTERS;
+        VEC_PUSH(scratch(p->s), &p->small_loads, op);
     }
 }
 
@@ -114,19 +140,23 @@ static int operand_registers(const Phaser *p, const Op *issue, int depth) {
 static int depth_at_once(const Phaser *p, const Op *issue) {
     const MatrixUnit *unit = product_unit(p->s->target, issue);
     int whole = operand(issue, 0)->type.shape[1];
-    for (int depth = whole; unit && depth; depth -= unit->k)
+    for (int depth = whole; depth; depth -= unit->k)
         if (whole % depth == 0 && operand_registers(p, issue, depth) <= p->registers) return depth;
     return 0;
 }
 
-// Any other barrier in the loop would hold both groups up.
-static bool can_stagger(const Phaser *p) {
-    if (warps_at(p->loop) != p->s->target->phase_warps) return false;
+static const char *obstacle_to_staggering(const Phaser *p) {
+    int wanted = p->s->target->phase_warps;
+    if (warps_at(p->loop) != wanted)
+        return arena_printf(scratch(p->s), "that takes %d warps, which larger tiles would have", wanted);
     EACH_OP_DEEP(op, p->loop->regions[0])
-        if (op->code == OP_ACQUIRE && !channel_of(op)->at.ahead) return false;
-    VEC_EACH(issue, &p->ends)
-        if (!depth_at_once(p, *issue)) return false;
-    return true;
+        if (op->code == OP_ACQUIRE && !channel_of(op)->at.ahead)
+            return "an operand that does not run ahead needs barriers of its own";
+    VEC_EACH(issue, &p->ends) {
+        if (!(*issue)->at.unit) return "a product runs without the matrix units";
+        if (!depth_at_once(p, *issue)) return "the registers have no room for a product's operands";
+    }
+    return NULL;
 }
 
 // Of a view or a tile, in registers.
@@ -266,17 +296,23 @@ static Value *on_trip(const Phaser *p, Builder *b, Map *map, Value *value) {
     return mapped(map, value);
 }
 
-// The copy of `distance` trips after `trip`, into `view`. Past the last trip it is that one's, but reads
-// nothing: a branch would leave the number of loads in flight unknown.
-static Op *build_copy_ahead(const Phaser *p, Builder *b, const Op *copy, Value *view, Value *trip,
-                            int distance) {
+// Maps the loop's trip to the one `distance` after `trip`, or to the last. Returns whether that one exists.
+static Value *map_later_trip(const Phaser *p, Builder *b, Map *map, Value *trip, int distance) {
     Value *count = operand(p->loop, 0), *later = build_with_int(b, OP_ADD, trip, distance);
     Facts facts = facts_of(p->s->facts, count);
     Value *exists = facts.min >= 0 && facts.max <= INT32_MAX - distance ? build_binary(b, OP_LT, later, count)
                                                                         : has_trips(b, count, trip, distance);
     later = build_select(b, exists, later, build_with_int(b, OP_SUB, count, 1));
+    map_value(b->kernel, map, loop_trip(p->loop), build_trip(b, later, count));
+    return exists;
+}
+
+// The copy of a later trip, into `view`. Past the last trip it reads nothing, but is still issued: a branch
+// would leave the number of loads in flight unknown.
+static Op *build_copy_ahead(const Phaser *p, Builder *b, const Op *copy, Value *view, Value *trip,
+                            int distance) {
     Map map = {0};
-    map_value(b->kernel, &map, loop_trip(p->loop), build_trip(b, later, count));
+    Value *exists = map_later_trip(p, b, &map, trip, distance);
     map_value(b->kernel, &map, access_extra(copy, 0), view);
     int moving = 0; // the dimension whose limit costs least to change
     for (int d = 0; d < access_rank(copy); d++) {
@@ -343,7 +379,7 @@ static void build_prologue(Phaser *p, Builder *b) {
     int trips = 0;
     VEC_EACH(ring, &p->rings) trips = (int)max_of(trips, ring->ahead + 1);
     Value *zero = build_int(b, operand(p->loop, 0)->type.element, 0);
-    build_op(b, OP_SYNC, 0, NULL);
+    p->start = build_op(b, OP_SYNC, 0, NULL);
     for (int trip = -trips; trip < 0; trip++)
         for (int phase = 0; phase < p->ends.count; phase++) build_fills(p, b, phase, zero, trip);
     b->loc = p->loop->loc;
@@ -385,6 +421,23 @@ static void build_phases(Phaser *p) {
     if (in_flight) build_op(&b, OP_COPY_WAIT, 0, NULL);
 }
 
+// Each is issued a trip early, ahead of that trip's fills.
+static void carry_small_loads(const Phaser *p) {
+    Kernel *kernel = p->s->kernel;
+    if (!p->small_loads.count) return;
+    Builder before = builder_before(kernel, p->start),
+            top = builder_before(kernel, p->loop->regions[0]->first);
+    Map first = {0}, next = {0};
+    map_later_trip(p, &before, &first, build_int(&before, operand(p->loop, 0)->type.element, 0), 0);
+    map_later_trip(p, &top, &next, loop_trip(p->loop), 1);
+    VEC_EACH(load, &p->small_loads) {
+        Value *tile = result(*load, 0);
+        int i = loop_carry(kernel, p->loop, on_trip(p, &before, &first, tile));
+        *loop_next(p->loop, i) = on_trip(p, &top, &next, tile);
+        ir_replace(tile, loop_argument(p->loop, i));
+    }
+}
+
 // Moves the loop under a test that it has a trip.
 static void guard_loop(Scheduler *s, Op *loop) {
     Builder b = builder_before(s->kernel, loop);
@@ -401,7 +454,11 @@ static void guard_loop(Scheduler *s, Op *loop) {
 static void phase_loop(Phaser *p) {
     p->registers = registers_left(p->s, p->loop);
     choose_engines(p);
-    p->staggered = can_stagger(p);
+    choose_small_loads(p);
+    const char *obstacle = obstacle_to_staggering(p);
+    if (obstacle)
+        diag_remark(p->s->kernel->cx, p->loop->loc, "this loop's warps do not swap phases: %s", obstacle);
+    p->staggered = !obstacle;
     choose_slots(p);
     if (p->staggered) {
         Ops whole = p->ends;
@@ -414,16 +471,28 @@ static void phase_loop(Phaser *p) {
     take_over_rings(p, &b);
     build_prologue(p, &b);
     build_phases(p);
+    carry_small_loads(p);
 }
 
 void make_phases(Scheduler *s, Op *grid) {
-    if (grid->at.schedule != SCHEDULE_TEMPORAL || !s->target->phase_warps || s->limits->one_slot) return;
+    if (grid->at.schedule != SCHEDULE_TEMPORAL || !s->target->phase_warps) return;
+    if (s->limits->one_slot) {
+        diag_remark(
+            s->kernel->cx, grid->loc,
+            "this grid's warps do not swap phases: a trip's tiles do not fit in shared memory at once");
+        return;
+    }
+    Map written = tensors_written(s, grid);
     Ops loops = ops_with(s->kernel, grid->regions[0], OP_FOR);
     VEC_EACH(loop, &loops) {
-        Phaser p = {.s = s, .loop = *loop};
+        Phaser p = {.s = s, .loop = *loop, .written = &written};
         if (!is_sequential_loop(*loop) || (*loop)->at.stages == 1 || s->limits->hinted_stages == 1) continue;
         VEC_EACH(value, &(*loop)->operands) *value = resolved(*value);
         ir_resolve((*loop)->regions[0]);
-        if (find_rings(&p)) phase_loop(&p);
+        if (find_rings(&p))
+            phase_loop(&p);
+        else if (p.rings.count && contains(*loop, OP_ISSUE) && warps_at(*loop) == s->target->phase_warps)
+            diag_remark(s->kernel->cx, (*loop)->loc,
+                        "this loop's warps do not swap phases: not every trip loads and multiplies alike");
     }
 }

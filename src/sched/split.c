@@ -8,6 +8,7 @@ enum { MAX_TRACED_DEPTH = 6, RESERVED_BYTES = 2048 };
 typedef struct Splitter {
     Scheduler *s;
     Map written;
+    bool by_rows;
 } Splitter;
 
 static Type with_width(Type type, int axis, int width) {
@@ -124,10 +125,17 @@ static int depth_step(const Target *target, const Op *dot) {
     return unit ? unit->k : 1;
 }
 
-static bool operands_fit(const Scheduler *s, const Op *dot) {
+static bool takes_registers(const Scheduler *s, const Op *dot, const Layout *accumulator) {
+    const Value *a = operand(dot, 0);
+    return defined_by(a, OP_LOAD) && first_operand_stays(s, dot, accumulator, a);
+}
+
+static bool operands_fit(const Splitter *sp, const Op *dot) {
+    const Scheduler *s = sp->s;
     Layout accumulator = product_layout(s, dot, true), other = product_layout(s, dot, false);
     int64_t lanes = 0;
-    for (int i = 0; i < 2; i++) lanes += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
+    for (int i = takes_registers(s, dot, sp->by_rows ? &accumulator : &other); i < 2; i++)
+        lanes += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
     Type a = operand(dot, 0)->type;
     int64_t row_bytes = round_up((int64_t)a.shape[1] * element_bytes(a.element), LEAST_SWIZZLE);
     bool reserves = s->target->spatial || s->limits->one_slot || s->limits->frugal; // or first tries without
@@ -149,7 +157,7 @@ static Value *part_product(const Splitter *sp, Op *dot, Part part, Value *c) {
 }
 
 static Value *fitted(const Splitter *sp, Op *dot) {
-    if (operands_fit(sp->s, dot)) return result(dot, 0);
+    if (operands_fit(sp, dot)) return result(dot, 0);
     Type a = operand(dot, 0)->type, type = result(dot, 0)->type;
     int step = (int)max_of(depth_step(sp->s->target, dot), LEAST_SWIZZLE / element_bytes(a.element));
     int axis = a.shape[1] > step ? 2 : type.shape[1] > type.shape[0];
@@ -165,7 +173,7 @@ static Value *fitted(const Splitter *sp, Op *dot) {
 }
 
 void split_products(Scheduler *s, Op *grid) {
-    Splitter sp = {s, tensors_written(s, grid)};
+    Splitter sp = {s, tensors_written(s, grid), needs_whole_rows(s, grid)};
     Ops dots = ops_with(s->kernel, grid->regions[0], OP_DOT);
     VEC_EACH(it, &dots) {
         Op *dot = *it;
@@ -175,7 +183,7 @@ void split_products(Scheduler *s, Op *grid) {
         int depth = operand(dot, 0)->type.shape[1], whole = (int)round_up(depth, depth_step(s->target, dot));
         for (int i = 0; i < 2 && whole != depth; i++)
             dot->operands.items[i] = padded(&b, operand(dot, i), !i, whole);
-        if (operands_fit(s, dot)) continue;
+        if (operands_fit(&sp, dot)) continue;
         diag_remark(s->kernel->cx, dot->loc,
                     "this product is done in parts: its operands exceed %d bytes of shared memory",
                     s->target->shared_bytes);

@@ -23,6 +23,7 @@ BODIES = {
     "skipping": ("if t % 3 != 1 { acc += a @ W[k, n]; }", ""),
     "breaking": ("acc += a @ b; if t == 2 { break; }", ""),
     "reusing": ("acc += a @ b; acc += U(sum(i32(a), axis=1, keepdims=true));", ""),
+    "scaling": ("acc += a @ b * U(i32(S[k.start, 0..1]) + i32(R[t, n]));", ""),
     "reducing": ("acc += a @ b;", "acc += max(acc, axis=1, keepdims=true);"),
 }
 
@@ -50,7 +51,9 @@ def expected(body, tensors, starts, depth, columns):
             acc += (a[:, k] @ s[k] & 1) @ r
         if body == "twice" or (body == "skipping" and t % 3 != 1):
             acc += a[:, k] @ w[k]
-        if body not in ("chained", "skipping"):
+        if body == "scaling":
+            acc += a[:, k] @ b[k] * (s[start, 0] + r[t])
+        if body not in ("chained", "skipping", "scaling"):
             acc += a[:, k] @ b[k]
         if body == "reusing":
             acc += a[:, k].sum(axis=1, keepdims=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 # Ops that only synchronize and have no results, so the IR stays valid wherever in its region one stands.
 MOVABLE = re.compile(
     r"(mbarrier_wait|arrive|expect|advance|copy_group|copy_wait|proxy_fence|sync|grid_sync|take_turn|pass_turn"
-    r"|finish)\b"
+    r"|stagger|swap|finish)\b"
 )
 # What it matters to pass.
 LANDMARK = re.compile(r"(%\S+(, %\S+)* = )?(copy|put|get|issue|multiply|scale|finish|load|store|atomic|if|for|grid)\b")

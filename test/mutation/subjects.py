@@ -83,4 +83,7 @@ SUBJECTS = [
     Subject("attention", "sm_100a"),
     Subject("conditional_use", "sm_100a"),
     Subject("ragged_trips", "sm_100a"),
+    Subject("gemm", "gfx942"),
+    Subject("gemm", "gfx950"),
+    Subject("attention", "gfx950"),
 ]

@@ -5,7 +5,7 @@ import pytest
 
 from harness import run
 
-TARGETS = ["sm_80", "sm_90a"]
+TARGETS = ["sm_80", "sm_90a", "gfx90a", "gfx942", "gfx950"]
 INTEGERS = {f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}") for kind in "iu" for bits in (8, 16, 32, 64)}
 WIDE_FLOATS = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8}
 FLOATS = {**WIDE_FLOATS, "tf32": 4, "f8e4m3": 1, "f8e5m2": 1, "f8e4m3fnuz": 1, "f8e5m2fnuz": 1}

@@ -8,7 +8,7 @@ import pytest
 
 from harness import ROOT, run
 
-TARGETS = ["sm_90a"]
+TARGETS = ["sm_90a", "gfx90a", "gfx942", "gfx950"]
 SAMPLES = int(os.environ.get("HEDDLE_SAMPLES", "2048"))
 SPECIALS = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, np.inf, -np.inf, np.nan, 1e30, -1e30, 2.5]
 
