@@ -6,7 +6,9 @@
 // A grid's ranges are loops too, but a spill there is paid once for each tile.
 static const Op *loop_of_products(const Kernel *entry) {
     EACH_OP_DEEP(op, entry->body) {
-        const Op *loop = op->code == OP_ISSUE || op->code == OP_DOT ? enclosing(op, OP_FOR) : NULL;
+        const Op *loop = op->code == OP_ISSUE || op->code == OP_DOT || op->code == OP_MULTIPLY
+                             ? enclosing(op, OP_FOR)
+                             : NULL;
         if (loop && !loop->at.parallel) return loop;
     }
     return NULL;

@@ -48,6 +48,9 @@ void lower_tensor_view(Lowering *l, const Op *op) {
     LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(op, 1)), l->e->i32);
     LLVMValueRef start = index_with(l, LLVMAdd, l->tensor_memory,
                                     (channel->at.offset + buffer->at.offset) / TENSOR_COLUMN_BYTES);
+    if (op->operands.count > 2)
+        start =
+            index_op(l, LLVMAdd, start, index_cast(l, LLVMTrunc, scalar_of(l, operand(op, 2)), l->e->i32));
     *define(l, result(op, 0)) =
         index_op(l, LLVMAdd, start, index_with(l, LLVMMul, slot, channel->at.bytes / TENSOR_COLUMN_BYTES));
 }

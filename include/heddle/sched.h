@@ -14,15 +14,19 @@
 
 #include "heddle/target.h"
 
+// What is saved in tensor memory: left operands go through shared memory instead, and then also each
+// accumulator stays no longer than it must.
+typedef enum { THRIFT_NONE, THRIFT_OPERANDS, THRIFT_SUMS } Thrift;
+
 // What earlier attempts have ruled out for one grid. Zeroed, nothing is.
 typedef struct Limits {
     Schedule schedule; // the highest left
     int stages;
     bool no_tasks;
-    bool one_slot;        // loads run ahead only in registers, so that channels can share bytes
-    bool plain_stores;    // none goes by TMA
-    bool frugal;          // operands enter shared memory only as their product starts
-    bool few_columns;     // tensor memory holds only accumulators, each no longer than it must
+    bool one_slot;     // loads run ahead only in registers, so that channels can share bytes
+    bool plain_stores; // none goes by TMA
+    bool frugal;       // operands enter shared memory only as their product starts
+    Thrift thrift;
     int too_many_columns; // if not 0, an accumulator that needs as many stays in registers
     const char *why;      // the grid stepped down
     const char *rejected; // what the schedule checker found, if it was the cause
@@ -72,6 +76,7 @@ void distribute_grid(Scheduler *s, Op *grid);
 void invert_loops(Scheduler *s, Op *grid);
 void place_accumulators(Scheduler *s, Op *grid);
 void pair_blocks(Scheduler *s, Op *grid);
+void cut_epilogues(Scheduler *s, Op *grid);
 void overlap_products(Scheduler *s, Op *grid);
 void make_phases(Scheduler *s, Op *grid);
 void prefetch_loops(Scheduler *s, Op *grid);

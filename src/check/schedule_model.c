@@ -209,6 +209,7 @@ static int use_barrier(Writer *w, const Op *op, const Value *handle, Agents agen
 // Which warp touches which cells follows from the view alone. Products run in order if they have one shape
 // and one accumulator (PTX 9.7.16.6.2).
 static int manner_of(Model *model, const Op *op, const Op *view) {
+    if (view->operands.count > 2) return 0; // It moves along the columns.
     Type type = result(view, 0)->type;
     int key[] = {op->at.unit, view->at.unit, view->at.width, (int)type.element, type.shape[0], type.shape[1]};
     const int *known = map_get(&model->manners, key, sizeof key);

@@ -37,6 +37,7 @@ static const Pass passes[] = {
     {"invert", .on_grid = invert_loops},
     {"accumulators", .on_grid = place_accumulators},
     {"pairs", .on_grid = pair_blocks},
+    {"epilogues", .on_grid = cut_epilogues},
     {"overlap", .on_grid = overlap_products},
     {"phases", .on_grid = make_phases},
     {"prefetch", .on_grid = prefetch_loops},

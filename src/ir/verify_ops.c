@@ -321,6 +321,8 @@ static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
              "needs its sums in tensor memory, and its right operand in shared memory");
         return verify_product(op);
     case OP_VIEW:
+        NEED(op->operands.count == 2 || in_tensor_memory(result(op, 0)),
+             "takes a column only in tensor memory");
         return type_bytes(result_type(op)) <= type_bytes(operand_type(op, 0)) ? NULL
                                                                               : "is larger than its buffer";
     case OP_MBARRIERS:

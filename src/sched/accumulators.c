@@ -50,6 +50,7 @@ typedef struct Chain {
 typedef struct Placer {
     Scheduler *s;
     Op *grid;
+    bool frugal; // each chain is lent a slot, for no longer than it must
     Map numbers;
     Map chain_of; // by link
     Map flags;    // by link: whether a product has written it
@@ -141,7 +142,7 @@ static bool waits_for_threads(const Op *issue, const Value *x) {
 
 static int choose_issuer(const Placer *p, const Chain *chain) {
     if (p->grid->at.schedule != SCHEDULE_SPATIAL || enclosing(chain->first, OP_ASYNC)) return 0;
-    if (p->s->limits->few_columns || !is_constant(seed_of(chain), 0)) return 2;
+    if (p->frugal || !is_constant(seed_of(chain), 0)) return 2;
     VEC_EACH(issue, &chain->issues)
         if (waits_for_threads(*issue, operand(*issue, 0)) || waits_for_threads(*issue, operand(*issue, 1)))
             return 2;
@@ -150,14 +151,13 @@ static int choose_issuer(const Placer *p, const Chain *chain) {
 
 // Where a value that the chain leaves in its slot is fetched: as late as possible, if there is room.
 static Op *reader_of(const Placer *p, const Value *value) {
-    if (value->uses.count && !p->s->limits->few_columns)
-        return ancestor_in(region_of(value), value->uses.items[0].op);
+    if (value->uses.count && !p->frugal) return ancestor_in(region_of(value), value->uses.items[0].op);
     return value->op->next;
 }
 
 static void find_keeper(const Placer *p, Chain *chain) {
     Op *loop = parent_op(chain->first);
-    if (p->s->limits->few_columns || is_constant(seed_of(chain), 0) || !is_sequential_loop(loop)) return;
+    if (p->frugal || is_constant(seed_of(chain), 0) || !is_sequential_loop(loop)) return;
     if (chain->sums->uses.count != 1 || chain->sums->uses.items[0].op != loop->regions[0]->last) return;
     chain->keeper = loop;
     chain->carried = chain->sums->uses.items[0].operand - 1;
@@ -200,7 +200,7 @@ static Pool *add_stay(Placer *p, const Chain *chain, Purpose purpose, Type type,
 static void plan_chain(Placer *p, Chain *chain) {
     chain->issuer = choose_issuer(p, chain);
     find_keeper(p, chain);
-    bool lent = p->s->limits->few_columns || !is_constant(seed_of(chain), 0);
+    bool lent = p->frugal || !is_constant(seed_of(chain), 0);
     const Value *last = chain->keeper ? result(chain->keeper, chain->carried) : chain->sums;
     chain->pool = add_stay(p, chain, lent ? FOR_LOAN : FOR_RING, last->type,
                            chain->keeper ? chain->keeper : chain->first, reader_of(p, last));
@@ -213,8 +213,8 @@ static void plan_chain(Placer *p, Chain *chain) {
 static void give_way(Placer *p) {
     Limits *limits = p->s->limits;
     p->s->restart = true;
-    limits->few_columns = !limits->few_columns;
-    if (limits->few_columns) return;
+    limits->thrift = p->frugal ? THRIFT_NONE : (Thrift)(limits->thrift + 1);
+    if (!p->frugal) return;
     limits->too_many_columns = 0;
     VEC_EACH(pool, &p->pools)
         limits->too_many_columns = (int)max_of(limits->too_many_columns, (*pool)->columns);
@@ -441,7 +441,8 @@ static void share_slots(Placer *p, const Op *channel) {
 void place_accumulators(Scheduler *s, Op *grid) {
     if (!s->target->tensor_columns) return;
     Region *body = grid->regions[0];
-    Placer p = {.s = s, .grid = grid, .numbers = number_ops(s, body)};
+    Placer p = {
+        .s = s, .grid = grid, .frugal = s->limits->thrift == THRIFT_SUMS, .numbers = number_ops(s, body)};
     Ops channels = ops_with(s->kernel, body, OP_CHANNEL), readers = {0};
     ir_find_uses(s->kernel, body);
     find_chains(&p);

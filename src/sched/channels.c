@@ -87,7 +87,7 @@ bool first_operand_stays(const Scheduler *s, const Op *product, const Layout *ac
     Type type = operand(product, 0)->type;
     const Op *loop = loop_around(product);
     if (uses_tensor_memory(s->target, unit)) // It passes through there, once for each product.
-        return !s->limits->few_columns && !defined_by(source, OP_LOAD) && source == operand(product, 0) &&
+        return !s->limits->thrift && !defined_by(source, OP_LOAD) && source == operand(product, 0) &&
                (!loop || defined_inside(source, loop));
     Layout layout = layout_operand(unit, accumulator, 0, type.shape[1]);
     if (layout_size(&layout, LEVEL_REGISTER) * element_bytes(type.element) > 4 * MAX_OPERAND_REGISTERS)

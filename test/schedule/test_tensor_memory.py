@@ -38,6 +38,8 @@ CASES = [
     ("successive", "", "M=200 K=136", "2 slots of 256 columns|of both blocks"),
     ("two_readers", "", "M=300 K=520", "to matrix and matrix 2"),
     ("steered", "", "M=300", "from consumer to matrix"),
+    ("wide", "BM=256", "M=600 N=272 K=72", "1 slot of 512 columns|of both blocks|stores C by TMA"),
+    ("wide", "BM=192", "M=200 N=272 K=0", ""),
     ("crowded", "", "M=130 K=72", "512 of 512 columns"),
     ("in_task", "", "M=600 K=136", "background, multiplies with tcgen05.mma|matrix multiplies with tcgen05.mma"),
 ]
@@ -70,3 +72,8 @@ def test_what_does_not_fit_steps_down():
     assert lines.count("multiplies with tcgen05.mma") == 2 and lines.count("multiplies with mma.sync") == 1
     assert "does not use tcgen05.mma: it needs 256 of tensor memory's 512 columns" in told
     heddle("check", *flags, "--seeds=1", "M=70", "K=72")
+
+
+@pytest.mark.parametrize("rows", [192, 256])
+def test_sums_beyond_the_registers_do_not_spill(rows, tmp_path):
+    heddle(*flags_of("wide", f"BM={rows}"), "-Werror", "-o", tmp_path / "wide.cubin")

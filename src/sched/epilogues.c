@@ -1,0 +1,146 @@
+// Tensor memory can hold an accumulator that the registers cannot. Where such sums only pass lane by lane
+// into one store, that becomes a loop over strips of their columns, and the slot is released after it:
+//
+//     wait; x = get; release; store f(x)    ->    wait; for s { store f(get strip s) }; release
+//
+// Needs: accumulators in tensor memory, in one sequential program.
+#include "channels.h"
+
+enum { MOST_REGISTERS = 128, WIDEST_STRIP = 64, NARROWEST_STRIP = 16, MAX_TRACED_OPS = 256 };
+
+typedef struct Epilogue {
+    Scheduler *s;
+    Map written;
+    Op *get, *store;
+    Value *sums; // the get's result, or that of the branch around it
+    int width;   // of a strip
+    int budget;
+    Builder b;
+    Value *first; // column of the strip
+    Map strips;
+} Epilogue;
+
+// ---- What can be cut
+
+static bool find_store(Epilogue *e, const Value *value) {
+    VEC_EACH(use, &value->uses) {
+        Op *op = use->op;
+        if (--e->budget < 0) return false;
+        if (op->code == OP_STORE && (!e->store || e->store == op))
+            e->store = op;
+        else if (!op_is(op, ELEMENTWISE) || !find_store(e, result(op, 0)))
+            return false;
+    }
+    return true;
+}
+
+// The columns are the last axis of every tile on the way.
+static bool has_columns(const Epilogue *e, const Value *value) {
+    return is_tile(value) && value->type.shape[value->type.rank - 1] == e->sums->type.shape[1];
+}
+
+static bool can_cut_operands(Epilogue *e, const Op *op) {
+    if (--e->budget < 0 || (is_access(op) && access_gathers(op))) return false;
+    VEC_EACH(it, &op->operands) {
+        const Op *source = (*it)->op;
+        if (*it == e->sums || !has_columns(e, *it)) continue;
+        if (!source) return false;
+        bool keeps_columns = source->code == OP_RESHAPE && has_columns(e, operand(source, 0));
+        bool repeats = source->code == OP_LOAD && !set_has(&e->written, operand(source, 0));
+        if (!op_is(source, ELEMENTWISE) && source->code != OP_BROADCAST && !keeps_columns && !repeats)
+            return false;
+        if (!can_cut_operands(e, source)) return false;
+    }
+    return true;
+}
+
+// The slot is held for longer, so no other channel op may come in between.
+static bool follows_directly(const Epilogue *e) {
+    const Op *end = ancestor_in(e->sums->op->parent, e->store);
+    if (enclosing(e->store, OP_FOR) != enclosing(e->get, OP_FOR)) return false;
+    for (const Op *op = e->sums->op->next; op != end->next; op = op->next) {
+        bool frees_it = op->code == OP_RELEASE && op == e->sums->op->next;
+        if (op->code == OP_ASYNC || (!frees_it && (op_effects(op) & (SYNCS | SHARED)))) return false;
+    }
+    return true;
+}
+
+static int registers_for(const Scheduler *s, const Op *get, int columns) {
+    const Value *view = operand(get, 0);
+    Type type = view->type;
+    type.shape[1] = columns;
+    Layout layout = layout_in_tensor_memory(product_unit(s->target, view->op), type, warps_at(get));
+    return layout_reach(&layout, 1) == columns ? layout_size(&layout, LEVEL_REGISTER) : 0;
+}
+
+// ---- Cutting
+
+static Value *strip_of(Epilogue *e, Value *value);
+
+static Op *clone_for_strip(Epilogue *e, const Op *op) {
+    VEC_EACH(value, &op->operands) strip_of(e, *value);
+    Op *copy = clone_op(&e->b, op, &e->strips);
+    Builder before = builder_before(e->b.kernel, copy);
+    for (int d = 0; is_access(op) && d < access_rank(op); d++) {
+        if (op->at.axes.items[d] != access_type(op).rank - 1) continue;
+        Value *start = build_cast(&before, access_index(op, d), I64);
+        copy->operands.items[1 + 2 * d] =
+            build_binary(&before, OP_ADD, start, build_cast(&before, e->first, I64));
+    }
+    return copy;
+}
+
+static void narrow(const Epilogue *e, Value *value) {
+    if (value->type.rank) value->type.shape[value->type.rank - 1] = e->width;
+}
+
+static Value *strip_of(Epilogue *e, Value *value) {
+    if (set_has(&e->strips, value) || !has_columns(e, value)) return mapped(&e->strips, value);
+    Op *copy = clone_for_strip(e, value->op);
+    narrow(e, result(copy, 0));
+    return result(copy, 0);
+}
+
+// The branch around a get holds only that, its view, and zeros.
+static void fetch_strip(Epilogue *e) {
+    Op *view = operand(e->get, 0)->op;
+    if (e->sums->op == e->get) clone_op(&e->b, view, &e->strips);
+    const Op *copy = clone_op(&e->b, e->sums->op, &e->strips);
+    narrow(e, result(copy, 0));
+    for (int arm = 0; arm < op_table[copy->code].regions; arm++)
+        narrow(e, operand(copy->regions[arm]->last, 0));
+    narrow(e, mapped(&e->strips, result(view, 0)));
+    add_operand(e->b.kernel, mapped(&e->strips, result(view, 0))->op, e->first);
+}
+
+static void cut(Epilogue *e) {
+    Op *release = e->sums->op->next;
+    if (release->code == OP_RELEASE) op_move_before(release, ancestor_in(release->parent, e->store)->next);
+    Builder outside = builder_before(e->s->kernel, e->store);
+    Op *loop = build_for(&outside, build_int(&outside, I32, e->sums->type.shape[1] / e->width));
+    e->b = builder_at_end(&outside, loop->regions[0]);
+    e->first = build_span_op(&e->b, OP_STEP, build_int(&e->b, I32, 0), loop_trip(loop), e->width);
+    fetch_strip(e);
+    clone_for_strip(e, e->store);
+    op_remove(e->store);
+}
+
+void cut_epilogues(Scheduler *s, Op *grid) {
+    if (!s->target->tensor_columns) return;
+    Ops gets = ops_with(s->kernel, grid->regions[0], OP_GET);
+    Map written = tensors_written(s, grid);
+    ir_find_uses(s->kernel, grid->regions[0]);
+    VEC_EACH(it, &gets) {
+        Epilogue e = {
+            .s = s, .written = written, .get = *it, .sums = result(*it, 0), .budget = MAX_TRACED_OPS};
+        if (!in_tensor_memory(operand(e.get, 0))) continue;
+        int columns = e.sums->type.shape[1];
+        if (registers_for(s, e.get, columns) <= MOST_REGISTERS) continue;
+        if (region_of(operand(operand(e.get, 0)->op, 1)) != e.get->parent)
+            e.sums = result(parent_op(e.get), 0);
+        for (e.width = WIDEST_STRIP; columns % e.width && e.width > NARROWEST_STRIP;) e.width /= 2;
+        if (columns == e.width || !registers_for(s, e.get, e.width) || !find_store(&e, e.sums) || !e.store)
+            continue;
+        if (can_cut_operands(&e, e.store) && follows_directly(&e)) cut(&e);
+    }
+}
