@@ -80,10 +80,11 @@ static Value *strip_of(Epilogue *e, Value *value);
 static Op *clone_for_strip(Epilogue *e, const Op *op) {
     VEC_EACH(value, &op->operands) strip_of(e, *value);
     Op *copy = clone_op(&e->b, op, &e->strips);
-    Builder before = builder_before(e->b.kernel, copy);
+    Builder before = builder_before(e->b.kernel, copy),
+            outside = builder_before(e->b.kernel, parent_op(copy));
     for (int d = 0; is_access(op) && d < access_rank(op); d++) {
         if (op->at.axes.items[d] != access_type(op).rank - 1) continue;
-        Value *start = build_cast(&before, access_index(op, d), I64);
+        Value *start = build_cast(&outside, access_index(op, d), I64);
         copy->operands.items[1 + 2 * d] =
             build_binary(&before, OP_ADD, start, build_cast(&before, e->first, I64));
     }
@@ -115,7 +116,14 @@ static void fetch_strip(Epilogue *e) {
 
 static void cut(Epilogue *e) {
     Op *release = e->sums->op->next;
-    if (release->code == OP_RELEASE) op_move_before(release, ancestor_in(release->parent, e->store)->next);
+    Builder after = builder_after(e->s->kernel, ancestor_in(release->parent, e->store));
+    if (release->code == OP_RELEASE) {
+        op_move_before(release, after.before);
+    } else { // The threads also write a lent slot, and they share a strip's cells out differently.
+        Builder before = builder_before(e->s->kernel, release);
+        build_op(&before, OP_SYNC, 0, NULL);
+        build_op(&after, OP_SYNC, 0, NULL);
+    }
     Builder outside = builder_before(e->s->kernel, e->store);
     Op *loop = build_for(&outside, build_int(&outside, I32, e->sums->type.shape[1] / e->width));
     e->b = builder_at_end(&outside, loop->regions[0]);

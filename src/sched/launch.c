@@ -5,6 +5,7 @@
 enum {
     REGISTER_STEP = 8,
     COPYING_REGISTERS = 56, // for a producer whose threads copy
+    ROOMY_REGISTERS = 88,   // for the same, where the accumulators are not in registers
     SCALAR_REGISTERS = 40,  // for one that only issues, where there is room
     RESIDENT_MARGIN = 1024, // bytes: an SM has a little more shared memory than one block may
 };
@@ -33,7 +34,8 @@ static int groups_of(const Op *role) {
 
 // Its largest tile, and the operand that a product has beside it.
 static int registers_needed(const Op *role) {
-    if (role->at.ahead) return role->at.warps > 1 ? COPYING_REGISTERS : PRODUCER_REGISTERS;
+    int copying = contains(parent_op(role), OP_MULTIPLY) ? ROOMY_REGISTERS : COPYING_REGISTERS;
+    if (role->at.ahead) return role->at.warps > 1 ? copying : PRODUCER_REGISTERS;
     int largest = 0;
     EACH_OP_DEEP(op, role->regions[0])
         if (op->results.count && result(op, 0)->layout && op->code != OP_BROADCAST)
