@@ -1,6 +1,8 @@
 // Copies and stores by the tensor memory accelerator [PTX 9.7.9.27].
 #include "nvptx.h"
 
+enum { FIRST_WITH_LOCAL_TMA = 120 };
+
 // One box of a tile: where it starts along each of the tensor's dimensions, and in shared memory.
 typedef struct Box {
     int starts[MAX_RANK], offset;
@@ -44,6 +46,12 @@ static const char *coordinates(Ptx *p, const Op *op, const LLVMValueRef *starts)
     return ptx_list(p, rank, list);
 }
 
+// For sm_120a, ptxas makes a call of a copy that could reach another block, and then ignores setmaxnreg.
+static const char *destination(const Lowering *l, const Op *copy) {
+    bool is_local = copy->at.cluster <= 1 && !copy->at.pair;
+    return is_local && l->target->architecture >= FIRST_WITH_LOCAL_TMA ? "cta" : "cluster";
+}
+
 void lower_tma_copy(Lowering *l, const Op *op) {
     const Value *view = access_extra(op, 0), *map = access_extra(op, 1);
     SharedTile tile = view_tile(l, view);
@@ -69,9 +77,9 @@ void lower_tma_copy(Lowering *l, const Op *op) {
         const char *credit = ptx_operand(&p, mbarrier);
         const char *receivers = blocks == 1 ? "" : ptx_operand(&p, int_of(l->e->i16, (1 << blocks) - 1));
         ptx_end(&p, ASM_ORDERED, NULL,
-                "%scp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s [%s], [%s, "
+                "%scp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, "
                 "%s], [%s]%s%s;",
-                guard, access_rank(op),
+                guard, access_rank(op), destination(l, op),
                 op->at.pair   ? ".cta_group::2"
                 : blocks == 1 ? ""
                               : ".multicast::cluster",

@@ -12,7 +12,6 @@ enum {
     MAX_DOUBLED_BYTES = 32 * 1024,
     MAX_HINTED_STAGES = 64,
     MIN_EPILOGUE_BYTES = 2048,
-    SPATIAL_EPILOGUE_BYTES = 17 * 1024,
 };
 
 typedef struct Group Group;
@@ -364,11 +363,18 @@ static void build_channel_ops(Stager *st) {
 
 // ---- Rings that several loops share
 
+// Whether they feed two parts of one sum, on a unit that is done with the first before it starts the second.
+static bool continues_product(const Group *earlier, const Group *group) {
+    const Op *first = earlier->first->last, *second = group->first->last;
+    return first->code == OP_ISSUE && second->code == OP_ISSUE && operand(second, 2) == result(first, 0);
+}
+
 // Whether a group can go on in the ring of an earlier one. Within a loop each keeps its own, since its trips
 // overlap.
 static bool can_follow(const Group *earlier, const Group *group, const Map *numbers) {
     const Op *a = earlier->first->place, *b = group->first->place, *loop = loop_around(b);
-    if (earlier->members.count != group->members.count || (loop && ancestor_in(loop->regions[0], a)) ||
+    bool overlaps = loop && ancestor_in(loop->regions[0], a) && !continues_product(earlier, group);
+    if (earlier->members.count != group->members.count || overlaps ||
         number_of_op(numbers, earlier->first->last->next) > number_of_op(numbers, b) ||
         enclosing(a, OP_FOR)->at.stages != enclosing(b, OP_FOR)->at.stages)
         return false;

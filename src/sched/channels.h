@@ -5,7 +5,7 @@
 #include "common.h"
 
 enum { LEAST_SWIZZLE = 32, WIDEST_SWIZZLE = 128 }; // bytes
-enum { MAX_SPATIAL_STAGES = 6 };
+enum { MAX_SPATIAL_STAGES = 6, SPATIAL_EPILOGUE_BYTES = 17 * 1024 };
 
 // Whether a product's rows are reduced or multiplied again, which is cheap only if a warp holds them whole.
 bool needs_whole_rows(Scheduler *s, const Op *grid);

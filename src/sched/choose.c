@@ -171,7 +171,9 @@ static int warps_for_products(Scheduler *s, const Ops *dots) {
         Type type = result(*it, 0)->type;
         if (loop_around(*it) != loop) lanes = 0;
         loop = loop_around(*it);
-        if (!defined_by(operand(*it, 2), OP_DOT)) lanes += type_bytes(type) / (unit ? 4 : 2);
+        // A product of 8-bit floats is added to its accumulator only afterwards.
+        bool is_doubled = !unit || (loop && is_minifloat(unit->element));
+        if (!defined_by(operand(*it, 2), OP_DOT)) lanes += type_bytes(type) / (is_doubled ? 2 : 4);
         int64_t atoms = ceil_div(type_lanes(type), unit ? 2 * unit->m * unit->n : 2 * target->warp_size);
         int64_t needed = ceil_div(lanes, (int64_t)ACCUMULATOR_LANES * target->warp_size);
         // Two groups that swap phases are worth accumulators of half the size.

@@ -242,7 +242,7 @@ static void choose_cluster(Dealer *d) {
     Op *launch = launch_of(s->kernel);
     bool hinted = launch->at.cluster;
     d->cluster = hinted ? launch->at.cluster : SHARING_BLOCKS;
-    bool wanted = hinted ? d->cluster > 1 : s->target->multicast && s->grid_count == 1;
+    bool wanted = s->target->multicast && (hinted ? d->cluster > 1 : s->grid_count == 1);
     d->shared =
         wanted && !d->flat && !d->grid->at.dynamic ? share_loads(s, d->grid, &d->ranges, d->cluster) : -1;
     if (d->shared < 0 && hinted && d->grid->at.cluster > 1)

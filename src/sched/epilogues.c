@@ -125,9 +125,10 @@ static void cut(Epilogue *e) {
         build_op(&after, OP_SYNC, 0, NULL);
     }
     Builder outside = builder_before(e->s->kernel, e->store);
+    Value *zero = build_int(&outside, I32, 0);
     Op *loop = build_for(&outside, build_int(&outside, I32, e->sums->type.shape[1] / e->width));
     e->b = builder_at_end(&outside, loop->regions[0]);
-    e->first = build_span_op(&e->b, OP_STEP, build_int(&e->b, I32, 0), loop_trip(loop), e->width);
+    e->first = build_span_op(&e->b, OP_STEP, zero, loop_trip(loop), e->width);
     fetch_strip(e);
     clone_for_strip(e, e->store);
     op_remove(e->store);

@@ -125,6 +125,23 @@ static int depth_step(const Target *target, const Op *dot) {
     return unit ? unit->k : 1;
 }
 
+static bool streams(const Op *dot, const Value *x) {
+    while (defined_by(x, OP_TRANSPOSE) || only_narrows_to_tf32(x)) x = operand(x->op, 0);
+    return defined_by(x, OP_LOAD) && loop_around(dot) && defined_inside(x, loop_around(dot));
+}
+
+// A producer needs two slots to run ahead in, unless that would leave their rows short.
+static int room_for_operands(const Scheduler *s, const Op *dot) {
+    Type a = operand(dot, 0)->type;
+    const Op *grid = enclosing(dot, OP_GRID);
+    bool is_deep = a.shape[1] * element_bytes(a.element) >= WIDEST_SWIZZLE;
+    if (grid->at.schedule == SCHEDULE_SPATIAL && is_deep && streams(dot, operand(dot, 0)) &&
+        streams(dot, operand(dot, 1)) && !grid->at.stages && !loop_around(dot)->at.stages)
+        return (s->target->shared_bytes - SPATIAL_EPILOGUE_BYTES) / 2;
+    bool reserves = s->target->spatial || s->limits->one_slot || s->limits->frugal; // or first tries without
+    return s->target->shared_bytes - reserves * RESERVED_BYTES;
+}
+
 static bool takes_registers(const Scheduler *s, const Op *dot, const Layout *accumulator) {
     const Value *a = operand(dot, 0);
     return defined_by(a, OP_LOAD) && first_operand_stays(s, dot, accumulator, a);
@@ -138,8 +155,7 @@ static bool operands_fit(const Splitter *sp, const Op *dot) {
         lanes += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
     Type a = operand(dot, 0)->type;
     int64_t row_bytes = round_up((int64_t)a.shape[1] * element_bytes(a.element), LEAST_SWIZZLE);
-    bool reserves = s->target->spatial || s->limits->one_slot || s->limits->frugal; // or first tries without
-    return round_up(lanes, LEAST_SWIZZLE) * row_bytes <= s->target->shared_bytes - reserves * RESERVED_BYTES;
+    return round_up(lanes, LEAST_SWIZZLE) * row_bytes <= room_for_operands(s, dot);
 }
 
 static Value *fitted(const Splitter *sp, Op *dot);
@@ -186,7 +202,7 @@ void split_products(Scheduler *s, Op *grid) {
         if (operands_fit(&sp, dot)) continue;
         diag_remark(s->kernel->cx, dot->loc,
                     "this product is done in parts: its operands exceed %d bytes of shared memory",
-                    s->target->shared_bytes);
+                    room_for_operands(s, dot));
         ir_replace(result(dot, 0), fitted(&sp, dot));
     }
 }
