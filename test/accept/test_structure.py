@@ -10,6 +10,7 @@ from targets import MAIN_TARGET, all_targets, binary_suffix
 
 NAMES = sorted(path.stem for path in PROGRAMS.glob("*.tile"))
 ENGINES = {"": "threads", " in the background": "async", " by TMA": "tma"}
+SHARING = {"": "", " to the cluster": "+multicast", " for the pair": "+pair"}
 
 
 def rows_of(program, target):
@@ -19,8 +20,8 @@ def rows_of(program, target):
         schedule, stages = re.match(r"(\w+) schedule(?:, (\d+) stage)?", grid).groups("1")
         work = "\n".join(re.findall(r"^ +: .*", grid, flags=re.MULTILINE))  # what stands under the source lines
         units = set(re.findall(r"multiplies with ([\w.-]+)", work))
-        copies = re.findall(r"copies \w+( in the background| by TMA|)( to the cluster|)", work)
-        methods = {ENGINES[engine] + "+multicast" * bool(shared) for engine, shared in copies}
+        copies = re.findall(r"copies \w+( in the background| by TMA|)( to the cluster| for the pair|)", work)
+        methods = {ENGINES[engine] + SHARING[shared] for engine, shared in copies}
         yield schedule, stages, ",".join(sorted(units)) or "-", ",".join(sorted(methods)) or "-"
 
 
