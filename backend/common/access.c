@@ -131,10 +131,9 @@ static LLVMValueRef first_lane(Lowering *l, const Op *op) {
     return offset_pointer(l, offset_pointer(l, pointer, terms[0]), terms[1]);
 }
 
-TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
+TileAccess access_in_vectors(Lowering *l, const Op *op, const Layout *layout, int most) {
     TileAccess a = {.op = op, .layout = layout, .type = access_type(op), .axis = access_contiguous_axis(op)};
-    int bytes = element_bytes(a.type.element),
-        most = op->code == OP_ATOMIC ? 1 : access_vector_lanes(l->facts, op);
+    int bytes = element_bytes(a.type.element);
     a.thread = i64_of(l->e, 0);
     for (int d = 0; d < access_rank(op); d++) {
         int axis = op->at.axes.items[d];
@@ -149,6 +148,24 @@ TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
     a.cut = access_may_cut(l, op, a.lanes);
     if (access_is_bounded(l, op)) bound_access(l, &a);
     return a;
+}
+
+TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
+    return access_in_vectors(l, op, layout, op->code == OP_ATOMIC ? 1 : access_vector_lanes(l->facts, op));
+}
+
+LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int lanes) {
+    const Tensor *tensor = &l->tensors[access_tensor(op)->at.param];
+    int last = access_rank(op) - 1, bytes = element_bytes(access_type(op).element);
+    LLVMValueRef bits = i32_of(l->e, 0);
+    if (!access_tensor(op)->at.aligned) {
+        bits = index_with(l, LLVMUDiv, index_cast(l, LLVMPtrToInt, tensor->pointer, l->e->i32), bytes);
+        for (int d = 0; d < last; d++)
+            bits = index_op(l, LLVMOr, bits, index_cast(l, LLVMTrunc, tensor->strides[d], l->e->i32));
+    }
+    if (facts_of(l->facts, access_index(op, last)).multiple < lanes)
+        bits = index_op(l, LLVMOr, bits, position_of(l, op, last, 0));
+    return index_test(l, LLVMIntEQ, index_with(l, LLVMURem, bits, lanes), 0);
 }
 
 GlobalAddress access_address(Lowering *l, const TileAccess *a, int r) {

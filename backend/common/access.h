@@ -18,6 +18,10 @@ typedef struct TileAccess {
 bool access_is_bounded(Lowering *l, const Op *op); // its addresses have an extent
 bool access_may_cut(Lowering *l, const Op *op, int lanes);
 TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout);
+// The same, where vectors of up to `most` lanes are known to be aligned.
+TileAccess access_in_vectors(Lowering *l, const Op *op, const Layout *layout, int most);
+// Whether, this time, vectors of that many lanes are aligned. All threads agree.
+LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int lanes);
 GlobalAddress access_address(Lowering *l, const TileAccess *access, int r);
 // Whether register r's position counts. It may still be padding, or lie past the extent.
 LLVMValueRef access_inside(Lowering *l, const TileAccess *access, int r);

@@ -138,7 +138,7 @@ static const Op *next_role(const Op *op, int first_warp, int end_warp) {
     return op;
 }
 
-static void lower_chain(Lowering *l, const Op *role, int first_warp, int end_warp) {
+static void lower_role_or_later(Lowering *l, const Op *role, int first_warp, int end_warp) {
     locate(l, role->loc);
     LLVMValueRef warp = index_with(l, LLVMSub, l->block_warp, role->at.first_warp);
     bool alone = role->at.warps >= end_warp - first_warp;
@@ -148,14 +148,14 @@ static void lower_chain(Lowering *l, const Op *role, int first_warp, int end_war
     const Op *next = next_role(role->next, first_warp, end_warp);
     if (next) {
         branch_else(l, &branch, 0, NULL);
-        lower_chain(l, next, first_warp, end_warp);
+        lower_role_or_later(l, next, first_warp, end_warp);
     }
     branch_end(l, &branch, 0, NULL);
 }
 
 void lower_roles(Lowering *l, const Op *grid, int first_warp, int end_warp) {
     const Op *role = next_role(grid->regions[0]->first, first_warp, end_warp);
-    if (role) lower_chain(l, role, first_warp, end_warp);
+    if (role) lower_role_or_later(l, role, first_warp, end_warp);
 }
 
 bool is_last_work(const Op *op) {

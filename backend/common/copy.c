@@ -46,7 +46,9 @@ static void pass_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
 
 // In a loop, if a thread has many vectors. A gather's indices are in registers, which no loop can walk.
 static void copy_vectors(Lowering *l, const Copy *c, const Layout *whole, int lanes) {
-    int most = lanes * (c->asynchronous ? UNROLLED_ASYNC_COPIES : c->loads);
+    int most =
+        lanes *
+        (c->asynchronous && lanes == access_vector_lanes(l->facts, c->op) ? UNROLLED_ASYNC_COPIES : c->loads);
     Layout layout = access_gathers(c->op) ? *whole : layout_rolled(whole, most);
     int trips = layout_size(&layout, LEVEL_WARP) / l->warps;
     LLVMValueRef warp = l->warp;
@@ -55,8 +57,7 @@ static void copy_vectors(Lowering *l, const Copy *c, const Layout *whole, int la
         loop = loop_begin(l, l->e->i32, 0, NULL);
         l->warp = trip_warp(l, loop.trip);
     }
-    TileAccess a = access_begin(l, c->op, &layout);
-    a.lanes = (int)min_of(a.lanes, lanes);
+    TileAccess a = access_in_vectors(l, c->op, &layout, lanes);
     (c->asynchronous ? start_vectors : pass_vectors)(l, c, &a);
     if (trips > 1) loop_end(l, &loop, i32_of(l->e, trips), i1_of(l->e, true), 0, NULL);
     l->warp = warp;
@@ -80,10 +81,10 @@ static bool can_start(Lowering *l, const Copy *c, const TileAccess *a) {
            aligned_bytes(&(Transfer){.tile = &c->tile}) >= bytes;
 }
 
-void lower_copy(Lowering *l, const Op *op) {
-    Copy c = {.op = op, .tile = view_tile(l, access_extra(op, 0)), .loads = LOADS_IN_FLIGHT};
-    Layout layout = copy_layout(l, op, access_vector_lanes(l->facts, op));
-    TileAccess a = access_begin(l, op, &layout);
+// With vectors whose alignment is proven.
+static void copy_surely(Lowering *l, Copy c) {
+    Layout layout = copy_layout(l, c.op, access_vector_lanes(l->facts, c.op));
+    TileAccess a = access_begin(l, c.op, &layout);
     c.asynchronous = can_start(l, &c, &a);
     int registers = l->role->at.registers;
     if (registers && registers < FEW_REGISTERS && a.lanes * element_bytes(a.type.element) > WORD_BYTES)
@@ -94,9 +95,37 @@ void lower_copy(Lowering *l, const Op *op) {
     copy_vectors(l, &c, &layout, a.lanes);
     if (!is_always(branch.condition)) {
         branch_else(l, &branch, 0, NULL);
-        layout = copy_layout(l, op, 1);
+        layout = copy_layout(l, c.op, 1);
         copy_vectors(l, &c, &layout, 1);
         branch_end(l, &branch, 0, NULL);
     }
     branch_end(l, &guard, 0, NULL);
+}
+
+// Most tensors that are not known to be aligned still are, to a whole vector or to a word. Then the copy need
+// not pass through registers, and its thread need not wait.
+static void copy_if_aligned(Lowering *l, Copy c, int lanes) {
+    int bytes = element_bytes(access_type(c.op).element), in_word = WORD_BYTES / bytes;
+    if (lanes <= access_vector_lanes(l->facts, c.op)) {
+        copy_surely(l, c);
+        return;
+    }
+    Layout layout = copy_layout(l, c.op, lanes);
+    TileAccess a = access_in_vectors(l, c.op, &layout, lanes);
+    int fewer = lanes > in_word && !access_gathers(c.op) ? in_word : 0;
+    c.asynchronous = a.lanes > access_vector_lanes(l->facts, c.op) && can_start(l, &c, &a);
+    if (!c.asynchronous) {
+        copy_if_aligned(l, c, fewer);
+        return;
+    }
+    Branch branch = branch_begin(l, access_is_aligned(l, c.op, a.lanes));
+    copy_vectors(l, &c, &layout, a.lanes);
+    branch_else(l, &branch, 0, NULL);
+    copy_if_aligned(l, c, fewer);
+    branch_end(l, &branch, 0, NULL);
+}
+
+void lower_copy(Lowering *l, const Op *op) {
+    Copy c = {.op = op, .tile = view_tile(l, access_extra(op, 0)), .loads = LOADS_IN_FLIGHT};
+    copy_if_aligned(l, c, access_possible_lanes(op));
 }

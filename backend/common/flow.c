@@ -15,6 +15,7 @@ static LLVMBasicBlockRef current_block(Lowering *l) {
 static void enter_block(Lowering *l, LLVMBasicBlockRef block) {
     LLVMAppendExistingBasicBlock(l->function, block);
     LLVMPositionBuilderAtEnd(l->e->builder, block);
+    l->block_lanes = 0;
 }
 
 static void open_scope(Lowering *l) {

@@ -1,4 +1,4 @@
-// An entry's parameters, the walk over its ops, and the ops that work lane by lane.
+// An entry's parameters, and the walk over its ops.
 #include "lower.h"
 
 int register_count(const Value *value) {
@@ -54,32 +54,6 @@ static void lower_tensor(Lowering *l, const Op *op) {
             dense =
                 index_op(l, LLVMMul, dense, index_cast(l, LLVMZExt, scalar_of(l, operand(op, d)), l->e->i64));
     }
-}
-
-// ---- Lane by lane
-
-// Registers that a broadcast filled hold the same operands, and share one result.
-static void lower_elementwise(Lowering *l, const Op *op) {
-    int count = register_count(result(op, 0)), distinct = 0;
-    LLVMValueRef *results = new_registers(l, count), *out = define(l, result(op, 0));
-    LLVMValueRef **chosen = NEW_ARRAY(l->arena, LLVMValueRef *, count);
-    Map seen = {0};
-    for (int r = 0; r < count; r++) {
-        LLVMValueRef lanes[3] = {0};
-        for (int i = 0; i < op->operands.count; i++)
-            lanes[i] = registers_of(l, operand(op, i))[is_tile(operand(op, i)) ? r : 0];
-        chosen[r] = (LLVMValueRef *)map_get(&seen, (const void *)lanes, sizeof lanes);
-        if (chosen[r]) continue;
-        chosen[r] = &results[distinct++];
-        *chosen[r] = op->code == OP_CAST ? lanes[0] : lower_lane(l->e, l->facts, op, lanes);
-        if (count > 1) map_put(l->arena, &seen, (const void *)lanes, sizeof lanes, (void *)chosen[r]);
-    }
-    if (op->code == OP_CAST) {
-        const LLVMValueRef *from =
-            arena_copy(l->arena, (const void *)results, (size_t)distinct * sizeof(LLVMValueRef));
-        lanes_cast(l->e, distinct, from, operand(op, 0)->type.element, result(op, 0)->type.element, results);
-    }
-    for (int r = 0; r < count; r++) out[r] = *chosen[r];
 }
 
 static LLVMValueRef lower_position(Lowering *l, const Op *op) {
@@ -161,7 +135,11 @@ void lower_op(Lowering *l, const Op *op) {
 }
 
 void lower_body(Lowering *l, const Region *region) {
-    for (const Op *op = region->first; op != region->last; op = op->next) lower_op(l, op);
+    for (const Op *op = region->first; op != region->last;) {
+        const Op *rest = lower_chain(l, op);
+        if (rest == op) lower_op(l, op);
+        op = rest == op ? op->next : rest;
+    }
 }
 
 void lower_entry(Lowering *l) {

@@ -82,6 +82,7 @@ typedef struct Backend {
     void (*end_entry)(Lowering *l);  // ?
     void (*begin_work)(Lowering *l); // ? once the thread knows its lane and warp
     void (*end_role)(Lowering *l);   // ?
+    void (*cut_block)(Lowering *l);  // ? Does nothing, but ends the assembler's basic block.
     // ? Is offered every op first, and returns whether it lowered it. It must take those that have no
     // portable meaning: mbarriers, turns, groups of copies, TMA and asynchronous products.
     bool (*lower_op)(Lowering *l, const Op *op);
@@ -160,6 +161,7 @@ struct Lowering {
     Map known;               // see `recall`
     VEC(bool) scope_is_open; // for each arm and loop body so far
     int scope;
+    int block_lanes;          // computed since the basic block began
     struct LineTables *lines; // NULL without them
 };
 
@@ -186,6 +188,12 @@ static inline LLVMValueRef *registers_of(const Lowering *l, const Value *value) 
 static inline LLVMValueRef scalar_of(const Lowering *l, const Value *value) {
     return registers_of(l, value)[0];
 }
+
+// ---- elementwise.c
+
+void lower_elementwise(Lowering *l, const Op *op);
+// Lowers the long chain that starts here, and returns the op after it; or returns `first`, if there is none.
+const Op *lower_chain(Lowering *l, const Op *first);
 
 // ---- index.c: integer arithmetic that is folded, and emitted only once where an earlier result is at hand
 

@@ -64,8 +64,10 @@ struct Lag {
 static const Op *only_product(Lowering *l, const Op *loop) {
     const Op *product = NULL;
     EACH_OP_DEEP(op, loop->regions[0]) {
-        bool needs_registers = op->code == OP_COPY ? op->at.engine == ENGINE_THREADS
-                                                   : op->results.count && is_tile(result(op, 0));
+        bool needs_registers = op->code == OP_COPY
+                                   ? op->at.engine == ENGINE_THREADS ||
+                                         (op->at.engine == ENGINE_ASYNC && !access_tensor(op)->at.aligned)
+                                   : op->results.count && is_tile(result(op, 0));
         if (needs_registers && (product || op->code != OP_ISSUE || parent_op(op) != loop)) return NULL;
         if (needs_registers) product = op;
     }

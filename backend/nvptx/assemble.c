@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_THREADS = 8 }; // of ptxas, each with whole entries
+
 static const Tool *cuda_tool(Arena *arena, const char *name, const char *variable) {
     const char **folders = NEW_ARRAY(arena, const char *, 5), **next = folders;
     const char *home = getenv("CUDA_HOME"), *own = executable_folder(arena);
@@ -75,6 +77,8 @@ bool assemble_cubin(Context *cx, Assembly *assembly) {
     Command command = {.cx = cx, .tool = cuda_tool(&cx->arena, "ptxas", "HEDDLE_PTXAS")};
     command_add(&command, "-arch=%s", assembly->target->name);
     command_add(&command, "-v");
+    if (assembly->entry_count > 1)
+        command_add(&command, "--split-compile=%d", (int)min_of(assembly->entry_count, MAX_THREADS));
     if (assembly->line_info) command_add(&command, "-lineinfo");
     command_add(&command, "%s", command_input(&command, assembly->emitted.assembly));
     command_add(&command, "-o");

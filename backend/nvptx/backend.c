@@ -115,6 +115,12 @@ static bool lower_own_op(Lowering *l, const Op *op) {
     }
 }
 
+// A loop that never goes round. ptxas would turn a mere branch into a predicate.
+static void cut_block(Lowering *l) {
+    ptx_plain(l, "{\n\t.reg .pred none;\n\t.reg .b32 blocks;\n\tagain:\n\tmov.u32 blocks, %%nctaid.x;\n"
+                 "\tsetp.eq.u32 none, blocks, 0;\n\t@none bra again;\n\t}");
+}
+
 // ---- Threads
 
 static LLVMValueRef special(Lowering *l, Special which) {
@@ -179,6 +185,7 @@ const Backend nvptx_backend = {
     .begin_entry = begin_entry,
     .begin_work = begin_work,
     .end_role = await_tma_stores,
+    .cut_block = cut_block,
     .lower_op = lower_own_op,
     .special = special,
     .uniform = uniform,

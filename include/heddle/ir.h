@@ -397,6 +397,7 @@ Facts access_most_bytes(const Kernel *kernel, FactTable *table, const Op *op);
 // How many neighbours along that axis provably form an aligned vector of at most 16 bytes, wherever a whole
 // number of them lie before. The tensor's edge, or the access's end, may still cut one.
 int access_vector_lanes(FactTable *table, const Op *op);
+int access_possible_lanes(const Op *op); // the same, if its rows and its start turn out to be aligned
 
 // Removes the ops, results and carried values that reach no effect, and loops and branches left empty.
 void remove_dead_code(Kernel *kernel);

@@ -23,11 +23,16 @@ bool access_gathers(const Op *op) {
     return false;
 }
 
+int access_possible_lanes(const Op *op) {
+    if (access_contiguous_axis(op) < 0) return 1;
+    int width = access_width(op, access_rank(op) - 1);
+    return (int)min_of(VECTOR_BYTES / element_bytes(access_type(op).element), width & -width);
+}
+
 int access_vector_lanes(FactTable *table, const Op *op) {
     if (access_contiguous_axis(op) < 0 || !access_tensor(op)->at.aligned) return 1;
-    int last = access_rank(op) - 1, width = access_width(op, last);
-    int64_t lanes = VECTOR_BYTES / element_bytes(access_type(op).element);
-    return (int)min_of(min_of(lanes, width & -width), facts_of(table, access_index(op, last)).multiple);
+    return (int)min_of(access_possible_lanes(op),
+                       facts_of(table, access_index(op, access_rank(op) - 1)).multiple);
 }
 
 Facts access_most_bytes(const Kernel *kernel, FactTable *table, const Op *op) {

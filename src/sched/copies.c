@@ -157,7 +157,9 @@ static Op *build_copy_by(Builder *b, const Op *load, Value *view, Engine engine)
 }
 
 static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffer, Engine best) {
-    int bytes = access_vector_lanes(s->facts, load) * element_bytes(access_type(load).element);
+    // Where each thread starts its own copies, it can test for alignment at run time.
+    int lanes = s->target->async_chunk ? access_vector_lanes(s->facts, load) : access_possible_lanes(load);
+    int bytes = lanes * element_bytes(access_type(load).element);
     bool in_background = best != ENGINE_THREADS && access_contiguous_axis(load) == buffer->at.axis;
     int chunk = s->target->async_chunk, strip_bytes = buffer_rows(buffer) * buffer->at.swizzle;
     if (chunk && (access_gathers(load) || access_type(load).rank != 2 || !strip_bytes || strip_bytes % chunk))

@@ -164,6 +164,7 @@ static Layout access_layout(const Flood *f, const Op *op) {
     while (axis >= 0 && access_gathers(op) && op->code != OP_ATOMIC &&
            share > (int64_t)run * MAX_GATHERED_ROWS && run * element_bytes(type.element) < SECTOR_BYTES / 2)
         run *= 2;
+    if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC) run = access_possible_lanes(op);
     if (op->at.transposed) return layout_turning(type, axis, run, f->s->target->warp_size, f->warps);
     return blocked(f, type, axis < 0 ? widest_late_axis(type) : axis, run);
 }

@@ -1,0 +1,94 @@
+// The ops that work lane by lane.
+//
+// A long chain of them is emitted a few registers at a time. Op by op, each of its intermediate tiles would
+// be live as a whole, and an assembler does not reorder that much.
+#include "lower.h"
+
+enum {
+    CHAIN_REGISTERS = 8,
+    LEAST_CHAIN_OPS = 12,
+    MAX_BLOCK_LANES = 2500, // a few times what the hottest loops compute
+};
+
+// An op that is under way. Registers that a broadcast filled hold the same operands, and share one result.
+typedef struct Lanewise {
+    const Op *op;
+    Map seen;
+} Lanewise;
+
+// An assembler's time grows with the square of a basic block's length.
+static void bound_block(Lowering *l, int lanes) {
+    l->block_lanes += lanes;
+    if (l->block_lanes < MAX_BLOCK_LANES || !l->backend->cut_block) return;
+    l->backend->cut_block(l);
+    l->block_lanes = 0;
+}
+
+static void compute_registers(Lowering *l, Lanewise *work, int first, int count) {
+    const Op *op = work->op;
+    int distinct = 0;
+    LLVMValueRef *results = new_registers(l, count), **chosen = NEW_ARRAY(l->arena, LLVMValueRef *, count);
+    for (int r = 0; r < count; r++) {
+        LLVMValueRef lanes[3] = {0};
+        for (int i = 0; i < op->operands.count; i++)
+            lanes[i] = registers_of(l, operand(op, i))[is_tile(operand(op, i)) ? first + r : 0];
+        chosen[r] = (LLVMValueRef *)map_get(&work->seen, (const void *)lanes, sizeof lanes);
+        if (chosen[r]) continue;
+        chosen[r] = &results[distinct++];
+        *chosen[r] = op->code == OP_CAST ? lanes[0] : lower_lane(l->e, l->facts, op, lanes);
+        if (count > 1) map_put(l->arena, &work->seen, (const void *)lanes, sizeof lanes, (void *)chosen[r]);
+    }
+    if (op->code == OP_CAST) {
+        const LLVMValueRef *from =
+            arena_copy(l->arena, (const void *)results, (size_t)distinct * sizeof(LLVMValueRef));
+        lanes_cast(l->e, distinct, from, operand(op, 0)->type.element, result(op, 0)->type.element, results);
+    }
+    for (int r = 0; r < count; r++) registers_of(l, result(op, 0))[first + r] = *chosen[r];
+    bound_block(l, distinct);
+}
+
+void lower_elementwise(Lowering *l, const Op *op) {
+    define(l, result(op, 0));
+    compute_registers(l, &(Lanewise){.op = op}, 0, register_count(result(op, 0)));
+}
+
+// ---- Chains
+
+static bool is_link(const Op *op, int registers) {
+    return op_is(op, ELEMENTWISE) && register_count(result(op, 0)) == registers;
+}
+
+// Whether it is cheap, and needs nothing from the chain.
+static bool may_precede(const Op *op, int registers, const Map *links) {
+    VEC_EACH(value, &op->operands)
+        if (map_get_pointer(links, *value)) return false;
+    if (op_is(op, ELEMENTWISE)) return register_count(result(op, 0)) < registers;
+    return op->code == OP_CONST || op->code == OP_IOTA || op->code == OP_BROADCAST || op->code == OP_RESHAPE;
+}
+
+const Op *lower_chain(Lowering *l, const Op *first) {
+    int registers = op_is(first, ELEMENTWISE) ? register_count(result(first, 0)) : 0;
+    if (registers <= 2 * CHAIN_REGISTERS) return first;
+    VEC(Lanewise) chain = {0};
+    Map links = {0};
+    const Op *end = first;
+    for (; is_link(end, registers) || may_precede(end, registers, &links); end = end->next) {
+        if (!is_link(end, registers)) continue;
+        VEC_PUSH(l->arena, &chain, (Lanewise){.op = end});
+        map_put_pointer(l->arena, &links, result(end, 0), result(end, 0));
+    }
+    if (chain.count < LEAST_CHAIN_OPS) return first;
+    for (const Op *op = first; op != end; op = op->next) {
+        if (is_link(op, registers))
+            define(l, result(op, 0));
+        else
+            lower_op(l, op);
+    }
+    for (int r = 0; r < registers; r += CHAIN_REGISTERS) {
+        VEC_EACH(work, &chain) {
+            locate(l, work->op->loc);
+            compute_registers(l, work, r, (int)min_of(CHAIN_REGISTERS, registers - r));
+        }
+    }
+    return end;
+}
