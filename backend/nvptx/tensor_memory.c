@@ -20,6 +20,7 @@ static void meet_fenced(Lowering *l) {
 
 // The address arrives in the first word of shared memory, which no grid uses yet.
 void allocate_tensor_memory(Lowering *l) {
+    if (l->launch->at.pair) sync_cluster(l); // The other block must have started [PTX 9.7.16.7.1].
     Branch branch = branch_begin(l, index_test(l, LLVMIntEQ, l->block_warp, 0));
     ptx_do(l, NULL,
            arena_printf(l->arena, "tcgen05.alloc.cta_group::%d.sync.aligned.shared::cta.b32 [?], %d;",
