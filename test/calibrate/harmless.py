@@ -10,7 +10,7 @@ from itertools import takewhile
 from .launch import Outcome
 from .listing import Listing, Mutant, Statement, Test
 from .llvm_ir import counts_in
-from .mutants import BARRIER, EVENT, POLL, written
+from .mutants import ACCESS, BARRIER, EVENT, POLL, RELEASE, written
 from .ptx import registers
 from .subjects import Subject
 
@@ -38,15 +38,15 @@ class Survivor:
 # ---- Orders of warps
 
 # The emulator carries these out at once, or not at all, so a fault in one leaves no trace in the values.
-TRACELESS = r"fence|membar|wgmma\.(wait|commit|fence)|tcgen05\.(wait|commit|fence)"
+TRACELESS = r"fence|membar|bar\.warp|wgmma\.(wait|commit|fence)|tcgen05\.(wait|commit|fence)"
 
 
 def shows_in_values(survivor: Survivor) -> bool:
     """Moving something else past a fence or such a wait is as much a fault in that one."""
-    involved = [survivor.statement] + [survivor.passed or survivor.statement]
-    if survivor.statement.matches(r"s\.waitcnt") and counts_in(survivor.statement.operands[0])[1] < 15:
+    pair = survivor.statement, survivor.passed or survivor.statement
+    if any(each.matches(r"s\.waitcnt") and counts_in(each.operands[0])[1] < 15 for each in pair):
         return False
-    return survivor.mutant.kind != "ordering" and not any(each.matches(TRACELESS) for each in involved)
+    return survivor.mutant.kind != "ordering" and not any(each.matches(TRACELESS) for each in pair)
 
 
 def no_order_matters(survivor: Survivor) -> bool:
@@ -90,6 +90,7 @@ WAITS = rf"{POLL}|cp\.async(\.bulk)?\.wait|wgmma\.wait|tcgen05\.wait|s\.waitcnt"
 UNRELATED = [
     (WAITS, WAITS),
     (rf"{WAITS}|{BARRIER}|fence|(?!wgmma|ld)", r"wgmma\.fence"),
+    (r"tcgen05\.wait", r"(ld|st)(\.|matrix)"),  # A register's users wait for it by themselves [PTX 9.7.16.6.4.5].
     (r"fence\.proxy\.tensormap", r"cp\.async\.bulk\.commit"),
 ]
 
@@ -99,39 +100,77 @@ def unrelated(survivor: Survivor) -> bool:
     return bool(passed) and any(survivor.statement.matches(a) and passed and passed.matches(b) for a, b in UNRELATED)
 
 
-def fence_of(survivor: Survivor, pattern: str) -> int | None:
-    """The fence that was dropped or moved, or that something was moved past."""
+def next_barrier_serves(survivor: Survivor) -> bool:
+    """A wait or fence that misses one barrier still comes before the next, and nothing is used or signalled between."""
+    barrier, module = survivor.mutant.passed, survivor.module
+    if barrier is None or not module.statements[barrier].matches(BARRIER) or not survivor.statement.matches(TRACELESS):
+        return False
+    use = is_a(rf"(?!mbarrier\.(init|inval|arrive\.expect_tx))({ACCESS}|{RELEASE})")
+    return not module.reaches(barrier, use, lambda each: each.text() == module.statements[barrier].text())
+
+
+def involved(survivor: Survivor, pattern: str) -> int | None:
+    """The statement of this kind that was dropped or moved, or that something was moved past."""
     indices = survivor.mutant.index, survivor.mutant.passed
     return next((at for at in indices if at is not None and survivor.module.statements[at].matches(pattern)), None)
 
 
 def barrier_publishes(survivor: Survivor) -> bool:
     """A barrier that releases does all that fence.mbarrier_init does."""
-    fence = fence_of(survivor, r"fence\.mbarrier_init")
+    fence = involved(survivor, r"fence\.mbarrier_init")
     releases = is_a(r"bar(rier)?(\.cta)?\.sync|barrier\.cluster\.arrive(?!\.relaxed)")
     use = is_a(r"mbarrier\.(?!init)|cp\.async\.bulk|tcgen05\.commit|barrier\.cluster\.arrive")
     return fence is not None and not survivor.module.reaches(fence, use, releases)
 
 
-def nothing_to_fence(survivor: Survivor) -> bool:
-    """On every path from the last proxy fence, no plain access to that memory ran."""
-    proxy = r"fence\.proxy\.async"
-    if (fence := fence_of(survivor, proxy)) is None:
-        return False
-    opcode = survivor.module.statements[fence].opcode
+def plain_access(survivor: Survivor, spaces: str) -> Test:
+    """Leaves out those that the emulator's log would show, had they run."""
     ran = {line for line, _ in survivor.sound.executed}
-    spaces = "shared" if "shared" in opcode else "global" if "global" in opcode else "shared|global"
 
-    def accesses(each: Statement) -> bool:
+    def test(each: Statement) -> bool:
         logged = each.matches(r"cp\.async\.c[ag]|(ld|st)matrix")
         return each.line in ran if logged else each.matches(rf"(ld|st|atom|red)\..*({spaces})")
 
-    return not survivor.module.reaches(fence, accesses, is_a(rf"({proxy}|{re.escape(opcode)})$"), backwards=True)
+    return test
+
+
+def nothing_to_fence(survivor: Survivor) -> bool:
+    """On every path from the last proxy fence, no plain access to that memory ran."""
+    proxy = r"fence\.proxy\.async"
+    if (fence := involved(survivor, proxy)) is None:
+        return False
+    opcode = survivor.module.statements[fence].opcode
+    spaces = "shared" if "shared" in opcode else "global" if "global" in opcode else "shared|global"
+    earlier = is_a(rf"({proxy}|{re.escape(opcode)})$")
+    return not survivor.module.reaches(fence, plain_access(survivor, spaces), earlier, backwards=True)
+
+
+def nothing_to_share(survivor: Survivor) -> bool:
+    """Since the warp's lanes last met, none has used shared memory or waited for a store that reads it."""
+    if (barrier := involved(survivor, r"bar\.warp")) is None:
+        return False
+    access, meeting = plain_access(survivor, "shared"), is_a(rf"{BARRIER}|barrier\.cluster|(wgmma|tcgen05)\.wait")
+    return not survivor.module.reaches(
+        barrier, lambda each: access(each) or each.matches(r"cp\.async\.bulk\.wait"), meeting, backwards=True
+    )
+
+
+def no_lds_to_await(survivor: Survivor) -> bool:
+    """Since the last wait for LDS the wave has not written it; and it has not read it, or nothing writes it again."""
+    module, wait = survivor.module, involved(survivor, r"s\.waitcnt")
+    if wait is None or counts_in(module.source(wait))[0] < 63:
+        return False
+
+    def awaits(each: Statement) -> bool:
+        return each.matches(r"s\.waitcnt") and counts_in(each.operands[0])[1] == 0
+
+    reads, writes = (module.reaches(wait, is_a(f"access.lds.{kind}"), awaits, True) for kind in ["read", "write"])
+    return not writes and not (reads and module.reaches(wait, is_a(r"access\.(copy|lds\.write)"), lambda _: False))
 
 
 def only_accumulates(survivor: Survivor) -> bool:
     """Products on one accumulator need no wgmma.fence between them [PTX 9.7.15.7.1]."""
-    if (fence := fence_of(survivor, r"wgmma\.fence")) is None:
+    if (fence := involved(survivor, r"wgmma\.fence")) is None:
         return False
     module = survivor.module
     group = takewhile(lambda each: not each.matches(r"wgmma\.commit"), module.statements[fence:])
@@ -166,8 +205,11 @@ def same_machine_code(survivor: Survivor) -> bool:
 REASONS: dict[str, Callable[[Survivor], bool]] = {
     "it passes an instruction that it has no bearing on": unrelated,
     "one thread sets up mbarriers between two other barriers": between_barriers,
+    "it still comes before a barrier, ahead of any access": next_barrier_serves,
     "a barrier publishes the new mbarriers anyway": barrier_publishes,
     "no access ran that the proxy fence would cover": nothing_to_fence,
+    "the warp's lanes have nothing to tell each other": nothing_to_share,
+    "no access to LDS needs the wait": no_lds_to_await,
     "only products have written the registers since the last wgmma.fence": only_accumulates,
     "no order of the warps changes a bit of the result": no_order_matters,
     "LLVM gives the same accesses, waits and barriers": same_machine_code,

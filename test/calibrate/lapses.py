@@ -46,6 +46,12 @@ LAPSES = [
         around(r"barrier\.cluster\.arrive", before="fence.mbarrier_init.release.cluster;"),
     ),
     Lapse(
+        "a block exits while its last TMA store may still read",
+        r"sm_100a/cutlass-pair",
+        r"exits while a store may still read",
+        around(r"ret\b", before="cp.async.bulk.wait_group.read 0;"),
+    ),
+    Lapse(
         "an operand's one buffer is overwritten while the last product may read it",
         r"sm_100a/gemm_persistent-fp32-nn",
         r"(?s)a write of shared memory.*earlier.*tcgen05\.mma",

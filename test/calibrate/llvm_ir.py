@@ -56,7 +56,8 @@ OPCODES = {
     "fence.acquire": r"^fence .*acquire",
     "fence.release": r"^fence ",
     "access.copy": LOAD_TO_LDS,
-    "access.lds": rf"{LDS_READ}|(store|atomicrmw|cmpxchg) .*ptr addrspace\(3\)",
+    "access.lds.read": LDS_READ,
+    "access.lds.write": r"(store|atomicrmw|cmpxchg) .*ptr addrspace\(3\)",
     "access.global": r"\b(load|store|atomicrmw|cmpxchg)\b",
 }
 SYNCHRONIZATION = {"s.barrier": "barrier", "s.waitcnt": "wait", "fence.acquire": "fence", "fence.release": "fence"}

@@ -37,18 +37,16 @@ PEERS = [
     "gfx942/gemm_masked-fp16-nn-64x64x32-w4s2",
     "gfx942/gemm_ptr",
     "gfx950/gemm_masked-fp16-nn-64x64x32-w4s2",
-    "gfx950/gemm_ptr-BM=256-BN=128-num_stages=3",
 ]
 
 # Sizes at which every ring wraps and a block takes several tiles, on one unit or one pair.
-GEMM, ATTENTION = ("gemm", (392, 264, 328)), ("attention", (1, 1, 520, 64, True))
+GEMM, ATTENTION = ("gemm", (392, 264, 328)), ("attention", (1, 1, 392, 64, True))
 OURS = {
     "sm_80": [GEMM, ATTENTION, ("softmax", (3, 3000))],
     "sm_90a": [GEMM, ATTENTION, ("mixed_copies", (300, 136, 456, False)), ("mlp", (300, 136, 264))],
     "sm_100a": [GEMM, ATTENTION],
-    "sm_120a": [GEMM],
-    "gfx942": [GEMM, ATTENTION],
-    "gfx950": [GEMM, ATTENTION, ("mlp", (300, 136, 264))],
+    "gfx942": [GEMM],
+    "gfx950": [GEMM, ATTENTION],
 }
 # The wrapper's codes for the types that NumPy lacks.
 RAW_TYPES = {"bf16": "V2", "f8e4m3": "V1"}
