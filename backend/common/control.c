@@ -92,7 +92,7 @@ void lower_for(Lowering *l, const Op *op) {
     Loop loop = loop_begin(l, LLVMTypeOf(trips), lanes.count, lanes.items);
     *define(l, loop_trip(op)) = loop.trip;
     scatter(l, lanes, &body->arguments, 1);
-    lower_body(l, body);
+    (op->at.parallel && is_constant(operand(op, 0), ENDLESS) ? lower_iteration : lower_body)(l, body);
     lanes = gather(l, &body->last->operands, 1);
     locate(l, op->loc);
     loop_end(l, &loop, is_constant(operand(op, 0), ENDLESS) ? NULL : trips, scalar_of(l, *loop_again(op)),

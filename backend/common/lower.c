@@ -43,16 +43,24 @@ static LLVMValueRef lower_param(Lowering *l, const Op *op) {
     return lane_cast(l->e, x, element_is_float(element) ? F32 : I32, element);
 }
 
-static void lower_tensor(Lowering *l, const Op *op) {
+static LLVMValueRef renamed(Lowering *l, LLVMValueRef word) {
+    if (LLVMIsConstant(word)) return word;
+    LLVMValueRef key[] = {word, LLVMBasicBlockAsValue(LLVMGetInsertBlock(l->e->builder))},
+                 name = recall(l, (const void *)key, sizeof key);
+    return name ? name : remember(l, (const void *)key, sizeof key, l->backend->opaque(l, word));
+}
+
+static void lower_tensor(Lowering *l, const Op *op, bool anew) {
     Tensor *tensor = &l->tensors[op->at.param];
     tensor->pointer = parameter(l, ARGUMENT_POINTER, op->at.param, 0, NULL);
     LLVMValueRef dense = i64_of(l->e, 1);
     for (int d = op->operands.count - 1; d >= 0; d--) {
         bool given = l->kernel->params.items[op->at.param].strided && d < op->operands.count - 1;
         tensor->strides[d] = given ? parameter(l, ARGUMENT_STRIDE, op->at.param, d, NULL) : dense;
+        LLVMValueRef size = index_cast(l, LLVMTrunc, scalar_of(l, operand(op, d)), l->e->i32);
         if (d)
-            dense =
-                index_op(l, LLVMMul, dense, index_cast(l, LLVMZExt, scalar_of(l, operand(op, d)), l->e->i64));
+            dense = index_op(l, LLVMMul, dense,
+                             index_cast(l, LLVMZExt, anew ? renamed(l, size) : size, l->e->i64));
     }
 }
 
@@ -79,7 +87,7 @@ static void lower_portably(Lowering *l, const Op *op) {
         *define(l, result(op, 0)) = lane_constant(l->e, result(op, 0)->type.element, op->at.bits);
         break;
     case OP_PARAM: *define(l, result(op, 0)) = lower_param(l, op); break;
-    case OP_TENSOR: lower_tensor(l, op); break;
+    case OP_TENSOR: lower_tensor(l, op, false); break;
     case OP_TENSOR_MAP:
         *define(l, result(op, 0)) = parameter(l, ARGUMENT_MAP, access_tensor(op)->at.param, 0, op);
         break;
@@ -140,6 +148,22 @@ void lower_body(Lowering *l, const Region *region) {
         if (rest == op) lower_op(l, op);
         op = rest == op ? op->next : rest;
     }
+}
+
+void lower_iteration(Lowering *l, const Region *body) {
+    LLVMValueRef lane = l->lane, warp = l->warp;
+    Tensor *tensors = l->tensors;
+    if (l->backend->opaque) {
+        l->lane = index_with(l, LLVMURem, renamed(l, lane), l->target->warp_size);
+        l->warp = renamed(l, warp);
+        l->tensors = NEW_ARRAY(l->arena, Tensor, l->kernel->params.count);
+        EACH_OP(op, l->kernel->body)
+            if (op->code == OP_TENSOR && tensors[op->at.param].pointer) lower_tensor(l, op, true);
+    }
+    lower_body(l, body);
+    l->lane = lane;
+    l->warp = warp;
+    l->tensors = tensors;
 }
 
 void lower_entry(Lowering *l) {

@@ -83,6 +83,7 @@ typedef struct Backend {
     void (*begin_work)(Lowering *l); // ? once the thread knows its lane and warp
     void (*end_role)(Lowering *l);   // ?
     void (*cut_block)(Lowering *l);  // ? Does nothing, but ends the assembler's basic block.
+    LLVMValueRef (*opaque)(Lowering *l, LLVMValueRef word); // ? The same i32, which LLVM cannot tell.
     // ? Is offered every op first, and returns whether it lowered it. It must take those that have no
     // portable meaning: mbarriers, turns, groups of copies, TMA and asynchronous products.
     bool (*lower_op)(Lowering *l, const Op *op);
@@ -176,6 +177,11 @@ void add_attribute(Lowering *l, int parameter, const char *name,
 void lower_entry(Lowering *l);
 void lower_op(Lowering *l, const Op *op);
 void lower_body(Lowering *l, const Region *region); // every op but the yield
+
+// A block has few iterations of a grid, often one. What LLVM hoisted out of their loop would save next to
+// nothing, and hold registers throughout. So each iteration gives new names to the thread's place and to the
+// strides.
+void lower_iteration(Lowering *l, const Region *body);
 
 int register_count(const Value *value);
 const Layout *layout_of(Lowering *l, const Value *value); // every thread holds a copy of a scalar

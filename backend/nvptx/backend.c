@@ -121,6 +121,10 @@ static void cut_block(Lowering *l) {
                  "\tsetp.eq.u32 none, blocks, 0;\n\t@none bra again;\n\t}");
 }
 
+static LLVMValueRef opaque(Lowering *l, LLVMValueRef word) {
+    return emit_asm(l->e, ASM_ORDERED, l->e->i32, "", "=r,0", ARGS(word));
+}
+
 // ---- Threads
 
 static LLVMValueRef special(Lowering *l, Special which) {
@@ -186,6 +190,7 @@ const Backend nvptx_backend = {
     .begin_work = begin_work,
     .end_role = await_tma_stores,
     .cut_block = cut_block,
+    .opaque = opaque,
     .lower_op = lower_own_op,
     .special = special,
     .uniform = uniform,
