@@ -193,6 +193,8 @@ static int choose_warps(Scheduler *s, const Op *grid, const Ops *dots) {
     // Warps beyond the usual cost registers, which the products of this or any other grid need.
     int64_t crowded = s->multiplies ? 4 * ACCUMULATOR_LANES : CROWDED_LANES;
     if (!warps) warps = min_of(next_power_of_two(rows / STREAMING_LANES), USUAL_WARPS);
+    int64_t live = dots->count ? 0 : peak_words(s, grid->regions[0]) / s->target->warp_size;
+    while (live > warps * CROWDED_LANES && warps < USUAL_WARPS && rows >= 4 * warps) warps *= 2;
     while (rows > warps * crowded && 2 * warps <= s->target->max_warps / (s->multiplies ? 2 : 1)) warps *= 2;
     return (int)warps;
 }

@@ -44,6 +44,9 @@ Map number_ops(Scheduler *s, const Region *region);
 int number_of_op(const Map *numbers, const Op *op);
 
 int tile_registers(const Value *value); // in each thread; it has a layout
+// The most 32-bit words of tiles that are live at once: in each thread once they have layouts, and in all
+// before.
+int64_t peak_words(Scheduler *s, Region *region);
 // What each of `warps` computing warps can have, beside a producer.
 int register_budget(const Target *target, int warps);
 

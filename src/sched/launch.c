@@ -5,7 +5,7 @@
 enum {
     REGISTER_STEP = 8,
     COPYING_REGISTERS = 56, // for a producer whose threads copy
-    ROOMY_REGISTERS = 88,   // for the same, where the accumulators are not in registers
+    ROOMY_REGISTERS = 88,   // for the same, where the other roles leave room
     SCALAR_REGISTERS = 40,  // for one that only issues, where there is room
     RESIDENT_MARGIN = 1024, // bytes: an SM has a little more shared memory than one block may
 };
@@ -33,8 +33,7 @@ static int groups_of(const Op *role) {
 }
 
 // Its largest tile, and the operand that a product has beside it.
-static int registers_needed(const Op *role) {
-    int copying = contains(parent_op(role), OP_MULTIPLY) ? ROOMY_REGISTERS : COPYING_REGISTERS;
+static int registers_needed(const Op *role, int copying) {
     if (role->at.ahead) return role->at.warps > 1 ? copying : PRODUCER_REGISTERS;
     int largest = 0;
     EACH_OP_DEEP(op, role->regions[0])
@@ -43,16 +42,28 @@ static int registers_needed(const Op *role) {
     return (int)round_up(SPARE_REGISTERS + largest, REGISTER_STEP);
 }
 
+// More than the least, where the other roles have room for all their tiles even so.
+static int copying_registers(Scheduler *s, const Op *grid, const Ops *roles, int start) {
+    if (contains(grid, OP_MULTIPLY)) return ROOMY_REGISTERS;
+    int64_t left = start;
+    VEC_EACH(role, roles)
+        if (!(*role)->at.ahead)
+            left += (start - 2 * SPARE_REGISTERS - peak_words(s, (*role)->regions[0])) * groups_of(*role);
+    return (int)max_of(COPYING_REGISTERS,
+                       min_of(left / REGISTER_STEP * REGISTER_STEP, min_of(start, ROOMY_REGISTERS)));
+}
+
 // The roles share what their groups start with: each gets what it needs, and then as much again as the
 // others.
-static void deal_registers(const Scheduler *s, const Op *grid, int start) {
+static void deal_registers(Scheduler *s, const Op *grid, int start) {
     Ops roles = {0};
     EACH_OP(op, grid->regions[0])
         if (op->code == OP_ROLE && op->at.first_warp % GROUP_WARPS == 0) VEC_PUSH(scratch(s), &roles, op);
     int left = 0, most = s->target->thread_registers / REGISTER_STEP * REGISTER_STEP;
     if (roles.count < 2) return;
+    int copying = copying_registers(s, grid, &roles, start);
     VEC_EACH(role, &roles) {
-        (*role)->at.registers = (int)min_of(registers_needed(*role), most);
+        (*role)->at.registers = (int)min_of(registers_needed(*role, copying), most);
         left += (start - (*role)->at.registers) * groups_of(*role);
     }
     for (bool changed = true; changed;) {
