@@ -1,0 +1,79 @@
+"""Code objects: what stock tools make of the LLVM IR, and what the launcher does with them."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from accept.case import PROGRAMS
+from harness import EMULATOR, execute, heddle
+
+ARGUMENT_BYTES = {"u64": 8, "i64": 8, "i32": 4, "f32": 4}
+
+
+def kernels_in(code_object):
+    """The metadata of each kernel, by name."""
+    notes = execute("llvm-readelf-22", "--notes", code_object)
+    return {re.search(r"\.name: +(\S+)\n +\.private", part)[1]: part for part in notes.split("- .agpr_count")[1:]}
+
+
+@pytest.mark.parametrize(("program", "target"), [("softmax", "gfx90a"), ("gemm", "gfx942"), ("recurrence", "gfx950")])
+def test_metadata_matches_the_plan(program, target, folder):
+    heddle(PROGRAMS / f"{program}.tile", "-t", target, "-o", "k.ll", "-o", "k.json", "-o", "own.hsaco")
+    execute("llc-22", "-filetype=obj", "k.ll", "-o", "k.o")
+    execute("ld.lld-22", "-shared", "k.o", "-o", "llc.hsaco")
+    execute("clang-22", "-O2", "--target=amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib", "k.ll", "-o", "clang.hsaco")
+    plan = json.loads(Path("k.json").read_text())["plans"][0]
+    for maker in ("own", "llc", "clang"):
+        kernels = kernels_in(f"{maker}.hsaco")
+        assert set(kernels) == {entry["name"] for entry in plan["entries"]}
+        for entry in plan["entries"]:
+            told = kernels[entry["name"]]
+            given = re.findall(r"\.offset: +(\d+)\s+\.size: +(\d+)\s+\.value_kind: +(?!hidden)\w", told)
+            wanted, end = [], 0
+            for term in entry["arguments"]:
+                size = ARGUMENT_BYTES[plan["terms"][term]["type"]]
+                end += -end % size + size
+                wanted.append((str(end - size), str(size)))
+            assert given == wanted
+            assert re.search(rf"\.max_flat_workgroup_size: {entry['threads']}\n", told)
+            assert re.search(r"\.group_segment_fixed_size: 0\n", told), "the plan's bytes are all dynamic"
+            assert re.search(r"\.private_segment_fixed_size: 0\n", told)
+
+
+FAR_ROWS = """
+import ctypes as c, sys
+hip, launcher = c.CDLL("libamdhip64.so"), c.CDLL("./libfar.so")
+class Arguments(c.Structure):
+    _fields_ = [(name, kind) for name, kind in {fields}]
+def allocate(size):
+    address = c.c_void_p()
+    assert hip.hipMalloc(c.byref(address), c.c_size_t(size)) == 0
+    return address.value
+stride, row = int(sys.argv[1]), c.c_int32 * 256
+given = Arguments(X=allocate(4 * (stride + 256)), X_strides=stride, Y=allocate(2048), R=2)
+for r in range(2):
+    hip.hipMemcpyHtoD(c.c_void_p(given.X + 4 * r * stride), row(*range(r, r + 256)), c.c_size_t(1024))
+assert launcher.far_launch(None, c.byref(given)) == 0
+got = (row * 2)()
+assert hip.hipMemcpyDtoH(got, c.c_void_p(given.Y), c.c_size_t(2048)) == 0
+assert [list(each) for each in got] == [list(range(r, r + 256)) for r in range(2)]
+launcher.far_entry.restype = c.c_char_p
+print(launcher.far_entry(c.byref(given)).decode())
+"""
+
+
+@pytest.mark.parametrize(("stride", "entry"), [(2**22 - 4, "far_fast"), (2**22, "far_general")])
+def test_tiles_that_span_2_gib_take_the_general_entry(stride, entry, folder):
+    Path("far.tile").write_text(
+        "kernel far(X: strided i32[R, 256], Y: out i32[R, 256]) { grid r in tiles(R, 128) { Y[r, :] = X[r, :]; } }"
+    )
+    heddle("far.tile", "-t", "gfx942", "-o", "far.c", "-o", "far.h")
+    execute("cc", "-shared", "-fPIC", "far.c", "-o", "libfar.so", "-ldl", "-lpthread")
+    struct = re.sub(r"//.*|/\*.*?\*/", "", re.search(r"typedef struct[^}]*", Path("far.h").read_text())[0])
+    kinds = {"*": "c.c_void_p", "int64_t ": "c.c_int64", "int32_t ": "c.c_int32"}
+    fields = [f"({name!r}, {kinds[kind]})" for kind, name in re.findall(r"(\*|int64_t |int32_t )(\w+)", struct)]
+    script = FAR_ROWS.format(fields=f"[{', '.join(fields)}]")
+    assert execute(sys.executable, "-c", script, stride, env={"LD_LIBRARY_PATH": str(EMULATOR)}).strip() == entry
