@@ -13,6 +13,7 @@ from harness import run
 
 TARGETS = ("gfx90a", "gfx942", "gfx950")
 TYPES = ["bf16"] * 5 + ["f16", "f16", "i8", "f32", "tf32", "f64", "f8e4m3", "f8e5m2fnuz"]
+SUMS = {"i8": "i32", "f64": "f64"}
 SEEDS = range(*map(int, os.environ.get("HEDDLE_LOOPS", "0:9").split(":")))
 
 # What a trip does, and what follows the loop. `a` and `b` are the operands, and `t` counts the trips.
@@ -92,7 +93,7 @@ def test_loop_of_products(seed):
         columns=columns,
         depth=depth,
     )
-    source += f"const T = {element};\nconst U = {dict(i8='i32', f64='f64').get(element, 'f32')};\n"
+    source += f"const T = {element};\nconst U = {SUMS.get(element, 'f32')};\n"
     tensors = [data.integers(-3, 4, shape) for shape in ((m, k), (k, n), (k, n), (k, 64), (64, n))]
     given = [tensors[0].T if turned_a else tensors[0], tensors[1].T if turned_b else tensors[1], *tensors[2:]]
     got = run(

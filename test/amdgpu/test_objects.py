@@ -24,7 +24,9 @@ def test_metadata_matches_the_plan(program, target, folder):
     heddle(PROGRAMS / f"{program}.tile", "-t", target, "-o", "k.ll", "-o", "k.json", "-o", "own.hsaco")
     execute("llc-22", "-filetype=obj", "k.ll", "-o", "k.o")
     execute("ld.lld-22", "-shared", "k.o", "-o", "llc.hsaco")
-    execute("clang-22", "-O2", "--target=amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib", "k.ll", "-o", "clang.hsaco")
+    execute(
+        "clang-22", "-O2", "--target=amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib", "k.ll", "-o", "clang.hsaco"
+    )
     plan = json.loads(Path("k.json").read_text())["plans"][0]
     for maker in ("own", "llc", "clang"):
         kernels = kernels_in(f"{maker}.hsaco")

@@ -29,7 +29,11 @@ def patterns(size, count):
     sparse = (noise >> np.uint64(bits // 3)) & (noise >> np.uint64(bits // 4))
     cut = numbers.integers(0, bits, count, dtype=np.uint64)
     near_one = (numbers.standard_normal(count) * 2.0 ** numbers.integers(-20, 18, count)).astype(f"f{size}")
-    ties = (np.concatenate([noise[: count // 2], near_one[count // 2 :].view(f"u{size}")]) >> cut << cut) + cut % np.uint64(3) - np.uint64(1)
+    ties = (
+        (np.concatenate([noise[: count // 2], near_one[count // 2 :].view(f"u{size}")]) >> cut << cut)
+        + cut % np.uint64(3)
+        - np.uint64(1)
+    )
     parts = [np.array([edge % 2**bits for edge in edges], np.uint64), specials.astype(f"f{size}").view(f"u{size}")]
     return np.concatenate([part.astype(f"u{size}") for part in [*parts, noise, sparse, ties]])
 
@@ -51,7 +55,9 @@ def compare(target, name, size, rows, x, y):
     wanted = run(source, "--on=ref", X=x, Y=y)["Z"]
     found = run(source, "--on=emu", "-t", target, "--aligned", X=x, Y=y, env={"HEDDLE_EMU_CHECKS": "off"})["Z"]
     for row, lane in np.argwhere(found != wanted)[:1]:
-        pytest.fail(f"{rows[row]} of {x[lane]:#x} and {y[lane]:#x} is {found[row, lane]:#x}, not {wanted[row, lane]:#x}")
+        pytest.fail(
+            f"{rows[row]} of {x[lane]:#x} and {y[lane]:#x} is {found[row, lane]:#x}, not {wanted[row, lane]:#x}"
+        )
 
 
 def size_of(name):
@@ -69,10 +75,16 @@ def test_arithmetic(name, target):
     size = size_of(name)
     values = patterns(size, 200)
     top = 2 ** (8 * size - 1)
-    corners = np.array([0, 1, 2, 5, 8 * size - 1, 8 * size, top - 1, top, top + 1, 2 * top - 2, 2 * top - 1], values.dtype)
+    corners = np.array(
+        [0, 1, 2, 5, 8 * size - 1, 8 * size, top - 1, top, top + 1, 2 * top - 2, 2 * top - 1], values.dtype
+    )
     x = np.concatenate([np.repeat(corners, len(corners)), values, values])
-    y = np.concatenate([np.tile(corners, len(corners)), np.random.default_rng(0).permutation(values), np.roll(values, 1)])
-    ops = COMMON_OPS + (INTEGER_OPS if name in INTEGERS else FLOAT_OPS) + (["x / y", "sqrt(x)"] if name == "f64" else [])
+    y = np.concatenate(
+        [np.tile(corners, len(corners)), np.random.default_rng(0).permutation(values), np.roll(values, 1)]
+    )
+    ops = (
+        COMMON_OPS + (INTEGER_OPS if name in INTEGERS else FLOAT_OPS) + (["x / y", "sqrt(x)"] if name == "f64" else [])
+    )
     compare(target, name, size, [bits_of(f"({op})", name) for op in ops], whole_tiles(x), whole_tiles(y))
 
 

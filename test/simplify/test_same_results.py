@@ -105,7 +105,14 @@ class Writer:
         body += [f"if {self.condition(inner)} {{ {self.pick(['break;', 'continue;', 'carried += 4;'])} }}"]
         self.random.shuffle(body)
         step = self.pick(["carried += 8;", "carried = carried;", f"carried = {self.scalar(inner, 1)};"])
-        return [f"var carried = {self.scalar(names, 1)};", f"for k in {spans} {{", *body, step, "}", self.record("carried")]
+        return [
+            f"var carried = {self.scalar(names, 1)};",
+            f"for k in {spans} {{",
+            *body,
+            step,
+            "}",
+            self.record("carried"),
+        ]
 
     def program(self, requirement):
         names = ["a", "b", "N"]
