@@ -7,8 +7,9 @@
 //                                              for s { store Y[s], load X[s] / total }
 //
 // A tile that cannot be computed again, or only at great cost, is stored once in a *home*: the block's part
-// of a scratch tensor. A tile that a loop carries alternates between two homes.
-// Needs: a simplified kernel. Leaves: no large tile, unless it is printed.
+// of a scratch tensor. A loop that only accumulates a tile runs once for each strip; any other tile that a
+// loop carries alternates between two homes. Needs: a simplified kernel. Leaves: no large tile, unless it is
+// printed.
 #include "common.h"
 
 #include "heddle/plan.h"
@@ -39,12 +40,18 @@ typedef struct Cutter {
     Scheduler *s;
     Op *grid;
     int most_lanes; // of a tile that is not large
+    int strip_lanes;
     Map written;
     Map costs; // from each tile that can be computed again to the ops that takes
     Map homes;
     VEC(Home) tensors;
     Value *block;
 } Cutter;
+
+typedef struct Key {
+    const Value *tile;
+    Window w;
+} Key;
 
 // Where strips are computed.
 typedef struct Site {
@@ -83,8 +90,8 @@ static bool is_whole(Type type, const Window *w) {
 }
 
 // Nearly square, which suits products and transposes alike.
-static Window strip_for(Type type) {
-    while (type_lanes(type) > STRIP_LANES) {
+static Window strip_for(const Cutter *c, Type type) {
+    while (type_lanes(type) > c->strip_lanes) {
         int widest = 0;
         for (int axis = 1; axis < type.rank; axis++)
             if (type.shape[axis] > type.shape[widest]) widest = axis;
@@ -115,7 +122,7 @@ static Op *walk_axis(Site *site, Window *w, int axis, int width, bool reverse) {
 // Enters loops over all axes but one, which may be -1.
 static Site walk_strips(Cutter *c, Builder b, Type type, Window *w, int skipped) {
     Site site = {.c = c, .b = b};
-    *w = strip_for(type);
+    *w = strip_for(c, type);
     for (int axis = 0; axis < type.rank; axis++)
         if (axis != skipped && w->widths[axis] < type.shape[axis])
             walk_axis(&site, w, axis, type.shape[axis], false);
@@ -144,6 +151,7 @@ static Value *positions(Builder *b, Type strip, const Window *w, int axis) {
 
 static Value *strip_of(Site *site, Value *tile, Window w);
 static Value *compute(Site *site, const Op *op, Window w);
+static void cut_region(Cutter *c, Region *region);
 
 static const Home *set_home(Cutter *c, const Value *tile, Home home) {
     Home *kept = arena_copy(scratch(c->s), &home, sizeof home);
@@ -315,6 +323,46 @@ static Value *multiply_strips(Site *site, const Op *dot, const Window *w) {
     return result(loop, 0);
 }
 
+static void set_cost(Cutter *c, const Value *tile, int cost) {
+    map_put_pointer(scratch(c->s), &c->costs, tile, arena_copy(scratch(c->s), &cost, sizeof cost));
+}
+
+// Whether a loop does nothing but update one large tile, lane by lane. It can then run once for each strip.
+static bool only_accumulates(const Cutter *c, const Op *loop) {
+    if (loop->code != OP_FOR || loop->results.count != 1 || !is_large(c, result(loop, 0))) return false;
+    EACH_OP_DEEP(op, loop->regions[0])
+        if (is_effect(op) || (op->code == OP_LOAD && set_has(&c->written, operand(op, 0)))) return false;
+    const Value *sums = loop_argument(loop, 0);
+    for (int links = 0; sums->uses.count == 1 && links < MAX_REPEATED; links++) {
+        Use use = sums->uses.items[0];
+        if (use.op->parent != loop->regions[0]) return false;
+        if (use.op->code == OP_YIELD) return true;
+        bool adds = use.op->code == OP_DOT && use.operand == 2;
+        if (!adds && !op_is(use.op, ELEMENTWISE) && !only_accumulates(c, use.op)) return false;
+        sums = result(use.op, 0);
+    }
+    return false;
+}
+
+static Value *accumulate_strip(Site *site, const Op *original, const Window *w) {
+    Cutter *c = site->c;
+    Value *initial = strip_of(site, *loop_initial(original, 0), *w);
+    Op *loop = clone_op(&site->b, original, &(Map){0});
+    Region *body = loop->regions[0];
+    ir_resolve(body);
+    ir_find_uses(site->b.kernel, body);
+    for (const Value *sums = loop_argument(loop, 0); sums != *loop_next(loop, 0);)
+        set_cost(c, sums = result(sums->uses.items[0].op, 0), 1);
+    Site inner = {.c = c, .b = builder_at_end(&site->b, body)};
+    Key key = {loop_argument(loop, 0), *w};
+    Value *next = *loop_next(loop, 0);
+    int carried = loop_carry(site->b.kernel, loop, initial);
+    map_put(scratch(c->s), &inner.made, &key, sizeof key, loop_argument(loop, carried));
+    cut_region(c, body);
+    *loop_next(loop, carried) = strip_of(&inner, next, *w);
+    return result(loop, carried);
+}
+
 static Value *compute(Site *site, const Op *op, Window w) {
     Builder *b = &site->b;
     Type type = seen_through(result(op, 0)->type, &w);
@@ -322,6 +370,7 @@ static Value *compute(Site *site, const Op *op, Window w) {
     switch (op->code) {
     case OP_IOTA: return positions(b, type, &w, 0);
     case OP_DOT: return multiply_strips(site, op, &w);
+    case OP_FOR: return accumulate_strip(site, op, &w);
     case OP_SLICE:
         from.origin[op->at.axis] = build_with_int(b, OP_ADD, origin_of(b, &w, op->at.axis), op->at.offset);
         return strip_of(site, operand(op, 0), from);
@@ -355,10 +404,7 @@ static Value *strip_of(Site *site, Value *tile, Window w) {
     Cutter *c = site->c;
     tile = resolved(tile);
     if (!is_tile(tile) || (!is_large(c, tile) && is_whole(tile->type, &w))) return tile;
-    struct {
-        const Value *tile;
-        Window w;
-    } key = {tile, w};
+    Key key = {tile, w};
     Value *strip = map_get(&site->made, &key, sizeof key);
     if (strip) return strip;
     Loc loc = site->b.loc;
@@ -381,6 +427,7 @@ static bool can_repeat(const Cutter *c, const Op *op) {
     switch (op->code) {
     case OP_LOAD: return !set_has(&c->written, operand(op, 0));
     case OP_RESHAPE: return large || reshape_window(op, &(Window){0}, &(Window){0});
+    case OP_FOR:
     case OP_DOT: return large;
     case OP_IOTA:
     case OP_BROADCAST:
@@ -401,7 +448,7 @@ static bool is_needed_once(const Value *tile) {
 
 static void place_tile(Cutter *c, const Op *op) {
     Value *tile = result(op, 0);
-    int cost = op->code == OP_DOT ? MAX_REPEATED + 1 : 1;
+    int cost = op->code == OP_DOT || op->code == OP_FOR ? MAX_REPEATED + 1 : 1;
     for (int i = 0; i < op->operands.count; i++) {
         const int *part = map_get_pointer(&c->costs, operand(op, i));
         if (part && (!i || operand(op, i) != operand(op, i - 1))) cost += *part;
@@ -409,7 +456,7 @@ static void place_tile(Cutter *c, const Op *op) {
     bool cheap = cost <= MAX_REPEATED ||
                  (is_large(c, tile) && is_needed_once(tile) && cost <= MAX_REPEATED * MAX_REPEATED);
     if (cheap && can_repeat(c, op))
-        map_put_pointer(scratch(c->s), &c->costs, tile, arena_copy(scratch(c->s), &cost, sizeof cost));
+        set_cost(c, tile, cost);
     else if (is_large(c, tile))
         home_of(c, tile);
 }
@@ -541,10 +588,14 @@ static void cut_op(Cutter *c, Op *op) {
     Site here = {.c = c, .b = builder_before(c->s->kernel, op)};
     VEC_EACH(value, &op->operands) *value = resolved(*value);
     bool takes_large = any_large(c, &op->operands);
-    if (op->code == OP_FOR || op->code == OP_IF) {
+    if (only_accumulates(c, op)) {
+        place_tile(c, op);
+    } else if (op->code == OP_FOR || op->code == OP_IF) {
         enter_control(c, op);
-    } else if (op->code == OP_YIELD) {
-        if (takes_large) leave_control(c, op);
+        for (int r = 0; r < op_table[op->code].regions; r++) {
+            cut_region(c, op->regions[r]);
+            leave_control(c, op->regions[r]->last);
+        }
     } else if (takes_large && op->regions[0]) {
         cut_combination(c, op);
     } else if (takes_large && op->code == OP_PRINT) {
@@ -556,6 +607,14 @@ static void cut_op(Cutter *c, Op *op) {
     } else if (op->results.count == 1 && is_tile(result(op, 0))) {
         place_tile(c, op);
     }
+}
+
+// An op that has a cost already is a link in an accumulation.
+static void cut_region(Cutter *c, Region *region) {
+    Ops ops = {0};
+    for (Op *op = region->first; op != region->last; op = op->next) VEC_PUSH(scratch(c->s), &ops, op);
+    VEC_EACH(op, &ops)
+        if (!(*op)->results.count || !set_has(&c->costs, result(*op, 0))) cut_op(c, *op);
 }
 
 // ---- The blocks
@@ -596,25 +655,25 @@ static void size_homes(Cutter *c, int cluster) {
 
 void cut_strips(Scheduler *s, Op *grid) {
     Cutter c = {.s = s, .grid = grid, .written = tensors_written(s, grid)};
-    // A matrix unit may have memory of its own, and its operands need no registers.
-    c.most_lanes = s->target->register_file / (contains(grid, OP_DOT) ? 1 : 2);
+    // An accumulator may fill most of the registers, or lie in memory of its own.
+    bool multiplies = contains(grid, OP_DOT);
+    c.most_lanes = s->target->register_file / 4 * (!multiplies ? 2 : s->target->tensor_columns ? 4 : 3);
+    c.strip_lanes = multiplies ? 2 * STRIP_LANES : STRIP_LANES;
     Region *body = grid->regions[0];
     const Op *large = NULL;
     EACH_OP_DEEP(op, body)
         if (!large && any_large(&c, &op->results)) large = op;
     if (!large) return;
-    Ops asyncs = ops_with(s->kernel, body, OP_ASYNC), ops = {0};
+    Ops asyncs = ops_with(s->kernel, body, OP_ASYNC);
     VEC_EACH(async, &asyncs) inline_region(*async);
     ir_resolve(body);
     ir_find_uses(s->kernel, body);
-    EACH_OP_DEEP(op, body) VEC_PUSH(scratch(s), &ops, op);
-
     int cluster = hinted_cluster(s->kernel);
     Builder b = builder_before(s->kernel, body->first);
     c.block = build_with_int(&b, OP_MUL, build_value(&b, OP_CLUSTER_ID, scalar_type(I32), 0, NULL), cluster);
     c.block = build_binary(&b, OP_ADD, c.block, build_value(&b, OP_CLUSTER_RANK, scalar_type(I32), 0, NULL));
     c.block = build_trip(&b, c.block, build_int(&b, I32, MAX_BLOCKS));
-    VEC_EACH(op, &ops) cut_op(&c, *op);
+    cut_region(&c, body);
     if (c.tensors.count) size_homes(&c, cluster);
     diag_remark(s->kernel->cx, large->loc,
                 "this grid works in strips%s%s: %s has registers for tiles of at most %d lanes",

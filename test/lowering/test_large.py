@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from accept.case import PROGRAMS
 from harness import heddle, run
 from targets import MAIN_TARGET, all_targets
 
 PROGRAM = Path(__file__).with_name("large.tile")
-KERNELS = ["update", "centre", "running", "shapes", "carried", "product", "deep", "scattered"]
+KERNELS = ["update", "centre", "running", "shapes", "carried", "product", "nested", "deep", "scattered"]
 OTHERS = [target for target in all_targets() if target != MAIN_TARGET]
 RUNS = [(kernel, MAIN_TARGET, 504) for kernel in KERNELS]
 RUNS += [(kernel, OTHERS[i % len(OTHERS)], 503) for i, kernel in enumerate(KERNELS)]
@@ -35,3 +36,10 @@ def test_tiles_that_can_be_loaded_again_need_no_workspace(folder):
     )
     done = heddle("rows.tile", "--remarks", "--emit=schedule")
     assert "works in strips: " in done.stderr and "scratch" not in done.stdout
+
+
+def test_large_accumulator_stays_in_registers(folder):
+    gemm = PROGRAMS / "gemm.tile"
+    heddle(gemm, "-DBM=512", "-DBN=512", "--aligned", "-Werror", "-o", "gemm.cubin", "-o", "gemm.ptx")
+    code = (folder / "gemm.ptx").read_text()
+    assert "wgmma.wait_group.sync.aligned 1" in code and "ld.global" not in code
