@@ -36,6 +36,7 @@ static LLVMValueRef short_string(Lowering *l, LLVMValueRef pointer) {
                            short_string(l, LLVMGetOperand(pointer, 2)));
     }
     while (!LLVMIsAGlobalVariable(pointer)) pointer = LLVMGetOperand(pointer, 0);
+    if (LLVMIsNull(LLVMGetInitializer(pointer))) return i64_of(l->e, 0); // how LLVM keeps an empty string
     Items items = {0};
     size_t length;
     add_text(l, &items, LLVMGetAsString(LLVMGetInitializer(pointer), &length));
