@@ -17,7 +17,8 @@ static int edit_distance(const char *a, int m, const char *b, int n) {
             unsigned char x = a[i - 1], y = b[j - 1];
             int change = x == y ? 0 : tolower(x) == tolower(y) ? 1 : 2;
             int64_t best = min_of(cost[i - 1][j - 1] + change, min_of(cost[i - 1][j], cost[i][j - 1]) + 2);
-            if (i > 1 && j > 1 && x == b[j - 2] && y == a[i - 2]) best = min_of(best, cost[i - 2][j - 2] + 2);
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && b[j - 1] == a[i - 2])
+                best = min_of(best, cost[i - 2][j - 2] + 2);
             cost[i][j] = (int)best;
         }
     }
