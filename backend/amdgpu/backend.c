@@ -39,7 +39,7 @@ static bool walks_tiles_of_products(Lowering *l, const Op *op) {
 
 static bool lower_with_own_names(Lowering *l, const Op *op, void (*lower)(Lowering *l, const Op *op)) {
     LLVMValueRef lane = l->lane;
-    if (op->code == OP_MASK) rename_thread(l);
+    if (op->code != OP_FOR) rename_thread(l);
     lower(l, op);
     l->lane = lane;
     return true;
@@ -63,8 +63,13 @@ static bool lower_own_op(Lowering *l, const Op *op) {
     case OP_FOR: return lower_with_own_names(l, op, lower_for);
     case OP_MASK: // Each predicate that two masks shared would hold a pair of scalar registers.
         return lower_with_own_names(l, op, lower_shape_op);
-    case OP_LOAD: lower_load_in_order(l, op); return true;
-    case OP_COPY: return amdgpu_copy_directly(l, op);
+    case OP_LOAD: // A loose tensor's addresses are too many to keep from trip to trip.
+        if (access_tensor(op)->at.loose) return lower_with_own_names(l, op, lower_load_in_order);
+        lower_load_in_order(l, op);
+        return true;
+    case OP_COPY:
+        return access_tensor(op)->at.loose ? lower_with_own_names(l, op, lower_copy)
+                                           : amdgpu_copy_directly(l, op);
     case OP_COPY_WAIT: amdgpu_copy_wait(l, op); return true;
     case OP_STAGGER: amdgpu_stagger(l, op); return true;
     case OP_SWAP: amdgpu_swap(l, op); return true;

@@ -90,7 +90,8 @@ static const MatrixUnit cdna4_units[] = {
 // Each of a compute unit's four SIMDs has 512 registers for a lane, all of which one wave may take.
 #define CDNA(generation)                                                                       \
     .vendor = VENDOR_AMD, .warp_size = 64, .max_warps = 16, .register_file = 4 * 64 * 512,     \
-    .thread_registers = 512, .named_barriers = 1, .max_cluster = 1, .bounded_accesses = true, .phase_warps = 8,                           \
+    .thread_registers = 512, .named_barriers = 1, .max_cluster = 1, \
+    .bounded_accesses = true, .loose_vectors = true, .phase_warps = 8,                           \
     .units = generation##_units, .unit_count = COUNT_OF(generation##_units)
 
 const Target amdgpu_targets[AMDGPU_TARGET_COUNT] = {

@@ -75,6 +75,8 @@ static LLVMValueRef position_offset(Lowering *l, const Op *op, int d, int r) {
 bool access_is_bounded(Lowering *l, const Op *op) {
     if (!l->target->bounded_accesses || op->code == OP_ATOMIC || !access_type(op).rank || access_gathers(op))
         return false;
+    if (access_tensor(op)->at.loose)
+        return false; // What a range check makes of such a vector is not documented.
     return access_tensor(op)->at.box.count || access_most_bytes(l->kernel, l->facts, op).max <= INT32_MAX;
 }
 

@@ -4,6 +4,11 @@
 
 #include <string.h>
 
+void state_alignment(LLVMValueRef instruction, const Op *access) {
+    if (access_tensor(access)->at.loose)
+        LLVMSetAlignment(instruction, (unsigned)element_bytes(access_type(access).element));
+}
+
 LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when) {
     static const char invariant[] = "invariant.load";
     LLVMContextRef c = l->e->context;
@@ -19,7 +24,7 @@ LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LL
 void store_portably(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when) {
     LLVMValueRef pointer = global_pointer(l, to);
     Branch branch = branch_begin(l, when);
-    store_bits(l, pointer, bits);
+    state_alignment(store_bits(l, pointer, bits), to->access);
     branch_end(l, &branch, 0, NULL);
 }
 

@@ -350,6 +350,7 @@ LLVMValueRef global_pointer(Lowering *l, const GlobalAddress *address);
 // What the hooks `load` and `store` do, by LLVM's own instructions and a branch.
 LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
 void store_portably(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
+void state_alignment(LLVMValueRef instruction, const Op *access); // lowers it, if the tensor is `loose`
 bool is_read_only(const Lowering *l, const Op *access); // nothing writes its tensor during the launch
 LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueRef pointer,
                            LLVMValueRef value);

@@ -63,6 +63,8 @@ void drop_awaits(Kernel *kernel);
 
 // Marks the tensors that a fast entry would move in vectors or by TMA. Returns whether there are any.
 bool assume_alignment(Kernel *kernel);
+// Has the general entry move the same tensors in vectors, for a target whose vectors need no alignment.
+void loosen_tensors(Kernel *general, const Kernel *fast);
 
 // ---- The passes, in order. Each says in its file what it needs and leaves.
 

@@ -36,6 +36,7 @@ typedef struct Target {
     unsigned async_sizes;  // the bytes that a thread's asynchronous copy may move, as a set of powers of two
     int async_chunk;       // if not 0, a warp's asynchronous copy writes this many neighbouring bytes
     bool bounded_accesses; // global memory has accesses with 32-bit offsets and a range check
+    bool loose_vectors;    // a vector in global memory needs only its element's alignment
     int phase_warps;       // if not 0, the warps of a block that swap phases, as two groups
     int chiplets;          // if not 0, blocks go to this many caches in turn
     int tensor_columns;    // of tensor memory, which then holds the accumulators of the asynchronous units

@@ -219,6 +219,7 @@ bool pipeline_schedule(const Kernel *kernel, const Target *target, const Pipelin
     simplify(general);
     Kernel *fast = kernel_clone(cx, general);
     bool differs = assume_alignment(fast);
+    if (target->loose_vectors) loosen_tensors(general, fast);
     arena_free(&cx->scratch);
     bool is_bare = !differs && can_name_entry(kernel->name);
     const char *name = is_bare ? kernel->name : arena_printf(&cx->arena, "%s_fast", kernel->name);

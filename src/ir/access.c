@@ -30,7 +30,8 @@ int access_possible_lanes(const Op *op) {
 }
 
 int access_vector_lanes(FactTable *table, const Op *op) {
-    if (access_contiguous_axis(op) < 0 || !access_tensor(op)->at.aligned) return 1;
+    const Attributes *tensor = &access_tensor(op)->at;
+    if (access_contiguous_axis(op) < 0 || (!tensor->aligned && !tensor->loose)) return 1;
     return (int)min_of(access_possible_lanes(op),
                        facts_of(table, access_index(op, access_rank(op) - 1)).multiple);
 }

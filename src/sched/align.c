@@ -38,6 +38,14 @@ bool assume_alignment(Kernel *kernel) {
     return any;
 }
 
+void loosen_tensors(Kernel *general, const Kernel *fast) {
+    Op *twin = general->body->first;
+    EACH_OP(op, fast->body) {
+        twin->at.loose = op->code == OP_TENSOR && op->at.aligned;
+        twin = twin->next;
+    }
+}
+
 // Where offsets have 32 bits, the fast entry also asks that the tiles of those tensors span less than 2 GiB.
 void assume_short_offsets(Scheduler *s) {
     Map far = {0};

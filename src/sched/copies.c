@@ -162,7 +162,8 @@ static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffe
     int bytes = lanes * element_bytes(access_type(load).element);
     bool in_background = best != ENGINE_THREADS && access_contiguous_axis(load) == buffer->at.axis;
     int chunk = s->target->async_chunk, strip_bytes = buffer_rows(buffer) * buffer->at.swizzle;
-    if (chunk && (access_gathers(load) || access_type(load).rank != 2 || !strip_bytes || strip_bytes % chunk))
+    if (chunk && (!access_tensor(load)->at.aligned || access_gathers(load) || access_type(load).rank != 2 ||
+                  !strip_bytes || strip_bytes % chunk))
         return ENGINE_THREADS;
     return in_background && (s->target->async_sizes & (unsigned)bytes) ? ENGINE_ASYNC : ENGINE_THREADS;
 }

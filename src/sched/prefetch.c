@@ -143,7 +143,8 @@ int prefetch_registers(const Scheduler *s, const Op *copy) {
     Type type = access_type(copy);
     int lanes = access_vector_lanes(s->facts, copy);
     int64_t vectors = ceil_div(type_lanes(type), (int64_t)lanes * warps_at(copy) * s->target->warp_size);
-    return (int)(vectors * ceil_div((int64_t)lanes * element_bytes(type.element), 4));
+    int address = access_tensor(copy)->at.loose ? 2 : 0; // Each has one of its own, of 64 bits.
+    return (int)(vectors * (ceil_div((int64_t)lanes * element_bytes(type.element), 4) + address));
 }
 
 Value *load_instead(Kernel *kernel, Op *copy) {
