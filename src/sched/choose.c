@@ -172,7 +172,10 @@ static int warps_for_products(Scheduler *s, const Ops *dots) {
         if (loop_around(*it) != loop) lanes = 0;
         loop = loop_around(*it);
         // A product of 8-bit floats is added to its accumulator only afterwards.
-        bool is_doubled = !unit || (loop && is_minifloat(unit->element));
+        const Op *widened = defined_by(operand(*it, 0), OP_CAST);
+        Element element =
+            operand(widened && is_constant(operand(*it, 2), 0) ? widened : *it, 0)->type.element;
+        bool is_doubled = !unit || (loop && (is_minifloat(unit->element) || is_minifloat(element)));
         if (!defined_by(operand(*it, 2), OP_DOT)) lanes += type_bytes(type) / (is_doubled ? 2 : 4);
         int64_t atoms = ceil_div(type_lanes(type), unit ? 2 * unit->m * unit->n : 2 * target->warp_size);
         int64_t needed = ceil_div(lanes, (int64_t)ACCUMULATOR_LANES * target->warp_size);
