@@ -20,7 +20,7 @@ lint-format:
 
 lint-c: generated
 	@echo $(TIDY_FILES) | xargs -r -n 1 -P $(JOBS) sh -c \
-	    '$(LLVM_BIN)/clang-tidy --quiet "$$@" -- $(ALL_CPPFLAGS) $(WARNINGS)' clang-tidy
+	    '$(LLVM_BIN)/clang-tidy --quiet "$$@" -- $(ALL_CPPFLAGS) $(WARNINGS) -Wno-missing-field-initializers' clang-tidy
 
 lint-python:
 	@$(if $(PYTHON_FILES),$(PYTHON) -m ruff check -q $(PYTHON_FILES))

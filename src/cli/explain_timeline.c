@@ -277,7 +277,7 @@ Timeline timeline_of(Arena *arena, const Kernel *entry, const Target *target, co
 }
 
 void timeline_print(Text *out, const Timeline *timeline) {
-    static const char marks[BAR_KINDS][2] = {"..", "cC", "mM", "vV"}; // in even and odd trips
+    static const char marks[BAR_KINDS][3] = {"..", "cC", "mM", "vV"}; // in even and odd trips
     for (int lane = 0; lane < timeline->lanes.count; lane++) {
         char row[COLUMNS + 1] = {0};
         memset(row, ' ', COLUMNS);
