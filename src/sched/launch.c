@@ -34,6 +34,7 @@ static int groups_of(const Op *role) {
 
 // Its largest tile, and the operand that a product has beside it.
 static int registers_needed(const Op *role, int copying) {
+    if (role->at.issuer) return SCALAR_REGISTERS; // It leads a group only beside a producer that copies.
     if (role->at.ahead) return role->at.warps > 1 ? copying : PRODUCER_REGISTERS;
     int largest = 0;
     EACH_OP_DEEP(op, role->regions[0])
