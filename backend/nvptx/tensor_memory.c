@@ -156,9 +156,11 @@ void lower_scale(Lowering *l, const Op *op) {
     Layout rows = layout_without(&layout, COLUMNS);
     if (!layout_equal(&rows, column->layout)) internal_error("tensor memory cannot take this layout");
     LLVMValueRef *factors = registers_of(l, column), changes = i1_of(e, false);
-    for (int r = 0; r < register_count(column); r++)
-        changes = binary(e, LLVMOr, changes,
-                         LLVMBuildFCmp(e->builder, LLVMRealUNE, factors[r], LLVMConstReal(e->f32, 1), ""));
+    LLVMValueRef one = LLVMConstReal(e->f32, 1), *exists = lanes_exist(l, &rows, column->type);
+    for (int r = 0; r < register_count(column); r++) {
+        LLVMValueRef factor = emit_select(e, exists[r], factors[r], one);
+        changes = binary(e, LLVMOr, changes, LLVMBuildFCmp(e->builder, LLVMRealUNE, factor, one, ""));
+    }
     Branch branch =
         branch_begin(l, emit_call(e, "llvm.nvvm.vote.any.sync", e->i1, ARGS(i32_of(e, -1), changes)));
     Strips strips = find_strips(l, view, &layout);

@@ -35,6 +35,7 @@ CASES = [
     ("running", "", "M=700 K=200", "reads from sums|writes to sums"),
     ("decaying", "", SIZES, "scales sums in place"),
     ("decaying", "BM=256 BN=80 WARPS=4", SIZES, "scales sums in place"),
+    ("gated", "", "M=90 K=136", "scales sums 2 in place"),
     ("successive", "", "M=200 K=136", "2 slots of 256 columns|of both blocks"),
     ("two_readers", "", "M=300 K=520", "to matrix and matrix 2"),
     ("steered", "", "M=300", "from consumer to matrix"),
