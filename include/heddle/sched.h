@@ -84,6 +84,7 @@ void make_phases(Scheduler *s, Op *grid);
 void prefetch_loops(Scheduler *s, Op *grid);
 void make_roles(Scheduler *s, Op *grid);
 void assign_layouts(Scheduler *s, Op *grid);
+void hoist_loads(Scheduler *s, Op *grid);
 void lower_channels(Scheduler *s, Op *grid);
 void order_accesses(Scheduler *s, Op *grid);
 void overlap_stores(Scheduler *s, Op *grid);
