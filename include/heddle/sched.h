@@ -23,7 +23,7 @@ typedef struct Limits {
     Schedule schedule; // the highest left
     int stages;
     bool no_tasks;
-    bool one_slot;     // loads run ahead only in registers, so that channels can share bytes
+    bool one_slot;     // a temporal loop has room for no more than one trip's tiles
     bool plain_stores; // none goes by TMA
     bool frugal;       // operands enter shared memory only as their product starts
     Thrift thrift;

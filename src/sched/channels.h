@@ -39,7 +39,9 @@ bool divide_boxes(Scheduler *s, Op *copy, int parts);
 bool is_ring_op(const Op *op); // an acquire, commit, wait or release of such a load's channel
 // Whether more than `distance` trips are left from `trip` on. Counts are unsigned.
 Value *has_trips(Builder *b, Value *count, Value *trip, int distance);
-int registers_left(const Scheduler *s, const Op *loop);     // in each thread, beside its products' own
+int registers_left(const Scheduler *s, const Op *loop); // in each thread, beside its products' own
+int operand_registers(const Scheduler *s, const Op *issue, int depth); // for that much of its views
+int step_registers(const Scheduler *s, const Op *loop);     // the most of those for one instruction's depth
 int prefetch_registers(const Scheduler *s, const Op *copy); // that its tile takes while it is in flight
 Value *load_instead(Kernel *kernel, Op *copy);              // removes it
 

@@ -160,7 +160,7 @@ static int warps_for_groups(const Target *target, const Op *dot) {
 }
 
 // Enough for the accumulators that one loop holds at once.
-static int warps_for_products(Scheduler *s, const Ops *dots) {
+static int warps_for_products(Scheduler *s, const Ops *dots, bool by_rows) {
     const Target *target = s->target;
     int64_t warps = 0, lanes = 0;
     const Op *loop = NULL;
@@ -182,6 +182,11 @@ static int warps_for_products(Scheduler *s, const Ops *dots) {
         // Two groups that swap phases are worth accumulators of half the size.
         if (unit && type.shape[0] >= target->phase_warps * unit->m && 2 * needed >= target->phase_warps)
             needed = max_of(needed, target->phase_warps);
+        // Rows that must stay whole are not spread over more warps, if fewer can have all the registers.
+        int64_t bands = unit && by_rows ? ceil_div(type.shape[0], unit->m) : needed;
+        if (bands <= GROUP_WARPS &&
+            needed * ACCUMULATOR_LANES * 2 <= (int64_t)GROUP_WARPS * target->thread_registers)
+            needed = min_of(needed, GROUP_WARPS);
         warps = max_of(warps, max_of(min_of(atoms, GROUP_WARPS), min_of(needed, USUAL_WARPS)));
     }
     return warps ? (int)next_power_of_two(warps) : 0;
@@ -192,7 +197,8 @@ static int choose_warps(Scheduler *s, const Op *grid, const Ops *dots) {
     EACH_OP_DEEP(op, grid->regions[0])
         if (op->results.count && !enclosing(op, OP_ASYNC))
             lanes = max_of(lanes, type_lanes(result(op, 0)->type));
-    int64_t rows = ceil_div(lanes, s->target->warp_size), warps = warps_for_products(s, dots);
+    int64_t rows = ceil_div(lanes, s->target->warp_size),
+            warps = warps_for_products(s, dots, dots->count && needs_whole_rows(s, grid));
     // Warps beyond the usual cost registers, which the products of this or any other grid need.
     int64_t crowded = s->multiplies ? 4 * ACCUMULATOR_LANES : CROWDED_LANES;
     if (!warps) warps = min_of(next_power_of_two(rows / STREAMING_LANES), USUAL_WARPS);

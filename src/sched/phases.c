@@ -14,7 +14,13 @@
 // Needs: channels, in one sequential program. Leaves: the loops that it takes with cursors and barriers.
 #include "channels.h"
 
-enum { MAX_TRACED_OPS = 256, SMALL_LOAD_LANES = 512, SMALL_LOAD_REGISTERS = 8 };
+enum {
+    MAX_PARTS = 4,
+    MAX_TRACED_OPS = 256,
+    EXCHANGE_BYTES = 8192,
+    SMALL_LOAD_LANES = 512,
+    SMALL_LOAD_REGISTERS = 8
+};
 
 typedef struct Fill {
     Op *copy; // detached
@@ -97,11 +103,13 @@ static bool find_rings(Phaser *p) {
 }
 
 static void choose_engines(Phaser *p) {
+    int reserved = step_registers(p->s, p->loop);
     VEC_EACH(ring, &p->rings) {
         VEC_EACH(fill, &ring->fills) {
             int registers = prefetch_registers(p->s, fill->copy);
             ring->asynchronous |= fill->copy->at.engine == ENGINE_ASYNC;
-            fill->by_registers = fill->copy->at.engine != ENGINE_ASYNC && registers <= p->registers;
+            fill->by_registers =
+                fill->copy->at.engine != ENGINE_ASYNC && registers + reserved <= p->registers;
             p->registers -= fill->by_registers ? registers : 0;
             if (!fill->by_registers && fill->copy->at.engine != ENGINE_ASYNC)
                 diag_remark(p->s->kernel->cx, fill->copy->loc,
@@ -117,7 +125,8 @@ static void choose_small_loads(Phaser *p) {
         if (op->code != OP_LOAD || !is_tile(result(op, 0)) ||
             type_lanes(result(op, 0)->type) > SMALL_LOAD_LANES)
             continue;
-        if (p->registers < SMALL_LOAD_REGISTERS || is_anchored(op, p->written) || !can_run_ahead(p, op))
+        if (p->registers < SMALL_LOAD_REGISTERS + step_registers(p->s, p->loop) ||
+            is_anchored(op, p->written) || !can_run_ahead(p, op))
             continue;
         p->registers -= SMALL_LOAD_REGISTERS;
         VEC_PUSH(scratch(p->s), &p->small_loads, op);
@@ -126,22 +135,12 @@ static void choose_small_loads(Phaser *p) {
 
 // ---- Cutting products
 
-static int operand_registers(const Phaser *p, const Op *issue, int depth) {
-    int bytes = 0;
-    for (int i = 0; i < 2; i++) {
-        Layout layout = layout_operand(product_unit(p->s->target, issue), result(issue, 0)->layout, i, depth);
-        if (!is_tile(operand(issue, i)))
-            bytes += layout_size(&layout, LEVEL_REGISTER) * element_bytes(operand(issue, i)->type.element);
-    }
-    return bytes / 4;
-}
-
 // The most of a product's depth whose operands fit in registers at once, or 0.
 static int depth_at_once(const Phaser *p, const Op *issue) {
     const MatrixUnit *unit = product_unit(p->s->target, issue);
     int whole = operand(issue, 0)->type.shape[1];
     for (int depth = whole; depth; depth -= unit->k)
-        if (whole % depth == 0 && operand_registers(p, issue, depth) <= p->registers) return depth;
+        if (whole % depth == 0 && operand_registers(p->s, issue, depth) <= p->registers) return depth;
     return 0;
 }
 
@@ -149,12 +148,16 @@ static const char *obstacle_to_staggering(const Phaser *p) {
     int wanted = p->s->target->phase_warps;
     if (warps_at(p->loop) != wanted)
         return arena_printf(scratch(p->s), "that takes %d warps, which larger tiles would have", wanted);
+    VEC_EACH(ring, &p->rings)
+        if (ring->asynchronous && p->s->limits->one_slot)
+            return "shared memory has no room for a second trip's tiles";
     EACH_OP_DEEP(op, p->loop->regions[0])
         if (op->code == OP_ACQUIRE && !channel_of(op)->at.ahead)
             return "an operand that does not run ahead needs barriers of its own";
     VEC_EACH(issue, &p->ends) {
         if (!(*issue)->at.unit) return "a product runs without the matrix units";
-        if (!depth_at_once(p, *issue)) return "the registers have no room for a product's operands";
+        if (MAX_PARTS * depth_at_once(p, *issue) < operand(*issue, 0)->type.shape[1])
+            return "the registers have no room for a product's operands";
     }
     return NULL;
 }
@@ -254,7 +257,7 @@ static void choose_slots(Phaser *p) {
         int *slots = &ring->channel->at.slots;
         if (!p->staggered && 2 * bytes <= half) *slots = (int)min_of(*slots, half / bytes);
         if (p->rings.count > 1) *slots = (int)min_of(*slots, 2); // Each is refilled while another is read.
-        if (!ring->asynchronous) *slots = 1;
+        if (!ring->asynchronous || p->s->limits->one_slot) *slots = 1;
     }
 }
 
@@ -434,8 +437,11 @@ static void carry_small_loads(const Phaser *p) {
         Value *tile = result(*load, 0);
         int i = loop_carry(kernel, p->loop, on_trip(p, &before, &first, tile));
         *loop_next(p->loop, i) = on_trip(p, &top, &next, tile);
-        ir_replace(tile, loop_argument(p->loop, i));
     }
+    // Only now, since one may need another's value on a different trip.
+    for (int i = 0, first_carried = p->loop->results.count - p->small_loads.count; i < p->small_loads.count;
+         i++)
+        ir_replace(result(p->small_loads.items[i], 0), loop_argument(p->loop, first_carried + i));
 }
 
 // Moves the loop under a test that it has a trip.
@@ -476,7 +482,9 @@ static void phase_loop(Phaser *p) {
 
 void make_phases(Scheduler *s, Op *grid) {
     if (grid->at.schedule != SCHEDULE_TEMPORAL || !s->target->phase_warps) return;
-    if (s->limits->one_slot) {
+    int64_t bytes = EXCHANGE_BYTES;
+    EACH_OP(op, grid->regions[0]) bytes += op->code == OP_CHANNEL ? op->at.bytes : 0;
+    if (s->limits->one_slot && bytes > s->target->shared_bytes) {
         diag_remark(
             s->kernel->cx, grid->loc,
             "this grid's warps do not swap phases: a trip's tiles do not fit in shared memory at once");

@@ -121,6 +121,24 @@ static void prefetch_loop(Scheduler *s, Op *loop, const Ops *moves, const Ops *b
 
 // ---- Through registers
 
+int operand_registers(const Scheduler *s, const Op *issue, int depth) {
+    int bytes = 0;
+    for (int i = 0; i < 2; i++) {
+        Layout layout = layout_operand(product_unit(s->target, issue), result(issue, 0)->layout, i, depth);
+        if (!is_tile(operand(issue, i)))
+            bytes += layout_size(&layout, LEVEL_REGISTER) * element_bytes(operand(issue, i)->type.element);
+    }
+    return bytes / 4;
+}
+
+int step_registers(const Scheduler *s, const Op *loop) {
+    int most = 0;
+    EACH_OP_DEEP(op, loop->regions[0])
+        if (op->code == OP_ISSUE && op->at.unit)
+            most = (int)max_of(most, operand_registers(s, op, product_unit(s->target, op)->k));
+    return most;
+}
+
 int registers_left(const Scheduler *s, const Op *loop) {
     const Target *target = s->target;
     int warps = warps_at(loop), threads = warps * target->warp_size;
@@ -131,12 +149,12 @@ int registers_left(const Scheduler *s, const Op *loop) {
     EACH_OP_DEEP(op, loop->regions[0]) {
         if (op->code != OP_ISSUE) continue;
         if (!defined_by(operand(op, 2), OP_ISSUE)) left -= tile_registers(result(op, 0));
-        // An operand that each trip computes mostly takes the place of its source.
-        if (is_tile(operand(op, 0)) && !defined_inside(operand(op, 0), loop))
-            left -= (int)(type_bytes(operand(op, 0)->type) / (4LL * threads));
+        if (is_tile(operand(op, 0))) left -= (int)(type_bytes(operand(op, 0)->type) / (4LL * threads));
     }
     // One that needs the registers of two blocks may as well use them.
-    return left < SPARE_REGISTERS && warps <= GROUP_WARPS ? left + target->thread_registers / 2 : left;
+    return left < SPARE_REGISTERS + step_registers(s, loop) && warps <= GROUP_WARPS
+               ? left + target->thread_registers / 2
+               : left;
 }
 
 int prefetch_registers(const Scheduler *s, const Op *copy) {
@@ -211,7 +229,7 @@ static bool try_registers(Scheduler *s, Op *loop, const Ops *moves) {
     if (!s->target->phase_warps || loop->at.stages || s->limits->hinted_stages) return false;
     if (in_background && !s->limits->one_slot) return false;
     VEC_EACH(move, moves) channel_of(*move)->at.slots = 1;
-    if (registers <= registers_left(s, loop))
+    if (registers + step_registers(s, loop) <= registers_left(s, loop))
         prefetch_in_registers(s, loop, &copies);
     else
         diag_remark(s->kernel->cx, loop->loc,

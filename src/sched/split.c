@@ -155,6 +155,8 @@ static bool operands_fit(const Splitter *sp, const Op *dot) {
         lanes += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
     Type a = operand(dot, 0)->type;
     int64_t row_bytes = round_up((int64_t)a.shape[1] * element_bytes(a.element), LEAST_SWIZZLE);
+    // Two halves with one slot each still take turns, where loads need no registers.
+    if (s->limits->one_slot && s->target->async_sizes) row_bytes *= 2;
     return round_up(lanes, LEAST_SWIZZLE) * row_bytes <= room_for_operands(s, dot);
 }
 

@@ -24,7 +24,7 @@ BODIES = {
     "skipping": ("if t % 3 != 1 { acc += a @ W[k, n]; }", ""),
     "breaking": ("acc += a @ b; if t == 2 { break; }", ""),
     "reusing": ("acc += a @ b; acc += U(sum(i32(a), axis=1, keepdims=true));", ""),
-    "scaling": ("acc += a @ b * U(i32(S[k.start, 0..1]) + i32(R[t, n]));", ""),
+    "scaling": ("acc += a @ b * U(i32(S[k.start, 0..1]) + i32(R[i32(S[k.start, 1..2]) & 3, n]));", ""),
     "reducing": ("acc += a @ b;", "acc += max(acc, axis=1, keepdims=true);"),
 }
 
@@ -53,7 +53,7 @@ def expected(body, tensors, starts, depth, columns):
         if body == "twice" or (body == "skipping" and t % 3 != 1):
             acc += a[:, k] @ w[k]
         if body == "scaling":
-            acc += a[:, k] @ b[k] * (s[start, 0] + r[t])
+            acc += a[:, k] @ b[k] * (s[start, 0] + r[s[start, 1] & 3])
         if body not in ("chained", "skipping", "scaling"):
             acc += a[:, k] @ b[k]
         if body == "reusing":
