@@ -56,8 +56,7 @@ static void lower_load_in_order(Lowering *l, const Op *op) {
 // ---- Ops
 
 static bool lower_own_op(Lowering *l, const Op *op) {
-    // A block mostly has one tile. Addresses that were hoisted out of that loop would only crowd the inner
-    // one.
+    // A block mostly has one tile, so addresses hoisted out of that loop would only crowd the inner one.
     if (!op->previous && walks_tiles_of_products(l, parent_op(op))) rename_thread(l);
     switch (op->code) {
     case OP_FOR: return lower_with_own_names(l, op, lower_for);

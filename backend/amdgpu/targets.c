@@ -20,29 +20,32 @@
 
 // 16 x 16: four groups of 16 lanes, each with its own run of K, or of the result's columns.
 #define GROUPS(axis, run) SIXTEEN_LANES(!(axis)), LANE(axis, run), LANE(axis, 2 * (run))
-#define SMALL(element, name, run, result)                                                  \
+#define SMALL(element, name, run, result)                                                     \
     {"MFMA", "llvm.amdgcn.mfma." name, element, .m = 16, .n = 16, .k = 4 * (run), .warps = 1, \
-     .k_major = K_MAJOR && (run) > 4, .a = LAYOUT(RUN_##run(1), GROUPS(1, run)), .b = LAYOUT(RUN_##run(0), GROUPS(0, run)), .c = &(result)}
+     .k_major = K_MAJOR && (run) > 4, .a = LAYOUT(RUN_##run(1), GROUPS(1, run)),              \
+     .b = LAYOUT(RUN_##run(0), GROUPS(0, run)), .c = &(result)}
 
 static const Layout words = {8, {RUN_4(1), GROUPS(1, 4)}};
 static const Layout doubles = {8, {REG(1, 4), REG(1, 8), GROUPS(1, 1)}};
 
 // 32 x 32, of 16-bit floats. The hardware deals out the columns four at a time, to each half of the wave in
-// turn. With lanes 4..7 and 8..11 of B exchanged, a lane gets eight neighbours instead, which makes the result
-// the next product's A as it stands.
+// turn. With lanes 4..7 and 8..11 of B exchanged, a lane gets eight neighbours instead, which makes the
+// result the next product's A as it stands.
 #define HALVES SIXTEEN_LANES(0), LANE(0, 16), LANE(1, 8)
-#define LARGE(element, name)                                                         \
+#define LARGE(element, name)                                                           \
     {"MFMA", "llvm.amdgcn.mfma." name, element, .m = 32, .n = 32, .k = 16, .warps = 1, \
      .k_major = K_MAJOR, .a = &large_a, .b = &large_b, .c = &large_c}
 
 static const Layout large_a = {9, {RUN_8(1), HALVES}};
-static const Layout large_b = {9, {RUN_8(0), LANE(1, 1), LANE(1, 2), LANE(1, 8), LANE(1, 4), LANE(1, 16), LANE(0, 8)}};
+static const Layout large_b = {
+    9, {RUN_8(0), LANE(1, 1), LANE(1, 2), LANE(1, 8), LANE(1, 4), LANE(1, 16), LANE(0, 8)}};
 static const Layout large_c = {10, {RUN_8(1), REG(1, 16), HALVES}};
 
-// 16 x 16 x 128, of 8-bit floats, at twice the rate. Its scales are left out.
-#define DEEP(element)                                                                        \
-    {"MFMA", "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4", element, .m = 16, .n = 16, .k = 128, .warps = 1, \
-     .a = LAYOUT(RUN_16(1), REG(1, 64), GROUPS(1, 16)), .b = LAYOUT(RUN_16(0), REG(0, 64), GROUPS(0, 16)), .c = &words}
+// 16 x 16 x 128, of 8-bit floats, at twice the rate. A lane holds two runs, and the scales are left out.
+#define DEEP(element)                                                                            \
+    {"MFMA", "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4", element, .m = 16, .n = 16, .k = 128, \
+     .warps = 1, .a = LAYOUT(RUN_16(1), REG(1, 64), GROUPS(1, 16)),                              \
+     .b = LAYOUT(RUN_16(0), REG(0, 64), GROUPS(0, 16)), .c = &words}
 
 #define WIDE_FLOATS                          \
     SMALL(F32, "f32.16x16x4f32", 4, words),  \
@@ -88,10 +91,10 @@ static const MatrixUnit cdna4_units[] = {
 };
 
 // Each of a compute unit's four SIMDs has 512 registers for a lane, all of which one wave may take.
-#define CDNA(generation)                                                                       \
-    .vendor = VENDOR_AMD, .warp_size = 64, .max_warps = 16, .register_file = 4 * 64 * 512,     \
-    .thread_registers = 512, .named_barriers = 1, .max_cluster = 1, \
-    .bounded_accesses = true, .loose_vectors = true, .phase_warps = 8,                           \
+#define CDNA(generation)                                                                   \
+    .vendor = VENDOR_AMD, .warp_size = 64, .max_warps = 16, .register_file = 4 * 64 * 512, \
+    .thread_registers = 512, .named_barriers = 1, .max_cluster = 1,                        \
+    .bounded_accesses = true, .loose_vectors = true, .phase_warps = 8,                     \
     .units = generation##_units, .unit_count = COUNT_OF(generation##_units)
 
 const Target amdgpu_targets[AMDGPU_TARGET_COUNT] = {

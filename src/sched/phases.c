@@ -15,11 +15,11 @@
 #include "channels.h"
 
 enum {
-    MAX_PARTS = 4,
+    MAX_PARTS = 4, // of a product; the barriers of more would outweigh their work
     MAX_TRACED_OPS = 256,
-    EXCHANGE_BYTES = 8192,
+    EXCHANGE_BYTES = 8192, // left to the role's own use, where shared memory is short
     SMALL_LOAD_LANES = 512,
-    SMALL_LOAD_REGISTERS = 8
+    SMALL_LOAD_REGISTERS = 8, // a guess, since there are no layouts yet
 };
 
 typedef struct Fill {
