@@ -26,7 +26,8 @@ static void run_check(Run *run);
 
 // clang-format off
 static const Pass passes[] = {
-    {"strips", .on_grid = cut_strips}, {"futures", .on_grid = resolve_futures},
+    {"strips", .on_grid = cut_strips},
+    {"futures", .on_grid = resolve_futures},
     {"simplify", .on_kernel = run_simplify},
     {"choose", .on_grid = choose_schedule},
     {"split", .on_grid = split_products},
@@ -44,10 +45,10 @@ static const Pass passes[] = {
     {"roles", .on_grid = make_roles},
     {"layouts", .on_grid = assign_layouts},
     {"hoist", .on_grid = hoist_loads},
-{"barriers", .on_grid = lower_channels},
+    {"barriers", .on_grid = lower_channels},
     {"hazards", .on_grid = order_accesses},
     {"stores", .on_grid = overlap_stores},
-{"turns", .on_grid = take_turns},
+    {"turns", .on_grid = take_turns},
     {"allocate", .on_grid = allocate_memory},
     {"grids", .on_kernel = order_grids},
     {"registers", .on_kernel = size_launch},

@@ -320,6 +320,7 @@ static void overlap_loop(Scheduler *s, Op *loop) {
         VEC_PUSH(scratch(s), &r.issues, op);
     }
     if (!r.issues.count) return;
+    if (contains(loop, OP_ASYNC)) why = "the loop starts a task, which has one place in the program";
     ir_resolve(loop->regions[0]);
     ir_find_uses(s->kernel, loop->regions[0]);
     if (!why && !plan_accumulation(&r)) why = plan_late_product(&r);
