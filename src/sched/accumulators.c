@@ -30,7 +30,8 @@ typedef struct Pool {
     int columns, slots, stays;
     int free_from; // the number of the op before which its last stay ends
     Type type;     // of its first stay
-    bool mixed;    // others have other types, so different warps may touch one cell
+    int unit;
+    bool mixed; // others have other types or units, so different warps may touch one cell
     Loc loc;
     Value *channel, *buffer;
 } Pool;
@@ -187,11 +188,13 @@ static Pool *add_stay(Placer *p, const Chain *chain, Purpose purpose, Type type,
     }
     if (!pool) {
         pool = NEW(scratch(p->s), Pool);
-        *pool = (Pool){purpose, chain->issuer, task, .slots = 1, .type = type, .loc = issue->loc};
+        *pool =
+            (Pool){purpose,          chain->issuer, task, .slots = 1, .type = type, .unit = issue->at.unit,
+                   .loc = issue->loc};
         VEC_PUSH(scratch(p->s), &p->pools, pool);
     }
     pool->columns = (int)max_of(pool->columns, tensor_memory_columns(p->s, issue, type));
-    pool->mixed |= !type_equal(pool->type, type);
+    pool->mixed |= !type_equal(pool->type, type) || pool->unit != issue->at.unit;
     pool->free_from = to ? number_of_op(&p->numbers, to) : 0;
     pool->stays++;
     return pool;

@@ -3,7 +3,7 @@
 // Needs: units and warps.
 #include "channels.h"
 
-enum { MAX_TRACED_DEPTH = 6, RESERVED_BYTES = 2048 };
+enum { MAX_TRACED_DEPTH = 6, RESERVED_BYTES = 2048, EXCHANGE_BYTES = 32 /* for each thread */ };
 
 typedef struct Splitter {
     Scheduler *s;
@@ -138,7 +138,10 @@ static int room_for_operands(const Scheduler *s, const Op *dot) {
     if (grid->at.schedule == SCHEDULE_SPATIAL && is_deep && streams(dot, operand(dot, 0)) &&
         streams(dot, operand(dot, 1)) && !grid->at.stages && !loop_around(dot)->at.stages)
         return (s->target->shared_bytes - SPATIAL_EPILOGUE_BYTES) / 2;
-    bool reserves = s->target->spatial || s->limits->one_slot || s->limits->frugal; // or first tries without
+    if (s->limits->frugal) // The last resort leaves room for any exchange of lanes.
+        return s->target->shared_bytes -
+               (int)max_of(RESERVED_BYTES, (int64_t)EXCHANGE_BYTES * s->target->warp_size * warps_at(dot));
+    bool reserves = s->target->spatial || s->limits->one_slot; // or first tries without
     return s->target->shared_bytes - reserves * RESERVED_BYTES;
 }
 
