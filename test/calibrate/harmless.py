@@ -65,6 +65,8 @@ def no_order_matters(survivor: Survivor) -> bool:
 
 # ---- Rules of the manual
 
+CLUSTER_RELEASE = r"barrier\.cluster\.arrive(?!\.relaxed)"
+
 
 def is_a(pattern: str) -> Test:
     return lambda statement: statement.matches(pattern)
@@ -106,7 +108,8 @@ def next_barrier_serves(survivor: Survivor) -> bool:
     if barrier is None or not module.statements[barrier].matches(BARRIER) or not survivor.statement.matches(TRACELESS):
         return False
     use = is_a(rf"(?!mbarrier\.(init|inval|arrive\.expect_tx))({ACCESS}|{RELEASE})")
-    return not module.reaches(barrier, use, lambda each: each.text() == module.statements[barrier].text())
+    same = module.statements[barrier].text()
+    return not module.reaches(barrier, use, lambda each: each.text() == same or each.matches(CLUSTER_RELEASE))
 
 
 def involved(survivor: Survivor, pattern: str) -> int | None:
@@ -118,7 +121,7 @@ def involved(survivor: Survivor, pattern: str) -> int | None:
 def barrier_publishes(survivor: Survivor) -> bool:
     """A barrier that releases does all that fence.mbarrier_init does."""
     fence = involved(survivor, r"fence\.mbarrier_init")
-    releases = is_a(r"bar(rier)?(\.cta)?\.sync|barrier\.cluster\.arrive(?!\.relaxed)")
+    releases = is_a(rf"bar(rier)?(\.cta)?\.sync|{CLUSTER_RELEASE}")
     use = is_a(r"mbarrier\.(?!init)|cp\.async\.bulk|tcgen05\.commit|barrier\.cluster\.arrive")
     return fence is not None and not survivor.module.reaches(fence, use, releases)
 
@@ -168,6 +171,15 @@ def no_lds_to_await(survivor: Survivor) -> bool:
     return not writes and not (reads and module.reaches(wait, is_a(r"access\.(copy|lds\.write)"), lambda _: False))
 
 
+def no_tensor_work(survivor: Survivor) -> bool:
+    """No access to tensor memory stands between this fence and the next like it. A product's commit is a fence."""
+    if (fence := involved(survivor, r"tcgen05\.fence")) is None:
+        return False
+    opcode = survivor.module.statements[fence].opcode
+    work = is_a(r"tcgen05\.(ld|st)" if "before" in opcode else r"tcgen05\.(ld|st|mma)")
+    return not survivor.module.reaches(fence, work, is_a(opcode), backwards="before" in opcode)
+
+
 def only_accumulates(survivor: Survivor) -> bool:
     """Products on one accumulator need no wgmma.fence between them [PTX 9.7.15.7.1]."""
     if (fence := involved(survivor, r"wgmma\.fence")) is None:
@@ -210,6 +222,7 @@ REASONS: dict[str, Callable[[Survivor], bool]] = {
     "no access ran that the proxy fence would cover": nothing_to_fence,
     "the warp's lanes have nothing to tell each other": nothing_to_share,
     "no access to LDS needs the wait": no_lds_to_await,
+    "no access to tensor memory needs the fence": no_tensor_work,
     "only products have written the registers since the last wgmma.fence": only_accumulates,
     "no order of the warps changes a bit of the result": no_order_matters,
     "LLVM gives the same accesses, waits and barriers": same_machine_code,
