@@ -83,7 +83,8 @@ def mismatch(got: Array, want: Array, tolerance: float) -> str | None:
 
 def softmax_of(x: Array) -> Array:
     powers: Array = np.exp(x - x.max(-1, keepdims=True))
-    return powers / powers.sum(-1, keepdims=True)
+    powers /= powers.sum(-1, keepdims=True)
+    return powers
 
 
 @dataclass(frozen=True)

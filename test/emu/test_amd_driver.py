@@ -180,7 +180,8 @@ def test_buffered_printf_reaches_the_host(capfd, traps):
                %buffer = load ptr addrspace(1), ptr addrspace(4) %field
                %used = atomicrmw add ptr addrspace(1) %buffer, i32 36 monotonic
                %at = getelementptr [8 x i8], ptr addrspace(1) %buffer, i32 1, i32 %used
-               %record = insertvalue %Record <{{i32 {36 << 2 | traps}, [16 x i8] c"%d%% of %.1f\\0A\\00\\00\\00", i64 0, double 2.5}}>, i64 7, 2
+               %record = insertvalue %Record <{{i32 {36 << 2 | traps},
+               [16 x i8] c"%d%% of %.1f\\0A\\00\\00\\00", i64 0, double 2.5}}>, i64 7, 2
                store %Record %record, ptr addrspace(1) %at, align 4
                {"call void @llvm.trap()" * traps}"""
     text = hip.kernel(body.replace("%Record", "<{i32, [16 x i8], i64, double}>"), "!llvm.printf.fmts = !{}")

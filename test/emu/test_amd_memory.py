@@ -116,7 +116,10 @@ def test_alias_scopes_take_away_the_wait_for_a_waves_own_load(monkeypatch, capfd
 
 def test_waves_meet_at_different_barriers():
     def only(wave, name):
-        return f"%{name} = icmp {wave} i32 %t, 64\nbr i1 %{name}, label %{name}.yes, label %{name}.end\n{name}.yes:\n{BARRIER}\nbr label %{name}.end\n{name}.end:"
+        return (
+            f"%{name} = icmp {wave} i32 %t, 64\nbr i1 %{name}, label %{name}.yes, label %{name}.end\n{name}.yes:\n"
+            f"{BARRIER}\nbr label %{name}.end\n{name}.end:"
+        )
 
     steps = [only("uge", "behind"), WRITE_LDS, RELEASE, BARRIER]
     assert (two_waves(*steps, BARRIER, READ_LDS, only("ult", "ahead")) == THREAD ^ 64).all()
@@ -226,14 +229,16 @@ def test_atomics(op, kind, element, combine):
 
 
 def buffer(pointer, size, flags=0x27000):
-    return f"""%buffer = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc(ptr addrspace(1) {pointer}, i16 0, i64 {size}, i32 {flags})
+    return f"""%buffer = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc(
+        ptr addrspace(1) {pointer}, i16 0, i64 {size}, i32 {flags})
                %offset = mul i32 %t, 16
                %wide = getelementptr i8, ptr addrspace(1) %y, i32 %offset
             """
 
 
 def buffer_load(size, offset="%offset", scalar=0, flags=0x27000):
-    body = f"""%v = call <4 x i32> @llvm.amdgcn.raw.ptr.buffer.load(ptr addrspace(8) %buffer, i32 {offset}, i32 {scalar}, i32 0)
+    body = f"""%v = call <4 x i32> @llvm.amdgcn.raw.ptr.buffer.load(
+        ptr addrspace(8) %buffer, i32 {offset}, i32 {scalar}, i32 0)
                store <4 x i32> %v, ptr addrspace(1) %wide"""
     return hip.run(hip.kernel(buffer("%x", size, flags) + body), y=np.ones(256, np.int32))
 
@@ -246,9 +251,11 @@ def first_words(count):
 def test_each_word_of_a_buffer_must_end_in_range(monkeypatch, size):
     monkeypatch.setenv("HEDDLE_EMU_TARGET", "gfx950")
     assert (buffer_load(size) == first_words(size // 4)).all()
-    store = "call void @llvm.amdgcn.raw.ptr.buffer.store(<4 x i32> splat (i32 1), ptr addrspace(8) %buffer, i32 %offset, i32 0, i32 0)"
+    store = """call void @llvm.amdgcn.raw.ptr.buffer.store(
+        <4 x i32> splat (i32 1), ptr addrspace(8) %buffer, i32 %offset, i32 0, i32 0)"""
     assert hip.run(hip.kernel(buffer("%y", size) + store), y=np.zeros(256, np.int32)).sum() == size // 4
-    direct = """call void @llvm.amdgcn.raw.ptr.buffer.load.lds(ptr addrspace(8) %buffer, ptr addrspace(3) @lds, i32 16, i32 %offset, i32 0, i32 0, i32 0)
+    direct = """call void @llvm.amdgcn.raw.ptr.buffer.load.lds(
+        ptr addrspace(8) %buffer, ptr addrspace(3) @lds, i32 16, i32 %offset, i32 0, i32 0, i32 0)
                 %own = getelementptr i8, ptr addrspace(3) @lds, i32 %offset
                 %v = load <4 x i32>, ptr addrspace(3) %own
                 store <4 x i32> %v, ptr addrspace(1) %wide"""

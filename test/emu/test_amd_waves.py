@@ -236,7 +236,8 @@ def test_masked_accesses_touch_only_their_lanes():
       %from = getelementptr i32, ptr addrspace(1) %xt, <2 x i32> <i32 0, i32 64>
       %low = icmp ult i32 %t, 8
       %mask = insertelement <2 x i1> splat (i1 true), i1 %low, i32 1
-      %v = call <2 x i32> @llvm.masked.gather(<2 x ptr addrspace(1)> align 4 %from, <2 x i1> %mask, <2 x i32> splat (i32 -1))
+      %v = call <2 x i32> @llvm.masked.gather(
+        <2 x ptr addrspace(1)> align 4 %from, <2 x i1> %mask, <2 x i32> splat (i32 -1))
       %to = getelementptr <2 x i32>, ptr addrspace(1) %y, i32 %t
       call void @llvm.masked.store(<2 x i32> %v, ptr addrspace(1) align 8 %to, <2 x i1> <i1 false, i1 true>)
     """
@@ -249,6 +250,9 @@ def test_masked_accesses_touch_only_their_lanes():
     [("exp2", [0, 2**-126, 1]), ("rcp", [-1 / 130, -1 / 126, np.inf]), ("sqrt", [np.nan, np.nan, 0])],
 )
 def test_the_hardwares_own_functions_flush_subnormals(name, want):
-    body = f"%a = load float, ptr addrspace(1) %xt\n%r = call float @llvm.amdgcn.{name}(float %a)\nstore float %r, ptr addrspace(1) %yt"
+    body = (
+        f"%a = load float, ptr addrspace(1) %xt\n%r = call float @llvm.amdgcn.{name}(float %a)\n"
+        "store float %r, ptr addrspace(1) %yt"
+    )
     got = hip.run(hip.kernel(body), np.float32([-130, -126, 1e-40]), np.zeros(3, np.float32), threads=3)
     np.testing.assert_array_equal(got, np.float32(want))

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 LANES = 256
-INTEGER_OPS = "add sub mul and or xor".split()
-PREDICATES = "eq ne ugt uge ult ule sgt sge slt sle".split()
-FLOAT_PREDICATES = "oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno".split()
+INTEGER_OPS = ["add", "sub", "mul", "and", "or", "xor"]
+PREDICATES = ["eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"]
+FLOAT_PREDICATES = ["oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule", "une", "uno"]
 FLOATS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
 
 
@@ -40,7 +40,7 @@ def snippets():
             yield t, t, f"%r = {op} {t} %a, {number(width // 2)}"
         for op in ["udiv", "sdiv", "urem", "srem"]:
             yield t, t, f"%m = and {t} %b, {number(-3)}\n%n = or {t} %m, {number(1)}\n%r = {op} {t} %a, %n"
-        for name in "smin smax umin umax uadd.sat sadd.sat usub.sat ssub.sat scmp ucmp".split():
+        for name in ["smin", "smax", "umin", "umax", "uadd.sat", "sadd.sat", "usub.sat", "ssub.sat", "scmp", "ucmp"]:
             yield t, t, f"%r = call {t} @llvm.{name}({t} %a, {t} %b)"
         yield from ((t, t, f"%r = call {t} @llvm.{name}({t} %a, {t} %b, {t} %c)") for name in ["fshl", "fshr"])
         yield from ((t, t, f"%r = call {t} @llvm.{name}({t} %a, i1 false)") for name in ["abs", "ctlz", "cttz"])
@@ -48,7 +48,7 @@ def snippets():
             (t, t, f"%r = call {t} @llvm.{name}({t} %a)")
             for name in ["ctpop", "bitreverse"] + ["bswap"] * (width % 16 == 0)
         )
-        for name in "uadd sadd usub ssub umul smul".split():
+        for name in ["uadd", "sadd", "usub", "ssub", "umul", "smul"]:
             pair = f"{{{t}, {flags}}}"
             yield (
                 t,
@@ -65,7 +65,7 @@ def snippets():
         yield from ((t, t, f"%r = {op} {t} %a, %b") for op in ["fadd", "fsub", "fmul", "fdiv", "frem"])
         yield from ((t, "i1", f"%r = fcmp {how} {t} %a, %b") for how in FLOAT_PREDICATES)
         yield t, t, f"%r = fneg {t} %a"
-        for name in "fabs sqrt floor ceil trunc rint round roundeven".split():
+        for name in ["fabs", "sqrt", "floor", "ceil", "trunc", "rint", "round", "roundeven"]:
             yield t, t, f"%r = call {t} @llvm.{name}({t} %a)"
         yield from (
             (t, t, f"%r = call {t} @llvm.{name}({t} %a, {t} %b)") for name in ["copysign", "minimum", "maximum"]
@@ -91,7 +91,7 @@ def snippets():
     yield v, v, f"{index}%r = insertelement {v} %a, i16 %w, i16 %n"
     yield from (
         (v, "i16", f"%r = call i16 @llvm.vector.reduce.{name}({v} %a)")
-        for name in "add mul and or xor smin umax".split()
+        for name in ["add", "mul", "and", "or", "xor", "smin", "umax"]
     )
     yield "<16 x i1>", "<4 x i4>", "%r = bitcast <16 x i1> %a to <4 x i4>"
     yield "<4 x i24>", "<2 x i48>", "%n = add <4 x i24> %a, %b\n%r = bitcast <4 x i24> %n to <2 x i48>"
@@ -101,12 +101,21 @@ def cast(name, source, kind, into):
     """Casts between an i128's low bits and a value of `kind`."""
     bits = f"i{bits_of(kind)}"
     if into:
-        return f"{name}.n = {'bitcast' if bits == 'i128' else 'trunc'} i128 {source} to {bits}\n{name} = bitcast {bits} {name}.n to {kind}\n"
+        return (
+            f"{name}.n = {'bitcast' if bits == 'i128' else 'trunc'} i128 {source} to {bits}\n"
+            f"{name} = bitcast {bits} {name}.n to {kind}\n"
+        )
     if "float" in kind or kind in FLOATS or "half" in kind:  # All NaNs count as one.
         flags = re.sub(r"[a-z]{4,}", "i1", kind)
-        text = f"%nan = fcmp uno {kind} {source}, {source}\n%tidy = select {flags} %nan, {kind} zeroinitializer, {kind} {source}\n"
+        text = (
+            f"%nan = fcmp uno {kind} {source}, {source}\n"
+            f"%tidy = select {flags} %nan, {kind} zeroinitializer, {kind} {source}\n"
+        )
         return text + f"%tidy.n = bitcast {kind} %tidy to {bits}\n" + cast(name, "%tidy.n", bits, into)
-    return f"{name}.n = bitcast {kind} {source} to {bits}\n{name} = {'bitcast' if bits == 'i128' else 'zext'} {bits} {name}.n to i128\n"
+    return (
+        f"{name}.n = bitcast {kind} {source} to {bits}\n"
+        f"{name} = {'bitcast' if bits == 'i128' else 'zext'} {bits} {name}.n to i128\n"
+    )
 
 
 def functions(cases):
@@ -114,11 +123,18 @@ def functions(cases):
     text, calls = "", ""
     for index, (operand, result, code) in enumerate(cases):
         casts = "".join(cast(f"%{name}", f"%{name}.in", operand, True) for name in "abc")
-        text += f"define i128 @f{index}(i128 %a.in, i128 %b.in, i128 %c.in) {{\n{casts}{code}\n{cast('%out', '%r', result, False)}ret i128 %out\n}}\n"
+        text += (
+            f"define i128 @f{index}(i128 %a.in, i128 %b.in, i128 %c.in) {{\n{casts}{code}\n"
+            f"{cast('%out', '%r', result, False)}ret i128 %out\n}}\n"
+        )
         calls += f"%r{index} = call i128 @f{index}(i128 %a, i128 %b, i128 %c)\n"
-        calls += f"%p{index} = getelementptr [{LANES} x i128], ptr %y, i32 {index}, i32 %t\nstore i128 %r{index}, ptr %p{index}, align 8\n"
+        calls += (
+            f"%p{index} = getelementptr [{LANES} x i128], ptr %y, i32 {index}, i32 %t\n"
+            f"store i128 %r{index}, ptr %p{index}, align 8\n"
+        )
     loads = "".join(
-        f"%{name}.p = getelementptr [{LANES} x i128], ptr %x, i32 {row}, i32 %t\n%{name} = load i128, ptr %{name}.p, align 8\n"
+        f"%{name}.p = getelementptr [{LANES} x i128], ptr %x, i32 {row}, i32 %t\n"
+        f"%{name} = load i128, ptr %{name}.p, align 8\n"
         for row, name in enumerate("abc")
     )
     return f"{text}define void @all(ptr %x, ptr %y, i32 %t) {{\n{loads}{calls}ret void\n}}\n"

@@ -326,7 +326,8 @@ CLUSTER = Sound(
     {
         "init": INIT.format(64),
         "started": CLUSTER_SYNC,
-        "map": "xor.b32 %r0, %block, 1; mapa.shared::cluster.u32 %r1, %own, %r0; mapa.shared::cluster.u32 %r2, bar, %r0;",
+        "map": "xor.b32 %r0, %block, 1; mapa.shared::cluster.u32 %r1, %own, %r0;",
+        "map the barrier": "mapa.shared::cluster.u32 %r2, bar, %r0;",
         "write": "st.shared::cluster.b32 [%r1], %t;",
         "arrive": REMOTE_ARRIVE.format("cluster"),
         "wait": poll(0, ".acquire.cluster"),
@@ -434,7 +435,7 @@ def test_without_checks_a_starved_warp_loses_its_race(monkeypatch, warp):
     monkeypatch.setenv("HEDDLE_EMU_CHECKS", "off")
     monkeypatch.setenv("HEDDLE_EMU_STARVE", str(warp))
     np.testing.assert_array_equal(cuda.run(EXCHANGE.text()), EXCHANGE.want)
-    np.testing.assert_array_equal(cuda.run(EXCHANGE.text({"drained": ""})), EXCHANGE.want * (THREAD // 32 != warp))
+    np.testing.assert_array_equal(cuda.run(EXCHANGE.text({"drained": ""})), EXCHANGE.want * (warp != THREAD // 32))
 
 
 def test_the_seed_sets_the_interleaving(monkeypatch):
