@@ -5,9 +5,6 @@ HIP_LLVM_LIBS = $(shell $(LLVM_CONFIG) --link-static --ldflags --libs irreader b
 
 all: $(BUILD)/emu/libamdhip64.so
 
-# Its tables leave out the fields that a row does not need.
-$(BUILD)/obj/src/emu/amdgpu/%.o $(BUILD)/obj/src/emu/hip/%.o: WARNINGS += -Wno-missing-field-initializers
-
 # A private copy of the little that it needs of LLVM loads in a fraction of the shared library's time, and
 # cannot clash with the program's own.
 .SECONDEXPANSION:

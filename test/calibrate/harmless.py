@@ -92,7 +92,10 @@ WAITS = rf"{POLL}|cp\.async(\.bulk)?\.wait|wgmma\.wait|tcgen05\.wait|s\.waitcnt"
 UNRELATED = [
     (WAITS, WAITS),
     (rf"{WAITS}|{BARRIER}|fence|(?!wgmma|ld)", r"wgmma\.fence"),
-    (r"tcgen05\.wait", r"(ld|st)(\.|matrix)"),  # A register's users wait for it by themselves [PTX 9.7.16.6.4.5].
+    (
+        r"tcgen05\.wait",
+        r"(ld|st)(\.|matrix)|tcgen05\.fence::before",
+    ),  # A register's users wait for it by themselves [PTX 9.7.16.6.4.5].
     (r"fence\.proxy\.tensormap", r"cp\.async\.bulk\.commit"),
 ]
 
@@ -199,11 +202,15 @@ def only_accumulates(survivor: Survivor) -> bool:
 
 
 @cache
-def memory_instructions(text: str, target: str) -> list[str]:
-    """The accesses, waits and barriers that LLVM makes of the IR, in order."""
+def memory_instructions(text: str, target: str) -> list[tuple[list[str], list[str]]]:
+    """For each stretch of LLVM's code between barriers and branches: its accesses, and its last wait after them."""
     command = ["llc-22", f"-mcpu={target}", "-O3", "-o", "-"]
     code = subprocess.run(command, input=text, text=True, capture_output=True, check=True).stdout
-    return re.findall(r"^\s*(s_waitcnt.*|s_barrier|s_c?branch|(?:ds|buffer|global|flat)_\w+)", code, re.MULTILINE)
+    stretches = []
+    for stretch in re.split(r"\bs_barrier|\bs_c?branch", code):
+        accesses = re.findall(access := r"\t(?:ds|buffer|global|flat)_\w+", stretch)
+        stretches.append((sorted(accesses), re.findall(r"s_waitcnt.*", re.split(access, stretch)[-1])[-1:]))
+    return stretches
 
 
 def same_machine_code(survivor: Survivor) -> bool:
@@ -211,6 +218,22 @@ def same_machine_code(survivor: Survivor) -> bool:
     if not target.startswith("gfx"):
         return False
     return memory_instructions(survivor.text, target) == memory_instructions(survivor.module.text, target)
+
+
+# ---- Single cases, model-labelled: the subjects, the mutant's statement, the one that it passes, and why
+
+READ_CASES = [
+    # The wait is for TMA's operands. That for the accumulator comes earlier, and still has the fence after it.
+    (r"heddle/sm_100a/gemm", POLL, r"tcgen05\.fence::after"),
+]
+
+
+def was_read(survivor: Survivor) -> bool:
+    passed = survivor.passed or survivor.statement
+    return any(
+        re.match(name, survivor.subject.name) and survivor.statement.matches(first) and passed.matches(second)
+        for name, first, second in READ_CASES
+    )
 
 
 # The cheapest come first.
@@ -225,7 +248,8 @@ REASONS: dict[str, Callable[[Survivor], bool]] = {
     "no access to tensor memory needs the fence": no_tensor_work,
     "only products have written the registers since the last wgmma.fence": only_accumulates,
     "no order of the warps changes a bit of the result": no_order_matters,
-    "LLVM gives the same accesses, waits and barriers": same_machine_code,
+    "LLVM puts the same accesses between the same barriers and waits": same_machine_code,
+    "it was read, and labelled by a model": was_read,
 }
 
 

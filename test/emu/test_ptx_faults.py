@@ -242,6 +242,10 @@ BOX_STORE = Sound(
     {
         "no proxy fence": ({"fence": ""}, "race.*proxy fence is missing"),
         "no barrier": ({"barrier": ""}, "race|uninitialized"),
+        "the other lanes' fences are not awaited": (
+            {"barrier": ""},
+            "race.*shared memory at offset 4 .*only another lane",
+        ),
         "no commit": ({"commit": ""}, "race"),
         "no wait": ({"wait": ""}, "race.*a write of shared memory"),
         "another thread's wait": ({"wait": "@!%leader cp.async.bulk.wait_group 0;"}, "race"),

@@ -21,6 +21,9 @@
 #include <llvm-c/Target.h>
 #include <setjmp.h>
 
+// The tables leave out the fields that a row does not need.
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 // LLVM's address spaces.
 enum { IR_FLAT = 0, IR_GLOBAL = 1, IR_LDS = 3, IR_CONSTANT = 4, IR_PRIVATE = 5, IR_RESOURCE = 8 };
 

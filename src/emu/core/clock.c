@@ -78,7 +78,8 @@ uint32_t emu_tick(Warp *warp, uint32_t *time) {
     if (*time >= MAX_TIME && warp->launch->checks)
         EMU_FAULT(warp, -1, STATUS_LIMIT, "too many synchronizations to check; set HEDDLE_EMU_CHECKS=off");
     raise_one(&warp->block->cluster->latest, *time + 1);
-    if (time == &warp->queues[QUEUE_NONE].time) warp->ticked_by[*time % RECENT_TICKS] = warp->active;
+    if (time == &warp->queues[QUEUE_NONE].time)
+        warp->ticks[*time % RECENT_TICKS] = (Tick){warp->active, false};
     return (*time)++;
 }
 
@@ -119,23 +120,44 @@ bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane) {
     return known_time(warp, stamp, plane) >= stamp.time || is_own_and_over(warp, lane, stamp, plane);
 }
 
-// Whether the lane that made the access took part in any synchronization from then up to `known`. Where that
-// is forgotten, or only some of several lanes did, the access gets the benefit of the doubt.
-static inline bool was_handed_on(const Launch *launch, Stamp stamp, uint32_t known) {
-    const Warp *owner = launch->lane_owners[stamp.agent];
-    if (!owner || owner->queues[QUEUE_NONE].time - stamp.time >= RECENT_TICKS) return true;
+// Whether the lane that made the access took part in any synchronization from then up to `known`. If only
+// some of several lanes did, the access gets the benefit of the doubt.
+static inline bool was_handed_on(const Warp *owner, Stamp stamp, uint32_t known) {
     LaneMask lanes = 0;
     for (uint32_t time = stamp.time; time <= known; time++) {
-        lanes |= owner->ticked_by[time % RECENT_TICKS];
+        Tick tick = owner->ticks[time % RECENT_TICKS];
+        if (!tick.is_proxy_fence) lanes |= tick.lanes;
         if (stamp.lane == SEVERAL_LANES ? lanes & (lanes - 1) : lanes & lane_bit(stamp.lane)) return true;
     }
     return false;
 }
 
+// Whether a lane that knew of the access ran a proxy fence, and that in turn was handed on to the warp's
+// lane.
+static bool fence_was_handed_on(const Warp *owner, Stamp stamp, const Warp *warp, int lane) {
+    uint32_t now = owner->queues[QUEUE_NONE].time, known = known_time(warp, stamp, PLANE_ORDER);
+    LaneMask knowing = stamp.lane == SEVERAL_LANES ? ~(LaneMask)0 : lane_bit(stamp.lane), fenced = 0;
+    for (uint32_t time = stamp.time; time < now; time++) {
+        Tick tick = owner->ticks[time % RECENT_TICKS];
+        if (tick.is_proxy_fence)
+            fenced |= tick.lanes & knowing;
+        else if (tick.lanes & fenced && time <= known)
+            return true;
+        else if (tick.lanes & knowing)
+            knowing |= tick.lanes;
+    }
+    return owner == warp && (lane == SEVERAL_LANES ? fenced != 0 : fenced >> lane & 1);
+}
+
 bool emu_knows_access(const Warp *warp, int lane, Stamp stamp, Plane plane) {
     uint32_t known = known_time(warp, stamp, plane);
-    return (known >= stamp.time && was_handed_on(warp->launch, stamp, known)) ||
-           is_own_and_over(warp, lane, stamp, plane);
+    if (known < stamp.time) return is_own_and_over(warp, lane, stamp, plane);
+    const Warp *owner = warp->launch->lane_owners[stamp.agent];
+    if (!owner || owner->queues[QUEUE_NONE].time - stamp.time >= RECENT_TICKS) return true;
+    if (plane < PLANE_FENCED_SHARED)
+        return was_handed_on(owner, stamp, known) || is_own_and_over(warp, lane, stamp, plane);
+    if (warp->launch->rules & RULE_OWN_FENCE) return fence_was_handed_on(owner, stamp, warp, lane);
+    return true;
 }
 
 // Enters what the warp's lanes know of their own work.
@@ -173,7 +195,7 @@ void emu_proxy_fence(Warp *warp, Plane plane) {
     if (!(launch->rules & RULE_OWN_FENCE))
         join_plane(launch, &warp->clock, launch->plane[plane], &warp->clock, 0);
     add_own_times(warp, &warp->clock, launch->plane[plane]);
-    emu_tick(warp, &warp->queues[QUEUE_NONE].time);
+    warp->ticks[emu_tick(warp, &warp->queues[QUEUE_NONE].time) % RECENT_TICKS].is_proxy_fence = true;
 }
 
 // ---- Releases

@@ -97,6 +97,11 @@ typedef struct Flight {
     const Inst *inst;
 } Flight;
 
+typedef struct Tick {
+    LaneMask lanes;
+    bool is_proxy_fence; // which hands nothing on, unlike the others
+} Tick;
+
 struct Warp {
     Launch *launch;
     Block *block;
@@ -124,9 +129,9 @@ struct Warp {
     int poll_count, sloth;
     uint64_t cluster_phase; // of the cluster barrier: 1 + the phase that it arrived in and has not awaited
 
-    int agent;                        // within the cluster
-    Queue queues[QUEUE_COUNT];        // queues[QUEUE_NONE].time is the warp's own
-    LaneMask ticked_by[RECENT_TICKS]; // the lanes that ended each of its own last times
+    int agent;                 // within the cluster
+    Queue queues[QUEUE_COUNT]; // queues[QUEUE_NONE].time is the warp's own
+    Tick ticks[RECENT_TICKS];  // what ended each of its own last times
     Clock clock;
     Release *fence;       // its last release fence
     Release *wider_fence; // the last one before that of a wider scope

@@ -71,7 +71,7 @@ void ptx_multiply(const Product *product, const float *a, const float *b, const 
             accumulate_floats(product, index, sums, c, d);
         else
             EACH_LANE(lane, WARP_LANES)
-            d[index][lane] = emu_accumulate_integer(c ? c[index][lane] : 0, sums[lane], product->saturates);
+        d[index][lane] = emu_accumulate_integer(c ? c[index][lane] : 0, sums[lane], product->saturates);
     }
 }
 
