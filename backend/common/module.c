@@ -12,6 +12,8 @@
 
 // ---- Line tables
 
+enum { DIRECTIVES_ONLY = 3 }; // a kind of emission that LLVM's C API has no name for
+
 typedef struct LineTables {
     LLVMDIBuilderRef builder;
     LLVMMetadataRef function;
@@ -27,10 +29,13 @@ static void open_lines(LineTables *lines, Emitter *e, Loc loc) {
     static const char version[] = "Debug Info Version", producer[] = "heddle";
     LLVMAddModuleFlag(e->module, LLVMModuleFlagBehaviorWarning, version, strlen(version),
                       LLVMValueAsMetadata(i32_of(e, LLVMDebugMetadataVersion())));
+    // An assembler makes the tables from directives. Given tables, ptxas would build for a debugger.
+    LLVMDWARFEmissionKind kind = backend_of(e->target)->has_objects ? LLVMDWARFEmissionLineTablesOnly
+                                                                    : (LLVMDWARFEmissionKind)DIRECTIVES_ONLY;
     lines->builder = LLVMCreateDIBuilder(e->module);
     LLVMDIBuilderCreateCompileUnit(lines->builder, LLVMDWARFSourceLanguageC, file_of(lines, loc), producer,
-                                   strlen(producer), true, "", 0, 0, "", 0, LLVMDWARFEmissionLineTablesOnly,
-                                   0, false, false, "", 0, "", 0);
+                                   strlen(producer), true, "", 0, 0, "", 0, kind, 0, false, false, "", 0, "",
+                                   0);
 }
 
 static void begin_lines(Lowering *l) {
