@@ -9,7 +9,7 @@ from peers.specs import STREAMING, Config, CudaSpec, TritonSpec, descriptor, til
 
 from . import problems
 from .launch import Case
-from .problems import Problem, Product, Random, ceiling, is_integer, width
+from .problems import Output, Problem, Product, Random, ceiling, is_integer, width
 
 SWIZZLES = [32, 64, 128]
 HALVES = ["fp16", "bf16"]
@@ -328,6 +328,14 @@ def cute_cases() -> Iterator[Case]:
             yield Case(name, spec, partial(cute_problem, what=what, sizes=(*sizes, 128), form=index))
 
 
+def handover_cases() -> Iterator[Case]:
+    def problem(rng: Random) -> Problem:
+        x = rng.integers(-99, 99, 64, "int32")
+        return Problem([x, Output(2 * x, "i32"), Output(2 * x[::-1], "i32"), 0, 0, 0, 0])
+
+    yield Case("handovers", CudaSpec("handovers.cu", "sm_90a", {}), problem)
+
+
 def all_cases() -> list[Case]:
     groups = [
         tuned_cases,
@@ -338,5 +346,6 @@ def all_cases() -> list[Case]:
         form_cases,
         cutlass_cases,
         cute_cases,
+        handover_cases,
     ]
     return [case for group in groups for case in group()]

@@ -101,8 +101,18 @@ UNRELATED = [
 
 
 def unrelated(survivor: Survivor) -> bool:
-    passed = survivor.passed
-    return bool(passed) and any(survivor.statement.matches(a) and passed and passed.matches(b) for a, b in UNRELATED)
+    moved, passed = survivor.statement, survivor.passed
+    if not passed:
+        return False
+    if moved.matches(r"access\.global") and passed.matches(r"s\.waitcnt"):
+        return counts_in(passed.operands[0])[0] == 63
+    return any(moved.matches(first) and passed.matches(second) for first, second in UNRELATED)
+
+
+def every_lane_fences(survivor: Survivor) -> bool:
+    """After the warp's barrier, the lane that goes on to issue or signal runs the fence itself [PTX 8.9.5]."""
+    moved, passed = survivor.statement, survivor.passed
+    return moved.matches(r"fence\.proxy\.async") and not moved.guard and bool(passed and passed.matches(r"bar\.warp"))
 
 
 def next_barrier_serves(survivor: Survivor) -> bool:
@@ -225,6 +235,8 @@ def same_machine_code(survivor: Survivor) -> bool:
 READ_CASES = [
     # The wait is for TMA's operands. That for the accumulator comes earlier, and still has the fence after it.
     (r"heddle/sm_100a/gemm", POLL, r"tcgen05\.fence::after"),
+    # A GEMM never writes what it reads of global memory, nor reads what it writes.
+    (r"heddle/gfx\w+/gemm", r"access\.global", r"fence"),
 ]
 
 
@@ -241,6 +253,7 @@ REASONS: dict[str, Callable[[Survivor], bool]] = {
     "it passes an instruction that it has no bearing on": unrelated,
     "one thread sets up mbarriers between two other barriers": between_barriers,
     "it still comes before a barrier, ahead of any access": next_barrier_serves,
+    "every lane runs the proxy fence, just after the warp's barrier": every_lane_fences,
     "a barrier publishes the new mbarriers anyway": barrier_publishes,
     "no access ran that the proxy fence would cover": nothing_to_fence,
     "the warp's lanes have nothing to tell each other": nothing_to_share,

@@ -40,7 +40,7 @@ PEERS = [
 ]
 
 # Sizes at which every ring wraps and a block takes several tiles, on one unit or one pair.
-GEMM, ATTENTION = ("gemm", (392, 264, 328)), ("attention", (1, 1, 392, 64, True))
+GEMM, ATTENTION = ("gemm", (392, 264, 328)), ("attention", (1, 1, 520, 64, True))
 OURS: dict[str, list[tuple[str, tuple[int, ...]]]] = {
     "sm_80": [GEMM, ATTENTION, ("softmax", (3, 3000))],
     "sm_90a": [GEMM, ATTENTION, ("mixed_copies", (300, 136, 456, False)), ("mlp", (300, 136, 264))],
