@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
-from calibrate import launch, problems
+from calibrate import lapses, launch, problems
 from calibrate.cases import cutlass_cases, tuned_case
 from harness import BUILD, HEDDLE
 from peers.build import built, nvcc_command
@@ -89,8 +89,8 @@ def peer_case(form: str, target: str) -> launch.Case:
     return tuned_case(form, target)
 
 
-def run_peer(case: launch.Case) -> None:
-    if failure := launch.run(case, case.module()).failure:
+def run_peer(case: launch.Case, module: str) -> None:
+    if failure := launch.run(case, module).failure:
         raise Failed(f"{case}\n{failure}")
 
 
@@ -140,7 +140,8 @@ class Bench:
         if is_cuda:
             output_of([PTXAS, f"-arch={target}", folder / "kernel.ptx", "-o", folder / "kernel.cubin"])
         listing = listing_of(folder / ("kernel.s" if is_amd(target) else "kernel.cubin"))
-        traffic = traffic_of(partial(run_peer, case), self.failures)
+        runnable = lapses.calibrate(case).module  # A few lack a barrier, without which the emulator stops them.
+        traffic = traffic_of(partial(run_peer, case, runnable), self.failures)
         build = Build("CUTLASS" if is_cuda else f"Triton {form}", listing, read_machine_code(listing), traffic)
         if traffic:
             fresh = kept.with_suffix(f".{os.getpid()}")
