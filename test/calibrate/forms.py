@@ -21,6 +21,7 @@ SPELLINGS = [
     (r"^(mbarrier\.expect_tx)\.relaxed", r"\1"),
     (r"^(mbarrier.*)\.cta\b", r"\1"),
     (r"^(barrier\.cluster.*)\.(release|acquire)\b", r"\1"),
+    (r"^(cp\.async\.bulk.*)(\.cta_group::\d)(.*)", r"\1\3\2"),
     (r"^(wgmma.*m64)n\d+", r"\1nN"),
     (r"^(tcgen05\.(ld|st).*)\.x\d+", r"\1"),
     (r"^(tcgen05\.(commit|alloc).*)\.shared(::cluster)?", r"\1"),

@@ -132,9 +132,9 @@ def involved(survivor: Survivor, pattern: str) -> int | None:
 
 
 def barrier_publishes(survivor: Survivor) -> bool:
-    """A barrier that releases does all that fence.mbarrier_init does."""
+    """A barrier that releases does all that fence.mbarrier_init does, and so does a later such fence."""
     fence = involved(survivor, r"fence\.mbarrier_init")
-    releases = is_a(rf"bar(rier)?(\.cta)?\.sync|{CLUSTER_RELEASE}")
+    releases = is_a(rf"bar(rier)?(\.cta)?\.sync|{CLUSTER_RELEASE}|fence\.mbarrier_init")
     use = is_a(r"mbarrier\.(?!init)|cp\.async\.bulk|tcgen05\.commit|barrier\.cluster\.arrive")
     return fence is not None and not survivor.module.reaches(fence, use, releases)
 
@@ -230,13 +230,17 @@ def same_machine_code(survivor: Survivor) -> bool:
     return memory_instructions(survivor.text, target) == memory_instructions(survivor.module.text, target)
 
 
-# ---- Single cases, model-labelled: the subjects, the mutant's statement, the one that it passes, and why
+# ---- Single cases, model-labelled: the subjects, the mutant's statement, and the one that it passes, if any
 
 READ_CASES = [
     # The wait is for TMA's operands. That for the accumulator comes earlier, and still has the fence after it.
     (r"heddle/sm_100a/gemm", POLL, r"tcgen05\.fence::after"),
     # A GEMM never writes what it reads of global memory, nor reads what it writes.
     (r"heddle/gfx\w+/gemm", r"access\.global", r"fence"),
+    # Between grids stand two pairs of a proxy fence and a barrier, and a third fence on the readers' side. With no
+    # access among them, either pair is enough.
+    (r"heddle/sm_90a/mlp", r"fence\.proxy\.async$", r"fence\.proxy\.async$|mbarrier\.init"),
+    (r"heddle/sm_90a/mlp", r"bar\.sync", r"fence\.(acq_rel|proxy\.async$)"),
 ]
 
 
@@ -254,7 +258,7 @@ REASONS: dict[str, Callable[[Survivor], bool]] = {
     "one thread sets up mbarriers between two other barriers": between_barriers,
     "it still comes before a barrier, ahead of any access": next_barrier_serves,
     "every lane runs the proxy fence, just after the warp's barrier": every_lane_fences,
-    "a barrier publishes the new mbarriers anyway": barrier_publishes,
+    "a barrier or a later fence publishes the new mbarriers anyway": barrier_publishes,
     "no access ran that the proxy fence would cover": nothing_to_fence,
     "the warp's lanes have nothing to tell each other": nothing_to_share,
     "no access to LDS needs the wait": no_lds_to_await,

@@ -8,16 +8,16 @@
 
 using cutlass::arch::ClusterTransactionBarrier;
 using cutlass::arch::NamedBarrier;
-constexpr int half = 64, bytes = half * sizeof(int);
+constexpr int side = 64, bytes = side * sizeof(int);
 
 extern "C" __global__ void hand_over(Gemm gemm) {
-    __shared__ alignas(16) int staged[half];
+    __shared__ alignas(16) int staged[side];
     __shared__ uint64_t full;
     int thread = threadIdx.x;
     if (thread == 0) ClusterTransactionBarrier::init(&full, 1);
     cutlass::arch::fence_view_async_shared();
     __syncthreads();
-    if (thread < half) {
+    if (thread < side) {
         if (thread == 0) {
             ClusterTransactionBarrier::expect_transaction(&full, bytes);
             cute::SM90_BULK_COPY_G2S::copy(gemm.a, &full, staged, bytes);
@@ -26,20 +26,20 @@ extern "C" __global__ void hand_over(Gemm gemm) {
         ClusterTransactionBarrier::wait(&full, 0);
         staged[thread] *= 2;
         cutlass::arch::fence_view_async_shared();
-        NamedBarrier::arrive(2 * half, 0);
+        NamedBarrier::arrive(2 * side, 0);
         return;
     }
-    NamedBarrier::sync(2 * half, 0);
-    if (thread == half) {
+    NamedBarrier::sync(2 * side, 0);
+    if (thread == side) {
         cute::SM90_BULK_COPY_S2G::copy(staged, gemm.b, bytes);
         cuda::ptx::cp_async_bulk_commit_group();
         cuda::ptx::cp_async_bulk_wait_group(cuda::ptx::n32_t<0>{});
     }
-    NamedBarrier::sync(half, 1);
-    static_cast<int *>(gemm.d)[thread - half] = static_cast<int *>(gemm.b)[2 * half - 1 - thread];
+    NamedBarrier::sync(side, 1);
+    static_cast<int *>(gemm.d)[thread - side] = static_cast<int *>(gemm.b)[2 * side - 1 - thread];
 }
 
 extern "C" void prepare(const Gemm *gemm, Launch *launch) {
-    *launch = {{1, 1, 1}, {1, 1, 1}, 2 * half, 0};
+    *launch = {{1, 1, 1}, {1, 1, 1}, 2 * side, 0};
     launch->pass(*gemm);
 }
