@@ -62,7 +62,7 @@ static bool is_link(const Op *op, int registers) {
 static bool may_precede(const Op *op, int registers, const Map *links) {
     VEC_EACH(value, &op->operands)
         if (map_get_pointer(links, *value)) return false;
-    if (op_is(op, ELEMENTWISE)) return register_count(result(op, 0)) < registers;
+    if (op_is(op, ELEMENTWISE) || op->code == OP_LOAD) return register_count(result(op, 0)) < registers;
     return op->code == OP_CONST || op->code == OP_IOTA || op->code == OP_BROADCAST || op->code == OP_RESHAPE;
 }
 

@@ -6,6 +6,7 @@ enum {
     STREAMING_LANES = 8,     // for each thread: a couple of vectors
     CROWDED_LANES = 64,      // beyond this, more warps are better than more registers
     ACCUMULATOR_LANES = 128, // for each thread of a matrix unit
+    LONG_CODE = 8192,        // operations of each thread, which overflow its instruction cache
     USUAL_WARPS = 8,
 };
 
@@ -202,6 +203,10 @@ static int choose_warps(Scheduler *s, const Op *grid, const Ops *dots) {
     // Warps beyond the usual cost registers, which the products of this or any other grid need.
     int64_t crowded = s->multiplies ? 4 * ACCUMULATOR_LANES : CROWDED_LANES;
     if (!warps) warps = min_of(next_power_of_two(rows / STREAMING_LANES), USUAL_WARPS);
+    int64_t work = 0;
+    EACH_OP_DEEP(op, grid->regions[0])
+        if (op_is(op, ELEMENTWISE)) work += type_lanes(result(op, 0)->type) / s->target->warp_size;
+    while (work > warps * LONG_CODE && warps < USUAL_WARPS && rows >= warps * CROWDED_LANES) warps *= 2;
     int64_t live = dots->count ? 0 : peak_words(s, grid->regions[0]) / s->target->warp_size;
     while (live > warps * CROWDED_LANES && warps < USUAL_WARPS && rows >= 4 * warps) warps *= 2;
     while (rows > warps * crowded && 2 * warps <= s->target->max_warps / (s->multiplies ? 2 : 1)) warps *= 2;

@@ -5,7 +5,7 @@
 enum {
     REGISTER_STEP = 8,
     COPYING_REGISTERS = 56, // for a producer whose threads copy
-    ROOMY_REGISTERS = 88,   // for the same, where the other roles leave room
+    ROOMY_REGISTERS = 88,   // for the same, where the accumulators are not in registers
     SCALAR_REGISTERS = 40,  // for one that only issues, where there is room
     RESIDENT_MARGIN = 1024, // bytes: an SM has a little more shared memory than one block may
 };
@@ -50,8 +50,7 @@ static int copying_registers(Scheduler *s, const Op *grid, const Ops *roles, int
     VEC_EACH(role, roles)
         if (!(*role)->at.ahead)
             left += (start - 2 * SPARE_REGISTERS - peak_words(s, (*role)->regions[0])) * groups_of(*role);
-    return (int)max_of(COPYING_REGISTERS,
-                       min_of(left / REGISTER_STEP * REGISTER_STEP, min_of(start, ROOMY_REGISTERS)));
+    return (int)max_of(COPYING_REGISTERS, min_of(left / REGISTER_STEP * REGISTER_STEP, start));
 }
 
 // The roles share what their groups start with: each gets what it needs, and then as much again as the
