@@ -115,10 +115,21 @@ static bool lower_own_op(Lowering *l, const Op *op) {
     }
 }
 
-// A loop that never goes round. ptxas would turn a mere branch into a predicate.
+// A loop that never goes round; ptxas would turn a mere branch into a predicate. It names the results that
+// nothing has used yet, or LLVM could sink their work past it.
 static void cut_block(Lowering *l) {
-    ptx_plain(l, "{\n\t.reg .pred none;\n\t.reg .b32 blocks;\n\tagain:\n\tmov.u32 blocks, %%nctaid.x;\n"
-                 "\tsetp.eq.u32 none, blocks, 0;\n\t@none bra again;\n\t}");
+    Emitter *e = l->e;
+    Ptx p = ptx_begin(l);
+    LLVMValueRef x = LLVMGetLastInstruction(LLVMGetInsertBlock(e->builder));
+    for (; x && !(LLVMIsACallInst(x) && LLVMTypeOf(x) == e->void_type); x = LLVMGetPreviousInstruction(x)) {
+        LLVMTypeRef type = LLVMTypeOf(x);
+        bool has_class =
+            type == e->f32 || type == e->i32 || type == e->i64 || type == e->f16 || type == e->bf16;
+        if (has_class && !LLVMGetFirstUse(x)) ptx_register(&p, x);
+    }
+    ptx_end(&p, ASM_ORDERED, NULL,
+            "{\n\t.reg .pred none;\n\t.reg .b32 blocks;\n\tagain:\n\tmov.u32 blocks, %%nctaid.x;\n"
+            "\tsetp.eq.u32 none, blocks, 0;\n\t@none bra again;\n\t}");
 }
 
 static LLVMValueRef opaque(Lowering *l, LLVMValueRef word) {
