@@ -10,7 +10,10 @@ from collections.abc import Iterable
 from .llvm_ir import amd_forms
 
 # Plain fences and atomics are no forms. The memory model defines them, or LLVM chooses what they become.
-MEMORY_MODEL = r"(ld|st|atom|red|membar|fence\.(sc|acq_rel|(acquire|release)\.gpu)|bar\.warp)\b|(fence|load|store|atomicrmw|cmpxchg)$|asm"
+MEMORY_MODEL = (
+    r"(ld|st|atom|red|membar|fence\.(sc|acq_rel|(acquire|release)\.gpu)|bar\.warp)\b"
+    r"|(fence|load|store|atomicrmw|cmpxchg)$|asm"
+)
 # Spellings that mean the same, and counts that only repeat a pattern.
 SPELLINGS = [
     (r"\.(sync|aligned|tile|b32|b64)\b", ""),

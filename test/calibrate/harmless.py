@@ -237,6 +237,8 @@ READ_CASES = [
     (r"heddle/sm_100a/gemm", POLL, r"tcgen05\.fence::after"),
     # A GEMM never writes what it reads of global memory, nor reads what it writes.
     (r"heddle/gfx\w+/gemm", r"access\.global", r"fence"),
+    # The first product does not read its accumulator, and the moves that zero it serve only a loop of no trips.
+    (r"heddle/sm_90a/mlp", r"wgmma\.fence", r"wgmma\.(fence|mma)"),
     # Between grids stand two pairs of a proxy fence and a barrier, and a third fence on the readers' side. With no
     # access among them, either pair is enough.
     (r"heddle/sm_90a/mlp", r"fence\.proxy\.async$", r"fence\.proxy\.async$|mbarrier\.init"),

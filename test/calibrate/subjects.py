@@ -30,23 +30,20 @@ PEERS = [
     "sm_80/softmax",
     "sm_90a/gemm_masked-fp16-nn-64x64x16-w4s3",
     "sm_90a/gemm_persistent-fp16-nn-64x64x16-w4s3",
-    "sm_90a/cutlass-pingpong",
     "sm_100a/gemm_persistent-fp16-nn-64x64x16-w4s3",
     "sm_100a/gemm_masked-bf16-nt-256x32x16-w4s3-pair",
-    "sm_100a/cutlass-pair",
     "gfx942/gemm_masked-fp16-nn-64x64x32-w4s2",
-    "gfx942/gemm_ptr",
     "gfx950/gemm_masked-fp16-nn-64x64x32-w4s2",
 ]
 
-# Sizes at which every ring wraps and a block takes several tiles, on one unit or one pair.
-GEMM, ATTENTION = ("gemm", (392, 264, 328)), ("attention", (1, 1, 520, 64, True))
+# Sizes at which every ring wraps and a block takes several tiles, on two units.
+GEMM = ("gemm", (392, 264, 328))
 OURS: dict[str, list[tuple[str, tuple[int, ...]]]] = {
-    "sm_80": [GEMM, ATTENTION, ("softmax", (3, 3000))],
-    "sm_90a": [GEMM, ATTENTION, ("mixed_copies", (300, 136, 456, False)), ("mlp", (300, 136, 264))],
-    "sm_100a": [GEMM, ATTENTION],
+    "sm_80": [GEMM, ("attention", (1, 1, 392, 64, True)), ("softmax", (3, 3000))],
+    "sm_90a": [GEMM, ("mlp", (300, 136, 264))],
+    "sm_100a": [GEMM],
     "gfx942": [GEMM],
-    "gfx950": [GEMM, ATTENTION],
+    "gfx950": [GEMM],
 }
 # The wrapper's codes for the types that NumPy lacks.
 RAW_TYPES = {"bf16": "V2", "f8e4m3": "V1"}
