@@ -2,7 +2,7 @@
 #include "amdgpu.h"
 
 enum { ROW_LANES = 16, EVERY_ROW = 0xf, EVERY_BANK = 0xf, SWIZZLE_KEEP_ALL = 0x1f, SWIZZLE_XOR_SHIFT = 10 };
-enum { DPP_ROTATE_BY_8 = 0x128, DPP_MIRROR = 0x140, DPP_HALF_MIRROR = 0x141 };
+enum { DPP_FROM_HIGHER = 0x100, DPP_FROM_LOWER = 0x110 }; // plus a distance
 
 LLVMValueRef amdgpu_uniform(Lowering *l, LLVMValueRef word) {
     return LLVMIsConstant(word) ? word : emit_overloaded(l->e, "llvm.amdgcn.readfirstlane", ARGS(word));
@@ -13,20 +13,25 @@ LLVMValueRef amdgpu_shuffle(Lowering *l, LLVMValueRef word, LLVMValueRef lane) {
                      ARGS(index_with(l, LLVMMul, lane, WORD_BYTES), word));
 }
 
-// LLVM folds this move into the instruction that uses it.
-static LLVMValueRef permute_row(Emitter *e, LLVMValueRef word, int control) {
+// Only these banks, of four lanes each, take part; the others keep `old`. LLVM folds a move of all banks into
+// the instruction that uses it.
+static LLVMValueRef permute_row(Emitter *e, LLVMValueRef old, LLVMValueRef word, int control, int banks) {
     return emit_overloaded(e, "llvm.amdgcn.update.dpp",
-                           ARGS(LLVMGetPoison(e->i32), word, i32_of(e, control), i32_of(e, EVERY_ROW),
-                                i32_of(e, EVERY_BANK), i1_of(e, true)));
+                           ARGS(old, word, i32_of(e, control), i32_of(e, EVERY_ROW), i32_of(e, banks),
+                                i1_of(e, banks == EVERY_BANK)));
 }
 
 static LLVMValueRef butterfly_in_row(Emitter *e, LLVMValueRef word, int mask) {
-    if (mask == 8) return permute_row(e, word, DPP_ROTATE_BY_8);
-    if (mask > 8) return butterfly_in_row(e, permute_row(e, word, DPP_MIRROR), mask ^ 15);
-    if (mask >= 4) return butterfly_in_row(e, permute_row(e, word, DPP_HALF_MIRROR), mask ^ 7);
+    for (int distance = 4; distance < ROW_LANES; distance *= 2) {
+        if (!(mask & distance)) continue;
+        int upper_banks = distance == 4 ? 0xa : 0xc;
+        LLVMValueRef half = permute_row(e, word, word, DPP_FROM_LOWER + distance, upper_banks);
+        word = permute_row(e, half, word, DPP_FROM_HIGHER + distance, EVERY_BANK ^ upper_banks);
+        mask ^= distance;
+    }
     int quad = 0;
     for (int lane = 0; lane < 4; lane++) quad |= (lane ^ mask) << (2 * lane);
-    return mask ? permute_row(e, word, quad) : word;
+    return mask ? permute_row(e, LLVMGetPoison(e->i32), word, quad, EVERY_BANK) : word;
 }
 
 // Swapping between two copies of a word leaves every lane the lower partner's in one, the upper's in the
