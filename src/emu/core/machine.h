@@ -197,7 +197,7 @@ typedef struct Stats {
     uint64_t instructions, matrix_flops, global_bytes, global_sectors, shared_wavefronts, shared_conflicts;
 } Stats;
 
-// Rules of the manual that Triton or CUTLASS break. They bind under strict checks, unless HEDDLE_EMU_WAIVE
+// Rules that other compilers' code may break. They bind under strict checks, unless HEDDLE_EMU_WAIVE
 // names them.
 typedef enum {
     RULE_OWN_FENCE = 1 << 0,   // a proxy fence covers only its own warp's accesses
