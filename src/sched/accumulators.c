@@ -369,12 +369,16 @@ static Value *row_factors(const Chain *chain) {
 }
 
 // The loop's value is in the slot at the start of every trip, and after the last.
-static void keep_across_trips(const Placer *p, const Chain *chain) {
+static void fill_before_trips(const Placer *p, const Chain *chain) {
+    Builder b = builder_before(p->s->kernel, chain->keeper);
+    Value *slot = build_move(&b, OP_ACQUIRE, chain->pool, 0);
+    build_put(p, &b, chain, chain->pool, slot, *loop_initial(chain->keeper, chain->carried));
+}
+
+// These come first, since an earlier chain of the trip may start from what they fetch.
+static void fetch_in_trips(const Placer *p, const Chain *chain) {
     Op *loop = chain->keeper, *reader = chain->first;
-    Builder b = builder_before(p->s->kernel, loop);
-    Value *slot = build_move(&b, OP_ACQUIRE, chain->pool, 0), *carried = loop_argument(loop, chain->carried);
-    build_put(p, &b, chain, chain->pool, slot, *loop_initial(loop, chain->carried));
-    if (row_factors(chain)) return;
+    Value *carried = loop_argument(loop, chain->carried);
     Op *user = carried->uses.count ? ancestor_in(loop->regions[0], carried->uses.items[0].op) : reader;
     if (number_of_op(&p->numbers, user) < number_of_op(&p->numbers, reader)) reader = user;
     ir_replace(carried, build_fetch(p, reader, chain, NULL));
@@ -384,7 +388,7 @@ static void place_chain(Placer *p, const Chain *chain, Op *reader) {
     Kernel *kernel = p->s->kernel;
     const Pool *pool = chain->pool;
     bool lent = pool->purpose == FOR_LOAN, seeded = !is_constant(seed_of(chain), 0);
-    if (chain->keeper) keep_across_trips(p, chain);
+    if (chain->keeper) fill_before_trips(p, chain);
     Builder b = builder_before(kernel, chain->first), after = builder_after(kernel, chain->sums->op);
     Value *factors = chain->keeper ? row_factors(chain) : NULL;
     Value *slot = chain->keeper && !factors ? build_int(&b, I32, 0) // It was acquired for the fetch.
@@ -459,6 +463,8 @@ void place_accumulators(Scheduler *s, Op *grid) {
     VEC_EACH(it, &p.chains)
         VEC_PUSH(scratch(s), &readers,
                  reader_of(&p, (*it)->keeper ? result((*it)->keeper, (*it)->carried) : (*it)->sums));
+    VEC_EACH(chain, &p.chains)
+        if ((*chain)->keeper && !row_factors(*chain)) fetch_in_trips(&p, *chain);
     for (int i = 0; i < p.chains.count; i++) place_chain(&p, p.chains.items[i], readers.items[i]);
     VEC_EACH(chain, &p.chains) {
         VEC_EACH(issue, &(*chain)->issues) {

@@ -42,6 +42,7 @@ CASES = [
     ("wide", "BM=256", "M=600 N=272 K=72", "1 slot of 512 columns|of both blocks|stores C by TMA"),
     ("wide", "BM=192", "M=200 N=272 K=0", ""),
     ("two_units", "", "M=130", "1 slot of 64 columns"),
+    ("relay", "", "M=130 K=104", ""),
     ("crowded", "", "M=130 K=72", "512 of 512 columns"),
     ("in_task", "", "M=600 K=136", "background, multiplies with tcgen05.mma|matrix multiplies with tcgen05.mma"),
 ]
