@@ -127,4 +127,5 @@ void emu_note_form(Warp *warp, const char *format, ...) {
     if (map_get_text(&launch->noted_forms, form)) return;
     map_put_text(&launch->arena, &launch->noted_forms, form, launch);
     fputs(form, launch->forms);
+    fflush(launch->forms); // A line at a time, since processes may share the file.
 }
