@@ -47,6 +47,9 @@ static void begin_entry(Lowering *l) {
     add_attribute(l, -1, "nvvm.maxntid", arena_printf(l->arena, "%d", launch->warps * WARP_SIZE));
     if (launch->registers)
         add_attribute(l, -1, "nvvm.maxnreg", arena_printf(l->arena, "%d", launch->registers));
+    // Left to itself, ptxas spills a few registers to fit one more block, which products gain little from.
+    if (!launch->registers && ops_with(l->kernel, l->kernel->body, OP_ISSUE).count)
+        add_attribute(l, -1, "nvvm.minctasm", "1");
     if (launch->cluster > 1)
         add_attribute(l, -1, "nvvm.cluster_dim", arena_printf(l->arena, "%d,1,1", launch->cluster));
     for (int i = 0; i < l->arguments.count; i++)
