@@ -62,7 +62,9 @@ def moved(lines: list[str], at: int, later: bool) -> list[str] | None:
 
 def with_attribute(line: str, name: str, value: int | bool) -> str:
     """Zero and false are spelled by leaving the attribute out."""
-    head, attributes, tail = re.fullmatch(r"(.*?)(?: \{(.*)\})?( : .*|)", line).groups()
+    parts = re.fullmatch(r"(.*?)(?: \{(.*)\})?( : .*|)", line)
+    assert parts
+    head, attributes, tail = parts.groups()
     kept = [a for a in re.findall(r'\w+(?: = (?:"[^"]*"|[^,]+))?', attributes or "") if a.split()[0] != name]
     kept += [] if not value else [name] if value is True else [f"{name} = {value}"]
     return head + (f" {{{', '.join(kept)}}}" if kept else "") + tail
@@ -100,7 +102,8 @@ def edits(lines: list[str], at: int) -> Iterator[tuple[str, list[str] | None]]:
 
 
 def mutants_of(ir: str) -> list[Mutant]:
-    lines, found = ir.splitlines(), {}
+    lines = ir.splitlines()
+    found: dict[str, Mutant] = {}
     for at, line in enumerate(lines):
         for kind, edited in edits(lines, at) if depth(line) else ():
             if edited and edited != lines:

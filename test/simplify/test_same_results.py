@@ -10,7 +10,7 @@ import random
 import numpy as np
 import pytest
 
-from harness import run
+from harness import heddle, run
 
 SEEDS = int(os.environ.get("HEDDLE_SEEDS", "25"))
 EDGES = [0, 1, 2, 3, 4, 7, 8, 16, 31, 32, 64, 100, -1, -2, -8, -64, 2**31 - 1, -(2**31), 2**30, 2**31 - 64]
@@ -130,10 +130,15 @@ class Writer:
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_random_program(seed):
+def test_random_program(seed, tmp_path):
     writer, numbers = Writer(seed), np.random.default_rng(seed)
     requirement, meet = writer.pick(REQUIREMENTS)
     source = writer.program(requirement)
+    written, plain, simplified = (tmp_path / name for name in ("test.tile", "plain.ir", "simplified.ir"))
+    written.write_text(source)
+    plain.write_text(heddle(written, "--emit=ir").stdout)
+    simplified.write_text(heddle(plain, "--pass=simplify").stdout)
+    assert simplified.read_text() != plain.read_text()
     for _ in range(3):
         values = {"N": writer.random.randrange(48), "a": writer.pick(EDGES), "b": writer.pick(EDGES)}
         meet(values)
@@ -141,6 +146,6 @@ def test_random_program(seed):
         values["X"] = numbers.integers(-99, 99, size, dtype=np.int32)
         values["A"] = numbers.integers(-99, 99, (4, size), dtype=np.int8)
         values["Y"], values["Z"] = np.zeros(writer.slots, np.int32), np.zeros(size, np.int32)
-        before, after = run(source, "--on=ref", **values), run(source, "--on=ref", "--pass=simplify", **values)
+        before, after = run(written, "--on=ref", **values), run(simplified, "--on=ref", **values)
         for name in "YZ":
             np.testing.assert_array_equal(after[name], before[name], err_msg=source)

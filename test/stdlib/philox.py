@@ -8,7 +8,7 @@ WORD = 2**32 - 1
 
 
 def philox(counter: list[Any], key: list[int]) -> list[Any]:
-    words = [np.asarray(word, np.uint64) for word in counter]
+    words: list[Any] = [np.asarray(word, np.uint64) for word in counter]
     for number in range(10):
         first, second = (key[0] + number * 0x9E3779B9) & WORD, (key[1] + number * 0xBB67AE85) & WORD
         p, q = words[0] * np.uint64(0xD2511F53), words[2] * np.uint64(0xCD9E8D57)
