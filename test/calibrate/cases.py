@@ -335,6 +335,12 @@ def handover_cases() -> Iterator[Case]:
 
     yield Case("handovers", CudaSpec("handovers.cu", "sm_90a", {}), problem)
 
+    def square(rng: Random) -> Problem:
+        x = rng.integers(-99, 99, (64, 64), "int32")
+        return Problem([x, x, Output(x, "i32"), 0, 0, 0, 0])
+
+    yield Case("block_copy", CudaSpec("block_copy.cu", "sm_120a", {}), square)
+
 
 def all_cases() -> list[Case]:
     groups = [
