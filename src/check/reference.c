@@ -12,7 +12,8 @@ enum { PROGRESS_REPORTS = 1000 }; // at most, for one grid
 static void run_elementwise(Interpreter *in, const Op *op) {
     int count = op->operands.count;
     Element from = operand(op, count - 1)->type.element, to = result(op, 0)->type.element;
-    const uint64_t *x = lanes_of(in, operand(op, 0)), *y = lanes_of(in, operand(op, count > 1));
+    // The last operand stands in for those that the op lacks.
+    const uint64_t *x = lanes_of(in, operand(op, 0)), *y = lanes_of(in, operand(op, count > 1 ? 1 : 0));
     const uint64_t *z = lanes_of(in, operand(op, count - 1));
     uint64_t *out = lanes_of(in, result(op, 0));
     for (int64_t i = 0, lanes = type_lanes(result(op, 0)->type); i < lanes; i++)

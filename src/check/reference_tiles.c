@@ -137,7 +137,7 @@ bool run_combiner(Interpreter *in, const Op *op) {
 
 enum { STRIP = 8 }; // columns whose sums stay in registers together
 
-typedef struct {
+typedef struct Product {
     int64_t rows, depth, columns;
     Element from, to;
     const uint64_t *a, *b, *c;
@@ -145,11 +145,11 @@ typedef struct {
 } Product;
 
 static void multiply_integers(const Product *p) {
+    // Flipping the sign bit and taking it away again extends the sign.
+    uint64_t sign = element_is_signed(p->from) ? (uint64_t)1 << (8 * element_bytes(p->from) - 1) : 0;
     for (int64_t row = 0; row < p->rows; row++) {
-        uint64_t *sums =
-            memcpy(p->out + row * p->columns, p->c + row * p->columns, (size_t)p->columns * sizeof *sums);
-        // Flipping the sign bit and taking it away again extends the sign.
-        uint64_t sign = element_is_signed(p->from) ? (uint64_t)1 << (8 * element_bytes(p->from) - 1) : 0;
+        uint64_t *sums = p->out + row * p->columns;
+        memcpy(sums, p->c + row * p->columns, (size_t)p->columns * sizeof *sums);
         for (int64_t k = 0; k < p->depth; k++) {
             uint64_t a = (p->a[row * p->depth + k] ^ sign) - sign;
             const uint64_t *b = p->b + k * p->columns;

@@ -4,7 +4,7 @@
 
 #include "heddle/layout.h"
 
-enum { NAMED_BARRIERS = 16, WARPS_PER_GROUP = 4, MAX_WARPS = 32, MBARRIER_BYTES = 8 };
+enum { NAMED_BARRIERS = 16, MAX_WARPS = 32, MBARRIER_BYTES = 8 };
 
 bool schedule_fault(Checker *checker, const Op *where, const char *format, ...) {
     if (checker->fault) return false;
@@ -20,10 +20,6 @@ const char *schedule_noun(Checker *checker, const Op *op) {
     const char *kind = op_table[op->code].text;
     if (op->at.text) return arena_printf(&checker->arena, "%s '%s'", kind, op->at.text);
     return arena_printf(&checker->arena, "the %s on line %d", kind, op->loc.line);
-}
-
-int buffer_bytes(const Op *buffer) {
-    return (int)max_of(buffer->at.bytes, type_bytes(result(buffer, 0)->type));
 }
 
 // ---- Resources
@@ -104,6 +100,12 @@ static bool check_named_barriers(Model *model) {
     return true;
 }
 
+static bool check_columns(Checker *checker, Claim bytes) {
+    Claim columns = {bytes.op, bytes.start / TENSOR_COLUMN_BYTES, ceil_div(bytes.end, TENSOR_COLUMN_BYTES)};
+    int64_t limit = checker->launch ? checker->launch->at.columns : INT32_MAX;
+    return check_claim(checker, &(Claims){0}, columns, limit, "columns of tensor memory");
+}
+
 // Channels may share addresses with each other, which the search judges, but with nothing else.
 static bool check_memory(Model *model) {
     Checker *checker = model->checker;
@@ -124,17 +126,10 @@ static bool check_memory(Model *model) {
         const Attributes *at = &buffer->channel->at;
         if (buffer->op->at.offset < 0 || (int64_t)buffer->op->at.offset + buffer->bytes > at->bytes)
             return schedule_fault(checker, buffer->op, "this buffer does not fit its channel's slot");
-        if (at->tensor_memory) {
-            Claim columns = {buffer->channel, buffer->start / TENSOR_COLUMN_BYTES,
-                             ceil_div(buffer_end(buffer), TENSOR_COLUMN_BYTES)};
-            if (!check_claim(checker, &(Claims){0}, columns,
-                             checker->launch ? checker->launch->at.columns : INT32_MAX,
-                             "columns of tensor memory"))
-                return false;
-        } else if (!check_claim(checker, &bytes, (Claim){buffer->channel, buffer->start, buffer_end(buffer)},
-                                limit, "bytes")) {
-            return false;
-        }
+        Claim claim = {buffer->channel, buffer->start, buffer_end(buffer)};
+        bool fits = at->tensor_memory ? check_columns(checker, claim)
+                                      : check_claim(checker, &bytes, claim, limit, "bytes");
+        if (!fits) return false;
     }
     return true;
 }

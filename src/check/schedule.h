@@ -17,33 +17,55 @@
 // Nothing counts trips. A cursor's *turn* is how often it has advanced, and states are stored with the turns
 // of each ring made relative to its first cursor. States that agree in all but their facts are joined, so the
 // loop above comes to a fixed point after a few trips, and that covers every trip count.
+//
+//     schedule.c            the entry, and the checks of resources and of the order of grids
+//     schedule_model.c      roles become steps; rings, mbarriers and buffers are found
+//     schedule_swaps.c      the check of staggered warps
+//     schedule_numbering.c  which values of different roles are equal
+//     schedule_ties.c       which branches go the same way
+//     schedule_search.c     the walk over states
+//     schedule_steps.c      what one step does to a state
+//     schedule_facts.c      how facts spread, lapse and join
 #ifndef HEDDLE_CHECK_SCHEDULE_H
 #define HEDDLE_CHECK_SCHEDULE_H
 
 #include "heddle/check.h"
 
-enum { NONE = -1, MAX_ROLES = 16, MAX_SLOTS = 256 };
+enum { NONE = -1, MAX_ROLES = 16, MAX_SLOTS = 256, WARPS_PER_GROUP = 4 };
 
 // An agent is a set of warps that nothing tells apart: a role's first warp or its others, in this block or in
 // another of the cluster. Blocks are alike, so only this block's memory and mbarriers are watched. The
 // blocks of a pair are not: this one is the first, and a channel that its products touch stands for both
 // blocks'.
-typedef uint64_t Agents;
+typedef uint64_t Agents; // a bit for each; a role's two are neighbours
 
 enum { PEER = 2 * MAX_ROLES }; // from an agent of this block to its twin in another
 
+static inline int first_agent_of(int role) {
+    return 2 * role;
+}
+static inline int role_of_agent(int agent) {
+    return agent % PEER / 2;
+}
+static inline Agents only(int agent) {
+    return (Agents)1 << agent;
+}
 static inline Agents first_warp_of(int role) {
-    return (Agents)1 << (2 * role);
+    return only(first_agent_of(role));
 }
 static inline Agents leaders_of(Agents agents) { // the first warps among them
     return agents & 0x5555555555555555;
 }
 static inline Agents own_block(Agents agents) {
-    return agents & (((Agents)1 << PEER) - 1);
+    return agents & (only(PEER) - 1);
 }
 static inline Agents peer_block(Agents agents) {
     return agents - own_block(agents);
 }
+
+#define EACH_AGENT(agent, agents)                                       \
+    for (int agent = 0; agent < 2 * PEER && (agents) >> agent; agent++) \
+        if ((agents) & only(agent))
 
 // Whether its twin in another block does something to this one. A pair's first block alone expects bytes.
 static inline bool crosses_blocks(const Op *op) {
@@ -84,8 +106,8 @@ typedef struct Buffer {
     bool proxy_reads, proxy_writes;
     bool optional; // a fill may be skipped where the read is not
     // These three speak of every buffer that shares an address with this one.
-    Agents audience;
-    bool fence_writes, fence_reads;
+    Agents audience;                // all that touch one
+    bool fence_writes, fence_reads; // the async proxy may meet a thread's write, or read
 } Buffer;
 
 typedef struct Role {
@@ -106,6 +128,10 @@ typedef enum {
 
 typedef enum { BY_THREADS, BY_ASYNC_COPY, BY_TMA, BY_PRODUCT, BY_MULTIPLY } Means;
 
+static inline bool is_async_proxy(Means means) {
+    return means == BY_TMA || means == BY_PRODUCT || means == BY_MULTIPLY;
+}
+
 typedef struct Step {
     StepKind kind;
     const Op *op;
@@ -119,10 +145,12 @@ typedef struct Step {
     // A branch asks whether a loop makes another trip, or whether an `if` runs its first region.
     int next_tied; // a circular list
     bool flipped;  // it goes the other way from an unflipped one that it is tied to
+    // A move passes tracked values into a region or out of one.
     Value *const *from, *const *to;
     int move_count;
 } Step;
 
+// The values that a state follows: a cursor's position, and the result of a product in flight.
 typedef enum { TRACK_NOT, TRACK_SLOT, TRACK_PRODUCT } Track;
 
 // What the model knows of each value of the kernel, by id.
@@ -131,7 +159,7 @@ typedef struct ValueInfo {
     int first_step, last_step; // where a tracked value is live
     int object;                // 1 + the index of the cursor, barrier or buffer that it declares
     const Value *partner;      // the union-find forest of rings
-    int ring;                  // at a root, 1 + its index
+    int ring;                  // at a root, and of a tracked slot: 1 + the ring's index
     struct Numbered *numbered;
     const Op *numbered_in; // the grid that `numbered` is for
     const Op *source;      // of a `get`'s result: the `put` that is taken to feed it
@@ -183,12 +211,13 @@ static inline OpNotes *notes_of(const Model *model, const Op *op) {
     return &model->checker->ops[op->id];
 }
 
+// These four return false after a fault.
 bool model_build(Model *model);        // from `checker`, `arena` and `grid`
 bool model_tie_branches(Model *model); // once the steps stand
 bool model_check_swaps(Model *model);
 bool model_search(Model *model);
+
 Agents agents_of_access(const Model *model, const Step *step);
-int buffer_bytes(const Op *buffer);
 int64_t buffer_end(const Buffer *buffer); // in the last slot
 bool buffers_overlap(const Buffer *a, const Buffer *b);
 
@@ -250,11 +279,23 @@ typedef struct Fact {
 
 typedef VEC(Fact) FactList;
 
+static inline bool fact_is_access(const Fact *fact) {
+    return fact->key.kind == FACT_WRITE || fact->key.kind == FACT_READ;
+}
+static inline bool fact_is_content(const Fact *fact) {
+    FactKind kind = fact->key.kind;
+    return kind == FACT_FILLED || kind == FACT_CLOBBERED || kind == FACT_CONSUMED;
+}
+static inline bool fact_is_of_buffer(const Fact *fact) {
+    return fact_is_access(fact) || fact_is_content(fact);
+}
+
 typedef struct Phase {
     int turn, arrivals, bytes; // still due
     int withheld;              // roles whose later replicas arrive only once the turn has been passed on
 } Phase;
 
+// Of a role whose replicas take turns: no round has started, one has, or a replica holds the turn.
 typedef enum { ROUND_CLOSED, ROUND_OPEN, ROUND_HELD } Round;
 
 enum { LANDED = -1 }; // the age of a product that has finished, seen through a value from before the finish
@@ -289,13 +330,12 @@ bool steps_check_end(State *state); // once every role has ended
 // Adds a fact, in place of an older one with the same key.
 Fact *fact_add(State *state, FactKey key, Agents known, const Op *op);
 void facts_drop(State *state, FactKind kind, int object, int slot);
-bool fact_is_knowledge(const Fact *fact);
 void fact_lend(State *state, Fact *fact, Carrier carrier);
-void facts_learn(State *state, Carrier carrier, Agents agents);
-void facts_share(State *state, Agents agents);
-void facts_expire(State *state, int barrier, int turn); // nobody can wait for that phase any more
-void facts_retire(State *state);                        // drops those that can no longer matter
-void facts_shift(State *state, const int *shifts);      // subtracts from the turns of each ring, then sorts
+void facts_learn(State *state, Carrier carrier, Agents agents); // they have waited for that phase
+void facts_share(State *state, Agents agents);                  // they have met at a barrier
+void facts_expire(State *state, int barrier, int turn);         // nobody can wait for that phase any more
+void facts_retire(State *state);                                // drops those that can no longer matter
+void facts_shift(State *state, const int *shifts); // subtracts from the turns of each ring, then sorts
 // Makes sorted `into` hold on the paths of `other` too. Returns whether it changed.
 bool facts_join(Model *model, FactList *into, const FactList *other);
 

@@ -40,6 +40,8 @@ static bool is_news(const Model *model, const Fact *fact, Carrier carrier) {
     return (carrier.peer ? peer_block(waiters) : own_block(waiters)) & ~fact->known;
 }
 
+static const Carrier no_phase = {.barrier = NONE};
+
 // Keeps the carriers that still bring news, but for the phase `expired` in either block.
 static void prune_carriers(Model *model, Fact *fact, Carrier expired) {
     int count = carrier_count(fact->carriers), kept = 0;
@@ -53,11 +55,6 @@ static void prune_carriers(Model *model, Fact *fact, Carrier expired) {
 }
 
 // ---- Spreading knowledge
-
-bool fact_is_knowledge(const Fact *fact) {
-    FactKind kind = fact->key.kind;
-    return kind != FACT_FILLED && kind != FACT_CLOBBERED && kind != FACT_CONSUMED;
-}
 
 static int compare_facts(const void *a, const void *b) {
     return memcmp(&((const Fact *)a)->key, &((const Fact *)b)->key, sizeof(FactKey));
@@ -95,13 +92,13 @@ void facts_learn(State *state, Carrier carrier, Agents agents) {
     VEC_EACH(fact, &state->facts) {
         if (!carries(fact->carriers, carrier)) continue;
         fact->known |= agents;
-        prune_carriers(state->model, fact, (Carrier){.barrier = NONE});
+        prune_carriers(state->model, fact, no_phase);
     }
 }
 
 void facts_share(State *state, Agents agents) {
     VEC_EACH(fact, &state->facts)
-        if (fact_is_knowledge(fact) && (fact->known & agents)) fact->known |= agents;
+        if (!fact_is_content(fact) && (fact->known & agents)) fact->known |= agents;
 }
 
 void facts_expire(State *state, int barrier, int turn) {
@@ -114,8 +111,8 @@ void facts_expire(State *state, int barrier, int turn) {
 // The ring whose turns the fact counts in, or NONE.
 static int ring_of(const Model *model, const Fact *fact) {
     if (fact->key.kind == FACT_ROUND_ENDED) return NONE;
-    if (fact->key.kind >= FACT_COMPLETED) return model->barriers.items[fact->key.object].ring;
-    return model->buffers.items[fact->key.object].ring;
+    if (fact_is_of_buffer(fact)) return model->buffers.items[fact->key.object].ring;
+    return model->barriers.items[fact->key.object].ring;
 }
 
 static bool matters(const State *state, const Fact *fact) {
@@ -187,11 +184,11 @@ void facts_shift(State *state, const int *shifts) {
     if (!facts->count) return;
     VEC_EACH(fact, facts) {
         fact->carriers = shifted(model, fact->carriers, shifts);
-        prune_carriers(model, fact, (Carrier){.barrier = NONE});
+        prune_carriers(model, fact, no_phase);
         int ring = ring_of(model, fact);
         if (ring == NONE) continue;
         fact->key.slot = wrap(fact->key.slot - shifts[ring], model->rings.items[ring].slots);
-        if (fact->key.kind > FACT_READ && fact->key.turn != NO_TURN) fact->key.turn -= shifts[ring];
+        if (!fact_is_access(fact) && fact->key.turn != NO_TURN) fact->key.turn -= shifts[ring];
     }
     qsort(facts->items, facts->count, sizeof(Fact), compare_facts);
     int kept = 1; // Facts that aged or landed may have come to share a key.
@@ -205,33 +202,29 @@ void facts_shift(State *state, const int *shifts) {
     facts->count = kept;
 }
 
-// A fact that holds on one path only.
-static Fact alone(const Fact *fact) {
-    Fact joined = *fact;
-    if (!fact_is_knowledge(fact)) joined.known = 0;
-    return joined;
+// For a fact that the other path lacks. Returns whether that changed it.
+static bool hold_on_one_path(Fact *fact) {
+    if (!fact_is_content(fact) || !fact->known) return false;
+    fact->known = 0;
+    return true;
 }
 
 bool facts_join(Model *model, FactList *into, const FactList *other) {
     int count = into->count, i = 0;
     bool changed = false;
     VEC_EACH(fact, other) {
-        for (; i < count && compare_facts(&into->items[i], fact) < 0; i++) {
-            changed |= alone(&into->items[i]).known != into->items[i].known;
-            into->items[i] = alone(&into->items[i]);
-        }
+        for (; i < count && compare_facts(&into->items[i], fact) < 0; i++)
+            changed |= hold_on_one_path(&into->items[i]);
         if (i == count || compare_facts(&into->items[i], fact)) {
-            VEC_PUSH(model->arena, into, alone(fact));
+            VEC_PUSH(model->arena, into, *fact);
+            hold_on_one_path(&into->items[into->count - 1]);
             continue;
         }
         Fact *old = &into->items[i++], both = meet(model, old, fact);
         changed |= both.known != old->known || both.carriers != old->carriers;
         *old = both;
     }
-    for (; i < count; i++) {
-        changed |= alone(&into->items[i]).known != into->items[i].known;
-        into->items[i] = alone(&into->items[i]);
-    }
+    for (; i < count; i++) changed |= hold_on_one_path(&into->items[i]);
     if (into->count == count) return changed;
     qsort(into->items, into->count, sizeof(Fact), compare_facts);
     return true;

@@ -57,9 +57,9 @@ static int declared(Model *model, const Op *user, const Value *value, Opcode cod
         info->object = model->barriers.count;
     } else {
         const Op *channel = operand(op, 0)->op;
-        VEC_PUSH(
-            model->arena, &model->buffers,
-            (Buffer){op, channel, .start = channel->at.offset + op->at.offset, .bytes = buffer_bytes(op)});
+        Buffer buffer = {op, channel, .start = channel->at.offset + op->at.offset};
+        buffer.bytes = (int)max_of(op->at.bytes, type_bytes(value->type));
+        VEC_PUSH(model->arena, &model->buffers, buffer);
         info->object = model->buffers.count;
     }
     return info->object - 1;
@@ -212,12 +212,13 @@ static int manner_of(Model *model, const Op *op, const Op *view) {
     if (view->operands.count > 2) return 0; // It moves along the columns.
     Type type = result(view, 0)->type;
     int key[] = {op->at.unit, view->at.unit, view->at.width, (int)type.element, type.shape[0], type.shape[1]};
-    const int *known = map_get(&model->manners, key, sizeof key);
-    int fresh = (int)model->manners.count + 1;
-    if (!known)
-        map_put(model->arena, &model->manners, key, sizeof key,
-                arena_copy(model->arena, &fresh, sizeof fresh));
-    return known ? *known : fresh;
+    int *manner = map_get(&model->manners, key, sizeof key);
+    if (!manner) {
+        manner = NEW(model->arena, int);
+        *manner = (int)model->manners.count + 1;
+        map_put(model->arena, &model->manners, key, sizeof key, manner);
+    }
+    return *manner;
 }
 
 // Warp w of a block reaches only quarter w % 4 of tensor memory's lanes (PTX 9.7.16.8.1).
@@ -225,7 +226,8 @@ static void use_tensor_memory(Model *model, Step *step, const Op *view) {
     const Attributes *role = &model->roles.items[step->role].op->at;
     if (step->op->code == OP_COPY)
         schedule_fault(model->checker, step->op, "a copy cannot reach tensor memory");
-    else if (step->means == BY_THREADS && (role->first_warp % 4 || role->warps % 4))
+    else if (step->means == BY_THREADS &&
+             (role->first_warp % WARPS_PER_GROUP || role->warps % WARPS_PER_GROUP))
         schedule_fault(model->checker, step->op,
                        "only whole groups of four warps reach all lanes of tensor memory");
     else if (step->means == BY_THREADS || step->means == BY_MULTIPLY)
@@ -322,6 +324,7 @@ static int add_leap(Writer *w, StepKind kind, const Op *op) {
     return here(w) - 1;
 }
 
+// Has a jump or branch go to the next step that is added.
 static void land(Writer *w, int leap) {
     if (leap != NONE) w->model->steps.items[leap].target = here(w);
 }
@@ -436,19 +439,21 @@ static void find_rings(Model *model, const Values *tracked) {
     }
 }
 
+static bool is_under(const Op *branch, const Op *op) {
+    return ancestor_in(branch->regions[0], op) || ancestor_in(branch->regions[1], op);
+}
+
 // A role that fills its own buffer under a condition may know more about its reads than the checker does.
 static void find_optional_fills(Model *model) {
-    const Op **last_read = NEW_ARRAY(model->arena, const Op *, model->buffers.count);
+    const Op **next_read = NEW_ARRAY(model->arena, const Op *, model->buffers.count);
     for (int i = model->steps.count - 1; i >= 0; i--) {
         const Step *step = &model->steps.items[i];
         if (step->kind != STEP_ACCESS) continue;
         Buffer *buffer = &model->buffers.items[step->buffer];
-        const Op *guard = enclosing(step->op, OP_IF), *read = last_read[step->buffer];
+        const Op *guard = enclosing(step->op, OP_IF), *read = next_read[step->buffer];
         if (!step->writes)
-            last_read[step->buffer] = step->op;
-        else if (guard && (buffer->readers & buffer->writers) &&
-                 !(read && ancestor_in(guard->regions[0], read)) &&
-                 !(read && ancestor_in(guard->regions[1], read)))
+            next_read[step->buffer] = step->op;
+        else if (guard && (buffer->readers & buffer->writers) && !(read && is_under(guard, read)))
             buffer->optional = true;
     }
 }
@@ -464,6 +469,11 @@ static void find_audiences(Model *model) {
     }
 }
 
+static const Op *channel_of_view(const Value *view) {
+    const Op *buffer = operand(view->op, 0)->op;
+    return operand(buffer, 0)->op;
+}
+
 // An entry's products all take one block, or all two (PTX 9.7.16.5).
 static bool note_pairing(Model *model, const Op *op) {
     Checker *checker = model->checker;
@@ -476,8 +486,9 @@ static bool note_pairing(Model *model, const Op *op) {
         return schedule_fault(
             checker, op,
             "a pair's first block must issue the products of both, from a role that does nothing else");
-    for (int i = 0; multiplies && i < 3; i++)
-        notes_of(model, operand(operand(operand(op, i)->op, 0)->op, 0)->op)->paired = true;
+    VEC_EACH(value, &op->operands)
+        if (multiplies && (*value)->type.kind == TYPE_VIEW)
+            notes_of(model, channel_of_view(*value))->paired = true;
     return true;
 }
 
@@ -503,7 +514,8 @@ static bool find_roles(Model *model) {
         return schedule_fault(checker, model->grid, "a grid has at most %d roles", MAX_ROLES);
     for (int i = 0; i < model->roles.count; i++) {
         Role *role = &model->roles.items[i];
-        role->agents = first_warp_of(i) * (role->op->at.warps > 1 ? 3 : 1);
+        role->agents = first_warp_of(i);
+        if (role->op->at.warps > 1) role->agents |= only(first_agent_of(i) + 1);
         if (clustered && !role->op->at.pair) role->agents |= role->agents << PEER;
     }
     return true;

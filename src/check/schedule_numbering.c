@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { MAX_HOPS = 4 * MAX_ROLES }; // Roles that only feed each other's puts go in circles.
+
 typedef struct Numbered {
     const Value *value;
     Values inputs;
@@ -38,8 +40,7 @@ typedef struct Numbering {
 
 // Looks through changes of layout, and through channels.
 static const Value *original(const Model *model, const Value *value) {
-    for (int hops = 0; hops < 4 * MAX_ROLES;
-         hops++) { // Roles that only feed each other's puts go in circles.
+    for (int hops = 0; hops < MAX_HOPS; hops++) {
         const Op *put = info_of(model, value)->source;
         if (put) notes_of(model, put)->forwards = notes_of(model, value->op)->forwards = true;
         if (!put && !defined_by(value, OP_CONVERT)) return value;
@@ -168,6 +169,12 @@ static void collect(Numbering *numbering, Values *roots) {
     }
 }
 
+static void sort_pair(int *pair) {
+    int least = (int)min_of(pair[0], pair[1]);
+    pair[1] = (int)max_of(pair[0], pair[1]);
+    pair[0] = least;
+}
+
 // Returns a sum that grows for as long as there is more to find out.
 static int refine(Numbering *numbering) {
     const Model *model = numbering->model;
@@ -187,10 +194,7 @@ static int refine(Numbering *numbering) {
             numbered->varies |= numbered_of(model, *input)->varies;
         }
         const Op *op = numbered->value->op;
-        if (count == 4 && op && op_is(op, COMMUTES) && key[2] > key[3]) {
-            key[2] = key[3];
-            key[3] = numbered_of(model, numbered->inputs.items[0])->number;
-        }
+        if (op && op_is(op, COMMUTES) && numbered->inputs.count == 2) sort_pair(&key[count - 2]);
         const Numbered *same = map_get(&classes, key, sizeof key);
         numbered->number = same ? same->number : (int)classes.count;
         if (!same) map_put(&arena, &classes, key, sizeof key, numbered);

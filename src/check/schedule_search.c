@@ -150,6 +150,7 @@ static bool check_stop(State *state) {
 
 // ---- Storing
 
+// Cursors that keep step stay within a few laps of each other. Without a bound, the states would never end.
 static bool check_drift(const Model *model, const Op *op, int ring, int turn) {
     if (abs(turn) <= 4 * model->rings.items[ring].slots + 4) return true;
     return schedule_fault(model->checker, op, "this drifts ever further from the other cursors of its ring");

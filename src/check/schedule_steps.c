@@ -3,10 +3,6 @@
 
 #define FAULT(state, step, ...) schedule_fault((state)->model->checker, (step)->op, __VA_ARGS__)
 
-#define EACH_AGENT(agent, agents)                                 \
-    for (int agent = 0; agent < 64 && (agents) >> agent; agent++) \
-        if ((agents) >> agent & 1)
-
 static const char *noun(const State *state, const Op *op) {
     return schedule_noun(state->model->checker, op);
 }
@@ -21,7 +17,7 @@ static Agents leaders(const State *state, const Step *step) {
 }
 
 static bool held_for(const Fact *fact, const Step *step, Hold hold) {
-    return fact->key.hold == hold && fact->key.agent % PEER / 2 == step->role;
+    return fact->key.hold == hold && role_of_agent(fact->key.agent) == step->role;
 }
 
 // ---- Values
@@ -139,15 +135,19 @@ static Phase *signalled_phase(State *state, const Step *step, Agents agents, int
     return NULL;
 }
 
-// Lends the phase what its signallers know. A copy brings word of phases, but publishes no access.
-static void lend(State *state, const Step *step, Agents agents, int turn, FactKind least) {
+static bool publishes(const Step *step, const Fact *fact) {
+    if (!fact_is_access(fact)) return !fact_is_content(fact);
+    if (step->op->code == OP_COPY) return false; // It brings word of phases only.
+    // One lane has its products signal, and does not speak for what the others have touched.
+    return !(step->op->at.products && held_for(fact, step, HOLD_NOTHING));
+}
+
+// Lends the phase what its signallers know.
+static void lend(State *state, const Step *step, Agents agents, int turn) {
     bool everywhere = crosses_blocks(step->op);
     VEC_EACH(fact, &state->facts) {
         Agents knowing = fact->known & agents;
-        if (!knowing || !fact_is_knowledge(fact) || fact->key.kind < least) continue;
-        // One lane has its products signal, and does not speak for what the others have touched.
-        if (step->op->at.products && fact->key.kind <= FACT_READ && held_for(fact, step, HOLD_NOTHING))
-            continue;
+        if (!knowing || !publishes(step, fact)) continue;
         if (everywhere || own_block(knowing)) fact_lend(state, fact, (Carrier){step->barrier, false, turn});
         if (everywhere || peer_block(knowing)) fact_lend(state, fact, (Carrier){step->barrier, true, turn});
     }
@@ -193,7 +193,7 @@ static bool arrive(State *state, const Step *step) {
     if (expected && !phase->arrivals)
         return schedule_fault(state->model->checker, expected->op,
                               "the phase may end before it expects these bytes");
-    lend(state, step, agents, phase->turn, FACT_WRITE);
+    lend(state, step, agents, phase->turn);
     if (at->products) lend_products(state, step, phase->turn);
     return complete_phase(state, step, phase);
 }
@@ -204,8 +204,8 @@ static bool expect(State *state, const Step *step) {
     if (!phase) return false;
     if (!phase->arrivals) return FAULT(state, step, "bytes are expected after the phase's last arrival");
     phase->bytes += step->op->at.bytes;
-    fact_add(state, phase_key(state, FACT_EXPECTED, step->barrier, phase->turn, 2 * step->role), first,
-             step->op);
+    fact_add(state, phase_key(state, FACT_EXPECTED, step->barrier, phase->turn, first_agent_of(step->role)),
+             first, step->op);
     return true;
 }
 
@@ -224,7 +224,7 @@ static bool wait_for_phase(State *state, const Step *step) {
     if (peer_block(agents)) facts_learn(state, (Carrier){barrier, true, turn}, peer_block(agents));
     if (!state->model->barriers.items[barrier].mirrored) agents = own_block(agents);
     EACH_AGENT(agent, agents)
-    fact_add(state, phase_key(state, FACT_WAITED, barrier, turn, agent), (Agents)1 << agent, step->op);
+        fact_add(state, phase_key(state, FACT_WAITED, barrier, turn, agent), only(agent), step->op);
     facts_retire(state);
     return true;
 }
@@ -258,7 +258,7 @@ static bool has_turn(Cell cell) {
 
 // Slots are told apart only within one channel.
 static bool touches(const State *state, const Fact *fact, Cell cell) {
-    if (fact->key.kind > FACT_CONSUMED) return false;
+    if (!fact_is_of_buffer(fact)) return false;
     if (fact->key.object == cell.index) return fact->key.slot == cell.slot;
     return buffers_overlap(&state->model->buffers.items[fact->key.object], cell.buffer);
 }
@@ -283,11 +283,11 @@ static bool report_race(State *state, const Step *step, Cell cell, const Fact *f
 
 static bool keeps_order(const Step *step, Cell cell, const Fact *fact) {
     return step->manner && fact->key.age == step->manner && fact->key.object == cell.index &&
-           fact->key.agent % PEER / 2 == step->role;
+           role_of_agent(fact->key.agent) == step->role;
 }
 
 static bool check_races(State *state, const Step *step, Cell cell, Agents agents) {
-    bool by_proxy = step->means >= BY_TMA;
+    bool by_proxy = is_async_proxy(step->means);
     const Fact *found = NULL;
     VEC_EACH(fact, &state->facts) {
         if (fact->key.kind != FACT_WRITE && !(fact->key.kind == FACT_READ && step->writes)) continue;
@@ -307,7 +307,7 @@ static void add_content(State *state, const Step *step, FactKind kind, Cell cell
 static bool fill(State *state, const Step *step, Cell cell) {
     int kept = 0;
     VEC_EACH(fact, &state->facts) {
-        if (!fact_is_knowledge(fact) && touches(state, fact, cell)) {
+        if (fact_is_content(fact) && touches(state, fact, cell)) {
             if (fact->key.object == cell.index) {
                 if (fact->key.kind == FACT_CONSUMED && has_turn(cell) && fact->key.turn >= cell.turn)
                     return FAULT(state, step, "%s is filled only after %s has read that turn",
@@ -331,8 +331,7 @@ static bool consume(State *state, const Step *step, Cell cell) {
     const Op *channel = cell.buffer->channel;
     bool filled = false;
     VEC_EACH(fact, &state->facts) {
-        if (fact_is_knowledge(fact) || fact->key.object != cell.index || fact->key.slot != cell.slot)
-            continue;
+        if (!fact_is_content(fact) || fact->key.object != cell.index || fact->key.slot != cell.slot) continue;
         bool timed = has_turn(cell) && fact->key.turn != NO_TURN;
         if (fact->key.kind == FACT_CLOBBERED && (!timed || fact->key.turn == cell.turn))
             return FAULT(state, step, "%s is read after %s has overwritten it", noun(state, channel),
@@ -354,14 +353,38 @@ static bool copy_by_tma(State *state, const Step *step, Cell cell, Agents issuer
     Phase *phase = signalled_phase(state, step, issuers, cell.slot, "a copy's bytes");
     if (!phase) return false;
     // Its age keeps it apart from the first warp's own write on another path, which is learnt of differently.
-    FactKey key = {FACT_WRITE, cell.index, cell.slot, .agent = 2 * step->role, .age = 1};
+    FactKey key = {FACT_WRITE, cell.index, cell.slot, .agent = first_agent_of(step->role), .age = 1};
     fact_lend(state, fact_add(state, key, 0, step->op), (Carrier){step->barrier, false, phase->turn});
-    lend(state, step, leaders(state, step), phase->turn, FACT_COMPLETED);
+    lend(state, step, leaders(state, step), phase->turn);
     phase->bytes -= (int)type_bytes(access_extra(step->op, 0)->type) * (step->op->at.pair ? 2 : 1);
     return complete_phase(state, step, phase);
 }
 
-static bool access(State *state, const Step *step) {
+static Hold hold_of(Means means) {
+    switch (means) {
+    case BY_ASYNC_COPY: return HOLD_COPY_WAIT;
+    case BY_PRODUCT: return HOLD_FINISH;
+    case BY_MULTIPLY: return HOLD_SIGNAL;
+    default: return HOLD_NOTHING;
+    }
+}
+
+// Each agent leaves a fact, and a second that waits for a fence if the async proxy may meet the access.
+static void record_access(State *state, const Step *step, Cell cell, Agents agents) {
+    FactKind kind = step->writes ? FACT_WRITE : FACT_READ;
+    Hold hold = hold_of(step->means);
+    bool needs_fence =
+        !is_async_proxy(step->means) && (step->writes ? cell.buffer->fence_writes : cell.buffer->fence_reads);
+    EACH_AGENT(agent, agents) {
+        FactKey key = {kind, cell.index, cell.slot, .agent = agent, .hold = hold, .age = step->manner};
+        fact_add(state, key, hold ? 0 : only(agent), step->op);
+        key.for_proxy = true;
+        key.hold = hold ? hold : HOLD_FENCE;
+        if (needs_fence) fact_add(state, key, 0, step->op);
+    }
+}
+
+static bool run_access(State *state, const Step *step) {
     Cell cell = {0};
     Agents agents = agents_of_access(state->model, step);
     if (!find_cell(state, step, &cell) || !check_races(state, step, cell, agents)) return false;
@@ -370,24 +393,7 @@ static bool access(State *state, const Step *step) {
     if ((!step->writes || adds) && !consume(state, step, cell)) return false;
     if (step->writes && !fill(state, step, cell)) return false;
     if (step->means == BY_TMA) return copy_by_tma(state, step, cell, agents);
-    Hold hold = step->means == BY_PRODUCT      ? HOLD_FINISH
-                : step->means == BY_MULTIPLY   ? HOLD_SIGNAL
-                : step->means == BY_ASYNC_COPY ? HOLD_COPY_WAIT
-                                               : HOLD_NOTHING;
-    bool needs_fence =
-        step->means < BY_TMA && (step->writes ? cell.buffer->fence_writes : cell.buffer->fence_reads);
-    EACH_AGENT(agent, agents) {
-        FactKey key = {step->writes ? FACT_WRITE : FACT_READ,
-                       cell.index,
-                       cell.slot,
-                       .agent = agent,
-                       .hold = hold,
-                       .age = step->manner};
-        fact_add(state, key, hold ? 0 : (Agents)1 << agent, step->op);
-        key.for_proxy = true;
-        key.hold = hold ? hold : HOLD_FENCE;
-        if (needs_fence) fact_add(state, key, 0, step->op);
-    }
+    record_access(state, step, cell, agents);
     return true;
 }
 
@@ -407,7 +413,7 @@ static void land_work(State *state, const Step *step, Hold hold, int least_age) 
         if (!held_for(fact, step, hold) || fact->key.age < least_age) continue;
         fact->key.age = 0;
         fact->key.hold = fact->key.for_proxy && hold != HOLD_FENCE ? HOLD_FENCE : HOLD_NOTHING;
-        if (!fact->key.hold) fact->known = (Agents)1 << fact->key.agent;
+        if (!fact->key.hold) fact->known = only(fact->key.agent);
     }
 }
 
@@ -470,7 +476,7 @@ static void restart_cursor(State *state, const Step *step) {
     int ring = model->cursors.items[step->cursor].ring, kept = 0;
     state->turns[step->cursor] = 0;
     VEC_EACH(fact, &state->facts)
-        if (fact_is_knowledge(fact) || model->buffers.items[fact->key.object].ring != ring)
+        if (!fact_is_content(fact) || model->buffers.items[fact->key.object].ring != ring)
             state->facts.items[kept++] = *fact;
     state->facts.count = kept;
 }
@@ -504,7 +510,7 @@ bool step_run(State *state, const Step *step) {
     switch (step->kind) {
     case STEP_MOVE: move(state, step, step->from, step->to, step->move_count); return true;
     case STEP_USE: return use(state, step);
-    case STEP_ACCESS: return access(state, step);
+    case STEP_ACCESS: return run_access(state, step);
     default: return run_op(state, step);
     }
 }
@@ -512,7 +518,7 @@ bool step_run(State *state, const Step *step) {
 bool steps_check_end(State *state) {
     const Model *model = state->model;
     VEC_EACH(fact, &state->facts)
-        if (fact->key.kind <= FACT_READ && !fact->key.for_proxy && !fact->known)
+        if (fact_is_access(fact) && !fact->key.for_proxy && !fact->known)
             return schedule_fault(model->checker, fact->op, "this may still be in flight when its role ends");
     VEC_EACH(barrier, &model->barriers)
         for (int slot = 0; slot < barrier->op->at.slots; slot++)

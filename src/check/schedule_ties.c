@@ -150,7 +150,8 @@ static bool signals(const Construct *from, const Construct *to) {
     return false;
 }
 
-// Adds to a tie the first fitting construct of each role that it lacks.
+// Adds to a tie the first fitting construct of each role that it lacks. Two constructs have a link for each
+// direction in which one signals the other.
 static void grow_tie(Model *model, Constructs *tie, const Constructs *siblings, int least_links) {
     unsigned roles = 0;
     VEC_EACH(member, tie) roles |= 1u << (*member)->role;
