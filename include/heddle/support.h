@@ -120,8 +120,10 @@ typedef struct Loc {
     int line, column, length;
 } Loc;
 
-// Reads a whole file, followed by a NUL. Returns NULL and sets errno on failure.
+// Reads a whole file of at most 255 MiB, followed by a NUL. Returns NULL and sets errno on failure.
 char *read_file(Arena *arena, const char *path, size_t *length);
+// The same, but a longer file, or a pipe that never ends, is cut off somewhere past the limit.
+char *read_file_until(Arena *arena, const char *path, size_t limit_bytes, size_t *length);
 
 // ---- Diagnostics. They collect in the context, so that parallel compiles report in a fixed order and a
 // failed attempt can be taken back by truncating the list.

@@ -1,5 +1,4 @@
-// What the command line needs of the operating system: threads, other programs, and outputs that appear
-// whole.
+// What the command line needs of the operating system: threads, signals, other programs and outputs.
 #ifndef HEDDLE_SYSTEM_H
 #define HEDDLE_SYSTEM_H
 
@@ -10,6 +9,8 @@
 void run_in_parallel(int count, void (*work)(void *state, int i), void *state);
 // Calls `work` on one such thread, which takes over all signals from the caller for good.
 void run_on_large_stack(void (*work)(void *state, int i), void *state);
+// From now on an interrupt says that it changed nothing, and a crash is reported as an internal error.
+void handle_signals(void);
 
 // ---- Other programs. Their files live in memory, so nothing is left on a disk however Heddle ends.
 
@@ -46,8 +47,8 @@ typedef struct CommandResult {
 // Returns false after reporting a tool that is missing, cannot start, dies of a signal or writes nothing.
 // A tool that exits with another status than 0 is the caller's to report.
 bool command_run(Command *command, CommandResult *result);
-void report_tool_messages(Context *cx, const Tool *tool,
-                          const CommandResult *result); // the first few, as notes
+// Adds the first few lines that it printed, as notes.
+void report_tool_messages(Context *cx, const Tool *tool, const CommandResult *result);
 
 // ---- Outputs
 
@@ -62,7 +63,5 @@ typedef VEC(OutputFile) OutputFiles;
 // that takes signals.
 bool outputs_write(Context *cx, const OutputFiles *files);
 bool make_folders(Context *cx, const char *path); // like `mkdir -p`
-// From now on an interrupt says that it changed nothing, and a crash is reported as an internal error.
-void handle_signals(void);
 
 #endif

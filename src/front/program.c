@@ -55,18 +55,12 @@ static File *file_new(Loader *loader, Source source, FileKind kind) {
     return file;
 }
 
-// Stops a little past the limit, since the path may name something endless.
+// A file that is too large is left for `file_new` to refuse.
 static bool read_source(Loader *loader, const char *path, Loc importer, Source *source) {
-    Text text = {.arena = &loader->cx->arena};
-    FILE *stream = fopen(path, "rb");
-    char block[1 << 14];
-    while (stream && !feof(stream) && !ferror(stream) && text.length <= MAX_SOURCE_BYTES)
-        text_append(&text, block, fread(block, 1, sizeof block, stream));
-    bool failed = !stream || ferror(stream);
-    if (failed) load_error(loader, importer, "cannot read '%s': %s", path, strerror(errno));
-    if (stream) fclose(stream);
-    *source = (Source){path, text_string(&text), text.length};
-    return !failed;
+    source->path = path;
+    source->text = read_file_until(&loader->cx->arena, path, MAX_SOURCE_BYTES, &source->length);
+    if (!source->text) load_error(loader, importer, "cannot read '%s': %s", path, strerror(errno));
+    return source->text;
 }
 
 // ---- Imports

@@ -1,4 +1,6 @@
 // Collecting diagnostics, and printing them with their source lines.
+#include "signals.h"
+
 #include "heddle/support.h"
 
 #include <stdlib.h>
@@ -11,7 +13,7 @@ void internal_error(const char *format, ...) {
     va_start(arguments, format);
     fputs("heddle: internal error: ", stderr);
     vfprintf(stderr, format, arguments);
-    fputs("\nThis is a fault in Heddle. Please report it with the program and the command.\n", stderr);
+    fputs("\n" PLEASE_REPORT, stderr);
     va_end(arguments);
     exit(EXIT_INTERNAL);
 }

@@ -12,7 +12,8 @@ typedef struct {
     int bytes;
 } NpyType;
 
-// The rows with no type are how NumPy saves the types of ml_dtypes, whose names it does not record.
+// The rows with no type are how NumPy saves the types of ml_dtypes, whose names it does not record. The
+// last is the host's long double, which is narrowed as it is read.
 static const NpyType types[] = {
     {"b1", "bool", 1}, {"i1", "i8", 1},  {"i2", "i16", 2}, {"i4", "i32", 4},
     {"i8", "i64", 8},  {"u1", "u8", 1},  {"u2", "u16", 2}, {"u4", "u32", 4},

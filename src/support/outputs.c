@@ -1,16 +1,15 @@
 // Writes outputs whole or not at all. Each goes to a temporary file beside its place, and only when all are
 // complete are they renamed. Interrupts are held off meanwhile, so no temporary file outlives the process.
+#include "signals.h"
+
 #include "heddle/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP};
 
 typedef struct {
     const char *place;     // the path, with symbolic links followed
@@ -65,14 +64,6 @@ static bool stage(Arena *arena, const OutputFile *output, Staged *staged) {
     }
 }
 
-static bool interrupt_is_pending(void) {
-    sigset_t pending;
-    sigpending(&pending);
-    for (int i = 0; i < COUNT_OF(interrupts); i++)
-        if (sigismember(&pending, interrupts[i])) return true;
-    return false;
-}
-
 static bool report_failure(Context *cx, const OutputFile *output) {
     if (is_standard_output(output))
         diag_error(cx, (Loc){0}, "cannot write to standard output: %s", strerror(errno));
@@ -86,11 +77,7 @@ bool outputs_write(Context *cx, const OutputFiles *files) {
     VEC_EACH(output, files) {
         if (is_stream(output) && !write_stream(output)) return report_failure(cx, output);
     }
-    sigset_t held, before;
-    sigemptyset(&held);
-    for (int i = 0; i < COUNT_OF(interrupts); i++) sigaddset(&held, interrupts[i]);
-    pthread_sigmask(SIG_BLOCK, &held, &before);
-
+    sigset_t before = hold_interrupts();
     Staged *staged = NEW_ARRAY(&cx->arena, Staged, files->count);
     bool ok = true;
     for (int i = 0; ok && i < files->count; i++)
@@ -121,35 +108,4 @@ bool make_folders(Context *cx, const char *path) {
         return false;
     }
     return true;
-}
-
-static void say(const char *message) {
-    write_all(STDERR_FILENO, (Text){.data = (char *)message, .length = strlen(message)});
-}
-
-static void on_interrupt(int number) {
-    say("\nheddle: interrupted; no output was changed\n");
-    raise(number);
-}
-
-static void on_crash(int number) {
-    say(number == SIGABRT ? "heddle: internal error: aborted\n" : "heddle: internal error: crashed\n");
-    say("This is a fault in Heddle. Please report it with the program and the command.\n");
-    _exit(EXIT_INTERNAL);
-}
-
-// Leaves alone a signal that the parent ignores, or that a sanitizer handles.
-static void handle(int number, void (*handler)(int)) {
-    struct sigaction action;
-    if (sigaction(number, NULL, &action) != 0 || action.sa_handler != SIG_DFL) return;
-    action = (struct sigaction){.sa_handler = handler, .sa_flags = SA_RESETHAND};
-    sigaction(number, &action, NULL);
-}
-
-void handle_signals(void) {
-    static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-    for (int i = 0; i < COUNT_OF(interrupts); i++) handle(interrupts[i], on_interrupt);
-    for (int i = 0; i < COUNT_OF(crashes); i++) handle(crashes[i], on_crash);
-    signal(SIGCHLD, SIG_DFL); // If the parent left it ignored, a tool's status would be lost.
-    signal(SIGXFSZ, SIG_IGN); // A limit on file sizes then fails a write, as a full disk does.
 }

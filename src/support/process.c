@@ -68,6 +68,7 @@ const char *command_input(Command *command, Text contents) {
 }
 
 const char *command_output(void) {
+    _Static_assert(OUTPUT == 3, "the path names the descriptor");
     return "/dev/fd/3";
 }
 

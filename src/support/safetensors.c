@@ -98,8 +98,8 @@ const char *safetensors_parse(Arena *arena, const char *bytes, size_t length, co
         return "is not a safetensors file";
     memcpy(&header_bytes, bytes, sizeof header_bytes);
     if (header_bytes > length - sizeof header_bytes) return "is cut off inside its header";
-    Scanner scanner = {arena, bytes + sizeof header_bytes, bytes + sizeof header_bytes + header_bytes},
-            found = {0};
+    const char *header = bytes + sizeof header_bytes;
+    Scanner scanner = {arena, header, header + header_bytes}, found = {0};
 
     Text keys = {.arena = arena};
     int64_t count = 0;

@@ -1,13 +1,16 @@
-// Tokens in the headers of data files, and the shapes that they describe.
+// Tokens in the headers of data files.
 #include "scanner.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-bool scan_word(Scanner *scanner, const char *word) {
+static void skip_spaces(Scanner *scanner) {
     while (scanner->at < scanner->end && isspace((unsigned char)*scanner->at)) scanner->at++;
+}
+
+bool scan_word(Scanner *scanner, const char *word) {
+    skip_spaces(scanner);
     size_t length = strlen(word);
     if ((size_t)(scanner->end - scanner->at) < length || memcmp(scanner->at, word, length) != 0) return false;
     scanner->at += length;
@@ -36,7 +39,8 @@ static void scan_escape(Scanner *scanner, Text *text) {
         return;
     }
     uint32_t code = scan_code_unit(scanner);
-    if (code >> 10 == 0x36 && scan_word(scanner, "\\u"))
+    bool opens_surrogate_pair = code >= 0xd800 && code < 0xdc00;
+    if (opens_surrogate_pair && scan_word(scanner, "\\u"))
         code = 0x10000 + ((code & 0x3ff) << 10) + (scan_code_unit(scanner) & 0x3ff);
     append_utf8(text, code);
 }
@@ -57,7 +61,7 @@ const char *scan_string(Scanner *scanner) {
 }
 
 static bool scan_count(Scanner *scanner, int64_t *count) {
-    scan_word(scanner, "");
+    skip_spaces(scanner);
     const char *start = scanner->at;
     for (*count = 0; scanner->at < scanner->end && isdigit((unsigned char)*scanner->at); scanner->at++)
         if (__builtin_mul_overflow(*count, 10, count) ||
@@ -74,19 +78,4 @@ int scan_counts(Scanner *scanner, const char *open, const char *close, int64_t *
     for (bool more = true; !scan_word(scanner, close); more = scan_word(scanner, ","))
         if (!more || found == capacity || !scan_count(scanner, &counts[found++])) return -1;
     return found;
-}
-
-int64_t array_count(const Array *array) {
-    for (int i = 0; i < array->rank; i++)
-        if (!array->shape[i]) return 0;
-    int64_t bytes = array->element_bytes;
-    for (int i = 0; i < array->rank; i++)
-        if (__builtin_mul_overflow(bytes, array->shape[i], &bytes)) return -1;
-    return bytes / array->element_bytes;
-}
-
-void array_print_shape(Text *out, int rank, const int64_t *shape) {
-    text_puts(out, "(");
-    for (int i = 0; i < rank; i++) text_printf(out, "%s%" PRId64, i ? ", " : "", shape[i]);
-    text_puts(out, rank == 1 ? ",)" : ")");
 }

@@ -1,0 +1,19 @@
+// The shapes of arrays.
+#include "heddle/data.h"
+
+#include <inttypes.h>
+
+int64_t array_count(const Array *array) {
+    for (int i = 0; i < array->rank; i++)
+        if (!array->shape[i]) return 0;
+    int64_t bytes = array->element_bytes;
+    for (int i = 0; i < array->rank; i++)
+        if (__builtin_mul_overflow(bytes, array->shape[i], &bytes)) return -1;
+    return bytes / array->element_bytes;
+}
+
+void array_print_shape(Text *out, int rank, const int64_t *shape) {
+    text_puts(out, "(");
+    for (int i = 0; i < rank; i++) text_printf(out, "%s%" PRId64, i ? ", " : "", shape[i]);
+    text_puts(out, rank == 1 ? ",)" : ")");
+}
