@@ -39,10 +39,13 @@ typedef enum {
 
 const char *element_name(Element element); // as the language spells it
 int element_bytes(Element element);        // in memory; a bool takes one
+int element_bits(Element element);         // that hold its value; 1 for a bool
+Element element_named(const char *name);   // ELEMENT_COUNT if there is none
 bool element_is_float(Element element);
-bool element_is_integer(Element element);    // not bool
-bool element_is_signed(Element element);     // a signed integer
-FloatFormat element_format(Element element); // of a float narrower than f64
+bool element_is_storage_only(Element element); // tf32 and the 8-bit floats, which have no arithmetic
+bool element_is_integer(Element element);      // not bool
+bool element_is_signed(Element element);       // a signed integer
+FloatFormat element_format(Element element);   // of a float narrower than f64
 
 typedef enum { TYPE_DATA, TYPE_TENSOR, TYPE_HANDLE, TYPE_BUFFER, TYPE_VIEW } TypeKind;
 
@@ -68,6 +71,7 @@ static inline Type with_kind(Type type, TypeKind kind) {
 bool type_equal(Type a, Type b);
 bool shape_equal(Type a, Type b);
 int64_t type_lanes(Type type);
+int64_t type_stride(Type type, int axis); // in lanes, between neighbours along it in row-major order
 int64_t type_bytes(Type type);
 
 // ---- Ops
@@ -91,7 +95,8 @@ typedef enum {
     WRITES = 1 << 6,
     SHARED = 1 << 7, // touches shared memory
     SYNCS = 1 << 8,
-    KEPT = 1 << 9, // stays where it is for some other reason
+    KEPT = 1 << 9,      // stays where it is for some other reason
+    ON_REALS = 1 << 10, // a math function that takes no integers
     EFFECTS = DECLARES | READS | WRITES | SHARED | SYNCS | KEPT,
 } Trait;
 
@@ -201,6 +206,10 @@ typedef struct Param {
     bool fixed; // by -D, to `fixed_bits`; the IR then holds a constant
     uint64_t fixed_bits;
 } Param;
+
+static inline bool param_is_tensor(const Param *param) {
+    return param->kind != PARAM_SCALAR && param->kind != PARAM_SIZE;
+}
 
 typedef struct Kernel {
     Context *cx; // owns it
@@ -363,13 +372,12 @@ uint64_t fold_lane(Opcode code, Element from, Element to, int width, const uint6
 // ---- Text
 
 void ir_print(Text *out, const Kernel *kernel);
-void ir_print_type(Text *out, Type type);
 typedef VEC(Kernel *) Kernels;
 bool ir_read(Context *cx, const Source *source, Kernels *kernels); // verifies; reports what is wrong
 // NULL, or what is wrong; `*where` is then the op at fault.
 const char *ir_verify(const Kernel *kernel, const Op **where);
 
-// ---- Simplifying
+// ---- Facts
 
 // What is known of every lane of an integer or bool value.
 typedef struct Facts {
@@ -386,8 +394,9 @@ Facts facts_of(FactTable *table, const Value *value);
 // ranges.
 bool facts_ordered(FactTable *table, const Value *x, int64_t gap, const Value *y);
 
-// The type of the tile that a load, store, atomic or copy moves.
-Type access_type(const Op *op);
+// ---- Loads, stores, atomics and copies
+
+Type access_type(const Op *op);                // of the tile that it moves
 int access_width(const Op *op, int dimension); // of the tile axis along it, or 1
 // The tile axis that runs along the tensor's last dimension, or -1.
 int access_contiguous_axis(const Op *op);
@@ -399,6 +408,8 @@ Facts access_most_bytes(const Kernel *kernel, FactTable *table, const Op *op);
 int access_vector_lanes(FactTable *table, const Op *op);
 int access_possible_lanes(const Op *op); // the same, if its rows and its start turn out to be aligned
 
+// ---- Simplifying
+
 // Removes the ops, results and carried values that reach no effect, and loops and branches left empty.
 void remove_dead_code(Kernel *kernel);
 // Folds, merges equal ops, hoists scalars out of loops, drops idle masks, moves `x + a @ b` into the
@@ -408,8 +419,7 @@ void simplify(Kernel *kernel);
 // ---- How an entry takes its arguments: in this order, each naturally aligned
 
 typedef enum {
-    ARGUMENT_SCALAR,  // of `element`: a float narrower than f32 travels as f32, a bool or narrow integer as
-                      // i32
+    ARGUMENT_SCALAR,  // of `element`: a narrow float travels as f32, and a bool or narrow integer as i32
     ARGUMENT_POINTER, // to a tensor, in the workspace or not
     ARGUMENT_STRIDE,  // of `dimension`, as an i64 count of elements; after a strided tensor's pointer
     ARGUMENT_MAP,     // 128 bytes, for each `tensor_map` op in order, after all the rest

@@ -40,6 +40,10 @@ typedef struct Layout {
     Digit digits[MAX_DIGITS];
 } Layout;
 
+#define EACH_DIGIT(digit, layout)                                 \
+    for (__typeof__(&*(layout)->digits) digit = (layout)->digits; \
+         digit < (layout)->digits + (layout)->count; digit++)
+
 // ---- Reading
 
 int layout_size(const Layout *layout, Level level); // how many registers, lanes or warps
@@ -54,6 +58,7 @@ int layout_register_at(const Layout *layout, const int coordinates[MAX_RANK]); /
 
 // ---- Making
 
+void layout_insert(Layout *layout, Digit digit); // as the most significant of its level
 // Adds the most significant digits of a level: the prime factors of `extent`, past all others on the axis.
 void layout_extend(Layout *layout, Level level, int axis, int extent);
 // For memory that is contiguous along `axis`: a thread holds `run` neighbours, and the next lane the next
@@ -80,12 +85,17 @@ int buffer_strip_lanes(const Op *buffer);
 int buffer_rows(const Op *buffer);
 int buffer_alignment(const Op *buffer); // in bytes
 
+static inline Op *viewed_channel(const Value *view) {
+    const Op *buffer = operand(view->op, 0)->op;
+    return operand(buffer, 0)->op;
+}
+
 // ---- Tiles in tensor memory: see ops.def
 
 enum { TENSOR_MEMORY_LANES = 128, TENSOR_COLUMN_BYTES = 4 * TENSOR_MEMORY_LANES, LEAST_TENSOR_COLUMNS = 32 };
 
 static inline bool in_tensor_memory(const Value *view) {
-    return operand(operand(view->op, 0)->op, 0)->op->at.tensor_memory;
+    return viewed_channel(view)->at.tensor_memory;
 }
 
 #endif

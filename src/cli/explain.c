@@ -18,10 +18,6 @@ const char *access_name(const Kernel *kernel, const Op *access) {
     return kernel->params.items[access_tensor(access)->at.param].name;
 }
 
-const Op *viewed_channel(const Value *view) {
-    return operand(operand(view->op, 0)->op, 0)->op;
-}
-
 static const char *name_of(const Op *op) {
     return op->at.text ? op->at.text : op_table[op->code].text;
 }

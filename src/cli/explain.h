@@ -39,6 +39,5 @@ void timeline_print(Text *out, const Timeline *timeline);
 void timelines_draw(Text *out, const Timelines *timelines); // as SVG
 
 const char *access_name(const Kernel *kernel, const Op *access); // its tensor's
-const Op *viewed_channel(const Value *view);
 
 #endif

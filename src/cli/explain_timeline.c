@@ -207,11 +207,10 @@ static void wait_for_work(Stage *stage, Player *player, int lane, const Times *e
 static double work_of(const Op *op) {
     bool moves_lanes =
         op->code == OP_REDUCE || op->code == OP_SCAN || op->code == OP_CONVERT || op_is(op, SHARED);
-    if ((!op_is(op, ELEMENTWISE) && !moves_lanes) || !op->operands.count) return 0;
+    if ((!op_is(op, ELEMENTWISE) && !moves_lanes) || !op->operands.count || !operand(op, 0)->type.rank)
+        return 0;
     double cycles = (double)type_lanes(operand(op, 0)->type) / lanes_per_cycle;
-    return !operand(op, 0)->type.rank                  ? 0
-           : op->code >= OP_SQRT && op->code <= OP_ERF ? special_function_cost * cycles
-                                                       : cycles;
+    return op_is(op, ON_REALS) ? special_function_cost * cycles : cycles;
 }
 
 // Returns false if the step must wait for another role.

@@ -84,8 +84,7 @@ static bool read_array(Binder *b, int i) {
 }
 
 static void convert(const Array *array, Element to, void *data) {
-    Element from = array->type ? BOOL : to;
-    while (array->type && strcmp(element_name(from), array->type) != 0) from++;
+    Element from = array->type ? element_named(array->type) : to;
     for (int64_t i = 0, count = array_count(array); i < count; i++)
         set_element(data, to, i,
                     fold_lane(OP_CAST, from, to, 0, (uint64_t[]){element_at(array->data, from, i), 0, 0}));

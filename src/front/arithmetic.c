@@ -2,7 +2,7 @@
 #include "elaborator.h"
 
 static bool needs_floats(Opcode code) {
-    return code >= OP_SQRT && code <= OP_ERF;
+    return op_table[code].traits & ON_REALS;
 }
 
 static bool is_logical(Opcode code) {
@@ -18,7 +18,7 @@ static bool compares(Opcode code) {
 }
 
 static bool check_element(Elaborator *e, Opcode code, const char *what, Element element) {
-    if (is_storage_only(element))
+    if (element_is_storage_only(element))
         complain(e, "%s is only for storage, casts and '@'; cast it before '%s', as in 'f32(x)'",
                  element_name(element), what);
     else if (element == BOOL && !is_logical(code) && !compares(code) && code != OP_MIN && code != OP_MAX)
@@ -157,7 +157,7 @@ Object apply_bitcast(Elaborator *e, Object x, Element element) {
         return complain(e, "'bitcast' does not take bool; cast it instead");
     if (element_bytes(x.element) != element_bytes(element))
         return complain(e, "'bitcast' keeps the bits, but %s has %d and %s has %d", element_name(x.element),
-                        8 * element_bytes(x.element), element_name(element), 8 * element_bytes(element));
+                        element_bits(x.element), element_name(element), element_bits(element));
     return lane_by_lane(e, OP_BITCAST, "bitcast", element, &x, 1);
 }
 

@@ -348,7 +348,6 @@ bool need_type(Elaborator *e, Object x, const char *what);
 
 Element element_of(Object x);          // of a number; a literal's is the one that it has alone
 Object typed(Elaborator *e, Object x); // a literal as it is alone; anything else unchanged
-bool is_storage_only(Element element);
 bool fits_element(Integer number, Element element);
 Object explicit_cast(Elaborator *e, Object x, Element element);
 // Widens, and if `rounds`, rounds to any float. `what` is the destination, for errors.

@@ -211,7 +211,7 @@ void store_selection(Elaborator *e, const Selection *selection, Object x) {
 static const char *atomic_refusal(AtomicKind kind, Element element) {
     if (element_is_integer(element) && element_bytes(element) >= 4) return NULL;
     if (kind == ATOMIC_ADD)
-        return element_is_float(element) && !is_storage_only(element)
+        return element_is_float(element) && !element_is_storage_only(element)
                    ? NULL
                    : "32- and 64-bit integers, f16, bf16, f32 and f64";
     if (kind == ATOMIC_MAX || kind == ATOMIC_MIN)

@@ -7,13 +7,9 @@ Element element_of(Object x) {
     return x.kind == KIND_INTEGER ? I32 : x.kind == KIND_REAL ? F32 : x.element;
 }
 
-bool is_storage_only(Element element) {
-    return element >= TF32;
-}
-
 bool fits_element(Integer number, Element element) {
     bool is_signed = element_is_signed(element);
-    Integer beyond = (Integer)1 << (8 * element_bytes(element) - is_signed);
+    Integer beyond = (Integer)1 << (element_bits(element) - is_signed);
     return number < beyond && number >= (is_signed ? -beyond : 0);
 }
 
@@ -76,7 +72,7 @@ static bool meet_integers(Element a, Element b, Element *both) {
 static bool meet_elements(Element a, Element b, Element *both) {
     *both = a;
     if (a == b) return true;
-    if (a == BOOL || b == BOOL || is_storage_only(a) || is_storage_only(b)) return false;
+    if (a == BOOL || b == BOOL || element_is_storage_only(a) || element_is_storage_only(b)) return false;
     if (element_is_integer(a) && element_is_integer(b)) return meet_integers(a, b, both);
     if (element_is_float(a) && element_is_float(b)) {
         *both = a == F64 || b == F64 ? F64 : F32;
@@ -107,10 +103,10 @@ Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, cons
 }
 
 static bool refuse_meeting(Elaborator *e, Element a, Element b, const char *what) {
-    Element odd = a == BOOL || is_storage_only(a) ? a : b;
+    Element odd = a == BOOL || element_is_storage_only(a) ? a : b;
     if (odd == BOOL)
         complain(e, "'%s' cannot mix bool with a number; cast it first, as in 'i32(x)'", what);
-    else if (is_storage_only(odd))
+    else if (element_is_storage_only(odd))
         complain(e, "%s is only for storage, casts and '@'; cast it before '%s', as in 'f32(x)'",
                  element_name(odd), what);
     else

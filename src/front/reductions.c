@@ -143,7 +143,7 @@ static Object reduce_with(Elaborator *e, const char *what, Opcode combiner, Obje
 static Object prepared(Elaborator *e, const char *what, Opcode combiner, Object x) {
     x = typed(e, x);
     if (!is_number(x)) return complain_of(e, x, what, "a tile");
-    if (is_storage_only(x.element)) return apply_unary(e, OP_ABS, what, x); // which says why not
+    if (element_is_storage_only(x.element)) return apply_unary(e, OP_ABS, what, x); // which says why not
     if ((combiner == OP_AND || combiner == OP_OR) && x.element != BOOL)
         return apply_binary(e, OP_NE, what, x, integer_object(0));
     if (combiner != OP_ADD || element_bytes(x.element) >= 4) return x;

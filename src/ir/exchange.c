@@ -24,10 +24,9 @@ Type move_space(const Op *op) {
 
 static Layout flattened(const Value *value) {
     Layout layout = *value->layout;
-    for (Digit *digit = layout.digits; digit < layout.digits + layout.count; digit++) {
+    EACH_DIGIT(digit, &layout) {
         if (digit->axis == COPIES) continue;
-        for (int axis = digit->axis + 1; axis < value->type.rank; axis++)
-            digit->stride *= value->type.shape[axis];
+        digit->stride *= (int)type_stride(value->type, digit->axis);
         digit->axis = 0;
     }
     return layout;
@@ -127,11 +126,11 @@ bool move_renames(const Op *op, LaneSource *sources) {
 static int combine_threads(const Op *op) {
     const Layout *layout = operand(op, 0)->layout;
     int threads = 1, joined_below = INT32_MAX; // the lanes that have joined before any warps do
-    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
+    EACH_DIGIT(digit, layout)
         if (digit->axis == op->at.axis && digit->level == LEVEL_WARP)
             joined_below = (int)min_of(joined_below, op->code == OP_SCAN ? digit->stride : INT32_MAX - 1);
     if (joined_below == INT32_MAX) return 0;
-    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++) {
+    EACH_DIGIT(digit, layout) {
         if (digit->level == LEVEL_REGISTER || digit->axis == COPIES) continue;
         if (digit->axis != op->at.axis || digit->level == LEVEL_WARP || digit->stride > joined_below)
             threads *= digit->extent;
@@ -164,8 +163,7 @@ static ExchangeBytes tile_bytes(const Target *target, const Op *op, Type type) {
 
 static bool warps_hold_copies(const Op *op, const Value *value) {
     if (!is_tile(value)) return role_warps(op) > 1;
-    for (const Digit *digit = value->layout->digits; digit < value->layout->digits + value->layout->count;
-         digit++)
+    EACH_DIGIT(digit, value->layout)
         if (digit->level == LEVEL_WARP && digit->axis == COPIES) return true;
     return false;
 }

@@ -10,13 +10,10 @@ typedef struct CachedRange {
     int generation;
 } CachedRange;
 
+enum { MAX_CLUSTER_BLOCKS = 16 };       // on any target
 static const Wide far = (Wide)1 << 100; // beyond every element type
 
 // ---- Ranges
-
-static int element_bits(Element element) {
-    return element == BOOL ? 1 : 8 * element_bytes(element);
-}
 
 static Range between(Wide min, Wide max, int64_t multiple) {
     return (Range){.min = min, .max = max, .multiple = min_of(multiple, MAX_MULTIPLE)};
@@ -258,7 +255,7 @@ static Range exact_range(FactTable *table, const Value *value) {
     case OP_IOTA: return between(0, value->type.shape[0] - 1, 1);
     case OP_CLUSTER_ID: return between(0, INT32_MAX - 1, 1);
     case OP_CLUSTER_COUNT: return between(1, INT32_MAX, 1);
-    case OP_CLUSTER_RANK: return between(0, 15, 1);
+    case OP_CLUSTER_RANK: return between(0, MAX_CLUSTER_BLOCKS - 1, 1);
     case OP_BROADCAST:
     case OP_RESHAPE:
     case OP_TRANSPOSE:
@@ -321,7 +318,7 @@ Facts facts_of(FactTable *table, const Value *value) {
 
 // ---- What the launcher has checked
 
-enum { MAX_ASSUMED_DEPTH = 32, MAX_RELATIONS = 16 };
+enum { MAX_ASSUMED_DEPTH = 32, MAX_RELATIONS = 16, MAX_CONDITION_PARTS = 256, ALIGNED_BYTES = 16 };
 
 static void assume_range(FactTable *table, const Value *value, Range range, int depth) {
     Range *known = assumption(table, value);
@@ -420,7 +417,7 @@ static void assume_dimensions(FactTable *table, const Kernel *kernel, const Op *
     int rank = tensor->operands.count;
     bool aligned_rows = tensor->at.aligned && !param->strided && rank > 1;
     for (int i = 0; i < rank; i++) {
-        int multiple = aligned_rows && i == rank - 1 ? 16 / element_bytes(param->element) : 1;
+        int multiple = aligned_rows && i == rank - 1 ? ALIGNED_BYTES / element_bytes(param->element) : 1;
         assume_range(table, current_operand(tensor, i), between(0, INT32_MAX, multiple), 0);
     }
 }
@@ -445,7 +442,7 @@ FactTable *facts_new(Kernel *kernel) {
     for (int pass = 0; pass < 2; pass++) {
         table->not_negative.count = table->divisible.count = 0;
         EACH_OP(op, kernel->body) {
-            int budget = 256;
+            int budget = MAX_CONDITION_PARTS;
             if (op->code == OP_REQUIRE) assume(table, operand(op, 0), true, &budget);
             if (op->code == OP_TENSOR) assume_dimensions(table, kernel, op);
         }

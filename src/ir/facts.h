@@ -41,8 +41,7 @@ struct FactTable {
     VEC(const Value *) pending;
 };
 
-// A table that takes nothing on trust but that sizes are not negative: for the checks that make the rest
-// true.
+// A table that assumes only that sizes are not negative, for the checks that make the other facts true.
 FactTable *facts_unassuming(Kernel *kernel);
 Range range_of(FactTable *table, const Value *value);
 Range range_of_element(Element element);

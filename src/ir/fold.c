@@ -7,10 +7,6 @@
 #include <math.h>
 #include <string.h>
 
-static int element_bits(Element element) {
-    return 8 * element_bytes(element);
-}
-
 static uint64_t wrap(Element element, uint64_t number) {
     if (element == BOOL) return number != 0;
     return number & (UINT64_MAX >> (64 - element_bits(element)));

@@ -3,10 +3,6 @@
 
 #include <string.h>
 
-#define EACH_DIGIT(digit, layout)                                 \
-    for (__typeof__(&*(layout)->digits) digit = (layout)->digits; \
-         digit < (layout)->digits + (layout)->count; digit++)
-
 // ---- Reading
 
 int layout_size(const Layout *layout, Level level) {
@@ -82,7 +78,7 @@ static int least_factor(int number) {
     return factor;
 }
 
-static void insert_digit(Layout *layout, Digit digit) {
+void layout_insert(Layout *layout, Digit digit) {
     if (layout->count == MAX_DIGITS) internal_error("a layout has too many digits");
     int at = digits_through(layout, digit.level);
     memmove(layout->digits + at + 1, layout->digits + at, (size_t)(layout->count++ - at) * sizeof(Digit));
@@ -92,7 +88,7 @@ static void insert_digit(Layout *layout, Digit digit) {
 void layout_extend(Layout *layout, Level level, int axis, int extent) {
     while (extent > 1) {
         int factor = least_factor(extent);
-        insert_digit(layout, (Digit){level, axis, factor, axis == COPIES ? 0 : layout_reach(layout, axis)});
+        layout_insert(layout, (Digit){level, axis, factor, axis == COPIES ? 0 : layout_reach(layout, axis)});
         extent /= factor;
     }
 }
@@ -108,8 +104,7 @@ static int axis_in_order(Type type, int contiguous, int i) {
     return axis <= contiguous ? axis - 1 : axis;
 }
 
-// The axis for one more digit: the first that it pads by a quarter at most, or else the one that it pads
-// least.
+// The axis for one more digit: the first that it pads by a quarter at most, or else the least padded.
 static int roomy_axis(const Layout *layout, Type type, int contiguous, int extent) {
     int best = COPIES;
     double least = 0;
@@ -196,21 +191,15 @@ Layout layout_resized(const Layout *layout, int axis, int width) {
     return out;
 }
 
-static int64_t lanes_after(Type type, int axis) {
-    int64_t lanes = 1;
-    for (int i = axis + 1; i < type.rank; i++) lanes *= type.shape[i];
-    return lanes;
-}
-
 // Moves a digit to the axis of `to` that holds its stride. A digit of padding stays with the lanes before it.
 static bool regroup_digit(Digit *digit, Type from, Type to) {
-    int64_t inner = lanes_after(from, digit->axis), outer = inner * from.shape[digit->axis];
+    int64_t inner = type_stride(from, digit->axis), outer = inner * from.shape[digit->axis];
     int64_t stride = digit->stride * inner, last = min_of(stride, outer - 1);
     bool pads = stride * digit->extent > outer;
     if (from.shape[digit->axis] == 1) return false;
     int axis = 0;
-    while (lanes_after(to, axis) > last) axis++;
-    int64_t step = lanes_after(to, axis), end = step * to.shape[axis];
+    while (type_stride(to, axis) > last) axis++;
+    int64_t step = type_stride(to, axis), end = step * to.shape[axis];
     bool ends_alike = end == outer;
     if (stride % step || (!ends_alike && (pads || end % (stride * digit->extent)))) return false;
     digit->axis = axis;

@@ -3,18 +3,14 @@
 
 enum { ROWS, COLUMNS, WIDEST_STRIP_LANES = 64 };
 
-static bool divides_evenly(int atoms, int parts) {
-    return atoms % parts == 0;
-}
-
 // The axis along which `factor` times as many warps share the accumulator, or COPIES.
 static int axis_to_share(const MatrixUnit *unit, const int atoms[2], int factor, bool by_rows) {
     int rows = atoms[ROWS] * unit->m, columns = atoms[COLUMNS] * unit->n;
     // An asynchronous unit's part of B must start where a strip of its buffer does.
-    bool columns_fit = unit->asynchronous ? divides_evenly(columns, factor * WIDEST_STRIP_LANES)
-                                          : divides_evenly(atoms[COLUMNS], factor);
+    bool columns_fit =
+        unit->asynchronous ? columns % (factor * WIDEST_STRIP_LANES) == 0 : atoms[COLUMNS] % factor == 0;
     bool rows_first = by_rows || unit->asynchronous || rows >= columns;
-    if (divides_evenly(atoms[ROWS], factor) && (rows_first || !columns_fit)) return ROWS;
+    if (atoms[ROWS] % factor == 0 && (rows_first || !columns_fit)) return ROWS;
     if (columns_fit && !(by_rows && atoms[ROWS] > 1)) return COLUMNS;
     if (atoms[ROWS] > 1) return ROWS;
     return atoms[COLUMNS] > 1 && !unit->asynchronous ? COLUMNS : COPIES;
@@ -47,15 +43,12 @@ Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int whi
     int kept = which, atom = which ? unit->n : unit->m, warps = 1;
     Layout layout = which ? *unit->b : *unit->a;
     layout_extend(&layout, LEVEL_REGISTER, !kept, (int)ceil_div(k, unit->k));
-    for (int i = 0; i < accumulator->count; i++) {
-        const Digit *digit = &accumulator->digits[i];
+    EACH_DIGIT(digit, accumulator) {
         if (digit->level == LEVEL_WARP) warps *= digit->extent;
-        bool repeats = digit->axis == kept && digit->stride >= atom;
-        if (!repeats && (digit->level != LEVEL_WARP || warps <= unit->warps)) continue;
-        int at = layout.count++;
-        for (; at && layout.digits[at - 1].level > digit->level; at--)
-            layout.digits[at] = layout.digits[at - 1];
-        layout.digits[at] = repeats ? *digit : (Digit){LEVEL_WARP, COPIES, digit->extent, 0};
+        if (digit->axis == kept && digit->stride >= atom)
+            layout_insert(&layout, *digit);
+        else if (digit->level == LEVEL_WARP && warps > unit->warps)
+            layout_insert(&layout, (Digit){LEVEL_WARP, COPIES, digit->extent, 0});
     }
     return layout;
 }

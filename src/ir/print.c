@@ -81,7 +81,7 @@ static void print_element_and_shape(Text *out, Type type) {
     if (type.rank) text_puts(out, "]");
 }
 
-void ir_print_type(Text *out, Type type) {
+static void print_type(Text *out, Type type) {
     if (type.kind != TYPE_DATA) {
         print_word(out, KIND_WORDS, (int)type.kind);
         if (type_equal(type, (Type){.kind = TYPE_HANDLE})) return;
@@ -111,7 +111,7 @@ static void define_layout(Text *out, const char *name, const Layout *layout) {
 }
 
 static void print_type_of(Printer *p, const Value *value) {
-    ir_print_type(p->out, value->type);
+    print_type(p->out, value->type);
     const Layout *layout = value->layout;
     if (!layout) return;
     size_t bytes = offsetof(Layout, digits) + (size_t)layout->count * sizeof(Digit);

@@ -164,14 +164,8 @@ static IntList read_list(Reader *r, bool blanks) {
 
 // ---- Types and layouts
 
-static Element element_named(Word word) {
-    Element element = 0;
-    while (element < ELEMENT_COUNT && !word_is(word, element_name(element))) element++;
-    return element;
-}
-
 static Type read_element_and_shape(Reader *r, TypeKind kind) {
-    Type type = {.kind = kind, .element = element_named(r->token)};
+    Type type = {.kind = kind, .element = element_named(token_text(r))};
     if (type.element == ELEMENT_COUNT) expected(r, "a type");
     advance(r);
     if (!sees(r, '[')) return type;
@@ -183,7 +177,7 @@ static Type read_element_and_shape(Reader *r, TypeKind kind) {
 
 static void read_type_of(Reader *r, Value *value) {
     TypeKind kind = (TypeKind)max_of(accept_one_of(r, KIND_WORDS), TYPE_DATA);
-    bool bare = kind == TYPE_HANDLE && element_named(r->token) == ELEMENT_COUNT;
+    bool bare = kind == TYPE_HANDLE && element_named(token_text(r)) == ELEMENT_COUNT;
     value->type = bare ? (Type){.kind = kind} : read_element_and_shape(r, kind);
     if (!sees(r, '#')) return;
     value->layout = map_get(&r->layouts, r->token.text, (size_t)r->token.length);

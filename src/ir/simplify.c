@@ -195,8 +195,8 @@ static bool is_sequential_loop(const Op *op) {
 
 // Pure scalars cannot trap, so they may also leave the branches inside a loop. A load leaves only loops.
 static void hoist(Walk *w, Op *op) {
-    int defined = 0,
-        leaves = 0; // the depth of its deepest operand, and of the outermost region that it leaves
+    int defined = 0; // the depth of its deepest operand
+    int leaves = 0;  // the depth of the outermost region that it leaves
     VEC_EACH(value, &op->operands) defined = (int)max_of(defined, depth_of(w, region_of(*value)));
     const Frame *frames = w->frames.items;
     if (op->code == OP_CONST) {

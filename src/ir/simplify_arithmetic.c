@@ -1,6 +1,7 @@
 // Rules for elementwise ops. Integer rules hold under wrapping, and float rules for -0 and NaN too.
 #include "simplify.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { MAX_CHAINED_PRODUCTS = 8 };
@@ -298,9 +299,9 @@ static bool has_exact_reciprocal(Element element, double number) {
 // reciprocal of a 16-bit float would lose too much.
 static Value *simplify_quotient(Simplifier *s, const Op *op) {
     Value *x = operand(op, 0), *y = operand(op, 1);
-    double divisor = 1;
+    double divisor = 1; // unless it is a constant
     bool exact = constant_float(y, &divisor) && has_exact_reciprocal(y->type.element, divisor);
-    bool shared = y->type.element == F32 && defined_by(y, OP_BROADCAST) && fabs(divisor) >= 0x1p-126;
+    bool shared = y->type.element == F32 && defined_by(y, OP_BROADCAST) && fabs(divisor) >= FLT_MIN;
     if (!exact && (!shared || is_constant(x, 1))) return NULL;
     return build_binary(s->b, OP_MUL, x, build_binary(s->b, OP_DIV, number_like(s, y, 1), y));
 }

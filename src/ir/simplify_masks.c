@@ -15,8 +15,8 @@ static Sum lanes_below(Simplifier *s, const Value *start, const Value *end, int 
     for (int i = 0; i < lanes.count && lanes.count <= MAX_TERMS; i++) {
         const Op *span = defined_by(lanes.terms[i].value, OP_SPAN_END);
         if (!span || span->at.width < width) continue;
-        Sum size = sum_difference(s->facts, result(span, 0), operand(span, 0)),
-            rest = sum_minus(lanes, &size);
+        Sum size = sum_difference(s->facts, result(span, 0), operand(span, 0));
+        Sum rest = sum_minus(lanes, &size);
         if (is_zero_sum(&rest)) return sum_difference(s->facts, operand(span, 1), operand(span, 0));
     }
     return lanes;

@@ -8,18 +8,12 @@ Value *splat_of(Value *value) {
     return op && !is_tile(operand(op, 0)) ? operand(op, 0) : NULL;
 }
 
-static int64_t lanes_after(Type type, int axis) {
-    int64_t lanes = 1;
-    for (int i = axis + 1; i < type.rank; i++) lanes *= type.shape[i];
-    return lanes;
-}
-
 int source_axis(const Op *op, int axis) {
     Type from = operand(op, 0)->type, to = result(op, 0)->type;
     if (op->code == OP_TRANSPOSE) return op->at.axes.items[axis];
     if (op->code != OP_RESHAPE) return from.rank && from.shape[axis] == to.shape[axis] ? axis : -1;
     for (int i = 0; i < from.rank; i++)
-        if (from.shape[i] == to.shape[axis] && lanes_after(from, i) == lanes_after(to, axis)) return i;
+        if (from.shape[i] == to.shape[axis] && type_stride(from, i) == type_stride(to, axis)) return i;
     return -1;
 }
 

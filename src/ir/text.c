@@ -55,8 +55,7 @@ bool is_name_character(char c) {
 }
 
 bool bits_fit(Element element, uint64_t bits) {
-    int width = element == BOOL ? 1 : 8 * element_bytes(element);
-    return width == 64 || !(bits >> width);
+    return element_bits(element) == 64 || !(bits >> element_bits(element));
 }
 
 bool constant_from_text(Element element, const char *text, uint64_t *bits) {

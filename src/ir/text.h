@@ -42,12 +42,7 @@ int word_index(const char *words, Word word); // or -1
 bool word_is(Word word, const char *text);
 bool is_name_character(char c);
 
-static inline bool param_is_tensor(const Param *param) {
-    return param->kind != PARAM_SCALAR && param->kind != PARAM_SIZE;
-}
-
-// Reads a constant: true or false, a decimal number, or bits in hexadecimal. False if it is none of this
-// type.
+// Reads `true`, `false`, a decimal number, or bits in hexadecimal. False if the type has no such constant.
 bool constant_from_text(Element element, const char *text, uint64_t *bits);
 bool bits_fit(Element element, uint64_t bits);
 

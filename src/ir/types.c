@@ -1,6 +1,8 @@
 // Element types and the types of values.
 #include "heddle/ir.h"
 
+#include <string.h>
+
 typedef enum { CLASS_BOOL, CLASS_SIGNED, CLASS_UNSIGNED, CLASS_FLOAT } ElementClass;
 
 static const struct {
@@ -37,8 +39,22 @@ int element_bytes(Element element) {
     return elements[element].bytes;
 }
 
+int element_bits(Element element) {
+    return element == BOOL ? 1 : 8 * elements[element].bytes;
+}
+
+Element element_named(const char *name) {
+    Element element = 0;
+    while (element < ELEMENT_COUNT && strcmp(elements[element].name, name) != 0) element++;
+    return element;
+}
+
 bool element_is_float(Element element) {
     return elements[element].class == CLASS_FLOAT;
+}
+
+bool element_is_storage_only(Element element) {
+    return element == TF32 || (element_is_float(element) && element_bytes(element) == 1);
 }
 
 bool element_is_integer(Element element) {
@@ -67,6 +83,12 @@ bool type_equal(Type a, Type b) {
 int64_t type_lanes(Type type) {
     int64_t lanes = 1;
     for (int axis = 0; axis < type.rank; axis++) lanes *= type.shape[axis];
+    return lanes;
+}
+
+int64_t type_stride(Type type, int axis) {
+    int64_t lanes = 1;
+    while (++axis < type.rank) lanes *= type.shape[axis];
     return lanes;
 }
 

@@ -39,7 +39,7 @@ static const char *verify_type(Type type) {
 static bool spells_axis(const Layout *layout, int axis, int width) {
     int64_t reach = 1;
     int unused = 0;
-    for (int i = 0; i < layout->count; i++) unused += layout->digits[i].axis == axis;
+    EACH_DIGIT(digit, layout) unused += digit->axis == axis;
     for (; unused; unused--) {
         const Digit *digit = layout->digits, *end = digit + layout->count;
         while (digit < end && (digit->axis != axis || digit->stride != reach)) digit++;
@@ -58,6 +58,8 @@ static const char *verify_layout(const Layout *layout, Type type) {
              "has a layout whose levels are out of order");
         NEED(digit->axis >= COPIES && digit->axis < type.rank, "has a layout for an axis that it lacks");
         NEED(digit->extent > 1 && (digit->axis != COPIES || !digit->stride), "has a malformed layout digit");
+        NEED(digit->axis != COPIES || digit->level != LEVEL_REGISTER,
+             "has a layout with copies in registers");
         places *= digit->extent;
         NEED(places <= INT32_MAX, "has a layout that is too large");
     }
@@ -191,6 +193,8 @@ static const char *verify_region(Verifier *v, const Region *region, const Op *ow
     NEED(around.depth <= MAX_NESTING, "is nested too deeply");
     NEED(region->owner == owner && region->first, "has a malformed region");
     CHECK(define_values(v, &region->arguments, NULL, region));
+    // The rules of the ops inside follow a tensor, a handle or a view to the op that made it.
+    NEED(matches_signature("d*", &region->arguments), "has a region whose arguments are not data");
     const Op *previous = NULL;
     for (const Op *op = region->first; op; previous = op, op = op->next) {
         v->where = op;
@@ -219,11 +223,11 @@ static const char *verify_param(const Param *param, bool declared) {
 static const char *verify_kernel(Verifier *v) {
     const Kernel *kernel = v->kernel;
     Arena *messages = &kernel->cx->arena;
+    NEED(!kernel->body->arguments.count && !v->where->operands.count,
+         "a kernel's body takes and yields nothing");
     const char *fault = verify_region(v, kernel->body, NULL, (Around){0});
     if (fault) return arena_printf(messages, "'%s' %s", op_table[v->where->code].text, fault);
     v->where = kernel->body->last;
-    NEED(!kernel->body->arguments.count && !v->where->operands.count,
-         "a kernel's body takes and yields nothing");
     NEED(kernel->free_widths >= 0, "the count of free widths is negative");
     for (int i = 0; i < kernel->params.count; i++) {
         fault = verify_param(&kernel->params.items[i], v->declared[i]);

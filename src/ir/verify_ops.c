@@ -2,8 +2,6 @@
 // reads on from the op's name.
 #include "verify.h"
 
-#include "heddle/layout.h"
-
 static Type operand_type(const Op *op, int i) {
     return operand(op, i)->type;
 }
@@ -14,6 +12,10 @@ static Type result_type(const Op *op) {
 
 static bool is_scalar_of(Type type, Element element) {
     return type_equal(type, scalar_type(element));
+}
+
+static bool has_float_arithmetic(Element element) {
+    return element_is_float(element) && !element_is_storage_only(element);
 }
 
 static bool has_axis(Type type, int axis) {
@@ -48,7 +50,7 @@ static const char *verify_param_use(const Kernel *kernel, const Op *op) {
 
 static bool takes_element(Opcode code, Element element) {
     bool integer = element_is_integer(element);
-    bool real = element == F16 || element == BF16 || element == F32 || element == F64;
+    bool real = has_float_arithmetic(element);
     switch (code) {
     case OP_SELECT:
     case OP_CAST:
@@ -69,7 +71,7 @@ static bool takes_element(Opcode code, Element element) {
     case OP_LE:
     case OP_MIN:
     case OP_MAX: return integer || real || element == BOOL;
-    default: return real || (integer && (code < OP_SQRT || code > OP_ERF));
+    default: return real || (integer && !(op_table[code].traits & ON_REALS));
     }
 }
 
@@ -170,7 +172,7 @@ static const char *verify_combiner(const Op *op) {
 static const char *verify_product(const Op *op) {
     Type a = operand_type(op, 0), b = operand_type(op, 1), c = operand_type(op, 2);
     NEED(a.rank == 2 && b.rank == 2 && c.rank == 2, "needs tiles of rank 2");
-    if (op->at.pair && b.shape[1] <= MAX_LANES) b.shape[1] *= 2;
+    if (op->at.pair) b.shape[1] *= 2; // Each block of the pair holds half of the columns.
     NEED(a.shape[1] == b.shape[0] && c.shape[0] == a.shape[0] && c.shape[1] == b.shape[1],
          "needs the shapes [M, K], [K, N] and [M, N]");
     NEED(a.element == b.element && a.element != BOOL, "multiplies numbers of one element type");
@@ -206,7 +208,7 @@ static const char *verify_access(const Kernel *kernel, const Op *op, Type tile) 
 
 static bool atomic_takes(AtomicKind kind, Element element) {
     if (element_is_integer(element)) return element_bytes(element) >= 4;
-    if (kind == ATOMIC_ADD) return element == F16 || element == BF16 || element == F32 || element == F64;
+    if (kind == ATOMIC_ADD) return has_float_arithmetic(element);
     return element == F32 && (kind == ATOMIC_MAX || kind == ATOMIC_MIN);
 }
 
@@ -260,9 +262,11 @@ static const char *verify_print(const Op *op) {
 
 // ---- Scheduled ops
 
-// The op that must define handle operand `i`, or OP_COUNT if there is a choice.
+// The op that must define the `i`-th of an op's handles, or OP_COUNT if any may.
 static Opcode handle_source(Opcode code, int i) {
     switch (code) {
+    case OP_STORE:
+    case OP_COPY: return i ? OP_MBARRIERS : OP_TENSOR_MAP;
     case OP_BUFFER:
     case OP_ACQUIRE:
     case OP_COMMIT:
@@ -278,9 +282,11 @@ static Opcode handle_source(Opcode code, int i) {
 }
 
 static const char *verify_handles(const Op *op) {
-    for (int i = 0; i < op->operands.count; i++) {
-        Opcode source = handle_source(op->code, i);
-        NEED(source == OP_COUNT || defined_by(operand(op, i), source), "has the wrong kind of handle");
+    int seen = 0;
+    VEC_EACH(value, &op->operands) {
+        if ((*value)->type.kind != TYPE_HANDLE) continue;
+        Opcode source = handle_source(op->code, seen++);
+        NEED(source == OP_COUNT || defined_by(*value, source), "has the wrong kind of handle");
     }
     return NULL;
 }
@@ -301,7 +307,6 @@ static const char *verify_get(const Op *op) {
 }
 
 static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
-    CHECK(verify_handles(op));
     switch (op->code) {
     case OP_LAUNCH: return op->next->code == OP_YIELD ? NULL : "must be last";
     case OP_TENSOR_MAP:
@@ -325,6 +330,9 @@ static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
              "takes a column only in tensor memory");
         return type_bytes(result_type(op)) <= type_bytes(operand_type(op, 0)) ? NULL
                                                                               : "is larger than its buffer";
+    case OP_TRIP:
+        NEED(type_equal(operand_type(op, 0), operand_type(op, 1)), "needs a count of its operand's type");
+        return type_equal(operand_type(op, 0), result_type(op)) ? NULL : "must keep its operand's type";
     case OP_MBARRIERS:
     case OP_CURSOR: return op->at.slots > 0 ? NULL : "needs a positive number of slots";
     case OP_CLUSTER_ID:
@@ -340,6 +348,7 @@ static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
 
 const char *verify_op_rules(const Kernel *kernel, const Op *op) {
     if (op_is(op, ELEMENTWISE)) return verify_elementwise(op);
+    CHECK(verify_handles(op));
     switch (op->code) {
     case OP_CONST:
         NEED(!result_type(op).rank, "gives a scalar");
