@@ -103,22 +103,31 @@ static const char *bitcast(Arena *arena, const char *x, Element from, Element to
                         8 * element_bytes(to), x, padding_bits(to));
 }
 
+// The term's declaration converts the result to its type.
+static const char *cast(Arena *arena, const char *x, Element from, Element to) {
+    if (element_is_float(from) && element_is_integer(to))
+        return arena_printf(arena, "hd_saturate(%s, %d, %d)", x,
+                            8 * element_bytes(to) - element_is_signed(to), element_is_signed(to));
+    if ((from == I64 || from == U64) && is_narrow_float(to))
+        return arena_printf(arena, "hd_sticky((uint64_t)%s, %d)", x, from == I64);
+    return x;
+}
+
+static const char *form_for(const Forms *own, Element element) {
+    if (own->any) return own->any;
+    if (element_is_float(element)) return own->real;
+    return element == U64 && own->u64 ? own->u64 : own->integer;
+}
+
 static const char *operation(Arena *arena, const Plan *plan, const Term *term) {
     const char *x[3] = {"", "", ""};
     for (int i = 0; i < term->operand_count; i++) x[i] = c_term(arena, plan, term->operands[i]);
     Element from = plan->terms.items[term->operands[term->operand_count - 1]].element, to = term->element;
     if (term->code == OP_BITCAST) return bitcast(arena, x[0], from, to);
     if (term->code == OP_NOT && from == BOOL) return arena_printf(arena, "!%s", x[0]);
-    if (term->code == OP_CAST && element_is_float(from) && element_is_integer(to))
-        return arena_printf(arena, "hd_saturate(%s, %d, %d)", x[0],
-                            8 * element_bytes(to) - element_is_signed(to), element_is_signed(to));
-    if (term->code == OP_CAST) return x[0];
+    if (term->code == OP_CAST) return cast(arena, x[0], from, to);
 
-    const Forms *own = &forms[term->code];
-    const char *form = own->any                  ? own->any
-                       : element_is_float(from)  ? own->real
-                       : from == U64 && own->u64 ? own->u64
-                                                 : own->integer;
+    const char *form = form_for(&forms[term->code], from);
     if (!form)
         internal_error("a launcher cannot compute '%s' on %s", op_table[term->code].text, element_name(from));
     Text out = {.arena = arena};

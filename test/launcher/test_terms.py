@@ -19,8 +19,9 @@ LIBRARY = "floor ceil rint sqrt rsqrt exp exp2 log log2 log1p sin cos tanh erf"
 ON_FLOATS += [f"{name}(x)" for name in LIBRARY.split()]
 
 INTEGER_PAIRS = [(7, 2), (-7, 2), (7, -2), (5, 0), (-(2**63), -1), (-(2**31), -1), (2**40 + 3, 33), (-3, 64), (-1, 7)]
+INTEGER_PAIRS += [(2**60 + 2**36 + 1, 3), (-(2**60 + 2**52 + 1), 1)]  # just past a tie of f32, and of bf16
 FLOAT_PAIRS = [(2.5, -0.7), (-1e-7, 3.0), (465.0, 1e30), (np.nan, 1.0), (-0.0, 0.0), (-np.inf, 2.0), (65520.0, 0.5)]
-FLOAT_PAIRS += [(1 + 2**-11, 1 + 2**-8), (-3e9, 1e19)]
+FLOAT_PAIRS += [(1 + 2**-11, 1 + 2**-8), (-3e9, 1e19), (5.5, -0.0), (-7.0, np.inf)]
 
 
 def as_bits(value):
@@ -32,7 +33,7 @@ def expressions():
     for t in INTEGERS:
         yield from (f"(fn(x, y) => u64({form}))({t}(a), {t}(b))" for form in SHARED + ON_INTEGERS)
         yield f"u64({t}(p))"
-        yield as_bits(f"f32({t}(a))")
+        yield from (as_bits(f"{to}({t}(a))") for to in ("f32", "bf16"))
     for t in FLOATS:
         yield from (as_bits(f"(fn(x, y) => {form})({t}(p), {t}(q))") for form in SHARED + ON_FLOATS)
     for t, bits in (FLOATS | STORED).items():
@@ -59,7 +60,7 @@ def test_the_launcher_agrees_with_the_reference(folder):
     accepts.restype = ctypes.c_char_p
 
     reference = f"kernel k({scalars}, Y: out u64[{len(forms)}]) {{ grid i in 0..1 {{ {stores} }} }}"
-    for (a, b), (p, q) in zip(INTEGER_PAIRS, FLOAT_PAIRS):
+    for (a, b), (p, q) in zip(INTEGER_PAIRS, FLOAT_PAIRS, strict=True):
         for i, wanted in enumerate(run(reference, "--on=ref", a=a, b=b, p=p, q=q)["Y"].tolist()):
             verdicts = [accepts(struct.pack("qqddQiPi", a, b, p, q, wanted ^ flip, i, 0, 0)) for flip in (0, 1)]
             assert verdicts[0] and not verdicts[1], (forms[i], a, b, p, q, hex(wanted))

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import importlib
 import os
 import sys
@@ -57,6 +58,7 @@ def arrays() -> None:
         ("last dimension must be contiguous", kernels.scale, (OnDevice(x, np.s_[:, ::2]), 2, Y)),
         ("Y is read-only", kernels.scale, (X, 2, OnDevice(x, read_only=True))),
         ('a "zero" factor', kernels.scale, (X, 0, Y)),
+        ("max_units is 4294967297, outside", functools.partial(kernels.scale, max_units=2**32 + 1), (X, 2, Y)),
         (r"needs the shape \(9,\)", kernels.mirror, (OnDevice(numbers), OnDevice(numbers))),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
