@@ -1,4 +1,5 @@
-// What the files of the AMD backend share.
+// What the files of the AMD backend share. [CDNA n] cites a section of the instruction set manuals of CDNA
+// GPUs.
 #ifndef HEDDLE_BACKEND_AMDGPU_H
 #define HEDDLE_BACKEND_AMDGPU_H
 
@@ -11,7 +12,7 @@ extern const Target amdgpu_targets[AMDGPU_TARGET_COUNT];
 extern const ScalarHooks amdgpu_scalar_hooks;
 
 typedef struct AmdgpuState {
-    bool staggered;
+    bool staggered;            // half of the waves are a barrier behind
     bool pins_reads, has_read; // see `amdgpu_lower_product`
     Map swizzles;              // from a buffer to its SharedTile
 } AmdgpuState;
@@ -55,8 +56,8 @@ void amdgpu_copy_wait(Lowering *l, const Op *wait);
 LLVMValueRef amdgpu_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
 void amdgpu_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
 bool amdgpu_copy_directly(Lowering *l, const Op *copy); // false if it must pass through registers
-int amdgpu_copy_instructions(Lowering *l,
-                             const Op *copy); // the loads to LDS that every wave is sure to issue
+// The loads to LDS that every wave is sure to issue.
+int amdgpu_copy_instructions(Lowering *l, const Op *copy);
 
 // ---- atomics.c
 
@@ -73,8 +74,8 @@ enum { TRANSPOSED_BYTES = 8 }; // that each lane of a transposing read names
 
 // Whether transposing reads can fill `layout`. `naming` then tells which bytes each lane names.
 bool amdgpu_naming_layout(const Target *target, const SharedTile *tile, const Layout *layout, Layout *naming);
-bool amdgpu_lower_product(Lowering *l,
-                          const Op *issue); // false if there is nothing to add to `lower_product`
+// False if there is nothing to add to `lower_product`.
+bool amdgpu_lower_product(Lowering *l, const Op *issue);
 int amdgpu_tuple_lanes(Lowering *l, const Value *tile);
 void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                      LLVMValueRef *c);

@@ -6,19 +6,34 @@
 #include <string.h>
 
 enum { REGISTER_BYTES = 4 };
+enum { PACKED_SMALL_LIMIT = 0x80, PACKED_U8 = 0xcc, PACKED_STRING8 = 0xd9, PACKED_STRING16 = 0xda };
+
+static const char *packed_text(const char *string) {
+    unsigned char tag = (unsigned char)*string;
+    return string + (tag == PACKED_STRING16 ? 3 : tag == PACKED_STRING8 ? 2 : 1);
+}
+
+// Of at most 16 bits.
+static int packed_number(const char *number) {
+    const unsigned char *bytes = (const unsigned char *)number;
+    if (bytes[0] < PACKED_SMALL_LIMIT) return bytes[0];
+    return bytes[0] == PACKED_U8 ? bytes[1] : bytes[1] << 8 | bytes[2];
+}
+
+// What follows the first `key` from `at` on; NULL if there is none, or no room for a value after it.
+static const char *value_after(const char *key, const char *at, const char *end) {
+    const char *found = memmem(at, (size_t)(end - at), key, strlen(key));
+    return found && end - found >= (ptrdiff_t)strlen(key) + 3 ? found + strlen(key) : NULL;
+}
 
 // The object's metadata is MessagePack. Each kernel's keys are sorted, so its count follows its symbol.
 static int64_t spilled_registers(Arena *arena, Text object, const char *entry) {
-    static const char key[] = ".vgpr_spill_count";
     const char *end = object.data + object.length, *symbol = arena_printf(arena, "%s.kd", entry);
-    for (const char *at = object.data; (at = memmem(at, (size_t)(end - at), ".symbol", 7));) {
-        at += 7;
-        const char *name = at + ((unsigned char)*at == 0xda ? 3 : (unsigned char)*at == 0xd9 ? 2 : 1);
+    for (const char *at = object.data; (at = value_after(".symbol", at, end));) {
+        const char *name = packed_text(at);
         if (end - name < (ptrdiff_t)strlen(symbol) || memcmp(name, symbol, strlen(symbol)) != 0) continue;
-        const char *found = memmem(at, (size_t)(end - at), key, strlen(key));
-        if (!found || end - found < (ptrdiff_t)strlen(key) + 3) break;
-        const unsigned char *count = (const unsigned char *)found + strlen(key);
-        return count[0] < 0x80 ? count[0] : count[0] == 0xcc ? count[1] : count[1] << 8 | count[2];
+        const char *count = value_after(".vgpr_spill_count", at, end);
+        return count ? packed_number(count) : 0;
     }
     return 0;
 }

@@ -39,10 +39,17 @@ static bool walks_tiles_of_products(Lowering *l, const Op *op) {
 
 static bool lower_with_own_names(Lowering *l, const Op *op, void (*lower)(Lowering *l, const Op *op)) {
     LLVMValueRef lane = l->lane;
-    if (op->code != OP_FOR) rename_thread(l);
+    rename_thread(l);
     lower(l, op);
     l->lane = lane;
     return true;
+}
+
+// A name that the body gives the thread ends with the loop.
+static void lower_loop(Lowering *l, const Op *loop) {
+    LLVMValueRef lane = l->lane;
+    lower_for(l, loop);
+    l->lane = lane;
 }
 
 // Loads end in order, so those that run ahead must be issued in the order in which they are put.
@@ -59,7 +66,7 @@ static bool lower_own_op(Lowering *l, const Op *op) {
     // A block mostly has one tile, so addresses hoisted out of that loop would only crowd the inner one.
     if (!op->previous && walks_tiles_of_products(l, parent_op(op))) rename_thread(l);
     switch (op->code) {
-    case OP_FOR: return lower_with_own_names(l, op, lower_for);
+    case OP_FOR: lower_loop(l, op); return true;
     case OP_MASK: // Each predicate that two masks shared would hold a pair of scalar registers.
         return lower_with_own_names(l, op, lower_shape_op);
     case OP_LOAD: // A loose tensor's addresses are too many to keep from trip to trip.

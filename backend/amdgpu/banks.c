@@ -42,9 +42,10 @@ static void add_access(Lowering *l, Groups *groups, const SharedTile *tile, Layo
     Transfer t = {.tile = tile, .layout = transposes ? &naming : &layout};
     int bytes = transposes ? TRANSPOSED_BYTES : transfer_lanes(&t) * element_bytes(tile->type.element);
     bool wide = !writes && bytes > WORD_BYTES && l->target->architecture >= CDNA4;
-    add_group(l, groups, &t, bytes, NARROW_BANK_BYTES << wide, neighbours);
+    int bank_bytes = wide ? 2 * NARROW_BANK_BYTES : NARROW_BANK_BYTES;
+    add_group(l, groups, &t, bytes, bank_bytes, neighbours);
     if (!writes && bytes == VECTOR_BYTES)
-        add_group(l, groups, &t, bytes, NARROW_BANK_BYTES << wide, wide ? spread_of_16 : spread_of_8);
+        add_group(l, groups, &t, bytes, bank_bytes, wide ? spread_of_16 : spread_of_8);
 }
 
 static Groups find_groups(Lowering *l, const Op *buffer, const SharedTile *tile) {
@@ -66,6 +67,7 @@ static Groups find_groups(Lowering *l, const Op *buffer, const SharedTile *tile)
     return groups;
 }
 
+// Over GF(2).
 static int rank_of(const int *vectors, int count) {
     int basis[MAX_GENERATORS], rank = 0;
     for (int i = 0; i < count; i++) {
@@ -106,6 +108,12 @@ static int64_t descend(const Groups *groups, SharedTile *tile, int sources) {
     return least;
 }
 
+// One of the eight vectors that span the narrow banks, by a linear congruential generator.
+static int random_flip(uint32_t *noise) {
+    *noise = *noise * 1664525 + 1013904223;
+    return (int)(*noise >> 29) * VECTOR_BYTES;
+}
+
 // The first descent starts from no swizzle, since each bit that flips others may cost address registers.
 static SharedTile search(Lowering *l, const Op *buffer, SharedTile tile) {
     memset(tile.flips, 0, sizeof tile.flips);
@@ -117,8 +125,8 @@ static SharedTile search(Lowering *l, const Op *buffer, SharedTile tile) {
     int64_t least = descend(&groups, &best, sources);
     for (uint32_t restart = 0, noise = 1; least && restart < RESTARTS; restart++) {
         for (int bit = FIRST_SOURCE_BIT; bit < OFFSET_BITS; bit++) {
-            noise = noise * 1664525 + 1013904223;
-            tile.flips[bit] = sources >> bit & 1 ? (int)(noise >> 29) * VECTOR_BYTES : 0;
+            int flip = random_flip(&noise);
+            tile.flips[bit] = sources >> bit & 1 ? flip : 0;
         }
         int64_t found = descend(&groups, &tile, sources);
         if (found < least) best = tile;
@@ -129,11 +137,11 @@ static SharedTile search(Lowering *l, const Op *buffer, SharedTile tile) {
 
 void amdgpu_swizzle(Lowering *l, const Op *buffer, SharedTile *tile) {
     Map *swizzles = &amdgpu_state(l)->swizzles;
-    const SharedTile *chosen = map_get_pointer(swizzles, buffer);
+    SharedTile *chosen = map_get_pointer(swizzles, buffer);
     if (!chosen) {
-        SharedTile found = search(l, buffer, *tile);
-        map_put_pointer(l->arena, swizzles, buffer, arena_copy(l->arena, &found, sizeof found));
-        chosen = map_get_pointer(swizzles, buffer);
+        chosen = NEW(l->arena, SharedTile);
+        *chosen = search(l, buffer, *tile);
+        map_put_pointer(l->arena, swizzles, buffer, chosen);
     }
     memcpy(tile->flips, chosen->flips, sizeof tile->flips);
 }

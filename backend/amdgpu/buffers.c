@@ -6,7 +6,8 @@
 #include "../common/access.h"
 #include "amdgpu.h"
 
-enum { RESOURCE_SPACE = 8, RAW_WORDS = 0x27000, WAVE_BYTES = WAVE_SIZE * VECTOR_BYTES };
+enum { RESOURCE_SPACE = 8, WAVE_BYTES = WAVE_SIZE * VECTOR_BYTES };
+enum { RAW_WORDS = 0x27000 }; // a resource's last word: 32-bit data, and no flags
 
 static LLVMValueRef resource(Lowering *l, const GlobalAddress *address) {
     Emitter *e = l->e;

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { CONSTANT_SPACE = 4, SIMDS = 4, SIMD_REGISTERS = 512, VECTOR_REGISTERS = 256 };
+enum { CONSTANT_SPACE = 4, SIMDS = 4, SIMD_WAVES = 8, SIMD_REGISTERS = 512, VECTOR_REGISTERS = 256 };
 
 static const char hidden_arguments[] = "llvm.amdgcn.implicitarg.ptr";
 
@@ -17,7 +17,7 @@ static const char *const unused_inputs[] = {
 
 static void limit_registers(Lowering *l) {
     int waves = (int)ceil_div(l->launch->at.warps, SIMDS);
-    add_attribute(l, -1, "amdgpu-waves-per-eu", arena_printf(l->arena, "%d", (int)min_of(waves, 8)));
+    add_attribute(l, -1, "amdgpu-waves-per-eu", arena_printf(l->arena, "%d", (int)min_of(waves, SIMD_WAVES)));
     // Only MFMA can compute in the accumulation registers, so they are left alone unless the others run out.
     if (SIMD_REGISTERS / waves <= VECTOR_REGISTERS) add_attribute(l, -1, "amdgpu-agpr-alloc", "0");
 }

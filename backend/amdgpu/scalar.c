@@ -1,4 +1,4 @@
-// AMD's approximations and conversions [CDNA 7.3, ch. 12].
+// AMD's approximations, conversions and cheaper forms of arithmetic [CDNA 7.3, ch. 12].
 #include "amdgpu.h"
 
 enum { UPPER_HALVES = 0x07060302 }; // of two words, as `v_perm_b32` picks bytes
@@ -75,6 +75,8 @@ static LLVMValueRef cast(Emitter *e, LLVMValueRef x, Element from, Element to) {
 }
 
 const ScalarHooks amdgpu_scalar_hooks = {.approximate = approximate, .cast = cast, .cast_pair = cast_pair};
+
+// ---- Whole ops
 
 // One instruction adds or multiplies two f32 lanes, if they lie in neighbouring registers.
 bool amdgpu_compute_in_pairs(Lowering *l, const Op *op) {

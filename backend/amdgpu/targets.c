@@ -92,8 +92,8 @@ static const MatrixUnit cdna4_units[] = {
 
 // Each of a compute unit's four SIMDs has 512 registers for a lane, all of which one wave may take.
 #define CDNA(generation)                                                                   \
-    .vendor = VENDOR_AMD, .warp_size = 64, .max_warps = 16, .register_file = 4 * 64 * 512, \
-    .thread_registers = 512, .named_barriers = 1, .max_cluster = 1,                        \
+    .vendor = VENDOR_AMD, .warp_size = WAVE_SIZE, .max_warps = 16, .max_cluster = 1,       \
+    .register_file = 4 * WAVE_SIZE * 512, .thread_registers = 512, .named_barriers = 1,    \
     .bounded_accesses = true, .loose_vectors = true, .phase_warps = 8,                     \
     .units = generation##_units, .unit_count = COUNT_OF(generation##_units)
 
@@ -101,6 +101,6 @@ const Target amdgpu_targets[AMDGPU_TARGET_COUNT] = {
     {"gfx90a", CDNA(cdna2), .architecture = CDNA2, .shared_bytes = 64 << 10},
     {"gfx942", CDNA(cdna3), .architecture = CDNA3, .shared_bytes = 64 << 10, .chiplets = 8},
     {"gfx950", CDNA(cdna4), .architecture = CDNA4, .shared_bytes = 160 << 10, .chiplets = 8,
-     .async_sizes = 16, .async_chunk = 64 * 16},
+     .async_sizes = VECTOR_BYTES, .async_chunk = WAVE_SIZE * VECTOR_BYTES},
 };
 // clang-format on

@@ -7,6 +7,7 @@ enum { MOST_LOADS = 63, MOST_SHARED = 15, MOST_EXPORTS = 7 }; // a counter's lar
 
 // Until only that many of this wave's accesses to global memory, and to shared memory, are in flight.
 static void wait_counts(Emitter *e, int loads, int shared) {
+    // The count of loads is split: its low four bits come first, and the rest last.
     int code = (loads & 15) | MOST_EXPORTS << 4 | shared << 8 | (loads >> 4) << 14;
     emit_call(e, "llvm.amdgcn.s.waitcnt", e->void_type, ARGS(i32_of(e, code)));
 }
@@ -23,15 +24,19 @@ static void meet(Emitter *e) {
     emit_call(e, "llvm.amdgcn.s.barrier", e->void_type, NO_ARGS);
 }
 
+static bool has_loads_to_lds(const Lowering *l) {
+    return l->target->async_sizes != 0;
+}
+
 // A fence that covers shared memory would also wait for every load to LDS, so a target that has those orders
 // its other accesses by a wait of its own.
 static void release(Lowering *l) {
-    fence(l->e, LLVMAtomicOrderingRelease, "workgroup", l->target->async_sizes);
-    if (l->target->async_sizes) wait_counts(l->e, MOST_LOADS, 0);
+    fence(l->e, LLVMAtomicOrderingRelease, "workgroup", has_loads_to_lds(l));
+    if (has_loads_to_lds(l)) wait_counts(l->e, MOST_LOADS, 0);
 }
 
 static void acquire(Lowering *l) {
-    fence(l->e, LLVMAtomicOrderingAcquire, "workgroup", l->target->async_sizes);
+    fence(l->e, LLVMAtomicOrderingAcquire, "workgroup", has_loads_to_lds(l));
 }
 
 void amdgpu_barrier(Lowering *l, int number, int warps) {
