@@ -1,5 +1,6 @@
 // Prints the C launcher and its header.
 #include "c_terms.h"
+#include "text.h"
 
 #include <string.h>
 
@@ -34,9 +35,17 @@ int host_map_swizzle(const PlanMap *map) {
     return map->swizzle_bytes < 32 ? 0 : floor_log2(map->swizzle_bytes / 16);
 }
 
+// A tensor is only a pointer, so its element type may follow the target.
 static bool same_field(const Param *a, const Param *b) {
-    return a->kind == b->kind && a->element == b->element && a->rank == b->rank &&
-           strcmp(a->name, b->name) == 0;
+    if (a->kind != b->kind || a->rank != b->rank) return false;
+    return a->kind == PARAM_TENSOR || (a->element == b->element && strcmp(a->name, b->name) == 0);
+}
+
+static bool same_fields(const Plan *a, const Plan *b) {
+    if (a->param_count != b->param_count) return false;
+    for (int i = 0; i < a->param_count; i++)
+        if (!same_field(&a->kernel->params.items[i], &b->kernel->params.items[i])) return false;
+    return true;
 }
 
 bool host_check(Context *cx, const HostLibrary *library) {
@@ -44,20 +53,12 @@ bool host_check(Context *cx, const HostLibrary *library) {
         const Plan *first = first_plan(kernel);
         VEC_EACH(code, &kernel->codes) {
             const Plan *plan = code->plan;
-            for (int i = 0; i < max_of(plan->param_count, first->param_count); i++) {
-                const Param *own = i < plan->param_count ? &plan->kernel->params.items[i] : NULL;
-                const Param *other = i < first->param_count ? &first->kernel->params.items[i] : NULL;
-                // A tensor is only a pointer, so its element type may follow the target.
-                if (own && other && own->kind == PARAM_TENSOR && other->kind == PARAM_TENSOR &&
-                    own->rank == other->rank)
-                    continue;
-                if (own && other && same_field(own, other)) continue;
-                diag_error(cx, plan->kernel->loc,
-                           "the parameters of %s differ between %s and %s, so one launcher cannot serve "
-                           "both; compile them apart, with --name",
-                           plan->kernel->name, first->target->name, plan->target->name);
-                return false;
-            }
+            if (same_fields(plan, first)) continue;
+            diag_error(cx, plan->kernel->loc,
+                       "the parameters of %s differ between %s and %s, so one launcher cannot serve "
+                       "both; compile them apart, with --name",
+                       plan->kernel->name, first->target->name, plan->target->name);
+            return false;
         }
     }
     return true;
@@ -166,9 +167,11 @@ static void print_launch(Text *out, const Plan *plan, int index) {
 }
 
 static void print_checks(Text *out, const Plan *plan, int first, int end, Messages *messages) {
-    for (const PlanCheck *check = plan->checks.items + first; first++ < end; check++)
+    for (int i = first; i < end; i++) {
+        const PlanCheck *check = &plan->checks.items[i];
         text_printf(out, "    if (!%s) return HD_FIRST_CHECK + %d;\n", c_term(out->arena, plan, check->holds),
                     message_number(out->arena, messages, check->message));
+    }
 }
 
 static const char *plan_body(Arena *arena, const Plan *plan, Messages *messages) {
@@ -183,15 +186,23 @@ static const char *plan_body(Arena *arena, const Plan *plan, Messages *messages)
                         c_term(arena, plan, plan->shapes[i].dimensions[d]));
     text_puts(&out, "    }\n");
     // The entry is known without a workspace, and so before its checks.
-    print_checks(&out, plan, 0, plan->checks.count - plan->workspace_check_count, messages);
+    int early_checks = plan->checks.count - plan->workspace_check_count;
+    print_checks(&out, plan, 0, early_checks, messages);
     text_printf(&out, "    call->entry = %s;\n", c_term(arena, plan, plan->entry));
-    print_checks(&out, plan, plan->checks.count - plan->workspace_check_count, plan->checks.count, messages);
+    print_checks(&out, plan, early_checks, plan->checks.count, messages);
     text_puts(&out, "    if (!call->loaded) return HD_OK;\n");
     for (int i = 0; i < plan->entries.count; i++) print_launch(&out, plan, i);
     return out.data;
 }
 
 // ---- Code
+
+// By hand, since an image may have a million such bytes.
+static void print_octal(Text *out, unsigned char byte) {
+    char escape[] = {'\\', (char)('0' + (byte >> 6)), (char)('0' + (byte >> 3 & 7)),
+                     (char)('0' + (byte & 7))};
+    text_append(out, escape, sizeof escape);
+}
 
 // As a string, which compilers read far faster than a list of numbers. Returns its name.
 static const char *print_image(Text *out, Text image, const char *name) {
@@ -206,10 +217,7 @@ static const char *print_image(Text *out, Text image, const char *name) {
         else if (!byte && !digit_follows)
             text_puts(out, "\\0");
         else if (byte < ' ' || byte >= 0x7f || strchr("\"\\?", byte))
-            text_append(out,
-                        (char[]){'\\', (char)('0' + (byte >> 6)), (char)('0' + (byte >> 3 & 7)),
-                                 (char)('0' + (byte & 7))},
-                        4);
+            print_octal(out, byte);
         else
             text_append(out, &byte, 1);
         if (out->length - line_start < LINE_BYTES) continue;

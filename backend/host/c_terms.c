@@ -1,5 +1,6 @@
 // Prints terms as C that has no undefined behaviour, and that agrees with `fold_lane`.
 #include "c_terms.h"
+#include "text.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef HEDDLE_HOST_C_TERMS_H
 #define HEDDLE_HOST_C_TERMS_H
 
-#include "text.h"
+#include "parameters.h"
 
 // Declares a variable for each term that is not a constant. The arguments are read through `args`.
 void c_declare_terms(Text *out, const Plan *plan, const Names *names);

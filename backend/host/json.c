@@ -1,6 +1,8 @@
 // Prints launch plans as JSON. docs/plan.schema.json describes it.
 #include "text.h"
 
+#include "heddle/host.h"
+
 #include <inttypes.h>
 
 enum { FORMAT_VERSION = 1 };
@@ -40,7 +42,11 @@ static void print_parameter(Text *out, const Plan *plan, int i) {
 
 // A constant is a string, since JSON has no infinity and many readers have no 64-bit integer.
 static void print_term(Text *out, const Plan *plan, const Term *term) {
-    static const char *const kinds[] = {"constant", "argument", "pointer", "stride", "workspace"};
+    static const char *const kinds[] = {[TERM_CONSTANT] = "constant",
+                                        [TERM_ARGUMENT] = "argument",
+                                        [TERM_POINTER] = "pointer",
+                                        [TERM_STRIDE] = "stride",
+                                        [TERM_WORKSPACE] = "workspace"};
     text_printf(out, "{\"op\": \"%s\", \"type\": \"%s\"",
                 term->kind == TERM_OP ? op_table[term->code].text : kinds[term->kind],
                 element_name(term->element));

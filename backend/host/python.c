@@ -1,4 +1,5 @@
 // Prints the Python wrapper.
+#include "parameters.h"
 #include "text.h"
 
 static const char wrapper_template[] = {
@@ -8,12 +9,9 @@ static const char kernel_template[] = {
 #include "embed/backend/host/templates/kernel.py.in.inc"
 };
 
-// The size that a dimension is by itself, or -1.
-static int size_of_dimension(const Plan *plan, int param, int dimension) {
-    const Term *term = &plan->terms.items[plan->shapes[param].dimensions[dimension]];
-    return term->kind == TERM_ARGUMENT && plan->kernel->params.items[term->param].kind == PARAM_SIZE
-               ? term->param
-               : -1;
+static const char *python_type(const Param *param) {
+    if (param->kind == PARAM_TENSOR) return "object";
+    return param->element == BOOL ? "bool" : element_is_float(param->element) ? "float" : "int";
 }
 
 static void print_description(Text *out, const HostKernel *kernel, int i) {
@@ -33,9 +31,8 @@ static void print_description(Text *out, const HostKernel *kernel, int i) {
     }
     text_puts(out, "], sizes=[");
     for (int d = 0; d < param->rank; d++) {
-        int size = size_of_dimension(plan, i, d);
-        text_printf(out, "%s%s", d ? ", " : "",
-                    size < 0 ? "None" : json_string(out->arena, plan->kernel->params.items[size].name));
+        const Param *size = plan_size_at(plan, plan->shapes[i].dimensions[d]);
+        text_printf(out, "%s%s", d ? ", " : "", size ? json_string(out->arena, size->name) : "None");
     }
     text_printf(out, "], written=%s, strided=%s),\n", param->access == ACCESS_IN ? "False" : "True",
                 param->strided ? "True" : "False");
@@ -48,15 +45,11 @@ static void print_kernel(Text *out, const HostKernel *kernel, int number) {
     Text positional = {.arena = arena}, optional = positional, values = positional, descriptions = positional;
     for (int i = 0; i < plan->param_count; i++) {
         const Param *param = &plan->kernel->params.items[i];
-        const char *type = param->kind == PARAM_TENSOR        ? "object"
-                           : param->element == BOOL           ? "bool"
-                           : element_is_float(param->element) ? "float"
-                                                              : "int";
         print_description(&descriptions, kernel, i);
         text_printf(&values, "%s%s", i ? ", " : "", param->kind == PARAM_SIZE ? "_UNSET" : names.keywords[i]);
         if (param->kind == PARAM_SIZE) continue;
         text_printf(param->fixed ? &optional : &positional, param->fixed ? "%s: %s = _UNSET, " : "%s: %s, ",
-                    names.keywords[i], type);
+                    names.keywords[i], python_type(param));
     }
     template_expand(out, kernel_template,
                     (Hole[]){{"kernel", plan->kernel->name},

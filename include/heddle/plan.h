@@ -81,6 +81,13 @@ typedef struct Plan {
     int workspace_bytes; // an i64 term; it reads no pointer, and is enough for every entry
 } Plan;
 
+// The size that a term is by itself, or NULL.
+static inline const Param *plan_size_at(const Plan *plan, int term) {
+    const Term *at = &plan->terms.items[term];
+    const Param *param = at->kind == TERM_ARGUMENT ? &plan->kernel->params.items[at->param] : NULL;
+    return param && param->kind == PARAM_SIZE ? param : NULL;
+}
+
 // Plans an elaborated kernel and its scheduled entries, the preferred one first. With no entries, the plan
 // has only shapes and checks. It lives in the kernel's context. NULL after errors.
 Plan *plan_make(const Kernel *kernel, const Target *target, Kernel *const *entries, int entry_count);

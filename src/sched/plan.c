@@ -11,16 +11,16 @@ enum {
 };
 static const int64_t MAP_STRIDE_LIMIT = (int64_t)1 << 40; // in bytes (cuTensorMapEncodeTiled)
 
-typedef struct {
+typedef struct Planner {
     Terms *t;
     Plan *plan;
     Context *cx;
-    int yes; // the term `true`
+    int yes, no; // the terms `true` and `false`
     bool failed;
 } Planner;
 
 // A tensor as one entry sees it. All but `param` are terms.
-typedef struct {
+typedef struct PlannedTensor {
     const Param *param;
     int address, empty, dimensions[MAX_RANK], stride_bytes[MAX_RANK];
 } PlannedTensor;
@@ -29,8 +29,12 @@ static int both(Planner *p, int x, int y) {
     return term_binary(p->t, OP_AND, x, y);
 }
 
+static int either(Planner *p, int x, int y) {
+    return term_binary(p->t, OP_OR, x, y);
+}
+
 static int implies(Planner *p, int x, int y) {
-    return term_binary(p->t, OP_OR, term_not(p->t, x), y);
+    return either(p, term_not(p->t, x), y);
 }
 
 static int is_multiple(Planner *p, int x, int64_t power_of_two) {
@@ -57,6 +61,7 @@ PRINTF_LIKE(4, 5) static void check(Planner *p, int holds, Loc loc, const char *
     va_end(arguments);
 }
 
+// The term of operand i; or after an error, a stand-in.
 static int needed_term(Planner *p, const Op *op, int i) {
     int term = term_of(p->t, operand(op, i));
     if (term != NO_TERM) return term;
@@ -88,14 +93,13 @@ static int workspace_term(Planner *p) {
 // One in the workspace gets its address later.
 static PlannedTensor describe_tensor(Planner *p, const Kernel *kernel, const Op *op) {
     const Param *param = &kernel->params.items[op->at.param];
-    PlannedTensor tensor = {param, .empty = term_not(p->t, p->yes)};
+    PlannedTensor tensor = {param, .empty = p->no};
     if (!in_workspace(param))
         tensor.address = term_add(p->t, (Term){.kind = TERM_POINTER, .element = U64, .param = op->at.param});
     int dense = term_int(p->t, I64, element_bytes(param->element));
     for (int d = param->rank - 1; d >= 0; d--) {
         tensor.dimensions[d] = term_cast(p->t, needed_term(p, op, d), I64);
-        tensor.empty =
-            term_binary(p->t, OP_OR, tensor.empty, term_with(p->t, OP_EQ, tensor.dimensions[d], 0));
+        tensor.empty = either(p, tensor.empty, term_with(p->t, OP_EQ, tensor.dimensions[d], 0));
         tensor.stride_bytes[d] = dense;
         if (param->strided && d < param->rank - 1)
             tensor.stride_bytes[d] =
@@ -119,7 +123,7 @@ static void check_scalar(Planner *p, int index, const Param *param) {
     if (param->fixed) {
         int fixed = term_add(p->t, (Term){.element = param->element, .bits = param->fixed_bits});
         int matches = term_binary(p->t, OP_EQ, given, fixed);
-        check(p, term_binary(p->t, OP_OR, matches, term_with(p->t, OP_EQ, given, 0)), param->loc,
+        check(p, either(p, matches, term_with(p->t, OP_EQ, given, 0)), param->loc,
               "%s differs from the value that -D fixed", param->name);
     } else if (param->kind == PARAM_SIZE) {
         check(p, not_negative(p, given), param->loc, "the size %s is negative", param->name);
@@ -131,11 +135,8 @@ static void check_tensor(Planner *p, const Op *op) {
     const Param *param = tensor.param;
     for (int d = 0; d < param->rank; d++) {
         int dimension = needed_term(p, op, d);
-        const Term *term = &p->plan->terms.items[dimension];
-        bool is_size =
-            term->kind == TERM_ARGUMENT && p->plan->kernel->params.items[term->param].kind == PARAM_SIZE;
         check(p, term_is_exact(p->t, dimension), param->loc, "dimension %d of %s overflows", d, param->name);
-        if (!is_size)
+        if (!plan_size_at(p->plan, dimension))
             check(p, below_2_31(p, dimension), param->loc, "dimension %d of %s is outside 0..2^31", d,
                   param->name);
         if (!in_workspace(param)) p->plan->shapes[op->at.param].dimensions[d] = dimension;
@@ -144,7 +145,7 @@ static void check_tensor(Planner *p, const Op *op) {
     for (int d = 0; param->strided && d < param->rank - 1; d++)
         check(p, not_negative(p, stride_term(p, op->at.param, d)), param->loc, "stride %d of %s is negative",
               d, param->name);
-    check(p, term_binary(p->t, OP_OR, tensor.empty, term_with(p->t, OP_NE, tensor.address, 0)), param->loc,
+    check(p, either(p, tensor.empty, term_with(p->t, OP_NE, tensor.address, 0)), param->loc,
           "%s is a null pointer", param->name);
     check(p, is_multiple(p, tensor.address, element_bytes(param->element)), param->loc,
           "%s is not aligned to its elements, which take %d bytes", param->name,
@@ -217,7 +218,7 @@ static void check_kernel(Planner *p) {
 
 // ---- One entry
 
-typedef struct {
+typedef struct EntryPlanner {
     PlanEntry plan;
     const Kernel *kernel;
     PlannedTensor *tensors; // by parameter
@@ -226,6 +227,7 @@ typedef struct {
     int workspace_bytes;    // a term
 } EntryPlanner;
 
+// Adds a condition on a tensor to those of the entry.
 static void need(Planner *p, EntryPlanner *e, int holds, const Param *param, const char *what) {
     const char *words = arena_printf(&p->cx->arena, "%s %s", param->name, what);
     if (holds == p->yes) return;
@@ -285,7 +287,7 @@ static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
     const PlannedTensor *tensor = &e->tensors[access_tensor(op)->at.param];
     const Param *param = tensor->param;
     PlanMap map = {param->element, tensor->address, .box = op->at.box, .swizzle_bytes = op->at.swizzle};
-    int stand_in = term_not(p->t, p->yes), encodable = p->yes;
+    int stand_in = p->no, encodable = p->yes;
     if (e->is_last && param->kind == PARAM_TENSOR && param->access != ACCESS_INOUT) {
         stand_in = tensor->empty;
         int address = take_workspace(
@@ -298,7 +300,7 @@ static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
     for (int d = 0; d < param->rank; d++) {
         map.dimensions[d] = term_select(p->t, stand_in, term_int(p->t, I64, 1), tensor->dimensions[d]);
         if (d == param->rank - 1) break;
-        int unused = term_binary(p->t, OP_OR, stand_in, term_with(p->t, OP_EQ, tensor->dimensions[d], 1));
+        int unused = either(p, stand_in, term_with(p->t, OP_EQ, tensor->dimensions[d], 1));
         map.stride_bytes[d] =
             param->strided || e->is_last
                 ? term_select(p->t, unused, term_int(p->t, I64, VECTOR_BYTES), tensor->stride_bytes[d])
@@ -344,53 +346,53 @@ static void plan_launch(Planner *p, EntryPlanner *e, const Op *launch) {
     e->plan.iterations = always ? term_with(p->t, OP_MAX, iterations, 1) : iterations;
 }
 
+static int passed_term(Planner *p, const EntryPlanner *e, const Argument *given) {
+    switch (given->kind) {
+    case ARGUMENT_POINTER: return e->tensors[given->param].address;
+    case ARGUMENT_STRIDE: return stride_term(p, given->param, given->dimension);
+    default: return term_cast(p->t, argument_term(p, given->param), given->element);
+    }
+}
+
 static void plan_arguments(Planner *p, EntryPlanner *e) {
     Arguments arguments = entry_arguments(e->kernel);
     VEC_EACH(given, &arguments) {
         if (given->kind == ARGUMENT_MAP) continue;
-        int term = given->kind == ARGUMENT_POINTER ? e->tensors[given->param].address
-                   : given->kind == ARGUMENT_STRIDE
-                       ? stride_term(p, given->param, given->dimension)
-                       : term_cast(p->t, argument_term(p, given->param), given->element);
-        VEC_PUSH(&p->cx->arena, &e->plan.arguments, term);
+        VEC_PUSH(&p->cx->arena, &e->plan.arguments, passed_term(p, e, given));
     }
 }
 
-static void plan_maps(Planner *p, EntryPlanner *e) {
-    EACH_OP(op, e->kernel->body) {
+// What must be zeroed comes first, so that one memset covers it: control words, and the stand-ins of maps. A
+// map of a scratch tensor so learns its address last.
+static void plan_workspace_and_maps(Planner *p, EntryPlanner *e) {
+    place_tensors(p, e, PARAM_CONTROL);
+    EACH_OP(op, e->kernel->body)
         if (op->code == OP_TENSOR_MAP) plan_map(p, e, op);
+    e->plan.zeroed_bytes = e->workspace_bytes;
+    place_tensors(p, e, PARAM_SCRATCH);
+    int index = 0;
+    EACH_OP(op, e->kernel->body) {
+        if (op->code != OP_TENSOR_MAP) continue;
+        const PlannedTensor *tensor = &e->tensors[access_tensor(op)->at.param];
+        if (in_workspace(tensor->param)) e->plan.maps.items[index].address = tensor->address;
+        index++;
     }
 }
 
 static EntryPlanner plan_entry(Planner *p, const Kernel *kernel, bool is_last) {
-    EntryPlanner e = {{.name = kernel->name},
-                      kernel,
-                      NEW_ARRAY(p->t->scratch, PlannedTensor, kernel->params.count),
-                      is_last,
-                      p->yes,
-                      term_int(p->t, I64, 0)};
+    EntryPlanner e = {.plan.name = kernel->name, .kernel = kernel, .is_last = is_last, .takes = p->yes};
+    e.tensors = NEW_ARRAY(p->t->scratch, PlannedTensor, kernel->params.count);
+    e.workspace_bytes = term_int(p->t, I64, 0);
     EACH_OP(op, kernel->body) {
         if (op->code == OP_LAUNCH) plan_launch(p, &e, op);
         if (op->code != OP_TENSOR) continue;
-        e.tensors[op->at.param] = describe_tensor(p, kernel, op);
-        if (op->at.aligned) need_alignment(p, &e, &e.tensors[op->at.param]);
-        if (op->code == OP_TENSOR && op->at.box.count)
-            need_short_offsets(p, &e, &e.tensors[op->at.param], op->at.box);
+        PlannedTensor *tensor = &e.tensors[op->at.param];
+        *tensor = describe_tensor(p, kernel, op);
+        if (op->at.aligned) need_alignment(p, &e, tensor);
+        if (op->at.box.count) need_short_offsets(p, &e, tensor, op->at.box);
     }
     if (!e.plan.threads) internal_error("the entry %s has no launch", kernel->name);
-
-    // What must be zeroed comes first, so that one memset covers it.
-    place_tensors(p, &e, PARAM_CONTROL);
-    plan_maps(p, &e);
-    e.plan.zeroed_bytes = e.workspace_bytes;
-    place_tensors(p, &e, PARAM_SCRATCH);
-    int index = 0;
-    EACH_OP(op, kernel->body) {
-        if (op->code != OP_TENSOR_MAP) continue;
-        const PlannedTensor *tensor = &e.tensors[access_tensor(op)->at.param];
-        if (in_workspace(tensor->param)) e.plan.maps.items[index].address = tensor->address;
-        index++;
-    }
+    plan_workspace_and_maps(p, &e);
     plan_arguments(p, &e);
     return e;
 }
@@ -409,7 +411,10 @@ static void plan_entries(Planner *p, Kernel *const *entries, int count) {
     plan->entry = term_int(p->t, I32, max_of(count - 1, 0));
     for (int i = count - 2; i >= 0; i--)
         plan->entry = term_select(p->t, takes[i], term_int(p->t, I32, i), plan->entry);
+}
 
+static void check_workspace(Planner *p) {
+    Plan *plan = p->plan;
     int used = term_with(p->t, OP_NE, plan->workspace_bytes, 0), address = workspace_term(p);
     Loc loc = plan->kernel->loc;
     check(p, term_is_exact(p->t, plan->workspace_bytes), loc, "the scratch tensors take 2^63 bytes or more");
@@ -430,9 +435,12 @@ Plan *plan_make(const Kernel *kernel, const Target *target, Kernel *const *entri
 
     Arena scratch = {0};
     Terms terms = {.plan = plan, .scratch = &scratch};
-    Planner p = {.t = &terms, .plan = plan, .cx = cx, .yes = term_int(&terms, BOOL, true)};
+    Planner p = {.t = &terms, .plan = plan, .cx = cx};
+    p.yes = term_int(&terms, BOOL, true);
+    p.no = term_int(&terms, BOOL, false);
     check_kernel(&p);
     plan_entries(&p, entries, entry_count);
+    check_workspace(&p);
     terms_compact(&terms);
     arena_free(&scratch);
     return p.failed ? NULL : plan;

@@ -16,7 +16,7 @@ static Term term_at(const Terms *terms, int x) {
     return terms->plan->terms.items[x];
 }
 
-bool term_is(const Terms *terms, int x, uint64_t bits) {
+static bool term_is(const Terms *terms, int x, uint64_t bits) {
     return term_at(terms, x).kind == TERM_CONSTANT && term_at(terms, x).bits == bits;
 }
 
@@ -179,12 +179,13 @@ static int unwrapped(Terms *terms, Term term) {
     return term_binary(terms, term.code, x, term_cast(terms, y, F64));
 }
 
+static int term_f64(Terms *terms, double number) {
+    return term_add(terms, (Term){.element = F64, .bits = bits_from_double(F64, number)});
+}
+
 static int fits(Terms *terms, int number, Element element) {
     double beyond = ldexp(1, 8 * element_bytes(element) - element_is_signed(element));
-    int high = term_add(terms, (Term){.element = F64, .bits = bits_from_double(F64, beyond)});
-    int low =
-        term_add(terms, (Term){.element = F64,
-                               .bits = bits_from_double(F64, element_is_signed(element) ? -beyond : 0)});
+    int high = term_f64(terms, beyond), low = term_f64(terms, element_is_signed(element) ? -beyond : 0);
     int above_low = term_binary(terms, OP_LE, low, number);
     return term_binary(terms, OP_AND, above_low, term_binary(terms, OP_LT, number, high));
 }
@@ -196,8 +197,10 @@ int term_is_exact(Terms *terms, int x) {
     if (exact != NO_TERM) return exact;
     int parts[3], count = term.operand_count;
     for (int i = 0; i < count; i++) parts[i] = term_is_exact(terms, term.operands[i]);
-    // What is not chosen may overflow.
-    if (term.code == OP_SELECT) parts[--count - 1] = term_select(terms, term.operands[0], parts[1], parts[2]);
+    if (term.code == OP_SELECT) { // What is not chosen may overflow.
+        parts[1] = term_select(terms, term.operands[0], parts[1], parts[2]);
+        count = 2;
+    }
     int number = unwrapped(terms, term);
     exact = number == NO_TERM ? term_int(terms, BOOL, true) : fits(terms, number, term.element);
     for (int i = 0; i < count; i++) exact = term_binary(terms, OP_AND, exact, parts[i]);
@@ -206,7 +209,7 @@ int term_is_exact(Terms *terms, int x) {
 
 // ---- Compacting
 
-typedef struct {
+typedef struct Mover {
     Plan *plan;
     const Term *old;
     int *moved; // each old term's new position plus one

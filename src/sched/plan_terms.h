@@ -21,7 +21,6 @@ int term_with(Terms *terms, Opcode code, int x, int64_t number); // the number t
 int term_select(Terms *terms, int condition, int x, int y);
 int term_of(Terms *terms, const Value *value); // NO_TERM unless it is a host value
 int term_is_exact(Terms *terms, int x);        // a bool: no integer overflowed on the way to `x`
-bool term_is(const Terms *terms, int x, uint64_t bits);
 
 // Drops the terms that nothing in the plan reads, and orders the rest by their first use.
 void terms_compact(Terms *terms);
