@@ -2,6 +2,8 @@
 
 BUILD ?= build
 LLVM_CONFIG ?= llvm-config-22
+RE2C ?= re2c
+BISON ?= bison
 CFLAGS ?= -O2 -g1
 
 # Where `make setup` puts what the system's packages lack. Builds in other folders share it.
@@ -32,6 +34,7 @@ ALL_CFLAGS = $(WARNINGS) -fPIC -fvisibility=hidden -ffp-contract=off $(CFLAGS)
 
 objects_in = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(addsuffix /*.c,$(1)))))
 embedded = $(patsubst %,$(BUILD)/gen/embed/%.inc,$(1))
+WITH_BUILD = HEDDLE_BUILD=$(abspath $(BUILD)) OPENBLAS_NUM_THREADS=1
 SUPPORT_OBJECTS := $(call objects_in,src/support)
 
 .DEFAULT_GOAL := all
@@ -39,7 +42,9 @@ SUPPORT_OBJECTS := $(call objects_in,src/support)
 .PHONY: all clean help
 all: ## Build the compiler and the emulator
 
-MISSING := $(foreach tool,$(lastword $(CC)) re2c bison $(LLVM_CONFIG),$(if $(shell command -v $(tool)),,$(tool))) \
+# CC may put a wrapper before the compiler, and options after it.
+NEEDED := $(firstword $(CC)) $(filter-out -%,$(word 2,$(CC))) $(RE2C) $(BISON) $(LLVM_CONFIG)
+MISSING := $(foreach tool,$(NEEDED),$(if $(shell command -v $(tool)),,$(tool))) \
     $(if $(LLVM_BIN),$(if $(wildcard $(LLVM_INCLUDE)/llvm-c/Core.h),,llvm-c/Core.h) $(if $(wildcard $(LLVM_BIN)/ld.lld),,ld.lld))
 ifneq ($(and $(strip $(MISSING)),$(filter-out setup clean help,$(or $(MAKECMDGOALS),all))),)
 $(error missing: $(strip $(MISSING)). On Debian or Ubuntu, `make setup` installs them)

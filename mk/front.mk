@@ -1,7 +1,5 @@
 # The front end's generated files: the lexer, the parser and the embedded standard library.
 
-RE2C ?= re2c
-BISON ?= bison
 FRONT_GEN := $(BUILD)/gen/front
 STDLIB := $(sort $(wildcard stdlib/*.tile))
 FRONT_GENERATED_OBJECTS := $(addprefix $(BUILD)/obj/gen/front/,lexer.o parser.o)

@@ -7,18 +7,18 @@ ASSEMBLE ?= yes
 
 .PHONY: accept
 accept: all ## Run and assemble every acceptance case, on each of TARGETS and under each schedule
-	HEDDLE_BUILD=$(BUILD) $(PYTHON) test/accept/run.py -t $(TARGETS) --schedules all --assemble -j $(JOBS)
+	$(WITH_BUILD) $(PYTHON) test/accept/run.py -t $(TARGETS) --schedules all --assemble -j $(JOBS)
 
 .PHONY: conformance
 conformance: all ## Compare every built-in, operator and cast with NumPy, on each of TARGETS
-	HEDDLE_BUILD=$(BUILD) HEDDLE_TARGETS=$(TARGETS) $(PYTHON) -m pytest -q test/language
+	$(WITH_BUILD) HEDDLE_TARGETS=$(TARGETS) $(PYTHON) -m pytest -q test/language
 
 .PHONY: fuzz fuzz-programs
 fuzz: fuzz-programs
 fuzz-programs: all ## Compare COUNT random programs from SEED on with the reference; ASSEMBLE=no is quicker
-	HEDDLE_BUILD=$(BUILD) $(PYTHON) test/generator/run.py -t $(TARGETS) --seed $(SEED) --count $(COUNT) -j $(JOBS) \
+	$(WITH_BUILD) $(PYTHON) test/generator/run.py -t $(TARGETS) --seed $(SEED) --count $(COUNT) -j $(JOBS) \
 	    $(if $(filter yes,$(ASSEMBLE)),--assemble)
 
 .PHONY: mutate
 mutate: all ## Plant faults in scheduled IR, and count those that the checker and the emulator catch
-	HEDDLE_BUILD=$(BUILD) $(PYTHON) test/mutation/run.py -j $(JOBS)
+	$(WITH_BUILD) $(PYTHON) test/mutation/run.py -j $(JOBS)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, execute, heddle, make
+from harness import HEDDLE, ROOT, execute, heddle, make
 
 pytestmark = pytest.mark.xdist_group("install")
 
@@ -89,6 +89,10 @@ def test_plain_make_names_what_it_lacks(folder):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode and "missing: absent-config" in done.stderr and "`make setup`" in done.stderr
     assert not os.listdir()
+
+
+def test_the_compiler_may_have_options():
+    assert "cc -D SPACED " in make("--dry-run", "--what-if=src/cli/main.c", "CC=cc -D SPACED", HEDDLE)
 
 
 def test_uninstall_removes_every_file(folder):
