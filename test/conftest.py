@@ -14,11 +14,6 @@ def folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     return tmp_path
 
 
-@pytest.fixture(scope="session")
-def build() -> Path:
-    return harness.BUILD
-
-
 @pytest.fixture
 def twice(folder: Path) -> Path:
     """A small program in the current folder."""

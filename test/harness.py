@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,19 @@ HEDDLE = BUILD / "heddle"
 EMULATOR = BUILD / "emu"
 
 
+def completed(
+    words: Iterable[object], env: dict[str, str], cwd: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    command = [*map(str, words)]
+    return subprocess.run(
+        command, env=env, cwd=cwd, capture_output=True, text=True, errors="replace", timeout=600, check=False
+    )
+
+
 def heddle(*words: object, status: int = 0, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
     """Runs the compiler, verifying after each pass and emulating strictly, and asserts its exit status."""
-    done = subprocess.run(
-        [HEDDLE, *map(str, words)],
-        env={**os.environ, "HEDDLE_VERIFY": "1", "HEDDLE_EMU_CHECKS": "strict", **(env or {})},
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=600,
-        check=False,
+    done = completed(
+        [HEDDLE, *words], {**os.environ, "HEDDLE_VERIFY": "1", "HEDDLE_EMU_CHECKS": "strict", **(env or {})}
     )
     assert done.returncode == status and "internal error" not in done.stderr, done.stderr
     return done
@@ -57,16 +61,7 @@ def assert_golden(text: str, path: Path) -> None:
 def execute(*words: object, env: dict[str, str] | None = None, cwd: Path | None = None) -> str:
     """Runs any other program, which must succeed, and returns its standard output."""
     inherited = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")}
-    done = subprocess.run(
-        [*map(str, words)],
-        env={**inherited, **(env or {})},
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=600,
-        check=False,
-    )
+    done = completed(words, inherited | (env or {}), cwd)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ PROGRAMS = Path(__file__).parent / "programs"
 
 # The arguments and the right outputs, by name. An argument named "-DX" defines X.
 Data = tuple[dict[str, Any], dict[str, Any]]
+Sizes = tuple[Any, ...]
+Maker = Callable[..., Data]  # from a random generator and the sizes
 
 
 def mismatch(got: Any, want: Any, tolerance: float) -> str | None:
@@ -39,18 +41,18 @@ def as_argument(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Case:
-    program: str
-    sizes: tuple[Any, ...]
+    path: Path
+    sizes: Sizes
     tolerance: float
     aligned: bool  # so that it must run the fast entry
-    make: Callable[..., Data]  # from a random generator and the sizes
+    make: Maker
 
     def __str__(self) -> str:
         return f"{self.program}-{'x'.join(map(str, self.sizes))}"
 
     @property
-    def path(self) -> Path:
-        return PROGRAMS / f"{self.program}.tile"
+    def program(self) -> str:
+        return self.path.stem
 
     def data(self, seed: int = 0) -> tuple[list[str], dict[str, Any], dict[str, Any]]:
         """The `-D` options, the other arguments, and the right outputs."""
@@ -83,3 +85,23 @@ class Case:
         except (AssertionError, subprocess.TimeoutExpired) as error:
             return str(error).strip()[:600] or "heddle failed, and said nothing"
         return None
+
+
+class Cases(list[Case]):
+    """Those of the programs in one folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def add(self, tolerance: float, *aligned: Sizes, general: Sequence[Sizes] = ()) -> Callable[[Maker], Maker]:
+        """Decorates the maker of a program's data, which has its name, and adds a case for each tuple of sizes.
+
+        An aligned case must run as one dispatch of the fast entry. Those in `general` may take any entry.
+        """
+
+        def decorate(make: Maker) -> Maker:
+            path = self.folder / f"{make.__name__}.tile"
+            self.extend(Case(path, sizes, tolerance, sizes in aligned, make) for sizes in (*aligned, *general))
+            return make
+
+        return decorate

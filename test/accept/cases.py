@@ -1,29 +1,17 @@
 """The acceptance cases. Each function makes the data for the program of its name in programs/."""
 
 import math
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from accept.case import Case, Data
+from accept.case import PROGRAMS, Cases, Data
 
-CASES: list[Case] = []
+CASES = Cases(PROGRAMS)
+case = CASES.add
 HALF, SINGLE, EXACT = 0.01, 1e-4, 0  # tolerances
 
 Random = np.random.Generator
-Sizes = tuple[Any, ...]
-Maker = Callable[..., Data]
-
-
-def case(tolerance: float, *aligned: Sizes, general: Sequence[Sizes] = ()) -> Callable[[Maker], Maker]:
-    """Adds a case for each tuple. Those in `general` have unaligned rows or empty tensors, and may take any entry."""
-
-    def add(make: Maker) -> Maker:
-        CASES.extend(Case(make.__name__, sizes, tolerance, sizes in aligned, make) for sizes in (*aligned, *general))
-        return make
-
-    return add
 
 
 def rounded(x: Any, bits: int = 8) -> Any:

@@ -99,7 +99,7 @@ def test_loop_of_products(seed):
     got = run(
         source,
         *("-t", TARGETS[seed % 3], "--on=emu"),
-        env={"HEDDLE_EMU_SEED": str(seed), "HEDDLE_EMU_CHECKS": "strict"},
+        env={"HEDDLE_EMU_SEED": str(seed)},
         **{name: np.ascontiguousarray(tensor, np.int8) for name, tensor in zip("ABWSR", given)},
     )
     want = expected(body, tensors, range(0, k, depth)[:: -1 if backwards else 1], depth, columns)

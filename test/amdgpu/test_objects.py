@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from accept.case import PROGRAMS
-from harness import EMULATOR, execute, heddle
+from harness import EMULATOR, ROOT, execute, heddle
 
 ARGUMENT_BYTES = {"u64": 8, "i64": 8, "i32": 4, "f32": 4}
 
@@ -45,11 +45,19 @@ def test_metadata_matches_the_plan(program, target, folder):
             assert re.search(r"\.private_segment_fixed_size: 0\n", told)
 
 
+def test_spills_are_reported_as_the_metadata_counts_them(folder):
+    wide = [ROOT / "samples/attention.tile", "-DD=256", "-DBQ=256"]
+    said = heddle(*wide, "-t", "gfx942", "--aligned", "-o", "k.hsaco").stderr
+    registers = int(re.search(r"\.vgpr_spill_count: (\d+)", kernels_in("k.hsaco")["attention_fast"])[1])
+    assert registers and f"attention_fast runs out of registers on gfx942 and spills {4 * registers} bytes" in said
+
+
 FAR_ROWS = """
 import ctypes as c, sys
 hip, launcher = c.CDLL("libamdhip64.so"), c.CDLL("./libfar.so")
 class Arguments(c.Structure):
-    _fields_ = [(name, kind) for name, kind in {fields}]
+    _fields_ = [("X", c.c_void_p), ("X_strides", c.c_int64), ("Y", c.c_void_p), ("R", c.c_int32),
+                ("workspace", c.c_void_p), ("max_units", c.c_int32)]
 def allocate(size):
     address = c.c_void_p()
     assert hip.hipMalloc(c.byref(address), c.c_size_t(size)) == 0
@@ -72,10 +80,6 @@ def test_tiles_that_span_2_gib_take_the_general_entry(stride, entry, folder):
     Path("far.tile").write_text(
         "kernel far(X: strided i32[R, 256], Y: out i32[R, 256]) { grid r in tiles(R, 128) { Y[r, :] = X[r, :]; } }"
     )
-    heddle("far.tile", "-t", "gfx942", "-o", "far.c", "-o", "far.h")
+    heddle("far.tile", "-t", "gfx942", "-o", "far.c")
     execute("cc", "-shared", "-fPIC", "far.c", "-o", "libfar.so", "-ldl", "-lpthread")
-    struct = re.sub(r"//.*|/\*.*?\*/", "", re.search(r"typedef struct[^}]*", Path("far.h").read_text())[0])
-    kinds = {"*": "c.c_void_p", "int64_t ": "c.c_int64", "int32_t ": "c.c_int32"}
-    fields = [f"({name!r}, {kinds[kind]})" for kind, name in re.findall(r"(\*|int64_t |int32_t )(\w+)", struct)]
-    script = FAR_ROWS.format(fields=f"[{', '.join(fields)}]")
-    assert execute(sys.executable, "-c", script, stride, env={"LD_LIBRARY_PATH": str(EMULATOR)}).strip() == entry
+    assert execute(sys.executable, "-c", FAR_ROWS, stride, env={"LD_LIBRARY_PATH": str(EMULATOR)}).strip() == entry

@@ -2,7 +2,7 @@
 
 import math
 
-from generator.program import LIMITS, SMALL, Axes, Expr, shape
+from generator.program import LIMITS, SMALL, Axes, Axis, Expr, shape
 from generator.scope import Maker
 
 ARITHMETIC = {"f32": 10, "i32": 4, "f16": 2, "bf16": 2, "i8": 1, "i16": 0.5, "i64": 0.5, "f64": 0.3}
@@ -63,7 +63,7 @@ def aligned_with(x: Expr, axes: Axes) -> Expr:
         return x
     subscripts = ", ".join(":" if axis in order else "new" for axis in axes)
     # A new axis stands for no other, so that no later step takes this for a tile of `axes` or of `order`.
-    return derived(f"$0[{subscripts}]", x, axes=tuple(axis if axis in order else type(axis)(1) for axis in axes))
+    return derived(f"$0[{subscripts}]", x, axes=tuple(axis if axis in order else Axis(1) for axis in axes))
 
 
 def spread(x: Expr, axes: Axes) -> Expr:

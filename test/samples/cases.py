@@ -1,36 +1,18 @@
 """The samples' cases. Each function makes the data for the sample of its name in samples/."""
 
 import math
-from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from accept import cases as accept
-from accept.case import Case, Data
-from accept.cases import EXACT, HALF, SINGLE, Maker, Random, Sizes, normal, rounded, softmax_of
+from accept.case import Cases, Data
+from accept.cases import EXACT, HALF, SINGLE, Random, normal, rounded, softmax_of
 from harness import ROOT
 from stdlib.philox import uniform
 
 SAMPLES = ROOT / "samples"
-CASES: list[Case] = []
-
-
-class Sample(Case):
-    @property
-    def path(self) -> Path:
-        return SAMPLES / f"{self.program}.tile"
-
-
-def case(tolerance: float, *aligned: Sizes, general: Sequence[Sizes] = ()) -> Callable[[Maker], Maker]:
-    """Adds a case for each tuple. An aligned one must run as one dispatch of the fast entry."""
-
-    def add(make: Maker) -> Maker:
-        CASES.extend(Sample(make.__name__, sizes, tolerance, sizes in aligned, make) for sizes in (*aligned, *general))
-        return make
-
-    return add
-
+CASES = Cases(SAMPLES)
+case = CASES.add
 
 case(HALF, (200, 264, 136))(accept.gemm)
 

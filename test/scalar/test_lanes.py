@@ -17,6 +17,10 @@ INTEGER_OPS += ["(x & 127) / maximum(y, 1)", "cdiv(x, 8)", "x >> (y & 7)"]
 FLOAT_OPS = ["fmin(x, y)", "fmax(x, y)", "floor(x)", "ceil(x)", "rint(x)"]
 
 
+def size_of(name):
+    return FLOATS.get(name) or INTEGERS[name].itemsize
+
+
 def patterns(size, count):
     """Bits near the ends of ranges and near ties, for integers and floats of `size` bytes alike."""
     bits = 8 * size
@@ -42,11 +46,12 @@ def bits_of(value, name):
     """Source for a value's bits as a u64, with one pattern for every NaN."""
     if name == "bool":
         return f"u64({value})"
-    bits = f"u64(bitcast({value}, u{8 * (FLOATS.get(name) or INTEGERS[name].itemsize)}))"
+    bits = f"u64(bitcast({value}, u{8 * size_of(name)}))"
     return f"where(isnan(f64({value})), u64(12345), {bits})" if name in FLOATS else bits
 
 
-def compare(target, name, size, rows, x, y):
+def compare(target, name, rows, x, y):
+    size = size_of(name)
     stores = "\n".join(f"Z[{row}, i] = {value};" for row, value in enumerate(rows))
     source = f"""const T = {name};
         kernel lanes(X: u{8 * size}[N], Y: u{8 * size}[N], Z: out u64[{len(rows)}, N]) {{
@@ -58,10 +63,6 @@ def compare(target, name, size, rows, x, y):
         pytest.fail(
             f"{rows[row]} of {x[lane]:#x} and {y[lane]:#x} is {found[row, lane]:#x}, not {wanted[row, lane]:#x}"
         )
-
-
-def size_of(name):
-    return FLOATS.get(name) or INTEGERS[name].itemsize
 
 
 def whole_tiles(values):
@@ -85,7 +86,7 @@ def test_arithmetic(name, target):
     ops = (
         COMMON_OPS + (INTEGER_OPS if name in INTEGERS else FLOAT_OPS) + (["x / y", "sqrt(x)"] if name == "f64" else [])
     )
-    compare(target, name, size, [bits_of(f"({op})", name) for op in ops], whole_tiles(x), whole_tiles(y))
+    compare(target, name, [bits_of(f"({op})", name) for op in ops], whole_tiles(x), whole_tiles(y))
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -94,4 +95,4 @@ def test_arithmetic(name, target):
 def test_casts(name, target):
     x = whole_tiles(patterns(size_of(name), 600))
     rows = [bits_of(f"{to}(x)", to) for to in ["bool", *INTEGERS, *FLOATS] if to != name]
-    compare(target, name, size_of(name), rows, x, x)
+    compare(target, name, rows, x, x)

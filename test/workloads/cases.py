@@ -6,25 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from accept.case import Case, Data
-from accept.cases import EXACT, HALF, SINGLE, Maker, Random, Sizes, normal, rounded, softmax_of
+from accept.case import Cases, Data, Maker, Sizes
+from accept.cases import EXACT, HALF, SINGLE, Random, normal, rounded, softmax_of
 
 PROGRAMS = Path(__file__).parent / "programs"
-CASES: list[Case] = []
-
-
-class Workload(Case):
-    @property
-    def path(self) -> Path:
-        return PROGRAMS / f"{self.program}.tile"
+CASES = Cases(PROGRAMS)
 
 
 def case(tolerance: float, *all_sizes: Sizes) -> Callable[[Maker], Maker]:
-    def add(make: Maker) -> Maker:
-        CASES.extend(Workload(make.__name__, sizes, tolerance, False, make) for sizes in all_sizes)
-        return make
-
-    return add
+    return CASES.add(tolerance, general=all_sizes)
 
 
 def sigmoid(x: Any) -> Any:
