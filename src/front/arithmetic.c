@@ -19,8 +19,7 @@ static bool compares(Opcode code) {
 
 static bool check_element(Elaborator *e, Opcode code, const char *what, Element element) {
     if (element_is_storage_only(element))
-        complain(e, "%s is only for storage, casts and '@'; cast it before '%s', as in 'f32(x)'",
-                 element_name(element), what);
+        complain_of_storage(e, element, what);
     else if (element == BOOL && !is_logical(code) && !compares(code) && code != OP_MIN && code != OP_MAX)
         complain(e, "'%s' takes bool only after a cast, as in 'i32(x)'", what);
     else if (element_is_float(element) && needs_integers(code))
@@ -177,7 +176,7 @@ static bool contract_axes(Elaborator *e, Object a, Object b, Axis *inner) {
     return false;
 }
 
-Object apply_product(Elaborator *e, Object a, Object b) {
+static Object apply_product(Elaborator *e, Object a, Object b) {
     if (rank_of(a) != 2 || rank_of(b) != 2)
         return complain_of(e, rank_of(a) != 2 ? a : b, "@", "tiles of rank 2");
     if (a.element != b.element)
@@ -224,10 +223,6 @@ static Object join_tuples(Elaborator *e, Object x, Object y) {
     return with_items(e, x, items);
 }
 
-static bool is_movable(Object x) {
-    return x.kind == KIND_SPAN || x.kind == KIND_SEQUENCE;
-}
-
 Object apply_operator(Elaborator *e, Operator op, Object x, Object y) {
     if (is_poison(x) || is_poison(y)) return POISON;
     const char *what = operator_text(op);
@@ -237,8 +232,8 @@ Object apply_operator(Elaborator *e, Operator op, Object x, Object y) {
     if (op == OPERATOR_GREATER || op == OPERATOR_AT_LEAST) return apply_binary(e, code, what, y, x);
     if (is_number(x) && is_number(y)) return apply_binary(e, code, what, x, y);
 
-    if ((code == OP_ADD || code == OP_SUB) && is_movable(x)) return move_span(e, x, code, y);
-    if (code == OP_ADD && is_movable(y)) return move_span(e, y, code, x);
+    if ((code == OP_ADD || code == OP_SUB) && may_be_span(x)) return move_span(e, x, code, y);
+    if (code == OP_ADD && may_be_span(y)) return move_span(e, y, code, x);
     if (code == OP_ADD && x.kind == KIND_TUPLE && y.kind == KIND_TUPLE) return join_tuples(e, x, y);
     if ((code == OP_EQ || code == OP_NE) && x.kind == y.kind) {
         Object same = compare_objects(e, what, x, y);

@@ -1,6 +1,7 @@
 // Making and printing syntax trees.
 #include "ast.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -74,6 +75,7 @@ const char *integer_text(Arena *arena, Integer number) {
 }
 
 const char *real_text(Arena *arena, double number) {
+    if (isnan(number)) return "nan"; // whatever its sign
     char text[32];
     for (int digits = 15; digits <= 17; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, number);

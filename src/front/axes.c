@@ -1,7 +1,7 @@
 // The axes of tiles: how they combine, and the broadcasts and masks that make that explicit in the IR.
 #include "elaborator.h"
 
-static bool same_axis(Axis a, Axis b) {
+bool same_axis(Axis a, Axis b) {
     return a.width == b.width && a.extent == b.extent;
 }
 
@@ -162,9 +162,16 @@ Object lane_numbers(Elaborator *e, Axis axis) {
 
 // ---- Shapes and axes as values
 
+bool may_show_width(Elaborator *e, Axis axis, const char *what) {
+    if (!is_free(axis)) return true;
+    complain(e, "'%s' would show a width that the compiler picks", what);
+    advise(e, axis.extent->loc, "give it one, as in 'tiles(r, 256)'");
+    return false;
+}
+
 static bool need_shape_item(Elaborator *e, Object x, Axis *axis) {
     *axis = (Axis){0};
-    if (x.kind == KIND_SPAN || x.kind == KIND_SEQUENCE) {
+    if (may_be_span(x)) {
         Span span;
         if (!need_span(e, x, "a shape", &span)) return false;
         *axis = span.axis;

@@ -155,9 +155,9 @@ typedef struct Builtin {
     const char *name;
     Object (*call)(Elaborator *e, const struct Builtin *self, const Object *args);
     int required;
-    const char
-        *formals[MAX_BUILTIN_FORMALS]; // a space parts the aliases of one; with none, it takes one tuple
-    int code;                          // tells apart those that share `call`
+    // A space parts the aliases of one. A built-in with none gets all of its arguments as one tuple.
+    const char *formals[MAX_BUILTIN_FORMALS];
+    int code; // tells apart those that share `call`
 } Builtin;
 
 // ---- The elaborator's state
@@ -260,6 +260,12 @@ static inline bool is_literal(Object x) {
 static inline bool is_number(Object x) {
     return x.kind >= KIND_INTEGER && x.kind <= KIND_DATA;
 }
+static inline bool is_integer_number(Object x) {
+    return x.kind == KIND_INTEGER || (is_number(x) && !is_literal(x) && element_is_integer(x.element));
+}
+static inline bool may_be_span(Object x) { // see `need_span`
+    return x.kind == KIND_SPAN || x.kind == KIND_SEQUENCE;
+}
 static inline bool is_callable(Object x) {
     return x.kind == KIND_FUNCTION || x.kind == KIND_BUILTIN || x.kind == KIND_TYPE;
 }
@@ -280,9 +286,9 @@ static inline void locate(Elaborator *e, Loc loc) {
 Object complain(Elaborator *e, const char *format, ...) PRINTF_LIKE(2, 3);      // at `e->loc`; gives poison
 void advise(Elaborator *e, Loc loc, const char *format, ...) PRINTF_LIKE(3, 4); // a note on the latest error
 Object give_up(Elaborator *e, const char *format, ...) PRINTF_LIKE(2, 3);       // an error that ends it all
-Object complain_of(Elaborator *e, Object x, const char *what,
-                   const char *needed); // "WHAT needs NEEDED, not X"
-bool audit_limits(Elaborator *e);
+// "WHAT needs NEEDED, not X", unless `x` is poison.
+Object complain_of(Elaborator *e, Object x, const char *what, const char *needed);
+bool audit_limits(Elaborator *e); // gives up, and returns false, if one has been passed
 const char *describe(Elaborator *e, Object x);
 const char *describe_axis(Elaborator *e, Axis axis);
 const char *describe_shape(Elaborator *e, const Shape *shape);
@@ -352,6 +358,8 @@ bool fits_element(Integer number, Element element);
 Object explicit_cast(Elaborator *e, Object x, Element element);
 // Widens, and if `rounds`, rounds to any float. `what` is the destination, for errors.
 Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, const char *what);
+Object as_i64(Elaborator *e, Object x); // an integer; a huge u64 stays huge, and does not turn negative
+Object complain_of_storage(Elaborator *e, Element element, const char *what); // a type with no arithmetic
 bool unify_elements(Elaborator *e, Object *x, Object *y, const char *what);
 
 // ---- arithmetic.c
@@ -360,11 +368,11 @@ Object apply_unary(Elaborator *e, Opcode code, const char *what, Object x);
 Object apply_binary(Elaborator *e, Opcode code, const char *what, Object x, Object y);
 Object apply_select(Elaborator *e, Object condition, Object x, Object y);
 Object apply_bitcast(Elaborator *e, Object x, Element element);
-Object apply_product(Elaborator *e, Object a, Object b);
 Object apply_operator(Elaborator *e, Operator op, Object x, Object y);
 
 // ---- axes.c
 
+bool same_axis(Axis a, Axis b);
 bool same_axes(const Shape *a, const Shape *b);
 bool push_axis(Elaborator *e, Shape *shape, Axis axis);
 bool combine_axes(Axis a, Axis b, bool stretches, Axis *both);
@@ -379,6 +387,7 @@ Object align_axes(Elaborator *e, Object x, int first, int rank);
 Object mask_axes(Elaborator *e, Object x, unsigned axes, Object fill);
 Object axis_size(Elaborator *e, Axis axis);
 Object lane_numbers(Elaborator *e, Axis axis);
+bool may_show_width(Elaborator *e, Axis axis, const char *what); // reports one that the compiler picks
 bool need_shape(Elaborator *e, Object x, Shape *shape);
 bool need_axis(Elaborator *e, Object x, int rank, const char *what, int *axis);
 Object shape_tuple(Elaborator *e, const Shape *shape);
@@ -471,6 +480,6 @@ BuiltinCall builtin_tiles, builtin_span, builtin_reversed, builtin_index;
 BuiltinCall builtin_scratch, builtin_atomic;
 BuiltinCall builtin_full, builtin_broadcast_to, builtin_transpose, builtin_pad, builtin_reshape,
     builtin_concatenate, builtin_stack;
-BuiltinCall builtin_reduction, builtin_cumsum, builtin_position, builtin_general, builtin_take, builtin_size;
+BuiltinCall builtin_reduction, builtin_cumsum, builtin_arg_extreme, builtin_fold, builtin_take, builtin_size;
 
 #endif

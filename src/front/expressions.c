@@ -62,7 +62,7 @@ static Object evaluate_member(Elaborator *e, const Node *node) {
     if (is_poison(x)) return x;
     if (x.kind == KIND_MODULE) return module_member(e, x.module, node->name);
     if (x.kind == KIND_TARGET) member = target_member(e->target, name);
-    if (x.kind == KIND_SPAN || x.kind == KIND_SEQUENCE) member = span_member(e, x, name);
+    if (may_be_span(x)) member = span_member(e, x, name);
     if (x.kind == KIND_TENSOR || is_number(x)) member = array_member(e, x, name);
     return member.kind == KIND_UNSET ? complain_of_member(e, x, name) : member;
 }

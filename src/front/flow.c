@@ -92,6 +92,7 @@ Object pass_out(Elaborator *e, Region *region, Object x) {
 
 // ---- Merging the two arms of a branch
 
+// Leaves the builder in front of the branch; `close_branch` puts it back.
 static Value *select_before(Elaborator *e, Op *branch, Value *x, Value *y) {
     Value *condition = operand(branch, 0);
     e->b.before = branch;
@@ -232,16 +233,17 @@ void close_statement_branch(Elaborator *e, Branch *branch) {
 }
 
 void end_if(Elaborator *e, Branch *branch) {
-    Value *own = e->flow.clear[0], *other = branch->other.flow.clear[0];
-    if (own == e->no && other == e->yes) switch_arm(e, branch);
-    if ((own == e->no && other == e->yes) || (own == e->yes && other == e->no))
+    Value *own = e->flow.clear[JUMP_CONTINUE], *other = branch->other.flow.clear[JUMP_CONTINUE];
+    bool only_own_jumps = own == e->no && other == e->yes, only_other_jumps = own == e->yes && other == e->no;
+    if (only_own_jumps) switch_arm(e, branch);
+    if (only_own_jumps || only_other_jumps)
         VEC_PUSH(&e->arena, &e->guards, branch);
     else
         close_statement_branch(e, branch);
 }
 
 bool reach_statement(Elaborator *e) {
-    Value *reached = e->flow.clear[0];
+    Value *reached = e->flow.clear[JUMP_CONTINUE];
     if (reached == e->no || e->stopped) return false;
     if (reached == e->yes) return true;
     Branch *guard = open_branch(e, reached);

@@ -22,7 +22,7 @@ static int need_word(Elaborator *e, Object x, const char *hint, const char *cons
 static void read_hint(Elaborator *e, const Node *loop, const Node *hint, Attributes *at, unsigned *seen) {
     enum { SCHEDULE, ORDER, STAGES, WARPS, CLUSTER, HINT_COUNT, MOST = 1 << 16 };
     static const char *const names[] = {"schedule", "order", "stages", "warps", "cluster"};
-    static const char *const schedules[] = {"static", "temporal", "spatial", "auto", NULL};
+    static const char *const schedules[] = {"auto", "static", "temporal", "spatial", NULL}; // as in Schedule
     static const char *const orders[] = {"fixed", "dynamic", NULL};
     const char *name = hint->name->text;
     Guess guess = {.wrong = strncmp(name, "num_", 4) == 0 ? name + 4 : name};
@@ -41,7 +41,7 @@ static void read_hint(Elaborator *e, const Node *loop, const Node *hint, Attribu
     else if (which == ORDER)
         at->dynamic = need_word(e, x, name, orders) == 1;
     else if (which == SCHEDULE)
-        at->schedule = (need_word(e, x, name, schedules) + SCHEDULE_STATIC) % (SCHEDULE_SPATIAL + 1);
+        at->schedule = need_word(e, x, name, schedules);
     else
         need_integer(e, x, quoted_name(e, "the hint", name), 1, MOST,
                      which == STAGES  ? &at->stages
@@ -96,7 +96,7 @@ void execute_while(Elaborator *e, const Node *node) {
     locate(e, node->loc);
     close_loop(e, &loop);
     if (never_ends && e->flow.result.kind != KIND_UNSET) take_jump(e, JUMP_RETURN);
-    if (is_poison(condition) && e->flow.clear[0] == e->yes) skip_statement(e);
+    if (is_poison(condition) && e->flow.clear[JUMP_CONTINUE] == e->yes) skip_statement(e);
 }
 
 static Object evaluate_range(Elaborator *e, const Node *loop, const Node *range) {

@@ -12,10 +12,6 @@ static Object as_index(Elaborator *e, Object x) {
     return explicit_cast(e, x, element_bytes(x.element) < 4 || x.element == I32 ? I32 : I64);
 }
 
-static bool is_integer_number(Object x) {
-    return is_number(x) && element_is_integer(element_of(x));
-}
-
 // ---- Tensors
 
 static Object as_dimension(Elaborator *e, Object x) {
@@ -88,7 +84,7 @@ static bool select_dimension(Elaborator *e, Selection *selection, int d, Object 
         selection->operands[1 + 2 * d] = value_of(e, subscript);
         return !is_poison(subscript);
     }
-    if (subscript.kind == KIND_SPAN || subscript.kind == KIND_SEQUENCE)
+    if (may_be_span(subscript))
         return need_span(e, subscript, "a subscript", &span) && select_span(e, selection, d, span);
     if (subscript.kind == KIND_NEW)
         complain(e, "'new' adds an axis to a tile, not to a tensor; load first, as in 'A[i][:, new]'");

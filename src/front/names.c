@@ -52,7 +52,12 @@ static void declare_pattern(Resolver *r, DeclarationKind kind, Node *pattern, in
 
 static void resolve(Resolver *r, Node *node);
 
-// A top-level constant has no frame, so one that holds an async block gets the block's statements refused.
+static void resolve_declaration(Resolver *r, DeclarationKind kind, Node *node) {
+    resolve(r, node->b);
+    declare_pattern(r, kind, node->a, r->function->slot_count);
+}
+
+// A top-level constant has no frame for the names that a block may declare.
 static void resolve_statements(Resolver *r, Node *block) {
     const Declaration *outer = r->loader->scope;
     if (!r->function) {
@@ -130,12 +135,9 @@ static void resolve(Resolver *r, Node *node) {
     if (!node) return;
     switch (node->kind) {
     case NODE_NAME: resolve_name(r, node); break;
-    case NODE_LET:
-    case NODE_VAR:
-    case NODE_CONST:
-        resolve(r, node->b);
-        declare_pattern(r, DECLARED_LET + (node->kind - NODE_LET), node->a, r->function->slot_count);
-        break;
+    case NODE_LET: resolve_declaration(r, DECLARED_LET, node); break;
+    case NODE_VAR: resolve_declaration(r, DECLARED_VAR, node); break;
+    case NODE_CONST: resolve_declaration(r, DECLARED_CONST, node); break;
     case NODE_BLOCK: resolve_statements(r, node); break;
     case NODE_FUNCTION: resolve_function(r, node); break;
     case NODE_KERNEL: resolve_kernel(r->loader, node); break;

@@ -43,8 +43,8 @@ static Object convert_literal(Elaborator *e, Object x, Element element) {
         return complain(e, "%s does not fit in %s; a cast gives it, or the other operand, a wider type",
                         describe(e, x), name);
     }
-    double number = x.kind == KIND_REAL ? x.real : (double)x.integer,
-           rounded = bits_to_double(element, converted.bits);
+    double number = x.kind == KIND_REAL ? x.real : (double)x.integer;
+    double rounded = bits_to_double(element, converted.bits);
     if (rounded == 0 && number != 0)
         return complain(e, "%s would round to 0 in %s; compute in a wider type", describe(e, x), name);
     if (fabs(number) > 1 && !isinf(number) && overflows(element, number, rounded))
@@ -102,13 +102,24 @@ Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, cons
                     element_name(element), element_name(x.element), element_name(element));
 }
 
+// A u64 is cut off far beyond any tensor or axis, with room left to add to it.
+Object as_i64(Elaborator *e, Object x) {
+    if (is_literal(x)) return convert_literal(e, x, I64);
+    if (x.element == U64) x = apply_binary(e, OP_MIN, "minimum", x, integer_object((Integer)1 << 62));
+    return explicit_cast(e, x, I64);
+}
+
+Object complain_of_storage(Elaborator *e, Element element, const char *what) {
+    return complain(e, "%s is only for storage, casts and '@'; cast it before '%s', as in 'f32(x)'",
+                    element_name(element), what);
+}
+
 static bool refuse_meeting(Elaborator *e, Element a, Element b, const char *what) {
     Element odd = a == BOOL || element_is_storage_only(a) ? a : b;
     if (odd == BOOL)
         complain(e, "'%s' cannot mix bool with a number; cast it first, as in 'i32(x)'", what);
     else if (element_is_storage_only(odd))
-        complain(e, "%s is only for storage, casts and '@'; cast it before '%s', as in 'f32(x)'",
-                 element_name(odd), what);
+        complain_of_storage(e, odd, what);
     else
         complain(e, "'%s' cannot mix %s with %s, since neither holds the other; cast one of them", what,
                  element_name(a), element_name(b));

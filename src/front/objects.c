@@ -71,9 +71,7 @@ bool same_object(Elaborator *e, Object x, Object y) {
         return x.count == y.count;
     case KIND_STRING: return spend(e, (int64_t)strlen(x.string) / 64) && strcmp(x.string, y.string) == 0;
     case KIND_SEQUENCE: return same_sequence(e, x.sequence, y.sequence);
-    case KIND_SPAN:
-        return x.span->axis.extent == y.span->axis.extent && x.span->axis.width == y.span->axis.width &&
-               x.span->offset == y.span->offset;
+    case KIND_SPAN: return same_axis(x.span->axis, y.span->axis) && x.span->offset == y.span->offset;
     case KIND_TENSOR: return x.tensor == y.tensor;
     case KIND_FUNCTION: return x.function == y.function && x.frame == y.frame;
     case KIND_BUILTIN: return x.builtin == y.builtin;

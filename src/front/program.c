@@ -103,8 +103,8 @@ static File *find_module(Loader *loader, File *importer, const Node *import) {
     bool found_itself = false; // A file may share its name with a module that it imports.
     for (int choice = 0; importer->kind == FILE_USER && choice <= loader->options->include_folders.count;
          choice++) {
-        const char *path = candidate_path(loader, importer, name, choice),
-                   *identity = identity_of(loader, path);
+        const char *path = candidate_path(loader, importer, name, choice);
+        const char *identity = identity_of(loader, path);
         File *known = identity ? map_get_text(&loader->files, identity) : NULL;
         found_itself |= known == importer;
         if (!identity || known == importer) continue;

@@ -34,28 +34,30 @@ Value *record_int(Elaborator *e, Element element, int64_t number) {
     return record_constant(e, element, bits_from_int(element, number));
 }
 
+// Moves the op that has just made `value` out to the kernel's body, if the launcher can compute it.
+static Value *placed(Elaborator *e, Value *value) {
+    Op *op = value->op;
+    if (is_tile(value) || (op->code != OP_PARAM && !op_is(op, ELEMENTWISE))) return value;
+    VEC_EACH(x, &op->operands)
+        if (!known_at_launch(e, *x)) return value;
+    op_move_before(op, launch_builder(e).before);
+    return mark_at_launch(e, value);
+}
+
 Value *record_value(Elaborator *e, Opcode code, Type type, int count, Value *const *operands) {
-    bool at_launch = !type.rank && (code == OP_PARAM || op_table[code].traits & ELEMENTWISE);
-    for (int i = 0; i < count; i++) at_launch = at_launch && known_at_launch(e, operands[i]);
-    if (!at_launch) return build_value(&e->b, code, type, count, operands);
-    Builder b = launch_builder(e);
-    return mark_at_launch(e, build_value(&b, code, type, count, operands));
+    return placed(e, build_value(&e->b, code, type, count, operands));
 }
 
 Value *record_binary(Elaborator *e, Opcode code, Value *x, Value *y) {
-    Type type = op_table[code].traits & COMPARES ? with_element(x->type, BOOL) : x->type;
-    return record_value(e, code, type, VALUES(x, y));
+    return placed(e, build_binary(&e->b, code, x, y));
 }
 
 Value *record_cast(Elaborator *e, Value *x, Element element) {
-    if (x->type.element == element) return x;
-    return record_value(e, OP_CAST, with_element(x->type, element), VALUES(x));
+    return x->type.element == element ? x : placed(e, build_cast(&e->b, x, element));
 }
 
 Value *record_span_op(Elaborator *e, Opcode code, Value *x, Value *y, int width) {
-    Value *value = record_binary(e, code, x, y);
-    value->op->at.width = width;
-    return value;
+    return placed(e, build_span_op(&e->b, code, x, y, width));
 }
 
 Op *record_effect(Elaborator *e, Opcode code, int count, Value *const *operands) {
@@ -84,6 +86,7 @@ void leave_region(Elaborator *e, Outside outside) {
     e->outermost = outside.outermost;
 }
 
+// Poison gives a stand-in, since a kernel with errors is thrown away.
 Value *value_of(Elaborator *e, Object x) {
     x = typed(e, x);
     if (x.kind == KIND_DATA) return x.value;

@@ -1,5 +1,4 @@
-// Reductions and scans. Each is recorded one axis at a time, with its identity in the lanes that do not
-// exist.
+// Reductions and scans. Each is recorded one axis at a time, with its identity in the missing lanes.
 #include "elaborator.h"
 
 #include <math.h>
@@ -10,12 +9,13 @@ typedef struct Fold {
     const char *what;
     int axis;
     bool reverse;
-    Object tiles, identities; // tuples, or one of each
-    Object function;          // combines two of those; if it is unset,
-    Opcode combiner;          // this does
+    Object tiles, identities; // bundles
+    Object function;          // combines two bundles of scalars
+    Opcode combiner;          // does that if `function` is unset
 } Fold;
 
-static int width_of(Object bundle) {
+// A *bundle* is a tuple, or one value that stands for a tuple of one.
+static int part_count(Object bundle) {
     return bundle.kind == KIND_TUPLE ? bundle.count : 1;
 }
 
@@ -28,8 +28,8 @@ static Object bundle_like(Elaborator *e, Object like, Object *parts) {
 }
 
 static Object new_arguments(Elaborator *e, const Fold *fold, Region *region) {
-    Object *parts = new_items(e, width_of(fold->tiles));
-    for (int i = 0; i < width_of(fold->tiles); i++)
+    Object *parts = new_items(e, part_count(fold->tiles));
+    for (int i = 0; i < part_count(fold->tiles); i++)
         parts[i] =
             scalar_object(add_argument(e->kernel, region, scalar_type(part_of(fold->tiles, i).element)));
     return bundle_like(e, fold->tiles, parts);
@@ -38,13 +38,13 @@ static Object new_arguments(Elaborator *e, const Fold *fold, Region *region) {
 static bool yield_combined(Elaborator *e, const Fold *fold, Region *region, Object combined) {
     if (is_poison(combined)) return false;
     if ((combined.kind == KIND_TUPLE) != (fold->tiles.kind == KIND_TUPLE) ||
-        width_of(combined) != width_of(fold->tiles)) {
+        part_count(combined) != part_count(fold->tiles)) {
         complain(e, "the function of '%s' must return %s, not %s", fold->what,
                  fold->tiles.kind == KIND_TUPLE ? describe(e, fold->tiles) : "a scalar",
                  describe(e, combined));
         return false;
     }
-    for (int i = 0; i < width_of(combined); i++) {
+    for (int i = 0; i < part_count(combined); i++) {
         const char *what = "the function's result";
         Object part = implicit_cast(e, part_of(combined, i), part_of(fold->tiles, i).element, false, what);
         if (is_poison(part)) return false;
@@ -72,7 +72,7 @@ static bool record_combiner(Elaborator *e, const Fold *fold, Region *region) {
 // A reduced axis stays, with width 1.
 static Object record_fold(Elaborator *e, const Fold *fold) {
     if (is_poison(fold->tiles) || is_poison(fold->identities)) return POISON;
-    int count = width_of(fold->tiles);
+    int count = part_count(fold->tiles);
     Object *parts = new_items(e, count);
     for (int i = 0; i < count; i++)
         parts[i] = mask_axes(e, part_of(fold->tiles, i), 1U << fold->axis, part_of(fold->identities, i));
@@ -98,7 +98,7 @@ static bool need_axes(Elaborator *e, Object given, int rank, const char *what, u
                   given.builtin->code == OP_AND;
     if (given.kind == KIND_UNSET || is_all) return true;
     *axes = 0;
-    for (int i = 0; i < width_of(given); i++) {
+    for (int i = 0; i < part_count(given); i++) {
         int axis;
         if (!need_axis(e, part_of(given, i), rank, what, &axis)) return false;
         if (*axes >> axis & 1) {
@@ -108,6 +108,14 @@ static bool need_axes(Elaborator *e, Object given, int rank, const char *what, u
         *axes |= 1U << axis;
     }
     return true;
+}
+
+// One axis, which may be left out if `x` has no other.
+static bool need_sole_axis(Elaborator *e, Object given, Object x, const char *what, int *axis) {
+    *axis = 0;
+    if (given.kind != KIND_UNSET) return need_axis(e, given, rank_of(x), what, axis);
+    if (rank_of(x) != 1) complain(e, "'%s' of %s needs an axis", what, describe(e, x));
+    return rank_of(x) == 1;
 }
 
 static Object drop_axes(Elaborator *e, Object x, void *axes) {
@@ -143,7 +151,7 @@ static Object reduce_with(Elaborator *e, const char *what, Opcode combiner, Obje
 static Object prepared(Elaborator *e, const char *what, Opcode combiner, Object x) {
     x = typed(e, x);
     if (!is_number(x)) return complain_of(e, x, what, "a tile");
-    if (element_is_storage_only(x.element)) return apply_unary(e, OP_ABS, what, x); // which says why not
+    if (element_is_storage_only(x.element)) return complain_of_storage(e, x.element, what);
     if ((combiner == OP_AND || combiner == OP_OR) && x.element != BOOL)
         return apply_binary(e, OP_NE, what, x, integer_object(0));
     if (combiner != OP_ADD || element_bytes(x.element) >= 4) return x;
@@ -171,11 +179,7 @@ Object builtin_cumsum(Elaborator *e, const Builtin *self, const Object *args) {
     Fold fold = {OP_SCAN,           self->name,
                  .tiles = x,        .identities = identity_of(OP_ADD, x.element),
                  .function = UNSET, .combiner = OP_ADD};
-    if (is_poison(x)) return x;
-    if (args[1].kind == KIND_UNSET && rank_of(x) != 1)
-        return complain(e, "'cumsum' of %s needs an axis", describe(e, x));
-    if (args[1].kind != KIND_UNSET && !need_axis(e, args[1], rank_of(x), self->name, &fold.axis))
-        return POISON;
+    if (is_poison(x) || !need_sole_axis(e, args[1], x, self->name, &fold.axis)) return POISON;
     return record_fold(e, &fold);
 }
 
@@ -211,7 +215,7 @@ static Object positions_along(Elaborator *e, const Shape *shape, unsigned axes) 
 }
 
 // `argmax` and `argmin`: the least position of a lane that equals the extreme, or is NaN.
-Object builtin_position(Elaborator *e, const Builtin *self, const Object *args) {
+Object builtin_arg_extreme(Elaborator *e, const Builtin *self, const Object *args) {
     const char *what = self->name;
     Object x = prepared(e, what, (Opcode)self->code, args[0]), none = identity_of(OP_MIN, I32);
     unsigned axes;
@@ -245,18 +249,15 @@ Object builtin_take(Elaborator *e, const Builtin *self, const Object *args) {
     Object x = args[0], lane = args[1], zero = integer_object(0);
     int axis = 0;
     if (!rank_of(x)) return complain_of(e, x, what, "a tile");
-    if (!is_number(lane) || !element_is_integer(element_of(lane)))
-        return complain_of(e, lane, what, "an integer as the lane");
+    if (!is_integer_number(lane)) return complain_of(e, lane, what, "an integer as the lane");
     if (is_poison(lane = typed(e, lane))) return lane;
-    if (args[2].kind == KIND_UNSET && rank_of(x) != 1)
-        return complain(e, "'take' of %s needs an axis", describe(e, x));
-    if (args[2].kind != KIND_UNSET && !need_axis(e, args[2], rank_of(x), what, &axis)) return POISON;
+    if (!need_sole_axis(e, args[2], x, what, &axis)) return POISON;
 
     Axis along = x.shape->axes[axis];
     int added = rank_of(lane), rank = rank_of(x) + added;
     Element element = x.element, bits = element == BOOL ? BOOL : of_bytes[element_bytes(element)];
     if (is_poison(x = open_gap(e, x, axis, added))) return x;
-    if (lane.element != I32) lane = explicit_cast(e, lane, I64);
+    if (lane.element != I32) lane = as_i64(e, lane);
     Object from_end = apply_binary(e, OP_ADD, what, lane, axis_size(e, along));
     lane =
         align_axes(e, apply_select(e, apply_binary(e, OP_LT, what, lane, zero), from_end, lane), axis, rank);
@@ -270,9 +271,9 @@ Object builtin_take(Elaborator *e, const Builtin *self, const Object *args) {
 
 // Broadcasts the tiles together, and gives each identity its tile's type.
 static bool align_bundles(Elaborator *e, Fold *fold) {
-    int count = width_of(fold->tiles);
+    int count = part_count(fold->tiles);
     if (!count || (fold->identities.kind == KIND_TUPLE) != (fold->tiles.kind == KIND_TUPLE) ||
-        width_of(fold->identities) != count) {
+        part_count(fold->identities) != count) {
         complain(e, "'%s' needs one identity for each tile, but has %s for %s", fold->what,
                  describe(e, fold->identities), describe(e, fold->tiles));
         return false;
@@ -298,7 +299,7 @@ static bool align_bundles(Elaborator *e, Fold *fold) {
     return !is_poison(fold->tiles) && !is_poison(fold->identities);
 }
 
-Object builtin_general(Elaborator *e, const Builtin *self, const Object *args) {
+Object builtin_fold(Elaborator *e, const Builtin *self, const Object *args) {
     Fold fold = {(Opcode)self->code, self->name, .tiles = args[0], .identities = args[2],
                  .function = args[3]};
     unsigned axes;

@@ -34,12 +34,8 @@ Object builtin_pad(Elaborator *e, const Builtin *self, const Object *args) {
     if (rank_of(args[1])) return complain_of(e, args[1], self->name, "a scalar to fill with");
     Shape full = *shape_of(x);
     for (int i = 0; i < full.rank; i++) {
-        const Extent *extent = full.axes[i].extent;
+        if (!may_show_width(e, full.axes[i], self->name)) return POISON;
         full.axes[i].extent = NULL;
-        if (!extent || !extent->free) continue;
-        complain(e, "'pad' would show a width that the compiler picks");
-        advise(e, extent->loc, "give it one, as in 'tiles(r, 256)'");
-        return POISON;
     }
     return reshaped(e, mask_axes(e, x, ~0U, implicit_cast(e, args[1], x.element, false, "the padded tile")),
                     &full);

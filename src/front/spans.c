@@ -12,7 +12,7 @@ Object span_object(Elaborator *e, Axis axis, Value *offset) {
 }
 
 static bool is_integer_scalar(Object x) {
-    return is_number(x) && !rank_of(x) && element_is_integer(element_of(x));
+    return is_integer_number(x) && !rank_of(x);
 }
 
 // ---- Ranges
@@ -114,13 +114,6 @@ bool need_span(Elaborator *e, Object x, const char *what, Span *span) {
     return true;
 }
 
-// A u64 is cut off far beyond any tensor, so that it does not turn negative.
-static Object as_distance(Elaborator *e, Object x) {
-    if (!is_literal(x) && x.element == U64)
-        x = apply_binary(e, OP_MIN, "+", x, integer_object((Integer)1 << 62));
-    return is_literal(x) ? implicit_cast(e, x, I64, false, "a distance") : explicit_cast(e, x, I64);
-}
-
 Object move_span(Elaborator *e, Object x, Opcode code, Object distance) {
     if (!is_integer_scalar(distance))
         return complain_of(e, distance, "moving a span",
@@ -133,7 +126,7 @@ Object move_span(Elaborator *e, Object x, Opcode code, Object distance) {
             return range_object(e, integer_object(lo + by), integer_object(hi + by));
     }
     Span span;
-    if (!need_span(e, x, code == OP_SUB ? "-" : "+", &span) || is_poison(distance = as_distance(e, distance)))
+    if (!need_span(e, x, code == OP_SUB ? "-" : "+", &span) || is_poison(distance = as_i64(e, distance)))
         return POISON;
     if (span.offset)
         return span_object(e, span.axis, record_binary(e, code, span.offset, value_of(e, distance)));
@@ -172,10 +165,7 @@ Object span_member(Elaborator *e, Object x, const char *name) {
                               extent ? record_span_op(e, OP_SPAN_END, extent->start, extent->hi, axis.width)
                                      : record_int(e, I32, axis.width));
     if (strcmp(name, "width") != 0) return UNSET;
-    if (!extent || !extent->free) return integer_object(axis.width);
-    complain(e, "'.width' would show a width that the compiler picks");
-    advise(e, extent->loc, "give it one, as in 'tiles(r, 256)'");
-    return POISON;
+    return may_show_width(e, axis, ".width") ? integer_object(axis.width) : POISON;
 }
 
 Object builtin_index(Elaborator *e, const Builtin *self, const Object *args) {

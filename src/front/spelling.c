@@ -6,8 +6,7 @@
 
 enum { LONGEST_GUESS = 48 };
 
-// Counts two for each letter added, dropped, changed or swapped with its neighbour, and one for a change of
-// case.
+// A letter added, dropped, changed or swapped with its neighbour costs two, and a change of case one.
 static int edit_distance(const char *a, int m, const char *b, int n) {
     int cost[LONGEST_GUESS + 1][LONGEST_GUESS + 1];
     for (int i = 0; i <= m; i++) cost[i][0] = 2 * i;

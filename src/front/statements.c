@@ -162,8 +162,7 @@ static void execute_require(Elaborator *e, const Node *node) {
 
 // ---- Control
 
-// The rest of a function may depend on the statement, as a recursion does on its base case, so it is skipped
-// too.
+// Skips the rest of the function too, which may depend on the statement as a recursion does on its base case.
 void skip_statement(Elaborator *e) {
     if (!e->call || e->setting.barrier[JUMP_RETURN]) return;
     e->flow.result = POISON;

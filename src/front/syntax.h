@@ -47,6 +47,11 @@ Node *with_name(Node *node, const Node *name);
 Node *with_operator(Node *node, Operator op);
 Node *quote_source(Parser *parser, Loc from, Loc before); // a string, on one line
 Node *param_node(Parser *parser, Node *name, Node *words, Node *dimensions);
+
+// ---- Errors
+
+// `found` and `expected` are the grammar's names for tokens.
 void report_unexpected(Parser *parser, const char *found, const char *const *expected, int count);
+Loc report_missing_semicolon(Parser *parser); // after the current token; returns where it belongs
 
 #endif

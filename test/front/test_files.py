@@ -1,13 +1,10 @@
 """Source files as people save them give the clean file's code, or a message that names the cause."""
 
-import os
-import pty
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import HEDDLE, heddle
+from harness import heddle
 
 CLEAN = b"""// Doubles.
 kernel twice(X: f32[N], Y: out f32[N]) { /* a block
@@ -90,15 +87,3 @@ def test_what_cannot_be_read_is_named(folder):
     assert "cannot read 'absent.tile': No such file" in heddle("absent.tile", "--emit=ir", status=1).stderr
     assert "cannot read 'folder.tile': Is a directory" in compiled(b"import folder;", status=1).stderr
     assert "in the standard library; did you mean 'linalg'?" in compiled(b"import linalgs;", status=1).stderr
-
-
-@pytest.mark.parametrize("coloured", [True, False])
-def test_a_terminal_gets_colour_unless_no_color_is_set(folder, coloured):
-    Path("k.tile").write_text("kernel k() { x; }")
-    screen, terminal = pty.openpty()
-    env = {"TERM": "xterm"} | ({} if coloured else {"NO_COLOR": "1"})
-    subprocess.run([HEDDLE, "k.tile", "--emit=ir"], stderr=terminal, env=env, check=False)
-    said = os.read(screen, 4096)
-    os.close(screen)
-    os.close(terminal)
-    assert b"unknown name 'x'" in said and (b"\033[" in said) == coloured

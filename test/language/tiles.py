@@ -191,3 +191,4 @@ def takes(k: Kernel, t: str) -> None:
     k.expect("take(x, lanes[:], 1)", t, np.take(x, lanes, 1), at="m, :")
     k.expect("take(x, -rows, 0)", t, np.take(x, -13, 0), at="n")
     k.expect("take(x, rows, 0)", t, np.zeros(37), at="n")
+    k.expect("take(x, u64(-rows), 0)", t, np.zeros(37), at="n")
