@@ -48,7 +48,7 @@ bool build_load(Build *build) {
     const Options *options = build->options;
     Context *cx = &build->cx;
     Kernels read = {0};
-    bool is_ir = has_suffix(options->path, ".ir");
+    bool is_ir = reads_ir(options);
     if (is_ir ? !read_ir(build, &read) : !(build->program = program_load(cx, options->path, &options->front)))
         return false;
 
@@ -185,7 +185,8 @@ static void gather(Build *build, Context *from, Text *log) {
 }
 
 bool build_report(Build *build) {
-    Context own = {0}; // These are the latest, or come before all stages, so they go last.
+    // The build's own diagnostics go last, since they may follow from those of its units and modules.
+    Context own = {0};
     diag_copy(&own, &build->cx);
     build->cx.diagnostics.count = 0;
     VEC_EACH(unit, &build->units) gather(build, &(*unit)->cx, &(*unit)->log);
@@ -193,6 +194,12 @@ bool build_report(Build *build) {
     diag_copy(&build->cx, &own);
     context_free(&own);
     return !diag_flush(&build->cx, stderr, build->options->style);
+}
+
+int build_exit_status(Build *build, bool succeeded) {
+    if (succeeded && (fflush(stdout) != 0 || ferror(stdout)))
+        diag_error(&build->cx, (Loc){0}, "cannot write to standard output");
+    return build_report(build) && succeeded ? 0 : EXIT_FAULT;
 }
 
 void build_free(Build *build) {

@@ -53,6 +53,8 @@ static inline Unit *build_unit(const Build *build, int kernel, int target) {
 
 // Prints and forgets the diagnostics so far. Returns false if any counted as an error.
 bool build_report(Build *build);
+// Reports what a command has left to report, and gives the status for the process to end with.
+int build_exit_status(Build *build, bool succeeded);
 void build_free(Build *build);
 
 // The commands. Each leaves its last diagnostics for the caller to report, and returns whether it succeeded.

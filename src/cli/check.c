@@ -35,6 +35,10 @@ static double tolerance_of(const Kernel *kernel) {
     return tolerance;
 }
 
+static double tolerance_for(const Param *param, double of_floats) {
+    return element_is_float(param->element) ? of_floats : 0;
+}
+
 typedef struct {
     double largest;
     int64_t wrong, worst; // how many are beyond the tolerance, and where the largest error is
@@ -99,6 +103,24 @@ static void add_hints(Context *cx, Kernel *kernel, const Inputs *inputs) {
     }
 }
 
+static int first_seed(void) {
+    const char *given = getenv("HEDDLE_EMU_SEED");
+    return given ? (int)(strtol(given, NULL, 0) & (INT32_MAX >> 1)) : 0; // with room to count on from it
+}
+
+// Reports each written tensor that is wrong, and raises its entry of `largest` to its error.
+static void compare_outputs(Context *cx, const Inputs *got, const Inputs *wanted, double tolerance, int seed,
+                            double *largest) {
+    for (int i = 0; i < got->count; i++) {
+        const Param *param = &got->params[i];
+        if (!is_written(param)) continue;
+        Errors errors =
+            compare(&got->tensors[i], &wanted->tensors[i], param->element, tolerance_for(param, tolerance));
+        largest[i] = fmax(largest[i], errors.largest);
+        if (errors.wrong) report_mismatch(cx, param, &got->tensors[i], &wanted->tensors[i], errors, seed);
+    }
+}
+
 static bool check_job(Build *build, const Device *device, Job *job, const Inputs *inputs) {
     Context *cx = &build->cx;
     const Options *options = build->options;
@@ -106,11 +128,10 @@ static bool check_job(Build *build, const Device *device, Job *job, const Inputs
     Inputs wanted = inputs_copy(&cx->arena, inputs);
     if (!run_reference(build, kernel, &wanted)) return false;
 
-    const char *given_seed = getenv("HEDDLE_EMU_SEED");
-    int seed = given_seed ? (int)(strtol(given_seed, NULL, 0) & 0x3fffffff) : 0, runs = 0;
     double tolerance = options->tolerance ? options->tolerance : tolerance_of(kernel);
     double *largest = NEW_ARRAY(&cx->arena, double, inputs->count);
-    for (; runs < options->seeds && !diag_count(cx, DIAG_ERROR); runs++, seed++) {
+    int runs = 0;
+    for (int seed = first_seed(); runs < options->seeds && !diag_count(cx, DIAG_ERROR); runs++, seed++) {
         setenv("HEDDLE_EMU_SEED", arena_printf(&cx->arena, "%d", seed), true);
         arena_free(&cx->scratch);
         Inputs got = inputs_copy(&cx->scratch, inputs);
@@ -119,14 +140,7 @@ static bool check_job(Build *build, const Device *device, Job *job, const Inputs
             add_hints(cx, kernel, inputs);
             return false;
         }
-        for (int i = 0; i < got.count; i++) {
-            const Param *param = &got.params[i];
-            if (!is_written(param)) continue;
-            Errors errors = compare(&got.tensors[i], &wanted.tensors[i], param->element,
-                                    element_is_float(param->element) ? tolerance : 0);
-            largest[i] = fmax(largest[i], errors.largest);
-            if (errors.wrong) report_mismatch(cx, param, &got.tensors[i], &wanted.tensors[i], errors, seed);
-        }
+        compare_outputs(cx, &got, &wanted, tolerance, seed, largest);
     }
     bool matches = !diag_count(cx, DIAG_ERROR);
     printf("%s on %s (%s), %d seed%s: %s the reference\n", job_entry(job), device->name, device->target->name,
@@ -135,7 +149,7 @@ static bool check_job(Build *build, const Device *device, Job *job, const Inputs
         const Param *param = &inputs->params[i];
         if (is_written(param))
             printf("  %s: largest error %.2g, tolerance %.2g\n", param->name, largest[i],
-                   element_is_float(param->element) ? tolerance : 0);
+                   tolerance_for(param, tolerance));
     }
     fflush(stdout);
     if (!matches) add_hints(cx, kernel, inputs);
@@ -157,16 +171,17 @@ static bool check_in_child(Build *build, const Target *target) {
     pid_t child = fork();
     if (!child) {
         build_narrow(build, target);
-        bool matches = check_target(build);
-        _exit(build_report(build) && matches ? 0 : EXIT_FAULT);
+        _exit(build_exit_status(build, check_target(build)));
     }
     int status = 0;
-    if (child < 0 || waitpid(child, &status, 0) < 0) {
+    if (child < 0 || waitpid(child, &status, 0) < 0)
         diag_error(&build->cx, (Loc){0}, "cannot start a process for %s: %s", target->name, strerror(errno));
-        return build_report(build);
-    }
-    if (WIFEXITED(status) && WEXITSTATUS(status) > EXIT_FAULT) _exit(WEXITSTATUS(status));
-    return !status;
+    else if (WIFSIGNALED(status))
+        diag_error(&build->cx, (Loc){0}, "the check of %s was stopped: %s", target->name,
+                   strsignal(WTERMSIG(status)));
+    else if (WEXITSTATUS(status) > EXIT_FAULT)
+        _exit(WEXITSTATUS(status));
+    return build_report(build) && !status; // The next child must not inherit these errors.
 }
 
 bool check_command(Build *build) {

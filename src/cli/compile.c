@@ -1,5 +1,4 @@
-// `heddle FILE -o OUT...`: decides what each output needs, runs the stages that far, and writes them all or
-// none.
+// `heddle FILE -o OUT...`: runs the stages that the outputs need, and writes all of the outputs or none.
 #include "build.h"
 
 #include "heddle/host.h"
@@ -91,6 +90,7 @@ static Kind kind_of(const Options *options, const char *path) {
             usage_error("a .%s file is for %s targets, and %s is not one; choose with -t", name,
                         kinds[kind].vendors == AMD ? "AMD" : "NVIDIA", (*target)->name);
     }
+    if (kind == KIND_AST && reads_ir(options)) usage_error("IR has no AST");
     if (kinds[kind].one_target && options->targets.count > 1)
         usage_error("a .%s file holds one target; for several, write a .c or .fatbin file", name);
     return kind;
@@ -102,27 +102,47 @@ static bool is_same_file(const char *a, const char *b) {
            x.st_ino == y.st_ino;
 }
 
-static Outputs list_outputs(Build *build) {
+// NULL if none is wanted.
+static const char *depfile_path(Build *build) {
+    const Options *options = build->options;
+    if (!options->depfile && !options->depfile_path) return NULL;
+    if (!options->outputs.count) usage_error("a depfile needs an output, named with -o");
+    if (options->depfile_path) return options->depfile_path;
+    return arena_printf(&build->cx.arena, "%s.d",
+                        without_extension(&build->cx.arena, options->outputs.items[0]));
+}
+
+static Outputs list_outputs(Build *build, const char *depfile) {
     const Options *options = build->options;
     Arena *arena = &build->cx.arena;
     Outputs outputs = {0};
     if (options->emit && options->outputs.count > 1)
         usage_error("--emit makes one output, but -o is given twice");
     VEC_EACH(path, &options->outputs) {
-        if (is_same_file(*path, options->path)) usage_error("the output '%s' is the program itself", *path);
-        if (options->depfile_path && strcmp(*path, options->depfile_path) == 0)
+        if (depfile && strcmp(*path, depfile) == 0)
             usage_error("'%s' is both an output and the depfile", *path);
         VEC_PUSH(arena, &outputs, {*path, kind_of(options, *path)});
     }
     if (!outputs.count && options->emit) VEC_PUSH(arena, &outputs, {"-", kind_of(options, "")});
     if (!outputs.count && options->passes.count) VEC_PUSH(arena, &outputs, {"-", KIND_IR});
     if (!outputs.count) usage_error("nothing to write: name an output with -o, or use --emit");
-    if ((options->depfile || options->depfile_path) && !options->outputs.count)
-        usage_error("a depfile needs an output, named with -o");
-    if (options->depfile_path && is_same_file(options->depfile_path, options->path))
-        usage_error("the depfile '%s' is the program itself", options->depfile_path);
-    if (outputs.items[0].kind == KIND_AST && has_suffix(options->path, ".ir")) usage_error("IR has no AST");
     return outputs;
+}
+
+// The files that were read: the program, and then its imports.
+static int source_count(const Build *build) {
+    return build->program ? program_file_count(build->program) : 1;
+}
+
+static const char *source_path(const Build *build, int i) {
+    return build->program ? program_file_path(build->program, i) : build->options->path;
+}
+
+static void refuse_if_source(const Build *build, const char *noun, const char *path) {
+    for (int i = 0; i < source_count(build); i++)
+        if (is_same_file(path, source_path(build, i)))
+            usage_error("the %s '%s' is %s", noun, path,
+                        i ? "imported by the program" : "the program itself");
 }
 
 // ---- Modules. A launcher has one for each entry, so that all are compiled at once; other outputs hold a
@@ -228,27 +248,23 @@ static void print_make_word(Text *out, const char *path) {
     }
 }
 
-static OutputFile make_depfile(Build *build) {
-    const Options *options = build->options;
-    Arena *arena = &build->cx.arena;
-    Text out = {.arena = arena};
-    int count = build->program ? program_file_count(build->program) : 1;
-    VEC_EACH(path, &options->outputs) {
+static Text depfile_contents(Build *build) {
+    Text out = {.arena = &build->cx.arena};
+    VEC_EACH(path, &build->options->outputs) {
         if (out.length) text_puts(&out, " ");
         print_make_word(&out, *path);
     }
     text_puts(&out, ":");
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < source_count(build); i++) {
         text_puts(&out, " ");
-        print_make_word(&out, i ? program_file_path(build->program, i) : options->path);
+        print_make_word(&out, source_path(build, i));
     }
     text_puts(&out, "\n");
-    for (int i = 1; options->phony_targets && i < count; i++) {
-        print_make_word(&out, program_file_path(build->program, i));
+    for (int i = 1; build->options->phony_targets && i < source_count(build); i++) {
+        print_make_word(&out, source_path(build, i));
         text_puts(&out, ":\n");
     }
-    const char *beside = arena_printf(arena, "%s.d", without_extension(arena, options->outputs.items[0]));
-    return (OutputFile){options->depfile_path ? options->depfile_path : beside, out};
+    return out;
 }
 
 // ---- The command
@@ -266,11 +282,14 @@ static bool run_passes(Build *build) {
 
 bool compile_command(Build *build) {
     Arena *arena = &build->cx.arena;
-    Outputs outputs = list_outputs(build);
+    const char *depfile = depfile_path(build);
+    Outputs outputs = list_outputs(build, depfile);
     Stage stage = STAGE_PARSED;
     VEC_EACH(output, &outputs) stage = (Stage)max_of(stage, kinds[output->kind].stage);
 
     if (!build_load(build)) return false;
+    VEC_EACH(path, &build->options->outputs) refuse_if_source(build, "output", *path);
+    if (depfile) refuse_if_source(build, "depfile", depfile);
     if (stage >= STAGE_ELABORATED && !(build_elaborate(build) && run_passes(build))) return false;
     if (stage >= STAGE_SCHEDULED && !build_schedule(build)) return false;
     VEC_EACH(output, &outputs) ask_for_modules(build, output->kind);
@@ -282,6 +301,6 @@ bool compile_command(Build *build) {
         if (!make_contents(build, *output, &contents)) return false;
         VEC_PUSH(arena, &files, {output->path, contents});
     }
-    if (build->options->depfile || build->options->depfile_path) VEC_PUSH(arena, &files, make_depfile(build));
+    if (depfile) VEC_PUSH(arena, &files, {depfile, depfile_contents(build)});
     return build_report(build) && outputs_write(&build->cx, &files);
 }

@@ -14,7 +14,7 @@ _Static_assert((int)HD_NVIDIA == (int)VENDOR_NVIDIA && (int)HD_AMD == (int)VENDO
 
 enum { CACHE_BYTES = 512 << 20 }; // more than any GPU's last cache
 
-// The two drivers give these functions the same parameters. Only the emulator has the last.
+// The two drivers give these functions the same parameters.
 // clang-format off
 #define FUNCTIONS(F)                                                                                          \
     F(name,        "cuDeviceGetName",     "hipDeviceGetName",     char *, int, int)                           \
@@ -28,7 +28,7 @@ enum { CACHE_BYTES = 512 << 20 }; // more than any GPU's last cache
     F(record,      "cuEventRecord",       "hipEventRecord",       void *, void *)                             \
     F(elapsed,     "cuEventElapsedTime",  "hipEventElapsedTime",  float *, void *, void *)
 // clang-format on
-static const char progress_symbol[] = "heddle_emu_progress";
+static const char progress_symbol[] = "heddle_emu_progress"; // which only the emulator has
 
 #define POINTER(field, cuda, hip, ...) int (*field)(__VA_ARGS__);
 static struct {
@@ -71,6 +71,7 @@ static const Target *find_gpu(const Options *options, Place place, int *failure)
         if (best && (best->vendor != target->vendor || best->architecture >= target->architecture)) continue;
         int status = fit(target);
         if (!status) best = target;
+        // The driver's own errors, which are negative, say the most; then the later of ours.
         if ((unsigned)status > (unsigned)*failure) *failure = status;
     }
     return best;
@@ -156,8 +157,8 @@ static hd_dispatch evaluate_launch(Job *job, uint64_t workspace) {
     Arena *arena = &job->cx->arena;
     const PlanEntry *entry = job->entry;
     uint64_t *terms = plan_evaluate(arena, job->plan, job->arguments, workspace);
-    void **arguments = NEW_ARRAY(arena, void *, entry->arguments.count + entry->maps.count),
-         **next = arguments;
+    void **arguments = NEW_ARRAY(arena, void *, entry->arguments.count + entry->maps.count);
+    void **next = arguments;
     hd_map *maps = NEW_ARRAY(arena, hd_map, entry->maps.count);
     char *room = (char *)NEW_ARRAY(arena, hd_descriptor, entry->maps.count + 1);
     hd_descriptor *descriptors = (hd_descriptor *)(room + -(uintptr_t)room % _Alignof(hd_descriptor));
@@ -256,8 +257,7 @@ bool job_run(Job *job, const Inputs *inputs) {
     return succeeded(job, status, "running");
 }
 
-// Filling the cache also keeps the GPU busy while the launch is enqueued, so that the host's time is not
-// counted.
+// Filling the cache also keeps the GPU busy while the launch is enqueued, which hides the host's time.
 static int time_launches(Job *job, int count, float *milliseconds) {
     static void *start, *stop;
     uint64_t cache;

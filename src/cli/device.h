@@ -18,7 +18,7 @@ bool device_open(Build *build, Place place, Device *device);
 // The build's one unit, loaded on the device with room for its tensors.
 typedef struct Job Job;
 
-// Takes a build that has not been loaded through all of its stages, for just the entry that the inputs need.
+// Runs every stage of a fresh build, binds the inputs, and compiles just the entry that they need.
 Job *job_create(Build *build, const Device *device, bool make_up, Inputs *inputs);
 const char *job_entry(const Job *job);
 bool job_run(Job *job, const Inputs *inputs); // copies them in, launches, waits, and copies the outputs back

@@ -200,10 +200,7 @@ static void print_lines(const Explainer *e, const Op *grid) {
 // ---- The steady state
 
 static bool is_pipelined_loop(const Op *loop) {
-    if (loop->code != OP_FOR || !(op_effects(loop) & SYNCS)) return false;
-    EACH_OP_DEEP(op, loop->regions[0])
-        if (op->code == OP_FOR && (op_effects(op) & SYNCS)) return false;
-    return true;
+    return loop->code == OP_FOR && (op_effects(loop) & SYNCS) && !has_synchronizing_loop(loop);
 }
 
 static void print_trip(const Explainer *e, const Op *role, const Op *loop) {

@@ -39,5 +39,6 @@ void timeline_print(Text *out, const Timeline *timeline);
 void timelines_draw(Text *out, const Timelines *timelines); // as SVG
 
 const char *access_name(const Kernel *kernel, const Op *access); // its tensor's
+bool has_synchronizing_loop(const Op *loop);                     // inside it, at any depth
 
 #endif

@@ -39,7 +39,8 @@ typedef struct Phases {
     VEC(const Player *) signallers;
 } Phases;
 
-typedef struct Stage {
+// What the players share.
+typedef struct Play {
     Arena *arena;
     const Kernel *entry;
     const Target *target;
@@ -47,43 +48,44 @@ typedef struct Stage {
     Map phases;
     int copy_lane, matrix_lane;
     double copy_free, matrix_free;
-} Stage;
+} Play;
 
 static double later(double a, double b) {
     return a > b ? a : b;
 }
 
-static bool has_inner_loop(const Op *loop) {
+bool has_synchronizing_loop(const Op *loop) {
     EACH_OP_DEEP(op, loop->regions[0])
         if (op->code == OP_FOR && (op_effects(op) & SYNCS)) return true;
     return false;
 }
 
-static void unroll(Stage *stage, Player *player, const Region *region, int trip) {
+static void unroll(Play *play, Player *player, const Region *region, int trip) {
     EACH_OP(op, region) {
         if (player->steps.count >= MAX_STEPS) return;
         if (op->code == OP_IF) {
-            unroll(stage, player, op->regions[op->regions[0]->first == op->regions[0]->last], trip);
+            unroll(play, player, op->regions[op->regions[0]->first == op->regions[0]->last], trip);
         } else if (op->code == OP_FOR) {
-            int trips = has_inner_loop(op) || (op->at.parallel && !(op_effects(op) & SYNCS)) ? 1 : TRIPS;
-            for (int i = 0; i < trips; i++) unroll(stage, player, op->regions[0], trips > 1 ? i : trip);
+            int trips =
+                has_synchronizing_loop(op) || (op->at.parallel && !(op_effects(op) & SYNCS)) ? 1 : TRIPS;
+            for (int i = 0; i < trips; i++) unroll(play, player, op->regions[0], trips > 1 ? i : trip);
         } else {
-            VEC_PUSH(stage->arena, &player->steps, (Step){op, trip});
+            VEC_PUSH(play->arena, &player->steps, (Step){op, trip});
         }
     }
 }
 
-static int engine_lane(Stage *stage, int *lane, const char *name) {
+static int engine_lane(Play *play, int *lane, const char *name) {
     if (!*lane) {
-        *lane = stage->timeline.lanes.count;
-        VEC_PUSH(stage->arena, &stage->timeline.lanes, name);
+        *lane = play->timeline.lanes.count;
+        VEC_PUSH(play->arena, &play->timeline.lanes, name);
     }
     return *lane;
 }
 
 // Work that follows work on a lane lengthens the same bar.
-static void add_bar(Stage *stage, Bar bar) {
-    Timeline *timeline = &stage->timeline;
+static void add_bar(Play *play, Bar bar) {
+    Timeline *timeline = &play->timeline;
     if (bar.end <= bar.start) return;
     timeline->end = later(timeline->end, bar.end);
     Bar *last = timeline->bars.count ? &timeline->bars.items[timeline->bars.count - 1] : NULL;
@@ -91,32 +93,32 @@ static void add_bar(Stage *stage, Bar bar) {
         last->trip == bar.trip)
         last->end = bar.end;
     else
-        VEC_PUSH(stage->arena, &timeline->bars, bar);
+        VEC_PUSH(play->arena, &timeline->bars, bar);
 }
 
-static void occupy(Stage *stage, Player *player, int lane, BarKind kind, double until, const char *label) {
+static void occupy(Play *play, Player *player, int lane, BarKind kind, double until, const char *label) {
     Step step = player->steps.items[player->next];
-    add_bar(stage, (Bar){kind, lane, player->now, until, step.trip, step.op, label});
+    add_bar(play, (Bar){kind, lane, player->now, until, step.trip, step.op, label});
     player->now = later(player->now, until);
 }
 
-static Phases *phases_of(Stage *stage, const Value *barriers) {
-    Phases *phases = map_get_pointer(&stage->phases, barriers);
-    if (!phases) map_put_pointer(stage->arena, &stage->phases, barriers, phases = NEW(stage->arena, Phases));
+static Phases *phases_of(Play *play, const Value *barriers) {
+    Phases *phases = map_get_pointer(&play->phases, barriers);
+    if (!phases) map_put_pointer(play->arena, &play->phases, barriers, phases = NEW(play->arena, Phases));
     return phases;
 }
 
-static int *counter_of(Stage *stage, Map *counters, const Value *barriers) {
+static int *counter_of(Play *play, Map *counters, const Value *barriers) {
     int *counter = map_get_pointer(counters, barriers);
-    if (!counter) map_put_pointer(stage->arena, counters, barriers, counter = NEW(stage->arena, int));
+    if (!counter) map_put_pointer(play->arena, counters, barriers, counter = NEW(play->arena, int));
     return counter;
 }
 
-static bool wait_for_phase(Stage *stage, Player *player, int lane, const Op *op) {
+static bool wait_for_phase(Play *play, Player *player, int lane, const Op *op) {
     const Op *barriers = operand(op, 0)->op;
-    const Phases *phases = phases_of(stage, operand(op, 0));
+    const Phases *phases = phases_of(play, operand(op, 0));
     int turn =
-        *counter_of(stage, &player->advances, operand(op, 1)) - (op->at.inverted ? barriers->at.slots : 0);
+        *counter_of(play, &player->advances, operand(op, 1)) - (op->at.inverted ? barriers->at.slots : 0);
     if (turn >= phases->ended) return false;
     VEC_EACH(other, &phases->signallers) {
         const int *arrivals = map_get_pointer(&(*other)->arrivals, operand(op, 0));
@@ -125,20 +127,20 @@ static bool wait_for_phase(Stage *stage, Player *player, int lane, const Op *op)
     if (turn < 0) return true;
     double end = phases->ends.items[turn];
     if (end > player->now)
-        VEC_PUSH(stage->arena, &stage->timeline.signals, (Signal){phases->lane, lane, end, op->at.inverted});
-    occupy(stage, player, lane, BAR_WAIT, end, barriers->at.text);
+        VEC_PUSH(play->arena, &play->timeline.signals, (Signal){phases->lane, lane, end, op->at.inverted});
+    occupy(play, player, lane, BAR_WAIT, end, barriers->at.text);
     return true;
 }
 
-static void arrive(Stage *stage, Player *player, int lane, const Op *op) {
-    Phases *phases = phases_of(stage, operand(op, 0));
+static void arrive(Play *play, Player *player, int lane, const Op *op) {
+    Phases *phases = phases_of(play, operand(op, 0));
     bool after_copies = player->copies_land > player->now || op->at.bytes;
-    phases->lane = after_copies ? engine_lane(stage, &stage->copy_lane, "copy engine") : lane;
-    int turn = (*counter_of(stage, &player->arrivals, operand(op, 0)))++;
-    if (!turn) VEC_PUSH(stage->arena, &phases->signallers, player);
-    if (turn == phases->ends.count) VEC_PUSH(stage->arena, &phases->ends, 0);
+    phases->lane = after_copies ? engine_lane(play, &play->copy_lane, "copy engine") : lane;
+    int turn = (*counter_of(play, &player->arrivals, operand(op, 0)))++;
+    if (!turn) VEC_PUSH(play->arena, &phases->signallers, player);
+    if (turn == phases->ends.count) VEC_PUSH(play->arena, &phases->ends, 0);
     if (op->at.products && player->products.count) {
-        phases->lane = stage->matrix_lane;
+        phases->lane = play->matrix_lane;
         phases->ends.items[turn] =
             later(phases->ends.items[turn], player->products.items[player->products.count - 1]);
     }
@@ -148,31 +150,31 @@ static void arrive(Stage *stage, Player *player, int lane, const Op *op) {
         phases->ended = (int)max_of(phases->ended, turn + 1);
 }
 
-static bool take_turn(Stage *stage, Player *player, int lane, const Op *op) {
+static bool take_turn(Play *play, Player *player, int lane, const Op *op) {
     if (op->at.edge) return true;
     if (player->turns_taken == player->turns.count) return false;
-    occupy(stage, player, lane, BAR_WAIT, player->turns.items[player->turns_taken++], "turn");
+    occupy(play, player, lane, BAR_WAIT, player->turns.items[player->turns_taken++], "turn");
     return true;
 }
 
-static void pass_turn(Stage *stage, Player *player, const Op *op) {
+static void pass_turn(Play *play, Player *player, const Op *op) {
     bool is_last = player->replica == player->replicas - 1;
     Player *next = is_last ? player - player->replica : player + 1;
-    if (is_last || !op->at.edge) VEC_PUSH(stage->arena, &next->turns, player->now);
+    if (is_last || !op->at.edge) VEC_PUSH(play->arena, &next->turns, player->now);
 }
 
-static void copy(Stage *stage, Player *player, int lane, const Op *op) {
-    const char *name = access_name(stage->entry, op);
+static void copy(Play *play, Player *player, int lane, const Op *op) {
+    const char *name = access_name(play->entry, op);
     double length = (double)type_bytes(access_type(op)) / bytes_per_cycle / player->replicas;
     if (op->code != OP_COPY || op->at.engine == ENGINE_THREADS) {
-        occupy(stage, player, lane, BAR_COPY, player->now + length, name);
+        occupy(play, player, lane, BAR_COPY, player->now + length, name);
         return;
     }
-    occupy(stage, player, lane, BAR_COPY, player->now + issue_time, name);
-    double start = later(stage->copy_free, player->now + latency);
-    player->copies_land = stage->copy_free = start + length;
-    add_bar(stage, (Bar){BAR_COPY, engine_lane(stage, &stage->copy_lane, "copy engine"), start,
-                         start + length, player->steps.items[player->next].trip, op, name});
+    occupy(play, player, lane, BAR_COPY, player->now + issue_time, name);
+    double start = later(play->copy_free, player->now + latency);
+    player->copies_land = play->copy_free = start + length;
+    add_bar(play, (Bar){BAR_COPY, engine_lane(play, &play->copy_lane, "copy engine"), start, start + length,
+                        player->steps.items[player->next].trip, op, name});
 }
 
 // A phase that was told of its bytes beforehand ends when the copies since then have landed.
@@ -181,27 +183,26 @@ static void close_armed_phase(Player *player) {
     player->armed = NULL;
 }
 
-static void multiply(Stage *stage, Player *player, int lane, const Op *op) {
-    const MatrixUnit *unit = product_unit(stage->target, op);
+static void multiply(Play *play, Player *player, int lane, const Op *op) {
+    const MatrixUnit *unit = product_unit(play->target, op);
     Type a = operand(op, 0)->type;
     double products = (double)type_lanes(a) * operand(op, 2)->type.shape[1] / player->replicas;
     double length =
         unit ? products * element_bytes(a.element) / byte_products_per_cycle : products / lanes_per_cycle;
-    const char *label = arena_printf(stage->arena, "line %d", op->loc.line);
-    occupy(stage, player, lane, BAR_PRODUCT, player->now + (op->at.asynchronous ? issue_time : length),
-           label);
+    const char *label = arena_printf(play->arena, "line %d", op->loc.line);
+    occupy(play, player, lane, BAR_PRODUCT, player->now + (op->at.asynchronous ? issue_time : length), label);
     if (!op->at.asynchronous) return;
-    double start = later(stage->matrix_free, player->now);
-    stage->matrix_free = start + length;
-    VEC_PUSH(stage->arena, &player->products, stage->matrix_free);
-    add_bar(stage, (Bar){BAR_PRODUCT, engine_lane(stage, &stage->matrix_lane, "matrix unit"), start,
-                         start + length, player->steps.items[player->next].trip, op, label});
+    double start = later(play->matrix_free, player->now);
+    play->matrix_free = start + length;
+    VEC_PUSH(play->arena, &player->products, play->matrix_free);
+    add_bar(play, (Bar){BAR_PRODUCT, engine_lane(play, &play->matrix_lane, "matrix unit"), start,
+                        start + length, player->steps.items[player->next].trip, op, label});
 }
 
-static void wait_for_work(Stage *stage, Player *player, int lane, const Times *ends, int pending,
+static void wait_for_work(Play *play, Player *player, int lane, const Times *ends, int pending,
                           const char *label) {
     if (ends->count > pending)
-        occupy(stage, player, lane, BAR_WAIT, ends->items[ends->count - 1 - pending], label);
+        occupy(play, player, lane, BAR_WAIT, ends->items[ends->count - 1 - pending], label);
 }
 
 static double work_of(const Op *op) {
@@ -214,27 +215,27 @@ static double work_of(const Op *op) {
 }
 
 // Returns false if the step must wait for another role.
-static bool play_step(Stage *stage, Player *player, int lane) {
+static bool play_step(Play *play, Player *player, int lane) {
     const Op *op = player->steps.items[player->next].op;
     switch (op->code) {
-    case OP_MBARRIER_WAIT: return wait_for_phase(stage, player, lane, op);
-    case OP_ARRIVE: arrive(stage, player, lane, op); break;
+    case OP_MBARRIER_WAIT: return wait_for_phase(play, player, lane, op);
+    case OP_ARRIVE: arrive(play, player, lane, op); break;
     case OP_ADVANCE:
         close_armed_phase(player);
-        ++*counter_of(stage, &player->advances, operand(op, 0));
+        ++*counter_of(play, &player->advances, operand(op, 0));
         break;
-    case OP_TAKE_TURN: return take_turn(stage, player, lane, op);
-    case OP_PASS_TURN: pass_turn(stage, player, op); break;
+    case OP_TAKE_TURN: return take_turn(play, player, lane, op);
+    case OP_PASS_TURN: pass_turn(play, player, op); break;
     case OP_ISSUE:
-    case OP_MULTIPLY: multiply(stage, player, lane, op); break;
-    case OP_FINISH: wait_for_work(stage, player, lane, &player->products, op->at.pending, "product"); break;
-    case OP_COPY_GROUP: VEC_PUSH(stage->arena, &player->groups, player->copies_land); break;
-    case OP_COPY_WAIT: wait_for_work(stage, player, lane, &player->groups, op->at.pending, "copies"); break;
+    case OP_MULTIPLY: multiply(play, player, lane, op); break;
+    case OP_FINISH: wait_for_work(play, player, lane, &player->products, op->at.pending, "product"); break;
+    case OP_COPY_GROUP: VEC_PUSH(play->arena, &player->groups, player->copies_land); break;
+    case OP_COPY_WAIT: wait_for_work(play, player, lane, &player->groups, op->at.pending, "copies"); break;
     default:
         if (op_is(op, READS | WRITES) && access_type(op).rank)
-            copy(stage, player, lane, op);
+            copy(play, player, lane, op);
         else
-            occupy(stage, player, lane, BAR_WORK, player->now + work_of(op) / player->replicas, "");
+            occupy(play, player, lane, BAR_WORK, player->now + work_of(op) / player->replicas, "");
     }
     return true;
 }
@@ -247,32 +248,32 @@ static Player *earliest(Player *players, int count) {
 }
 
 Timeline timeline_of(Arena *arena, const Kernel *entry, const Target *target, const Op *grid) {
-    Stage stage = {.arena = arena, .entry = entry, .target = target};
+    Play play = {.arena = arena, .entry = entry, .target = target};
     VEC(Player) players = {0};
-    stage.timeline.title =
+    play.timeline.title =
         arena_printf(arena, "%s on %s, the grid on line %d: %s schedule", entry->name, target->name,
                      grid->loc.line, schedule_name((Schedule)grid->at.schedule));
     EACH_OP(role, grid->regions[0]) {
         if (role->code != OP_ROLE) continue;
         Player player = {.replicas = 1};
-        unroll(&stage, &player, role->regions[0], -1);
+        unroll(&play, &player, role->regions[0], -1);
         VEC_EACH(step, &player.steps)
             if (step->op->code == OP_TAKE_TURN) player.replicas = role->at.warps / step->op->at.warps;
         const char *name = role->at.text ? role->at.text : "role";
         for (; player.replica < player.replicas; player.replica++) {
             VEC_PUSH(arena, &players, player);
-            VEC_PUSH(arena, &stage.timeline.lanes,
+            VEC_PUSH(arena, &play.timeline.lanes,
                      player.replicas > 1 ? arena_printf(arena, "%s %d", name, player.replica) : name);
         }
     }
     // Whoever is earliest goes next, so that an engine serves them in the order in which they ask.
     for (Player *p = NULL; (p = earliest(players.items, players.count));) {
-        p->stuck = !play_step(&stage, p, (int)(p - players.items));
+        p->stuck = !play_step(&play, p, (int)(p - players.items));
         if (p->stuck) continue;
         p->next++;
         VEC_EACH(other, &players) other->stuck = false;
     }
-    return stage.timeline;
+    return play.timeline;
 }
 
 void timeline_print(Text *out, const Timeline *timeline) {

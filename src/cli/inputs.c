@@ -37,8 +37,7 @@ void set_element(void *data, Element element, int64_t i, uint64_t bits) {
 
 // ---- Files
 
-// A model's file may be far larger than the one tensor that is wanted, so it is mapped, for the life of the
-// process.
+// A model's file may be far larger than the one tensor that is wanted, so it is mapped, and never unmapped.
 static const char *file_bytes(Arena *arena, const char *path, size_t *length) {
     struct stat status;
     int file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;

@@ -25,8 +25,9 @@ typedef struct Inputs {
 // given holds zeros; any other is an error, or random if `make_up`. Returns false after reporting errors.
 bool inputs_bind(Build *build, const Plan *plan, bool make_up, Inputs *inputs);
 Inputs inputs_copy(Arena *arena, const Inputs *inputs); // with its own data for the tensors that are written
-void fill_randomly(const Kernel *kernel, Inputs *inputs, int param);
+void fill_randomly(const Kernel *kernel, Inputs *inputs, int param); // a tensor that has its shape and room
 
+// Interprets the kernel, which changes the written tensors in place. Returns false after reporting errors.
 bool run_reference(Build *build, const Kernel *kernel, const Inputs *inputs);
 
 static inline bool is_written(const Param *param) {

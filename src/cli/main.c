@@ -5,7 +5,7 @@
 
 typedef struct {
     Options options;
-    bool succeeded;
+    int status;
 } Invocation;
 
 static void invoke(void *state, int unused) {
@@ -16,10 +16,7 @@ static void invoke(void *state, int unused) {
     (void)unused;
     Invocation *invocation = state;
     Build build = {.options = &invocation->options};
-    bool succeeded = commands[invocation->options.action](&build);
-    if (succeeded && (fflush(stdout) != 0 || ferror(stdout)))
-        diag_error(&build.cx, (Loc){0}, "cannot write to standard output");
-    invocation->succeeded = build_report(&build) && succeeded;
+    invocation->status = build_exit_status(&build, commands[invocation->options.action](&build));
     build_free(&build);
 }
 
@@ -29,5 +26,5 @@ int main(int count, char **words) {
     Invocation invocation = {.options = options_parse(&arena, count, words)};
     run_on_large_stack(invoke, &invocation);
     arena_free(&arena);
-    return invocation.succeeded ? 0 : EXIT_FAULT;
+    return invocation.status;
 }

@@ -31,12 +31,16 @@ bool has_suffix(const char *text, const char *suffix) {
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
 
+bool reads_ir(const Options *options) {
+    return has_suffix(options->path, ".ir");
+}
+
 static bool is_set(const char *variable) {
     const char *value = getenv(variable);
     return value && *value;
 }
 
-bool wants_colour(FILE *stream) {
+static bool wants_colour(FILE *stream) {
     const char *terminal = getenv("TERM");
     return isatty(fileno(stream)) && !is_set("NO_COLOR") && !(terminal && strcmp(terminal, "dumb") == 0);
 }
@@ -160,8 +164,7 @@ enum {
     X("--sweep",       true,  BENCH,                   add_sweep(arena, o, value))
 // clang-format on
 
-// Whether the word at `*at` is this option. Its value is the next word, or follows `=` or a one-dash
-// spelling.
+// Whether the word at `*at` is this option. A value is given as `-o X`, `-oX`, `--on X` or `--on=X`.
 static bool matches(const Options *options, char ***at, const char *spelling, bool takes_value, int actions,
                     const char **value) {
     size_t length = strlen(spelling);
@@ -232,6 +235,8 @@ Options options_parse(Arena *arena, int count, char **words) {
             parse_option(arena, &options, &at);
     }
     if (!options.path) usage_error("no program: name a .tile file");
+    if (reads_ir(&options) && (options.front.defines.count || options.sweeps.count))
+        usage_error("IR has no constants for -D or --sweep to set");
     if (options.symbol && !is_name(options.symbol, strlen(options.symbol)))
         usage_error("--name takes letters, digits and underscores, not '%s'", options.symbol);
     if (options.action != ACTION_COMPILE && options.outputs.count > 1) usage_error("-o is given twice");

@@ -43,7 +43,7 @@ typedef struct Options {
 Options options_parse(Arena *arena, int count, char **words);
 _Noreturn void usage_error(const char *format, ...) PRINTF_LIKE(1, 2);
 
+bool reads_ir(const Options *options); // and not source
 bool has_suffix(const char *text, const char *suffix);
-bool wants_colour(FILE *stream);
 
 #endif

@@ -126,6 +126,23 @@ def test_an_interrupt_changes_nothing(old, number):
     assert files() == before
 
 
+def test_a_crash_is_called_our_own_fault(old):
+    env = {**os.environ, "HEDDLE_PTXAS": tool("kill -ABRT $PPID; sleep 2")}
+    before = files()
+    done = subprocess.run([HEDDLE, *old], env=env, capture_output=True, check=False)
+    assert done.returncode == 70 and b"a fault in Heddle" in done.stderr
+    assert files() == before
+
+
+@pytest.mark.parametrize("words", ["--emit=ir -o widths.tile", "-o x.ptx -MF ./widths.tile"])
+def test_an_import_is_never_overwritten(twice, words):
+    Path("widths.tile").write_text("const W = 64;")
+    twice.write_text("import widths;\n" + twice.read_text())
+    before = files()
+    assert "widths.tile' is imported by the program" in heddle(twice, *words.split(), status=2).stderr
+    assert files() == before
+
+
 def test_make_and_ninja_read_a_depfile_with_awkward_paths(twice):
     library = Path("bibliothèque #1 $x/widths.tile")
     library.parent.mkdir()
@@ -197,10 +214,11 @@ def test_awkward_text_stays_text_in_every_output(folder):
     assert f"the requirement at {source}:2 failed: {message}" in [check["message"] for check in checks]
 
 
-def test_a_report_that_cannot_be_written_is_a_failure(twice):
+@pytest.mark.parametrize("targets", ["sm_90a", "sm_80,gfx942"])
+def test_a_report_that_cannot_be_written_is_a_failure(twice, targets):
     with open("/dev/full", "w") as full:
         done = subprocess.run(
-            [HEDDLE, "check", twice, "--on=emu", "N=1"], stdout=full, stderr=subprocess.PIPE, check=False
+            [HEDDLE, "check", twice, "--on=emu", "-t", targets, "N=1"], stdout=full, stderr=subprocess.PIPE, check=False
         )
     assert done.returncode == 1 and b"cannot write to standard output" in done.stderr
 

@@ -29,6 +29,10 @@ WRONG = {
     "twice.tile --print-after=nothing -o x.ptx": "unknown pass 'nothing'",
     "twice.tile --emit=ir -o twice.tile": "is the program itself",
     "twice.tile -o x.ptx -MF x.ptx": "both an output and the depfile",
+    "twice.tile --emit=ptx -o x.d -MD": "both an output and the depfile",
+    "twice.tile -o x.ptx -MF twice.tile": "the depfile 'twice.tile' is the program itself",
+    "twice.ir -o x.ll -o x.ast": "IR has no AST",
+    "twice.ir -DW=3 -o x.ptx": "IR has no constants",
     "twice.tile --on=emu -o x.ptx": "--on does not apply to compiling",
     "rnu twice.tile": "unknown command 'rnu'",
     "run twice.tile N=1 N=2": "N is given twice",
@@ -112,12 +116,3 @@ def test_lineinfo_reaches_the_binary(twice, target, kind):
     heddle(twice, "-t", target, "-lineinfo", "-o", f"lines.{kind}")
     plain, lines = (Path(f"{name}.{kind}").read_bytes() for name in ("plain", "lines"))
     assert b".debug_line" in lines and b"twice.tile" in lines and b"twice.tile" not in plain
-
-
-def test_a_crash_is_called_our_own_fault(twice):
-    tool = Path("ptxas").resolve()
-    tool.write_text("#!/bin/sh\nkill -ABRT $PPID; sleep 2\n")
-    tool.chmod(0o755)
-    env = {**os.environ, "HEDDLE_PTXAS": str(tool)}
-    done = subprocess.run([HEDDLE, twice, "-ox.cubin"], env=env, capture_output=True, check=False)
-    assert done.returncode == 70 and b"a fault in Heddle" in done.stderr and not Path("x.cubin").exists()
