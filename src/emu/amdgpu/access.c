@@ -100,7 +100,8 @@ static void access_lds(Warp *warp, Inst *inst, LaneMask lanes) {
 
 static bool is_uniform(const Warp *warp, const Inst *inst, LaneMask lanes) {
     const uint32_t *low = emu_slot(warp, inst->in[0]);
-    EACH_ACTIVE(lane, lanes) if (low[lane] != low[first_lane(lanes)]) return false;
+    EACH_ACTIVE(lane, lanes)
+        if (low[lane] != low[first_lane(lanes)]) return false;
     return true;
 }
 
@@ -118,8 +119,9 @@ Step amd_access(Warp *warp, const Inst *inst, LaneMask active) {
         return STEP_NEXT;
     }
     LaneMask shared = inst->space == SPACE_SHARED ? active : 0;
-    if (inst->space == SPACE_GENERIC) EACH_ACTIVE(lane, active)
-    if (emu_address(warp, inst, lane) / WINDOW_OF(1) == SPACE_SHARED) shared |= lane_bit(lane);
+    if (inst->space == SPACE_GENERIC)
+        EACH_ACTIVE(lane, active)
+            if (emu_address(warp, inst, lane) / WINDOW_OF(1) == SPACE_SHARED) shared |= lane_bit(lane);
     wait_to_release(warp, inst);
     Inst access = *inst;
     if (shared) access_lds(warp, &access, shared);

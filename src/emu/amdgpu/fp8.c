@@ -13,8 +13,8 @@ static double scale_of(uint32_t bits) {
 
 static void widen(const Inst *inst, const Operands *io) {
     EACH_LANE(lane, WAVE_LANES)
-    io->out[0][lane] =
-        (uint32_t)emu_encode(inst->type, emu_decode(inst->from, io->in[0][lane]) * scale_of(io->in[1][lane]));
+        io->out[0][lane] = (uint32_t)emu_encode(inst->type, emu_decode(inst->from, io->in[0][lane]) *
+                                                                scale_of(io->in[1][lane]));
 }
 
 // Unless the mode clamps it, what rounds past the largest value becomes NaN, or infinity where there is one.
@@ -28,9 +28,9 @@ static uint32_t narrowed(ValueType type, double value, bool clamps) {
 
 static void narrow(const Inst *inst, const Operands *io) {
     EACH_LANE(lane, WAVE_LANES)
-    io->out[0][lane] =
-        narrowed(inst->type, emu_decode(inst->from, io->in[0][lane]) / scale_of(io->in[1][lane]),
-                 inst->mode & MODE_FINITE);
+        io->out[0][lane] =
+            narrowed(inst->type, emu_decode(inst->from, io->in[0][lane]) / scale_of(io->in[1][lane]),
+                     inst->mode & MODE_FINITE);
 }
 
 // ---- Decoding. `a` is the narrow type as gfx950 has it, and `b` whether a scale precedes the selector.

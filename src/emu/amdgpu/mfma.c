@@ -50,7 +50,7 @@ static void widen_item(const Product *p, Format format, const uint32_t *const *w
     uint32_t bits[WAVE_LANES];
     if (format.fraction_bits) {
         EACH_LANE(lane, WAVE_LANES)
-        values[lane] = tiny_value(format, (uint32_t)((low[lane] | (uint64_t)high[lane] << 32) >> shift));
+            values[lane] = tiny_value(format, (uint32_t)((low[lane] | (uint64_t)high[lane] << 32) >> shift));
         return;
     }
     EACH_LANE(lane, WAVE_LANES) bits[lane] = low[lane] >> shift;
@@ -121,7 +121,7 @@ static void multiply(const Inst *inst, const Operands *io) {
         }
         if (p->result == TYPE_S32) {
             EACH_LANE(lane, WAVE_LANES)
-            io->out[item][lane] = emu_accumulate_integer(old[lane], sums[lane], false);
+                io->out[item][lane] = emu_accumulate_integer(old[lane], sums[lane], false);
             continue;
         }
         memcpy(addends, old, sizeof addends);

@@ -16,8 +16,8 @@ void amd_gather_bytes(const Inst *inst, const Operands *io) {
     uint32_t from_a = 8 * (picks & 3), from_b = 8 * (picks >> 8 & 3), from_c = 8 * (picks >> 16 & 3),
              from_d = 8 * (picks >> 24);
     EACH_LANE(lane, WAVE_LANES)
-    out[lane] = (a[lane] >> from_a & 0xFF) | (b[lane] >> from_b & 0xFF) << 8 |
-                (c[lane] >> from_c & 0xFF) << 16 | d[lane] >> from_d << 24;
+        out[lane] = (a[lane] >> from_a & 0xFF) | (b[lane] >> from_b & 0xFF) << 8 |
+                    (c[lane] >> from_c & 0xFF) << 16 | d[lane] >> from_d << 24;
 }
 
 void amd_repack_bits(const Inst *inst, const Operands *io) {
@@ -163,6 +163,6 @@ static int class_of(ValueType type, uint64_t bits) {
 void amd_classify(const Inst *inst, const Operands *io) {
     int words = slots_for(type_bytes(inst->from));
     EACH_LANE(lane, WAVE_LANES)
-    io->out[0][lane] =
-        io->in[words][lane] >> class_of(inst->from, (uint64_t)read_words(io, 0, words, lane)) & 1;
+        io->out[0][lane] =
+            io->in[words][lane] >> class_of(inst->from, (uint64_t)read_words(io, 0, words, lane)) & 1;
 }

@@ -407,7 +407,8 @@ Step emu_atomic(Warp *warp, const Inst *inst, LaneMask active) {
     size_t bytes = (size_t)access_bytes(inst);
     uint64_t progress = launch->progress;
     LaneData old = {0}, data = {0};
-    EACH_ACTIVE(lane, active) if (inst->out_count) emu_observe(warp, places[lane]);
+    EACH_ACTIVE(lane, active)
+        if (inst->out_count) emu_observe(warp, places[lane]);
     if (inst->mode & MODE_ACQUIRE) emu_acquire(warp, inst->scope);
     EACH_ACTIVE(lane, active) {
         Place place = places[lane];

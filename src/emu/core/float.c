@@ -155,7 +155,7 @@ static bool flushes(const Inst *inst, ValueType type) {
 static void flush(Column values, ValueType type, int lanes) {
     double least = least_normal(type);
     EACH_LANE(lane, lanes)
-    values[lane] = fabs(values[lane]) < least ? copysign(0, values[lane]) : values[lane];
+        values[lane] = fabs(values[lane]) < least ? copysign(0, values[lane]) : values[lane];
 }
 
 // Keeps a sticky bit where f64 is too short and is not the last stop, so that the value rounds only once.
@@ -209,11 +209,12 @@ static uint64_t to_integer(const Inst *inst, double value) {
 static void clamp_column(const Inst *inst, Column values, int lanes) {
     if (inst->mode & MODE_SATURATE)
         EACH_LANE(lane, lanes) values[lane] = values[lane] > 0 ? fmin(values[lane], 1) : 0;
-    if (inst->mode & MODE_RELU) EACH_LANE(lane, lanes) values[lane] = values[lane] <= 0 ? 0 : values[lane];
+    if (inst->mode & MODE_RELU)
+        EACH_LANE(lane, lanes) values[lane] = values[lane] <= 0 ? 0 : values[lane];
     if (inst->mode & MODE_FINITE) {
         double most = largest_finite(inst->type);
         EACH_LANE(lane, lanes)
-        values[lane] = fabs(values[lane]) > most ? copysign(most, values[lane]) : values[lane];
+            values[lane] = fabs(values[lane]) > most ? copysign(most, values[lane]) : values[lane];
     }
     if (flushes(inst, inst->type)) flush(values, inst->type, lanes);
 }
@@ -306,7 +307,8 @@ static void run_pipeline(const Inst *inst, const Operands *io) {
         for (int i = 0; i < operands; i++) load_column(inst, io, i, element, x[i]);
         operate(inst, x, operands, io->lanes);
         if (directed) fesetround(FE_TONEAREST);
-        if (integral) EACH_LANE(lane, io->lanes) x[0][lane] = round_integral(x[0][lane], inst->round);
+        if (integral)
+            EACH_LANE(lane, io->lanes) x[0][lane] = round_integral(x[0][lane], inst->round);
         encode_column(inst, x[0], bits, io->lanes);
         store_column(inst, io, element, bits);
     }

@@ -70,7 +70,7 @@ void emu_wait(Warp *warp, QueueKind kind, LaneMask lanes, int pending_groups) {
     LaneMask covered = 0;
     for (int i = queue->groups.count - 1; i >= 0; i--) {
         EACH_ACTIVE(lane, groups[i].committed & lanes & ~covered)
-        if (newer[lane]++ >= pending_groups) covered |= lane_bit(lane);
+            if (newer[lane]++ >= pending_groups) covered |= lane_bit(lane);
         groups[i].busy &= ~covered;
     }
     while (finished < queue->groups.count && !groups[finished].busy) queue->done = groups[finished++].time;

@@ -10,7 +10,7 @@ static void copy_sign(const Inst *inst, const Operands *io) {
     const uint32_t *sign = io->in[top], *magnitude = io->in[inst->in_count - 1];
     if (top) copy_lanes(io->out[0], io->in[2], WARP_LANES);
     EACH_LANE(lane, WARP_LANES)
-    io->out[top][lane] = (sign[lane] & 1U << 31) | (magnitude[lane] & ~(1U << 31));
+        io->out[top][lane] = (sign[lane] & 1U << 31) | (magnitude[lane] & ~(1U << 31));
 }
 
 enum { CLASS_ZERO = 1, CLASS_SUBNORMAL = 2, CLASS_NORMAL = 4, CLASS_INFINITE = 8, CLASS_NAN = 16 };

@@ -20,9 +20,11 @@ static void gather(ValueType type, int rows, int k, int registers, const uint32_
             float values[WARP_LANES];
             EACH_LANE(lane, WARP_LANES) words[lane] = in[r][lane] >> bits * j;
             // Half a byte is widened as the top of a whole one.
-            if (bits == 4) EACH_LANE(lane, WARP_LANES) words[lane] <<= 4;
+            if (bits == 4)
+                EACH_LANE(lane, WARP_LANES) words[lane] <<= 4;
             emu_widen(type, words, values, WARP_LANES);
-            if (bits == 4) EACH_LANE(lane, WARP_LANES) values[lane] /= 16;
+            if (bits == 4)
+                EACH_LANE(lane, WARP_LANES) values[lane] /= 16;
             float *first = dense->values + ROWS * (r % halves) * dense->row_step +
                            (4 * per * (r / halves) + j) * dense->k_step;
             for (int g = 0; g < ROWS; g++)
@@ -49,12 +51,13 @@ static void accumulate_floats(const Product *product, int index, const float *su
     EACH_LANE(lane, WARP_LANES) values[lane] += sums[lane];
     if (product->d == TYPE_F32) {
         memcpy(d[index], values, sizeof values);
-        if (product->is_coarse) EACH_LANE(lane, WARP_LANES) d[index][lane] &= ~0U << COARSE_BITS;
+        if (product->is_coarse)
+            EACH_LANE(lane, WARP_LANES) d[index][lane] &= ~0U << COARSE_BITS;
         return;
     }
     uint32_t *out = d[index / 2];
     EACH_LANE(lane, WARP_LANES)
-    out[lane] = (out[lane] & 0xFFFF0000 >> shift) | (uint32_t)emu_encode(TYPE_F16, values[lane]) << shift;
+        out[lane] = (out[lane] & 0xFFFF0000 >> shift) | (uint32_t)emu_encode(TYPE_F16, values[lane]) << shift;
 }
 
 void ptx_multiply(const Product *product, const float *a, const float *b, const uint32_t *const *c,
@@ -71,7 +74,8 @@ void ptx_multiply(const Product *product, const float *a, const float *b, const 
             accumulate_floats(product, index, sums, c, d);
         else
             EACH_LANE(lane, WARP_LANES)
-        d[index][lane] = emu_accumulate_integer(c ? c[index][lane] : 0, sums[lane], product->saturates);
+                d[index][lane] =
+                    emu_accumulate_integer(c ? c[index][lane] : 0, sums[lane], product->saturates);
     }
 }
 

@@ -338,8 +338,8 @@ static Step arrive_after_copies(Warp *warp, const Inst *inst, LaneMask active) {
         int first = first_lane(active), count = 0;
         Mbarrier *barrier = ptx_mbarrier(warp, first, place_of(warp, inst, first, true));
         EACH_ACTIVE(lane, active)
-        if (emu_address(warp, inst, lane) == emu_address(warp, inst, first))
-            active &= ~lane_bit(lane), count++;
+            if (emu_address(warp, inst, lane) == emu_address(warp, inst, first))
+                active &= ~lane_bit(lane), count++;
         if (inst->mode & MODE_EXPECTS) barrier->pending += count;
         ptx_arrive_later(warp, barrier, count, QUEUE_COPY, time, false);
     }

@@ -65,7 +65,7 @@ static void decode_is_in_space(Decoder *d, int variant UNUSED) {
 static void map_to_rank(const Inst *inst, const Operands *io) {
     const uint32_t *ranks = io->in[inst->in_count - 1];
     EACH_LANE(lane, WARP_LANES)
-    io->out[0][lane] = io->in[0][lane] % (1U << RANK_SHIFT) | ranks[lane] << RANK_SHIFT;
+        io->out[0][lane] = io->in[0][lane] % (1U << RANK_SHIFT) | ranks[lane] << RANK_SHIFT;
     if (inst->out_count == 2) copy_lanes(io->out[1], io->in[1], WARP_LANES);
 }
 

@@ -303,7 +303,7 @@ static void commit(Warp *warp, const Inst *inst, int lane) {
         return;
     }
     EACH_ACTIVE(rank, emu_input(warp, inst, inst->in_count - 1, lane) & UINT16_MAX)
-    arrive_when_done(warp, stamp, ptx_place_in_rank(warp, lane, place, rank));
+        arrive_when_done(warp, stamp, ptx_place_in_rank(warp, lane, place, rank));
 }
 
 Step tensor_commit(Warp *warp, const Inst *inst, LaneMask active) {

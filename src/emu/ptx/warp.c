@@ -41,7 +41,7 @@ static void match(const Inst *inst, const Operands *io) {
     EACH_LANE(lane, WARP_LANES) {
         uint32_t members = members_of(inst, io, lane), same = 0;
         EACH_ACTIVE(other, members)
-        same |= (uint32_t)(low[other] == low[lane] && high[other] == high[lane]) << other;
+            same |= (uint32_t)(low[other] == low[lane] && high[other] == high[lane]) << other;
         io->out[0][lane] = inst->op == VOTE_ANY || same == members ? same : 0;
         if (inst->out_count > 1) io->out[1][lane] = same == members;
     }
@@ -54,9 +54,9 @@ static void reduce(const Inst *inst, const Operands *io) {
         if (members && members != reduced) {
             result = io->in[0][first_lane(members)] & mask;
             EACH_ACTIVE(other, members & (members - 1))
-            result = (uint32_t)emu_combine(inst->op, inst->type, false, result, io->in[0][other] & mask);
+                result = (uint32_t)emu_combine(inst->op, inst->type, false, result, io->in[0][other] & mask);
             EACH_ACTIVE(other, inst->mode & MODE_NAN ? members : 0)
-            if ((io->in[0][other] & INT32_MAX) > 0x7F800000) result = INT32_MAX;
+                if ((io->in[0][other] & INT32_MAX) > 0x7F800000) result = INT32_MAX;
             reduced = members;
         }
         io->out[0][lane] = result;
