@@ -16,5 +16,5 @@ calibrate: all peers ## Run the peers' kernels on the emulator, and list our for
 calibrate-quick: all peers ## Run the few peers and mutants that CI does
 	$(WITH_PEERS) $(PYTHON) -m pytest -q test/calibrate/quick.py
 
-mutate-ptx: all peers ## Plant faults of synchronization in the peers' PTX and ours
+mutate-ptx: all peers ## Plant faults of synchronization in the peers' code and in Heddle's
 	$(WITH_PEERS) $(PYTHON) -m calibrate.mutate $(ONLY)

@@ -1,1 +1,1 @@
-"""Runs the peers, and mutants of their PTX and of Heddle's, on the emulator."""
+"""Runs the peers, and mutants of their code and of Heddle's, on the emulator."""

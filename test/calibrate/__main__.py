@@ -12,8 +12,7 @@ from pathlib import Path
 from harness import ROOT
 from peers.specs import TritonSpec
 
-from .amd_cases import amd_cases
-from .cases import all_cases
+from .catalog import PEER_CASES
 from .forms import forms_in
 from .lapses import broken_rules, calibrate
 from .launch import Case, read_log
@@ -81,7 +80,7 @@ def main() -> int:
     parser.add_argument("--rules", action="store_true", help="count the peers that break each rule of strict checks")
     arguments = parser.parse_args()
 
-    cases = [case for case in all_cases() + amd_cases() if re.search(arguments.pattern or "", str(case))]
+    cases = [case for name, case in PEER_CASES.items() if re.search(arguments.pattern or "", name)]
     if not cases:
         parser.error(f"no peer matches '{arguments.pattern}'")
     failures, calibrated = run_peers(cases, arguments.seeds, arguments.rules)

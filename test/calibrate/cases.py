@@ -1,4 +1,4 @@
-"""The peers that calibrate the emulator: which builds, on which problems."""
+"""The peers that calibrate the emulator's NVIDIA side: which builds, on which problems."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -342,7 +342,7 @@ def handover_cases() -> Iterator[Case]:
     yield Case("block_copy", CudaSpec("block_copy.cu", "sm_120a", {}), square)
 
 
-def all_cases() -> list[Case]:
+def nvidia_cases() -> list[Case]:
     groups = [
         tuned_cases,
         gemm_cases,

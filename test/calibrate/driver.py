@@ -1,10 +1,11 @@
 """The few driver calls that a launch takes, through ctypes. Nothing here knows of the emulator."""
 
 import ctypes
+from abc import ABC, abstractmethod
 from ctypes import byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 Dimensions = tuple[int, ...]
 
@@ -35,17 +36,6 @@ class TensorMap:
     swizzle: int
 
 
-class Driver(Protocol):
-    """A GPU with a current context."""
-
-    def allocate(self, size: int) -> int: ...
-    def write(self, address: int, data: bytes) -> None: ...
-    def read(self, address: int, size: int) -> bytes: ...
-    def encode(self, tensor: TensorMap) -> bytes: ...
-    def run(self, module: str, launch: Launch) -> None:
-        """Loads the module, launches its entry and waits."""
-
-
 def three(dimensions: Dimensions) -> Dimensions:
     return (*dimensions, 1, 1)[:3]
 
@@ -70,7 +60,42 @@ class LaunchConfig(ctypes.Structure):
     )
 
 
-class Cuda:
+class Driver(ABC):
+    """A GPU with a current context."""
+
+    library: ctypes.CDLL
+    # What the vendor calls these.
+    ALLOCATE: str
+    COPY_IN: str
+    COPY_OUT: str
+
+    def call(self, name: str, *arguments: Any) -> None:
+        if status := getattr(self.library, name)(*arguments):
+            raise DriverError(f"{name} returned {status}")
+
+    def allocate(self, size: int) -> int:
+        address = c_uint64()
+        self.call(self.ALLOCATE, byref(address), c_size_t(size))
+        return address.value
+
+    def write(self, address: int, data: bytes) -> None:
+        self.call(self.COPY_IN, c_uint64(address), data, c_size_t(len(data)))
+
+    def read(self, address: int, size: int) -> bytes:
+        data = ctypes.create_string_buffer(size)
+        self.call(self.COPY_OUT, data, c_uint64(address), c_size_t(size))
+        return data.raw
+
+    def encode(self, tensor: TensorMap) -> bytes:
+        raise DriverError("this driver has no tensor maps")
+
+    @abstractmethod
+    def run(self, module: str, launch: Launch) -> None:
+        """Loads the module, launches its entry and waits."""
+
+
+class Cuda(Driver):
+    ALLOCATE, COPY_IN, COPY_OUT = "cuMemAlloc_v2", "cuMemcpyHtoD_v2", "cuMemcpyDtoH_v2"
     MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
     CLUSTER_DIMENSION = 4
 
@@ -82,23 +107,6 @@ class Cuda:
         self.call("cuDeviceGet", byref(device), 0)
         self.call("cuDevicePrimaryCtxRetain", byref(context), device)
         self.call("cuCtxSetCurrent", context)
-
-    def call(self, name: str, *arguments: Any) -> None:
-        if status := getattr(self.library, name)(*arguments):
-            raise DriverError(f"{name} returned {status}")
-
-    def allocate(self, size: int) -> int:
-        address = c_uint64()
-        self.call("cuMemAlloc_v2", byref(address), c_size_t(size))
-        return address.value
-
-    def write(self, address: int, data: bytes) -> None:
-        self.call("cuMemcpyHtoD_v2", c_uint64(address), data, c_size_t(len(data)))
-
-    def read(self, address: int, size: int) -> bytes:
-        data = ctypes.create_string_buffer(size)
-        self.call("cuMemcpyDtoH_v2", data, c_uint64(address), c_size_t(size))
-        return data.raw
 
     def encode(self, tensor: TensorMap) -> bytes:
         room = ctypes.create_string_buffer(256)
@@ -126,30 +134,12 @@ class Cuda:
         self.call("cuModuleUnload", loaded)
 
 
-class Hip:
+class Hip(Driver):
+    ALLOCATE, COPY_IN, COPY_OUT = "hipMalloc", "hipMemcpyHtoD", "hipMemcpyDtoH"
+
     def __init__(self, folder: Path) -> None:
         self.library = ctypes.CDLL(str(folder / "libamdhip64.so"))
         self.call("hipInit", 0)
-
-    def call(self, name: str, *arguments: Any) -> None:
-        if status := getattr(self.library, name)(*arguments):
-            raise DriverError(f"{name} returned {status}")
-
-    def allocate(self, size: int) -> int:
-        address = c_uint64()
-        self.call("hipMalloc", byref(address), c_size_t(size))
-        return address.value
-
-    def write(self, address: int, data: bytes) -> None:
-        self.call("hipMemcpyHtoD", c_uint64(address), data, c_size_t(len(data)))
-
-    def read(self, address: int, size: int) -> bytes:
-        data = ctypes.create_string_buffer(size)
-        self.call("hipMemcpyDtoH", data, c_uint64(address), c_size_t(size))
-        return data.raw
-
-    def encode(self, tensor: TensorMap) -> bytes:
-        raise DriverError("HIP has no tensor maps")
 
     def run(self, module: str, launch: Launch) -> None:
         loaded, function = c_void_p(), c_void_p()
@@ -161,10 +151,5 @@ class Hip:
         self.call("hipModuleUnload", loaded)
 
 
-# By the first letters of a target's name.
-DRIVERS: dict[str, Any] = {"sm_": Cuda, "gfx": Hip}
-
-
 def open_driver(target: str, folder: Path) -> Driver:
-    driver: Driver = DRIVERS[target[:3]](folder)
-    return driver
+    return Hip(folder) if target.startswith("gfx") else Cuda(folder)

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from .launch import Outcome
 from .listing import Listing, Mutant, Statement, Test
-from .llvm_ir import counts_in
+from .llvm_ir import ANY_LGKM, ANY_VM, counts_in
 from .mutants import ACCESS, BARRIER, EVENT, POLL, RELEASE, written
 from .ptx import registers
 from .subjects import Subject
@@ -44,7 +44,7 @@ TRACELESS = r"fence|membar|bar\.warp|wgmma\.(wait|commit|fence)|tcgen05\.(wait|c
 def shows_in_values(survivor: Survivor) -> bool:
     """Moving something else past a fence or such a wait is as much a fault in that one."""
     pair = survivor.statement, survivor.passed or survivor.statement
-    if any(each.matches(r"s\.waitcnt") and counts_in(each.operands[0])[1] < 15 for each in pair):
+    if any(each.matches(r"s\.waitcnt") and counts_in(each.operands[0]).lgkm < ANY_LGKM for each in pair):
         return False
     return survivor.mutant.kind != "ordering" and not any(each.matches(TRACELESS) for each in pair)
 
@@ -92,10 +92,8 @@ WAITS = rf"{POLL}|cp\.async(\.bulk)?\.wait|wgmma\.wait|tcgen05\.wait|s\.waitcnt"
 UNRELATED = [
     (WAITS, WAITS),
     (rf"{WAITS}|{BARRIER}|fence|(?!wgmma|ld)", r"wgmma\.fence"),
-    (
-        r"tcgen05\.wait",
-        r"(ld|st)(\.|matrix)|tcgen05\.fence::before",
-    ),  # A register's users wait for it by themselves [PTX 9.7.16.6.4.5].
+    # A register's users wait for it by themselves [PTX 9.7.16.6.4.5].
+    (r"tcgen05\.wait", r"(ld|st)(\.|matrix)|tcgen05\.fence::before"),
     (r"fence\.proxy\.tensormap", r"cp\.async\.bulk\.commit"),
 ]
 
@@ -105,7 +103,7 @@ def unrelated(survivor: Survivor) -> bool:
     if not passed:
         return False
     if moved.matches(r"access\.global") and passed.matches(r"s\.waitcnt"):
-        return counts_in(passed.operands[0])[0] == 63
+        return counts_in(passed.operands[0]).vm == ANY_VM
     return any(moved.matches(first) and passed.matches(second) for first, second in UNRELATED)
 
 
@@ -174,11 +172,11 @@ def nothing_to_share(survivor: Survivor) -> bool:
 def no_lds_to_await(survivor: Survivor) -> bool:
     """Since the last wait for LDS the wave has not written it; and it has not read it, or nothing writes it again."""
     module, wait = survivor.module, involved(survivor, r"s\.waitcnt")
-    if wait is None or counts_in(module.source(wait))[0] < 63:
+    if wait is None or counts_in(module.source(wait)).vm < ANY_VM:
         return False
 
     def awaits(each: Statement) -> bool:
-        return each.matches(r"s\.waitcnt") and counts_in(each.operands[0])[1] == 0
+        return each.matches(r"s\.waitcnt") and counts_in(each.operands[0]).lgkm == 0
 
     reads, writes = (module.reaches(wait, is_a(f"access.lds.{kind}"), awaits, True) for kind in ["read", "write"])
     return not writes and not (reads and module.reaches(wait, is_a(r"access\.(copy|lds\.write)"), lambda _: False))
@@ -232,7 +230,7 @@ def same_machine_code(survivor: Survivor) -> bool:
 
 # ---- Single cases, model-labelled: the subjects, the mutant's statement, and the one that it passes, if any
 
-READ_CASES = [
+LABELLED_CASES = [
     # The wait is for TMA's operands. That for the accumulator comes earlier, and still has the fence after it.
     (r"heddle/sm_100a/gemm", POLL, r"tcgen05\.fence::after"),
     # A GEMM never writes what it reads of global memory, nor reads what it writes.
@@ -246,11 +244,11 @@ READ_CASES = [
 ]
 
 
-def was_read(survivor: Survivor) -> bool:
+def is_labelled(survivor: Survivor) -> bool:
     passed = survivor.passed or survivor.statement
     return any(
         re.match(name, survivor.subject.name) and survivor.statement.matches(first) and passed.matches(second)
-        for name, first, second in READ_CASES
+        for name, first, second in LABELLED_CASES
     )
 
 
@@ -268,7 +266,7 @@ REASONS: dict[str, Callable[[Survivor], bool]] = {
     "only products have written the registers since the last wgmma.fence": only_accumulates,
     "no order of the warps changes a bit of the result": no_order_matters,
     "LLVM puts the same accesses between the same barriers and waits": same_machine_code,
-    "it was read, and labelled by a model": was_read,
+    "it is one of the model-labelled cases": is_labelled,
 }
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .listing import Listing, Mutant, Statement
 
@@ -9,22 +10,29 @@ BARRIER = r"call void @llvm\.amdgcn\.s\.barrier\("
 LOAD_TO_LDS = r"call void @llvm\.amdgcn\.[\w.]*load\.(to\.)?lds"
 LDS_READ = r"= load .*, ptr addrspace\(3\)|call .*@llvm\.amdgcn\.ds\.read"
 WAIT = r"call void @llvm\.amdgcn\.s\.waitcnt\(i32 (-?\d+)\)"
+ANY_VM, ANY_LGKM = 63, 15  # A full field stands for no wait.
 
 
-def counts_in(line: str) -> tuple[int, int]:
-    """The vmcnt and lgkmcnt that a line waits for; 63 and 15 stand for no wait."""
+class Counts(NamedTuple):
+    vm: int
+    lgkm: int
+
+
+def counts_in(line: str) -> Counts:
+    """The vmcnt and lgkmcnt that a line waits for."""
     bits = int(found[1]) if (found := re.search(WAIT, line)) else -1
-    return bits & 15 | bits >> 10 & 48, bits >> 8 & 15
+    return Counts(bits & 15 | bits >> 10 & 48, bits >> 8 & 15)
 
 
-def wait(vm: int = 63, lgkm: int = 15) -> str:
+def wait(vm: int = ANY_VM, lgkm: int = ANY_LGKM) -> str:
     return f"  call void @llvm.amdgcn.s.waitcnt(i32 {vm & 15 | 0x70 | lgkm << 8 | vm >> 4 << 14})"
 
 
 def amd_forms(logged: str) -> set[str]:
     name, *details = logged.removeprefix("llvm.amdgcn.").split()
-    if "mfma" not in name or "scale" in name:
-        name = re.sub(r"(\.(v\d+)?[ifp]\d+|\.(v\d+)?bf16)+$", "", name) if "cvt" not in name else name
+    names_its_types = "cvt" in name or ("mfma" in name and "scale" not in name)
+    if not names_its_types:  # The suffixes only tell overloads apart.
+        name = re.sub(r"(\.(v\d+)?[ifp]\d+|\.(v\d+)?bf16)+$", "", name)
     return {" ".join([name, *details])}
 
 
@@ -42,7 +50,7 @@ def barrier_before_refills(text: str) -> str:
 
 def wait_a_phase_earlier(text: str) -> str:
     """Each wait leaves only the newest tile in flight, and not two."""
-    return "\n".join(wait(vm=2) if counts_in(line) == (4, 15) else line for line in text.split("\n"))
+    return "\n".join(wait(vm=2) if counts_in(line) == (4, ANY_LGKM) else line for line in text.split("\n"))
 
 
 def swap_product_types(text: str) -> str:
@@ -102,7 +110,7 @@ def ir_mutants_of(module: IrModule, executed: set[int]) -> Iterator[Mutant]:
             continue
         yield Mutant(f"drop {SYNCHRONIZATION[statement.opcode]}", index, {index: ""})
         vm, lgkm = counts_in(line)
-        for counts in [(vm + 1, lgkm)] * (vm < 63) + [(vm, lgkm + 1)] * (lgkm < 15):
+        for counts in [(vm + 1, lgkm)] * (vm < ANY_VM) + [(vm, lgkm + 1)] * (lgkm < ANY_LGKM):
             yield Mutant("pending", index, {index: wait(*counts)})
         after, before = module.neighbour(index, 1), module.neighbour(index, -1)
         if after is not None and module.statements[after].opcode != statement.opcode:

@@ -21,6 +21,7 @@ ACCESS = (
 KINDS = {"wait": WAIT, "release": RELEASE, "fence": FENCE, "barrier": BARRIER}
 EVENT = "|".join([*KINDS.values(), ACCESS])
 WRITES_NO_REGISTER = r"st|cp\.|bar|fence|membar|red|tcgen05\.(?!ld)|mbarrier\.(init|inval|expect_tx)|wgmma\.(?!mma)"
+POLL_LOOP_STATEMENTS = 8  # How far before a poll its loop may start.
 
 
 def without(statement: Statement) -> str:
@@ -62,7 +63,9 @@ def place_after_next_event(module: Module, index: int) -> tuple[int, int] | None
             return None
         label = at if here.opcode == ":" else module.targets.get(at)
         if label is not None and label < index:
-            if not polls or event is not None or index - label > 8:  # Only a poll's own loop may go back.
+            if (
+                not polls or event is not None or index - label > POLL_LOOP_STATEMENTS
+            ):  # Only a poll's own loop may go back.
                 return None
         elif label is not None:
             unwalked[label] = unwalked.get(label, module.branches_to[label] + 1) - 1

@@ -25,8 +25,7 @@ def mutants_in(subject: Subject, executed: set[int]) -> tuple[Listing, list[Muta
 
 
 def described(module: Listing, mutant: Mutant) -> str:
-    indices = [mutant.index] + [mutant.passed] * (mutant.passed is not None)
-    statements = (module.statements[index or 0] for index in indices)
+    statements = (module.statements[index] for index in (mutant.index, mutant.passed) if index is not None)
     return f"{mutant.kind}: " + " past ".join(f"{s.opcode} on line {s.line}" for s in statements)
 
 

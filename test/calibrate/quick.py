@@ -2,13 +2,11 @@
 
 import pytest
 
-from .amd_cases import amd_cases
-from .cases import all_cases
+from .catalog import PEER_CASES
 from .lapses import calibrate
 from .mutate import CAUGHT, UNEXPLAINED, verdicts
 from .subjects import subjects
 
-CASES = {str(case): case for case in all_cases() + amd_cases()}
 # One for each family of products and copies, in unlike orders and swizzles.
 PEERS = [
     "sm_80/gemm_masked-bf16-nt-64x64x16-w4s3",
@@ -25,7 +23,7 @@ PEERS = [
 
 @pytest.mark.parametrize("name", PEERS)
 def test_a_peer_gives_numpys_answer_with_no_alarm(name: str) -> None:
-    assert calibrate(CASES[name]).outcome.failure is None
+    assert calibrate(PEER_CASES[name]).outcome.failure is None
 
 
 @pytest.mark.parametrize("pattern", ["peers/sm_80/gemm", "peers/gfx950/gemm_masked"])

@@ -18,8 +18,7 @@ from accept.case import mismatch
 from accept.cases import CASES
 from harness import EMULATOR, execute, heddle
 
-from .amd_cases import amd_cases
-from .cases import all_cases
+from .catalog import PEER_CASES
 from .driver import Driver, open_driver
 from .lapses import broken_rules, calibrate, waiver
 from .launch import Outcome, isolated, result, run
@@ -118,10 +117,9 @@ class Launcher:
 
 def subjects(pattern: str) -> Iterator[Subject]:
     """Those whose names match: peers/TARGET/NAME, and heddle/TARGET/PROGRAM."""
-    peers = {str(case): case for case in all_cases() + amd_cases()}
     for name in PEERS:
         if re.search(pattern, f"peers/{name}"):
-            module = calibrate(case := peers[name]).module
+            module = calibrate(case := PEER_CASES[name]).module
             yield Subject(f"peers/{name}", module, partial(run, case, waive=waiver(broken_rules(case, module))))
     for target, programs in OURS.items():
         for program, sizes in programs:

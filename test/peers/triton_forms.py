@@ -1,7 +1,7 @@
 """Gluon kernels that each force one form of an instruction.
 
 One side of every hand-over uses ordinary loads and stores, at addresses that Triton computes, so a
-misread layout cannot cancel out. Each kernel is one block of four warps, or a pair of them.
+misread layout cannot cancel out. Each kernel is one block of four warps.
 """
 
 from triton.experimental import gluon
