@@ -2,23 +2,20 @@
 
 import ctypes
 import os
-from ctypes import byref, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
-from functools import cache
+from ctypes import byref, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from calibrate.driver import LaunchAttribute, LaunchConfig, pointers_to
-from harness import EMULATOR
+from emu.library import Array, Library, operands
 
-Array = NDArray[Any]
+LIBRARY = Library("libcuda.so.1", "cuGetErrorName", "cuMemAlloc_v2", "cuMemcpyHtoD_v2", "cuMemcpyDtoH_v2")
+call, made, number, download = LIBRARY.call, LIBRARY.made, LIBRARY.number, LIBRARY.download
 
 # What every kernel's body may use. Each thread has a word of shared memory, and a partner in the next warp.
 KERNEL = """.version 8.7
 .target {target}
 .address_size 64
-.visible .entry k(.param .u64 x, .param .u64 y, .param .align 64 .b8 map[128]) {directives}
+{before} .visible .entry k(.param .u64 x, .param .u64 y, .param .align 64 .b8 map[128]) {directives}
 {{
   .shared .align 1024 .b8 tile[8192];
   .shared .align 8 .b64 bar;
@@ -38,39 +35,17 @@ FIRST_LINE = 16  # of the body
 RESULT = "st.global.b32 [%yt], %v;"
 
 
-class CudaError(Exception):
-    """Its text is the error's name."""
-
-
-@cache
-def library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(EMULATOR / "libcuda.so.1"))
-
-
-def call(name: str, *arguments: Any) -> None:
-    if status := getattr(library(), name)(*arguments):
-        text = c_char_p()
-        library().cuGetErrorName(status, byref(text))
-        raise CudaError((text.value or b"").decode())
-
-
-def made(name: str, *arguments: Any) -> c_void_p:
-    """The result of a call that gives it through its first argument."""
-    handle = c_void_p()
-    call(name, byref(handle), *arguments)
-    return handle
-
-
 def start() -> None:
     """Reads HEDDLE_EMU_TARGET anew, and takes any fault off the device."""
     call("cuInit", 0)
     call("cuCtxSetCurrent", made("cuDevicePrimaryCtxRetain", 0))
-    library().cuCtxSynchronize()
+    LIBRARY.functions.cuCtxSynchronize()
 
 
-def kernel(*lines: str, directives: str = "") -> str:
+def kernel(*lines: str, directives: str = "", before: str = "") -> str:
+    """`before` holds the module's variables and functions."""
     target = os.environ.get("HEDDLE_EMU_TARGET", "sm_90a")
-    return KERNEL.format(target=target, directives=directives, body="\n".join(lines))
+    return KERNEL.format(target=target, directives=directives, before=before, body="\n".join(lines))
 
 
 def function(text: str) -> c_void_p:
@@ -80,15 +55,7 @@ def function(text: str) -> c_void_p:
 
 def upload(data: Array) -> c_void_p:
     start()
-    address = made("cuMemAlloc_v2", c_size_t(data.nbytes))
-    call("cuMemcpyHtoD_v2", address, data.tobytes(), c_size_t(data.nbytes))
-    return address
-
-
-def download(address: c_void_p, like: Array) -> Array:
-    data = np.empty(like.shape, like.dtype)
-    call("cuMemcpyDtoH_v2", c_void_p(data.ctypes.data), address, c_size_t(data.nbytes))
-    return data
+    return LIBRARY.upload(data)
 
 
 def tensor_map(
@@ -129,12 +96,11 @@ def launch(
 def run(
     text: str, x: Array | None = None, y: Array | None = None, tensor: dict[str, Any] | None = None, **shape: Any
 ) -> Array:
-    """What `y` holds afterwards. By default `x` counts up and `y` starts as zeros, a word for each thread.
+    """What `y` holds afterwards.
 
     `tensor` holds arguments of `tensor_map`, and under "of" the name of the array that it describes.
     """
-    x = np.arange(1024, dtype=np.int32) if x is None else x
-    y = np.zeros(shape.get("threads", 64), np.int32) if y is None else y
+    x, y = operands(x, y, shape.get("threads", 64))
     pointers, layout = {"x": upload(x), "y": upload(y)}, dict(tensor or {})
     try:
         encoded = tensor_map(pointers[layout.pop("of", "x")].value or 0, **layout) if "[%map" in text else bytes(128)
@@ -144,12 +110,3 @@ def run(
         start()
         for pointer in pointers.values():
             call("cuMemFree_v2", pointer)
-
-
-def report(capfd: Any, text: str, **options: Any) -> str:
-    """What the emulator says of a kernel that it must stop."""
-    try:
-        run(text, **options)
-    except CudaError:
-        return str(capfd.readouterr().err)
-    return "no fault"

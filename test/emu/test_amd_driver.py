@@ -3,12 +3,13 @@
 import ctypes
 import struct
 import subprocess
-from ctypes import byref, c_int, c_size_t, c_void_p
+from ctypes import byref, c_size_t, c_void_p
 
 import hip
 import numpy as np
 import pytest
 
+from emu.library import refused
 from harness import EMULATOR
 
 INCREMENT = hip.kernel("""%old = load i32, ptr addrspace(1) %yt
@@ -17,27 +18,16 @@ INCREMENT = hip.kernel("""%old = load i32, ptr addrspace(1) %yt
 ZEROS = np.zeros(64, np.int32)
 
 
-def number(name, *arguments):
-    value = c_int()
-    hip.call(name, byref(value), *arguments)
-    return value.value
-
-
-def refused(error, work, *arguments, **keywords):
-    with pytest.raises(hip.HipError, match=error):
-        work(*arguments, **keywords)
-
-
 @pytest.mark.parametrize(("gpu", "lds"), [("gfx90a", 65536), ("gfx942", 65536), ("gfx950", 163840)])
 def test_the_device_follows_the_variables(monkeypatch, gpu, lds):
     monkeypatch.setenv("HEDDLE_EMU_TARGET", gpu)
     monkeypatch.setenv("HEDDLE_EMU_UNITS", "7")
-    assert [number("hipDeviceGetAttribute", attribute, 0) for attribute in [63, 74, 87]] == [7, lds, 64]
+    assert [hip.number("hipDeviceGetAttribute", attribute, 0) for attribute in [63, 74, 87]] == [7, lds, 64]
     properties = ctypes.create_string_buffer(1472)
     hip.call("hipGetDevicePropertiesR0600", properties, 0)
     assert properties.raw[1160:].startswith(f"{gpu}:".encode())
     entry = hip.function(INCREMENT)
-    assert number("hipModuleOccupancyMaxActiveBlocksPerMultiprocessor", entry, 256, c_size_t(lds // 2)) == 2
+    assert hip.number("hipModuleOccupancyMaxActiveBlocksPerMultiprocessor", entry, 256, c_size_t(lds // 2)) == 2
     refused("InvalidValue", hip.run, INCREMENT, lds=lds + 1)
 
 

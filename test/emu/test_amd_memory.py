@@ -6,6 +6,9 @@ import hip
 import numpy as np
 import pytest
 
+from calibrate.llvm_ir import wait
+from emu.library import fault, refused
+
 BARRIER = "call void @llvm.amdgcn.s.barrier()"
 RELEASE = 'fence syncscope("workgroup") release'
 NOTES = """
@@ -25,10 +28,6 @@ PLACES = """%other = xor i32 %t, 64
 THREAD = np.arange(128)
 
 
-def wait(vm=63, lgkm=15):
-    return f"call void @llvm.amdgcn.s.waitcnt(i32 {vm & 15 | 0x70 | lgkm << 8 | vm >> 4 << 14})"
-
-
 def to_lds(place):
     return (
         f"call void @llvm.amdgcn.global.load.lds(ptr addrspace(1) %xt, ptr addrspace(3) {place}, i32 4, i32 0, i32 0)"
@@ -38,12 +37,6 @@ def to_lds(place):
 def two_waves(*lines):
     body = "\n".join([PLACES, *lines, "store i32 %r, ptr addrspace(1) %yt"])
     return hip.run(hip.kernel(body, NOTES), threads=128)
-
-
-def fault(capfd, work, *arguments, **keywords):
-    with pytest.raises(hip.HipError):
-        work(*arguments, **keywords)
-    return capfd.readouterr().err
 
 
 WRITE_LDS, READ_LDS = "store i32 %t, ptr addrspace(3) %own", "%r = load i32, ptr addrspace(3) %partner"
@@ -191,8 +184,7 @@ def test_blocks_synchronize_at_the_agents_scope(capfd):
 
 
 def test_all_blocks_must_be_resident(capfd):
-    with pytest.raises(hip.HipError, match="CooperativeLaunchTooLarge"):
-        across_blocks(*fences("agent"), blocks=6)
+    refused("CooperativeLaunchTooLarge", across_blocks, *fences("agent"), blocks=6)
     assert "2 blocks are not resident" in fault(capfd, across_blocks, *fences("agent"), blocks=6, cooperative=False)
 
 

@@ -7,6 +7,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from emu.library import fault, refused
+
 LANE = np.arange(64)
 
 
@@ -198,15 +200,13 @@ def test_only_gfx90a_flushes_a_products_operands(monkeypatch, gpu, want):
 )
 def test_another_generations_product_is_refused(monkeypatch, capfd, gpu, name, operand):
     monkeypatch.setenv("HEDDLE_EMU_TARGET", gpu)
-    with pytest.raises(hip.HipError, match="InvalidImage"):
-        hip.function(product_kernel(name, operand, 4))
+    refused("InvalidImage", hip.function, product_kernel(name, operand, 4))
     assert f"{name}: {gpu} has no such instruction" in capfd.readouterr().err
 
 
 def test_a_product_needs_the_whole_wave(capfd):
-    with pytest.raises(hip.HipError):
-        hip.run(product_kernel("f32.16x16x4f32", "float", 4), y=np.zeros(256, np.float32), threads=48)
-    assert "all 64 lanes" in capfd.readouterr().err
+    text = product_kernel("f32.16x16x4f32", "float", 4)
+    assert "all 64 lanes" in fault(capfd, hip.run, text, y=np.zeros(256, np.float32), threads=48)
 
 
 # ---- 8-bit floats

@@ -1,20 +1,16 @@
 """libcuda.so.1 refuses what the real driver would, keeps blocks resident as a GPU does, and replays graphs."""
 
 import json
-from ctypes import byref, c_int, c_size_t
+from ctypes import byref, c_size_t, c_void_p
 
 import cuda
 import numpy as np
 import pytest
 from cuda import RESULT
 
+from emu.library import fault, refused
+
 COPY = ["ld.global.b32 %v, [%xt];", RESULT]
-
-
-def number(name, *arguments):
-    value = c_int()
-    cuda.call(name, byref(value), *arguments)
-    return value.value
 
 
 @pytest.mark.parametrize(
@@ -25,7 +21,7 @@ def test_the_device_follows_the_variables(monkeypatch, target, version, kib):
     monkeypatch.setenv("HEDDLE_EMU_TARGET", target)
     monkeypatch.setenv("HEDDLE_EMU_UNITS", "7")
     cuda.start()
-    attributes = [number("cuDeviceGetAttribute", attribute, 0) for attribute in [75, 76, 97, 16]]
+    attributes = [cuda.number("cuDeviceGetAttribute", attribute, 0) for attribute in [75, 76, 97, 16]]
     assert attributes == [version // 10, version % 10, kib << 10, 7]
 
 
@@ -46,7 +42,7 @@ def test_a_module_is_refused_with_a_reason(monkeypatch, capfd, built_for, runs_o
     monkeypatch.setenv("HEDDLE_EMU_TARGET", built_for)
     text = cuda.kernel(line)
     monkeypatch.setenv("HEDDLE_EMU_TARGET", runs_on)
-    assert message in cuda.report(capfd, text)
+    assert message in fault(capfd, cuda.run, text)
 
 
 @pytest.mark.parametrize(
@@ -70,8 +66,7 @@ def test_a_module_is_refused_with_a_reason(monkeypatch, capfd, built_for, runs_o
 def test_tensor_maps_that_the_driver_would_refuse(fields):
     address = cuda.upload(np.zeros(1024, np.int32)).value
     cuda.tensor_map(address)
-    with pytest.raises(cuda.CudaError, match="INVALID_VALUE"):
-        cuda.tensor_map(**fields | {"address": address + fields.get("address", 0)})
+    refused("INVALID_VALUE", cuda.tensor_map, **fields | {"address": address + fields.get("address", 0)})
 
 
 @pytest.mark.parametrize(
@@ -90,31 +85,25 @@ def test_tensor_maps_that_the_driver_would_refuse(fields):
     ],
 )
 def test_launches_that_the_driver_would_refuse(directives, shape, error):
-    with pytest.raises(cuda.CudaError, match=error):
-        cuda.run(cuda.kernel(directives=directives), **shape)
+    refused(error, cuda.run, cuda.kernel(directives=directives), **shape)
 
 
 def test_large_shared_memory_must_be_asked_for():
     entry, x = cuda.function(cuda.kernel()), cuda.upload(np.zeros(1))
-    with pytest.raises(cuda.CudaError, match="INVALID_VALUE"):
-        cuda.call("cuFuncSetAttribute", entry, 8, 227 << 10)
+    refused("INVALID_VALUE", cuda.call, "cuFuncSetAttribute", entry, 8, 227 << 10)
     cuda.call("cuFuncSetAttribute", entry, 8, 200 << 10)
     cuda.launch(entry, x, x, dynamic_bytes=200 << 10)
-    assert number("cuOccupancyMaxActiveBlocksPerMultiprocessor", entry, 64, c_size_t(200 << 10)) == 1
+    assert cuda.number("cuOccupancyMaxActiveBlocksPerMultiprocessor", entry, 64, c_size_t(200 << 10)) == 1
 
 
 def test_new_memory_is_uninitialized_and_freed_memory_is_gone(capfd):
     entry, y = cuda.function(cuda.kernel(*COPY)), cuda.upload(np.zeros(64, np.int32))
     x = cuda.made("cuMemAlloc_v2", c_size_t(256))
     assert cuda.download(x, np.empty(64, np.int32)).all()
-    with pytest.raises(cuda.CudaError):
-        cuda.launch(entry, x, y)
-    assert "uninitialized" in capfd.readouterr().err
-    with pytest.raises(cuda.CudaError):
-        cuda.call("cuCtxSynchronize")
+    assert "uninitialized" in fault(capfd, cuda.launch, entry, x, y)
+    refused("LAUNCH_FAILED", cuda.call, "cuCtxSynchronize")
     cuda.call("cuMemFree_v2", x)
-    with pytest.raises(cuda.CudaError, match="ILLEGAL_ADDRESS"):
-        cuda.launch(entry, x, y)
+    refused("ILLEGAL_ADDRESS", cuda.launch, entry, x, y)
 
 
 # Each block adds one to x[0] and waits for the others. Then block 0 adds their number to y.
@@ -129,11 +118,10 @@ GRID_BARRIER = [
 def test_all_blocks_must_be_resident(monkeypatch, capfd, units):
     monkeypatch.setenv("HEDDLE_EMU_UNITS", str(units))
     text = cuda.kernel(*GRID_BARRIER)
-    blocks = units * number("cuOccupancyMaxActiveBlocksPerMultiprocessor", cuda.function(text), 512, c_size_t(0))
+    blocks = units * cuda.number("cuOccupancyMaxActiveBlocksPerMultiprocessor", cuda.function(text), 512, c_size_t(0))
     assert cuda.run(text, blocks=blocks, threads=512, cooperative=True)[0] == blocks
-    with pytest.raises(cuda.CudaError, match="COOPERATIVE_LAUNCH_TOO_LARGE"):
-        cuda.run(text, blocks=blocks + 1, threads=512, cooperative=True)
-    report = cuda.report(capfd, text, blocks=blocks + 1, threads=512)
+    refused("COOPERATIVE_LAUNCH_TOO_LARGE", cuda.run, text, blocks=blocks + 1, threads=512, cooperative=True)
+    report = fault(capfd, cuda.run, text, blocks=blocks + 1, threads=512)
     assert "deadlock" in report and "1 blocks are not resident" in report
 
 
@@ -149,7 +137,7 @@ def capture():
 
 
 def ended(stream):
-    graph = cuda.c_void_p()
+    graph = c_void_p()
     cuda.call("cuStreamEndCapture", stream, byref(graph))
     return graph
 
@@ -167,15 +155,13 @@ def test_a_graph_replays_a_memset_and_a_cooperative_launch(capture):
 @pytest.mark.parametrize("forbidden", ["allocate", "synchronize", "use the default stream"])
 def test_what_spoils_a_capture(capture, forbidden):
     stream, entry, counter, y = capture
-    with pytest.raises(cuda.CudaError, match="STREAM_CAPTURE"):
-        if forbidden == "allocate":
-            cuda.made("cuMemAlloc_v2", c_size_t(4))
-        elif forbidden == "synchronize":
-            cuda.call("cuStreamSynchronize", stream)
-        else:
-            cuda.launch(entry, counter, y)
-    with pytest.raises(cuda.CudaError, match="INVALIDATED"):
-        ended(stream)
+    calls = {
+        "allocate": (cuda.made, "cuMemAlloc_v2", c_size_t(4)),
+        "synchronize": (cuda.call, "cuStreamSynchronize", stream),
+        "use the default stream": (cuda.launch, entry, counter, y),
+    }
+    refused("STREAM_CAPTURE", *calls[forbidden])
+    refused("INVALIDATED", ended, stream)
 
 
 def statistics(monkeypatch, folder, *lines):

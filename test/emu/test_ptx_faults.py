@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from cuda import RESULT
 
+from emu.library import fault
+
 THREAD = np.arange(64)
 INIT = "@%leader mbarrier.init.shared.b64 [bar], {};"
 
@@ -403,13 +405,13 @@ def test_sound_kernel(monkeypatch, folder, name):
         np.testing.assert_array_equal(cuda.run(sound.text(), **sound.options), sound.want)
 
 
-@pytest.mark.parametrize(("name", "fault"), [(name, fault) for name in KERNELS for fault in KERNELS[name].faults])
-def test_planted_fault(monkeypatch, capfd, name, fault):
+@pytest.mark.parametrize(("name", "flaw"), [(name, flaw) for name in KERNELS for flaw in KERNELS[name].faults])
+def test_planted_fault(monkeypatch, capfd, name, flaw):
     sound = KERNELS[name]
-    changes, pattern = sound.faults[fault]
+    changes, pattern = sound.faults[flaw]
     for seed in SEEDS:
         monkeypatch.setenv("HEDDLE_EMU_SEED", str(seed))
-        report = cuda.report(capfd, sound.text(changes), **sound.options)
+        report = fault(capfd, cuda.run, sound.text(changes), **sound.options)
         assert "cannot load" not in report and re.search(pattern, report), report
 
 
@@ -418,7 +420,7 @@ def test_one_lane_may_release_for_a_warp_that_has_synchronized():
 
 
 def test_a_race_names_both_warps_and_lines(capfd):
-    report = cuda.report(capfd, EXCHANGE.text({"drained": ""}))
+    report = fault(capfd, cuda.run, EXCHANGE.text({"drained": ""}))
     for part in [
         "warp 0",
         "warp 1",
@@ -429,7 +431,7 @@ def test_a_race_names_both_warps_and_lines(capfd):
 
 
 def test_a_deadlock_names_each_warp_and_its_line(capfd):
-    report = cuda.report(capfd, EXCHANGE.text({"filled": "bar.sync %warp, 64;"}))
+    report = fault(capfd, cuda.run, EXCHANGE.text({"filled": "bar.sync %warp, 64;"}))
     for warp in range(2):
         assert f"warp {warp} waits for a block barrier, line {cuda.FIRST_LINE + 1}" in report
 
@@ -451,7 +453,7 @@ def test_the_seed_sets_the_interleaving(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("rule", "sound", "fault"),
+    ("rule", "sound", "flaw"),
     [
         ("own-fence", BOX_LOADS, "a fence by the issuer alone"),
         ("invalidate", RING, "initialized twice"),
@@ -460,10 +462,10 @@ def test_the_seed_sets_the_interleaving(monkeypatch):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_the_peers_do_passes_by_default_or_by_a_waiver(monkeypatch, capfd, rule, sound, fault):
-    text = sound.text(sound.faults[fault][0])
+def test_what_the_peers_do_passes_by_default_or_by_a_waiver(monkeypatch, capfd, rule, sound, flaw):
+    text = sound.text(sound.faults[flaw][0])
     monkeypatch.setenv("HEDDLE_EMU_WAIVE", "operands")
-    assert "race" in cuda.report(capfd, text, **sound.options)
+    assert "race" in fault(capfd, cuda.run, text, **sound.options)
     monkeypatch.setenv("HEDDLE_EMU_WAIVE", f"operands,{rule}")
     np.testing.assert_array_equal(cuda.run(text, **sound.options), sound.want)
     monkeypatch.delenv("HEDDLE_EMU_WAIVE")

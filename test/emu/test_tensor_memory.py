@@ -1,15 +1,13 @@
 """Faults planted in a kernel that uses tensor memory. Each must be reported, whatever the numbers came to."""
 
 import re
-import struct
 from pathlib import Path
 
+import cuda
 import numpy as np
 import pytest
 
-from calibrate.driver import Launch, open_driver
-from calibrate.launch import isolated
-from harness import EMULATOR
+from emu.library import fault
 
 KERNEL = (Path(__file__).parent / "tensor_memory.ptx").read_text()
 ALLOCATE = "@%first tcgen05.alloc.cta_group::GROUP.sync.aligned.shared::cta.b32 [slot], {};"
@@ -32,17 +30,16 @@ def after(mark, more):
     return edited(mark, "$", f" {more}")
 
 
-def failure(module, group, seed=0, want=67):
-    def work():
-        driver = open_driver("sm_100a", EMULATOR)
-        size = group * 128 * 8
-        result = driver.allocate(size)
-        launch = Launch("product", (group,), 128, 0, [struct.pack("Q", result)], (group,))
-        driver.run(module.replace("GROUP", str(group)), launch)
-        got = np.frombuffer(driver.read(result, size), np.float32)
-        return None if (got == want).all() else f"wrong answer: {set(got)}"
+@pytest.fixture
+def run(monkeypatch):
+    monkeypatch.setenv("HEDDLE_EMU_TARGET", "sm_100a")
 
-    return isolated(work, "sm_100a", seed=seed).failure
+    def under_seed(module, group, seed):
+        monkeypatch.setenv("HEDDLE_EMU_SEED", str(seed))
+        result = np.zeros((group, 128, 2), np.float32)
+        return cuda.run(module.replace("GROUP", str(group)), y=result, blocks=group, cluster=group, threads=128)
+
+    return under_seed
 
 
 @pytest.mark.parametrize("group", [1, 2])
@@ -55,8 +52,9 @@ def failure(module, group, seed=0, want=67):
         pytest.param(edited("shape", "0x10;", "0x2010;"), -61, id="A negated"),
     ],
 )
-def test_sound_kernel(module, want, group):
-    assert [failure(module, group, seed, want) for seed in range(3)] == [None] * 3
+def test_sound_kernel(run, module, want, group):
+    for seed in range(3):
+        np.testing.assert_array_equal(run(module, group, seed), want)
 
 
 FAULTS = {
@@ -111,7 +109,7 @@ PAIR_FAULTS = {
 @pytest.mark.parametrize(
     ("name", "group"), [*((name, group) for name in FAULTS for group in [1, 2]), *((name, 2) for name in PAIR_FAULTS)]
 )
-def test_planted_fault(name, group):
+def test_planted_fault(run, capfd, name, group):
     module, report = (FAULTS | PAIR_FAULTS)[name]
     for seed in range(2):
-        assert re.search(report, failure(module, group, seed) or "no fault")
+        assert re.search(report, fault(capfd, run, module, group, seed))
