@@ -223,8 +223,8 @@ Step amd_load_to_lds(Warp *warp, const Inst *inst, LaneMask active) {
                       emu_stamp(warp, QUEUE_COPY, inst->write_site, lane));
     }
     queue->done = done;
-    emu_count_access(warp->launch, sources, reading, (int)bytes);
-    emu_count_access(warp->launch, targets, active, (int)pitch);
+    emu_count_access(warp->launch, sources, reading, (int)bytes, NULL);
+    emu_count_access(warp->launch, targets, active, (int)pitch, NULL);
     issue_to_vm(warp);
     return STEP_NEXT;
 }

@@ -4,26 +4,25 @@
 #include <string.h>
 
 // A unit has four SIMDs, each with 512 registers a lane and room for eight waves [CDNA 3.6.4].
-#define CDNA(text, number, lds_banks, lds_bytes) \
-    {.name = text,                               \
-     .version = number,                          \
-     .lanes = WAVE_LANES,                        \
-     .lockstep = true,                           \
-     .banks = lds_banks,                         \
-     .block_shared_bytes = lds_bytes,            \
-     .unit_shared_bytes = lds_bytes,             \
-     .default_shared_bytes = lds_bytes,          \
-     .unit_threads = 4 * 8 * WAVE_LANES,         \
-     .unit_blocks = 16,                          \
-     .unit_registers = 4 * 512 * WAVE_LANES,     \
-     .thread_registers = 512,                    \
-     .cluster_blocks = 1,                        \
+#define CDNA(text, lds_banks, lds_bytes)     \
+    {.name = text,                           \
+     .lanes = WAVE_LANES,                    \
+     .lockstep = true,                       \
+     .banks = lds_banks,                     \
+     .block_shared_bytes = lds_bytes,        \
+     .unit_shared_bytes = lds_bytes,         \
+     .default_shared_bytes = lds_bytes,      \
+     .unit_threads = 4 * 8 * WAVE_LANES,     \
+     .unit_blocks = 16,                      \
+     .unit_registers = 4 * 512 * WAVE_LANES, \
+     .thread_registers = 512,                \
+     .cluster_blocks = 1,                    \
      .launch_ended = amd_print_records}
 
 static const AmdGpu gpus[] = {
-    {CDNA("gfx90a", 910, 32, 64 << 10), GFX90A, .elf_machine = 0x3F, .major = 9, .minor = 0},
-    {CDNA("gfx942", 942, 32, 64 << 10), GFX942, .elf_machine = 0x4C, .major = 9, .minor = 4},
-    {CDNA("gfx950", 950, 64, 160 << 10), GFX950, .elf_machine = 0x4F, .major = 9, .minor = 5},
+    {CDNA("gfx90a", 32, 64 << 10), GFX90A, .elf_machine = 0x3F, .major = 9, .minor = 0},
+    {CDNA("gfx942", 32, 64 << 10), GFX942, .elf_machine = 0x4C, .major = 9, .minor = 4},
+    {CDNA("gfx950", 64, 160 << 10), GFX950, .elf_machine = 0x4F, .major = 9, .minor = 5},
 };
 
 const AmdGpu *amd_gpu(const char *name) {

@@ -3,7 +3,6 @@
 // With L = k * n * blocks / 64 items in a lane, A[b][i][x] is item x % L of lane i + n * (b + blocks * (x /
 // L)), and B[b][x][j] lies likewise with j for i. The results lie in runs of four rows (one for f64), which
 // go round the groups of n lanes, then round the registers, block after block.
-#include "../core/machine.h"
 #include "decoder.h"
 
 #include <math.h>

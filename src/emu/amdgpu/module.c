@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_THREADS = 1024, SIMD_REGISTERS = 512, MOST_PARAMETER_BYTES = 4096, DYNAMIC_ALIGNMENT = 16 };
+enum { SIMD_REGISTERS = 512, MOST_PARAMETER_BYTES = 4096, DYNAMIC_ALIGNMENT = 16 };
 
 void refuse(Decoder *d, const char *format, ...) {
     fputs("heddle-emu: cannot load the module: ", stderr);
@@ -16,10 +16,6 @@ void refuse(Decoder *d, const char *format, ...) {
     va_end(arguments);
     fputc('\n', stderr);
     longjmp(d->refusal, 1);
-}
-
-static const char *lasting_name(Decoder *d, LLVMValueRef value) {
-    return arena_printf(&d->module->arena, "%s", name_of(value));
 }
 
 // ---- Variables
@@ -80,25 +76,21 @@ static bool lives_in_memory(LLVMValueRef global) {
     return space_of(global) != IR_LDS && !LLVMIsDeclaration(global) && !for_linker;
 }
 
+// An initializer may name any variable, so all get their addresses first.
 static void allocate_variables(Decoder *d) {
     for (LLVMValueRef it = LLVMGetFirstGlobal(d->ir); it; it = LLVMGetNextGlobal(it)) {
         if (!lives_in_memory(it)) continue;
-        Variable variable = {.name = lasting_name(d, it), .bytes = size_of(d, it)};
-        if (emu_allocate(variable.bytes ? variable.bytes : 1, false, &variable.address))
-            refuse(d, "'%s' is too large", variable.name);
-        VEC_PUSH(&d->module->arena, &d->module->variables, variable);
-        Value address = literal(d, variable.address, 8);
+        Region *region = emu_new_variable(d->module, name_of(it), size_of(d, it));
+        if (!region) refuse(d, "'%s' is too large", name_of(it));
+        region->read_only = LLVMIsGlobalConstant(it);
+        Value address = literal(d, region->base, 8);
         map_put_pointer(&d->arena, &d->addresses, it, arena_copy(&d->arena, &address, sizeof address));
     }
     const Variable *variable = d->module->variables.items;
     for (LLVMValueRef it = LLVMGetFirstGlobal(d->ir); it; it = LLVMGetNextGlobal(it)) {
         if (!lives_in_memory(it)) continue;
         d->source.text = variable->name;
-        Region *region = emu_find_region(variable++->address);
-        memset(region->data, 0, region->bytes);
-        memset(region->defined, 0xFF, region->bytes);
-        write_constant(d, region->data, LLVMGetInitializer(it));
-        region->read_only = LLVMIsGlobalConstant(it);
+        write_constant(d, emu_find_region(variable++->address)->data, LLVMGetInitializer(it));
     }
 }
 
@@ -145,7 +137,7 @@ static void read_required_block(Decoder *d, LLVMValueRef function, Kernel *kerne
 static void read_attributes(Decoder *d, LLVMValueRef function, Kernel *kernel) {
     const char *most = strchr(string_attribute(d, function, "amdgpu-flat-work-group-size"), ',');
     kernel->max_threads =
-        most ? (int)min_of(max_of(strtol(most + 1, NULL, 10), 1), MOST_THREADS) : MOST_THREADS;
+        most ? (int)min_of(max_of(strtol(most + 1, NULL, 10), 1), MAX_BLOCK_THREADS) : MAX_BLOCK_THREADS;
     long waves = strtol(string_attribute(d, function, "amdgpu-waves-per-eu"), NULL, 10);
     if (waves > 0) kernel->max_registers = (int)(SIMD_REGISTERS / min_of(waves, 8) / 8 * 8);
     read_required_block(d, function, kernel);
@@ -180,7 +172,7 @@ static void start_kernel(Decoder *d, const char *name) {
 }
 
 static void decode_kernel(Decoder *d, LLVMValueRef function) {
-    start_kernel(d, lasting_name(d, function));
+    start_kernel(d, arena_printf(&d->module->arena, "%s", name_of(function)));
     Kernel *kernel = d->builder.kernel;
     kernel->queues = 1U << QUEUE_SHARED | 1U << QUEUE_GLOBAL;
     kernel->print_buffer = d->print_buffer;

@@ -7,69 +7,43 @@
 
 #include <string.h>
 
-enum { CAPACITY = 1 << 20, HEADER_BYTES = 8, TO_ERRORS = 1, LONGEST_CONVERSION = 24 };
+enum { CAPACITY = 1 << 20, HEADER_BYTES = 8, TO_ERRORS = 1 };
 
 static void empty_buffer(Region *buffer, size_t used) {
     memset(buffer->defined + HEADER_BYTES, 0, used);
-    memset(buffer->defined, 0xFF, HEADER_BYTES);
     memcpy(buffer->data, (uint32_t[]){0, CAPACITY}, HEADER_BYTES);
 }
 
 uint64_t amd_new_print_buffer(Module *module) {
-    Variable buffer = {.name = "", .bytes = HEADER_BYTES + CAPACITY};
-    if (emu_allocate(buffer.bytes, false, &buffer.address)) return 0;
-    VEC_PUSH(&module->arena, &module->variables, buffer);
-    empty_buffer(emu_find_region(buffer.address), 0);
-    return buffer.address;
+    Region *buffer = emu_new_variable(module, "", HEADER_BYTES + CAPACITY);
+    if (!buffer) return 0;
+    empty_buffer(buffer, CAPACITY);
+    return buffer->base;
 }
 
+// What is left of a record.
 typedef struct Record {
     const char *at, *end;
-    FILE *out;
 } Record;
 
-// NULL if it runs past the record's end.
-static const char *take_string(Record *record) {
+static const char *take_string(void *state) {
+    Record *record = state;
     const char *text = record->at, *end = memchr(text, '\0', (size_t)(record->end - text));
     if (end) record->at += min_of(round_up(end + 1 - text, 8), record->end - text);
     return end ? text : NULL;
 }
 
-// Prints the conversion that starts at `format`, and returns its length; 0 if it is malformed.
-static size_t convert(Record *record, const char *format) {
-    size_t flags = 1 + strspn(format + 1, "#0- +.123456789"), sizes = strspn(format + flags, "hlz");
-    char kind = format[flags + sizes], conversion[LONGEST_CONVERSION];
-    if (flags + sizes + 2 > sizeof conversion || sizes > 2 || !kind || !strchr("diouxXcfFeEgGaAsp", kind) ||
-        record->end - record->at < 8)
-        return 0;
-    bool is_integer = strchr("diouxX", kind), is_long = sizes && format[flags] != 'h';
-    snprintf(conversion, sizeof conversion, "%.*s%s%c", (int)(flags + (is_integer && !is_long ? sizes : 0)),
-             format, is_integer && is_long ? "l" : "", kind);
-    if (kind == 's') {
-        const char *text = take_string(record);
-        fprintf(record->out, conversion, text ? text : "");
-        return flags + sizes + 1;
-    }
-    uint64_t value;
-    memcpy(&value, record->at, sizeof value);
-    record->at += sizeof value;
-    if (kind == 'p')
-        fprintf(record->out, conversion, (void *)(uintptr_t)value);
-    else if (is_integer && is_long)
-        fprintf(record->out, conversion, (long)value);
-    else if (is_integer || kind == 'c')
-        fprintf(record->out, conversion, (int)value);
-    else
-        fprintf(record->out, conversion, emu_decode(TYPE_F64, value));
-    return flags + sizes + 1;
+static bool take_number(void *state, size_t bytes UNUSED, uint64_t *value) {
+    Record *record = state;
+    if (record->end - record->at < (ptrdiff_t)sizeof *value) return false;
+    memcpy(value, record->at, sizeof *value);
+    record->at += sizeof *value;
+    return true;
 }
 
-static void print_record(Record record) {
-    for (const char *format = take_string(&record); format && *format;) {
-        size_t length = *format == '%' ? convert(&record, format) : 0;
-        if (!length) fputc(*format, record.out), length = 1 + (format[0] == '%' && format[1] == '%');
-        format += length;
-    }
+static void print_record(FILE *out, Record record) {
+    const char *format = take_string(&record);
+    if (format) emu_print(out, format, (PrintArguments){take_number, take_string, &record});
 }
 
 // A fault stops threads that have reserved a record and not finished it. Their bytes are passed over.
@@ -86,8 +60,8 @@ void amd_print_records(const Kernel *kernel) {
             bytes = sizeof control;
         } else if (!memchr(buffer->defined + at, 0, bytes)) {
             const char *start = (const char *)buffer->data + at;
-            print_record(
-                (Record){start + sizeof control, start + bytes, control & TO_ERRORS ? stderr : stdout});
+            print_record(control & TO_ERRORS ? stderr : stdout,
+                         (Record){start + sizeof control, start + bytes});
         }
     }
     empty_buffer(buffer, end - HEADER_BYTES);

@@ -1,11 +1,11 @@
-// Addresses, loads, stores and atomics, and the statistics of memory traffic.
+// Addresses, loads, stores and atomics.
 #include "machine.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-enum { WIDEST_ACCESS = 64, SECTOR_BYTES = 32, MAX_BANKS = 64 };
+enum { WIDEST_ACCESS = 64 };
 
 // ---- Addresses
 
@@ -42,12 +42,6 @@ static Place resolve_local(Warp *warp, int lane, uint64_t address, uint64_t byte
     Region own = {.bytes = (uint64_t)warp->launch->kernel->local_bytes};
     if (!holds(&own, address, bytes)) report_outside(warp, lane, "local", &own, address, bytes);
     return (Place){&warp->local, (uint64_t)lane * own.bytes + address};
-}
-
-static Space space_of_generic(uint64_t address) {
-    uint64_t window = address / WINDOW_OF(1);
-    if (window == SPACE_SHARED) return SPACE_CLUSTER;
-    return window == SPACE_LOCAL || window == SPACE_PARAM ? (Space)window : SPACE_GLOBAL;
 }
 
 Place emu_resolve(Warp *warp, int lane, Space space, uint64_t address, uint64_t bytes, uint64_t alignment) {
@@ -131,60 +125,6 @@ void emu_store_bytes(Warp *warp, Stamp stamp, Place place, const void *data, con
     emu_write_bytes(warp->launch, place, data, undefined, bytes);
 }
 
-// ---- Statistics
-
-static bool add_distinct(uint64_t *seen, int *count, uint64_t value) {
-    for (int i = *count - 1; i >= 0; i--)
-        if (seen[i] == value) return false;
-    seen[(*count)++] = value;
-    return true;
-}
-
-// A group of lanes takes as many wavefronts as its busiest bank has distinct words.
-static void count_group(Launch *launch, const Place *places, LaneMask group, int banks) {
-    uint64_t seen[MAX_LANES];
-    int count = 0, loads[MAX_BANKS] = {0}, most = 0;
-    EACH_ACTIVE(lane, group) {
-        uint64_t word = places[lane].offset / 4;
-        if (add_distinct(seen, &count, word)) most = (int)max_of(most, ++loads[word % (uint64_t)banks]);
-    }
-    launch->stats.shared_wavefronts += (uint64_t)most;
-    launch->stats.shared_conflicts += (uint64_t)max_of(most - 1, 0);
-}
-
-static void count_wavefronts(Launch *launch, const Place *places, LaneMask active, int bytes,
-                             const Banking *banking) {
-    if (banking) {
-        for (int i = 0; i < COUNT_OF(banking->groups) && banking->groups[i]; i++)
-            count_group(launch, places, active & banking->groups[i], banking->banks);
-        return;
-    }
-    int banks = launch->gpu->banks, group = (int)max_of(banks / slots_for(bytes), 1);
-    for (int first = 0; first < launch->gpu->lanes; first += group)
-        count_group(launch, places, active & ~(LaneMask)0 >> (MAX_LANES - group) << first, banks);
-}
-
-void emu_count_access(Launch *launch, const Place *places, LaneMask active, int bytes) {
-    emu_count_banked(launch, places, active, bytes, NULL);
-}
-
-void emu_count_banked(Launch *launch, const Place *places, LaneMask active, int bytes,
-                      const Banking *banking) {
-    if (!launch->counts) return;
-    uint64_t sectors[MAX_LANES];
-    int count = 0;
-    LaneMask shared = 0;
-    EACH_ACTIVE(lane, active) {
-        const Region *region = places[lane].region;
-        if (region->space == SPACE_SHARED) shared |= lane_bit(lane);
-        if (region->space != SPACE_GLOBAL) continue;
-        launch->stats.global_bytes += (uint64_t)bytes;
-        add_distinct(sectors, &count, (region->base + places[lane].offset) / SECTOR_BYTES);
-    }
-    launch->stats.global_sectors += (uint64_t)(count * ceil_div(bytes, SECTOR_BYTES));
-    if (shared) count_wavefronts(launch, places, shared, bytes, banking);
-}
-
 // ---- Between a lane's bytes and its registers
 
 typedef struct LaneData {
@@ -202,9 +142,9 @@ static bool is_dense(const Inst *inst, int slots) {
 
 static uint64_t element_at(const uint32_t *words, ValueType type, int index) {
     uint64_t value = 0;
-    int bytes = type_bytes(type), spare = 64 - 8 * bytes;
+    int bytes = type_bytes(type);
     copy_element(&value, (const uint8_t *)words + (ptrdiff_t)index * bytes, (size_t)bytes);
-    return type_is_signed(type) ? (uint64_t)((int64_t)(value << spare) >> spare) : value;
+    return extend_bits(value, 8 * bytes, type_is_signed(type));
 }
 
 static inline void spread(const Inst *inst, const uint32_t *words, uint32_t (*rows)[MAX_LANES], int lane) {
@@ -282,13 +222,13 @@ static void need_defined_data(Warp *warp, const Inst *inst, LaneMask lanes, cons
 
 static void resolve_all(Warp *warp, const Inst *inst, LaneMask active, Place *places) {
     uint64_t bytes = (uint64_t)access_bytes(inst);
-    uint64_t alignment = inst->mode & MODE_UNALIGNED ? 1 : inst->alignment ? inst->alignment : bytes;
+    uint64_t alignment = inst->alignment ? inst->alignment : bytes;
     EACH_ACTIVE(lane, active) {
         places[lane] = emu_resolve(warp, lane, inst->space, emu_address(warp, inst, lane), bytes, alignment);
         if (inst->write_site && places[lane].region->read_only)
             EMU_FAULT(warp, lane, STATUS_OUT_OF_BOUNDS, "the memory cannot be written");
     }
-    emu_count_banked(warp->launch, places, active, (int)bytes, inst->banking);
+    emu_count_access(warp->launch, places, active, (int)bytes, inst->banking);
 }
 
 Step emu_load(Warp *warp, const Inst *inst, LaneMask active) {
@@ -347,7 +287,8 @@ Step emu_store(Warp *warp, const Inst *inst, LaneMask active) {
 }
 
 static uint64_t combine_floats(AtomicOp op, ValueType type, bool flush, uint64_t old, uint64_t value) {
-    double a = emu_decode(type, old), b = emu_decode(type, value), least = flush ? 0x1p-126 : 0;
+    double a = emu_decode(type, old), b = emu_decode(type, value),
+           least = flush ? type_least_normal(TYPE_F32) : 0;
     if (fabs(a) < least) a *= 0;
     if (fabs(b) < least) b *= 0;
     double result = op == ATOMIC_MIN   ? fmin(a, b)
@@ -407,8 +348,8 @@ Step emu_atomic(Warp *warp, const Inst *inst, LaneMask active) {
     size_t bytes = (size_t)access_bytes(inst);
     uint64_t progress = launch->progress;
     LaneData old = {0}, data = {0};
-    EACH_ACTIVE(lane, active)
-        if (inst->out_count) emu_observe(warp, places[lane]);
+    if (inst->out_count)
+        EACH_ACTIVE(lane, active) emu_observe(warp, places[lane]);
     if (inst->mode & MODE_ACQUIRE) emu_acquire(warp, inst->scope);
     EACH_ACTIVE(lane, active) {
         Place place = places[lane];

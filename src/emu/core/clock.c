@@ -87,29 +87,23 @@ static uint32_t finished_time(const Warp *warp, int queue) {
     return queue == QUEUE_NONE ? warp->queues[queue].time : warp->queues[queue].done;
 }
 
-static inline bool is_near(const Warp *warp, Stamp stamp) {
-    const Cluster *cluster = warp->block->cluster;
-    int agent = (int)stamp.agent - cluster->first_agent;
-    return agent >= 0 && agent < warp->launch->cluster_agents && stamp.time >= cluster->birth;
-}
-
 // Up to what time the warp's clock knows the stamp's agent.
 static inline uint32_t known_time(const Warp *warp, Stamp stamp, Plane plane) {
     const Launch *launch = warp->launch;
     const Clock *clock = &warp->clock;
-    int agent = (int)stamp.agent, index = launch->plane[plane];
-    if (!is_near(warp, stamp)) return clock->has_far ? clock->far[index * launch->agents + agent] : 0;
-    return clock->near
-               ? clock->near[index * launch->cluster_agents + agent - warp->block->cluster->first_agent]
-               : 0;
+    const Cluster *cluster = warp->block->cluster;
+    int index = launch->plane[plane];
+    if (!is_from_cluster(cluster, stamp))
+        return clock->has_far ? clock->far[index * launch->agents + stamp.agent] : 0;
+    return clock->near ? clock->near[index * launch->cluster_agents + agent_in_cluster(cluster, stamp)] : 0;
 }
 
 static bool is_own_and_over(const Warp *warp, int lane, Stamp stamp, Plane plane) {
     const Launch *launch = warp->launch;
     if (plane >= PLANE_FENCED_SHARED || (stamp.lane != lane && !launch->gpu->lockstep) ||
-        !is_near(warp, stamp))
+        !is_from_cluster(warp->block->cluster, stamp))
         return false;
-    int agent = (int)stamp.agent - warp->block->cluster->first_agent;
+    int agent = agent_in_cluster(warp->block->cluster, stamp);
     for (int queue = 0; queue < QUEUE_COUNT; queue++)
         if (agent == warp->agent + launch->queue_agent[queue])
             return queue == QUEUE_SHARED || queue == QUEUE_GLOBAL || stamp.time <= finished_time(warp, queue);
@@ -244,7 +238,7 @@ static bool supersedes(const Launch *launch, const Release *newer, const Release
     return newer->clock.has_far && newer->clock.far[plane * launch->agents + older->agent] >= older->time;
 }
 
-void release_set_add(Launch *launch, ReleaseSet *set, Release *release) {
+static void release_set_add(Launch *launch, ReleaseSet *set, Release *release) {
     for (int i = set->count - 1; i >= 0; i--)
         if (set->items[i] == release) return;
     int kept = 0;
@@ -259,9 +253,19 @@ void release_set_add(Launch *launch, ReleaseSet *set, Release *release) {
     VEC_PUSH(&launch->arena, set, release);
 }
 
-void release_set_clear(Launch *launch, ReleaseSet *set) {
+static void release_set_clear(Launch *launch, ReleaseSet *set) {
     VEC_EACH(it, set) emu_drop_release(launch, *it);
     set->count = 0;
+}
+
+void emu_reset_knowledge(Warp *warp) {
+    Launch *launch = warp->launch;
+    clock_clear(launch, &warp->clock);
+    release_set_clear(launch, &warp->observed);
+    emu_drop_release(launch, warp->fence);
+    emu_drop_release(launch, warp->wider_fence);
+    warp->fence = warp->wider_fence = NULL;
+    warp->fence_lanes = 0;
 }
 
 // An atomic `continues` the releases before it; a store starts afresh.

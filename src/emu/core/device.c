@@ -1,6 +1,8 @@
 // The device's lasting state: its lock, global memory, handles and modules.
 #include "device.h"
 
+#include <fenv.h>
+#include <locale.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,17 +16,30 @@ enum { MOST_GARBAGE_BYTES = 256 << 20 };
 
 static struct {
     pthread_mutex_t lock;
+    int lock_depth;
+    fenv_t host_modes; // what the holder of the lock had before
+    locale_t host_locale, c_locale;
     Arena arena;
     VEC(Region *) regions; // sorted by address
     uint64_t next_address, allocated_bytes;
     Map handles;
 } device = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .next_address = FIRST_ADDRESS};
 
+// A host that is linked with -ffast-math flushes subnormals, and in its locale "2.5" may read as 2.
 void emu_lock(void) {
     pthread_mutex_lock(&device.lock);
+    if (device.lock_depth++) return;
+    fegetenv(&device.host_modes);
+    fesetenv(FE_DFL_ENV);
+    if (!device.c_locale) device.c_locale = newlocale(LC_ALL_MASK, "C", NULL);
+    device.host_locale = uselocale(device.c_locale);
 }
 
 void emu_unlock(void) {
+    if (!--device.lock_depth) {
+        uselocale(device.host_locale);
+        fesetenv(&device.host_modes);
+    }
     pthread_mutex_unlock(&device.lock);
 }
 
@@ -121,6 +136,7 @@ uint64_t emu_allocated_bytes(void) {
 
 // ---- Handles
 
+// A map holds only pointers, so a handle's kind is a place in this array. Place 0 marks one that is gone.
 static const char handle_marks[HANDLE_EXECUTABLE + 1];
 
 void emu_register(const void *handle, HandleKind kind) {
@@ -169,4 +185,24 @@ Kernel *emu_find_kernel(Module *module, const char *name) {
         return *kernel;
     }
     return NULL;
+}
+
+bool emu_find_variable(const Module *module, const char *name, uint64_t *address, size_t *bytes) {
+    VEC_EACH(variable, &module->variables) {
+        if (strcmp(variable->name, name) != 0) continue;
+        if (address) *address = variable->address;
+        if (bytes) *bytes = variable->bytes;
+        return true;
+    }
+    return false;
+}
+
+Region *emu_new_variable(Module *module, const char *name, uint64_t bytes) {
+    Variable variable = {.name = arena_printf(&module->arena, "%s", name), .bytes = bytes};
+    if (emu_allocate(bytes ? bytes : 1, false, &variable.address)) return NULL;
+    VEC_PUSH(&module->arena, &module->variables, variable);
+    Region *region = emu_find_region(variable.address);
+    memset(region->data, 0, region->bytes);
+    memset(region->defined, 0xFF, region->bytes);
+    return region;
 }

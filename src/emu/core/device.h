@@ -36,7 +36,7 @@ struct Block;
 
 typedef struct Gpu {
     const char *name;
-    int version; // such as 90 or 942
+    int version; // NVIDIA's compute capability, such as 90
     int lanes;
     bool lockstep; // the lanes of a warp cannot race with each other
     int banks;     // of shared memory, 4 bytes each
@@ -57,7 +57,6 @@ typedef struct Region {
     uint64_t base, bytes;
     uint8_t *data, *defined;
     bool on_host, read_only;
-    const char *name;         // for reports, if it is neither global nor shared memory
     struct Block *block;      // of shared memory
     struct ShadowPage *pages; // while a launch has touched it
 } Region;
@@ -68,8 +67,11 @@ typedef struct LaunchShape {
     bool cooperative;
 } LaunchShape;
 
+// What every GPU has.
 #define DEVICE_BYTES ((uint64_t)80 << 30)
+enum { MAX_BLOCK_THREADS = 1024, MAX_BLOCK_DEPTH = 64, MAX_GRID_HEIGHT = 65535 };
 
+// The lock is recursive. While a thread holds it, it has the default floating-point modes and the C locale.
 void emu_lock(void);
 void emu_unlock(void);
 int emu_units(void); // HEDDLE_EMU_UNITS
@@ -110,7 +112,7 @@ typedef struct Variable {
 typedef struct Module {
     Arena arena;
     VEC(Kernel *) kernels;
-    VEC(Variable) variables; // allocated with emu_allocate, and freed with the module
+    VEC(Variable) variables; // freed with the module
 } Module;
 
 // The text that HEDDLE_EMU_MODULE names, or NULL. It stands in for every module, so that an edit can be tried
@@ -119,6 +121,23 @@ const char *emu_stand_in(Arena *arena);
 Module *emu_new_module(void);
 void emu_free_module(Module *module);
 Kernel *emu_find_kernel(Module *module, const char *name); // registers it as a handle
+// Returns whether there is one. `address` and `bytes` may be NULL.
+bool emu_find_variable(const Module *module, const char *name, uint64_t *address, size_t *bytes);
+Region *emu_new_variable(Module *module, const char *name,
+                         uint64_t bytes); // zeroed; NULL if there is no room
+
+// ---- A kernel's printf (print.c)
+
+// Each call takes the next argument. They return false and NULL when there is none.
+typedef struct PrintArguments {
+    bool (*number)(void *state, size_t bytes, uint64_t *value);
+    const char *(*string)(void *state);
+    void *state;
+} PrintArguments;
+
+// Returns how many arguments it printed. A conversion that is malformed or has no argument is printed as it
+// is.
+int emu_print(FILE *out, const char *format, PrintArguments arguments);
 
 // ---- Launches (occupancy.c, launch.c)
 
@@ -140,6 +159,7 @@ typedef struct Stream Stream;
 typedef struct Graph Graph;
 typedef struct Marker Marker; // what drivers call an event
 
+// Both APIs number the nodes of a graph so.
 typedef enum { WORK_LAUNCH, WORK_COPY, WORK_FILL, WORK_CALL } WorkKind;
 typedef enum { SIDE_EITHER, SIDE_HOST, SIDE_DEVICE } Side;
 
@@ -158,10 +178,12 @@ typedef struct Work {
 
 // A kernel's fault is returned here, and once more by the next emu_synchronize.
 Status emu_enqueue(Stream *stream, Work work);
-// Takes the parameters as a pointer to each, or if `each` is NULL as one packed block.
+// Takes the parameters as a pointer to `each`, or as one packed block that `extra` describes. That lists keys
+// and values, up to the key `end`.
 Status emu_enqueue_launch(Stream *stream, const Kernel *kernel, LaunchShape shape, void *const *each,
-                          const void *packed, size_t packed_bytes);
+                          void *const *extra, uintptr_t end);
 Status emu_synchronize(Stream *stream);
+Status emu_synchronize_device(void);
 Status emu_refuse_in_capture(void); // for calls that a capture on this thread forbids
 Stream *emu_new_stream(bool blocking);
 Status emu_free_stream(Stream *stream);
@@ -172,8 +194,9 @@ Status emu_await(Stream *stream, Marker *marker);
 Status emu_begin_capture(Stream *stream, bool relaxed);
 Status emu_end_capture(Stream *stream, Graph **graph);
 Status emu_capture_state(Stream *stream, int *state); // 0 none, 1 active, 2 invalidated
-int emu_graph_size(const Graph *graph);
-const Work *emu_graph_work(const Graph *graph, int index);
+// Fills in up to `*count` nodes unless `nodes` is NULL, and sets `*count` to how many there are or were
+// given.
+Status emu_graph_nodes(const Graph *graph, const Work **nodes, size_t *count);
 Status emu_instantiate(const Graph *graph, Graph **executable);
 Status emu_replay(const Graph *executable, Stream *stream);
 Status emu_free_graph(Graph *graph, HandleKind kind);

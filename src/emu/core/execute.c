@@ -40,12 +40,12 @@ static void blend(uint32_t *restrict into, const uint32_t *restrict from, LaneMa
 
 static uint32_t *undefined_bits(Warp *warp, Slot slot) {
     uint32_t *bits = warp->undefined + (size_t)slot * (size_t)warp->lanes;
-    uint32_t same[MAX_LANES] = {0};
+    static const uint32_t zeros[MAX_LANES];
     if (!warp->blame[slot]) {
         memset(bits, 0xFF, (size_t)warp->lanes * sizeof *bits);
         EACH_ACTIVE(lane, ~warp->defined[slot] & warp->live) emu_slot(warp, slot)[lane] = GARBAGE;
     }
-    blend(bits, same, warp->defined[slot], warp->lanes);
+    blend(bits, zeros, warp->defined[slot], warp->lanes);
     return bits;
 }
 
@@ -108,12 +108,12 @@ void emu_put_in_flight(Warp *warp, Slot slot, QueueKind queue, bool read_only) {
         .time = warp->queues[queue].time, .queue = queue, .read_only = read_only, .inst = warp->inst};
 }
 
-bool emu_in_flight(const Warp *warp, Slot slot) {
+static bool in_flight(const Warp *warp, Slot slot) {
     return warp->flights && warp->flights[slot].time > warp->queues[warp->flights[slot].queue].done;
 }
 
 void emu_check_landed(Warp *warp, Slot slot, bool writing) {
-    if (!emu_in_flight(warp, slot) || (warp->flights[slot].read_only && !writing)) return;
+    if (!in_flight(warp, slot) || (warp->flights[slot].read_only && !writing)) return;
     emu_report(warp, -1, STATUS_RACE, "a register is %s while in flight: no wait covers it",
                writing ? "written" : "read");
     emu_report_inst("in use by", warp->flights[slot].inst);
@@ -249,20 +249,21 @@ static void advance_rest(Warp *warp, LaneMask gone) {
         remove_path(warp, warp->path);
 }
 
-Step emu_jump(Warp *warp, LaneMask lanes, int target) {
-    if (lanes != warp->paths[warp->path].lanes) {
-        advance_rest(warp, lanes);
+// The path's other lanes go on.
+Step emu_branch(Warp *warp, const Inst *inst, LaneMask active) {
+    if (active != warp->paths[warp->path].lanes) {
+        advance_rest(warp, active);
         warp->path = warp->path_count++;
-        warp->paths[warp->path] = (Path){.lanes = lanes};
+        warp->paths[warp->path] = (Path){.lanes = active};
     }
-    warp->paths[warp->path].pc = target;
+    warp->paths[warp->path].pc = inst->target;
     merge_path(warp);
     return STEP_MOVED;
 }
 
-Step emu_exit(Warp *warp, LaneMask lanes) {
-    advance_rest(warp, lanes);
-    warp->live &= ~lanes;
+Step emu_return(Warp *warp, const Inst *inst UNUSED, LaneMask active) {
+    advance_rest(warp, active);
+    warp->live &= ~active;
     for (int i = 0; i < warp->path_count; i++) warp->paths[i].gathering = false;
     if (!warp->live) emu_warp_finished(warp);
     return STEP_MOVED;
@@ -274,7 +275,9 @@ static bool pick_path(Warp *warp) {
     for (int i = 0; i < warp->path_count; i++) {
         const Path *path = &warp->paths[i];
         int64_t order = code[path->pc].rank + ((int64_t)path->gave_way << 32);
-        if (!path->gathering && order < best) best = order, warp->path = i;
+        if (path->gathering || order >= best) continue;
+        best = order;
+        warp->path = i;
     }
     if (best == INT64_MAX) return false;
     if (warp->paths[warp->path].gave_way)
@@ -352,14 +355,6 @@ void emu_run_warp(Warp *warp, int budget) {
         path->pc++;
         if (warp->path_count > 1) merge_path(warp);
     }
-}
-
-Step emu_branch(Warp *warp, const Inst *inst, LaneMask active) {
-    return emu_jump(warp, active, inst->target);
-}
-
-Step emu_return(Warp *warp, const Inst *inst UNUSED, LaneMask active) {
-    return emu_exit(warp, active);
 }
 
 Step emu_trap(Warp *warp, const Inst *inst UNUSED, LaneMask active) {

@@ -85,8 +85,7 @@ const char *emu_describe(Launch *launch, Place place) {
         return arena_printf(&launch->arena,
                             "global memory, %" PRIu64 " bytes into the %" PRIu64 " at %#" PRIx64,
                             place.offset, region->bytes, region->base);
-    return arena_printf(&launch->arena, "%s memory at offset %" PRIu64,
-                        region->name ? region->name : "shared", place.offset);
+    return arena_printf(&launch->arena, "shared memory at offset %" PRIu64, place.offset);
 }
 
 void emu_abort(Launch *launch) {

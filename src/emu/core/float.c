@@ -8,6 +8,11 @@
 
 enum { F32_NAN = 0x7FFFFFFF };
 
+typedef union Double {
+    uint64_t bits;
+    double value;
+} Double;
+
 static inline float as_float(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
@@ -80,8 +85,7 @@ void emu_widen(ValueType type, const uint32_t *bits, float *values, int count) {
 }
 
 double emu_decode(ValueType type, uint64_t bits) {
-    double wide;
-    if (type == TYPE_F64) return memcpy(&wide, &bits, sizeof wide), wide;
+    if (type == TYPE_F64) return (Double){.bits = bits}.value;
     float value;
     emu_widen(type, &(uint32_t){(uint32_t)bits}, &value, 1);
     return value;
@@ -109,9 +113,8 @@ static inline uint32_t round_to_f16(uint32_t bits) {
 }
 
 uint64_t emu_encode(ValueType type, double value) {
-    uint64_t bits;
     switch (type) {
-    case TYPE_F64: return memcpy(&bits, &value, sizeof bits), bits;
+    case TYPE_F64: return (Double){.value = value}.bits;
     case TYPE_F32: return result_bits((float)value);
     case TYPE_F16: return round_to_f16(sticky_f32(value));
     case TYPE_BF16: return round_to_bf16(sticky_f32(value));
@@ -119,9 +122,14 @@ uint64_t emu_encode(ValueType type, double value) {
     }
 }
 
+// The difference between the bits of neighbouring values.
+static uint64_t last_place(ValueType type) {
+    return type == TYPE_TF32 ? 1 << 13 : 1;
+}
+
 // Rounds to nearest, then steps to the neighbour where the mode wants that one.
 static uint64_t encode_directed(ValueType type, double value, Rounding round) {
-    uint64_t bits = emu_encode(type, value), step = type == TYPE_TF32 ? 1 << 13 : 1;
+    uint64_t bits = emu_encode(type, value), step = last_place(type);
     if (round == ROUND_NEAREST || type == TYPE_F64 || !isfinite(value)) return bits;
     double near = fabs(emu_decode(type, bits)), exact = fabs(value);
     if (round == ROUND_AWAY)
@@ -132,14 +140,9 @@ static uint64_t encode_directed(ValueType type, double value, Rounding round) {
     return near > exact ? bits - step : bits;
 }
 
-static double least_normal(ValueType type) {
-    return type == TYPE_F16 ? 0x1p-14 : type == TYPE_F64 ? 0x1p-1022 : 0x1p-126;
-}
-
+// An 8-bit format encodes infinity as its largest value.
 static double largest_finite(ValueType type) {
-    return emu_decode(type, emu_encode(type, INFINITY) - (type_bytes(type) == 1 ? 0
-                                                          : type == TYPE_TF32   ? 1 << 13
-                                                                                : 1));
+    return emu_decode(type, emu_encode(type, INFINITY) - (type_bytes(type) == 1 ? 0 : last_place(type)));
 }
 
 // ---- The pipeline
@@ -153,15 +156,14 @@ static bool flushes(const Inst *inst, ValueType type) {
 }
 
 static void flush(Column values, ValueType type, int lanes) {
-    double least = least_normal(type);
+    double least = type_least_normal(type);
     EACH_LANE(lane, lanes)
         values[lane] = fabs(values[lane]) < least ? copysign(0, values[lane]) : values[lane];
 }
 
 // Keeps a sticky bit where f64 is too short and is not the last stop, so that the value rounds only once.
 static double integer_value(uint64_t bits, ValueType type, ValueType to) {
-    int spare = 64 - 8 * type_bytes(type);
-    bits = type_is_signed(type) ? (uint64_t)((int64_t)(bits << spare) >> spare) : bits << spare >> spare;
+    bits = extend_bits(bits, 8 * type_bytes(type), type_is_signed(type));
     uint64_t magnitude = type_is_signed(type) && (int64_t)bits < 0 ? -bits : bits;
     if (to != TYPE_F64 && magnitude >> 53 && bits & 0xFFF) bits = (bits & ~0xFFFULL) | 0x800;
     return type_is_signed(type) ? (double)(int64_t)bits : (double)bits;

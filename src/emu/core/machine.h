@@ -21,7 +21,9 @@
 
 #include <setjmp.h>
 
-enum { NAMED_BARRIERS = 16, SIGNAL_AGENTS = 64, RECENT_POLLS = 4, RECENT_TICKS = 64, SEVERAL_LANES = 63 };
+enum { NAMED_BARRIERS = 16, SIGNAL_AGENTS = 64, RECENT_POLLS = 4, RECENT_TICKS = 64, SLOTH_LEVELS = 4 };
+// A Stamp's lane if it stands for several. A warp that really has this lane is `lockstep`, so no check asks.
+enum { SEVERAL_LANES = 63 };
 enum { MAX_AGENTS = 1 << 16, MAX_TIME = (1 << 26) - 1 };
 
 typedef struct Block Block;
@@ -57,6 +59,8 @@ typedef struct Place {
     uint64_t offset;
 } Place;
 
+enum { LONGEST_MOVE_BYTES = 256 };
+
 // A piece of a background copy. Bytes past `valid_bytes` are written as zeros.
 typedef struct Move {
     Place to, from;
@@ -68,6 +72,7 @@ typedef struct Move {
 
 typedef VEC(Move) MoveList;
 
+// Work that one commit closed: the lanes that ran the commit, and those whose work no wait has covered yet.
 typedef struct Group {
     LaneMask committed, busy;
     uint32_t time;
@@ -91,12 +96,14 @@ typedef struct Path {
 
 // A register that background work uses until its queue is done up to `time`.
 typedef struct Flight {
-    uint32_t time, written_at_fence;
+    uint32_t time;
+    uint32_t written_at_fence; // 1 + the warp's `register_fences` when the warp itself last wrote it
     uint8_t queue;
     bool read_only; // the work only reads it
     const Inst *inst;
 } Flight;
 
+// A synchronization that advanced a warp's own time, and the lanes that took part.
 typedef struct Tick {
     LaneMask lanes;
     bool is_proxy_fence; // which hands nothing on, unlike the others
@@ -126,7 +133,8 @@ struct Warp {
     const char *waits_for;
     bool may_time_out, yields;
     uint64_t polls[RECENT_POLLS];
-    int poll_count, sloth;
+    int last_poll;
+    int sloth;              // it takes one turn in 2^sloth
     uint64_t cluster_phase; // of the cluster barrier: 1 + the phase that it arrived in and has not awaited
 
     int agent;                 // within the cluster
@@ -135,7 +143,7 @@ struct Warp {
     Clock clock;
     Release *fence;       // its last release fence
     Release *wider_fence; // the last one before that of a wider scope
-    LaneMask fence_lanes; // which lanes ran that
+    LaneMask fence_lanes; // the lanes that have run any
     ReleaseSet observed;  // what an acquire fence would acquire
 };
 
@@ -153,13 +161,13 @@ struct Block {
     int live_warps;
     Region shared;
     NamedBarrier barriers[NAMED_BARRIERS];
-    int signal_agents;       // how many of its SIGNAL_AGENTS are taken
     uint64_t free_registers; // of each lane, summed over warps
     Stamp *visitors;         // [agent]: other blocks' last accesses to this one
     Clock exited;            // what its finished warps knew
     void *vendor;            // for the vendor's handlers; kept when the next block takes this one's place
 };
 
+// One of the grid's clusters, and the time at which it took its place.
 typedef struct Tenant {
     uint32_t birth;
     uint64_t index;
@@ -198,15 +206,14 @@ typedef struct Stats {
 } Stats;
 
 // Rules that other compilers' code may break. They bind under strict checks, unless HEDDLE_EMU_WAIVE
-// names them.
+// names them. launch.c has their names, in this order.
 typedef enum {
-    RULE_OWN_FENCE = 1 << 0,   // a proxy fence covers only its own warp's accesses
-    RULE_EVERY_FENCE = 1 << 1, // even cp.async, a new mbarrier and a tensor map's source need one
-    RULE_OWN_WAIT = 1 << 2,    // a warp's wait for products does not speak for its warpgroup
-    RULE_OWN_RELEASE = 1 << 3, // a lane's release does not speak for its warp
-    RULE_INVALIDATE =
-        1 << 4, // an mbarrier is invalidated, after its last arrival, before its memory is reused
-    RULE_TENSOR_FENCES = 1 << 5, // see tensor_memory.h
+    RULE_OWN_FENCE = 1 << 0,     // a proxy fence covers only its own warp's accesses
+    RULE_EVERY_FENCE = 1 << 1,   // even cp.async, a new mbarrier and a tensor map's source need one
+    RULE_OWN_WAIT = 1 << 2,      // a warp's wait for products does not speak for its warpgroup
+    RULE_OWN_RELEASE = 1 << 3,   // a lane's release does not speak for its warp
+    RULE_INVALIDATE = 1 << 4,    // an idle mbarrier is invalidated before its memory is reused
+    RULE_TENSOR_FENCES = 1 << 5, // see ../ptx/tensor_memory.h
     RULE_OPERANDS = 1 << 6,      // a parity is 0 or 1, and an address is in the space that is named
 } Rule;
 
@@ -215,7 +222,8 @@ struct Launch {
     const Kernel *kernel;
     const Gpu *gpu;
     LaunchShape shape;
-    bool checks, counts;
+    bool checks;    // unless HEDDLE_EMU_CHECKS is off
+    bool counts;    // whether `stats` are wanted
     unsigned rules; // the Rules that bind
     FILE *forms;    // HEDDLE_EMU_FORMS, if set
     Map noted_forms;
@@ -282,22 +290,25 @@ void emu_write_uniform(Warp *warp, Slot slot, LaneMask lanes, uint32_t value);
 void emu_need_defined(Warp *warp, Slot slot, LaneMask lanes, uint32_t bits, const char *use);
 uint32_t emu_uniform_input(Warp *warp, const Inst *inst, int input, LaneMask lanes); // faults if they differ
 void emu_put_in_flight(Warp *warp, Slot slot, QueueKind queue, bool read_only);
-bool emu_in_flight(const Warp *warp, Slot slot);
 void emu_check_landed(Warp *warp, Slot slot, bool writing);
 
-// ---- Control (execute.c, launch.c)
+// ---- Control (execute.c, launch.c, barrier.c)
 
-void emu_run_warp(Warp *warp, int budget);
-Step emu_jump(Warp *warp, LaneMask lanes, int target); // the path's other lanes go on
-Step emu_exit(Warp *warp, LaneMask lanes);
-void emu_warp_finished(Warp *warp);
+void emu_run_warp(Warp *warp, int budget); // of instructions
 // The warp sleeps after this instruction until *watch changes or, if it may time out, all others sleep too.
 void emu_sleep(Warp *warp, const uint64_t *watch, const char *waits_for, bool may_time_out);
 // Notes a look at a location that another warp may change. A warp that keeps looking sleeps.
 void emu_poll(Warp *warp, uint64_t address);
 uint32_t emu_random(Launch *launch, uint32_t bound);
 Event *emu_later(Warp *warp, const void *chain, void (*happen)(Launch *, Event *));
-void emu_barriers_after_exit(Warp *warp); // barrier.c
+void emu_barriers_after_exit(Warp *warp);
+
+// ---- The lives of clusters, blocks and warps (blocks.c)
+
+void emu_build_clusters(Launch *launch);  // as many as can be resident; none has started
+void emu_start_cluster(Cluster *cluster); // the grid's next one takes this place
+void emu_warp_finished(Warp *warp);
+void emu_free_clusters(Launch *launch);
 
 // ---- Faults (fault.c). A report goes to standard error, and the launch ends.
 
@@ -308,7 +319,7 @@ void emu_report_inst(const char *role, const Inst *inst);
 _Noreturn void emu_abort(Launch *launch);
 _Noreturn void emu_deadlock(Launch *launch);
 #define EMU_FAULT(warp, ...) (emu_report(warp, __VA_ARGS__), emu_abort((warp)->launch))
-const char *emu_describe(Launch *launch, Place place);
+const char *emu_describe(Launch *launch, Place place); // in global or shared memory
 // Lists the running instruction in HEDDLE_EMU_FORMS, once, followed by details such as " swizzle=128". The
 // core does so for an instruction with INST_LISTED.
 void emu_note_form(Warp *warp, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -331,10 +342,6 @@ void emu_write_bytes(Launch *launch, Place place, const void *data, const void *
 void emu_store_bytes(Warp *warp, Stamp stamp, Place place, const void *data, const void *undefined,
                      size_t bytes);
 uint64_t emu_combine(AtomicOp op, ValueType type, bool flush, uint64_t old, uint64_t value);
-// Counts one warp-wide access, of `bytes` at each active lane's place, in the statistics.
-void emu_count_access(Launch *launch, const Place *places, LaneMask active, int bytes);
-void emu_count_banked(Launch *launch, const Place *places, LaneMask active, int bytes,
-                      const Banking *banking);
 
 Stamp emu_stamp(const Warp *warp, QueueKind queue, uint16_t site, int lane);
 // Checks an access that the warp's lane `stamp.lane` makes or issues now, and records it as `stamp`.
@@ -347,7 +354,25 @@ void emu_forget(Launch *launch, Place place, uint64_t bytes); // as if never acc
 void emu_drop_shadow(Launch *launch, Region *region);
 void emu_end_shadows(Launch *launch);
 
-// ---- Clocks (clock.c). All of these do nothing when checks are off.
+// ---- Statistics (stats.c)
+
+// Counts one warp-wide access, of `bytes` at each active lane's place. `banking` is as in an Inst.
+void emu_count_access(Launch *launch, const Place *places, LaneMask active, int bytes,
+                      const Banking *banking);
+void emu_count_run(Launch *launch, uint64_t address, uint64_t bytes); // of global memory, by a bulk copy
+void emu_append_stats(const Launch *launch, const char *path);
+
+// ---- Clocks (clock.c). With checks off, every clock stays empty.
+
+// The stamp's agent, counted from the cluster's first.
+static inline int agent_in_cluster(const Cluster *cluster, Stamp stamp) {
+    return (int)stamp.agent - cluster->first_agent;
+}
+// Whether the stamp is from the cluster that now has this place.
+static inline bool is_from_cluster(const Cluster *cluster, Stamp stamp) {
+    int agent = agent_in_cluster(cluster, stamp);
+    return agent >= 0 && agent < cluster->launch->cluster_agents && stamp.time >= cluster->birth;
+}
 
 uint32_t emu_tick(Warp *warp, uint32_t *time); // advances an agent's time, and returns the old one
 bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane);
@@ -370,8 +395,7 @@ void emu_signal(Launch *launch, Place place, Release *release, bool continues); 
 void emu_observe(Warp *warp, Place place);
 void emu_observe_clock(Warp *warp, const Clock *clock); // of its own cluster, as by a relaxed wait
 void emu_acquire(Warp *warp, Scope scope);
-void release_set_add(Launch *launch, ReleaseSet *set, Release *release);
-void release_set_clear(Launch *launch, ReleaseSet *set);
+void emu_reset_knowledge(Warp *warp); // its clock, its fences and what it has observed
 
 // ---- Background work (queue.c)
 
@@ -380,12 +404,5 @@ void emu_plan_move(Warp *warp, MoveList *moves, Move move, Stamp read, Stamp wri
 void emu_land_moves(Warp *warp, MoveList *moves, uint32_t up_to_time);
 void emu_commit(Warp *warp, QueueKind queue, LaneMask lanes); // with no lanes, only starts a new time
 void emu_wait(Warp *warp, QueueKind queue, LaneMask lanes, int pending_groups);
-
-// ---- Matrix products (matrix.c)
-
-// d[m][n] += a[m][k] * b[k][n], all dense; m is a multiple of 4 and n of 8.
-void emu_multiply(int m, int n, int k, const float *a, const float *b, float *d);
-// Adds a sum of products, which f32 holds exactly, to an s32.
-uint32_t emu_accumulate_integer(uint32_t accumulator, float sum, bool saturate);
 
 #endif

@@ -1,5 +1,5 @@
 // The arithmetic of matrix instructions, on dense operands that a vendor's handler has gathered.
-#include "machine.h"
+#include "program.h"
 
 enum { STRIP = 8 };
 

@@ -1,7 +1,6 @@
 // How many blocks fit on the device, and which launches a real driver would refuse.
 #include "device.h"
 
-enum { MAX_BLOCK_THREADS = 1024, MAX_BLOCK_DEPTH = 64, MAX_GRID_HEIGHT = 65535 };
 enum { FEWEST_REGISTERS = 32, REGISTER_STEP = 8, SHARED_STEP = 128, PORTABLE_CLUSTER = 8, QUARTERS = 4 };
 
 // Only an assembler knows the true count, so assume the worst that the kernel's bounds allow.

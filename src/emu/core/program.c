@@ -81,7 +81,10 @@ static void place_components(Ranker *r, int root, int *end) {
     r->trail[depth++] = root;
     while (depth) {
         int pc = r->trail[depth - 1];
-        if (r->number[pc] == UNSEEN) r->number[pc] = r->low[pc] = ++counter, r->stack[height++] = pc;
+        if (r->number[pc] == UNSEEN) {
+            r->number[pc] = r->low[pc] = ++counter;
+            r->stack[height++] = pc;
+        }
         if (r->edge[pc] < 2) {
             int next = successor(r->code, pc, r->edge[pc]++);
             if (next < 0 || r->range[next] != r->range[root]) continue;

@@ -1,10 +1,9 @@
 // The emulator's one instruction form, which every vendor's decoder produces.
 //
-// The emulator has four layers:
-//   program.h  what a decoder builds: kernels as arrays of Inst
+// The core has three headers:
+//   program.h  what a decoder (../ptx, ../amdgpu) builds: kernels as arrays of Inst
 //   machine.h  what an instruction's handler sees: warps, memory, clocks, queues and faults
-//   device.h   what a driver calls: memory, modules, launches, streams and graphs
-//   ../ptx and ../cuda are NVIDIA's decoder (with its own handlers) and driver
+//   device.h   what a driver (../cuda, ../hip) calls: memory, modules, launches, streams and graphs
 //
 // Registers are *slots* of 32 bits for each lane. A 64-bit value takes two, low half first; a predicate is
 // 0 or 1; a narrower value lies in the low bits, and readers ignore the rest. Vectors are packed: element i
@@ -83,8 +82,16 @@ static inline bool type_is_float(ValueType type) {
 static inline bool type_is_signed(ValueType type) {
     return !type_is_float(type) && type % 2 == 1;
 }
+static inline double type_least_normal(ValueType type) { // of a float of 16 bits or more
+    return type == TYPE_F16 ? 0x1p-14 : type == TYPE_F64 ? 0x1p-1022 : 0x1p-126;
+}
 static inline int slots_for(int bytes) {
     return (bytes + 3) / 4;
+}
+// The low `width` bits, from 1 to 64 of them, as a signed or an unsigned number.
+static inline uint64_t extend_bits(uint64_t bits, int width, bool is_signed) {
+    int spare = 64 - width;
+    return is_signed ? (uint64_t)((int64_t)(bits << spare) >> spare) : bits << spare >> spare;
 }
 
 typedef enum {
@@ -100,6 +107,16 @@ typedef enum {
 // in the cluster above RANK_SHIFT.
 #define WINDOW_OF(space) ((uint64_t)(space) << 40)
 enum { RANK_SHIFT = 24 };
+
+static inline uint64_t generic_base(Space space) {
+    return space == SPACE_GLOBAL ? 0 : WINDOW_OF(space == SPACE_CLUSTER ? SPACE_SHARED : space);
+}
+// The window of shared memory spans the cluster.
+static inline Space space_of_generic(uint64_t address) {
+    uint64_t window = address / WINDOW_OF(1);
+    if (window == SPACE_SHARED) return SPACE_CLUSTER;
+    return window == SPACE_LOCAL || window == SPACE_PARAM ? (Space)window : SPACE_GLOBAL;
+}
 
 // SCOPE_NONE marks a weak access.
 typedef enum { SCOPE_NONE, SCOPE_WARP, SCOPE_BLOCK, SCOPE_CLUSTER, SCOPE_DEVICE } Scope;
@@ -127,10 +144,19 @@ typedef struct Operands {
     uint32_t *out[MAX_OPERANDS];
 } Operands;
 
+// A lane's 64-bit value in two rows of operands.
+static inline uint64_t read_pair(const uint32_t *const *rows, int lane) {
+    return rows[0][lane] | (uint64_t)rows[1][lane] << 32;
+}
+static inline void write_pair(uint32_t *const *rows, int lane, uint64_t value) {
+    rows[0][lane] = (uint32_t)value;
+    rows[1][lane] = (uint32_t)(value >> 32);
+}
+
 typedef enum {
     STEP_NEXT,  // go on, unless the handler put the warp to sleep
     STEP_RETRY, // the handler put the warp to sleep; run this instruction again when it wakes
-    STEP_MOVED, // the handler moved the lanes itself, with emu_jump or emu_exit
+    STEP_MOVED, // the lanes have jumped or exited
 } Step;
 
 typedef void (*Compute)(const Inst *inst, const Operands *io);
@@ -148,8 +174,8 @@ enum {
     INST_OWN_FLIGHT = 1 << 8,   // the handler itself checks for registers in flight
     INST_BRANCH = 1 << 9,       // may jump to `target`
     INST_ENDS_PATH = 1 << 10,   // unless guarded, never reaches the next instruction
-    INST_LISTED = 1 << 12,      // see emu_note_form
-    INST_OVERLAPS = 1 << 11,    // set by the builder: a result is also an input
+    INST_LISTED = 1 << 11,      // see emu_note_form
+    INST_OVERLAPS = 1 << 12,    // set by the builder: a result is also an input
 };
 
 // Bits of Inst.mode that the core's handlers know. A vendor's own handlers may use the upper 16.
@@ -165,8 +191,7 @@ enum {
     MODE_NAN_IS_MIN = 1 << 8, // NaN converts to 1 << (bits - 1), not 0
     MODE_ACQUIRE = 1 << 9,
     MODE_RELEASE = 1 << 10,
-    MODE_PACKED = 1 << 11,    // a memory access's narrow elements share slots; otherwise each has its own
-    MODE_UNALIGNED = 1 << 12, // it need not be aligned to its size
+    MODE_PACKED = 1 << 11, // a memory access's narrow elements share slots; otherwise each has its own
     MODE_VENDOR = 1 << 16,
 };
 
@@ -345,6 +370,13 @@ void emu_compare_floats(const Inst *inst, const Operands *io);
 void emu_widen(ValueType type, const uint32_t *bits, float *values, int count);
 double emu_decode(ValueType type, uint64_t bits);
 uint64_t emu_encode(ValueType type, double value);
+
+// ---- Matrix products (matrix.c)
+
+// d[m][n] += a[m][k] * b[k][n], all dense; m is a multiple of 4 and n of 8.
+void emu_multiply(int m, int n, int k, const float *a, const float *b, float *d);
+// Adds a sum of products, which f32 holds exactly, to an s32.
+uint32_t emu_accumulate_integer(uint32_t accumulator, float sum, bool saturate);
 
 // ---- Memory handlers (access.c). Inputs: the address, then the data. They read `space`, `offset`, `type`,
 // `count`, `scope`, `queue`, MODE_ACQUIRE, MODE_RELEASE and a site: `read_site` for a load, else

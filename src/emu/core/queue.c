@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { LONGEST_MOVE = 256 };
-
 void emu_plan_move(Warp *warp, MoveList *moves, Move move, Stamp read, Stamp write) {
     if (move.valid_bytes) emu_touch(warp, read, move.from, move.valid_bytes);
     emu_touch(warp, write, move.to, move.bytes);
@@ -15,7 +13,7 @@ void emu_plan_move(Warp *warp, MoveList *moves, Move move, Stamp read, Stamp wri
 }
 
 static bool reduce_into(const Move *move, uint8_t *data) {
-    uint8_t old[LONGEST_MOVE], undefined[LONGEST_MOVE];
+    uint8_t old[LONGEST_MOVE_BYTES], undefined[LONGEST_MOVE_BYTES];
     bool garbage = emu_read_bytes(move->to, old, undefined, move->bytes);
     size_t bytes = (size_t)type_bytes(move->type);
     for (size_t at = 0; at < move->bytes; at += bytes) {
@@ -29,7 +27,7 @@ static bool reduce_into(const Move *move, uint8_t *data) {
 }
 
 static void land(Warp *warp, const Move *move) {
-    uint8_t data[LONGEST_MOVE], undefined[LONGEST_MOVE];
+    uint8_t data[LONGEST_MOVE_BYTES], undefined[LONGEST_MOVE_BYTES];
     bool garbage = move->valid_bytes && emu_read_bytes(move->from, data, undefined, move->valid_bytes);
     if (move->valid_bytes < move->bytes) {
         memset(data + move->valid_bytes, 0, move->bytes - move->valid_bytes);

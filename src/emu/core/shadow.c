@@ -172,8 +172,8 @@ static inline bool follows(const Access *access, Stamp earlier) {
 static Scope distance(const Warp *warp, Stamp stamp) {
     const Launch *launch = warp->launch;
     const Cluster *cluster = warp->block->cluster;
-    int agent = (int)stamp.agent - cluster->first_agent;
-    if (agent < 0 || agent >= launch->cluster_agents || stamp.time < cluster->birth) return SCOPE_DEVICE;
+    if (!is_from_cluster(cluster, stamp)) return SCOPE_DEVICE;
+    int agent = agent_in_cluster(cluster, stamp);
     if (agent == warp->agent) return SCOPE_WARP;
     return agent / launch->block_agents == warp->block->rank ? SCOPE_BLOCK : SCOPE_CLUSTER;
 }
@@ -293,7 +293,7 @@ void emu_visit(Warp *warp, Stamp stamp, Block *block) {
     if (!block->live_warps || !knows_it_started(warp, block))
         EMU_FAULT(warp, stamp.lane, STATUS_RACE, "the block of rank %d, whose shared memory this uses, %s",
                   block->rank, block->live_warps ? "may not have started" : "has exited");
-    block->visitors[(int)stamp.agent - block->cluster->first_agent] = stamp;
+    block->visitors[agent_in_cluster(block->cluster, stamp)] = stamp;
 }
 
 void emu_touch(Warp *warp, Stamp stamp, Place place, uint64_t bytes) {

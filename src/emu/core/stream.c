@@ -45,10 +45,11 @@ static uint8_t *locate(uint64_t address, uint64_t bytes, Side side, uint8_t **de
     return region->data + offset;
 }
 
+// Checks a copy or a fill, and does it if `for_real`.
 static Status transfer(const Work *work, bool for_real) {
     if (!work->bytes) return STATUS_OK;
-    uint8_t *to_defined, *from_defined = NULL,
-                         *to = locate(work->to, work->bytes, work->to_side, &to_defined);
+    uint8_t *to_defined, *from_defined = NULL;
+    uint8_t *to = locate(work->to, work->bytes, work->to_side, &to_defined);
     const uint8_t *from =
         work->kind == WORK_COPY ? locate(work->from, work->bytes, work->from_side, &from_defined) : NULL;
     if (!to || (work->kind == WORK_COPY ? !from : work->to % (uint64_t)work->pattern_bytes != 0))
@@ -108,18 +109,33 @@ Status emu_enqueue(Stream *stream, Work work) {
     return STATUS_OK;
 }
 
+// Finds the block of parameters that `extra` describes. Returns false if it is malformed or too short.
+static bool find_packed(const Kernel *kernel, void *const *extra, uintptr_t end, const char **packed) {
+    enum { BUFFER_POINTER = 1, BUFFER_SIZE = 2 };
+    size_t bytes = 0;
+    for (; extra && (uintptr_t)extra[0] != end; extra += 2) {
+        if ((uintptr_t)extra[0] == BUFFER_POINTER)
+            *packed = extra[1];
+        else if ((uintptr_t)extra[0] == BUFFER_SIZE && extra[1])
+            bytes = *(const size_t *)extra[1];
+        else
+            return false;
+    }
+    return !kernel->param_bytes || (*packed && bytes >= (size_t)kernel->param_bytes);
+}
+
 Status emu_enqueue_launch(Stream *stream, const Kernel *kernel, LaunchShape shape, void *const *each,
-                          const void *packed, size_t packed_bytes) {
+                          void *const *extra, uintptr_t end) {
     if (!emu_is(kernel, HANDLE_KERNEL)) return STATUS_INVALID_HANDLE;
+    const char *packed = NULL;
+    if (each ? extra != NULL : !find_packed(kernel, extra, end, &packed)) return STATUS_INVALID_VALUE;
     Status status = emu_check_shape(kernel, &shape);
     if (status) return status;
-    if (!each && kernel->param_bytes && (!packed || packed_bytes < (size_t)kernel->param_bytes))
-        return STATUS_INVALID_VALUE;
     char *params = calloc((size_t)kernel->param_bytes + 1, 1);
     if (!params) return STATUS_OUT_OF_MEMORY;
     for (int i = 0; i < kernel->params.count && !status; i++) {
         Param param = kernel->params.items[i];
-        const void *value = each ? each[i] : (const char *)packed + param.offset;
+        const void *value = each ? each[i] : packed + param.offset;
         if (value)
             memcpy(params + param.offset, value, (size_t)param.bytes);
         else
@@ -142,6 +158,11 @@ Status emu_synchronize(Stream *stream) {
     status = state.fault;
     state.fault = STATUS_OK;
     return status;
+}
+
+Status emu_synchronize_device(void) {
+    Status status = emu_refuse_in_capture();
+    return status ? status : emu_synchronize(NULL);
 }
 
 Status emu_refuse_in_capture(void) {
@@ -257,12 +278,12 @@ Status emu_capture_state(Stream *stream, int *capture_state) {
     return STATUS_OK;
 }
 
-int emu_graph_size(const Graph *graph) {
-    return graph->work.count;
-}
-
-const Work *emu_graph_work(const Graph *graph, int index) {
-    return &graph->work.items[index];
+Status emu_graph_nodes(const Graph *graph, const Work **nodes, size_t *count) {
+    if (!emu_is(graph, HANDLE_GRAPH)) return STATUS_INVALID_VALUE;
+    size_t size = (size_t)graph->work.count;
+    for (size_t i = 0; nodes && i < *count; i++) nodes[i] = i < size ? &graph->work.items[i] : NULL;
+    if (!nodes || size < *count) *count = size;
+    return STATUS_OK;
 }
 
 Status emu_instantiate(const Graph *graph, Graph **executable) {

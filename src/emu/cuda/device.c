@@ -163,13 +163,13 @@ API cuDeviceGetAttribute(int *value, int attribute, int device) {
     ENTER_DEVICE(device, value && attribute > 0 && attribute < ATTRIBUTE_COUNT);
     const Gpu *gpu = driver.gpu;
     const int values[ATTRIBUTE_COUNT] = {
-        [1] = 1024, // MAX_THREADS_PER_BLOCK
-        [2] = 1024,
-        1024,
-        64, // MAX_BLOCK_DIM
-        [5] = INT32_MAX,
-        65535,
-        65535,                              // MAX_GRID_DIM
+        [1] = MAX_BLOCK_THREADS,            // MAX_THREADS_PER_BLOCK
+        [2] = MAX_BLOCK_THREADS,            // MAX_BLOCK_DIM_X
+        [3] = MAX_BLOCK_THREADS,            // MAX_BLOCK_DIM_Y
+        [4] = MAX_BLOCK_DEPTH,              // MAX_BLOCK_DIM_Z
+        [5] = INT32_MAX,                    // MAX_GRID_DIM_X
+        [6] = MAX_GRID_HEIGHT,              // MAX_GRID_DIM_Y
+        [7] = MAX_GRID_HEIGHT,              // MAX_GRID_DIM_Z
         [8] = gpu->default_shared_bytes,    // MAX_SHARED_MEMORY_PER_BLOCK
         [9] = 64 << 10,                     // TOTAL_CONSTANT_MEMORY
         [10] = gpu->lanes,                  // WARP_SIZE
@@ -288,8 +288,7 @@ API cuCtxGetDevice(int *device) {
 
 API cuCtxSynchronize(void) {
     ENTER(NEEDS_CONTEXT, true);
-    Status status = emu_refuse_in_capture();
-    return cuda_result(status ? status : emu_synchronize(NULL));
+    return cuda_result(emu_synchronize_device());
 }
 
 API cuCtxSetLimit(int limit UNUSED, size_t value UNUSED) {
@@ -312,17 +311,18 @@ static void *find_entry(const char *name, int version) {
         int since;
         const char *symbol;
     } forms[] = {
-        {"cuCtxCreate", 12050, "cuCtxCreate_v4"},
+        // The last row that fits wins.
         {"cuCtxCreate", 11040, "cuCtxCreate_v3"},
-        {"cuGetProcAddress", 12000, "cuGetProcAddress_v2"},
+        {"cuCtxCreate", 12050, "cuCtxCreate_v4"},
         {"cuGetProcAddress", 0, "cuGetProcAddress"},
+        {"cuGetProcAddress", 12000, "cuGetProcAddress_v2"},
         {"cuGraphInstantiate", 12000, "cuGraphInstantiateWithFlags"},
     };
     char symbol[96];
     snprintf(symbol, sizeof symbol, "%.80s_v2", name);
-    for (int i = COUNT_OF(forms) - 1, best = -1; i >= 0; i--)
-        if (!strcmp(name, forms[i].name) && version >= forms[i].since && forms[i].since > best)
-            best = forms[i].since, snprintf(symbol, sizeof symbol, "%s", forms[i].symbol);
+    for (int i = 0; i < COUNT_OF(forms); i++)
+        if (!strcmp(name, forms[i].name) && version >= forms[i].since)
+            snprintf(symbol, sizeof symbol, "%s", forms[i].symbol);
     Dl_info self;
     void *library = !strncmp(name, "cu", 2) && dladdr(&driver, &self)
                         ? dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD)

@@ -30,19 +30,10 @@ static LaunchShape shape_of(const LaunchConfig *config) {
 }
 
 static Result launch(const Kernel *kernel, LaunchShape shape, Stream *stream, void **params, void **extra) {
-    enum { BUFFER_POINTER = 1, BUFFER_SIZE = 2 };
-    ENTER(NEEDS_CONTEXT, !params || !extra);
-    const void *packed = NULL;
-    size_t packed_bytes = 0;
-    for (; extra && *extra; extra += 2) {
-        if ((uintptr_t)extra[0] == BUFFER_POINTER)
-            packed = extra[1];
-        else if ((uintptr_t)extra[0] == BUFFER_SIZE && extra[1])
-            packed_bytes = *(const size_t *)extra[1];
-        else
-            return CUDA_ERROR_INVALID_VALUE;
-    }
-    return cuda_result(emu_enqueue_launch(cuda_stream(stream), kernel, shape, params, packed, packed_bytes));
+    enum { LAUNCH_PARAM_END = 0 };
+    ENTER(NEEDS_CONTEXT, true);
+    return cuda_result(
+        emu_enqueue_launch(cuda_stream(stream), kernel, shape, params, extra, LAUNCH_PARAM_END));
 }
 
 API cuLaunchKernel(Kernel *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
@@ -86,12 +77,14 @@ API cuOccupancyMaxPotentialBlockSize(int *blocks, int *threads, Kernel *kernel, 
                                      size_t dynamic_bytes, int most_threads) {
     ENTER_HANDLE(kernel, HANDLE_KERNEL, blocks && threads && most_threads >= 0);
     int limit = (int)min_of(most_threads ? most_threads : INT32_MAX,
-                            kernel->max_threads ? kernel->max_threads : 1024);
+                            kernel->max_threads ? kernel->max_threads : MAX_BLOCK_THREADS);
     *blocks = *threads = 0;
     for (int size = limit; size > 0; size = (size - 1) / kernel->gpu->lanes * kernel->gpu->lanes) {
         int fitting =
             emu_units() * emu_blocks_per_unit(kernel, size, bytes_for ? bytes_for(size) : dynamic_bytes);
-        if (fitting * size > *blocks * *threads) *blocks = fitting, *threads = size;
+        if (fitting * size <= *blocks * *threads) continue;
+        *blocks = fitting;
+        *threads = size;
     }
     return CUDA_SUCCESS;
 }

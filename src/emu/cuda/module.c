@@ -9,8 +9,8 @@
 
 // The emulator is no GPU that a cubin was built for, so a caller that also has PTX falls back to it.
 static bool is_binary(const char *image) {
-    return !strncmp(image, "\177ELF", 4) || !strncmp(image, "\x50\xED\x55\xBA", 4) ||
-           !strncmp(image, "\xB1\x43\x62\x46", 4);
+    static const char elf[] = "\177ELF", fatbin[] = "\x50\xED\x55\xBA", fatbin_wrapper[] = "\xB1\x43\x62\x46";
+    return !strncmp(image, elf, 4) || !strncmp(image, fatbin, 4) || !strncmp(image, fatbin_wrapper, 4);
 }
 
 API cuModuleLoadDataEx(Module **module, const char *image, unsigned count, const int *options,
@@ -62,13 +62,7 @@ API cuModuleGetFunction(Kernel **kernel, Module *module, const char *name) {
 
 API cuModuleGetGlobal_v2(DeviceAddress *address, size_t *bytes, Module *module, const char *name) {
     ENTER_HANDLE(module, HANDLE_MODULE, name);
-    VEC_EACH(variable, &module->variables) {
-        if (strcmp(variable->name, name) != 0) continue;
-        if (address) *address = variable->address;
-        if (bytes) *bytes = variable->bytes;
-        return CUDA_SUCCESS;
-    }
-    return CUDA_ERROR_NOT_FOUND;
+    return emu_find_variable(module, name, address, bytes) ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
 // ---- Functions
@@ -95,7 +89,7 @@ enum {
 
 API cuFuncGetAttribute(int *value, int attribute, Kernel *kernel) {
     ENTER_HANDLE(kernel, HANDLE_KERNEL, value && attribute >= 0 && attribute < ATTRIBUTE_COUNT);
-    int threads = kernel->max_threads ? kernel->max_threads : 1024;
+    int threads = kernel->max_threads ? kernel->max_threads : MAX_BLOCK_THREADS;
     const int values[ATTRIBUTE_COUNT] = {
         [MAX_THREADS] = threads,
         [SHARED_BYTES] = kernel->shared_bytes,

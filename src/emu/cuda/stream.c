@@ -66,6 +66,8 @@ FORWARD(cuGraphInstantiateWithFlags, (Graph **executable, Graph *graph, uint64_t
 FORWARD(cuGraphInstantiate_v2,
         (Graph **executable, Graph *graph, void *node UNUSED, char *log UNUSED, size_t log_bytes UNUSED),
         executable, emu_instantiate(graph, executable))
+FORWARD(cuGraphGetNodes, (Graph *graph, const Work **nodes, size_t *count), count,
+        emu_graph_nodes(graph, nodes, count))
 FORWARD(cuGraphLaunch, (Graph *executable, Stream *stream), true, emu_replay(executable, cuda_stream(stream)))
 FORWARD(cuGraphDestroy, (Graph *graph), true, emu_free_graph(graph, HANDLE_GRAPH))
 FORWARD(cuGraphExecDestroy, (Graph *executable), true, emu_free_graph(executable, HANDLE_EXECUTABLE))
@@ -81,15 +83,6 @@ API cuEventElapsedTime_v2(float *milliseconds, Marker *start, Marker *end) {
 }
 ALSO_NAMED(cuEventElapsedTime_v2, cuEventElapsedTime);
 
-API cuGraphGetNodes(Graph *graph, const Work **nodes, size_t *count) {
-    ENTER(NEEDS_CONTEXT, count && emu_is(graph, HANDLE_GRAPH));
-    size_t size = (size_t)emu_graph_size(graph);
-    for (size_t i = 0; nodes && i < *count; i++) nodes[i] = i < size ? emu_graph_work(graph, (int)i) : NULL;
-    if (!nodes || size < *count) *count = size;
-    return CUDA_SUCCESS;
-}
-
-// The API numbers the kinds as WorkKind does.
 API cuGraphNodeGetType(const Work *node, int *type) {
     ENTER(NEEDS_CONTEXT, node && type);
     *type = (int)node->kind;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HIP_VERSION = 60400000, MOST_THREADS = 1024, MOST_BLOCKS_DOWN = 65535 };
+enum { HIP_VERSION = 60400000 };
 
 static _Thread_local HipError last_error;
 static const char context;
@@ -128,8 +128,7 @@ HIP_API hipSetDevice(int device) {
 
 HIP_API hipDeviceSynchronize(void) {
     ENTER();
-    TRY(emu_refuse_in_capture());
-    return hip_result(emu_synchronize(NULL));
+    return hip_result(emu_synchronize_device());
 }
 
 HIP_API hipDeviceGetName(char *name, int length, int device) {
@@ -167,18 +166,18 @@ typedef struct Facts {
 static Facts facts_of(const AmdGpu *amd) {
     const Gpu *gpu = &amd->gpu;
     return (Facts){{
-        {3, 1},                            // CanMapHostMemory
-        {10, 1, {688, 656}, 4},            // CooperativeLaunch
-        {23, amd->major, {360, 328}, 4},   // ComputeCapabilityMajor
-        {24, 1},                           // ManagedMemory
-        {25, gpu->unit_blocks},            // MaxBlocksPerMultiProcessor
-        {26, MOST_THREADS, {324, 284}, 4}, // MaxBlockDimX, Y and Z
-        {27, MOST_THREADS, {328, 288}, 4},
-        {28, 64, {332, 292}, 4},
+        {3, 1},                                 // CanMapHostMemory
+        {10, 1, {688, 656}, 4},                 // CooperativeLaunch
+        {23, amd->major, {360, 328}, 4},        // ComputeCapabilityMajor
+        {24, 1},                                // ManagedMemory
+        {25, gpu->unit_blocks},                 // MaxBlocksPerMultiProcessor
+        {26, MAX_BLOCK_THREADS, {324, 284}, 4}, // MaxBlockDimX, Y and Z
+        {27, MAX_BLOCK_THREADS, {328, 288}, 4},
+        {28, MAX_BLOCK_DEPTH, {332, 292}, 4},
         {29, INT32_MAX, {336, 296}, 4}, // MaxGridDimX, Y and Z
-        {30, MOST_BLOCKS_DOWN, {340, 300}, 4},
-        {31, MOST_BLOCKS_DOWN, {344, 304}, 4},
-        {56, MOST_THREADS, {320, 280}, 4},               // MaxThreadsPerBlock
+        {30, MAX_GRID_HEIGHT, {340, 300}, 4},
+        {31, MAX_GRID_HEIGHT, {344, 304}, 4},
+        {56, MAX_BLOCK_THREADS, {320, 280}, 4},          // MaxThreadsPerBlock
         {57, gpu->unit_threads, {624, 344}, 4},          // MaxThreadsPerMultiProcessor
         {61, amd->minor, {364, 332}, 4},                 // ComputeCapabilityMinor
         {63, emu_units(), {388, 336}, 4},                // MultiprocessorCount

@@ -67,7 +67,6 @@ HIP_API hipMemGetInfo(size_t *available, size_t *total) {
 
 static HipError enqueue(Stream *stream, Work work) {
     ENTER();
-    REQUIRE(!work.bytes || (work.to && (work.from || work.kind == WORK_FILL)), hipErrorInvalidValue);
     return hip_result(emu_enqueue(hip_stream(stream), work));
 }
 

@@ -1,8 +1,6 @@
 // HIP's modules, functions and launches.
 #include "hip.h"
 
-#include <string.h>
-
 // ---- Modules
 
 static HipError load(Module **handle, const char *image, size_t bytes) {
@@ -59,44 +57,51 @@ HIP_API hipModuleGetGlobal(uint64_t *address, size_t *bytes, Module *module, con
     ENTER();
     REQUIRE(name, hipErrorInvalidValue);
     REQUIRE(emu_is(module, HANDLE_MODULE), hipErrorInvalidHandle);
-    VEC_EACH(variable, &module->variables) {
-        if (strcmp(variable->name, name) != 0) continue;
-        if (address) *address = variable->address;
-        if (bytes) *bytes = variable->bytes;
-        return hipSuccess;
-    }
-    return hip_error(hipErrorNotFound);
+    REQUIRE(emu_find_variable(module, name, address, bytes), hipErrorNotFound);
+    return hipSuccess;
 }
 
 // ---- Functions
 
-// In the order of hipFunction_attribute.
+// hipFunction_attribute
+enum {
+    MAX_THREADS,
+    SHARED_BYTES,
+    CONSTANT_BYTES,
+    LOCAL_BYTES,
+    REGISTERS,
+    ISA_VERSION,
+    BINARY_VERSION,
+    CACHE_MODE,
+    MAX_DYNAMIC_BYTES,
+    CARVEOUT,
+    ATTRIBUTE_COUNT,
+};
+
 HIP_API hipFuncGetAttribute(int *value, int attribute, const Kernel *kernel) {
     ENTER();
     REQUIRE(emu_is(kernel, HANDLE_KERNEL), hipErrorInvalidHandle);
-    int version = 10 * gpu->major + gpu->minor, registers = emu_registers(kernel, kernel->max_threads);
-    int values[] = {kernel->max_threads,
-                    kernel->shared_bytes,
-                    0,
-                    kernel->local_bytes,
-                    registers,
-                    version,
-                    version,
-                    0,
-                    kernel->max_dynamic_bytes,
-                    0};
-    REQUIRE(value && attribute >= 0 && attribute < COUNT_OF(values), hipErrorInvalidValue);
+    REQUIRE(value && attribute >= 0 && attribute < ATTRIBUTE_COUNT, hipErrorInvalidValue);
+    int version = 10 * gpu->major + gpu->minor;
+    const int values[ATTRIBUTE_COUNT] = {
+        [MAX_THREADS] = kernel->max_threads,
+        [SHARED_BYTES] = kernel->shared_bytes,
+        [LOCAL_BYTES] = kernel->local_bytes,
+        [REGISTERS] = emu_registers(kernel, kernel->max_threads),
+        [ISA_VERSION] = version,
+        [BINARY_VERSION] = version,
+        [MAX_DYNAMIC_BYTES] = kernel->max_dynamic_bytes,
+    };
     *value = values[attribute];
     return hipSuccess;
 }
 
 // A kernel may have all of LDS without asking, so this only checks the request.
 HIP_API hipFuncSetAttribute(const Kernel *kernel, int attribute, int value) {
-    enum { MAX_DYNAMIC_SHARED_BYTES = 8, PREFERRED_CARVEOUT = 9 };
     ENTER();
     REQUIRE(emu_is(kernel, HANDLE_KERNEL), hipErrorInvalidHandle);
-    bool fits = attribute == MAX_DYNAMIC_SHARED_BYTES && value >= 0 && value <= kernel->max_dynamic_bytes;
-    REQUIRE(fits || attribute == PREFERRED_CARVEOUT, hipErrorInvalidValue);
+    bool fits = attribute == MAX_DYNAMIC_BYTES && value >= 0 && value <= kernel->max_dynamic_bytes;
+    REQUIRE(fits || attribute == CARVEOUT, hipErrorInvalidValue);
     return hipSuccess;
 }
 
@@ -127,28 +132,16 @@ HIP_API hipModuleOccupancyMaxPotentialBlockSize(int *grid, int *block, const Ker
 
 // ---- Launches
 
-// `extra` lists pairs of a key and a value.
 static HipError launch(const Kernel *kernel, LaunchShape shape, Stream *stream, void **each, void **extra) {
-    enum { BUFFER_POINTER = 1, BUFFER_SIZE = 2, END = 3 };
+    enum { LAUNCH_PARAM_END = 3 };
     ENTER();
     REQUIRE(emu_is(kernel, HANDLE_KERNEL), hipErrorInvalidHandle);
-    REQUIRE(!each || !extra, hipErrorInvalidValue);
-    const void *packed = NULL;
-    size_t packed_bytes = 0;
-    for (; extra && (uintptr_t)extra[0] != END; extra += 2) {
-        REQUIRE(((uintptr_t)extra[0] == BUFFER_POINTER || (uintptr_t)extra[0] == BUFFER_SIZE) && extra[1],
-                hipErrorInvalidValue);
-        if ((uintptr_t)extra[0] == BUFFER_POINTER)
-            packed = extra[1];
-        else
-            packed_bytes = *(const size_t *)extra[1];
-    }
     for (int axis = 0; axis < 3; axis++) {
         if ((uint64_t)shape.grid[axis] * shape.block[axis] <= UINT32_MAX) continue;
         fprintf(stderr, "heddle-emu: cannot launch '%s': an axis has 2^32 threads or more\n", kernel->name);
         return hip_error(hipErrorInvalidConfiguration);
     }
-    return hip_result(emu_enqueue_launch(hip_stream(stream), kernel, shape, each, packed, packed_bytes));
+    return hip_result(emu_enqueue_launch(hip_stream(stream), kernel, shape, each, extra, LAUNCH_PARAM_END));
 }
 
 #define SHAPE_PARAMETERS                                                                                     \

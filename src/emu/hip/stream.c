@@ -114,17 +114,13 @@ HIP_API hipStreamIsCapturing(Stream *stream, int *state) {
 
 HIP_API hipGraphGetNodes(const Graph *graph, const Work **nodes, size_t *count) {
     ENTER();
-    REQUIRE(count && emu_is(graph, HANDLE_GRAPH), hipErrorInvalidValue);
-    size_t size = (size_t)emu_graph_size(graph);
-    for (size_t i = 0; nodes && i < *count; i++) nodes[i] = i < size ? emu_graph_work(graph, (int)i) : NULL;
-    if (!nodes || size < *count) *count = size;
-    return hipSuccess;
+    REQUIRE(count, hipErrorInvalidValue);
+    return hip_result(emu_graph_nodes(graph, nodes, count));
 }
 
 HIP_API hipGraphNodeGetType(const Work *node, int *type) {
-    static const int types[] = {[WORK_LAUNCH] = 0, [WORK_COPY] = 1, [WORK_FILL] = 2, [WORK_CALL] = 3};
     REQUIRE(node && type, hipErrorInvalidValue);
-    *type = types[node->kind];
+    *type = (int)node->kind;
     return hipSuccess;
 }
 

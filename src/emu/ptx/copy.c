@@ -2,7 +2,7 @@
 #include "decode.h"
 #include "tensor_map.h"
 
-enum { SECTOR_BYTES = 32, BOX_ALIGNMENT = 128, RUN_BYTES = 256 };
+enum { BOX_ALIGNMENT = 128 };
 enum {
     MODE_TENSOR = MODE_VENDOR << 0,
     MODE_SIGNALS = MODE_VENDOR << 1,
@@ -34,8 +34,8 @@ static Step copy_small(Warp *warp, const Inst *inst, LaneMask active) {
                       emu_stamp(warp, QUEUE_COPY, inst->write_site, lane));
     }
     queue->busy |= active;
-    emu_count_access(warp->launch, to, active, inst->count);
-    emu_count_access(warp->launch, from, reading, inst->count);
+    emu_count_access(warp->launch, to, active, inst->count, NULL);
+    emu_count_access(warp->launch, from, reading, inst->count, NULL);
     return STEP_NEXT;
 }
 
@@ -66,11 +66,8 @@ static uint64_t input_address(const Transfer *transfer, int input) {
 
 static Place resolve_far(const Transfer *transfer, uint64_t address, uint64_t bytes) {
     Place place = emu_resolve(transfer->warp, transfer->lane, SPACE_GENERIC, address, bytes, CHUNK_BYTES);
-    Stats *stats = &transfer->warp->launch->stats;
-    if (transfer->counts && place.region->space == SPACE_GLOBAL) {
-        stats->global_bytes += bytes;
-        stats->global_sectors += (address + bytes - 1) / SECTOR_BYTES - address / SECTOR_BYTES + 1;
-    }
+    if (transfer->counts && place.region->space == SPACE_GLOBAL)
+        emu_count_run(transfer->warp->launch, address, bytes);
     return place;
 }
 
@@ -89,8 +86,8 @@ static void plan_run(const Transfer *transfer) {
     if (!transfer->bytes) return;
     Place far =
         resolve_far(transfer, input_address(transfer, signals(transfer) ? IN_FROM : IN_TO), transfer->bytes);
-    for (uint64_t at = 0; at < transfer->bytes; at += RUN_BYTES) {
-        int bytes = (int)min_of((int64_t)(transfer->bytes - at), RUN_BYTES);
+    for (uint64_t at = 0; at < transfer->bytes; at += LONGEST_MOVE_BYTES) {
+        int bytes = (int)min_of((int64_t)(transfer->bytes - at), LONGEST_MOVE_BYTES);
         plan(transfer, place_plus(transfer->shared, at), place_plus(far, at), bytes, bytes);
     }
 }

@@ -66,6 +66,7 @@ typedef struct Decoder {
     bool is_specific; // it has a suffix, as sm_90a does
     Map opcodes, files;
     Names *globals, *names;
+    Map statics; // the Symbol of each shared or global variable, by its statement
     uint64_t global_bytes;
     int statement_count;
     jmp_buf failed;
@@ -160,7 +161,7 @@ uint16_t ptx_site(Decoder *d, Site site);
 Symbol *ptx_find(Decoder *d, const char *name); // NULL if it is not declared
 Symbol *ptx_lookup(Decoder *d, const Term *term, SymbolKind kind);
 Symbol *ptx_declare(Decoder *d, const Statement *statement, SymbolKind kind);
-Symbol *ptx_declare_variable(Decoder *d, const Statement *statement, bool is_kernel_param);
+void ptx_declare_variable(Decoder *d, const Statement *statement, bool is_kernel_param);
 Value ptx_symbol_address(Decoder *d, Symbol *symbol, uint64_t offset); // in its own space; two slots
 const Term *ptx_directive(const Statement *statement, const char *name);
 

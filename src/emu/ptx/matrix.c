@@ -270,7 +270,7 @@ static void resolve_rows(Warp *warp, const Inst *inst, LaneMask active, Stamp st
         stamp.lane = lane;
         if (!inst->write_site) emu_touch(warp, stamp, places[lane], CHUNK_BYTES);
     }
-    emu_count_access(warp->launch, places, giving, CHUNK_BYTES);
+    emu_count_access(warp->launch, places, giving, CHUNK_BYTES, NULL);
 }
 
 static Step load_matrices(Warp *warp, const Inst *inst, LaneMask active) {

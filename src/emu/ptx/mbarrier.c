@@ -85,10 +85,6 @@ Mbarrier *ptx_mbarrier(Warp *warp, int lane, Place place) {
 
 // ---- Phases
 
-static int agent_in_cluster(const Block *block, Stamp stamp) {
-    return (int)stamp.agent - block->cluster->first_agent;
-}
-
 static void end_phase_if_due(Warp *warp, Mbarrier *barrier) {
     Launch *launch = warp->launch;
     if (barrier->pending < 0 || barrier->pending > MOST_COUNT || barrier->bytes < -MOST_COUNT ||
@@ -98,7 +94,7 @@ static void end_phase_if_due(Warp *warp, Mbarrier *barrier) {
     if (barrier->pending || barrier->bytes) return;
     EACH_ACTIVE(index, launch->checks ? barrier->blocked : 0) {
         Stamp wait = barrier->waits[index];
-        if (barrier->arriving.near.near[agent_in_cluster(barrier->block, wait)] < wait.time)
+        if (barrier->arriving.near.near[agent_in_cluster(barrier->block->cluster, wait)] < wait.time)
             report_disorder(warp, -1,
                             "an mbarrier's phase can end before a warp has seen the last one end, and that "
                             "warp would wait for ever",
@@ -153,8 +149,8 @@ Stamp ptx_signal_stamp(Warp *warp, int lane, Mbarrier *barrier) {
 static void complete_copy(Launch *launch, Event *event) {
     Mbarrier *barrier = event->object;
     emu_land_moves(event->warp, &event->moves, UINT32_MAX);
-    clock_learn(launch, &barrier->arriving.near, agent_in_cluster(barrier->block, barrier->last_copy),
-                event->time);
+    clock_learn(launch, &barrier->arriving.near,
+                agent_in_cluster(barrier->block->cluster, barrier->last_copy), event->time);
     barrier->bytes -= event->amount;
     end_phase_if_due(event->warp, barrier);
 }
@@ -203,7 +199,7 @@ void ptx_check_signals_over(Warp *last) {
     VEC_EACH(it, &ptx_block(block)->mbarriers->all) {
         Stamp copy = (*it)->last_copy;
         if (!last->launch->checks || !(*it)->valid || !copy.time) continue;
-        if (block->exited.near[agent_in_cluster(block, copy)] < copy.time)
+        if (block->exited.near[agent_in_cluster(block->cluster, copy)] < copy.time)
             report_disorder(last, -1, "the block exits while a copy may still write its shared memory",
                             "the copy is", copy);
     }

@@ -3,13 +3,12 @@
 
 #include <string.h>
 
-enum { LONGEST_STRING = 1 << 16, LONGEST_CONVERSION = 16, MOST_ARGUMENTS = 5 };
+enum { LONGEST_STRING = 1 << 16, PRINT_ARGUMENTS = 2, ASSERTION_ARGUMENTS = 5 };
 
-// One lane's call. Its strings and output lie in the arena.
+// One lane's call.
 typedef struct Call {
     Warp *warp;
     int lane;
-    Arena *arena;
 } Call;
 
 static uint64_t load(Call call, Space space, uint64_t address, size_t bytes) {
@@ -27,7 +26,7 @@ static uint64_t argument(Call call, int index, size_t bytes) {
 }
 
 static const char *load_string(Call call, uint64_t address) {
-    Text text = {.arena = call.arena};
+    Text text = {.arena = &call.warp->launch->arena};
     while (address && text.length < LONGEST_STRING) {
         char byte = (char)load(call, SPACE_GENERIC, address++, 1);
         if (!byte) break;
@@ -36,61 +35,43 @@ static const char *load_string(Call call, uint64_t address) {
     return text_string(&text);
 }
 
-// Arguments lie one after another, each aligned to its size.
-static uint64_t next_value(Call call, uint64_t *values, size_t bytes) {
-    *values = (*values + bytes - 1) / bytes * bytes + bytes;
-    return load(call, SPACE_GENERIC, *values - bytes, bytes);
+// The values that one lane prints lie one after another, each aligned to its size.
+typedef struct Values {
+    Call call;
+    uint64_t next;
+} Values;
+
+static bool take_number(void *state, size_t bytes, uint64_t *value) {
+    Values *values = state;
+    uint64_t address = (values->next + bytes - 1) / bytes * bytes;
+    values->next = address + bytes;
+    *value = load(values->call, SPACE_GENERIC, address, bytes);
+    return true;
 }
 
-// Prints the conversion that starts at `format`, and returns its length; 0 if it is malformed.
-static size_t convert(Call call, const char *format, uint64_t *values) {
-    size_t flags = 1 + strspn(format + 1, "#0- +.123456789"), sizes = strspn(format + flags, "hlz");
-    char kind = format[flags + sizes], conversion[LONGEST_CONVERSION];
-    if (flags + sizes + 2 > sizeof conversion || sizes > 2 || !kind || !strchr("diouxXcfFeEgGaAsp", kind))
-        return 0;
-    bool is_integer = strchr("diouxX", kind), is_long = sizes && format[flags] != 'h';
-    snprintf(conversion, sizeof conversion, "%.*s%s%c", (int)flags, format,
-             !is_integer || !sizes ? ""
-             : is_long             ? "l"
-             : sizes == 1          ? "h"
-                                   : "hh",
-             kind);
-    uint64_t value = next_value(call, values, kind == 'c' || (is_integer && !is_long) ? 4 : 8);
-    if (kind == 's')
-        printf(conversion, value ? load_string(call, value) : "(null)");
-    else if (kind == 'p')
-        printf(conversion, (void *)(uintptr_t)value);
-    else if (is_integer && is_long)
-        printf(conversion, (long)value);
-    else if (is_integer || kind == 'c')
-        printf(conversion, (int)value);
-    else
-        printf(conversion, emu_decode(TYPE_F64, value));
-    return flags + sizes + 1;
+static const char *take_string(void *state) {
+    const Values *values = state;
+    uint64_t address;
+    take_number(state, sizeof address, &address);
+    return address ? load_string(values->call, address) : "(null)";
 }
 
 static Step print(Warp *warp, const Inst *inst, LaneMask active) {
     EACH_ACTIVE(lane, active) {
-        Call call = {warp, lane, &warp->launch->arena};
+        Call call = {warp, lane};
         const char *format = load_string(call, argument(call, 0, 8));
-        uint64_t values = argument(call, 1, 8);
-        uint32_t count = 0;
-        while (*format) {
-            size_t length = *format == '%' ? convert(call, format, &values) : 0;
-            count += length > 0;
-            if (!length) putchar(*format), length = 1 + (format[0] == '%' && format[1] == '%');
-            format += length;
-        }
-        if (inst->in_count < 3) continue;
-        Place result =
-            emu_resolve(warp, lane, SPACE_LOCAL, emu_input(warp, inst, 2, lane), sizeof count, sizeof count);
+        Values values = {call, argument(call, 1, 8)};
+        int32_t count = emu_print(stdout, format, (PrintArguments){take_number, take_string, &values});
+        if (inst->in_count == PRINT_ARGUMENTS) continue;
+        uint32_t address = emu_input(warp, inst, PRINT_ARGUMENTS, lane);
+        Place result = emu_resolve(warp, lane, SPACE_LOCAL, address, sizeof count, sizeof count);
         emu_write_bytes(warp->launch, result, &count, NULL, sizeof count);
     }
     return STEP_NEXT;
 }
 
 static Step fail_assertion(Warp *warp, const Inst *inst UNUSED, LaneMask active) {
-    Call call = {warp, first_lane(active), &warp->launch->arena};
+    Call call = {warp, first_lane(active)};
     const char *message = load_string(call, argument(call, 0, 8)),
                *file = load_string(call, argument(call, 1, 8));
     unsigned line = (unsigned)argument(call, 2, 4);
@@ -105,7 +86,7 @@ static void input_addresses(Decoder *d, TermList variables) {
 bool ptx_call_runtime(Decoder *d, const char *name, TermList results, TermList arguments) {
     bool prints = !strcmp(name, "vprintf");
     if (!prints && strcmp(name, "__assertfail") != 0) return false;
-    if (arguments.count != (prints ? 2 : MOST_ARGUMENTS))
+    if (arguments.count != (prints ? PRINT_ARGUMENTS : ASSERTION_ARGUMENTS))
         ptx_fail(d, "the function has another number of parameters");
     input_addresses(d, arguments);
     input_addresses(d, results);

@@ -123,22 +123,24 @@ static void initialize(Decoder *d, const Symbol *symbol, const Term *term, Regio
 static void allocate_global(Decoder *d, Symbol *symbol) {
     const Statement *statement = symbol->statement;
     d->global_bytes += symbol->bytes;
-    if (d->global_bytes > MOST_VARIABLE_BYTES || emu_allocate(symbol->bytes, false, &symbol->address))
-        ptx_fail(d, "there is no room for '%s'", statement->name);
-    Arena *arena = &d->module->arena;
-    VEC_PUSH(arena, &d->module->variables,
-             (Variable){arena_printf(arena, "%s", statement->name), symbol->address, symbol->bytes});
-    Region *region = emu_find_region(symbol->address);
-    memset(region->data, 0, symbol->bytes);
-    memset(region->defined, 0xFF, symbol->bytes);
+    bool fits = symbol->bytes && d->global_bytes <= MOST_VARIABLE_BYTES;
+    Region *region = fits ? emu_new_variable(d->module, statement->name, symbol->bytes) : NULL;
+    if (!region) ptx_fail(d, "there is no room for '%s'", statement->name);
+    symbol->address = region->base;
     region->read_only = ptx_directive(statement, "const") != NULL;
     if (statement->initializer) initialize(d, symbol, statement->initializer, region, &(uint64_t){0});
 }
 
 // ---- Any variable
 
-// Calls are inlined, so their parameters are local memory.
-Symbol *ptx_declare_variable(Decoder *d, const Statement *statement, bool is_kernel_param) {
+// Calls are inlined, so their parameters are local memory, and a function's statements come here once for
+// each call. Its shared and global variables exist only once.
+void ptx_declare_variable(Decoder *d, const Statement *statement, bool is_kernel_param) {
+    Symbol *known = map_get_pointer(&d->statics, statement);
+    if (known) {
+        map_put_text(d->scratch, &d->names->symbols, statement->name, known);
+        return;
+    }
     Kernel *kernel = d->builder.kernel;
     bool is_register = ptx_directive(statement, "reg") != NULL;
     bool is_local = ptx_directive(statement, "param") || ptx_directive(statement, "local");
@@ -148,7 +150,8 @@ Symbol *ptx_declare_variable(Decoder *d, const Statement *statement, bool is_ker
     measure(d, symbol);
     if (is_register ? symbol->bytes != (uint64_t)ptx_bytes(symbol->type) : statement->number != 0)
         ptx_fail(d, "the emulator lacks declarations like that of '%s'", statement->name);
-    if (is_register) return symbol;
+    if (is_register) return;
+    if (!is_kernel_param && !is_local) map_put_pointer(d->scratch, &d->statics, statement, symbol);
     if (is_kernel_param) {
         symbol->space = SPACE_PARAM;
         symbol->address = place(d, symbol, &kernel->param_bytes, MOST_PARAM_BYTES);
@@ -166,7 +169,6 @@ Symbol *ptx_declare_variable(Decoder *d, const Statement *statement, bool is_ker
     } else {
         ptx_fail(d, "'%s' has no state space", statement->name);
     }
-    return symbol;
 }
 
 Value ptx_symbol_address(Decoder *d, Symbol *symbol, uint64_t offset) {

@@ -93,12 +93,8 @@ static bool writes(const Warp *warp, Stamp stamp) {
     return warp->launch->kernel->sites.items[stamp.site].writes;
 }
 
-static int agent_in_cluster(const Warp *warp, Stamp stamp) {
-    return (int)stamp.agent - warp->block->cluster->first_agent;
-}
-
 static bool issued_by(const Warp *warp, Stamp stamp) {
-    int queue = agent_in_cluster(warp, stamp) - warp->agent;
+    int queue = agent_in_cluster(warp->block->cluster, stamp) - warp->agent;
     return queue >= 0 && queue < warp->launch->warp_agents;
 }
 
@@ -108,7 +104,7 @@ static bool is_over(const Warp *warp, Stamp stamp) {
 
 static bool known_at_fence(Warp *warp, Stamp stamp) {
     const uint32_t *known = memory_of(warp->block)->warps[warp->index].known.near;
-    return known && known[agent_in_cluster(warp, stamp)] >= stamp.time;
+    return known && known[agent_in_cluster(warp->block->cluster, stamp)] >= stamp.time;
 }
 
 // Returns NULL, or what is missing between the earlier use and the warp's access.
