@@ -40,14 +40,13 @@ static void wait_for_loads_to_lds(Warp *warp) {
     if (moves->count) finish_up_to(warp, QUEUE_COPY, moves->items[moves->count - 1].time);
 }
 
-// A full field stands for no wait at all.
 Step amd_wait_counts(Warp *warp, const Inst *inst, LaneMask active UNUSED) {
     int vm = (int)((inst->offset & 15) | (inst->offset >> 14 & 3) << 4), lgkm = (int)(inst->offset >> 8 & 15);
-    if (lgkm < 15) {
+    if (lgkm < ANY_LGKM) {
         emu_note_form(warp, " lgkmcnt=%s", lgkm ? "some" : "0");
         wait_for(warp, QUEUE_SHARED, lgkm);
     }
-    if (vm < 63) {
+    if (vm < ANY_VM) {
         emu_note_form(warp, " vmcnt=%s", vm ? "some" : "0");
         wait_for(warp, QUEUE_GLOBAL, vm);
         wait_for(warp, QUEUE_COPY, vm);
@@ -121,7 +120,7 @@ Step amd_access(Warp *warp, const Inst *inst, LaneMask active) {
     LaneMask shared = inst->space == SPACE_SHARED ? active : 0;
     if (inst->space == SPACE_GENERIC)
         EACH_ACTIVE(lane, active)
-            if (emu_address(warp, inst, lane) / WINDOW_OF(1) == SPACE_SHARED) shared |= lane_bit(lane);
+            if (space_of_generic(emu_address(warp, inst, lane)) == SPACE_CLUSTER) shared |= lane_bit(lane);
     wait_to_release(warp, inst);
     Inst access = *inst;
     if (shared) access_lds(warp, &access, shared);
@@ -208,7 +207,7 @@ Step amd_load_to_lds(Warp *warp, const Inst *inst, LaneMask active) {
     if (from_buffer) check_resource(warp, first_lane(active), inst, 1);
     Queue *queue = &warp->queues[QUEUE_COPY];
     uint32_t done = queue->done;
-    queue->done = queue->time;
+    queue->done = queue->time; // So that the checks take the earlier loads to be over.
     Place sources[WAVE_LANES], targets[WAVE_LANES];
     LaneMask reading = 0;
     EACH_ACTIVE(lane, active) {
@@ -217,8 +216,10 @@ Step amd_load_to_lds(Warp *warp, const Inst *inst, LaneMask active) {
         Move move = {.bytes = (uint16_t)written, .valid_bytes = (uint16_t)valid};
         targets[lane] = move.to =
             emu_resolve(warp, lane, SPACE_SHARED, start + pitch * (uint32_t)lane, written, 4);
-        if (valid) sources[lane] = move.from = emu_resolve(warp, lane, SPACE_GLOBAL, address, valid, unit);
-        if (valid) reading |= lane_bit(lane);
+        if (valid) {
+            sources[lane] = move.from = emu_resolve(warp, lane, SPACE_GLOBAL, address, valid, unit);
+            reading |= lane_bit(lane);
+        }
         emu_plan_move(warp, &queue->moves, move, emu_stamp(warp, QUEUE_COPY, inst->read_site, lane),
                       emu_stamp(warp, QUEUE_COPY, inst->write_site, lane));
     }

@@ -6,7 +6,7 @@
 enum { SELECT_BYTES = 128 };
 
 static bool is_native(Shape shape) {
-    return shape.bits == 8 * shape.stride && shape.bits <= 64;
+    return is_packed(shape) && shape.bits <= 64;
 }
 
 static ValueType with_sign(ValueType type, bool is_signed) {
@@ -88,7 +88,7 @@ Value resize_integer(Decoder *d, Value value, Shape from, Shape to, bool is_sign
         return integer_op(d, INT_AND, to.type, resized(d, value, to.stride),
                           literal(d, (1ULL << to.bits) - 1, to.stride));
     if (is_native(to) && is_literal(value, &bits))
-        return literal(d, (uint64_t)((int64_t)(bits << (64 - from.bits)) >> (64 - from.bits)), to.stride);
+        return literal(d, extend_bits(bits, from.bits, true), to.stride);
     if (is_native(to) && from.bits == 1)
         return select_value(d, value, literal(d, ~0ULL, to.stride), literal(d, 0, to.stride));
     if (is_native(to) && is_native(from))
@@ -244,9 +244,7 @@ Value decode_arithmetic(Decoder *d, LLVMValueRef operation, LLVMOpcode opcode) {
 // ---- Casts
 
 static Value cast_address(Decoder *d, LLVMValueRef operation, Value address, Shape to) {
-    LLVMTypeRef type = LLVMTypeOf(LLVMGetOperand(operation, 0));
-    if (LLVMGetTypeKind(type) == LLVMVectorTypeKind) type = LLVMGetElementType(type);
-    unsigned from = LLVMGetPointerAddressSpace(type);
+    unsigned from = address_space(LLVMGetOperand(operation, 0));
     if (address.size > 8 || to.stride > 8) refuse(d, "buffer pointers are not supported");
     if (to.stride == 8 && (from == IR_LDS || from == IR_PRIVATE))
         return flat_address(d, from == IR_LDS ? SPACE_SHARED : SPACE_LOCAL, address);

@@ -17,7 +17,7 @@ static bool take(const char **text, const char *word) {
 // Either a number, or counters as in "vmcnt(3) lgkmcnt(0)".
 static int64_t read_counts(Decoder *d, const char *text) {
     char *end;
-    long bits = strtol(text, &end, 0), vm = 63, lgkm = 15, ignored;
+    long bits = strtol(text, &end, 0), vm = ANY_VM, lgkm = ANY_LGKM, ignored;
     if (end != text) return bits;
     do {
         long *count = take(&text, "vmcnt(")     ? &vm
@@ -25,7 +25,7 @@ static int64_t read_counts(Decoder *d, const char *text) {
                       : take(&text, "expcnt(")  ? &ignored
                                                 : NULL;
         if (count) *count = strtol(text, &end, 10);
-        if (!count || end == text || *end != ')' || vm < 0 || vm > 63 || lgkm < 0 || lgkm > 15)
+        if (!count || end == text || *end != ')' || vm < 0 || vm > ANY_VM || lgkm < 0 || lgkm > ANY_LGKM)
             refuse(d, "the counts are malformed");
         text = end + 1 + strspn(end + 1, " \t&,");
     } while (*text);

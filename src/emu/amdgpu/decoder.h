@@ -25,7 +25,7 @@
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 // LLVM's address spaces.
-enum { IR_FLAT = 0, IR_GLOBAL = 1, IR_LDS = 3, IR_CONSTANT = 4, IR_PRIVATE = 5, IR_RESOURCE = 8 };
+enum { IR_FLAT = 0, IR_GLOBAL = 1, IR_GDS = 2, IR_LDS = 3, IR_CONSTANT = 4, IR_PRIVATE = 5, IR_RESOURCE = 8 };
 
 // A slot above the low 8 bits, which pick its byte. In LITERAL_SLOT they are the byte itself.
 typedef uint32_t Byte;
@@ -41,6 +41,11 @@ typedef struct Shape {
     int count, bits, stride;
     ValueType type; // unsigned, for an integer or a pointer: the one that spans `stride`, up to 64 bits
 } Shape;
+
+// Whether its elements lie in a Value as they do in memory.
+static inline bool is_packed(Shape shape) {
+    return shape.bits == 8 * shape.stride;
+}
 
 // One call of a function. Every call is decoded in place.
 typedef struct Frame {
@@ -88,7 +93,6 @@ typedef struct Decoder {
 ImageStatus decode_module(Decoder *d, const char *text);
 _Noreturn void refuse(Decoder *d, const char *format, ...) PRINTF_LIKE(2, 3);
 Value global_address(Decoder *d, LLVMValueRef global);
-const char *string_attribute(Decoder *d, LLVMValueRef function, const char *key);    // "" if absent
 LLVMTypeRef parameter_type(LLVMValueRef function, int index, const char *attribute); // NULL if absent
 Value decode_function(Decoder *d, LLVMValueRef function, const Value *arguments);
 Value decode_operation(Decoder *d, LLVMValueRef operation); // an instruction or a constant expression
@@ -103,6 +107,7 @@ int value_size(Decoder *d, LLVMTypeRef type);
 int member_count(LLVMTypeRef type); // of a struct or an array; -1 for any other type
 LLVMTypeRef member_type(LLVMTypeRef type, int index);
 uint64_t member_offset(Decoder *d, LLVMTypeRef type, int index); // in memory
+unsigned address_space(LLVMValueRef pointer);                    // or of a vector of pointers
 const char *name_of(LLVMValueRef value);
 
 Value value_of(Decoder *d, LLVMValueRef value);
@@ -117,6 +122,7 @@ Value part(Value value, int start, int size);
 Value element(Value value, Shape shape, int index);
 void put(Value into, int start, Value value);
 Value joined(Decoder *d, Value low, Value high);
+Value copy_of(Decoder *d, Value value);           // to `put` into
 Value resized(Decoder *d, Value value, int size); // cut, or extended with zeros
 
 // ---- Emitting instructions (values.c)

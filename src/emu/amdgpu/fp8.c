@@ -2,13 +2,11 @@
 #include "decoder.h"
 
 #include <math.h>
-#include <string.h>
 
 // ---- Running. The second input is an f32 whose exponent scales the value.
 
 static double scale_of(uint32_t bits) {
-    int exponent = (int)(bits >> 23 & 0xFF);
-    return exponent == 0xFF ? NAN : ldexp(1, exponent - 127);
+    return amd_scale((uint8_t)(bits >> 23));
 }
 
 static void widen(const Inst *inst, const Operands *io) {
@@ -67,7 +65,7 @@ static Value to_bytes(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
     Shape shape = shape_of_value(d, LLVMGetOperand(call, (unsigned)first));
     Value pair = operand(d, call, first), scale = scale_operand(d, call, row);
     if (shape.count == 1) pair = joined(d, pair, operand(d, call, first + 1));
-    Value result = joined(d, operand(d, call, row->b ? 0 : 2), (Value){0});
+    Value result = copy_of(d, operand(d, call, row->b ? 0 : 2));
     Inst inst = {.compute = narrow,
                  .mode = d->clamps_overflow ? MODE_FINITE : 0,
                  .from = shape.type,
@@ -78,10 +76,11 @@ static Value to_bytes(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
     return result;
 }
 
-#define BOTH_FORMATS(before, after, decode, scaled)                                                     \
-    {"amdgcn.cvt." before "fp8" after, decode, TYPE_E4M3, scaled, scaled ? GFX950 : GFX942 | GFX950}, { \
-        "amdgcn.cvt." before "bf8" after, decode, TYPE_E5M2, scaled, scaled ? GFX950 : GFX942 | GFX950  \
-    }
+// clang-format off
+#define BOTH_FORMATS(before, after, decode, scaled)                                                   \
+    {"amdgcn.cvt." before "fp8" after, decode, TYPE_E4M3, scaled, scaled ? GFX950 : GFX942 | GFX950}, \
+    {"amdgcn.cvt." before "bf8" after, decode, TYPE_E5M2, scaled, scaled ? GFX950 : GFX942 | GFX950}
+// clang-format on
 
 const Intrinsic fp8_intrinsics[] = {
     BOTH_FORMATS("f32.", "", from_bytes, false),

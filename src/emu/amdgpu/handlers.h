@@ -9,6 +9,9 @@
 // In: four slots. Byte i of the result is the byte of input i that byte i of `offset` picks.
 void amd_gather_bytes(const Inst *inst, const Operands *io);
 
+// The power of two that an 8-bit exponent stands for, or NaN.
+float amd_scale(uint8_t exponent);
+
 typedef struct Repacking {
     int total_bits;
     int from_bits, from_stride, to_bits, to_stride; // of an element; strides are in bytes
@@ -72,6 +75,9 @@ enum {
     MODE_SKIPS_GLOBAL = MODE_VENDOR << 6,
     MODE_INVARIANT = MODE_VENDOR << 7, // the memory never changes during a launch
 };
+
+// A full field of s_waitcnt stands for no wait at all.
+enum { ANY_VM = 63, ANY_LGKM = 15 };
 
 // A buffer's address: the resource, the lane's offset and the scalar offset.
 enum { BUFFER_INPUTS = 6 };

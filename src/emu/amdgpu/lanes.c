@@ -43,30 +43,35 @@ static Value emit_routing(Decoder *d, const Routing *routing, Value source, Valu
 }
 
 // A form of the instruction that calibration tells apart.
-static void name_form(Decoder *d, const char *form) {
-    d->source.text = arena_printf(&d->module->arena, "%s %s", d->source.text, form);
+static void name_form(Decoder *d, const char *key, const char *value) {
+    d->source.text = arena_printf(&d->module->arena, "%s %s=%s", d->source.text, key, value);
 }
 
 // ---- DPP [CDNA 13.3.9]. A row is 16 lanes, and a bank 4.
 
-static int dpp_source(Decoder *d, int control, int lane, const char **form) {
+typedef struct DppSource {
+    const char *name; // of the control
+    int lane;
+} DppSource;
+
+static DppSource dpp_source(Decoder *d, int control, int lane) {
     int row = lane & ~15, place = lane & 15, amount = control & 15;
-    if (control <= 0xFF) return *form = "control=quad_perm", (lane & ~3) + (control >> lane % 4 * 2 & 3);
+    if (control <= 0xFF) return (DppSource){"quad_perm", (lane & ~3) + (control >> lane % 4 * 2 & 3)};
     if (control > 0x100 && control < 0x110)
-        return *form = "control=row_shl", place + amount < 16 ? lane + amount : NO_LANE;
+        return (DppSource){"row_shl", place + amount < 16 ? lane + amount : NO_LANE};
     if (control > 0x110 && control < 0x120)
-        return *form = "control=row_shr", place >= amount ? lane - amount : NO_LANE;
-    if (control > 0x120 && control < 0x130) return *form = "control=row_ror", row + ((place - amount) & 15);
-    if (control >= 0x150 && control < 0x160) return *form = "control=row_newbcast", row + amount;
+        return (DppSource){"row_shr", place >= amount ? lane - amount : NO_LANE};
+    if (control > 0x120 && control < 0x130) return (DppSource){"row_ror", row + ((place - amount) & 15)};
+    if (control >= 0x150 && control < 0x160) return (DppSource){"row_newbcast", row + amount};
     switch (control) {
-    case 0x130: return *form = "control=wave_shl", lane < 63 ? lane + 1 : NO_LANE;
-    case 0x134: return *form = "control=wave_rol", (lane + 1) & 63;
-    case 0x138: return *form = "control=wave_shr", lane > 0 ? lane - 1 : NO_LANE;
-    case 0x13C: return *form = "control=wave_ror", (lane - 1) & 63;
-    case 0x140: return *form = "control=row_mirror", lane ^ 15;
-    case 0x141: return *form = "control=row_half_mirror", lane ^ 7;
-    case 0x142: return *form = "control=row_bcast15", lane > 15 ? row - 1 : NO_LANE;
-    case 0x143: return *form = "control=row_bcast31", lane > 31 ? 31 : NO_LANE;
+    case 0x130: return (DppSource){"wave_shl", lane < 63 ? lane + 1 : NO_LANE};
+    case 0x134: return (DppSource){"wave_rol", (lane + 1) & 63};
+    case 0x138: return (DppSource){"wave_shr", lane > 0 ? lane - 1 : NO_LANE};
+    case 0x13C: return (DppSource){"wave_ror", (lane - 1) & 63};
+    case 0x140: return (DppSource){"row_mirror", lane ^ 15};
+    case 0x141: return (DppSource){"row_half_mirror", lane ^ 7};
+    case 0x142: return (DppSource){"row_bcast15", lane > 15 ? row - 1 : NO_LANE};
+    case 0x143: return (DppSource){"row_bcast31", lane > 31 ? 31 : NO_LANE};
     default: refuse(d, "%#x is no DPP control of this GPU", (unsigned)control);
     }
 }
@@ -77,29 +82,34 @@ static Value dpp(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
     int control = (int)immediate(d, call, row->a + 1);
     uint64_t rows = immediate(d, call, row->a + 2), banks = immediate(d, call, row->a + 3);
     Routing routing = {.zero_if_missing = immediate(d, call, row->a + 4)};
-    const char *form = NULL;
     EACH_LANE(lane, WAVE_LANES) {
-        routing.from[lane] = (uint8_t)dpp_source(d, control, lane, &form);
+        routing.from[lane] = (uint8_t)dpp_source(d, control, lane).lane;
         if (!(rows >> lane / 16 & banks >> lane / 4 % 4 & 1)) routing.from[lane] = KEEP;
     }
-    name_form(d, form);
+    name_form(d, "control", dpp_source(d, control, 0).name);
     return emit_routing(d, &routing, source, kept);
 }
 
 // ---- The LDS crossbar [CDNA DS_SWIZZLE_B32, DS_PERMUTE_B32, DS_BPERMUTE_B32]
 
+// The first pattern of each mode. Below them all, a pattern holds masks for and, or and xor.
+enum { SWIZZLE_QUAD = 0x8000, SWIZZLE_ROTATE = 0xC000, SWIZZLE_FFT = 0xE000, ROTATES_BACK = 0x400 };
+
+static int swizzle_source(int pattern, int lane) {
+    int mask = pattern & 31, second = pattern >> 5 & 31;
+    if (pattern >= SWIZZLE_ROTATE)
+        return (lane & mask) | ((pattern & ROTATES_BACK ? lane - second : lane + second) & ~mask);
+    if (pattern >= SWIZZLE_QUAD) return (lane & ~3) + (pattern >> lane % 4 * 2 & 3);
+    return ((lane & mask) | second) ^ pattern >> 10;
+}
+
 static Value swizzle(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED) {
-    int pattern = (int)immediate(d, call, 1) & 0xFFFF, mask = pattern & 31, second = pattern >> 5 & 31;
-    if (pattern >= 0xE000) refuse(d, "the FFT mode is not supported");
+    int pattern = (int)immediate(d, call, 1) & 0xFFFF;
+    if (pattern >= SWIZZLE_FFT) refuse(d, "the FFT mode is not supported");
     Routing routing = {.zero_if_missing = true};
-    EACH_LANE(lane, WAVE_LANES) {
-        int from = pattern >= 0xC000
-                       ? (lane & mask) | ((pattern & 0x400 ? lane - second : lane + second) & ~mask)
-                   : pattern >= 0x8000 ? (lane & ~3) + (pattern >> lane % 4 * 2 & 3)
-                                       : ((lane & mask) | second) ^ pattern >> 10;
-        routing.from[lane] = (uint8_t)((from & 31) | (lane & 32));
-    }
-    name_form(d, pattern >= 0xC000 ? "mode=rotate" : pattern >= 0x8000 ? "mode=quad" : "mode=bits");
+    EACH_LANE(lane, WAVE_LANES)
+        routing.from[lane] = (uint8_t)((swizzle_source(pattern, lane) & 31) | (lane & 32));
+    name_form(d, "mode", pattern >= SWIZZLE_ROTATE ? "rotate" : pattern >= SWIZZLE_QUAD ? "quad" : "bits");
     return emit_routing(d, &routing, operand(d, call, 0), (Value){0});
 }
 
@@ -141,12 +151,9 @@ static Value swap(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
 
 // ---- Between a lane and the scalar unit
 
-static int first_active(const Operands *io) {
-    return __builtin_ctzll(io->active);
-}
-
 static void read_lane(const Inst *inst, const Operands *io) {
-    int from = inst->in_count > 1 ? (int)(io->in[1][first_active(io)] % WAVE_LANES) : first_active(io);
+    int from =
+        inst->in_count > 1 ? (int)(io->in[1][first_lane(io->active)] % WAVE_LANES) : first_lane(io->active);
     EACH_LANE(lane, WAVE_LANES) io->out[0][lane] = io->in[0][from];
 }
 
@@ -177,7 +184,7 @@ static Value ballot(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED) 
 // Counts the mask's bits for the lanes below this one, in the half that starts at lane `offset`.
 static void count_below(const Inst *inst, const Operands *io) {
     EACH_LANE(lane, WAVE_LANES) {
-        uint32_t below = (uint32_t)((((LaneMask)1 << lane) - 1) >> inst->offset);
+        uint32_t below = (uint32_t)((lane_bit(lane) - 1) >> inst->offset);
         io->out[0][lane] = (uint32_t)__builtin_popcount(io->in[0][lane] & below) + io->in[1][lane];
     }
 }
@@ -199,8 +206,7 @@ static void transpose(const Inst *inst, const Operands *io) {
         uint64_t items = 0;
         for (int j = 0; j < count; j++)
             items |= (uint64_t)(from[j * (16 / count)] >> start % 32 & ((1U << bits) - 1)) << j * bits;
-        io->out[0][lane] = (uint32_t)items;
-        io->out[1][lane] = (uint32_t)(items >> 32);
+        write_pair(io->out, lane, items);
     }
 }
 

@@ -73,9 +73,7 @@ static uint32_t permute_bytes(uint64_t bytes, uint32_t selectors) {
 
 static uint32_t bit_field(uint32_t word, uint32_t start, uint32_t width, bool is_signed) {
     uint32_t moved = is_signed ? (uint32_t)((int32_t)word >> start) : word >> start;
-    if (!width) return 0;
-    return is_signed ? (uint32_t)((int32_t)(moved << (32 - width)) >> (32 - width))
-                     : moved & ((1U << width) - 1);
+    return width ? (uint32_t)extend_bits(moved, (int)width, is_signed) : 0;
 }
 
 static void compute_word(const Inst *inst, const Operands *io) {
@@ -202,10 +200,10 @@ static Value split_real(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUS
                   apply(d, call, FORMULA_EXPONENT, shape_of(d, member_type(LLVMTypeOf(call), 1))));
 }
 
+// clang-format off
 #define BOTH_SIGNS(before, after, decode, op) \
-    {before "u" after, decode, op, false}, {  \
-        before "s" after, decode, op, true    \
-    }
+    {before "u" after, decode, op, false}, {before "s" after, decode, op, true}
+// clang-format on
 
 const Intrinsic math_intrinsics[] = {
     BOTH_SIGNS("", "min", integer, WIDE_MIN),

@@ -106,18 +106,15 @@ static Access access_at(Value address, Space space, int alignment) {
     return (Access){inst, address, (int)min_of(max_of(alignment, 1), WIDEST_ACCESS)};
 }
 
-static unsigned address_space(LLVMValueRef pointer) {
-    LLVMTypeRef type = LLVMTypeOf(pointer);
-    return LLVMGetPointerAddressSpace(LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type)
-                                                                                  : type);
-}
-
 // Constant memory is taken as flat, since the kernel's arguments lie in it too.
 static Access open_access(Decoder *d, LLVMValueRef instruction, LLVMValueRef pointer, int alignment) {
     unsigned space = address_space(pointer);
-    if (space > IR_PRIVATE || space == 2) refuse(d, "address space %u is not supported", space);
-    static const Space spaces[] = {
-        [IR_GLOBAL] = SPACE_GLOBAL, [IR_LDS] = SPACE_SHARED, [IR_PRIVATE] = SPACE_LOCAL};
+    if (space > IR_PRIVATE || space == IR_GDS) refuse(d, "address space %u is not supported", space);
+    static const Space spaces[] = {[IR_FLAT] = SPACE_GENERIC,
+                                   [IR_GLOBAL] = SPACE_GLOBAL,
+                                   [IR_LDS] = SPACE_SHARED,
+                                   [IR_CONSTANT] = SPACE_GENERIC,
+                                   [IR_PRIVATE] = SPACE_LOCAL};
     Access access =
         access_at(part(value_of(d, pointer), 0, shape_of_value(d, pointer).stride), spaces[space], alignment);
     if (metadata(instruction, "alias.scope")) access.inst.mode |= MODE_SCOPED;
@@ -244,7 +241,7 @@ static Value decode_plain(Decoder *d, LLVMValueRef instruction, bool stores) {
 static Value update(Decoder *d, LLVMValueRef instruction, Access access, AtomicOp op, bool is_signed,
                     Shape shape, Value data) {
     int bytes = shape.count * shape.stride;
-    if (shape.bits != 8 * shape.stride || bytes > 8) refuse(d, "an atomic of this type is not supported");
+    if (!is_packed(shape) || bytes > 8) refuse(d, "an atomic of this type is not supported");
     Inst inst = access.inst;
     inst.op = op;
     inst.type = shape.type + is_signed;
@@ -364,8 +361,8 @@ static Value copy_memory(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
 static Value masked(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
     Shape shape = shape_of_value(d, row->a ? LLVMGetOperand(call, 0) : call);
     Shape pointers = shape_of_value(d, LLVMGetOperand(call, (unsigned)row->a));
-    if (shape.bits != 8 * shape.stride) refuse(d, "elements of %d bits are not supported", shape.bits);
-    Value mask = operand(d, call, row->a + 1), data = joined(d, operand(d, call, row->a ? 0 : 2), (Value){0});
+    if (!is_packed(shape)) refuse(d, "elements of %d bits are not supported", shape.bits);
+    Value mask = operand(d, call, row->a + 1), data = copy_of(d, operand(d, call, row->a ? 0 : 2));
     for (int i = 0; i < shape.count; i++) {
         Access access = argument_access(d, call, row->a);
         if (pointers.count > 1)
@@ -457,11 +454,10 @@ static Value load_to_lds(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
     return EMIT(d, inst, 0, operand(d, call, 1), source);
 }
 
+// clang-format off
 // The older spelling takes the resource as a vector.
-#define BUFFER(name, ...)                           \
-    {"amdgcn.raw.ptr.buffer." name, __VA_ARGS__}, { \
-        "amdgcn.raw.buffer." name, __VA_ARGS__      \
-    }
+#define BUFFER(name, ...) {"amdgcn.raw.ptr.buffer." name, __VA_ARGS__}, {"amdgcn.raw.buffer." name, __VA_ARGS__}
+// clang-format on
 
 const Intrinsic memory_intrinsics[] = {
     {"memcpy", copy_memory, false},

@@ -1,8 +1,11 @@
 // Matrix products [CDNA 7.1]. An instruction multiplies `blocks` pairs of matrices, each n by k and k by n.
 //
-// With L = k * n * blocks / 64 items in a lane, A[b][i][x] is item x % L of lane i + n * (b + blocks * (x /
-// L)), and B[b][x][j] lies likewise with j for i. The results lie in runs of four rows (one for f64), which
-// go round the groups of n lanes, then round the registers, block after block.
+// With L = k * n * blocks / 64 items in a lane,
+//
+//     A[b][i][x] is item x % L of lane i + n * (b + blocks * (x / L))
+//
+// and B[b][x][j] lies likewise with j for i. The results lie in runs of four rows (one for f64), which go
+// round the groups of n lanes, then round the registers, block after block.
 #include "decoder.h"
 
 #include <math.h>
@@ -38,7 +41,8 @@ static float tiny_value(Format format, uint32_t bits) {
     return bits >> (format.bits - 1) & 1 ? -value : value;
 }
 
-static void flush(float *values, float least) {
+static void flush(float *values, ValueType type) {
+    float least = (float)type_least_normal(type);
     EACH_LANE(lane, WAVE_LANES) values[lane] = fabsf(values[lane]) < least ? values[lane] * 0 : values[lane];
 }
 
@@ -54,7 +58,7 @@ static void widen_item(const Product *p, Format format, const uint32_t *const *w
     }
     EACH_LANE(lane, WAVE_LANES) bits[lane] = low[lane] >> shift;
     emu_widen(format.type, bits, values, WAVE_LANES);
-    if (p->flushes) flush(values, format.type == TYPE_F16 ? 0x1p-14F : 0x1p-126F);
+    if (p->flushes) flush(values, format.type);
 }
 
 // A lane's 32 items of 8 bits are two runs of 16, half of k apart.
@@ -65,8 +69,7 @@ static int depth_of(const Product *p, Format format, int group, int item) {
 
 // Each run of 32 along k has an E8M0 scale, in the lanes of that group [CDNA 7.2.1].
 static float scale_of(const Product *p, const Inst *inst, const Operands *io, int side, int lane) {
-    int exponent = (int)(io->in[inst->in_count - 2 + side][lane] >> 8 * p->scale_bytes[side] & 0xFF);
-    return exponent == 0xFF ? NAN : ldexpf(1, exponent - 127);
+    return amd_scale((uint8_t)(io->in[inst->in_count - 2 + side][lane] >> 8 * p->scale_bytes[side]));
 }
 
 // Fills a[block][i][x] or, with the `pitch` of its rows, b[block][x][j].
@@ -86,7 +89,9 @@ static void gather_operand(const Inst *inst, const Operands *io, int side, int p
                     memcpy(dense + (block * k + x) * pitch + j, from + j, 4 * sizeof(float));
             else
                 for (int i = 0; i < n; i++) dense[(block * n + i) * k + x] = from[i];
-            if (++block == p->blocks) block = 0, group++;
+            if (++block < p->blocks) continue;
+            block = 0;
+            group++;
         }
     }
 }
@@ -125,13 +130,13 @@ static void multiply(const Inst *inst, const Operands *io) {
         }
         memcpy(addends, old, sizeof addends);
         EACH_LANE(lane, WAVE_LANES) sums[lane] += addends[lane];
-        if (p->flushes) flush(sums, 0x1p-126F);
+        if (p->flushes) flush(sums, TYPE_F32);
         memcpy(io->out[item], sums, sizeof sums);
     }
 }
 
 static double double_at(const Operands *io, int input, int lane) {
-    return emu_decode(TYPE_F64, io->in[input][lane] | (uint64_t)io->in[input + 1][lane] << 32);
+    return emu_decode(TYPE_F64, read_pair(io->in + input, lane));
 }
 
 // Each lane has one item of A and of B.
@@ -143,9 +148,7 @@ static void multiply_doubles(const Inst *inst, const Operands *io) {
             double sum = double_at(io, 4 + 2 * item, lane);
             for (int x = 0; x < p->k; x++)
                 sum = fma(double_at(io, 0, x * p->n + row), double_at(io, 2, x * p->n + column), sum);
-            uint64_t bits = emu_encode(TYPE_F64, sum);
-            io->out[2 * item][lane] = (uint32_t)bits;
-            io->out[2 * item + 1][lane] = (uint32_t)(bits >> 32);
+            write_pair(io->out + 2 * item, lane, emu_encode(TYPE_F64, sum));
         }
     }
 }

@@ -20,10 +20,6 @@ void refuse(Decoder *d, const char *format, ...) {
 
 // ---- Variables
 
-static unsigned space_of(LLVMValueRef global) {
-    return LLVMGetPointerAddressSpace(LLVMTypeOf(global));
-}
-
 static uint64_t size_of(Decoder *d, LLVMValueRef global) {
     LLVMTypeRef type = LLVMGlobalGetValueType(global);
     return LLVMTypeIsSized(type) ? LLVMABISizeOfType(d->layout, type) : 0;
@@ -43,9 +39,10 @@ static Value place_in_lds(Decoder *d, LLVMValueRef global) {
 }
 
 Value global_address(Decoder *d, LLVMValueRef global) {
-    Value *address = map_get_pointer(space_of(global) == IR_LDS ? &d->lds_addresses : &d->addresses, global);
+    Value *address =
+        map_get_pointer(address_space(global) == IR_LDS ? &d->lds_addresses : &d->addresses, global);
     if (address) return *address;
-    if (space_of(global) != IR_LDS) refuse(d, "'%s' is not defined", name_of(global));
+    if (address_space(global) != IR_LDS) refuse(d, "'%s' is not defined", name_of(global));
     address = NEW(&d->arena, Value);
     *address = place_in_lds(d, global);
     map_put_pointer(&d->arena, &d->lds_addresses, global, address);
@@ -73,7 +70,7 @@ static bool lives_in_memory(LLVMValueRef global) {
     const char *section = LLVMGetSection(global);
     bool for_linker =
         strncmp(name_of(global), "llvm.", 5) == 0 || (section && strncmp(section, ".llvm", 5) == 0);
-    return space_of(global) != IR_LDS && !LLVMIsDeclaration(global) && !for_linker;
+    return address_space(global) != IR_LDS && !LLVMIsDeclaration(global) && !for_linker;
 }
 
 // An initializer may name any variable, so all get their addresses first.
@@ -96,7 +93,8 @@ static void allocate_variables(Decoder *d) {
 
 // ---- Kernels
 
-const char *string_attribute(Decoder *d, LLVMValueRef function, const char *key) {
+// "" if absent.
+static const char *string_attribute(Decoder *d, LLVMValueRef function, const char *key) {
     LLVMAttributeRef attribute =
         LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, key, (unsigned)strlen(key));
     unsigned length = 0;

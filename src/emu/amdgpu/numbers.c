@@ -134,6 +134,10 @@ void amd_wide_integer(const Inst *inst, const Operands *io) {
 
 // ---- Floats
 
+float amd_scale(uint8_t exponent) {
+    return exponent == 0xFF ? NAN : ldexpf(1, exponent - 127);
+}
+
 void amd_apply_formula(const Inst *inst, const Operands *io) {
     const Formula *formula = inst->detail;
     int words = slots_for(type_bytes(inst->from));
@@ -150,10 +154,8 @@ void amd_apply_formula(const Inst *inst, const Operands *io) {
 
 // The bit of is.fpclass's mask: two for NaNs, then four for each sign, from -inf up to +inf.
 static int class_of(ValueType type, uint64_t bits) {
-    int width = 8 * type_bytes(type), fraction = type == TYPE_F16    ? 10
-                                                 : type == TYPE_BF16 ? 7
-                                                 : type == TYPE_F32  ? 23
-                                                                     : 52;
+    static const int fraction_bits[] = {[TYPE_F16] = 10, [TYPE_BF16] = 7, [TYPE_F32] = 23, [TYPE_F64] = 52};
+    int width = 8 * type_bytes(type), fraction = fraction_bits[type];
     uint64_t magnitude = bits & ~0ULL >> (65 - width), infinity = emu_encode(type, INFINITY);
     if (magnitude > infinity) return magnitude >> (fraction - 1) & 1;
     int size = magnitude == infinity ? 3 : magnitude >> fraction ? 2 : magnitude != 0;

@@ -69,6 +69,12 @@ int value_size(Decoder *d, LLVMTypeRef type) {
     return size;
 }
 
+unsigned address_space(LLVMValueRef pointer) {
+    LLVMTypeRef type = LLVMTypeOf(pointer);
+    return LLVMGetPointerAddressSpace(LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type)
+                                                                                  : type);
+}
+
 const char *name_of(LLVMValueRef value) {
     size_t length;
     const char *name = LLVMGetValueName2(value, &length);
@@ -137,6 +143,10 @@ Value joined(Decoder *d, Value low, Value high) {
     put(value, 0, low);
     put(value, low.size, high);
     return value;
+}
+
+Value copy_of(Decoder *d, Value value) {
+    return joined(d, value, (Value){0});
 }
 
 Value resized(Decoder *d, Value value, int size) {

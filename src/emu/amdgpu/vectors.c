@@ -5,10 +5,6 @@ static int packed_size(Shape shape) {
     return (int)ceil_div((int64_t)shape.count * shape.bits, 8);
 }
 
-static bool is_packed(Shape shape) {
-    return shape.bits == 8 * shape.stride;
-}
-
 // Moves the bits of one shape into another. Bits that `from` lacks become zeros.
 static Value repack(Decoder *d, Value value, Shape from, Shape to) {
     if (is_packed(from) && is_packed(to)) return value;
@@ -36,10 +32,6 @@ Value packed(Decoder *d, Value value, Shape shape) {
 
 Value unpacked(Decoder *d, Value bytes, Shape shape) {
     return repack(d, bytes, bytes_of(shape), shape);
-}
-
-static Value copy_of(Decoder *d, Value value) {
-    return joined(d, value, (Value){0});
 }
 
 // ---- Vectors

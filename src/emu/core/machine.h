@@ -273,12 +273,6 @@ static inline uint64_t emu_address(const Warp *warp, const Inst *inst, int lane)
 static inline int emu_address_slots(const Inst *inst) {
     return inst->flags & INST_WIDE_ADDRESS ? 2 : 1;
 }
-static inline int first_lane(LaneMask lanes) {
-    return __builtin_ctzll(lanes);
-}
-static inline LaneMask lane_bit(int lane) {
-    return (LaneMask)1 << lane;
-}
 
 LaneMask emu_nonzero_lanes(const uint32_t *values, int lanes);
 // Each lane's uninitialized bits, or NULL if `lanes` have none.

@@ -37,6 +37,13 @@ enum { NO_SLOT = 0 };
     for (LaneMask lane##_rest = (mask); lane##_rest; lane##_rest &= lane##_rest - 1) \
         for (int lane = __builtin_ctzll(lane##_rest), lane##_once = 1; lane##_once; lane##_once = 0)
 
+static inline int first_lane(LaneMask lanes) {
+    return __builtin_ctzll(lanes);
+}
+static inline LaneMask lane_bit(int lane) {
+    return (LaneMask)1 << lane;
+}
+
 #define UNUSED __attribute__((unused))
 
 // For the few loops that gain most from wide vectors. The loader picks the version that the processor runs.

@@ -73,15 +73,8 @@ API cuMemGetAddressRange_v2(DeviceAddress *base, size_t *bytes, DeviceAddress ad
 }
 
 API cuPointerGetAttribute(void *value, int attribute, DeviceAddress address) {
-    enum {
-        MEMORY_TYPE = 2,
-        DEVICE_POINTER = 3,
-        DEVICE_ORDINAL = 9,
-        RANGE_START = 11,
-        RANGE_SIZE = 12,
-        HOST = 1,
-        DEVICE = 2
-    };
+    enum { MEMORY_TYPE = 2, DEVICE_POINTER = 3, DEVICE_ORDINAL = 9, RANGE_START = 11, RANGE_SIZE = 12 };
+    enum { HOST = 1, DEVICE = 2 };
     ENTER(NEEDS_INIT, value && emu_find_region(address));
     const Region *region = emu_find_region(address);
     switch (attribute) {
@@ -156,7 +149,7 @@ static Result store_map(void *to, const TensorMap *map, const char *problem) {
 API cuTensorMapEncodeTiled(void *to, unsigned type, unsigned rank, void *address, const uint64_t *sizes,
                            const uint64_t *stride_bytes, const uint32_t *box, const uint32_t *steps,
                            unsigned interleave, unsigned swizzle, unsigned promotion, unsigned fill) {
-    enum { SWIZZLE_128 = 3, LAST_SWIZZLE = 6, LAST_PROMOTION = 3 };
+    enum { LAST_SWIZZLE = SWIZZLE_128 + ATOM_64, LAST_PROMOTION = 3 };
     static const MapElement elements[] = {MAP_U8,          MAP_U16,  MAP_U32,         MAP_S32, MAP_U64,
                                           MAP_S64,         MAP_F16,  MAP_F32,         MAP_F64, MAP_BF16,
                                           MAP_F32_FLUSHED, MAP_TF32, MAP_TF32_FLUSHED};

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+// The table of facts leaves out the fields that a row does not need.
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 enum { HIP_VERSION = 60400000 };
 
 static _Thread_local HipError last_error;

@@ -5,9 +5,6 @@
 
 #include "../amdgpu/amdgpu.h"
 
-// The tables leave out the fields that a row does not need.
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-
 // clang-format off
 #define HIP_ERRORS(E)                                                                                        \
     E(hipSuccess, 0, "no error")                                                                             \

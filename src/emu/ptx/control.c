@@ -34,7 +34,7 @@ static Step leave_table(Warp *warp, const Inst *inst UNUSED, LaneMask active) {
 static void decode_indexed_branch(Decoder *d, int variant UNUSED) {
     ptx_take(d, "uni");
     int past = lift_guard(d);
-    Value index = ptx_source(d, ptx_operand(d), PTX_B32);
+    Value index = ptx_next_source(d, PTX_B32);
     uint64_t position = 0;
     for (const Term *label = ptx_lookup(d, ptx_operand(d), SYMBOL_TARGETS)->statement->terms.first; label;
          label = label->next) {
@@ -119,17 +119,15 @@ static void decode_block_barrier(Decoder *d, int variant UNUSED) {
         ptx_input(d, ptx_constant(d, 0, 1));
     if (op >= BARRIER_COUNT_TRUE) ptx_read(d, PTX_PREDICATE);
     d->inst.op = (uint8_t)op;
-    d->inst.needed = d->inst.in_count;
     d->inst.mode = MODE_ACQUIRE | MODE_RELEASE;
-    d->inst.flags |= INST_ALIGNED | INST_LISTED;
-    ptx_effect(d, emu_block_barrier);
+    d->inst.flags |= INST_ALIGNED;
+    ptx_protocol(d, emu_block_barrier);
 }
 
 static void decode_warp_barrier(Decoder *d, int variant UNUSED) {
     ptx_read(d, PTX_B32);
-    d->inst.needed = 1;
-    d->inst.flags |= INST_MEMBERS | INST_LISTED;
-    ptx_effect(d, emu_warp_barrier);
+    d->inst.flags |= INST_MEMBERS;
+    ptx_protocol(d, emu_warp_barrier);
 }
 
 static void decode_cluster_barrier(Decoder *d, int waits) {
@@ -138,8 +136,8 @@ static void decode_cluster_barrier(Decoder *d, int waits) {
         ptx_take(d, "acquire");
     else if (ptx_choose(d, "relaxed release") != 0)
         d->inst.mode = MODE_RELEASE;
-    d->inst.flags |= INST_ALIGNED | INST_LISTED;
-    ptx_effect(d, waits ? emu_cluster_wait : emu_cluster_arrive);
+    d->inst.flags |= INST_ALIGNED;
+    ptx_protocol(d, waits ? emu_cluster_wait : emu_cluster_arrive);
 }
 
 // ---- Fences
@@ -148,11 +146,10 @@ static void decode_cluster_barrier(Decoder *d, int waits) {
 static void decode_fence(Decoder *d, int variant UNUSED) {
     int side = ptx_choose(d, "acquire release sc acq_rel");
     ptx_take(d, "mbarrier_init sync_restrict::shared::cta sync_restrict::shared::cluster");
-    d->inst.flags |= INST_LISTED;
     d->inst.mode = side == 0 ? MODE_ACQUIRE : side == 1 ? MODE_RELEASE : MODE_ACQUIRE | MODE_RELEASE;
     d->inst.scope = ptx_scope(d, SCOPE_NONE);
     if (d->inst.scope == SCOPE_NONE) ptx_fail(d, "a fence needs a scope");
-    ptx_effect(d, emu_fence);
+    ptx_protocol(d, emu_fence);
 }
 
 static Step fence_proxy(Warp *warp, const Inst *inst, LaneMask active UNUSED) {
@@ -169,8 +166,7 @@ static void decode_proxy_fence(Decoder *d, int is_restricted) {
         ptx_need(d, "sync_restrict::shared::cta sync_restrict::shared::cluster");
         ptx_need(d, "cluster");
     }
-    d->inst.flags |= INST_LISTED;
-    ptx_effect(d, fence_proxy);
+    ptx_protocol(d, fence_proxy);
 }
 
 // ---- Register counts
@@ -199,9 +195,8 @@ static void decode_resize_registers(Decoder *d, int variant UNUSED) {
     ptx_need(d, "u32");
     d->inst.offset = ptx_immediate(d, FEWEST_REGISTERS, MOST_REGISTERS);
     if (d->inst.offset % 8) ptx_fail(d, "the count must be a multiple of 8");
-    d->inst.flags |= INST_LISTED;
     d->builder.kernel->resizes_registers = d->fixes_registers;
-    ptx_effect(d, d->fixes_registers ? resize_registers : emu_nothing);
+    ptx_protocol(d, d->fixes_registers ? resize_registers : emu_nothing);
 }
 
 // ---- The rest

@@ -24,10 +24,11 @@ static Step copy_small(Warp *warp, const Inst *inst, LaneMask active) {
         to[lane] =
             emu_resolve(warp, lane, SPACE_SHARED, emu_address(warp, inst, lane), inst->count, inst->count);
         from[lane] = (Place){0};
-        if (valid)
+        if (valid) {
             from[lane] =
                 emu_resolve(warp, lane, SPACE_GLOBAL, emu_input64(warp, inst, 1, lane), valid, inst->count);
-        if (valid) reading |= lane_bit(lane);
+            reading |= lane_bit(lane);
+        }
         Move move = {
             .to = to[lane], .from = from[lane], .bytes = inst->count, .valid_bytes = (uint16_t)valid};
         emu_plan_move(warp, &queue->moves, move, emu_stamp(warp, QUEUE_COPY, inst->read_site, lane),
@@ -198,7 +199,8 @@ static void load(Transfer transfer) {
     const Inst *inst = warp->inst;
     int lane = transfer.lane;
     Place shared = transfer.shared,
-          barrier = emu_resolve(warp, lane, SPACE_GENERIC, input_address(&transfer, IN_BARRIER), 8, 8);
+          barrier = emu_resolve(warp, lane, SPACE_GENERIC, input_address(&transfer, IN_BARRIER),
+                                MBARRIER_BYTES, MBARRIER_BYTES);
     if (!(inst->mode & MODE_MULTICAST)) {
         load_into(transfer, barrier);
         return;
@@ -228,7 +230,10 @@ static bool same_inputs(const Warp *warp, const Inst *inst, int lane, int other)
 // `offset` holds the site of the map's read. Lanes may all ask for the same store, as CUTLASS's do.
 static Step copy_bulk(Warp *warp, const Inst *inst, LaneMask active) {
     bool stores = !(inst->mode & MODE_SIGNALS);
-    if (stores) warp->queues[QUEUE_BULK_READ].busy |= active, warp->queues[QUEUE_BULK_WRITE].busy |= active;
+    if (stores) {
+        warp->queues[QUEUE_BULK_READ].busy |= active;
+        warp->queues[QUEUE_BULK_WRITE].busy |= active;
+    }
     EACH_ACTIVE(lane, active) {
         if (stores && !inst->op && lane != first_lane(active) &&
             same_inputs(warp, inst, lane, first_lane(active)))
@@ -285,7 +290,8 @@ static Step store_and_signal(Warp *warp, const Inst *inst, LaneMask active) {
         uint32_t data[MAX_OPERANDS];
         for (int i = 0; i < words; i++) data[i] = emu_input(warp, inst, 4 + i, lane);
         Place to = emu_resolve(warp, lane, SPACE_GENERIC, emu_input64(warp, inst, 0, lane), bytes, bytes);
-        Place signalled = emu_resolve(warp, lane, SPACE_GENERIC, emu_input64(warp, inst, 2, lane), 8, 8);
+        Place signalled = emu_resolve(warp, lane, SPACE_GENERIC, emu_input64(warp, inst, 2, lane),
+                                      MBARRIER_BYTES, MBARRIER_BYTES);
         if (to.region != signalled.region)
             EMU_FAULT(warp, lane, STATUS_ILLEGAL_INSTRUCTION,
                       "the mbarrier is not in the block that gets the data");
@@ -311,22 +317,20 @@ static void decode_copy_small(Decoder *d, int only_whole_chunks) {
     if (!is_power_of_two(bytes)) ptx_fail(d, "the size must be 4, 8 or 16");
     Value valid = ptx_constant(d, (uint64_t)bytes, 1);
     if (ptx_is_predicate(d, d->operand)) {
-        Value reads = ptx_helper(d, INT_XOR, TYPE_U32, ptx_source(d, ptx_operand(d), PTX_PREDICATE),
-                                 ptx_constant(d, 1, 1));
+        Value reads =
+            ptx_helper(d, INT_XOR, TYPE_U32, ptx_next_source(d, PTX_PREDICATE), ptx_constant(d, 1, 1));
         valid = ptx_helper(d, INT_MUL, TYPE_U32, reads, valid);
     } else if (d->operand && (!has_policy || d->operand->next)) {
-        valid = ptx_source(d, ptx_operand(d), PTX_B32);
+        valid = ptx_next_source(d, PTX_B32);
     }
     ptx_input(d, valid);
     if (has_policy) ptx_operand(d);
     d->inst.count = (uint8_t)bytes;
     d->inst.queue = QUEUE_COPY;
-    d->inst.needed = d->inst.in_count;
-    d->inst.flags |= INST_LISTED;
     d->inst.read_site = ptx_site(d, (Site){0});
     // Triton hands these copies to products with no proxy fence.
     d->inst.write_site = ptx_site(d, (Site){.writes = true, .feeds_async = true});
-    ptx_effect(d, copy_small);
+    ptx_protocol(d, copy_small);
 }
 
 // Returns the coordinates, if the operand is a tensor's.
@@ -352,7 +356,10 @@ static void take_bulk_modifiers(Decoder *d, Space to, Space from, bool reduces) 
     inst->mode = (is_tensor ? MODE_TENSOR : 0) | (loads ? MODE_SIGNALS : 0);
     if (loads && ptx_take(d, "multicast::cluster")) inst->mode |= MODE_MULTICAST;
     if (loads && ptx_choose(d, "cta_group::1 cta_group::2") == 1) inst->mode |= MODE_PAIR;
-    if (is_tensor) inst->count = (uint8_t)(1 + ptx_need(d, "1d 2d 3d 4d 5d")), ptx_take(d, "tile");
+    if (is_tensor) {
+        inst->count = (uint8_t)(1 + ptx_need(d, "1d 2d 3d 4d 5d"));
+        ptx_take(d, "tile");
+    }
     if (reduces) inst->op = ptx_take_reduction(d);
     if (reduces && !is_tensor) inst->type = ptx_type(d).element;
     if (!is_tensor) inst->flags |= INST_LISTED;
@@ -364,7 +371,7 @@ static void decode_copy_bulk(Decoder *d, int reduces) {
     uint32_t mode = d->inst.mode;
     const Term *stored = read_side(d, to), *loaded = read_side(d, from),
                *coordinates = stored ? stored : loaded;
-    Value size = coordinates ? (Value){0} : ptx_source(d, ptx_operand(d), PTX_B32);
+    Value size = coordinates ? (Value){0} : ptx_next_source(d, PTX_B32);
     if (mode & MODE_SIGNALS)
         ptx_read_generic(d, to);
     else
@@ -395,32 +402,25 @@ static void decode_store_and_signal(Decoder *d, int variant UNUSED) {
     ptx_need(d, "mbarrier::complete_tx::bytes");
     Space space = ptx_space(d);
     PtxType type = ptx_type(d);
-    if (ptx_bytes(type) < 4) ptx_fail(d, "the type is wrong for this instruction");
+    if (ptx_bytes(type) < 4) ptx_wrong_type(d);
     ptx_read_generic(d, space);
     const Term *data = ptx_operand(d);
     ptx_read_generic(d, space);
-    const Term *rest = d->operand;
-    d->operand = data;
-    ptx_read_vector(d, type, count);
-    d->operand = rest;
+    ptx_input_vector(d, data, type, count);
     d->builder.kernel->uses_signals = true;
-    d->inst.needed = d->inst.in_count;
-    d->inst.flags |= INST_LISTED;
     d->inst.write_site = ptx_site(d, (Site){.writes = true});
-    ptx_effect(d, store_and_signal);
+    ptx_protocol(d, store_and_signal);
 }
 
 static void decode_commit(Decoder *d, int queue) {
     d->inst.queue = (uint8_t)queue;
-    d->inst.flags |= INST_LISTED;
-    ptx_effect(d, queue == QUEUE_COPY ? emu_commit_group : commit_stores);
+    ptx_protocol(d, queue == QUEUE_COPY ? emu_commit_group : commit_stores);
 }
 
 static void decode_wait(Decoder *d, int queue) {
     d->inst.queue = queue == QUEUE_BULK_WRITE && ptx_take(d, "read") ? QUEUE_BULK_READ : (uint8_t)queue;
     d->inst.offset = ptx_immediate(d, 0, INT32_MAX);
-    d->inst.flags |= INST_LISTED;
-    ptx_effect(d, queue == QUEUE_COPY ? emu_wait_group : wait_for_stores);
+    ptx_protocol(d, queue == QUEUE_COPY ? emu_wait_group : wait_for_stores);
 }
 
 static void decode_wait_all(Decoder *d, int queue) {

@@ -73,6 +73,7 @@ typedef struct Decoder {
     Status status;
     const char *error;
 
+    // Of the kernel being decoded
     KernelBuilder builder;
     VEC(int) labels; // where each one stands
     int return_label, call_depth, local_bytes, dynamic_alignment;
@@ -86,7 +87,7 @@ typedef struct Decoder {
     Modifier modifiers[MAX_MODIFIERS];
     int modifier_count;
     const Term *operand;
-    Inst inst, blank;
+    Inst inst, blank; // `blank` is how each of the statement's instructions starts
     Slot in[MAX_OPERANDS], out[MAX_OPERANDS];
 } Decoder;
 
@@ -106,17 +107,17 @@ extern const Opcode ptx_integer_opcodes[], ptx_float_opcodes[], ptx_memory_opcod
 _Noreturn void ptx_fail(Decoder *d, const char *format, ...) PRINTF_LIKE(2, 3);
 void ptx_need_sm(Decoder *d, int sm);
 
-// ---- Modifiers (operands.c). Taking one removes it. `choices` are separated by spaces.
+// ---- Modifiers (modifiers.c). Taking one removes it. `choices` are separated by spaces.
 
 int ptx_choose(Decoder *d, const char *choices); // which choice the first modifier among them is, or -1
 int ptx_need(Decoder *d, const char *choices);
 bool ptx_take(Decoder *d, const char *choices);
 // Takes the first modifier that fits a pattern such as "m#n#k#". Each # is a number, stored in turn.
 bool ptx_take_numbers(Decoder *d, const char *pattern, int *numbers);
-bool ptx_take_type(Decoder *d, PtxType *type);
 bool ptx_type_named(const char *name, PtxType *type);
-bool ptx_has_float_type(const Decoder *d);
+bool ptx_has_float_type(const Decoder *d); // whether the last modifier is one
 PtxType ptx_type(Decoder *d);
+_Noreturn void ptx_wrong_type(Decoder *d);
 Space ptx_space(Decoder *d);                  // SPACE_GENERIC if none is named
 Scope ptx_scope(Decoder *d, Scope otherwise); // .cta, .cluster, .gpu or .sys
 void ptx_need_aligned(Decoder *d);            // .sync.aligned, which sets INST_ALIGNED
@@ -127,19 +128,22 @@ const Term *ptx_operand(Decoder *d); // takes the next
 const Term *ptx_operand_of(Decoder *d, TermKind kind);
 int64_t ptx_immediate(Decoder *d, int64_t least, int64_t most);
 Value ptx_source(Decoder *d, const Term *term, PtxType type);
+Value ptx_next_source(Decoder *d, PtxType type);
 Value ptx_destination(Decoder *d, const Term *term, PtxType type); // all of the register, which may be wider
 Value ptx_constant(Decoder *d, uint64_t bits, int slots);
 Value ptx_temporary(Decoder *d, int slots);
 bool ptx_is_predicate(Decoder *d, const Term *term);
 uint64_t ptx_literal(Decoder *d, const Term *term, PtxType type);
 
-// These add to the instruction being built.
+// These add to the instruction being built. Those that read or write take the next operand.
 void ptx_input(Decoder *d, Value value);
 void ptx_output(Decoder *d, Value value);
 void ptx_read(Decoder *d, PtxType type);
 void ptx_write(Decoder *d, PtxType type);
 // A {list} of exactly `count` operands. One alone needs no braces.
 const Term *ptx_elements(Decoder *d, const Term *term, int count);
+void ptx_input_vector(Decoder *d, const Term *vector, PtxType type, int count);
+void ptx_output_vector(Decoder *d, const Term *vector, PtxType type, int count);
 void ptx_read_vector(Decoder *d, PtxType type, int count);
 void ptx_write_vector(Decoder *d, PtxType type, int count);
 // An [address] as the first inputs. Sets `space`, `offset` and INST_WIDE_ADDRESS, for emu_address.
@@ -151,6 +155,8 @@ void ptx_read_generic(Decoder *d, Space space);
 // These append the instruction, and start another for the same statement, which counts as a helper.
 void ptx_compute(Decoder *d, Compute compute);
 void ptx_effect(Decoder *d, Effect effect);
+// An effect that copies or synchronizes. It is INST_LISTED, and all its inputs must be initialized.
+void ptx_protocol(Decoder *d, Effect effect);
 // Appends a helper at once, ahead of the instruction being built, and returns its result.
 Value ptx_helper(Decoder *d, IntegerOp op, ValueType type, Value a, Value b);
 // Call it after the operands are read, since a site belongs to the next instruction appended.

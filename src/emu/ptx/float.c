@@ -16,7 +16,7 @@ static void copy_sign(const Inst *inst, const Operands *io) {
 enum { CLASS_ZERO = 1, CLASS_SUBNORMAL = 2, CLASS_NORMAL = 4, CLASS_INFINITE = 8, CLASS_NAN = 16 };
 
 static void test_class(const Inst *inst, const Operands *io) {
-    double least = inst->from == TYPE_F32 ? 0x1p-126 : 0x1p-1022;
+    double least = type_least_normal(inst->from);
     EACH_LANE(lane, WARP_LANES) {
         double value =
             fabs(emu_decode(inst->from, io->in[0][lane] | (uint64_t)io->in[inst->in_count - 1][lane] << 32));
@@ -44,8 +44,7 @@ static void divide_roughly(const Inst *inst, const Operands *io) {
 
 static PtxType float_type(Decoder *d) {
     PtxType type = ptx_type(d);
-    if (!type_is_float(type.element) || type.element > TYPE_F64)
-        ptx_fail(d, "the type is wrong for this instruction");
+    if (!type_is_float(type.element) || type.element > TYPE_F64) ptx_wrong_type(d);
     if (type.element == TYPE_F32 && type.count == 2) ptx_need_sm(d, 100);
     d->inst.type = d->inst.from = type.element;
     d->inst.count = (uint8_t)type.count;
@@ -86,23 +85,24 @@ static void widen_operands(Decoder *d, PtxType narrow, int count) {
 
 // The approximate functions give the correctly rounded result, which is within their stated error.
 static void decode_float(Decoder *d, int op) {
-    int arity = op == FLOAT_FMA ? 3 : op <= FLOAT_MAX ? 2 : 1, precision = ptx_choose(d, "approx full");
+    int arity = op == FLOAT_FMA ? 3 : op <= FLOAT_MAX ? 2 : 1;
+    bool approximates = ptx_choose(d, "approx full") == 0;
     take_modes(d);
     PtxType type = float_type(d);
-    const Term *result = ptx_operand(d), *rest = d->operand;
-    int narrow =
-        type.element == TYPE_F32 && type.count == 1 && op <= FLOAT_FMA ? ptx_choose(d, "f16 bf16") : -1;
-    if (narrow >= 0)
-        widen_operands(d, PTX_TYPE(narrow ? TYPE_BF16 : TYPE_F16), arity - 1), rest = d->operand, arity = 1;
-    d->operand = result;
-    ptx_write(d, type);
-    d->operand = rest;
-    for (int i = 0; i < arity; i++) ptx_read(d, type);
-    if (d->operand && (op == FLOAT_MIN || op == FLOAT_MAX)) ptx_need_sm(d, 100), ptx_read(d, type);
+    const Term *result = ptx_operand(d);
+    bool may_mix = type.element == TYPE_F32 && type.count == 1 && op <= FLOAT_FMA;
+    int narrow = may_mix ? ptx_choose(d, "f16 bf16") : -1, widened = narrow < 0 ? 0 : arity - 1;
+    if (widened) widen_operands(d, PTX_TYPE(narrow ? TYPE_BF16 : TYPE_F16), widened);
+    ptx_output_vector(d, result, type, 1);
+    for (int i = widened; i < arity; i++) ptx_read(d, type);
+    if (d->operand && (op == FLOAT_MIN || op == FLOAT_MAX)) {
+        ptx_need_sm(d, 100);
+        ptx_read(d, type);
+    }
     if (type.element == TYPE_BF16 && op != FLOAT_FMA && op != FLOAT_MIN && op != FLOAT_MAX)
         ptx_need_sm(d, 90);
     d->inst.op = (uint8_t)op;
-    bool is_rough = op == FLOAT_DIV && precision == 0 && ptx_bytes(type) == 4 && type.count == 1;
+    bool is_rough = op == FLOAT_DIV && approximates && ptx_bytes(type) == 4 && type.count == 1;
     ptx_compute(d, is_rough ? divide_roughly : emu_float(&d->inst));
 }
 
@@ -128,8 +128,7 @@ static void decode_sign(Decoder *d, int op) {
     ValueType as_bits = slots == 2 ? TYPE_U64 : TYPE_U32;
     IntegerOp change = op == INT_NEG ? INT_XOR : INT_AND;
     ptx_write(d, type);
-    Value value = ptx_source(d, ptx_operand(d), type),
-          mask = ptx_constant(d, op == INT_NEG ? signs : ~signs, slots);
+    Value value = ptx_next_source(d, type), mask = ptx_constant(d, op == INT_NEG ? signs : ~signs, slots);
     if (flushes) value = mask = ptx_helper(d, change, as_bits, value, mask);
     ptx_input(d, value);
     ptx_input(d, mask);
@@ -172,8 +171,7 @@ static int take_relation(Decoder *d) {
 // Appends the comparison of two values, with a result for each element.
 static void compare(Decoder *d, PtxType type, int relation, Value a, Value b, Value results) {
     bool is_float = type_is_float(type.element);
-    if (type.is_predicate || (type.count > 1 && !is_float))
-        ptx_fail(d, "the type is wrong for this instruction");
+    if (type.is_predicate || (type.count > 1 && !is_float)) ptx_wrong_type(d);
     ptx_input(d, a);
     ptx_input(d, b);
     ptx_output(d, results);
@@ -191,13 +189,13 @@ static Value one_of(Value value, int index) {
 
 // Gives two predicates: one for each element or, for a single element, the relation and its opposite.
 static Value compare_and_combine(Decoder *d, PtxType type, int relation, int combine) {
-    Value a = ptx_source(d, ptx_operand(d), type), b = ptx_source(d, ptx_operand(d), type);
+    Value a = ptx_next_source(d, type), b = ptx_next_source(d, type);
     Value results = ptx_temporary(d, type.count);
     compare(d, type, relation, a, b, results);
     if (type.count == 1)
         results.slots[1] = ptx_helper(d, INT_XOR, TYPE_U32, results, ptx_constant(d, 1, 1)).slots[0];
     if (combine < 0) return results;
-    Value other = ptx_source(d, ptx_operand(d), PTX_PREDICATE);
+    Value other = ptx_next_source(d, PTX_PREDICATE);
     for (int i = 0; i < 2; i++)
         results.slots[i] = ptx_helper(d, INT_AND + combine, TYPE_U32, one_of(results, i), other).slots[0];
     return results;
@@ -209,7 +207,7 @@ static void decode_set_predicate(Decoder *d, int variant UNUSED) {
     const Term *result = ptx_operand(d);
     bool is_pair = result->kind == TERM_PAIR;
     if (!is_pair && combine < 0 && type.count == 1) {
-        Value a = ptx_source(d, ptx_operand(d), type), b = ptx_source(d, ptx_operand(d), type);
+        Value a = ptx_next_source(d, type), b = ptx_next_source(d, type);
         compare(d, type, relation, a, b, ptx_destination(d, result, PTX_PREDICATE));
         return;
     }
@@ -224,7 +222,7 @@ static void decode_set_predicate(Decoder *d, int variant UNUSED) {
 static void decode_set(Decoder *d, int variant UNUSED) {
     int relation = take_relation(d), combine = ptx_choose(d, "and or xor");
     PtxType to = ptx_type(d), type = ptx_type(d);
-    if (ptx_bytes(to) > 4) ptx_fail(d, "the type is wrong for this instruction");
+    if (ptx_bytes(to) > 4) ptx_wrong_type(d);
     Value result = ptx_destination(d, ptx_operand(d), to),
           results = compare_and_combine(d, type, relation, combine);
     uint64_t truth = type_is_float(to.element) ? emu_encode(to.element, 1)
@@ -242,7 +240,7 @@ static void decode_set(Decoder *d, int variant UNUSED) {
 
 // A packing conversion's first operand goes to the high half.
 static void read_converted(Decoder *d, PtxType to, PtxType from) {
-    Value first = ptx_source(d, ptx_operand(d), from);
+    Value first = ptx_next_source(d, from);
     if (to.count > from.count && from.element == TYPE_F32)
         ptx_read(d, from);
     else if (to.count != from.count)
@@ -263,7 +261,10 @@ static void decode_convert(Decoder *d, int variant UNUSED) {
     result.count = (int)min_of(result.count, to_float ? slots_for(ptx_bytes(to)) : 2);
     read_converted(d, to, from);
     ptx_output(d, result);
-    if (integral >= 0) d->inst.round = (uint8_t)integral, d->inst.mode |= MODE_INTEGRAL;
+    if (integral >= 0) {
+        d->inst.round = (uint8_t)integral;
+        d->inst.mode |= MODE_INTEGRAL;
+    }
     if (ptx_bytes(to) == 8 || ptx_bytes(from) == 8) d->inst.mode |= to_float ? 0 : MODE_NAN_IS_MIN;
     if (from_float || to_float) {
         convert(d, to, from);

@@ -22,8 +22,7 @@ enum {
     }
 
 static inline int64_t extend(uint64_t bits, int width, bool is_signed) {
-    return is_signed ? (int64_t)(bits << (64 - width)) >> (64 - width)
-                     : (int64_t)(bits << (64 - width) >> (64 - width));
+    return (int64_t)extend_bits(bits, width, is_signed);
 }
 
 static inline uint64_t low_bits(uint32_t count) {
@@ -85,7 +84,8 @@ static inline uint32_t narrowed(const Inst *inst, uint32_t bits) {
 }
 
 #define JOINED ((uint64_t)b << 32 | a)
-ON_WORDS(funnel_shift, inst->mode &MODE_LEFT ? JOINED << limited(inst, c) >> 32 : JOINED >> limited(inst, c))
+ON_WORDS(funnel_shift,
+         (inst->mode & MODE_LEFT) ? JOINED << limited(inst, c) >> 32 : JOINED >> limited(inst, c))
 ON_WORDS(permute, permute_bytes(JOINED, c))
 // In the named modes, the low bits of c pick one of four sets of selectors from `offset`.
 ON_WORDS(permute_by_mode, permute_bytes(JOINED, (uint32_t)((uint64_t)inst->offset >> 16 * (c & 3))))
@@ -174,7 +174,7 @@ static PtxType integer_type(Decoder *d, int least_bytes, int most_bytes) {
     PtxType type = ptx_type(d);
     if (type_is_float(type.element) || type.count > 1 || type.is_predicate || ptx_bytes(type) < least_bytes ||
         ptx_bytes(type) > most_bytes)
-        ptx_fail(d, "the type is wrong for this instruction");
+        ptx_wrong_type(d);
     d->inst.type = type.element;
     return type;
 }
@@ -183,10 +183,6 @@ static PtxType integer_type(Decoder *d, int least_bytes, int most_bytes) {
 static void read_alike(Decoder *d, PtxType type, int count) {
     ptx_write(d, type);
     for (int i = 0; i < count; i++) ptx_read(d, type);
-}
-
-static Value next_source(Decoder *d, PtxType type) {
-    return ptx_source(d, ptx_operand(d), type);
 }
 
 static void finish_with_carry(Decoder *d, bool takes_carry, bool gives_carry) {
@@ -216,7 +212,7 @@ static void decode_wide_product(Decoder *d, bool adds) {
     ptx_write(d, wide);
     ptx_read(d, type);
     ptx_read(d, type);
-    ptx_input(d, adds ? next_source(d, wide) : ptx_constant(d, 0, slots_for(ptx_bytes(wide))));
+    ptx_input(d, adds ? ptx_next_source(d, wide) : ptx_constant(d, 0, slots_for(ptx_bytes(wide))));
     ptx_compute(d, ptx_bytes(type) == 4 ? multiply_wide_32 : multiply_wide_16);
 }
 
@@ -234,7 +230,7 @@ static void decode_product(Decoder *d, bool adds, bool takes_carry) {
         return;
     }
     ptx_write(d, type);
-    Value a = next_source(d, type), b = next_source(d, type);
+    Value a = ptx_next_source(d, type), b = ptx_next_source(d, type);
     ptx_input(d, ptx_helper(d, op, type.element, a, b));
     ptx_read(d, type);
     if (carries)
@@ -247,6 +243,12 @@ static void decode_carrying_product(Decoder *d, int variant UNUSED) {
     decode_product(d, true, true);
 }
 
+static void finish_binary(Decoder *d, IntegerOp op, PtxType type) {
+    d->inst.op = op;
+    d->inst.type = type.element;
+    ptx_compute(d, type.count > 1 ? on_halves : emu_integer(op, type.element));
+}
+
 static void decode_binary(Decoder *d, IntegerOp op) {
     int packed = ptx_choose(d, "u16x2 s16x2");
     bool relu = (op == INT_MIN || op == INT_MAX) && ptx_take(d, "relu");
@@ -257,12 +259,12 @@ static void decode_binary(Decoder *d, IntegerOp op) {
     PtxType type = packed < 0 ? integer_type(d, 2, 8) : (PtxType){packed ? TYPE_S16 : TYPE_U16, 2, false};
     read_alike(d, type, 2);
     Value result = {{d->out[0], d->out[1]}, d->inst.out_count};
-    for (int pass = 0; pass <= relu; pass++, op = INT_MAX) {
-        if (pass) ptx_output(d, result), ptx_input(d, result), ptx_input(d, ptx_constant(d, 0, result.count));
-        d->inst.op = op;
-        d->inst.type = type.element;
-        ptx_compute(d, packed < 0 ? emu_integer(op, type.element) : on_halves);
-    }
+    finish_binary(d, op, type);
+    if (!relu) return;
+    ptx_output(d, result);
+    ptx_input(d, result);
+    ptx_input(d, ptx_constant(d, 0, result.count));
+    finish_binary(d, INT_MAX, type);
 }
 
 void ptx_decode_integer(Decoder *d, IntegerOp op) {
@@ -283,8 +285,9 @@ static void decode_plain(Decoder *d, int op) {
 static void decode_logic(Decoder *d, int op) {
     PtxType type = ptx_take(d, "pred") ? PTX_PREDICATE : integer_type(d, 2, 8);
     read_alike(d, type, op == INT_NOT ? 1 : 2);
-    if (op == INT_NOT && type.is_predicate) ptx_input(d, ptx_constant(d, 1, 1)), op = INT_XOR;
-    ptx_compute(d, emu_integer(op, type.element));
+    bool flips = op == INT_NOT && type.is_predicate;
+    if (flips) ptx_input(d, ptx_constant(d, 1, 1));
+    ptx_compute(d, emu_integer(flips ? INT_XOR : op, type.element));
 }
 
 static void decode_is_zero(Decoder *d, int variant UNUSED) {
@@ -303,10 +306,16 @@ static void decode_shift(Decoder *d, int op) {
 
 static void decode_count(Decoder *d, int op) {
     PtxType type = integer_type(d, 4, 8);
-    if (op == INT_OP_COUNT && ptx_take(d, "shiftamt")) d->inst.mode = MODE_LEFT;
     ptx_write(d, PTX_B32);
     ptx_read(d, type);
-    ptx_compute(d, op == INT_OP_COUNT ? find_top_bit : emu_integer(op, type.element));
+    ptx_compute(d, emu_integer(op, type.element));
+}
+
+static void decode_top_bit(Decoder *d, int variant UNUSED) {
+    if (ptx_take(d, "shiftamt")) d->inst.mode = MODE_LEFT;
+    ptx_write(d, PTX_B32);
+    ptx_read(d, integer_type(d, 4, 8));
+    ptx_compute(d, find_top_bit);
 }
 
 static void decode_field(Decoder *d, int inserts) {
@@ -319,7 +328,7 @@ static void decode_field(Decoder *d, int inserts) {
 static void decode_distance(Decoder *d, int variant UNUSED) {
     PtxType type = integer_type(d, 2, 8);
     ptx_write(d, type);
-    Value a = next_source(d, type), b = next_source(d, type);
+    Value a = ptx_next_source(d, type), b = ptx_next_source(d, type);
     Value most = ptx_helper(d, INT_MAX, type.element, a, b),
           least = ptx_helper(d, INT_MIN, type.element, a, b);
     ptx_input(d, ptx_helper(d, INT_SUB, type.element, most, least));
@@ -398,7 +407,7 @@ const Opcode ptx_integer_opcodes[] = {
     {"shr", decode_shift, INT_SHR, 0},
     {"popc", decode_count, INT_POPCOUNT, 0},
     {"clz", decode_count, INT_LEADING_ZEROS, 0},
-    {"bfind", decode_count, INT_OP_COUNT, 0},
+    {"bfind", decode_top_bit, 0, 0},
     {"bfe", decode_field, false, 0},
     {"bfi", decode_field, true, 0},
     {"sad", decode_distance, 0, 0},

@@ -81,16 +81,26 @@ void ptx_multiply(const Product *product, const float *a, const float *b, const 
 
 // ---- Operands in shared memory [PTX 9.7.15.5.1.2]
 
+SharedOperand ptx_shared_operand(uint64_t descriptor, int swizzle, ValueType type, bool mn_major) {
+    enum { FIELD = 0x3FFF };
+    return (SharedOperand){.start = (descriptor & FIELD) * CHUNK_BYTES,
+                           .leading_bytes = (descriptor >> 16 & FIELD) * CHUNK_BYTES,
+                           .stride_bytes = (descriptor >> 32 & FIELD) * CHUNK_BYTES,
+                           .swizzle = swizzle,
+                           .mn_major = mn_major,
+                           .type = type};
+}
+
 // `along` is the byte on the contiguous axis, and `across` the index on the other.
 static uint32_t operand_address(const SharedOperand *operand, uint32_t along, uint32_t across) {
     uint32_t width = operand->swizzle ? (uint32_t)operand->swizzle : CHUNK_BYTES;
-    uint32_t along_step = operand->leading_bytes, across_step = operand->stride_bytes;
-    if (operand->mn_major && !operand->swizzle)
-        along_step = operand->stride_bytes, across_step = operand->leading_bytes;
+    bool swapped = operand->mn_major && !operand->swizzle;
+    uint32_t along_step = swapped ? operand->stride_bytes : operand->leading_bytes;
+    uint32_t across_step = swapped ? operand->leading_bytes : operand->stride_bytes;
     if (!operand->mn_major && operand->swizzle) along_step = width;
     uint32_t offset = (along & (width - 1)) + (along >> floor_log2(width)) * along_step +
                       across % ROWS * width + across / ROWS * across_step;
-    return ptx_swizzle(operand->start + offset, operand->swizzle, operand->atom);
+    return ptx_swizzle(operand->start + offset, operand->swizzle, CHUNK_BYTES);
 }
 
 static void widen_bytes(ValueType type, const uint8_t *data, float *values, int count) {
@@ -157,14 +167,14 @@ static void multiply_fragments(const Inst *inst, const Operands *io) {
 }
 
 static double double_at(const uint32_t *const *fragment, int index, int lane) {
-    return emu_decode(TYPE_F64, fragment[2 * index][lane] | (uint64_t)fragment[2 * index + 1][lane] << 32);
+    return emu_decode(TYPE_F64, read_pair(fragment + 2 * index, lane));
 }
 
 static void multiply_doubles(const Inst *inst, const Operands *io) {
     const Product *product = inst->detail;
     int halves = product->m / ROWS;
-    const uint32_t *const *a = io->in + inst->out_count, *const *b =
-                                                             io->in + inst->in_count - 2 * inst->count;
+    const uint32_t *const *a = io->in + inst->out_count;
+    const uint32_t *const *b = io->in + inst->in_count - 2 * inst->count;
     for (int index = 0; index < 2 * halves; index++) {
         EACH_LANE(lane, WARP_LANES) {
             int column = ptx_result_element(MMA_N, lane, index) % MMA_N;
@@ -172,9 +182,7 @@ static void multiply_doubles(const Inst *inst, const Operands *io) {
             for (int k = 0; k < product->k; k++)
                 sum = fma(double_at(a, k / 4 * halves + index / 2, (lane & ~3) + k % 4),
                           double_at(b, k / 4, 4 * column + k % 4), sum);
-            uint64_t bits = emu_encode(TYPE_F64, sum);
-            io->out[2 * index][lane] = (uint32_t)bits;
-            io->out[2 * index + 1][lane] = (uint32_t)(bits >> 32);
+            write_pair(io->out + 2 * index, lane, emu_encode(TYPE_F64, sum));
         }
     }
 }
@@ -231,14 +239,10 @@ static void decode_mma(Decoder *d, int variant UNUSED) {
     PtxType word = bits == 64 ? PTX_TYPE(TYPE_F64) : PTX_B32;
     int sums = product->m * MMA_N / WARP_LANES;
     ptx_write_vector(d, word, product->d == TYPE_F16 ? sums / 2 : sums);
-    const Term *factors = ptx_operand(d);
-    ptx_operand(d);
+    const Term *a = ptx_operand(d), *b = ptx_operand(d);
     ptx_read_vector(d, word, product->c == TYPE_F16 ? sums / 2 : sums);
-    const Term *rest = d->operand;
-    d->operand = factors;
-    ptx_read_vector(d, word, b_count * product->m / ROWS);
-    ptx_read_vector(d, word, b_count);
-    d->operand = rest;
+    ptx_input_vector(d, a, word, b_count * product->m / ROWS);
+    ptx_input_vector(d, b, word, b_count);
     d->inst.detail = product;
     d->inst.count = (uint8_t)b_count;
     d->inst.matrix_flops = 2LL * product->m * product->n * product->k;
@@ -248,13 +252,14 @@ static void decode_mma(Decoder *d, int variant UNUSED) {
 
 // ---- ldmatrix and stmatrix. Lane 8 * m + i gives the address of row i of matrix m.
 
-// The 8 by 8 elements of a matrix, row after row, are the words of its fragment, lane after lane.
-static void transpose(const uint32_t *from, uint32_t *to) {
+// The 8 by 8 elements of a matrix, row after row, are the words of its fragment, lane after lane. Returns
+// `to`.
+static uint32_t *transpose(const uint32_t *from, uint32_t *to) {
     uint16_t in[ROWS][ROWS], out[ROWS][ROWS];
     memcpy(in, from, sizeof in);
     for (int row = 0; row < ROWS; row++)
         for (int column = 0; column < ROWS; column++) out[row][column] = in[column][row];
-    memcpy(to, out, sizeof out);
+    return memcpy(to, out, sizeof out);
 }
 
 static void resolve_rows(Warp *warp, const Inst *inst, LaneMask active, Stamp stamp, Place *places) {
@@ -297,8 +302,8 @@ static Step store_matrices(Warp *warp, const Inst *inst, LaneMask active) {
         Slot slot = inst->in[emu_address_slots(inst) + matrix];
         const uint32_t *undefined = emu_undefined(warp, slot, active), *words = emu_slot(warp, slot);
         uint32_t turned[2][WARP_LANES];
-        if (inst->mode & MODE_TRANSPOSE) transpose(words, turned[0]), words = turned[0];
-        if (inst->mode & MODE_TRANSPOSE && undefined) transpose(undefined, turned[1]), undefined = turned[1];
+        if (inst->mode & MODE_TRANSPOSE) words = transpose(words, turned[0]);
+        if (inst->mode & MODE_TRANSPOSE && undefined) undefined = transpose(undefined, turned[1]);
         for (int row = 0; row < ROWS; row++) {
             stamp.lane = ROWS * matrix + row;
             emu_store_bytes(warp, stamp, places[stamp.lane], words + 4 * row,

@@ -7,7 +7,8 @@
 
 #include <string.h>
 
-enum { MBARRIER_BYTES = 8, MOST_COUNT = (1 << 20) - 1, NO_AGENT = -1 };
+enum { MOST_COUNT = (1 << 20) - 1, NO_AGENT = -1 };
+// The modes of arrivals, and those of waits.
 enum { MODE_EXPECTS = MODE_VENDOR << 0, MODE_DROPS = MODE_VENDOR << 1, MODE_NO_COMPLETE = MODE_VENDOR << 2 };
 enum { MODE_PARITY = MODE_VENDOR << 0, MODE_BLOCKS = MODE_VENDOR << 1 };
 
@@ -328,14 +329,17 @@ static Step count_bytes(Warp *warp, const Inst *inst, LaneMask active) {
     return STEP_NEXT;
 }
 
+// MODE_EXPECTS adds to the pending count what the arrivals will take from it.
 static Step arrive_after_copies(Warp *warp, const Inst *inst, LaneMask active) {
     uint32_t time = emu_tick(warp, &warp->queues[QUEUE_COPY].time);
     while (active) {
-        int first = first_lane(active), count = 0;
+        int first = first_lane(active);
+        LaneMask alike = 0;
         Mbarrier *barrier = ptx_mbarrier(warp, first, place_of(warp, inst, first, true));
         EACH_ACTIVE(lane, active)
-            if (emu_address(warp, inst, lane) == emu_address(warp, inst, first))
-                active &= ~lane_bit(lane), count++;
+            if (emu_address(warp, inst, lane) == emu_address(warp, inst, first)) alike |= lane_bit(lane);
+        active &= ~alike;
+        int count = __builtin_popcountll(alike);
         if (inst->mode & MODE_EXPECTS) barrier->pending += count;
         ptx_arrive_later(warp, barrier, count, QUEUE_COPY, time, false);
     }
@@ -401,10 +405,8 @@ static void read_barrier(Decoder *d) {
 }
 
 static void finish(Decoder *d, Effect effect) {
-    d->inst.needed = d->inst.in_count;
-    d->inst.flags |= INST_LISTED;
     if (!d->inst.write_site) d->inst.read_site = ptx_site(d, (Site){0});
-    ptx_effect(d, effect);
+    ptx_protocol(d, effect);
 }
 
 static void take_ordering(Decoder *d, const char *choices, uint32_t mode) {
@@ -462,7 +464,7 @@ static void decode_wait(Decoder *d, int mode) {
 static void decode_pending_count(Decoder *d, int variant UNUSED) {
     ptx_need(d, "b64");
     ptx_write(d, PTX_B32);
-    ptx_input(d, (Value){{ptx_source(d, ptx_operand(d), PTX_B64).slots[1]}, 1});
+    ptx_input(d, (Value){{ptx_next_source(d, PTX_B64).slots[1]}, 1});
     ptx_compute(d, emu_move);
 }
 

@@ -31,26 +31,21 @@ static PtxType address_type(Decoder *d) {
     return ptx_need(d, "u32 u64") ? PTX_B64 : PTX_B32;
 }
 
-static uint64_t window_of(Space space) {
-    return space == SPACE_GLOBAL ? 0 : WINDOW_OF(space == SPACE_CLUSTER ? SPACE_SHARED : space);
-}
-
 static void decode_convert_address(Decoder *d, int variant UNUSED) {
     bool to_space = ptx_take(d, "to");
     Space space = ptx_space(d);
     PtxType type = address_type(d);
     ptx_write(d, type);
     ptx_read(d, type);
-    ptx_input(d, ptx_constant(d, window_of(space), d->inst.out_count));
+    ptx_input(d, ptx_constant(d, generic_base(space), d->inst.out_count));
     ptx_compute(d, emu_integer(to_space ? INT_SUB : INT_ADD, type.element));
 }
 
 static void is_in_space(const Inst *inst, const Operands *io) {
     EACH_LANE(lane, WARP_LANES) {
-        uint64_t window = (uint64_t)io->in[1][lane] << 32 & -WINDOW_OF(1);
-        if (window > WINDOW_OF(SPACE_PARAM)) window = 0;
+        uint64_t window = generic_base(space_of_generic(read_pair(io->in, lane)));
         bool is_own = io->in[0][lane] >> RANK_SHIFT == io->in[2][lane];
-        io->out[0][lane] = window == window_of(inst->space) && (is_own || inst->space != SPACE_SHARED);
+        io->out[0][lane] = window == generic_base(inst->space) && (is_own || inst->space != SPACE_SHARED);
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include "../core/machine.h"
 
-enum { WARP_LANES = 32, GROUP_WARPS = 4, MOST_WARPS = 32, CHUNK_BYTES = 16 };
+enum { WARP_LANES = 32, GROUP_WARPS = 4, MOST_WARPS = 32, CHUNK_BYTES = 16, MBARRIER_BYTES = 8 };
 
 const Gpu *ptx_gpu(const char *target); // NULL if there is no such target
 
@@ -26,10 +26,6 @@ static inline PtxBlock *ptx_block(const Block *block) {
     return block->vendor;
 }
 
-// The generic address of a shared one, and back.
-static inline uint64_t ptx_generic(uint32_t shared_address) {
-    return WINDOW_OF(SPACE_SHARED) + shared_address;
-}
 static inline uint32_t ptx_shared_address(Place place) {
     return (uint32_t)(place.region->base + place.offset);
 }
@@ -72,10 +68,13 @@ typedef struct Dense {
 // What a matrix descriptor says.
 typedef struct SharedOperand {
     uint32_t start, leading_bytes, stride_bytes;
-    int swizzle, atom; // as for ptx_swizzle
+    int swizzle; // its width in bytes, or 0
     bool mn_major;
     ValueType type;
 } SharedOperand;
+
+// The descriptors of wgmma and tcgen05 differ only in how they spell the swizzle.
+SharedOperand ptx_shared_operand(uint64_t descriptor, int swizzle, ValueType type, bool mn_major);
 
 // Checks, stamps and reads 32 bytes of K for `rows` rows from `first_row`, which go to `dense` from its row
 // 0. If `dense` is NULL it only checks and stamps.

@@ -28,13 +28,6 @@ static void read_tensor_address(Decoder *d, const Term *brackets) {
     ptx_input(d, offset ? ptx_helper(d, INT_ADD, TYPE_U32, address, ptx_constant(d, offset, 1)) : address);
 }
 
-// Appends an instruction all of whose inputs so far must be initialized.
-static void finish(Decoder *d, Effect effect) {
-    d->inst.needed = d->inst.in_count;
-    d->inst.flags |= effect == tensor_product ? 0 : INST_LISTED;
-    ptx_effect(d, effect);
-}
-
 static void decode_alloc(Decoder *d, int variant UNUSED) {
     need_group(d);
     ptx_need_aligned(d);
@@ -42,7 +35,7 @@ static void decode_alloc(Decoder *d, int variant UNUSED) {
     ptx_read_address(d, ptx_take(d, "shared::cta") ? SPACE_SHARED : SPACE_GENERIC);
     ptx_read(d, PTX_B32);
     d->inst.write_site = ptx_site(d, (Site){.writes = true});
-    finish(d, tensor_allocate);
+    ptx_protocol(d, tensor_allocate);
 }
 
 static void decode_dealloc(Decoder *d, int variant UNUSED) {
@@ -51,25 +44,25 @@ static void decode_dealloc(Decoder *d, int variant UNUSED) {
     ptx_need(d, "b32");
     ptx_read(d, PTX_B32);
     ptx_read(d, PTX_B32);
-    finish(d, tensor_free);
+    ptx_protocol(d, tensor_free);
 }
 
 static void decode_relinquish(Decoder *d, int variant UNUSED) {
     need_group(d);
     ptx_need_aligned(d);
-    finish(d, tensor_relinquish);
+    ptx_protocol(d, tensor_relinquish);
 }
 
 static void decode_fence(Decoder *d, int after) {
     need_tensor_memory(d);
-    finish(d, after ? tensor_fence_after : tensor_fence_before);
+    ptx_protocol(d, after ? tensor_fence_after : tensor_fence_before);
 }
 
 static void decode_wait(Decoder *d, int queue) {
     need_tensor_memory(d);
     ptx_need_aligned(d);
     d->inst.queue = (uint8_t)queue;
-    finish(d, tensor_wait);
+    ptx_protocol(d, tensor_wait);
 }
 
 static void decode_access(Decoder *d, int queue) {
@@ -116,14 +109,14 @@ static void decode_product(Decoder *d, int variant UNUSED) {
     // The optional mask of lanes comes before the predicate in the text, but last among the inputs.
     const Term *mask = d->operand && d->operand->kind == TERM_VECTOR ? ptx_operand(d) : NULL;
     ptx_read(d, PTX_PREDICATE);
-    const Term *word = mask ? ptx_elements(d, mask, TENSOR_LANES / 32 * d->inst.count) : NULL;
-    for (; word; word = word->next) ptx_input(d, ptx_source(d, word, PTX_B32));
+    if (mask) ptx_input_vector(d, mask, PTX_B32, TENSOR_LANES / 32 * d->inst.count);
     if (d->operand && d->inst.op <= KIND_TF32) d->inst.offset = ptx_immediate(d, 0, MOST_SCALE);
 
     d->inst.queue = QUEUE_PRODUCT;
     d->inst.read_site = ptx_site(d, (Site){.async_proxy = true});
     d->inst.write_site = ptx_site(d, (Site){.writes = true});
-    finish(d, tensor_product);
+    d->inst.needed = d->inst.in_count;
+    ptx_effect(d, tensor_product);
 }
 
 static void decode_commit(Decoder *d, int variant UNUSED) {

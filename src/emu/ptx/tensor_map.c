@@ -5,15 +5,7 @@
 
 #include <string.h>
 
-enum {
-    MOST_BOX = 256,
-    MOST_STEP = 8,
-    INTERLEAVE_32 = 2,
-    SWIZZLE_32 = 1,
-    SWIZZLE_128 = 3,
-    ATOM_FLIPPED = 2,
-    ATOM_64 = 3
-};
+enum { MOST_BOX = 256, MOST_STEP = 8 };
 
 _Static_assert(sizeof(TensorMap) <= TENSOR_MAP_BYTES, "a map must fit in the driver's type");
 
@@ -133,12 +125,6 @@ static Step acquire_map(Warp *warp, const Inst *inst, LaneMask active) {
     return STEP_NEXT;
 }
 
-static void finish(Decoder *d, Effect effect) {
-    d->inst.needed = d->inst.in_count;
-    d->inst.flags |= INST_LISTED;
-    ptx_effect(d, effect);
-}
-
 static void decode_replace(Decoder *d, int variant UNUSED) {
 #define FIELD(name, axes)                                                     \
     {                                                                         \
@@ -162,11 +148,11 @@ static void decode_replace(Decoder *d, int variant UNUSED) {
     ptx_read_generic(d, ptx_space(d));
     d->inst.offset = fields[index].offset + (axes > 1 ? bytes * ptx_immediate(d, 0, axes - 1) : 0);
     d->inst.count = (uint8_t)bytes;
-    Value value = ptx_source(d, ptx_operand(d), bytes == 8 ? PTX_B64 : PTX_B32);
+    Value value = ptx_next_source(d, bytes == 8 ? PTX_B64 : PTX_B32);
     bool is_size = fields[index].offset == offsetof(TensorMap, last);
     ptx_input(d, is_size ? ptx_helper(d, INT_SUB, TYPE_U32, value, ptx_constant(d, 1, 1)) : value);
     d->inst.write_site = ptx_site(d, (Site){.writes = true});
-    finish(d, replace);
+    ptx_protocol(d, replace);
 }
 
 static void decode_copy(Decoder *d, int variant UNUSED) {
@@ -179,14 +165,17 @@ static void decode_copy(Decoder *d, int variant UNUSED) {
     ptx_immediate(d, TENSOR_MAP_BYTES, TENSOR_MAP_BYTES);
     d->inst.read_site = ptx_site(d, (Site){0});
     d->inst.write_site = ptx_site(d, (Site){.writes = true});
-    finish(d, copy_map);
+    ptx_protocol(d, copy_map);
 }
 
 static void decode_fence(Decoder *d, int variant UNUSED) {
     bool acquires = ptx_need(d, "release acquire");
     ptx_scope(d, SCOPE_NONE);
-    if (acquires) ptx_read_generic(d, SPACE_GENERIC), ptx_immediate(d, TENSOR_MAP_BYTES, TENSOR_MAP_BYTES);
-    finish(d, acquires ? acquire_map : emu_nothing);
+    if (acquires) {
+        ptx_read_generic(d, SPACE_GENERIC);
+        ptx_immediate(d, TENSOR_MAP_BYTES, TENSOR_MAP_BYTES);
+    }
+    ptx_protocol(d, acquires ? acquire_map : emu_nothing);
 }
 
 const Opcode ptx_tensor_map_opcodes[] = {

@@ -24,6 +24,9 @@ typedef enum {
     MAP_ELEMENT_COUNT,
 } MapElement;
 
+// Values of the fields below.
+enum { INTERLEAVE_32 = 2, SWIZZLE_32 = 1, SWIZZLE_128 = 3, ATOM_FLIPPED = 2, ATOM_64 = 3 };
+
 // Axes go from the innermost out. Programs must not rely on this layout.
 typedef struct TensorMap {
     uint64_t address;

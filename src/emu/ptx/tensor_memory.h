@@ -79,9 +79,9 @@ enum { MODE_A_IN_TENSOR = MODE_VENDOR };
 // A product's inputs. Descriptors take two slots, and so does A's address. The last has a bit for each lane.
 enum { IN_D, IN_A, IN_B = IN_A + 2, IN_DESCRIPTOR = IN_B + 2, IN_ADDS, IN_DISABLED };
 
-Step tensor_product(Warp *warp, const Inst *inst,
-                    LaneMask active); // `op` is the kind; D is scaled by 2^-offset
-Step tensor_commit(Warp *warp, const Inst *inst,
-                   LaneMask active); // in: an address, and perhaps a set of ranks
+// `op` is the kind, and D is scaled by 2^-offset.
+Step tensor_product(Warp *warp, const Inst *inst, LaneMask active);
+// In: an address, and perhaps a set of ranks.
+Step tensor_commit(Warp *warp, const Inst *inst, LaneMask active);
 
 #endif

@@ -7,12 +7,10 @@
 //     rows of a block   cta_group   lane of row i          the second half of the columns
 //     128               1 or 2      i                      follows the first
 //     64                1           i % 16 + 32 * (i / 16)
-//     64                2           i                      lies 64 lanes further, and so does its own copy of
-//     A
+//     64                2           i                      lies 64 lanes further, with its own copy of A
 #include "tensor_memory.h"
 
 #include <math.h>
-#include <stddef.h>
 #include <string.h>
 
 enum { DEPTH_BYTES = 32, DEPTH_CELLS = DEPTH_BYTES / 4, MOST_COLUMNS = 256, HALF_LANES = TENSOR_LANES / 2 };
@@ -114,21 +112,15 @@ static SharedOperand decode_operand(const TensorProduct *product, int index, Val
                                     bool transposed) {
     static const int swizzles[] = {0, -1, 128, -1, 64, -1, 32, -1};
     uint64_t bits = emu_input64(product->warp, product->warp->inst, index, product->lane);
-    SharedOperand operand = {.start = field(bits, 0, 14) * CHUNK_BYTES,
-                             .leading_bytes = field(bits, 16, 14) * CHUNK_BYTES,
-                             .stride_bytes = field(bits, 32, 14) * CHUNK_BYTES,
-                             .swizzle = swizzles[field(bits, 61, 3)],
-                             .atom = CHUNK_BYTES,
-                             .mn_major = transposed,
-                             .type = type};
+    int swizzle = swizzles[field(bits, 61, 3)];
     if (field(bits, 61, 3) == 1 || field(bits, 49, 3))
         EMU_FAULT(product->warp, product->lane, STATUS_LIMIT,
                   "base offsets and 32-byte swizzle atoms are not supported");
-    if (operand.swizzle < 0 || field(bits, 46, 3) != 1 || field(bits, 52, 9))
+    if (swizzle < 0 || field(bits, 46, 3) != 1 || field(bits, 52, 9))
         REFUSE(product, "%#018llx is not a shared memory descriptor of tcgen05", (unsigned long long)bits);
     if (transposed && type == TYPE_TF32)
         REFUSE(product, "a transposed tf32 operand needs 32-byte swizzle atoms");
-    return operand;
+    return ptx_shared_operand(bits, swizzle, type, transposed);
 }
 
 // ---- Matrices in tensor memory
@@ -295,7 +287,8 @@ static void arrive_when_done(Warp *warp, Stamp stamp, Place place) {
 static void commit(Warp *warp, const Inst *inst, int lane) {
     // Triton passes a shared address where a generic one belongs. The two have the same low half.
     Space space = warp->launch->rules & RULE_OPERANDS ? inst->space : SPACE_CLUSTER;
-    Place place = emu_resolve(warp, lane, space, emu_address(warp, inst, lane), 8, 8);
+    Place place =
+        emu_resolve(warp, lane, space, emu_address(warp, inst, lane), MBARRIER_BYTES, MBARRIER_BYTES);
     Stamp stamp = emu_stamp(warp, QUEUE_PRODUCT, inst->read_site, lane);
     stamp.time = tensor_commit_products(warp, lane);
     if (inst->in_count == emu_address_slots(inst)) {

@@ -79,15 +79,10 @@ static void active_mask(const Inst *inst UNUSED, const Operands *io) {
 
 // A word, and perhaps |predicate.
 static void write_word_and_flag(Decoder *d) {
-    const Term *result = d->operand;
-    if (!result || result->kind != TERM_PAIR) {
-        ptx_write(d, PTX_B32);
-        return;
-    }
-    d->operand = result->items.first;
-    ptx_write(d, PTX_B32);
-    ptx_write(d, PTX_PREDICATE);
-    d->operand = result->next;
+    const Term *result = ptx_operand(d);
+    bool is_pair = result->kind == TERM_PAIR;
+    ptx_output_vector(d, is_pair ? result->items.first : result, PTX_B32, 1);
+    if (is_pair) ptx_output_vector(d, result->items.last, PTX_PREDICATE, 1);
 }
 
 static void finish_collective(Decoder *d, Compute compute) {

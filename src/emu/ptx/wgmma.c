@@ -5,15 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-enum {
-    GROUP_M = 64,
-    WARP_M = 16,
-    MOST_N = 256,
-    MOST_K = 32,
-    A_REGISTERS = 4,
-    REMEMBERED = 256,
-    RECENT_COMMITS = 16
-};
+enum { GROUP_M = 64, WARP_M = 16, MOST_N = 256, MOST_K = 32, A_REGISTERS = 4 };
+enum { RECENT_VISITS = 256, RECENT_COMMITS = 16 };
 
 // Inputs. A is a descriptor or a fragment. The results are the accumulators.
 enum { IN_B = 0, IN_ACCUMULATES = 2, IN_A = 3 };
@@ -33,7 +26,7 @@ typedef struct Visit {
 typedef struct Warpgroups {
     uint64_t counts[MOST_WARPS], commits;
     uint32_t committed_at[MOST_WARPS][RECENT_COMMITS]; // in each warp's own time
-    Visit visits[MOST_WARPS / GROUP_WARPS][REMEMBERED];
+    Visit visits[MOST_WARPS / GROUP_WARPS][RECENT_VISITS];
 } Warpgroups;
 
 void ptx_reset_warpgroups(Block *block) {
@@ -53,7 +46,7 @@ static Warpgroups *warpgroups_of(Warp *warp) {
 void ptx_join_warpgroup(Warp *warp, uint64_t operands) {
     Warpgroups *groups = warpgroups_of(warp);
     uint64_t number = ++groups->counts[warp->index];
-    Visit *visit = &groups->visits[warp->index / GROUP_WARPS][number % REMEMBERED];
+    Visit *visit = &groups->visits[warp->index / GROUP_WARPS][number % RECENT_VISITS];
     if (visit->number < number) *visit = (Visit){warp->inst, number, operands};
     if (visit->number > number ||
         (visit->operands == operands && !strcmp(visit->inst->text, warp->inst->text)))
@@ -70,7 +63,7 @@ void ptx_check_warpgroups(Warp *last) {
         uint64_t count = groups->counts[i];
         if (count <= groups->counts[i / GROUP_WARPS * GROUP_WARPS + (i + 1) % GROUP_WARPS]) continue;
         Warp *warp = &last->block->warps[i];
-        warp->inst = groups->visits[i / GROUP_WARPS][count % REMEMBERED].inst;
+        warp->inst = groups->visits[i / GROUP_WARPS][count % RECENT_VISITS].inst;
         EMU_FAULT(warp, -1, STATUS_ILLEGAL_INSTRUCTION, "not all the warps of the warpgroup ran this");
     }
 }
@@ -113,13 +106,7 @@ static uint64_t uniform_descriptor(Warp *warp, const Inst *inst, int input) {
 static SharedOperand describe(Warp *warp, uint64_t descriptor, ValueType type, bool mn_major) {
     static const int swizzles[] = {0, 128, 64, 32};
     if (descriptor >> 49 & 7) EMU_FAULT(warp, -1, STATUS_LIMIT, "a matrix descriptor has a base offset");
-    return (SharedOperand){.start = (descriptor & 0x3FFF) << 4,
-                           .leading_bytes = (descriptor >> 16 & 0x3FFF) << 4,
-                           .stride_bytes = (descriptor >> 32 & 0x3FFF) << 4,
-                           .swizzle = swizzles[descriptor >> 62],
-                           .atom = CHUNK_BYTES,
-                           .mn_major = mn_major,
-                           .type = type};
+    return ptx_shared_operand(descriptor, swizzles[descriptor >> 62], type, mn_major);
 }
 
 // The manual does not say which warp reads which rows, so each one counts as reading them all.
@@ -145,8 +132,11 @@ static void read_register_a(Warp *warp, const Inst *inst, const Product *product
     if (!any_garbage) return;
     float marks[WARP_M * MOST_K];
     ptx_gather_a(product, undefined, marks);
-    for (int i = 0; i < WARP_M * product->k; i++)
-        if (marks[i] != 0) a->values[i] = NAN, a->garbage[i / product->k] = true;
+    for (int i = 0; i < WARP_M * product->k; i++) {
+        if (marks[i] == 0) continue;
+        a->values[i] = NAN;
+        a->garbage[i / product->k] = true;
+    }
 }
 
 // ---- Uninitialized elements
@@ -160,6 +150,12 @@ static bool spoils(const Product *product, const Dense *a, const Dense *b, int r
         if (x != 0 && y != 0 && isnan(x * y)) return true;
     }
     return false;
+}
+
+// An integer sum cannot take a NaN.
+static void replace_nans(float *values, int count) {
+    for (int i = 0; i < count; i++)
+        if (isnan(values[i])) values[i] = 1;
 }
 
 static void mark_results(Warp *warp, const Inst *inst, const Dense *a, const Dense *b, bool accumulates) {
@@ -185,16 +181,16 @@ static void mark_results(Warp *warp, const Inst *inst, const Dense *a, const Den
         memcpy(values, emu_slot(warp, slot), sizeof values);
         emu_write(warp, slot, warp->live, values, spoiled);
     }
-    for (int i = 0; any_garbage && product->d == TYPE_S32 && i < product->k * (WARP_M + product->n); i++) {
-        float *value = i < product->k * WARP_M ? &a->values[i] : &b->values[i - product->k * WARP_M];
-        if (isnan(*value)) *value = 1;
+    if (any_garbage && product->d == TYPE_S32) {
+        replace_nans(a->values, WARP_M * product->k);
+        replace_nans(b->values, product->k * product->n);
     }
 }
 
 // ---- Instructions
 
-static const char *source_name(const SharedOperand *operand) {
-    return !operand->atom ? "reg" : operand->mn_major ? "mn" : "k";
+static const char *major_name(const SharedOperand *operand) {
+    return operand->mn_major ? "mn" : "k";
 }
 
 static Step multiply(Warp *warp, const Inst *inst, LaneMask active) {
@@ -212,8 +208,9 @@ static Step multiply(Warp *warp, const Inst *inst, LaneMask active) {
     Stamp stamp = emu_stamp(warp, QUEUE_PRODUCT, inst->read_site, SEVERAL_LANES);
     SharedOperand a_shared = {0}, b_shared = describe(warp, b_bits, product->b, group->b_mn_major);
     if (!group->a_in_registers) a_shared = describe(warp, a_bits, product->a, group->a_mn_major);
-    emu_note_form(warp, " a=%s a_swizzle=%d b=%s b_swizzle=%d%s", source_name(&a_shared), a_shared.swizzle,
-                  source_name(&b_shared), b_shared.swizzle, group->negates ? " negated=1" : "");
+    emu_note_form(warp, " a=%s a_swizzle=%d b=%s b_swizzle=%d%s",
+                  group->a_in_registers ? "reg" : major_name(&a_shared), a_shared.swizzle,
+                  major_name(&b_shared), b_shared.swizzle, group->negates ? " negated=1" : "");
     if (group->a_in_registers)
         read_register_a(warp, inst, product, &a);
     else
@@ -264,6 +261,8 @@ static Step wait(Warp *warp, const Inst *inst, LaneMask active) {
     return STEP_NEXT;
 }
 
+// ---- Decoding
+
 static void begin(Decoder *d) {
     if (d->sm != 90 || !d->is_specific) ptx_fail(d, "this needs sm_90a");
     ptx_need_aligned(d);
@@ -295,11 +294,9 @@ static void decode_multiply(Decoder *d, int variant UNUSED) {
     const Term *a = ptx_operand(d);
     ptx_read(d, PTX_B64);
     ptx_read(d, PTX_PREDICATE);
-    const Term *rest = d->operand;
     group->a_in_registers = a->kind == TERM_VECTOR;
-    d->operand = a;
-    ptx_read_vector(d, group->a_in_registers ? PTX_B32 : PTX_B64, group->a_in_registers ? A_REGISTERS : 1);
-    d->operand = rest;
+    ptx_input_vector(d, a, group->a_in_registers ? PTX_B32 : PTX_B64,
+                     group->a_in_registers ? A_REGISTERS : 1);
     read_signs_and_orders(d, group, bits);
     d->builder.kernel->uses_flight = true;
     d->inst.needed = group->a_in_registers ? IN_A : d->inst.in_count;
@@ -316,8 +313,7 @@ enum { FENCE, COMMIT, WAIT };
 static void decode_ordering(Decoder *d, int variant) {
     begin(d);
     if (variant == WAIT) d->inst.offset = ptx_immediate(d, 0, INT32_MAX);
-    d->inst.flags |= INST_LISTED;
-    ptx_effect(d, variant == FENCE ? fence : variant == COMMIT ? commit : wait);
+    ptx_protocol(d, variant == FENCE ? fence : variant == COMMIT ? commit : wait);
 }
 
 const Opcode ptx_wgmma_opcodes[] = {
