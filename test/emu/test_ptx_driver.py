@@ -1,7 +1,7 @@
 """libcuda.so.1 refuses what the real driver would, keeps blocks resident as a GPU does, and replays graphs."""
 
 import json
-from ctypes import byref, c_size_t, c_void_p
+from ctypes import addressof, byref, c_int, c_size_t, c_void_p, cast
 
 import cuda
 import numpy as np
@@ -11,6 +11,7 @@ from cuda import RESULT
 from emu.library import fault, refused
 
 COPY = ["ld.global.b32 %v, [%xt];", RESULT]
+MEMSET_NODE = 2
 
 
 @pytest.mark.parametrize(
@@ -88,6 +89,35 @@ def test_launches_that_the_driver_would_refuse(directives, shape, error):
     refused(error, cuda.run, cuda.kernel(directives=directives), **shape)
 
 
+def test_parameters_may_come_as_one_block():
+    entry, counting = cuda.function(cuda.kernel(*COPY)), np.arange(64, dtype=np.int32)
+    y = cuda.upload(np.zeros(64, np.int32))
+    block, size = (c_void_p * 24)(cuda.upload(counting), y), c_size_t(191)
+    extra = (c_void_p * 5)(1, addressof(block), 2, addressof(size), None)
+    launch = "cuLaunchKernel", entry, 1, 1, 1, 64, 1, 1, 0, None, None, extra
+    refused("INVALID_VALUE", cuda.call, *launch)
+    size.value = 192
+    cuda.call(*launch)
+    assert (cuda.download(y, counting) == counting).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "symbol"),
+    [
+        ("cuCtxCreate", 11000, "cuCtxCreate_v2"),
+        ("cuCtxCreate", 12000, "cuCtxCreate_v3"),
+        ("cuCtxCreate", 13000, "cuCtxCreate_v4"),
+        ("cuGetProcAddress", 11030, "cuGetProcAddress"),
+        ("cuGetProcAddress", 12000, "cuGetProcAddress_v2"),
+        ("cuInit", 13000, "cuInit"),
+    ],
+)
+def test_a_name_means_the_newest_form_that_the_caller_knows(name, version, symbol):
+    entry = c_void_p()
+    cuda.call("cuGetProcAddress", name.encode(), byref(entry), version, c_size_t(0))
+    assert entry.value == cast(getattr(cuda.LIBRARY.functions, symbol), c_void_p).value
+
+
 def test_large_shared_memory_must_be_asked_for():
     entry, x = cuda.function(cuda.kernel()), cuda.upload(np.zeros(1))
     refused("INVALID_VALUE", cuda.call, "cuFuncSetAttribute", entry, 8, 227 << 10)
@@ -146,7 +176,11 @@ def test_a_graph_replays_a_memset_and_a_cooperative_launch(capture):
     stream, entry, counter, y = capture
     cuda.call("cuMemsetD8Async", counter, 0, c_size_t(4), stream)
     cuda.launch(entry, counter, y, blocks=3, cooperative=True, stream=stream)
-    executable = cuda.made("cuGraphInstantiateWithFlags", ended(stream), c_size_t(0))
+    graph, nodes, count, kind = ended(stream), (c_void_p * 3)(), c_size_t(3), c_int()
+    cuda.call("cuGraphGetNodes", graph, nodes, byref(count))
+    cuda.call("cuGraphNodeGetType", c_void_p(nodes[0]), byref(kind))
+    assert (count.value, kind.value, nodes[2]) == (2, MEMSET_NODE, None)
+    executable = cuda.made("cuGraphInstantiateWithFlags", graph, c_size_t(0))
     for replays in range(3):
         assert cuda.download(y, np.empty(1, np.int32)) == 3 * replays
         cuda.call("cuGraphLaunch", executable, stream)
