@@ -92,6 +92,7 @@ void take_turns(Scheduler *s, Op *grid);
 void allocate_memory(Scheduler *s, Op *grid);
 void order_grids(Scheduler *s);
 void size_launch(Scheduler *s);
+void deal_registers(Scheduler *s);
 void assume_short_offsets(Scheduler *s);
 void peel_masks(Scheduler *s, Op *grid);
 

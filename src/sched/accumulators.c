@@ -1,8 +1,7 @@
 // Moves the accumulators of products into tensor memory, which is one more kind of channel.
 //
-// A *chain* is a run of products that add to one accumulator, through loops and branches, while nothing else
-// looks at it. It keeps one slot from its first product to its last. A chain that starts from zero fills a
-// ring, so its *issuer* may run ahead of whoever reads the sums:
+// A chain of products (see chains.h) keeps one slot from its first product to its last. A chain that starts
+// from zero fills a ring, so its *issuer* may run ahead of whoever reads the sums:
 //
 //     s = acquire; for k { multiply a, b into s }; commit;   t = wait; sums = get t; release
 //
@@ -16,254 +15,7 @@
 // In a spatial grid, one warp issues the chains that wait only for loads, and a second those that wait for
 // other roles, so neither holds the other up. Elsewhere a role issues its own products, and waits for each.
 // Needs: channels, in one sequential program. Leaves: `multiply` for each `issue` on such a unit.
-#include "channels.h"
-
-enum { COLUMN_STEP = 16, MAX_RING_SLOTS = 4 };
-
-typedef enum { FOR_RING, FOR_LOAN, FOR_OPERAND } Purpose;
-
-// A channel in tensor memory. Stays that never overlap share one.
-typedef struct Pool {
-    Purpose purpose;
-    int issuer;
-    const Op *task;
-    int columns, slots, stays;
-    int free_from; // the number of the op before which its last stay ends
-    Type type;     // of its first stay
-    int unit;
-    bool mixed; // others have other types or units, so different warps may touch one cell
-    Loc loc;
-    Value *channel, *buffer;
-} Pool;
-
-typedef struct Chain {
-    Op *first; // an issue or a loop
-    int seed;  // which of its operands the sums start from
-    Value *sums;
-    Ops issues;
-    Values links; // all that it passes through
-    int issuer;
-    Op *keeper; // the loop that carries `sums` into its next trip, in their slot
-    int carried;
-    Pool *pool, *operands;
-} Chain;
-
-typedef struct Placer {
-    Scheduler *s;
-    Op *grid;
-    bool frugal; // each chain is lent a slot, for no longer than it must
-    Map numbers;
-    Map chain_of; // by link
-    Map flags;    // by link: whether a product has written it
-    VEC(Chain *) chains;
-    VEC(Pool *) pools;
-} Placer;
-
-static bool is_tensor_issue(const Scheduler *s, const Op *op) {
-    return op->code == OP_ISSUE && uses_tensor_memory(s->target, product_unit(s->target, op));
-}
-
-static Value *seed_of(const Chain *chain) {
-    return resolved(operand(chain->first, chain->seed));
-}
-
-// ---- Chains
-
-static bool follow_op(Placer *p, Chain *chain, Op *op, int position);
-
-// Extends the chain as far as it goes in the region. Returns which operand of the yield it ends as, or -1.
-static int follow(Placer *p, Chain *chain, const Region *region) {
-    for (;;) {
-        Op *user = NULL;
-        int position = -1, count = 0;
-        VEC_EACH(use, &chain->sums->uses) {
-            Op *op = ancestor_in(region, use->op);
-            if (!op) continue; // It is in the other arm of a branch.
-            if (user && op != user) return -1;
-            user = op;
-            position = !count++ && op == use->op ? use->operand : -1;
-        }
-        if (user == region->last) return position;
-        if (!user || !follow_op(p, chain, user, position)) return -1;
-    }
-}
-
-static void add_link(Placer *p, Chain *chain, Value *value) {
-    VEC_PUSH(scratch(p->s), &chain->links, chain->sums = value);
-}
-
-// Passes through an op that takes the sums as that operand, or for -1, in its regions.
-static bool follow_op(Placer *p, Chain *chain, Op *op, int position) {
-    Chain before = *chain;
-    Value *next = NULL;
-    if (is_tensor_issue(p->s, op) && position == 2) {
-        if (chain->issues.count && chain->issues.items[0]->at.unit != op->at.unit) return false;
-        VEC_PUSH(scratch(p->s), &chain->issues, op);
-        next = result(op->next, 0);
-    } else if (op->code == OP_FOR && position > 0) {
-        add_link(p, chain, loop_argument(op, position - 1));
-        if (follow(p, chain, op->regions[0]) == position) next = result(op, position - 1);
-    } else if (op->code == OP_IF) {
-        int yielded = follow(p, chain, op->regions[0]);
-        chain->sums = before.sums;
-        if (yielded >= 0 && follow(p, chain, op->regions[1]) == yielded) next = result(op, yielded);
-    }
-    if (next)
-        add_link(p, chain, next);
-    else
-        *chain = before;
-    return next;
-}
-
-static void start_chain(Placer *p, Op *op, int seed, const Value *link) {
-    Chain chain = {.first = op, .seed = seed};
-    if (!is_tile(link) || set_has(&p->chain_of, link)) return;
-    if (!follow_op(p, &chain, op, seed) || !chain.issues.count) return;
-    follow(p, &chain, op->parent);
-    Chain *kept = arena_copy(scratch(p->s), &chain, sizeof chain);
-    VEC_PUSH(scratch(p->s), &p->chains, kept);
-    VEC_EACH(value, &chain.links) map_put_pointer(scratch(p->s), &p->chain_of, *value, kept);
-}
-
-static void find_chains(Placer *p) {
-    EACH_OP_DEEP(op, p->grid->regions[0]) {
-        if (is_tensor_issue(p->s, op)) start_chain(p, op, 2, result(op->next, 0));
-        for (int i = 0; op->code == OP_FOR && i < op->results.count; i++)
-            start_chain(p, op, i + 1, result(op, i));
-    }
-}
-
-// ---- Who issues a chain, and how long it stays
-
-static bool waits_for_threads(const Op *issue, const Value *x) {
-    if (is_tile(x)) return true;
-    const Op *loop = loop_around(issue);
-    return !channel_of(x->op)->at.ahead && (!loop || defined_inside(operand(x->op, 1), loop));
-}
-
-static int choose_issuer(const Placer *p, const Chain *chain) {
-    if (p->grid->at.schedule != SCHEDULE_SPATIAL || enclosing(chain->first, OP_ASYNC)) return 0;
-    if (p->frugal || !is_constant(seed_of(chain), 0)) return 2;
-    VEC_EACH(issue, &chain->issues)
-        if (waits_for_threads(*issue, operand(*issue, 0)) || waits_for_threads(*issue, operand(*issue, 1)))
-            return 2;
-    return 1;
-}
-
-// Where a value that the chain leaves in its slot is fetched: as late as possible, if there is room.
-static Op *reader_of(const Placer *p, const Value *value) {
-    if (value->uses.count && !p->frugal) return ancestor_in(region_of(value), value->uses.items[0].op);
-    return value->op->next;
-}
-
-static void find_keeper(const Placer *p, Chain *chain) {
-    Op *loop = parent_op(chain->first);
-    if (p->frugal || is_constant(seed_of(chain), 0) || !is_sequential_loop(loop)) return;
-    if (chain->sums->uses.count != 1 || chain->sums->uses.items[0].op != loop->regions[0]->last) return;
-    chain->keeper = loop;
-    chain->carried = chain->sums->uses.items[0].operand - 1;
-}
-
-// ---- Columns
-
-// Of one instruction's rows.
-static int band_columns(const Scheduler *s, const Op *issue, Type type) {
-    Layout layout = layout_in_tensor_memory(product_unit(s->target, issue), type, warps_at(issue));
-    return layout_reach(&layout, 1) * element_bytes(type.element) / 4;
-}
-
-int tensor_memory_columns(const Scheduler *s, const Op *product, Type type) {
-    int64_t bands = ceil_div(type.shape[0], product_unit(s->target, product)->m);
-    return (int)round_up(bands * band_columns(s, product, type), COLUMN_STEP);
-}
-
-// Stays come in the order of their starts.
-static Pool *add_stay(Placer *p, const Chain *chain, Purpose purpose, Type type, const Op *from,
-                      const Op *to) {
-    const Op *issue = chain->issues.items[0], *task = enclosing(issue, OP_ASYNC);
-    Pool *pool = NULL;
-    VEC_EACH(it, &p->pools) {
-        if ((*it)->purpose != purpose || (*it)->issuer != chain->issuer || (*it)->task != task) continue;
-        if (!pool && (!from || (*it)->free_from <= number_of_op(&p->numbers, from))) pool = *it;
-    }
-    if (!pool) {
-        pool = NEW(scratch(p->s), Pool);
-        *pool =
-            (Pool){purpose,          chain->issuer, task, .slots = 1, .type = type, .unit = issue->at.unit,
-                   .loc = issue->loc};
-        VEC_PUSH(scratch(p->s), &p->pools, pool);
-    }
-    pool->columns = (int)max_of(pool->columns, tensor_memory_columns(p->s, issue, type));
-    pool->mixed |= !type_equal(pool->type, type) || pool->unit != issue->at.unit;
-    pool->free_from = to ? number_of_op(&p->numbers, to) : 0;
-    pool->stays++;
-    return pool;
-}
-
-static void plan_chain(Placer *p, Chain *chain) {
-    chain->issuer = choose_issuer(p, chain);
-    find_keeper(p, chain);
-    bool lent = p->frugal || !is_constant(seed_of(chain), 0);
-    const Value *last = chain->keeper ? result(chain->keeper, chain->carried) : chain->sums;
-    chain->pool = add_stay(p, chain, lent ? FOR_LOAN : FOR_RING, last->type,
-                           chain->keeper ? chain->keeper : chain->first, reader_of(p, last));
-    VEC_EACH(issue, &chain->issues)
-        if (is_tile(operand(*issue, 0)))
-            chain->operands = add_stay(p, chain, FOR_OPERAND, operand(*issue, 0)->type, NULL, NULL);
-}
-
-// First the chains make do with less, and then the largest gives up the unit.
-static void give_way(Placer *p) {
-    Limits *limits = p->s->limits;
-    p->s->restart = true;
-    limits->thrift = p->frugal ? THRIFT_NONE : (Thrift)(limits->thrift + 1);
-    if (!p->frugal) return;
-    limits->too_many_columns = 0;
-    VEC_EACH(pool, &p->pools)
-        limits->too_many_columns = (int)max_of(limits->too_many_columns, (*pool)->columns);
-}
-
-// Returns false if even one slot for each does not fit.
-static bool deal_slots(Placer *p) {
-    int64_t left = p->s->target->tensor_columns;
-    VEC_EACH(pool, &p->pools) left -= (*pool)->columns;
-    for (int slots = 2; slots <= MAX_RING_SLOTS; slots++) {
-        for (Purpose purpose = FOR_RING; purpose <= FOR_OPERAND; purpose++) {
-            VEC_EACH(it, &p->pools) {
-                Pool *pool = *it;
-                if (pool->purpose != purpose || purpose == FOR_LOAN || !pool->issuer) continue;
-                if (slots > 2 * pool->stays || pool->columns > left) continue;
-                pool->slots++;
-                left -= pool->columns;
-            }
-        }
-    }
-    return left >= 0;
-}
-
-static void declare_pools(Placer *p) {
-    Kernel *kernel = p->s->kernel;
-    int end = 0, counts[2] = {0};
-    VEC_EACH(it, &p->pools) {
-        Pool *pool = *it;
-        Type cells = {TYPE_BUFFER, U32, 2, {TENSOR_MEMORY_LANES, pool->columns}};
-        int bytes = (int)type_bytes(cells), number = ++counts[pool->purpose == FOR_OPERAND];
-        const char *name = pool->purpose == FOR_OPERAND ? "factor" : "sums";
-        pool->channel = declare_channel(kernel, p->grid, pool->slots);
-        Op *channel = pool->channel->op;
-        channel->loc = pool->loc;
-        channel->at =
-            (Attributes){.slots = pool->slots, .offset = end, .bytes = bytes, .tensor_memory = true};
-        channel->at.text = number > 1 ? arena_printf(&kernel->cx->arena, "%s %d", name, number) : name;
-        Builder b = builder_after(kernel, channel);
-        pool->buffer = build_value(&b, OP_BUFFER, cells, VALUES(pool->channel));
-        pool->buffer->op->at = (Attributes){.axis = 1, .bytes = bytes};
-        end += pool->slots * bytes;
-    }
-    Op *launch = launch_of(kernel);
-    launch->at.columns = (int)max_of(max_of(launch->at.columns, LEAST_TENSOR_COLUMNS),
-                                     next_power_of_two(end / TENSOR_COLUMN_BYTES));
-}
+#include "chains.h"
 
 // ---- Channel ops
 
@@ -384,7 +136,7 @@ static void fetch_in_trips(const Placer *p, const Chain *chain) {
     ir_replace(carried, build_fetch(p, reader, chain, NULL));
 }
 
-static void place_chain(Placer *p, const Chain *chain, Op *reader) {
+static void place_chain(Placer *p, const Chain *chain) {
     Kernel *kernel = p->s->kernel;
     const Pool *pool = chain->pool;
     bool lent = pool->purpose == FOR_LOAN, seeded = !is_constant(seed_of(chain), 0);
@@ -405,8 +157,8 @@ static void place_chain(Placer *p, const Chain *chain, Op *reader) {
     VEC_EACH(it, &chain->issues)
         build_multiply(p, chain, *it, slot,
                        seeded ? build_bits(&b, BOOL, true) : is_written(p, chain, operand(*it, 2)));
-    Value *last = chain->keeper ? result(chain->keeper, chain->carried) : chain->sums;
-    ir_replace(last, build_fetch(p, reader, chain, seeded ? NULL : is_written(p, chain, chain->sums)));
+    ir_replace(final_sums(chain),
+               build_fetch(p, chain->reader, chain, seeded ? NULL : is_written(p, chain, chain->sums)));
 }
 
 // ---- Operands in shared memory
@@ -450,22 +202,13 @@ void place_accumulators(Scheduler *s, Op *grid) {
     Region *body = grid->regions[0];
     Placer p = {
         .s = s, .grid = grid, .frugal = s->limits->thrift == THRIFT_SUMS, .numbers = number_ops(s, body)};
-    Ops channels = ops_with(s->kernel, body, OP_CHANNEL), readers = {0};
+    Ops channels = ops_with(s->kernel, body, OP_CHANNEL);
     ir_find_uses(s->kernel, body);
     find_chains(&p);
-    if (!p.chains.count) return;
-    VEC_EACH(chain, &p.chains) plan_chain(&p, *chain);
-    if (!deal_slots(&p)) {
-        give_way(&p);
-        return;
-    }
-    declare_pools(&p);
-    VEC_EACH(it, &p.chains)
-        VEC_PUSH(scratch(s), &readers,
-                 reader_of(&p, (*it)->keeper ? result((*it)->keeper, (*it)->carried) : (*it)->sums));
+    if (!p.chains.count || !deal_columns(&p)) return;
     VEC_EACH(chain, &p.chains)
         if ((*chain)->keeper && !row_factors(*chain)) fetch_in_trips(&p, *chain);
-    for (int i = 0; i < p.chains.count; i++) place_chain(&p, p.chains.items[i], readers.items[i]);
+    VEC_EACH(chain, &p.chains) place_chain(&p, *chain);
     VEC_EACH(chain, &p.chains) {
         VEC_EACH(issue, &(*chain)->issues) {
             op_remove((*issue)->next);

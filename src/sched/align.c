@@ -2,7 +2,7 @@
 // as indices, scales and masks are, must never keep a launch from taking that entry.
 #include "common.h"
 
-enum { VECTOR_BYTES = 16, LEAST_TILE_BYTES = 1024 };
+enum { LEAST_TILE_BYTES = 1024 };
 
 static bool feeds_product(const Value *value) {
     VEC_EACH(use, &value->uses) {
@@ -44,23 +44,4 @@ void loosen_tensors(Kernel *general, const Kernel *fast) {
         twin->at.loose = op->code == OP_TENSOR && op->at.aligned;
         twin = twin->next;
     }
-}
-
-// Where offsets have 32 bits, the fast entry also asks that the tiles of those tensors span less than 2 GiB.
-void assume_short_offsets(Scheduler *s) {
-    Map far = {0};
-    if (!s->target->bounded_accesses) return;
-    EACH_OP_DEEP(op, s->kernel->body) {
-        if (!is_access(op) || op->code == OP_ATOMIC || access_gathers(op) || !access_tensor(op)->at.aligned)
-            continue;
-        IntList *box = &access_tensor(op)->at.box;
-        Facts bytes = access_most_bytes(s->kernel, s->facts, op);
-        if (bytes.min > INT32_MAX) set_add(s, &far, box); // No launch could meet the condition.
-        if (bytes.max <= INT32_MAX) continue;
-        box->count = access_rank(op);
-        for (int d = 0; d < box->count; d++)
-            if (op->at.axes.items[d] >= 0) box->items[d] = (int)max_of(box->items[d], access_width(op, d));
-    }
-    EACH_OP(op, s->kernel->body)
-        if (set_has(&far, &op->at.box)) op->at.box = (IntList){0};
 }

@@ -16,13 +16,13 @@ typedef struct Protocol {
     bool by_unit, by_loads;                 // how it is read: in the background, or by threads
 } Protocol;
 
-typedef struct Lowering {
+typedef struct Protocols {
     Scheduler *s;
-    Map protocols; // by channel
-} Lowering;
+    Map by_channel;
+} Protocols;
 
-static Protocol *protocol_of(Lowering *l, const Op *op) {
-    return map_get_pointer(&l->protocols, channel_of(op));
+static Protocol *protocol_of(Protocols *all, const Op *op) {
+    return map_get_pointer(&all->by_channel, channel_of(op));
 }
 
 static bool holds(const Ops *ops, const Op *op) {
@@ -31,17 +31,17 @@ static bool holds(const Ops *ops, const Op *op) {
     return false;
 }
 
-static void note_op(Lowering *l, Op *op) {
-    if (op->code == OP_ACQUIRE || op->code == OP_COMMIT || op->code == OP_WAIT || op->code == OP_RELEASE) {
-        Protocol *p = protocol_of(l, op);
+static void note_op(Protocols *all, Op *op) {
+    if (is_channel_op(op)) {
+        Protocol *p = protocol_of(all, op);
         Op *role = enclosing(op, OP_ROLE);
         if (op->code == OP_ACQUIRE) p->writer = role;
-        if (op->code == OP_WAIT && !holds(&p->readers, role)) VEC_PUSH(scratch(l->s), &p->readers, role);
-        VEC_PUSH(scratch(l->s), &p->moves, op);
+        if (op->code == OP_WAIT && !holds(&p->readers, role)) VEC_PUSH(scratch(all->s), &p->readers, role);
+        VEC_PUSH(scratch(all->s), &p->moves, op);
     }
     VEC_EACH(value, &op->operands) {
         if ((*value)->type.kind != TYPE_VIEW || in_tensor_memory(*value)) continue;
-        Protocol *p = protocol_of(l, (*value)->op);
+        Protocol *p = protocol_of(all, (*value)->op);
         if (op->code == OP_COPY && op->at.engine == ENGINE_TMA)
             p->by_tma = true;
         else if (op->code == OP_COPY || op->code == OP_PUT)
@@ -97,20 +97,20 @@ static bool holds_two(const Protocol *p, const Op *reader) {
 }
 
 // The TMA copies into the slot that this op acquires.
-static Ops tma_copies(Lowering *l, const Op *acquire) {
+static Ops tma_copies(Protocols *all, const Op *acquire) {
     Ops copies = {0};
     VEC_EACH(view, &result(acquire, 0)->uses)
         VEC_EACH(use, &result(view->op, 0)->uses)
             if (use->op->code == OP_COPY && use->op->at.engine == ENGINE_TMA)
-                VEC_PUSH(scratch(l->s), &copies, use->op);
+                VEC_PUSH(scratch(all->s), &copies, use->op);
     return copies;
 }
 
-static void lower_acquire(Lowering *l, const Signals *signals, Builder *b, Op *op) {
+static void lower_acquire(Protocols *all, const Signals *signals, Builder *b, Op *op) {
     build_op(b, OP_MBARRIER_WAIT, VALUES(signals->empty, signals->write))->at.inverted = true;
     ir_replace(result(op, 0), build_slot(b, OP_POSITION, signals->write));
     Op *arrive = signals->single ? build_op(b, OP_ARRIVE, VALUES(signals->full, signals->write)) : NULL;
-    Ops copies = tma_copies(l, op);
+    Ops copies = tma_copies(all, op);
     VEC_EACH(copy, &copies) {
         Builder before = builder_before(b->kernel, *copy);
         Op *expect = arrive ? arrive : build_op(&before, OP_EXPECT, VALUES(signals->full, signals->write));
@@ -138,10 +138,10 @@ static void build_signal(const Protocol *p, Builder *b, const Op *role, Value *b
                      .pair = to_first};
 }
 
-static void lower_writer(Lowering *l, const Protocol *p, const Signals *signals) {
+static void lower_writer(Protocols *all, const Protocol *p, const Signals *signals) {
     VEC_EACH(it, &p->moves) {
-        Builder b = builder_before(l->s->kernel, *it);
-        if ((*it)->code == OP_ACQUIRE) lower_acquire(l, signals, &b, *it);
+        Builder b = builder_before(all->s->kernel, *it);
+        if ((*it)->code == OP_ACQUIRE) lower_acquire(all, signals, &b, *it);
         if ((*it)->code != OP_COMMIT) continue;
         if (p->by_async_copy) build_plain(&b, OP_COPY_GROUP);
         if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT);
@@ -151,8 +151,8 @@ static void lower_writer(Lowering *l, const Protocol *p, const Signals *signals)
     }
 }
 
-static void lower_reader(Lowering *l, const Protocol *p, const Signals *signals, const Op *reader) {
-    Kernel *kernel = l->s->kernel;
+static void lower_reader(Protocols *all, const Protocol *p, const Signals *signals, const Op *reader) {
+    Kernel *kernel = all->s->kernel;
     Value *read = build_cursor(p, kernel, reader->regions[0]->first);
     Value *free = holds_two(p, reader) ? build_cursor(p, kernel, reader->regions[0]->first) : read;
     VEC_EACH(it, &p->moves) {
@@ -171,8 +171,8 @@ static void lower_reader(Lowering *l, const Protocol *p, const Signals *signals,
 }
 
 // A matrix role's last releases happen after it has ended, and their mbarriers must outlive them.
-static void drain(Lowering *l, const Protocol *p, const Signals *signals) {
-    Builder b = builder_before(l->s->kernel, p->writer->regions[0]->last);
+static void drain(Protocols *all, const Protocol *p, const Signals *signals) {
+    Builder b = builder_before(all->s->kernel, p->writer->regions[0]->last);
     b.loc = p->channel->loc;
     for (int slot = 0; slot < p->channel->at.slots; slot++) {
         if (slot) build_op(&b, OP_ADVANCE, VALUES(signals->write));
@@ -180,8 +180,8 @@ static void drain(Lowering *l, const Protocol *p, const Signals *signals) {
     }
 }
 
-static void lower_between_roles(Lowering *l, const Protocol *p) {
-    Kernel *kernel = l->s->kernel;
+static void lower_between_roles(Protocols *all, const Protocol *p) {
+    Kernel *kernel = all->s->kernel;
     int blocks = (int)max_of(p->channel->at.cluster, 1), releases = 0;
     bool released_late = false;
     VEC_EACH(reader, &p->readers) {
@@ -192,9 +192,9 @@ static void lower_between_roles(Lowering *l, const Protocol *p) {
     signals.empty = build_mbarriers(p, kernel, releases, "empty");
     signals.full = build_mbarriers(p, kernel, p->writer->at.warps, "full");
     signals.write = build_cursor(p, kernel, p->writer->regions[0]->first);
-    lower_writer(l, p, &signals);
-    VEC_EACH(reader, &p->readers) lower_reader(l, p, &signals, *reader);
-    if (released_late) drain(l, p, &signals);
+    lower_writer(all, p, &signals);
+    VEC_EACH(reader, &p->readers) lower_reader(all, p, &signals, *reader);
+    if (released_late) drain(all, p, &signals);
     VEC_EACH(op, &p->moves) op_remove(*op);
 }
 
@@ -212,8 +212,8 @@ static bool follows_barrier(const Op *op) {
     return false;
 }
 
-static void lower_within_role(Lowering *l, const Protocol *p) {
-    Kernel *kernel = l->s->kernel;
+static void lower_within_role(Protocols *all, const Protocol *p) {
+    Kernel *kernel = all->s->kernel;
     bool is_ring = p->channel->at.slots > 1;
     // A ring's cursors start afresh with its loop, so no fill that a `break` left behind needs making up for.
     Value *write = is_ring ? build_cursor(p, kernel, p->moves.items[0]) : NULL;
@@ -242,8 +242,8 @@ static void lower_within_role(Lowering *l, const Protocol *p) {
 }
 
 // The barrier keeps the warp that issues from ending a phase before the others have seen the last one end.
-static void finish_own_products(Lowering *l, Op *role) {
-    Kernel *kernel = l->s->kernel;
+static void finish_own_products(Protocols *all, Op *role) {
+    Kernel *kernel = all->s->kernel;
     Ops products = ops_with(kernel, role->regions[0], OP_MULTIPLY);
     if (role->at.issuer || !products.count) return;
     Op *place = parent_op(role)->regions[0]->first;
@@ -265,24 +265,24 @@ static void finish_own_products(Lowering *l, Op *role) {
 }
 
 void lower_channels(Scheduler *s, Op *grid) {
-    Lowering l = {.s = s};
+    Protocols all = {.s = s};
     Region *body = grid->regions[0];
     Ops channels = ops_with(s->kernel, body, OP_CHANNEL);
     VEC_EACH(channel, &channels) {
         Protocol *p = NEW(scratch(s), Protocol);
         p->channel = *channel;
-        map_put_pointer(scratch(s), &l.protocols, *channel, p);
+        map_put_pointer(scratch(s), &all.by_channel, *channel, p);
     }
     ir_find_uses(s->kernel, body);
-    EACH_OP_DEEP(op, body) note_op(&l, op);
+    EACH_OP_DEEP(op, body) note_op(&all, op);
     VEC_EACH(channel, &channels) {
-        const Protocol *p = map_get_pointer(&l.protocols, *channel);
+        const Protocol *p = map_get_pointer(&all.by_channel, *channel);
         if (!p->moves.count) continue; // Its loop has phases.
         if (!p->readers.count || (p->readers.count == 1 && p->writer == p->readers.items[0]))
-            lower_within_role(&l, p);
+            lower_within_role(&all, p);
         else
-            lower_between_roles(&l, p);
+            lower_between_roles(&all, p);
     }
     EACH_OP(op, body)
-        if (op->code == OP_ROLE) finish_own_products(&l, op);
+        if (op->code == OP_ROLE) finish_own_products(&all, op);
 }

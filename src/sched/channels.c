@@ -5,95 +5,14 @@
 // region.
 #include "channels.h"
 
-enum {
-    LEAST_PREFETCHED_BYTES = 2048,
-    MAX_OPERAND_REGISTERS = 64, // in each thread
-    MAX_TEMPORAL_STAGES = 3,
-    MAX_DOUBLED_BYTES = 32 * 1024,
-    MAX_HINTED_STAGES = 64,
-    MIN_EPILOGUE_BYTES = 2048,
-};
+#include "products.h"
 
-typedef struct Group Group;
-
-// A tile on its way through a buffer.
-typedef struct Passage {
-    Value *tile;
-    Op *load;  // that the fill replaces; or else the tile is put
-    Op *place; // the fill goes before it
-    Type room; // what its readers may touch
-    int axis;
-    bool is_operand, ahead;
-    bool for_issuer;  // a matrix role may read it
-    Ops views;        // of its readers, in program order once they are all known
-    Op *first, *last; // where reading starts and ends, in the region of `place`
-    Group *group;
-    Value *buffer;
-} Passage;
-
-struct Group {
-    Op *channel;
-    Passage *first, *last;
-    Value *written, *read; // slots
-    VEC(Passage *) members;
-};
-
-typedef struct Stager {
-    Scheduler *s;
-    Op *grid;
-    Map written;
-    VEC(Passage *) passages;
-    Map by_tile;
-    bool by_rows;
-} Stager;
+enum { LEAST_PREFETCHED_BYTES = 2048 };
 
 // ---- Products
 
-Layout product_layout(const Scheduler *s, const Op *product, bool by_rows) {
-    const MatrixUnit *unit = product_unit(s->target, product);
-    Type type = result(product, 0)->type;
-    int warps = warps_at(product);
-    if (uses_tensor_memory(s->target, unit)) return layout_in_tensor_memory(unit, type, warps);
-    if (unit) return layout_accumulator(unit, type, warps, by_rows);
-    // A thread's part is square, so that each operand that it reads serves several multiply-adds.
-    int64_t share = type_lanes(type) / ((int64_t)warps * s->target->warp_size);
-    int run = (int)min_of(type.shape[1] & -type.shape[1], share >= 16 ? 4 : share >= 4 ? 2 : 1);
-    return layout_blocked(type, 1, run, s->target->warp_size, warps);
-}
-
-static bool is_product_result(const Value *value, const void *data) {
-    (void)data;
-    return defined_by(value, OP_DOT);
-}
-
-bool needs_whole_rows(Scheduler *s, const Op *grid) {
-    Map derived = dependent_values(s, grid, is_product_result, NULL);
-    EACH_OP_DEEP(op, grid->regions[0]) {
-        bool by_row = op->code == OP_DOT || (op->code == OP_REDUCE && op->at.axis == 1 && loop_around(op));
-        if (by_row && set_has(&derived, operand(op, 0))) return true;
-    }
-    return false;
-}
-
 static bool is_steady_load(const Stager *st, const Value *value) {
     return defined_by(value, OP_LOAD) && !set_has(&st->written, operand(value->op, 0));
-}
-
-bool first_operand_stays(const Scheduler *s, const Op *product, const Layout *accumulator,
-                         const Value *source) {
-    const MatrixUnit *unit = product_unit(s->target, product);
-    if (!unit) return false;
-    Type type = operand(product, 0)->type;
-    const Op *loop = loop_around(product);
-    if (uses_tensor_memory(s->target, unit)) // It passes through there, once for each product.
-        return !s->limits->thrift && !defined_by(source, OP_LOAD) && source == operand(product, 0) &&
-               (!loop || defined_inside(source, loop));
-    Layout layout = layout_operand(unit, accumulator, 0, type.shape[1]);
-    if (layout_size(&layout, LEVEL_REGISTER) * element_bytes(type.element) > 4 * MAX_OPERAND_REGISTERS)
-        return false;
-    if (!defined_by(source, OP_LOAD)) return true;
-    // A warp that loads its own fragments need not load again those that every trip uses.
-    return !unit->asynchronous && loop && !defined_inside(source, loop);
 }
 
 static Passage *add_passage(Stager *st, Value *tile, Op *load, Op *place, int axis) {
@@ -205,16 +124,6 @@ static bool needs_later_results(Stager *st, const Op *load, Map *by_scope) {
     return false;
 }
 
-// The loops with a load that goes through a buffer somewhere in an inner loop.
-static Map outer_loops(Stager *st) {
-    Map outer = {0};
-    VEC_EACH(it, &st->passages) {
-        const Op *loop = (*it)->load ? loop_around((*it)->load) : NULL;
-        while (loop && (loop = enclosing(loop, OP_FOR))) set_add(st->s, &outer, loop);
-    }
-    return outer;
-}
-
 static void find_loads_ahead(Stager *st) {
     Scheduler *s = st->s;
     EACH_OP_DEEP(op, st->grid->regions[0]) {
@@ -315,9 +224,9 @@ static void join_group(Stager *st, Passage *passage, Map *groups, const Map *num
     passage->group = group;
     VEC_PUSH(scratch(st->s), &group->members, passage);
     name_after(st, group->channel, passage);
-    bool swizzled =
-        passage->is_operand ||
-        (passage->room.rank > 1 && type_lanes(passage->room) >= 8LL * passage->room.shape[passage->axis]);
+    bool swizzled = passage->is_operand ||
+                    (passage->room.rank > 1 &&
+                     type_lanes(passage->room) >= (int64_t)SWIZZLE_ROWS * passage->room.shape[passage->axis]);
     passage->buffer = add_buffer(st->s, group->channel, passage->room, passage->axis, swizzled);
 }
 
@@ -361,104 +270,6 @@ static void build_channel_ops(Stager *st) {
     }
 }
 
-// ---- Rings that several loops share
-
-// Whether they feed two parts of one sum, on a unit that is done with the first before it starts the second.
-static bool continues_product(const Group *earlier, const Group *group) {
-    const Op *first = earlier->first->last, *second = group->first->last;
-    return first->code == OP_ISSUE && second->code == OP_ISSUE && operand(second, 2) == result(first, 0);
-}
-
-// Whether a group can go on in the ring of an earlier one. Within a loop each keeps its own, since its trips
-// overlap.
-static bool can_follow(const Group *earlier, const Group *group, const Map *numbers) {
-    const Op *a = earlier->first->place, *b = group->first->place, *loop = loop_around(b);
-    bool overlaps = loop && ancestor_in(loop->regions[0], a) && !continues_product(earlier, group);
-    if (earlier->members.count != group->members.count || overlaps ||
-        number_of_op(numbers, earlier->first->last->next) > number_of_op(numbers, b) ||
-        enclosing(a, OP_FOR)->at.stages != enclosing(b, OP_FOR)->at.stages)
-        return false;
-    for (int i = 0; i < group->members.count; i++) {
-        const Value *x = earlier->members.items[i]->buffer, *y = group->members.items[i]->buffer;
-        if (!type_equal(x->type, y->type) || !attributes_equal(&x->op->at, &y->op->at)) return false;
-    }
-    return true;
-}
-
-// A producer keeps all its rings at once, so an unrolled loop would leave each too few stages.
-static void share_rings(Stager *st, const Map *numbers) {
-    Map outer = outer_loops(st);
-    VEC(Group *) latest = {0}; // of each ring
-    VEC_EACH(it, &st->passages) {
-        Group *group = (*it)->group, **earlier = latest.items;
-        if (*it != group->first || !(*it)->ahead || set_has(&outer, enclosing((*it)->place, OP_FOR)))
-            continue;
-        int i = 0;
-        while (i < latest.count && !can_follow(earlier[i], group, numbers)) i++;
-        if (i == latest.count) {
-            VEC_PUSH(scratch(st->s), &latest, group);
-            continue;
-        }
-        group->channel = earlier[i]->channel;
-        for (int m = 0; m < group->members.count; m++)
-            group->members.items[m]->buffer = earlier[i]->members.items[m]->buffer;
-        earlier[i] = group;
-    }
-}
-
-// ---- Stages
-
-static int stages_that_fit(const Stager *st, int64_t fixed_bytes, int64_t stage_bytes) {
-    bool spatial = st->grid->at.schedule == SCHEDULE_SPATIAL;
-    int64_t room = st->s->target->shared_bytes - fixed_bytes;
-    int64_t stages = (room - (spatial ? SPATIAL_EPILOGUE_BYTES : MIN_EPILOGUE_BYTES)) / stage_bytes;
-    stages = min_of(max_of(stages, 2), spatial ? MAX_SPATIAL_STAGES : MAX_TEMPORAL_STAGES);
-    return (int)(st->s->limits->stages ? min_of(stages, st->s->limits->stages) : stages);
-}
-
-// With a second slot, threads can make the next operand while a matrix role's product reads this one.
-static bool wants_second_slot(const Stager *st, const Passage *passage) {
-    const Limits *limits = st->s->limits;
-    const Op *loop = loop_around(passage->place);
-    if (!passage->for_issuer || passage->ahead || st->grid->at.schedule != SCHEDULE_SPATIAL) return false;
-    return loop && !loop->at.stages && !limits->stages && !limits->hinted_stages &&
-           passage->group->channel->at.bytes <= MAX_DOUBLED_BYTES;
-}
-
-// Only the innermost loops get rings. A spatial grid holds all its rings at once, a temporal one those of a
-// loop.
-static void choose_stages(Stager *st) {
-    Map outer = outer_loops(st), counted = {0};
-    int64_t fixed_bytes = 0, stage_bytes = 1, run_bytes = 0;
-    VEC(Passage *) rings = {0};
-    const Op *current = NULL;
-    VEC_EACH(it, &st->passages) {
-        const Op *loop = enclosing((*it)->place, OP_FOR);
-        int bytes = set_add(st->s, &counted, (*it)->buffer) ? (*it)->buffer->op->at.bytes : 0;
-        if (!(*it)->ahead || set_has(&outer, loop)) {
-            if (wants_second_slot(st, *it)) (*it)->group->channel->at.slots = 2;
-            fixed_bytes += (int64_t)(*it)->group->channel->at.slots * bytes;
-            continue;
-        }
-        if (loop != current && st->grid->at.schedule == SCHEDULE_TEMPORAL) run_bytes = 0;
-        current = loop;
-        run_bytes += bytes;
-        stage_bytes = max_of(stage_bytes, run_bytes);
-        VEC_PUSH(scratch(st->s), &rings, *it);
-    }
-    int usual = st->s->limits->hinted_stages ? st->s->limits->hinted_stages
-                                             : stages_that_fit(st, fixed_bytes, stage_bytes);
-    st->grid->at.stages = 1;
-    VEC_EACH(it, &rings) {
-        const Op *loop = enclosing((*it)->place, OP_FOR);
-        int stages = loop->at.stages ? loop->at.stages : usual;
-        if (stages > MAX_HINTED_STAGES)
-            diag_error(st->s->kernel->cx, loop->loc, "a ring has at most %d stages", MAX_HINTED_STAGES);
-        (*it)->group->channel->at.slots = stages;
-        st->grid->at.stages = (int)max_of(st->grid->at.stages, stages);
-    }
-}
-
 // A pipelined schedule with nothing to run ahead is the static one.
 static void confirm_schedule(Stager *st) {
     Op *grid = st->grid;
@@ -496,7 +307,6 @@ void make_channels(Scheduler *s, Op *grid) {
     VEC_EACH(it, &st.passages) find_extent(*it, &numbers);
     VEC_EACH(it, &st.passages) join_group(&st, *it, &groups, &numbers);
     confirm_schedule(&st);
-    if (grid->at.schedule == SCHEDULE_SPATIAL) share_rings(&st, &numbers);
-    choose_stages(&st);
+    size_rings(&st, &numbers);
     build_channel_ops(&st);
 }

@@ -1,7 +1,7 @@
 // Finds the range of a grid along which neighbouring iterations load the same tiles, and has the blocks of a
 // cluster load a share each, into all. Blocks that fill each other's slots must take the same path through
 // every channel op, so nothing that steers those may depend on the range.
-#include "channels.h"
+#include "copies.h"
 
 enum { LEAST_SHARED_BYTES = 16384 }; // below this, waiting for the other block costs more than it saves
 

@@ -1,11 +1,9 @@
 // Buffers, and the engine that fills each: TMA where it provably does the load's work, a choice at run time
 // where it may, and the threads' own copies elsewhere.
-#include "channels.h"
+#include "copies.h"
 
 enum {
-    SWIZZLE_ROWS = 8, // after which the pattern repeats
     TMA_ALIGNMENT = 16,
-    MAX_TMA_RANK = 5,
     MAX_BOX_WIDTH = 256,
     MAX_TENSOR_MAPS = 24, // they share 4 KiB with the other arguments
 };
@@ -17,8 +15,8 @@ void move_buffer(Op *buffer, Op *channel) {
     buffer->operands.items[0] = result(channel, 0);
     buffer->at.offset = (int)round_up(channel->at.bytes, alignment);
     // A slot's size keeps the alignment of every buffer in it.
-    int slot_alignment =
-        (int)max_of(alignment, min_of(channel->at.bytes & -channel->at.bytes, 8LL * WIDEST_SWIZZLE));
+    int slot_alignment = (int)max_of(
+        alignment, min_of(channel->at.bytes & -channel->at.bytes, (int64_t)SWIZZLE_ROWS * WIDEST_SWIZZLE));
     channel->at.bytes = (int)round_up(buffer->at.offset + buffer->at.bytes, slot_alignment);
     op_move_before(buffer, channel->next);
 }
@@ -105,7 +103,8 @@ bool divide_boxes(Scheduler *s, Op *copy, int parts) {
 
 // ---- When TMA does what a load does
 
-bool end_is_natural(Scheduler *s, const Op *access, int dimension) {
+// Whether the access's `end` along a dimension provably cuts nothing from the tile that the tensor has.
+static bool end_is_natural(Scheduler *s, const Op *access, int dimension) {
     const Value *index = access_index(access, dimension), *end = access_end(access, dimension);
     const Value *edge = operand(access_tensor(access), dimension);
     int width = access_width(access, dimension);
@@ -118,13 +117,14 @@ bool end_is_natural(Scheduler *s, const Op *access, int dimension) {
            facts_of(s->facts, operand(span, 0)).multiple % width == 0;
 }
 
-static Value *both(Builder *b, Value *x, Value *y) {
-    return x ? build_binary(b, OP_AND, x, y) : y;
+// `holds` is NULL for true.
+static Value *and_also(Builder *b, Value *holds, Value *condition) {
+    return holds ? build_binary(b, OP_AND, holds, condition) : condition;
 }
 
 static Value *is_aligned(Scheduler *s, Builder *b, Value *holds, Value *x, int lanes) {
     if (facts_of(s->facts, x).multiple >= lanes) return holds;
-    return both(b, holds, build_with_int(b, OP_EQ, build_with_int(b, OP_AND, x, lanes - 1), 0));
+    return and_also(b, holds, build_with_int(b, OP_EQ, build_with_int(b, OP_AND, x, lanes - 1), 0));
 }
 
 // TMA needs an aligned start, and minds only the tensor's own edge. A store may not start before the tensor,
@@ -137,12 +137,12 @@ Value *tma_condition(Scheduler *s, Builder *b, const Op *access) {
     for (int d = 0; d <= last; d++) {
         Value *index = access_index(access, d);
         if (stores && access->at.axes.items[d] >= 0 && facts_of(s->facts, index).min < 0)
-            holds = both(b, holds, build_binary(b, OP_LE, build_int(b, index->type.element, 0), index));
+            holds = and_also(b, holds, build_binary(b, OP_LE, build_int(b, index->type.element, 0), index));
         if (!(stores || access->at.exact >> d & 1) || end_is_natural(s, access, d)) continue;
         Value *end = build_cast(b, access_end(access, d), I64);
         Value *past = build_with_int(b, OP_ADD, build_cast(b, index, I64), access_width(access, d));
         Value *seen = build_binary(b, OP_MIN, past, build_cast(b, operand(access_tensor(access), d), I64));
-        holds = both(b, holds, build_binary(b, OP_LE, seen, end));
+        holds = and_also(b, holds, build_binary(b, OP_LE, seen, end));
     }
     return holds;
 }
@@ -197,4 +197,16 @@ void build_copy(Scheduler *s, Builder *b, const Op *load, Value *view, Engine be
         fast = builder_at_end(b, branch->regions[0]);
     }
     add_operand(s->kernel, build_copy_by(&fast, load, view, ENGINE_TMA), map);
+}
+
+Value *load_instead(Kernel *kernel, Op *copy) {
+    Builder b = builder_before(kernel, copy);
+    int axis = access_contiguous_axis(copy), in_buffer = operand(view_of(copy)->op, 0)->op->at.axis;
+    Value *tile =
+        build_value(&b, OP_LOAD, access_type(copy), 1 + 2 * access_rank(copy), copy->operands.items);
+    tile->op->at = (Attributes){.axes = copy->at.axes,
+                                .exact = copy->at.exact,
+                                .transposed = tile->type.rank == 2 && axis >= 0 && axis != in_buffer};
+    op_remove(copy);
+    return tile;
 }

@@ -7,7 +7,7 @@
 //     for e { total = ...; while ticket < total { body; ticket = next }; ticket -= total }
 //
 // Needs: a launch. Leaves: code that is right for any number of blocks.
-#include "channels.h"
+#include "copies.h"
 
 #include "heddle/plan.h"
 
@@ -227,12 +227,9 @@ static void deal_range(Dealer *d, int range, Value *state[2]) {
         state[1] = build_binary(&b, OP_ADD, state[1], total);
         return;
     }
-    for (int i = 0; i < 2; i++) state[i] = loop_argument(loop, loop_carry(kernel, loop, state[i]));
+    carry_values(kernel, loop, state, 2);
     deal_range(d, range + 1, state);
-    for (int i = 0; i < 2; i++) {
-        *loop_next(loop, i) = state[i];
-        state[i] = result(loop, i);
-    }
+    yield_values(loop, state, 2);
 }
 
 // ---- Clusters

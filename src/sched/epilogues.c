@@ -4,7 +4,7 @@
 //     wait; x = get; release; store f(x)    ->    wait; for s { store f(get strip s) }; release
 //
 // Needs: accumulators in tensor memory, in one sequential program.
-#include "channels.h"
+#include "products.h"
 
 enum { MOST_REGISTERS = 128, WIDEST_STRIP = 64, NARROWEST_STRIP = 16, MAX_TRACED_OPS = 256 };
 

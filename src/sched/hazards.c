@@ -1,6 +1,6 @@
 // Keeps program order in global memory. Within one iteration of a grid, different threads may touch one
-// element, so a barrier must stand between two accesses that can meet, if either writes. Between grids, that
-// barrier takes in the whole launch.
+// element, so a barrier must stand between two accesses that can meet, if either writes.
+// Needs: layouts, and roles that write no element which another touches.
 #include "common.h"
 
 enum { MAX_UNORDERED = 64 }; // past this many, a barrier costs less than comparing them all
@@ -34,19 +34,6 @@ static bool on_same_threads(Unordered earlier, const Op *b) {
         if (a->at.axes.items[d] >= 0 && !same_start) return false;
     }
     return layout_equal(layout_of(a), layout_of(b)) && !layout_has_copies(layout_of(a));
-}
-
-int64_t stride_in(const Value *index, const Op *loop) {
-    const Op *op = index->op;
-    if (index == loop_trip(loop)) return 1;
-    if (!op) return 0;
-    bool widens = op->code == OP_CAST && index->type.element == I64;
-    if (op->code == OP_TRIP || widens) return stride_in(operand(op, 0), loop);
-    if (op->code == OP_STEP && is_fixed(operand(op, 0), loop))
-        return op->at.width * stride_in(operand(op, 1), loop);
-    for (int i = 0; i < 2 && (op->code == OP_ADD || op->code == OP_SUB); i++)
-        if (is_fixed(operand(op, i), loop)) return stride_in(operand(op, !i), loop);
-    return 0;
 }
 
 static bool are_apart(Scheduler *s, Unordered earlier, const Op *b) {
@@ -109,59 +96,9 @@ static Accesses order_region(Scheduler *s, const Region *region, const Accesses 
     return open;
 }
 
-// Needs: layouts. A tensor that is written belongs to one role.
 void order_accesses(Scheduler *s, Op *grid) {
     Map written = tensors_written(s, grid);
     ir_find_uses(s->kernel, grid->regions[0]);
     EACH_OP(op, grid->regions[0])
         if (op->code == OP_ROLE) order_region(s, op->regions[0], &(Accesses){0}, &written);
-}
-
-// ---- Between grids
-
-typedef struct GridOrder {
-    Scheduler *s;
-    Map written;
-    Value *counter;
-} GridOrder;
-
-// What other blocks may still be doing.
-enum { RUNS_GRID = 1, LOADS_SCALAR = 2 };
-
-static unsigned activity_of(const GridOrder *order, const Op *op) {
-    if (op->code == OP_GRID) return RUNS_GRID;
-    unsigned activity = op->code == OP_LOAD && set_has(&order->written, operand(op, 0)) ? LOADS_SCALAR : 0;
-    for (int r = 0; r < op_table[op->code].regions; r++)
-        EACH_OP(inner, op->regions[r]) activity |= activity_of(order, inner);
-    return activity;
-}
-
-static unsigned order_kernel_region(GridOrder *order, const Region *region, unsigned open) {
-    EACH_OP(op, region) {
-        unsigned activity = activity_of(order, op);
-        if (!activity) continue;
-        if (op->code == OP_IF || op->code == OP_FOR) {
-            unsigned entering = op->code == OP_FOR ? open | activity : open;
-            if (op->code == OP_IF) open = 0;
-            for (int r = 0; r < op_table[op->code].regions; r++)
-                open |= order_kernel_region(order, op->regions[r], entering);
-            continue;
-        }
-        if ((open & RUNS_GRID) || (open && activity == RUNS_GRID)) {
-            if (!order->counter) order->counter = add_control_word(order->s, "barrier");
-            Builder b = builder_before(order->s->kernel, op);
-            build_op(&b, OP_GRID_SYNC, VALUES(order->counter));
-            open = 0;
-        }
-        open |= activity;
-    }
-    return open;
-}
-
-void order_grids(Scheduler *s) {
-    GridOrder order = {.s = s};
-    EACH_OP_DEEP(op, s->kernel->body)
-        if (op_is(op, WRITES)) set_add(s, &order.written, operand(op, 0));
-    order_kernel_region(&order, s->kernel->body, 0);
-    launch_of(s->kernel)->at.cooperative = order.counter;
 }

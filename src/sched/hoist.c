@@ -1,7 +1,7 @@
 // Starts a streaming role's loads together, so that a thread has several in flight before it waits for the
 // first. An assembler does not move a load across the branches and barriers that may stand between them.
 // Needs: layouts, and no barriers yet for global memory.
-#include "common.h"
+#include "pressure.h"
 
 enum { MAX_REGISTERS = 32, MAX_SCALAR_DEPTH = 8 };
 

@@ -38,16 +38,11 @@ static void invert(Kernel *kernel, Op *loop, Op *branch) {
     for (int i = 0; i < loop->results.count; i++)
         *loop_next(loop, i) = operand(branch->regions[0]->last, (*loop_next(loop, i))->index);
     Builder before = builder_before(kernel, loop), end = builder_before(kernel, loop->regions[0]->last);
-    Op *guard = build_if(&before, build_test(&before, loop, branch, loop_initial(loop, 0)));
+    Value *enters = build_test(&before, loop, branch, loop_initial(loop, 0));
     *loop_again(loop) = build_test(&end, loop, branch, loop_next(loop, 0));
     splice_before(branch->regions[0], branch);
     op_remove(branch);
-
-    Builder inside = builder_at_end(&before, guard->regions[0]);
-    const Op *copy = clone_op(&inside, loop, &(Map){0});
-    for (int i = 0; i < loop->results.count; i++)
-        ir_replace(result(loop, i), branch_yield(kernel, guard, result(copy, i), *loop_initial(loop, i)));
-    op_remove(loop);
+    guard_loop(kernel, loop, enters);
 }
 
 void invert_loops(Scheduler *s, Op *grid) {

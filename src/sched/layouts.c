@@ -1,7 +1,7 @@
 // Gives every tile in registers a layout. Layouts spread along the dataflow, first from products and then
 // from the largest accesses, and from large tiles to small but never the other way. Where two meet, the tile
-// is converted; or made again in the other layout, if it comes from indices and scalars alone. Needs: roles,
-// and the layouts of the products' accumulators.
+// is converted; or made again in the other layout, if it comes from indices and scalars alone.
+// Needs: roles, and the layouts of the products' accumulators.
 #include "common.h"
 
 #include <stdlib.h>
@@ -10,7 +10,6 @@ enum {
     MAX_REMADE_OPS = 24,
     MAX_GATHERED_ROWS = 8, // in each thread
     SECTOR_BYTES = 32,
-    VECTOR_BYTES = 16,
     MOST_UNPACKED = 8, // lanes from one
     PLAIN_RUN = 4,     // of a tile that no access or product has a say in
 };

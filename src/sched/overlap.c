@@ -10,7 +10,7 @@
 //
 // The last wait stands inside the guard, since ptxas serializes products that are in flight where paths join.
 // Needs: channels, in one sequential program.
-#include "common.h"
+#include "pressure.h"
 
 typedef struct Rotation {
     Scheduler *s;

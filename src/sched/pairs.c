@@ -5,7 +5,7 @@
 // All of an entry's products must go alike, and signals from threads would have to cross between the blocks.
 // So this is for one grid whose operands all come by TMA.
 // Needs: accumulators in tensor memory, and loads that a cluster shares.
-#include "channels.h"
+#include "copies.h"
 
 enum { PAIR = 2, WIDEST_N = 256, N_STEP = 32 };
 

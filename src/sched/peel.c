@@ -144,18 +144,6 @@ static void build_body(const Op *loop, Builder *b, Value **state, const Ops *dro
     state[count] = build_with_int(b, OP_ADD, state[count], 1);
 }
 
-static void enter_loop(Kernel *kernel, Op *loop, Value **state, int count) {
-    for (int i = 0; i < count; i++) state[i] = loop_argument(loop, loop_carry(kernel, loop, state[i]));
-}
-
-static void leave_loop(Op *loop, Value **state, Value *again) {
-    *loop_again(loop) = again;
-    for (int i = 0; i < loop->results.count; i++) {
-        *loop_next(loop, i) = state[i];
-        state[i] = result(loop, i);
-    }
-}
-
 static void peel_loop(Scheduler *s, Op *loop, Ops masks) {
     Kernel *kernel = s->kernel;
     Builder b = builder_before(kernel, loop);
@@ -166,21 +154,23 @@ static void peel_loop(Scheduler *s, Op *loop, Ops masks) {
     Value **state = NEW_ARRAY(scratch(s), Value *, carried), **trip = &state[carried - 1];
     for (int i = 0; i < carried; i++) state[i] = i < carried - 1 ? *loop_initial(loop, i) : zero;
     Op *outer = build_for(&b, build_int(&b, I64, ENDLESS));
-    enter_loop(kernel, outer, state, carried);
+    carry_values(kernel, outer, state, carried);
     b = builder_at_end(&b, outer->regions[0]);
 
     Value *idle = build_test(s, loop, &b, *trip, &masks);
     Op *plain = build_for(&b, build_select(&b, idle, build_binary(&b, OP_SUB, count, *trip), zero));
     Builder inside = builder_at_end(&b, plain->regions[0]);
-    enter_loop(kernel, plain, state, carried);
+    carry_values(kernel, plain, state, carried);
     build_body(loop, &inside, state, &masks);
-    leave_loop(plain, state, build_test(s, loop, &inside, *trip, &masks));
+    *loop_again(plain) = build_test(s, loop, &inside, *trip, &masks);
+    yield_values(plain, state, carried);
 
     Op *edge = build_if(&b, build_binary(&b, OP_NE, *trip, count));
     inside = builder_at_end(&b, edge->regions[0]);
     build_body(loop, &inside, state, &(Ops){0});
     for (int i = 0; i < carried; i++) state[i] = branch_yield(kernel, edge, state[i], result(plain, i));
-    leave_loop(outer, state, build_binary(&b, OP_NE, *trip, count));
+    *loop_again(outer) = build_binary(&b, OP_NE, *trip, count);
+    yield_values(outer, state, carried);
     for (int i = 0; i < carried - 1; i++) ir_replace(result(loop, i), state[i]);
     op_remove(loop);
 }

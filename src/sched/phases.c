@@ -12,7 +12,8 @@
 // the warps run half a phase behind: each group multiplies while the other moves memory. Products are cut
 // along K until those operands fit.
 // Needs: channels, in one sequential program. Leaves: the loops that it takes with cursors and barriers.
-#include "channels.h"
+#include "copies.h"
+#include "pressure.h"
 
 enum {
     MAX_PARTS = 4, // of a product; the barriers of more would outweigh their work
@@ -165,8 +166,7 @@ static const char *obstacle_to_staggering(const Phaser *p) {
 // Of a view or a tile, in registers.
 static Value *build_part(Builder *b, Value *x, int axis, int offset, int width) {
     if (is_tile(x) && width == x->type.shape[axis]) return x;
-    Type type = with_kind(x->type, TYPE_DATA);
-    type.shape[axis] = width;
+    Type type = with_width(with_kind(x->type, TYPE_DATA), axis, width);
     Value *part = build_value(b, is_tile(x) ? OP_SLICE : OP_GET, type, VALUES(x));
     part->op->at = (Attributes){.axis = axis, .offset = offset};
     return part;
@@ -214,7 +214,7 @@ static void halve_along_m(Phaser *p, Op *issue) {
         VEC_PUSH(scratch(p->s), &p->ends, part);
         sums[i] = result(part, 0);
     }
-    ir_replace(result(issue, 0), build_value(&b, OP_CONCAT, result(issue, 0)->type, 2, sums));
+    ir_replace(result(issue, 0), build_concat(&b, sums[0], sums[1], 0));
     op_remove(issue);
 }
 
@@ -444,19 +444,6 @@ static void carry_small_loads(const Phaser *p) {
         ir_replace(result(p->small_loads.items[i], 0), loop_argument(p->loop, first_carried + i));
 }
 
-// Moves the loop under a test that it has a trip.
-static void guard_loop(Scheduler *s, Op *loop) {
-    Builder b = builder_before(s->kernel, loop);
-    if (facts_of(s->facts, operand(loop, 0)).min > 0) return;
-    Op *branch = build_if(&b, build_with_int(&b, OP_NE, operand(loop, 0), 0));
-    op_move_before(loop, branch->regions[0]->last);
-    for (int i = 0; i < loop->results.count; i++) {
-        Value *old = result(loop, i), *inner = loop->results.items[i] = NEW(&s->kernel->cx->arena, Value);
-        *inner = (Value){.type = old->type, .op = loop, .index = i, .id = s->kernel->value_count++};
-        ir_replace(old, branch_yield(s->kernel, branch, inner, *loop_initial(loop, i)));
-    }
-}
-
 static void phase_loop(Phaser *p) {
     p->registers = registers_left(p->s, p->loop);
     choose_engines(p);
@@ -472,8 +459,11 @@ static void phase_loop(Phaser *p) {
         VEC_EACH(issue, &whole) cut_along_k(p, *issue, depth_at_once(p, *issue), &p->ends);
     }
     time_fills(p);
-    guard_loop(p->s, p->loop);
+    Value *count = operand(p->loop, 0);
     Builder b = builder_before(p->s->kernel, p->loop);
+    if (facts_of(p->s->facts, count).min <= 0)
+        p->loop = guard_loop(b.kernel, p->loop, build_with_int(&b, OP_NE, count, 0));
+    b = builder_before(b.kernel, p->loop);
     take_over_rings(p, &b);
     build_prologue(p, &b);
     build_phases(p);

@@ -8,9 +8,10 @@
 // leaves behind have only read memory that the grid does not write.
 //
 // Where no engine copies in the background, the channels stay as they are, with one slot each. A trip puts
-// the tiles that the one before it loaded into registers, and then loads those of the next. Needs: channels,
-// in one sequential program. Leaves: none marked `ahead`.
-#include "channels.h"
+// the tiles that the one before it loaded into registers, and then loads those of the next.
+// Needs: channels, in one sequential program. Leaves: none marked `ahead`.
+#include "copies.h"
+#include "pressure.h"
 
 typedef struct Prefetch {
     Scheduler *s;
@@ -18,12 +19,6 @@ typedef struct Prefetch {
     Op *fills;       // a detached copy of the loop, which only fills
     Value *slot;     // stands in there for the slot to fill
 } Prefetch;
-
-bool is_ring_op(const Op *op) {
-    bool moves =
-        op->code == OP_ACQUIRE || op->code == OP_COMMIT || op->code == OP_WAIT || op->code == OP_RELEASE;
-    return moves && channel_of(op)->at.ahead;
-}
 
 static bool is_ring_fill(const Op *op) {
     return op->code == OP_COPY && channel_of(view_of(op)->op)->at.ahead;
@@ -55,12 +50,6 @@ static void build_fills(const Prefetch *p, Builder *b, Value *trip, Value *exist
     for (int i = 0; i < fills->results.count; i++)
         state[i] = branch_yield(kernel, branch, mapped(&map, resolved(*loop_next(fills, i))), state[i]);
     if (p->ring) build_op(b, OP_COMMIT, VALUES(result(p->ring, 0)));
-}
-
-Value *has_trips(Builder *b, Value *count, Value *trip, int distance) {
-    Value *left = build_binary(b, OP_SUB, count, trip);
-    left = build_cast(b, left, left->type.element == I64 ? U64 : U32);
-    return build_binary(b, OP_LT, build_int(b, left->type.element, distance), left);
 }
 
 static void separate_fills(Prefetch *p) {
@@ -110,72 +99,16 @@ static void prefetch_loop(Scheduler *s, Op *loop, const Ops *moves, const Ops *b
         arena_copy(scratch(s), (const void *)(loop->operands.items + 1), (size_t)carried * sizeof(Value *));
     for (int i = 0; i < distance; i++)
         build_fills(&p, &b, build_int(&b, count->type.element, i), has_trips(&b, count, zero, i), state);
-    for (int i = 0; i < carried; i++) state[i] = loop_argument(loop, loop_carry(kernel, loop, state[i]));
+    carry_values(kernel, loop, state, carried);
     b = builder_after(kernel, wait);
     build_fills(&p, &b, build_with_int(&b, OP_ADD, loop_trip(loop), distance),
                 has_trips(&b, count, loop_trip(loop), distance), state);
-    for (int i = 0; i < carried; i++) *loop_next(loop, carried + i) = state[i];
+    yield_values(loop, state, carried);
     b = builder_at_end(&b, loop->regions[0]);
     build_op(&b, OP_RELEASE, VALUES(result(p.ring, 0)));
 }
 
 // ---- Through registers
-
-int operand_registers(const Scheduler *s, const Op *issue, int depth) {
-    int bytes = 0;
-    for (int i = 0; i < 2; i++) {
-        Layout layout = layout_operand(product_unit(s->target, issue), result(issue, 0)->layout, i, depth);
-        if (!is_tile(operand(issue, i)))
-            bytes += layout_size(&layout, LEVEL_REGISTER) * element_bytes(operand(issue, i)->type.element);
-    }
-    return bytes / 4;
-}
-
-int step_registers(const Scheduler *s, const Op *loop) {
-    int most = 0;
-    EACH_OP_DEEP(op, loop->regions[0])
-        if (op->code == OP_ISSUE && op->at.unit)
-            most = (int)max_of(most, operand_registers(s, op, product_unit(s->target, op)->k));
-    return most;
-}
-
-int registers_left(const Scheduler *s, const Op *loop) {
-    const Target *target = s->target;
-    int warps = warps_at(loop), threads = warps * target->warp_size;
-    // A block of few warps leaves room for another.
-    int left = target->register_file /
-                   ((int)max_of(round_up(warps, GROUP_WARPS), 2LL * GROUP_WARPS) * target->warp_size) -
-               SPARE_REGISTERS;
-    EACH_OP_DEEP(op, loop->regions[0]) {
-        if (op->code != OP_ISSUE) continue;
-        if (!defined_by(operand(op, 2), OP_ISSUE)) left -= tile_registers(result(op, 0));
-        if (is_tile(operand(op, 0))) left -= (int)(type_bytes(operand(op, 0)->type) / (4LL * threads));
-    }
-    // One that needs the registers of two blocks may as well use them.
-    return left < SPARE_REGISTERS + step_registers(s, loop) && warps <= GROUP_WARPS
-               ? left + target->thread_registers / 2
-               : left;
-}
-
-int prefetch_registers(const Scheduler *s, const Op *copy) {
-    Type type = access_type(copy);
-    int lanes = access_vector_lanes(s->facts, copy);
-    int64_t vectors = ceil_div(type_lanes(type), (int64_t)lanes * warps_at(copy) * s->target->warp_size);
-    int address = access_tensor(copy)->at.loose ? 2 : 0; // Each has one of its own, of 64 bits.
-    return (int)(vectors * (ceil_div((int64_t)lanes * element_bytes(type.element), 4) + address));
-}
-
-Value *load_instead(Kernel *kernel, Op *copy) {
-    Builder b = builder_before(kernel, copy);
-    int axis = access_contiguous_axis(copy), in_buffer = operand(view_of(copy)->op, 0)->op->at.axis;
-    Value *tile =
-        build_value(&b, OP_LOAD, access_type(copy), 1 + 2 * access_rank(copy), copy->operands.items);
-    tile->op->at = (Attributes){.axes = copy->at.axes,
-                                .exact = copy->at.exact,
-                                .transposed = tile->type.rank == 2 && axis >= 0 && axis != in_buffer};
-    op_remove(copy);
-    return tile;
-}
 
 // Makes the loop of fills carry what a copy would have written. A trip that skips it keeps the tile as it is.
 static Value *carry_instead(const Prefetch *p, Builder *b, Op *copy) {
@@ -203,7 +136,7 @@ static void prefetch_in_registers(Scheduler *s, Op *loop, const Ops *copies) {
         state[i] = i < carried ? *loop_initial(loop, i) : carry_instead(&p, &b, twins.items[i - carried]);
     Value *count = operand(loop, 0), *zero = build_int(&b, count->type.element, 0);
     build_fills(&p, &b, zero, has_trips(&b, count, zero, 0), state);
-    for (int i = 0; i < all; i++) state[i] = loop_argument(loop, loop_carry(kernel, loop, state[i]));
+    carry_values(kernel, loop, state, all);
 
     Op *put = NULL;
     for (int i = 0; i < copies->count; i++) {
@@ -214,7 +147,7 @@ static void prefetch_in_registers(Scheduler *s, Op *loop, const Ops *copies) {
     b = builder_after(kernel, ancestor_in(loop->regions[0], put));
     build_fills(&p, &b, build_with_int(&b, OP_ADD, loop_trip(loop), 1),
                 has_trips(&b, count, loop_trip(loop), 1), state);
-    for (int i = 0; i < all; i++) *loop_next(loop, carried + i) = state[i];
+    yield_values(loop, state, all);
 }
 
 // Returns whether the loop's channels are left with one slot.

@@ -1,5 +1,19 @@
-// An estimate of the registers that a region's tiles need at once.
-#include "common.h"
+#include "pressure.h"
+
+int tile_registers(const Value *value) {
+    return (int)ceil_div(
+        (int64_t)layout_size(value->layout, LEVEL_REGISTER) * element_bytes(value->type.element), 4);
+}
+
+int register_budget(const Target *target, int warps) {
+    int groups = (int)ceil_div(warps, GROUP_WARPS);
+    int all = target->register_file / (GROUP_WARPS * target->warp_size);
+    int start = all / (groups + 1) / REGISTER_STEP * REGISTER_STEP;
+    int share = (start * (groups + 1) - PRODUCER_REGISTERS) / groups;
+    return (int)min_of(share / REGISTER_STEP * REGISTER_STEP, target->thread_registers);
+}
+
+// ---- Tiles that are live at once
 
 // A broadcast has none of its own, and indices are constants.
 static int64_t words_of(const Value *value) {
@@ -34,4 +48,50 @@ int64_t peak_words(Scheduler *s, Region *region) {
     }
     for (size_t i = 0; i < numbers.count; i++) peak = max_of(peak, live += changes[i]);
     return peak;
+}
+
+// ---- A loop of products, before there are layouts
+
+int operand_registers(const Scheduler *s, const Op *issue, int depth) {
+    int bytes = 0;
+    for (int i = 0; i < 2; i++) {
+        Layout layout = layout_operand(product_unit(s->target, issue), result(issue, 0)->layout, i, depth);
+        if (!is_tile(operand(issue, i)))
+            bytes += layout_size(&layout, LEVEL_REGISTER) * element_bytes(operand(issue, i)->type.element);
+    }
+    return bytes / 4;
+}
+
+int step_registers(const Scheduler *s, const Op *loop) {
+    int most = 0;
+    EACH_OP_DEEP(op, loop->regions[0])
+        if (op->code == OP_ISSUE && op->at.unit)
+            most = (int)max_of(most, operand_registers(s, op, product_unit(s->target, op)->k));
+    return most;
+}
+
+int registers_left(const Scheduler *s, const Op *loop) {
+    const Target *target = s->target;
+    int warps = warps_at(loop), threads = warps * target->warp_size;
+    // A block of few warps leaves room for another.
+    int left = target->register_file /
+                   ((int)max_of(round_up(warps, GROUP_WARPS), 2LL * GROUP_WARPS) * target->warp_size) -
+               SPARE_REGISTERS;
+    EACH_OP_DEEP(op, loop->regions[0]) {
+        if (op->code != OP_ISSUE) continue;
+        if (!defined_by(operand(op, 2), OP_ISSUE)) left -= tile_registers(result(op, 0));
+        if (is_tile(operand(op, 0))) left -= (int)(type_bytes(operand(op, 0)->type) / (4LL * threads));
+    }
+    // One that needs the registers of two blocks may as well use them.
+    return left < SPARE_REGISTERS + step_registers(s, loop) && warps <= GROUP_WARPS
+               ? left + target->thread_registers / 2
+               : left;
+}
+
+int prefetch_registers(const Scheduler *s, const Op *copy) {
+    Type type = access_type(copy);
+    int lanes = access_vector_lanes(s->facts, copy);
+    int64_t vectors = ceil_div(type_lanes(type), (int64_t)lanes * warps_at(copy) * s->target->warp_size);
+    int address = access_tensor(copy)->at.loose ? 2 : 0; // Each has one of its own, of 64 bits.
+    return (int)(vectors * (ceil_div((int64_t)lanes * element_bytes(type.element), 4) + address));
 }

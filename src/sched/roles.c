@@ -1,9 +1,9 @@
 // Deals the ops of a grid to roles. The producer owns the fills of the channels that run ahead, each task
 // owns its body, each matrix role what is marked with its {issuer}, and the consumer owns every other effect.
 // A role is a copy of the whole program with only its own effects, and all that they need. It works out again
-// what any threads can, and is sent the rest through a channel, so all roles take the same path. Needs:
-// channels, in one sequential program. Leaves: declarations and roles in the grid, and no `async`.
-#include "channels.h"
+// what any threads can, and is sent the rest through a channel, so all roles take the same path.
+// Needs: channels, in one sequential program. Leaves: declarations and roles in the grid, and no `async`.
+#include "copies.h"
 
 enum {
     CONSUMER,
@@ -97,7 +97,8 @@ static void send(Splitter *sp, Need need) {
     channel->op->loc = b.loc;
     channel->op->at.text = value->op->code == OP_ASYNC ? "future" : value->op->at.ahead ? "ticket" : "value";
     int last = (int)max_of(value->type.rank - 1, 0), sender = owner_of(sp, value->op);
-    Value *buffer = add_buffer(sp->s, channel->op, value->type, last, last && value->type.shape[0] >= 8);
+    Value *buffer =
+        add_buffer(sp->s, channel->op, value->type, last, last && value->type.shape[0] >= SWIZZLE_ROWS);
 
     Value *slot = build_slot(&b, OP_ACQUIRE, channel);
     deal(sp, slot->op, sender);

@@ -1,20 +1,16 @@
 // Makes every product fit the target: its depth a whole number of instructions, and its operands no larger
 // than shared memory. A load that feeds a part of a product loads only that part.
 // Needs: units and warps.
-#include "channels.h"
+#include "copies.h"
+#include "products.h"
 
-enum { MAX_TRACED_DEPTH = 6, RESERVED_BYTES = 2048, EXCHANGE_BYTES = 32 /* for each thread */ };
+enum { MAX_TRACED_DEPTH = 6, EXCHANGE_BYTES = 32 /* for each thread */ };
 
 typedef struct Splitter {
     Scheduler *s;
     Map written;
     bool by_rows;
 } Splitter;
-
-static Type with_width(Type type, int axis, int width) {
-    type.shape[axis] = width;
-    return type;
-}
 
 static Op *clone_as(Builder *b, const Op *op, Type type) {
     Op *copy = clone_op(b, op, &(Map){0});

@@ -2,9 +2,9 @@
 // warp then writes its own lanes to shared memory, box by box, and goes on while they leave: no warp waits
 // for another, and the next tile's products start at once. Needs: layouts. Leaves: stores with a tensor map,
 // and in {bytes} what one box for each warp takes.
-#include "channels.h"
+#include "copies.h"
 
-enum { BOX_BYTES = 2048, LEAST_ROWS = 8, MAX_TMA_RANK = 5 };
+enum { BOX_BYTES = 2048 };
 
 // Whether boxes this wide divide the tile along an axis, and each lies in one warp and has all its lanes.
 static bool cuts_cleanly(const Value *tile, int axis, int width) {
@@ -23,7 +23,7 @@ static bool choose_box(const Value *tile, int widths[2]) {
     while (row_bytes >= LEAST_SWIZZLE && !cuts_cleanly(tile, 1, row_bytes / bytes)) row_bytes /= 2;
     widths[0] = 0;
     widths[1] = row_bytes / bytes;
-    for (int rows = LEAST_ROWS; rows * row_bytes <= (widths[0] ? 1 : 2) * BOX_BYTES; rows *= 2)
+    for (int rows = SWIZZLE_ROWS; rows * row_bytes <= (widths[0] ? 1 : 2) * BOX_BYTES; rows *= 2)
         if (cuts_cleanly(tile, 0, rows)) widths[0] = rows;
     return row_bytes >= LEAST_SWIZZLE && widths[0] && !layout_has_copies(tile->layout);
 }

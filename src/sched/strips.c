@@ -475,22 +475,6 @@ static void combine(Site *site, const Op *op, Value **tiles) {
     }
 }
 
-static Value *build_slice(Builder *b, Value *x, int axis, int offset, int width) {
-    Type type = x->type;
-    type.shape[axis] = width;
-    Value *slice = build_value(b, OP_SLICE, type, VALUES(x));
-    slice->op->at = (Attributes){.axis = axis, .offset = offset};
-    return slice;
-}
-
-static Value *build_concat(Builder *b, Value *x, Value *y, int axis) {
-    Type type = x->type;
-    type.shape[axis] += y->type.shape[axis];
-    Value *joined = build_value(b, OP_CONCAT, type, VALUES(x, y));
-    joined->op->at.axis = axis;
-    return joined;
-}
-
 // The total of the strips so far joins each strip, or that strip's total, as one more lane.
 static void cut_combination(Cutter *c, Op *op) {
     Kernel *kernel = c->s->kernel;

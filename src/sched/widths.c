@@ -5,15 +5,13 @@
 // The axes of products get the most arithmetic for each byte loaded that leaves half of the register file to
 // the accumulators and the ring room for its stages. Other axes grow in turn until a tile holds a few
 // vectors for each thread.
-#include "common.h"
+#include "copies.h"
 
 enum {
     NARROWEST = 16,
     WIDEST = 256,
     MAX_SEARCHED_AXES = 5,
-    DEPTH_BYTES = 128, // of a row of an operand: a line of the cache, and the widest swizzle
     TRIP_BYTES = 4096, // what a trip's barriers cost, in bytes that could be loaded meanwhile
-    RESERVED_BYTES = 2048,
     STREAMING_LANES = 4096,
     STREAMING_WIDTH = 2048,
 };
@@ -127,7 +125,7 @@ static void choose_product_widths(const Model *m) {
         VEC_EACH(dot, &m->dots) add_axis(m, &s, result(*dot, 0)->type.shape[i], WIDEST);
     VEC_EACH(dot, &m->dots) {
         Type a = operand(*dot, 0)->type;
-        add_axis(m, &s, a.shape[1], DEPTH_BYTES / element_bytes(a.element));
+        add_axis(m, &s, a.shape[1], WIDEST_SWIZZLE / element_bytes(a.element));
     }
     search(m, &s, 0);
     for (int i = 0; i < s.count; i++) m->widths[s.axes[i]] = s.best[i];
