@@ -61,15 +61,22 @@ bool is_anchored(const Op *op, const Map *written) {
            op->code == OP_DOT || op->code == OP_ASYNC;
 }
 
+// ---- Indices
+
+static bool is_invariant(const Value *value, const Op *loop) {
+    while (defined_by(value, OP_CAST)) value = operand(value->op, 0);
+    return !defined_inside(value, loop);
+}
+
 int64_t stride_in(const Value *index, const Op *loop) {
     const Op *op = index->op;
     if (index == loop_trip(loop)) return 1;
     if (!op) return 0;
     bool widens = op->code == OP_CAST && index->type.element == I64;
     if (op->code == OP_TRIP || widens) return stride_in(operand(op, 0), loop);
-    if (op->code == OP_STEP && !defined_inside(operand(op, 0), loop))
+    if (op->code == OP_STEP && is_invariant(operand(op, 0), loop))
         return op->at.width * stride_in(operand(op, 1), loop);
     for (int i = 0; i < 2 && (op->code == OP_ADD || op->code == OP_SUB); i++)
-        if (!defined_inside(operand(op, i), loop)) return stride_in(operand(op, !i), loop);
+        if (is_invariant(operand(op, i), loop)) return stride_in(operand(op, !i), loop);
     return 0;
 }

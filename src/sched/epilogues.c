@@ -4,7 +4,7 @@
 //     wait; x = get; release; store f(x)    ->    wait; for s { store f(get strip s) }; release
 //
 // Needs: accumulators in tensor memory, in one sequential program.
-#include "products.h"
+#include "windows.h"
 
 enum { MOST_REGISTERS = 128, WIDEST_STRIP = 64, NARROWEST_STRIP = 16, MAX_TRACED_OPS = 256 };
 
@@ -16,7 +16,6 @@ typedef struct Epilogue {
     int width;   // of a strip
     int budget;
     Builder b;
-    Value *first; // column of the strip
     Map strips;
 } Epilogue;
 
@@ -34,22 +33,13 @@ static bool find_store(Epilogue *e, const Value *value) {
     return true;
 }
 
-// The columns are the last axis of every tile on the way.
-static bool has_columns(const Epilogue *e, const Value *value) {
-    return is_tile(value) && value->type.shape[value->type.rank - 1] == e->sums->type.shape[1];
-}
-
-static bool can_cut_operands(Epilogue *e, const Op *op) {
-    if (--e->budget < 0 || (is_access(op) && access_gathers(op))) return false;
+static bool can_cut_operands(Epilogue *e, const Op *op, const Window *w) {
+    Window from = operand_window(op, w);
     VEC_EACH(it, &op->operands) {
         const Op *source = (*it)->op;
-        if (*it == e->sums || !has_columns(e, *it)) continue;
-        if (!source) return false;
-        bool keeps_columns = source->code == OP_RESHAPE && has_columns(e, operand(source, 0));
-        bool repeats = source->code == OP_LOAD && !set_has(&e->written, operand(source, 0));
-        if (!op_is(source, ELEMENTWISE) && source->code != OP_BROADCAST && !keeps_columns && !repeats)
-            return false;
-        if (!can_cut_operands(e, source)) return false;
+        if (*it == e->sums || !is_tile(*it) || is_whole((*it)->type, &from)) continue;
+        if (--e->budget < 0 || !source || !repeats_windows(source, &e->written)) return false;
+        if (!can_cut_operands(e, source, &from)) return false;
     }
     return true;
 }
@@ -75,43 +65,35 @@ static int registers_for(const Scheduler *s, const Op *get, int columns) {
 
 // ---- Cutting
 
-static Value *strip_of(Epilogue *e, Value *value);
-
-static Op *clone_for_strip(Epilogue *e, const Op *op) {
-    VEC_EACH(value, &op->operands) strip_of(e, *value);
-    Op *copy = clone_op(&e->b, op, &e->strips);
-    Builder before = builder_before(e->b.kernel, copy),
-            outside = builder_before(e->b.kernel, parent_op(copy));
-    for (int d = 0; is_access(op) && d < access_rank(op); d++) {
-        if (op->at.axes.items[d] != access_type(op).rank - 1) continue;
-        Value *start = build_cast(&outside, access_index(op, d), I64);
-        copy->operands.items[1 + 2 * d] =
-            build_binary(&before, OP_ADD, start, build_cast(&before, e->first, I64));
+static Op *build_strip(Epilogue *e, const Op *op, const Window *w) {
+    Window from = operand_window(op, w);
+    Values operands = {0};
+    VEC_EACH(it, &op->operands) {
+        Value *x =
+            !is_tile(*it) || is_whole((*it)->type, &from) ? *it : recall_window(&e->strips, *it, &from);
+        if (!x)
+            x = remember_window(e->s, &e->strips, *it, &from, result(build_strip(e, (*it)->op, &from), 0));
+        VEC_PUSH(scratch(e->s), &operands, x);
     }
-    return copy;
+    return build_in_window(&e->b, op, w, operands.items);
 }
 
 static void narrow(const Epilogue *e, Value *value) {
-    if (value->type.rank) value->type.shape[value->type.rank - 1] = e->width;
-}
-
-static Value *strip_of(Epilogue *e, Value *value) {
-    if (set_has(&e->strips, value) || !has_columns(e, value)) return mapped(&e->strips, value);
-    Op *copy = clone_for_strip(e, value->op);
-    narrow(e, result(copy, 0));
-    return result(copy, 0);
+    value->type.shape[1] = e->width;
 }
 
 // The branch around a get holds only that, its view, and zeros.
-static void fetch_strip(Epilogue *e) {
+static Value *fetch_strip(Epilogue *e, Value *first_column) {
     Op *view = operand(e->get, 0)->op;
-    if (e->sums->op == e->get) clone_op(&e->b, view, &e->strips);
-    const Op *copy = clone_op(&e->b, e->sums->op, &e->strips);
+    Map map = {0};
+    if (e->sums->op == e->get) clone_op(&e->b, view, &map);
+    const Op *copy = clone_op(&e->b, e->sums->op, &map);
     narrow(e, result(copy, 0));
     for (int arm = 0; arm < op_table[copy->code].regions; arm++)
         narrow(e, operand(copy->regions[arm]->last, 0));
-    narrow(e, mapped(&e->strips, result(view, 0)));
-    add_operand(e->b.kernel, mapped(&e->strips, result(view, 0))->op, e->first);
+    narrow(e, mapped(&map, result(view, 0)));
+    add_operand(e->b.kernel, mapped(&map, result(view, 0))->op, first_column);
+    return result(copy, 0);
 }
 
 static void cut(Epilogue *e) {
@@ -128,9 +110,10 @@ static void cut(Epilogue *e) {
     Value *zero = build_int(&outside, I32, 0);
     Op *loop = build_for(&outside, build_int(&outside, I32, e->sums->type.shape[1] / e->width));
     e->b = builder_at_end(&outside, loop->regions[0]);
-    e->first = build_span_op(&e->b, OP_STEP, zero, loop_trip(loop), e->width);
-    fetch_strip(e);
-    clone_for_strip(e, e->store);
+    Value *first_column = build_span_op(&e->b, OP_STEP, zero, loop_trip(loop), e->width);
+    Window strip = window_along(e->sums->type, 1, first_column, e->width);
+    remember_window(e->s, &e->strips, e->sums, &strip, fetch_strip(e, first_column));
+    build_strip(e, e->store, &strip);
     op_remove(e->store);
 }
 
@@ -150,6 +133,7 @@ void cut_epilogues(Scheduler *s, Op *grid) {
         for (e.width = WIDEST_STRIP; columns % e.width && e.width > NARROWEST_STRIP;) e.width /= 2;
         if (columns == e.width || !registers_for(s, e.get, e.width) || !find_store(&e, e.sums) || !e.store)
             continue;
-        if (can_cut_operands(&e, e.store) && follows_directly(&e)) cut(&e);
+        Window strip = window_along(e.sums->type, 1, NULL, e.width);
+        if (can_cut_operands(&e, e.store, &strip) && follows_directly(&e)) cut(&e);
     }
 }

@@ -3,6 +3,7 @@
 // Needs: units and warps.
 #include "copies.h"
 #include "products.h"
+#include "windows.h"
 
 enum { MAX_TRACED_DEPTH = 6, EXCHANGE_BYTES = 32 /* for each thread */ };
 
@@ -18,43 +19,33 @@ static Op *clone_as(Builder *b, const Op *op, Type type) {
     return copy;
 }
 
-static Value *moved(Builder *b, Value *index, int offset) {
-    return offset ? build_with_int(b, OP_ADD, build_cast(b, index, I64), offset) : index;
-}
-
 // ---- Parts of a tile
 
 typedef struct Part {
     int axis, offset, width;
 } Part;
 
-static bool can_recompute(const Splitter *sp, const Op *op) {
-    if (op->code == OP_LOAD) return !set_has(&sp->written, operand(op, 0));
-    return op_is(op, ELEMENTWISE) || op->code == OP_TRANSPOSE || op->code == OP_MASK ||
-           op->code == OP_BROADCAST;
+// The tile is cut along at most one axis. What cannot be computed again in part is sliced.
+static Value *window_of(const Splitter *sp, Builder *b, Value *x, const Window *w, int depth) {
+    const Op *op = x->op;
+    if (!is_tile(x) || is_whole(x->type, w)) return x;
+    if (!op || !repeats_windows(op, &sp->written) || depth == MAX_TRACED_DEPTH) {
+        int axis = 0;
+        int64_t offset = 0;
+        while (w->widths[axis] == x->type.shape[axis]) axis++;
+        if (w->origin[axis]) constant_int(w->origin[axis], &offset);
+        return build_slice(b, x, axis, (int)offset, w->widths[axis]);
+    }
+    Window from = operand_window(op, w);
+    Values operands = {0};
+    VEC_EACH(it, &op->operands) VEC_PUSH(scratch(sp->s), &operands, window_of(sp, b, *it, &from, depth + 1));
+    return result(build_in_window(b, op, w, operands.items), 0);
 }
 
-static Value *part_of(const Splitter *sp, Builder *b, Value *x, Part part, int depth) {
-    const Op *op = x->op;
-    Type type = with_width(x->type, part.axis, part.width);
-    if (!op || !can_recompute(sp, op) || depth == MAX_TRACED_DEPTH) {
-        Value *slice = build_value(b, OP_SLICE, type, VALUES(x));
-        slice->op->at = (Attributes){.axis = part.axis, .offset = part.offset};
-        return slice;
-    }
-    Op *copy = clone_as(b, op, type);
-    Builder before = builder_before(b->kernel, copy);
-    Value **operands = copy->operands.items;
-    for (int d = 0; op->code == OP_LOAD && d < access_rank(op); d++)
-        if (op->at.axes.items[d] == part.axis)
-            operands[1 + 2 * d] = moved(&before, access_index(op, d), part.offset);
-    if (op->code == OP_MASK && op->at.axis == part.axis)
-        operands[1] = moved(&before, operands[1], part.offset);
-    if (op->code == OP_TRANSPOSE) part.axis = op->at.axes.items[part.axis];
-    for (int i = 0; i < op->operands.count; i++)
-        if (is_tile(operands[i]) && operands[i]->type.shape[part.axis] > 1)
-            operands[i] = part_of(sp, &before, operands[i], part, depth + 1);
-    return result(copy, 0);
+static Value *part_of(const Splitter *sp, Builder *b, Value *x, Part part) {
+    Value *origin = part.offset ? build_int(b, I32, part.offset) : NULL;
+    Window w = window_along(x->type, part.axis, origin, part.width);
+    return window_of(sp, b, x, &w, 0);
 }
 
 // ---- Padding
@@ -88,7 +79,8 @@ static Value *unmasked(const Splitter *sp, Builder *b, Value *x) {
         return inner == operand(op, 0) ? x : with_operand(b, op, x->type, inner);
     }
     const Op *load = defined_by(x, OP_MASK) ? defined_by(operand(op, 0), OP_LOAD) : NULL;
-    if (!load || !is_constant(operand(op, 3), 0) || !can_recompute(sp, load) || access_gathers(load))
+    if (!load || !is_constant(operand(op, 3), 0) || !repeats_windows(load, &sp->written) ||
+        access_gathers(load))
         return x;
     Builder place = builder_before(b->kernel, x->op);
     Value *lanes = build_binary(&place, OP_SUB, build_cast(&place, operand(op, 2), I64),
@@ -106,9 +98,7 @@ static Value *padded(Builder *b, Value *x, int axis, int width) {
     if (!defined_by(x, OP_LOAD) || access_gathers(op)) {
         Value *zeros = build_splat(b, build_bits(b, type.element, 0),
                                    with_width(type, axis, width - x->type.shape[axis]));
-        Value *joined = build_value(b, OP_CONCAT, type, VALUES(x, zeros));
-        joined->op->at.axis = axis;
-        return joined;
+        return build_concat(b, x, zeros, axis);
     }
     Builder place = builder_before(b->kernel, op);
     return limited_load(&place, op, type, axis, build_int(&place, I64, x->type.shape[axis]));
@@ -165,9 +155,9 @@ static Value *fitted(const Splitter *sp, Op *dot);
 static Value *part_product(const Splitter *sp, Op *dot, Part part, Value *c) {
     Builder b = builder_before(sp->s->kernel, dot);
     Value *x = operand(dot, 0), *y = operand(dot, 1);
-    if (part.axis != 1) x = part_of(sp, &b, x, (Part){part.axis ? 1 : 0, part.offset, part.width}, 0);
-    if (part.axis != 0) y = part_of(sp, &b, y, (Part){part.axis == 1, part.offset, part.width}, 0);
-    if (part.axis != 2) c = part_of(sp, &b, c, part, 0);
+    if (part.axis != 1) x = part_of(sp, &b, x, (Part){part.axis ? 1 : 0, part.offset, part.width});
+    if (part.axis != 0) y = part_of(sp, &b, y, (Part){part.axis == 1, part.offset, part.width});
+    if (part.axis != 2) c = part_of(sp, &b, c, part);
     Value *product = build_value(&b, OP_DOT, c->type, VALUES(x, y, c));
     product->op->at = dot->at;
     return fitted(sp, product->op);
@@ -184,9 +174,7 @@ static Value *fitted(const Splitter *sp, Op *dot) {
         part_product(sp, dot, (Part){axis, half, width - half}, axis == 2 ? first : operand(dot, 2));
     if (axis == 2) return second;
     Builder b = builder_before(sp->s->kernel, dot);
-    Value *joined = build_value(&b, OP_CONCAT, type, VALUES(first, second));
-    joined->op->at.axis = axis;
-    return joined;
+    return build_concat(&b, first, second, axis);
 }
 
 void split_products(Scheduler *s, Op *grid) {

@@ -1,0 +1,298 @@
+// How a strip of a large tile comes about: it is computed again, or loaded from the tile's home.
+#include "strips.h"
+
+enum {
+    STRIP_DEPTH = 64,  // of a product
+    MAX_REPEATED = 48, // ops that are computed again rather than stored
+    ROW_LANES = 16,    // keeps a home's rows aligned
+};
+
+// ---- Walking over strips
+
+// Nearly square, which suits products and transposes alike.
+static Window strip_for(const Cutter *c, Type type) {
+    while (type_lanes(type) > c->strip_lanes) {
+        int widest = 0;
+        for (int axis = 1; axis < type.rank; axis++)
+            if (type.shape[axis] > type.shape[widest]) widest = axis;
+        type.shape[widest] = (int)next_power_of_two(type.shape[widest]) / 2;
+    }
+    return whole_window(type);
+}
+
+Op *walk_axis(Site *site, Window *w, int axis, int width, bool reverse) {
+    int64_t trips = ceil_div(width, w->widths[axis]);
+    Op *loop = build_for(&site->b, build_int(&site->b, I32, trips));
+    *site = (Site){.c = site->c, .b = builder_at_end(&site->b, loop->regions[0])};
+    Value *trip = loop_trip(loop);
+    if (reverse) trip = build_binary(&site->b, OP_SUB, build_int(&site->b, I32, trips - 1), trip);
+    w->origin[axis] = build_span_op(&site->b, OP_STEP, build_int(&site->b, I32, 0), trip, w->widths[axis]);
+    return loop;
+}
+
+Site walk_strips(Cutter *c, Builder b, Type type, Window *w, int skipped) {
+    Site site = {.c = c, .b = b};
+    *w = strip_for(c, type);
+    for (int axis = 0; axis < type.rank; axis++)
+        if (axis != skipped && w->widths[axis] < type.shape[axis])
+            walk_axis(&site, w, axis, type.shape[axis], false);
+    return site;
+}
+
+Value *trimmed(Builder *b, Value *strip, const Window *w, int axis, int width, Value *fill) {
+    if (!w->origin[axis]) return strip;
+    strip =
+        build_value(b, OP_MASK, strip->type, VALUES(strip, w->origin[axis], build_int(b, I32, width), fill));
+    strip->op->at.axis = axis;
+    return strip;
+}
+
+// ---- Homes
+
+const Home *set_home(Cutter *c, const Value *tile, Home home) {
+    Home *kept = arena_copy(scratch(c->s), &home, sizeof home);
+    map_put_pointer(scratch(c->s), &c->homes, tile, kept);
+    return kept;
+}
+
+Home new_home(Cutter *c, Type type, int parts) {
+    Kernel *kernel = c->s->kernel;
+    Builder b = builder_before(kernel, ancestor_in(kernel->body, c->grid));
+    Value *dimensions[MAX_RANK];
+    type.shape[type.rank - 1] = (int)round_up(type.shape[type.rank - 1], ROW_LANES);
+    for (int d = 0; d < type.rank; d++) dimensions[d] = build_int(&b, I32, type.shape[d]);
+    Home home = {add_workspace_tensor(&b, "strips", PARAM_SCRATCH, type.element, type.rank, dimensions),
+                 type.shape[0], parts, NULL};
+    home.tensor->op->at.aligned = true;
+    VEC_PUSH(scratch(c->s), &c->tensors, home);
+    return home;
+}
+
+static Value *first_row(const Cutter *c, Builder *b, const Home *home) {
+    Value *part = build_with_int(b, OP_MUL, c->block, home->parts);
+    if (home->part) part = build_binary(b, OP_ADD, part, home->part);
+    return build_with_int(b, OP_MUL, part, home->rows);
+}
+
+Op *visit_home(Site *site, Opcode code, const Home *home, Type type, const Window *w) {
+    Builder *b = &site->b;
+    Value *operands[1 + 2 * MAX_RANK] = {home->tensor}, *first = first_row(site->c, b, home);
+    IntList axes = {.count = type.rank};
+    for (int d = 0; d < type.rank; d++) {
+        Value *index = origin_of(b, w, d), *end = build_int(b, I32, type.shape[d]);
+        operands[1 + 2 * d] = d ? index : build_binary(b, OP_ADD, first, index);
+        operands[2 + 2 * d] = d ? end : build_binary(b, OP_ADD, first, end);
+        axes.items[d] = d;
+    }
+    Op *op = build_op(b, code, 1 + 2 * type.rank, operands);
+    op->at.axes = axes;
+    return op;
+}
+
+void store_home(Site *site, const Home *home, Type type, const Window *w, Value *strip) {
+    add_operand(site->b.kernel, visit_home(site, OP_STORE, home, type, w), strip);
+}
+
+void fill_home(Cutter *c, Builder b, const Home *home, Value *tile, int axis, int offset) {
+    Window w = whole_window(tile->type);
+    Site site = is_large(c, tile) ? walk_strips(c, b, tile->type, &w, -1) : (Site){.c = c, .b = b};
+    bool has_source = !is_large(c, tile) || set_has(&c->costs, tile) || set_has(&c->homes, tile);
+    Value *strip = has_source ? strip_of(&site, tile, w) : compute_strip(&site, tile->op, w);
+    Type type = tile->type;
+    type.shape[axis] += offset;
+    if (offset) w.origin[axis] = build_with_int(&site.b, OP_ADD, origin_of(&site.b, &w, axis), offset);
+    store_home(&site, home, type, &w, strip);
+}
+
+const Home *home_of(Cutter *c, Value *tile) {
+    const Home *known = map_get_pointer(&c->homes, tile);
+    if (known) return known;
+    Kernel *kernel = c->s->kernel;
+    Builder b = tile->op ? builder_after(kernel, tile->op) : builder_before(kernel, tile->region->first);
+    Home home = new_home(c, tile->type, 1);
+    const Op *concat = is_large(c, tile) ? defined_by(tile, OP_CONCAT) : NULL;
+    for (int i = 0, offset = 0; concat && i < concat->operands.count; i++) {
+        fill_home(c, b, &home, resolved(operand(concat, i)), concat->at.axis, offset);
+        offset += operand(concat, i)->type.shape[concat->at.axis];
+    }
+    if (!concat) fill_home(c, b, &home, tile, 0, 0);
+    return set_home(c, tile, home);
+}
+
+// ---- One strip of one op
+
+static bool is_input(const Cutter *c, const Op *access) {
+    const Param *param = &c->s->kernel->params.items[access_tensor(access)->at.param];
+    return param->kind == PARAM_TENSOR && param->access == ACCESS_IN;
+}
+
+Op *build_access(Site *site, const Op *op, const Window *w, Value **operands) {
+    Builder *b = &site->b;
+    Type type = access_type(op);
+    for (int d = 0; !is_input(site->c, op) && d < access_rank(op); d++) {
+        Value **index = &operands[1 + 2 * d], **end = index + 1;
+        int axis = op->at.axes.items[d];
+        for (int a = 0; is_tile(*index) && a < type.rank; a++)
+            *index = trimmed(b, *index, w, a, type.shape[a], build_int(b, (*index)->type.element, -1));
+        if (axis < 0 || !w->origin[axis]) continue;
+        Value *past = build_with_int(b, OP_ADD, build_cast(b, *index, I64), type.shape[axis]);
+        *end = build_binary(b, OP_MIN, build_cast(b, *end, I64), past);
+    }
+    return build_in_window(b, op, w, operands);
+}
+
+Value **strips_of(Site *site, const Values *values, const Window *w) {
+    Value **strips = NEW_ARRAY(scratch(site->c->s), Value *, values->count + 1);
+    for (int i = 0; i < values->count; i++) strips[i] = strip_of(site, values->items[i], *w);
+    return strips;
+}
+
+// A reshape that passes no windows gathers from its operand's home.
+static Value *gather_reshaped(Site *site, const Op *op, const Window *w) {
+    Builder *b = &site->b;
+    Type from = operand(op, 0)->type, to = result(op, 0)->type, strip = seen_through(to, w),
+         indices = with_element(strip, I32);
+    const Home *home = home_of(site->c, resolved(operand(op, 0)));
+    Value *lane = build_positions(b, to, w, 0), *operands[1 + 2 * MAX_RANK] = {home->tensor};
+    for (int axis = 1; axis < to.rank; axis++) {
+        lane = build_binary(b, OP_MUL, lane, build_splat(b, build_int(b, I32, to.shape[axis]), indices));
+        lane = build_binary(b, OP_ADD, lane, build_positions(b, to, w, axis));
+    }
+    IntList axes = {.count = from.rank};
+    for (int d = from.rank - 1; d >= 0; d--) {
+        Value *width = build_splat(b, build_int(b, I32, from.shape[d]), indices);
+        operands[1 + 2 * d] = build_binary(b, OP_MOD, lane, width);
+        operands[2 + 2 * d] = build_int(b, I32, INT32_MAX);
+        lane = build_binary(b, OP_DIV, lane, width);
+        axes.items[d] = -1;
+    }
+    operands[1] = build_binary(b, OP_ADD, operands[1], build_splat(b, first_row(site->c, b, home), indices));
+    Value *gathered = build_value(b, OP_LOAD, strip, 1 + 2 * from.rank, operands);
+    gathered->op->at.axes = axes;
+    return gathered;
+}
+
+static Value *multiply_strips(Site *site, const Op *dot, const Window *w) {
+    Kernel *kernel = site->b.kernel;
+    int depth = operand(dot, 0)->type.shape[1];
+    Value *sum = strip_of(site, operand(dot, 2), *w), *factors[2];
+    Window k = {.widths = {(int)min_of(depth, STRIP_DEPTH)}};
+    Site inner = *site;
+    Op *loop = depth > STRIP_DEPTH ? walk_axis(&inner, &k, 0, depth, false) : NULL;
+    if (loop) sum = loop_argument(loop, loop_carry(kernel, loop, sum));
+    for (int i = 0; i < 2; i++) {
+        Window part = *w;
+        part.origin[!i] = k.origin[0];
+        part.widths[!i] = k.widths[0];
+        factors[i] = strip_of(loop ? &inner : site, operand(dot, i), part);
+        if (depth % k.widths[0])
+            factors[i] = trimmed(&inner.b, factors[i], &part, !i, depth,
+                                 build_bits(&inner.b, factors[i]->type.element, 0));
+    }
+    sum = build_value(&inner.b, OP_DOT, sum->type, VALUES(factors[0], factors[1], sum));
+    if (!loop) return sum;
+    *loop_next(loop, 0) = sum;
+    return result(loop, 0);
+}
+
+static void set_cost(Cutter *c, const Value *tile, int cost) {
+    map_put_pointer(scratch(c->s), &c->costs, tile, arena_copy(scratch(c->s), &cost, sizeof cost));
+}
+
+bool only_accumulates(const Cutter *c, const Op *loop) {
+    if (loop->code != OP_FOR || loop->results.count != 1 || !is_large(c, result(loop, 0))) return false;
+    EACH_OP_DEEP(op, loop->regions[0])
+        if (is_effect(op) || (op->code == OP_LOAD && set_has(&c->written, operand(op, 0)))) return false;
+    const Value *sums = loop_argument(loop, 0);
+    for (int links = 0; sums->uses.count == 1 && links < MAX_REPEATED; links++) {
+        Use use = sums->uses.items[0];
+        if (use.op->parent != loop->regions[0]) return false;
+        if (use.op->code == OP_YIELD) return true;
+        bool adds = use.op->code == OP_DOT && use.operand == 2;
+        if (!adds && !op_is(use.op, ELEMENTWISE) && !only_accumulates(c, use.op)) return false;
+        sums = result(use.op, 0);
+    }
+    return false;
+}
+
+static Value *accumulate_strip(Site *site, const Op *original, const Window *w) {
+    Cutter *c = site->c;
+    Value *initial = strip_of(site, *loop_initial(original, 0), *w);
+    Op *loop = clone_op(&site->b, original, &(Map){0});
+    Region *body = loop->regions[0];
+    ir_resolve(body);
+    ir_find_uses(site->b.kernel, body);
+    for (const Value *sums = loop_argument(loop, 0); sums != *loop_next(loop, 0);)
+        set_cost(c, sums = result(sums->uses.items[0].op, 0), 1);
+    Site inner = {.c = c, .b = builder_at_end(&site->b, body)};
+    Value *next = *loop_next(loop, 0);
+    int carried = loop_carry(site->b.kernel, loop, initial);
+    remember_window(c->s, &inner.made, loop_argument(loop, 0), w, loop_argument(loop, carried));
+    cut_region(c, body);
+    *loop_next(loop, carried) = strip_of(&inner, next, *w);
+    return result(loop, carried);
+}
+
+Value *compute_strip(Site *site, const Op *op, Window w) {
+    Builder *b = &site->b;
+    if (op->code == OP_DOT) return multiply_strips(site, op, &w);
+    if (op->code == OP_FOR) return accumulate_strip(site, op, &w);
+    if (op->code == OP_SLICE) {
+        w.origin[op->at.axis] = build_with_int(b, OP_ADD, origin_of(b, &w, op->at.axis), op->at.offset);
+        return strip_of(site, operand(op, 0), w);
+    }
+    if (op->code == OP_RESHAPE && !passes_windows(op)) return gather_reshaped(site, op, &w);
+    Window from = operand_window(op, &w);
+    Value **operands = strips_of(site, &op->operands, &from);
+    return result(is_access(op) ? build_access(site, op, &w, operands) : build_in_window(b, op, &w, operands),
+                  0);
+}
+
+Value *strip_of(Site *site, Value *tile, Window w) {
+    Cutter *c = site->c;
+    tile = resolved(tile);
+    if (!is_tile(tile) || (!is_large(c, tile) && is_whole(tile->type, &w))) return tile;
+    Value *strip = recall_window(&site->made, tile, &w);
+    if (strip) return strip;
+    Loc loc = site->b.loc;
+    if (set_has(&c->costs, tile)) {
+        site->b.loc = tile->op->loc;
+        strip = compute_strip(site, tile->op, w);
+    } else {
+        Op *load = visit_home(site, OP_LOAD, home_of(c, tile), tile->type, &w);
+        strip = add_result(site->b.kernel, load, seen_through(tile->type, &w));
+    }
+    site->b.loc = loc;
+    return remember_window(c->s, &site->made, tile, &w, strip);
+}
+
+// ---- Which tiles are computed again
+
+static bool can_repeat(const Cutter *c, const Op *op) {
+    bool only_if_large = op->code == OP_RESHAPE || op->code == OP_FOR || op->code == OP_DOT;
+    return repeats_windows(op, &c->written) || op->code == OP_SLICE ||
+           (only_if_large && is_large(c, result(op, 0)));
+}
+
+// Whether each of the tile's lanes is asked for just once.
+static bool is_needed_once(const Value *tile) {
+    if (tile->uses.count != 1) return false;
+    Use use = tile->uses.items[0];
+    bool spreads = use.op->code == OP_BROADCAST || (use.op->code == OP_DOT && use.operand < 2);
+    return !spreads && use.op->parent == tile->op->parent;
+}
+
+void place_tile(Cutter *c, const Op *op) {
+    Value *tile = result(op, 0);
+    int cost = op->code == OP_DOT || op->code == OP_FOR ? MAX_REPEATED + 1 : 1;
+    for (int i = 0; i < op->operands.count; i++) {
+        const int *part = map_get_pointer(&c->costs, operand(op, i));
+        if (part && (!i || operand(op, i) != operand(op, i - 1))) cost += *part;
+    }
+    bool cheap = cost <= MAX_REPEATED ||
+                 (is_large(c, tile) && is_needed_once(tile) && cost <= MAX_REPEATED * MAX_REPEATED);
+    if (cheap && can_repeat(c, op))
+        set_cost(c, tile, cost);
+    else if (is_large(c, tile))
+        home_of(c, tile);
+}
