@@ -23,9 +23,10 @@ typedef struct Limits {
     Schedule schedule; // the highest left
     int stages;
     bool no_tasks;
-    bool one_slot;     // a temporal loop has room for no more than one trip's tiles
-    bool plain_stores; // none goes by TMA
-    bool frugal;       // operands enter shared memory only as their product starts
+    bool one_slot;            // a temporal loop has room for no more than one trip's tiles
+    bool plain_stores;        // none goes by TMA
+    bool frugal;              // operands enter shared memory only as their product starts
+    const char *one_consumer; // why the halves of its rows cannot have one each, or NULL
     Thrift thrift;
     int too_many_columns; // if not 0, an accumulator that needs as many stays in registers
     const char *why;      // the grid stepped down
@@ -72,6 +73,7 @@ void cut_strips(Scheduler *s, Op *grid);
 void resolve_futures(Scheduler *s, Op *grid);
 void choose_schedule(Scheduler *s, Op *grid);
 void split_products(Scheduler *s, Op *grid);
+void halve_rows(Scheduler *s, Op *grid);
 void make_channels(Scheduler *s, Op *grid);
 void open_launch(Scheduler *s);
 void distribute_grid(Scheduler *s, Op *grid);

@@ -32,6 +32,7 @@ static const Pass passes[] = {
     {"choose", .on_grid = choose_schedule},
     {"split", .on_grid = split_products},
     {"tidy", .on_kernel = run_simplify},
+    {"halves", .on_grid = halve_rows},
     {"channels", .on_grid = make_channels},
     {"launch", .on_kernel = open_launch},
     {"distribute", .on_grid = distribute_grid},

@@ -37,7 +37,8 @@ static Value *build_cells(const Placer *p, Builder *b, const Chain *chain, const
 
 static void build_put(const Placer *p, Builder *b, const Chain *chain, const Pool *pool, Value *slot,
                       Value *tile) {
-    if (pool->mixed && pool->purpose == FOR_LOAN) build_op(b, OP_SYNC, 0, NULL);
+    if (pool->host || (pool->mixed && pool->purpose == FOR_LOAN))
+        build_op(b, OP_SYNC, 0, NULL)->at.consumer = pool->consumer;
     build_op(b, OP_PUT, VALUES(build_cells(p, b, chain, pool, slot, tile->type), tile));
 }
 
@@ -93,18 +94,24 @@ static Value *build_fetch(const Placer *p, Op *before, const Chain *chain, Value
     return sums;
 }
 
-static void build_multiply(Placer *p, const Chain *chain, Op *issue, Value *slot, Value *adds) {
+// Sends a left operand that threads have computed to the issuer, and leaves its view in the product.
+static void hand_over_operand(const Placer *p, const Chain *chain, Op *issue) {
     Builder b = builder_before(p->s->kernel, issue), after = builder_after(p->s->kernel, issue->next);
-    Value *a = operand(issue, 0);
-    if (is_tile(a)) {
-        const Pool *pool = chain->operands;
-        build_put(p, &b, chain, pool, build_move(&b, OP_ACQUIRE, pool, 0), a);
-        build_move(&b, OP_COMMIT, pool, 0);
-        a = build_cells(p, &b, chain, pool, build_move(&b, OP_WAIT, pool, chain->issuer), a->type);
-        build_move(&after, OP_RELEASE, pool, chain->issuer);
-    }
+    const Pool *pool = chain->operands;
+    Value **a = &issue->operands.items[0];
+    build_put(p, &b, chain, pool, build_move(&b, OP_ACQUIRE, pool, 0), *a);
+    build_move(&b, OP_COMMIT, pool, 0);
+    *a = build_cells(p, &b, chain, pool, build_move(&b, OP_WAIT, pool, chain->issuer), (*a)->type);
+    build_move(&after, OP_RELEASE, pool, chain->issuer);
+    if (!pool->host) return;
+    build_move(&b, OP_WAIT, pool->host, chain->issuer);
+    build_move(&after, OP_RELEASE, pool->host, chain->issuer);
+}
+
+static void build_multiply(Placer *p, const Chain *chain, Op *issue, Value *slot, Value *adds) {
+    Builder b = builder_before(p->s->kernel, issue);
     Value *sums = build_cells(p, &b, chain, chain->pool, slot, chain->sums->type);
-    build_op(&b, OP_MULTIPLY, VALUES(a, operand(issue, 1), sums, adds))->at =
+    build_op(&b, OP_MULTIPLY, VALUES(operand(issue, 0), operand(issue, 1), sums, adds))->at =
         (Attributes){.unit = issue->at.unit, .asynchronous = true, .issuer = chain->issuer};
     if (!chain->issuer) build_op(&b, OP_FINISH, 0, NULL);
 }
@@ -141,6 +148,8 @@ static void place_chain(Placer *p, const Chain *chain) {
     const Pool *pool = chain->pool;
     bool lent = pool->purpose == FOR_LOAN, seeded = !is_constant(seed_of(chain), 0);
     if (chain->keeper) fill_before_trips(p, chain);
+    VEC_EACH(it, &chain->issues) // Before the sums are touched, which needs registers too.
+        if (is_tile(operand(*it, 0))) hand_over_operand(p, chain, *it);
     Builder b = builder_before(kernel, chain->first), after = builder_after(kernel, chain->sums->op);
     Value *factors = chain->keeper ? row_factors(chain) : NULL;
     Value *slot = chain->keeper && !factors ? build_int(&b, I32, 0) // It was acquired for the fetch.

@@ -144,7 +144,7 @@ static void give_way(Scheduler *s, const Op *grid, int64_t bytes) {
                                     (long long)bytes, s->target->name, s->target->shared_bytes);
     int fewest = grid->at.schedule == SCHEDULE_SPATIAL ? 1 : 2;
     bool has_tasks = false;
-    EACH_OP(op, grid->regions[0]) has_tasks |= op->code == OP_ROLE && op->at.barrier > 2;
+    EACH_OP(op, grid->regions[0]) has_tasks |= op->code == OP_ROLE && op->at.asynchronous;
     if (grid->at.stages > 1 && has_hinted_stages(s, grid)) {
         diag_error(cx, grid->loc, "this grid cannot have %d stages: %s", grid->at.stages, need);
     } else if (has_tasks && grid->at.stages <= 2) {

@@ -11,13 +11,15 @@ typedef enum { FOR_RING, FOR_LOAN, FOR_OPERAND } Purpose;
 // A channel in tensor memory. Stays that never overlap share one.
 typedef struct Pool {
     Purpose purpose;
-    int issuer;
+    int issuer, consumer;
     const Op *task;
     int columns, slots, stays;
     int free_from; // the number of the op before which its last stay ends
     Type type;     // of its first stay
     int unit;
-    bool mixed; // others have other types or units, so different warps may touch one cell
+    bool mixed;        // others have other types or units, so different warps may touch one cell
+    struct Pool *host; // of an operand that overwrites those sums, and has no columns of its own
+    bool is_host;
     Loc loc;
     Value *channel, *buffer;
 } Pool;

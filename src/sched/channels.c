@@ -18,6 +18,7 @@ static bool is_steady_load(const Stager *st, const Value *value) {
 static Passage *add_passage(Stager *st, Value *tile, Op *load, Op *place, int axis) {
     Passage *passage = NEW(scratch(st->s), Passage);
     *passage = (Passage){.tile = tile, .load = load, .place = place, .room = tile->type, .axis = axis};
+    passage->consumer = tile->op ? tile->op->at.consumer : 0;
     VEC_PUSH(scratch(st->s), &st->passages, passage);
     return passage;
 }
@@ -75,7 +76,8 @@ static Op *start_product(Stager *st, Op *dot) {
     const MatrixUnit *unit = product_unit(st->s->target, dot);
     Value *value = build_value(&b, OP_ISSUE, result(dot, 0)->type, dot->operands.count, dot->operands.items);
     Op *issue = value->op;
-    issue->at = (Attributes){.unit = dot->at.unit, .asynchronous = unit && unit->asynchronous};
+    issue->at = (Attributes){
+        .unit = dot->at.unit, .asynchronous = unit && unit->asynchronous, .consumer = dot->at.consumer};
     value->layout = layout_keep(b.kernel, product_layout(st->s, dot, st->by_rows));
     ir_replace(result(dot, 0), issue->at.asynchronous ? build_unary(&b, OP_FINISH, value) : value);
     op_remove(dot);
@@ -202,20 +204,22 @@ static void find_extent(Passage *passage, const Map *numbers) {
 
 static void name_after(Stager *st, Op *channel, const Passage *passage) {
     const char *name = passage->load ? tensor_name(st->s, passage->load) : "operand";
+    if (passage->consumer) name = arena_printf(&st->s->kernel->cx->arena, "%s %d", name, passage->consumer + 1);
     if (!channel->at.text) channel->loc = passage->tile->op ? passage->tile->op->loc : passage->place->loc;
     channel->at.text =
         channel->at.text ? arena_printf(&st->s->kernel->cx->arena, "%s, %s", channel->at.text, name) : name;
 }
 
 static void join_group(Stager *st, Passage *passage, Map *groups, const Map *numbers) {
-    const void *key[] = {passage->first, passage->last, passage->ahead ? st : NULL};
-    Group *group = map_get(groups, (const void *)key, sizeof key);
+    int key[] = {passage->first->id, passage->last->id, passage->ahead, passage->consumer};
+    Group *group = map_get(groups, key, sizeof key);
     if (!group) {
         group = NEW(scratch(st->s), Group);
         *group = (Group){
             .channel = declare_channel(st->s->kernel, st->grid, 1)->op, .first = passage, .last = passage};
         group->channel->at.ahead = passage->ahead;
-        map_put(scratch(st->s), groups, (const void *)key, sizeof key, group);
+        group->channel->at.consumer = passage->consumer;
+        map_put(scratch(st->s), groups, key, sizeof key, group);
     }
     if (number_of_op(numbers, passage->place) < number_of_op(numbers, group->first->place))
         group->first = passage;

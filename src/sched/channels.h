@@ -14,6 +14,7 @@ typedef struct Passage {
     Op *place; // the fill goes before it
     Type room; // what its readers may touch
     int axis;
+    int consumer; // that puts it or gets it
     bool is_operand, ahead;
     bool for_issuer;  // a matrix role may read it
     Ops views;        // of its readers, in program order once they are all known

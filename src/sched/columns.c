@@ -1,5 +1,9 @@
 // Deals the columns of tensor memory. Each chain, and each left operand that threads compute, has a *stay* in
 // a pool. Every pool gets one slot, and what is left goes to the rings.
+//
+// Two consumers of attention fill tensor memory with their scores and outputs alone. There a left operand
+// overwrites the sums that were fetched just before it, whose slot is then held until that product is over.
+// The other consumer has the matrix unit meanwhile.
 #include "chains.h"
 
 enum { MAX_RING_SLOTS = 4 };
@@ -10,14 +14,21 @@ static Pool *add_stay(Placer *p, const Chain *chain, Purpose purpose, Type type,
     const Op *issue = chain->issues.items[0], *task = enclosing(issue, OP_ASYNC);
     Pool *pool = NULL;
     VEC_EACH(it, &p->pools) {
-        if ((*it)->purpose != purpose || (*it)->issuer != chain->issuer || (*it)->task != task) continue;
+        if ((*it)->purpose != purpose || (*it)->issuer != chain->issuer || (*it)->task != task ||
+            (*it)->consumer != issue->at.consumer)
+            continue;
         if (!pool && (!from || (*it)->free_from <= number_of_op(&p->numbers, from))) pool = *it;
     }
     if (!pool) {
         pool = NEW(scratch(p->s), Pool);
-        *pool =
-            (Pool){purpose,          chain->issuer, task, .slots = 1, .type = type, .unit = issue->at.unit,
-                   .loc = issue->loc};
+        *pool = (Pool){.purpose = purpose,
+                       .issuer = chain->issuer,
+                       .consumer = issue->at.consumer,
+                       .task = task,
+                       .slots = 1,
+                       .type = type,
+                       .unit = issue->at.unit,
+                       .loc = issue->loc};
         VEC_PUSH(scratch(p->s), &p->pools, pool);
     }
     pool->columns = (int)max_of(pool->columns, tensor_memory_columns(p->s, issue, type));
@@ -36,27 +47,66 @@ static void add_stays(Placer *p, Chain *chain) {
             chain->operands = add_stay(p, chain, FOR_OPERAND, operand(*issue, 0)->type, NULL, NULL);
 }
 
-// First the chains make do with less, and then the largest gives up the unit.
+static bool has_two_consumers(const Placer *p) {
+    VEC_EACH(pool, &p->pools)
+        if ((*pool)->consumer) return true;
+    return false;
+}
+
+// First the chains make do with less, then with one consumer, and then the largest gives up the unit.
 static void give_way(Placer *p) {
     Limits *limits = p->s->limits;
     p->s->restart = true;
     limits->thrift = p->frugal ? THRIFT_NONE : (Thrift)(limits->thrift + 1);
     if (!p->frugal) return;
+    if (has_two_consumers(p)) {
+        limits->one_consumer = "their accumulators do not fit tensor memory";
+        return;
+    }
     limits->too_many_columns = 0;
     VEC_EACH(pool, &p->pools)
         limits->too_many_columns = (int)max_of(limits->too_many_columns, (*pool)->columns);
 }
 
+// Whether the sums have been fetched, and nothing has taken their slot since, whenever the product starts.
+static bool can_overwrite(const Placer *p, const Chain *earlier, const Op *issue, const Pool *operands) {
+    const Pool *sums = earlier->pool;
+    if (sums->purpose != FOR_RING || sums->stays > 1 || sums->is_host) return false;
+    return sums->consumer == operands->consumer && sums->columns >= operands->columns &&
+           earlier->reader->parent == issue->parent &&
+           number_of_op(&p->numbers, earlier->reader) < number_of_op(&p->numbers, issue);
+}
+
+static void find_host(const Placer *p, const Chain *chain) {
+    Pool *operands = chain->operands;
+    if (!operands || operands->stays > 1) return;
+    VEC_EACH(issue, &chain->issues) {
+        VEC_EACH(earlier, &p->chains) {
+            if (!is_tile(operand(*issue, 0)) || !can_overwrite(p, *earlier, *issue, operands)) continue;
+            operands->host = (*earlier)->pool;
+            operands->host->is_host = true;
+            return;
+        }
+    }
+}
+
+static int64_t columns_left(const Placer *p) {
+    int64_t left = p->s->target->tensor_columns;
+    VEC_EACH(pool, &p->pools) left -= (*pool)->host ? 0 : (*pool)->columns;
+    return left;
+}
+
 // Returns false if even one slot for each does not fit.
 static bool deal_slots(Placer *p) {
-    int64_t left = p->s->target->tensor_columns;
-    VEC_EACH(pool, &p->pools) left -= (*pool)->columns;
+    if (columns_left(p) < 0 && has_two_consumers(p))
+        VEC_EACH(chain, &p->chains) find_host(p, *chain);
+    int64_t left = columns_left(p);
     for (int slots = 2; slots <= MAX_RING_SLOTS; slots++) {
         for (Purpose purpose = FOR_RING; purpose <= FOR_OPERAND; purpose++) {
             VEC_EACH(it, &p->pools) {
                 Pool *pool = *it;
                 if (pool->purpose != purpose || purpose == FOR_LOAN || !pool->issuer) continue;
-                if (slots > 2 * pool->stays || pool->columns > left) continue;
+                if (pool->host || pool->is_host || slots > 2 * pool->stays || pool->columns > left) continue;
                 pool->slots++;
                 left -= pool->columns;
             }
@@ -76,13 +126,16 @@ static void declare_pools(Placer *p) {
         pool->channel = declare_channel(kernel, p->grid, pool->slots);
         Op *channel = pool->channel->op;
         channel->loc = pool->loc;
-        channel->at =
-            (Attributes){.slots = pool->slots, .offset = end, .bytes = bytes, .tensor_memory = true};
+        channel->at = (Attributes){.slots = pool->slots,
+                                   .offset = pool->host ? pool->host->channel->op->at.offset : end,
+                                   .consumer = pool->consumer,
+                                   .bytes = bytes,
+                                   .tensor_memory = true};
         channel->at.text = number > 1 ? arena_printf(&kernel->cx->arena, "%s %d", name, number) : name;
         Builder b = builder_after(kernel, channel);
         pool->buffer = build_value(&b, OP_BUFFER, cells, VALUES(pool->channel));
         pool->buffer->op->at = (Attributes){.axis = 1, .bytes = bytes};
-        end += pool->slots * bytes;
+        if (!pool->host) end += pool->slots * bytes;
     }
     Op *launch = launch_of(kernel);
     launch->at.columns = (int)max_of(max_of(launch->at.columns, LEAST_TENSOR_COLUMNS),

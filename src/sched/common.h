@@ -8,6 +8,7 @@ enum {
     GROUP_WARPS = 4, // registers move between groups of this many warps
     TASK_WARPS = GROUP_WARPS,
     MAX_TASKS = 2,     // in a grid
+    MAX_CONSUMERS = 2, // each with its own rows of the tiles
     MAX_ISSUERS = 2,   // roles that only start products in tensor memory
     VECTOR_BYTES = 16, // the most that a thread moves at once
 };

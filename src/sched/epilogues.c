@@ -102,9 +102,10 @@ static void cut(Epilogue *e) {
     if (release->code == OP_RELEASE) {
         op_move_before(release, after.before);
     } else { // The threads also write a lent slot, and they share a strip's cells out differently.
+        int consumer = channel_of(operand(e->get, 0)->op)->at.consumer;
         Builder before = builder_before(e->s->kernel, release);
-        build_op(&before, OP_SYNC, 0, NULL);
-        build_op(&after, OP_SYNC, 0, NULL);
+        build_op(&before, OP_SYNC, 0, NULL)->at.consumer = consumer;
+        build_op(&after, OP_SYNC, 0, NULL)->at.consumer = consumer;
     }
     Builder outside = builder_before(e->s->kernel, e->store);
     Value *zero = build_int(&outside, I32, 0);

@@ -1,15 +1,15 @@
 // Deals the ops of a grid to roles. The producer owns the fills of the channels that run ahead, each task
-// owns its body, each matrix role what is marked with its {issuer}, and the consumer owns every other effect.
-// A role is a copy of the whole program with only its own effects, and all that they need. It works out again
-// what any threads can, and is sent the rest through a channel, so all roles take the same path.
+// owns its body, each matrix role what is marked with its {issuer}, and the {consumer} owns every other
+// effect. A role is a copy of the whole program with only its own effects, and all that they need. It works
+// out again what any threads can, and is sent the rest through a channel, so all roles take the same path.
 // Needs: channels, in one sequential program. Leaves: declarations and roles in the grid, and no `async`.
 #include "copies.h"
 
 enum {
-    CONSUMER,
     PRODUCER,
     FIRST_ISSUER,
-    FIRST_TASK = FIRST_ISSUER + MAX_ISSUERS,
+    FIRST_CONSUMER = FIRST_ISSUER + MAX_ISSUERS,
+    FIRST_TASK = FIRST_CONSUMER + MAX_CONSUMERS,
     MAX_ROLES = FIRST_TASK + MAX_TASKS,
     SCALAR_SLOTS = 2,
 };
@@ -31,17 +31,23 @@ typedef struct Splitter {
     int numbers[MAX_ROLES];
 } Splitter;
 
+// The channel that threads write or read by this op, or NULL.
+static const Op *channel_touched(const Op *op) {
+    const Value *view = op->code == OP_SCALE ? operand(op, 0) : view_of(op);
+    return view ? channel_of(view->op) : NULL;
+}
+
 static int owner_of(const Splitter *sp, const Op *op) {
     const int *dealt = map_get_pointer(&sp->owners, op);
     if (dealt) return *dealt;
     const Op *task = op->code == OP_ASYNC ? op : enclosing(op, OP_ASYNC);
     for (int i = 0; i < sp->tasks.count; i++)
         if (sp->tasks.items[i] == task) return FIRST_TASK + i;
-    if (sp->grid->at.schedule != SCHEDULE_SPATIAL) return CONSUMER;
     if (op->at.issuer) return FIRST_ISSUER + op->at.issuer - 1;
-    if (op->code == OP_ACQUIRE || op->code == OP_COMMIT) return channel_of(op)->at.ahead;
-    if (op->code == OP_COPY) return channel_of(view_of(op)->op)->at.ahead;
-    return op->code == OP_ATOMIC && op->at.ahead;
+    const Op *channel = is_channel_op(op) ? channel_of(op) : channel_touched(op);
+    bool fills = op->code == OP_ACQUIRE || op->code == OP_COMMIT || op->code == OP_COPY;
+    if ((fills && channel->at.ahead) || (op->code == OP_ATOMIC && op->at.ahead)) return PRODUCER;
+    return FIRST_CONSUMER + (channel ? channel : op)->at.consumer;
 }
 
 // ---- What each role needs
@@ -166,7 +172,7 @@ static void find_needs(Splitter *sp) {
 static void add_matrix_roles(Splitter *sp, Builder *b, const Region *program, int *next_warp) {
     const Op *producer = b->before->previous;
     int warp = producer->at.ahead && producer->at.warps == 1 ? 1 : *next_warp, count = 0;
-    for (int role = FIRST_ISSUER; role < FIRST_TASK; role++) {
+    for (int role = FIRST_ISSUER; role < FIRST_CONSUMER; role++) {
         if (!has_work(sp, role)) continue;
         Op *op = build_op(b, OP_ROLE, 0, NULL);
         op->at = (Attributes){.first_warp = warp++, .warps = 1, .ahead = true, .issuer = ++count};
@@ -175,6 +181,28 @@ static void add_matrix_roles(Splitter *sp, Builder *b, const Region *program, in
         *next_warp = (int)round_up(warp, GROUP_WARPS);
         fill_role(sp, role, op, program);
     }
+}
+
+// Named barrier 0 is the block's, and 1 the producer's. A grid has either a second consumer or tasks.
+static void add_role(Splitter *sp, Builder *b, int role, const Region *program, int *next_warp) {
+    if (!has_work(sp, role)) return;
+    Op *op = build_op(b, OP_ROLE, 0, NULL);
+    if (role == PRODUCER) {
+        op->at = (Attributes){
+            .text = "producer", .warps = producer_warps(sp, program), .barrier = 1, .ahead = true};
+    } else if (role < FIRST_TASK) {
+        int consumer = role - FIRST_CONSUMER;
+        op->at = (Attributes){.text = consumer ? "consumer 2" : "consumer",
+                              .warps = sp->grid->at.warps,
+                              .barrier = 2 + consumer};
+    } else {
+        op->at = (Attributes){
+            .text = "task", .warps = TASK_WARPS, .barrier = 3 + role - FIRST_TASK, .asynchronous = true};
+        op->loc = sp->tasks.items[role - FIRST_TASK]->loc;
+    }
+    op->at.first_warp = *next_warp;
+    *next_warp += (int)round_up(op->at.warps, GROUP_WARPS);
+    fill_role(sp, role, op, program);
 }
 
 void make_roles(Scheduler *s, Op *grid) {
@@ -196,20 +224,10 @@ void make_roles(Scheduler *s, Op *grid) {
         program->at = (Attributes){.text = "block", .warps = grid->at.warps, .barrier = 1};
         return;
     }
-    static const int order[] = {PRODUCER, CONSUMER, FIRST_TASK, FIRST_TASK + 1};
-    for (int i = 0, next_warp = 0; i < COUNT_OF(order); i++) {
-        int role = order[i];
-        if (role == CONSUMER) add_matrix_roles(&sp, &b, program->regions[0], &next_warp);
-        if (!has_work(&sp, role)) continue;
-        b.loc = role >= FIRST_TASK ? sp.tasks.items[role - FIRST_TASK]->loc : grid->loc;
-        Op *op = build_op(&b, OP_ROLE, 0, NULL);
-        op->at = (Attributes){.first_warp = next_warp, .barrier = 1 + i, .ahead = role == PRODUCER};
-        op->at.text = role == PRODUCER ? "producer" : role == CONSUMER ? "consumer" : "task";
-        op->at.warps = role == PRODUCER   ? producer_warps(&sp, program->regions[0])
-                       : role == CONSUMER ? grid->at.warps
-                                          : TASK_WARPS;
-        next_warp += (int)round_up(op->at.warps, GROUP_WARPS);
-        fill_role(&sp, role, op, program->regions[0]);
-    }
+    int next_warp = 0;
+    add_role(&sp, &b, PRODUCER, program->regions[0], &next_warp);
+    add_matrix_roles(&sp, &b, program->regions[0], &next_warp);
+    for (int role = FIRST_CONSUMER; role < MAX_ROLES; role++)
+        add_role(&sp, &b, role, program->regions[0], &next_warp);
     op_remove(program);
 }

@@ -30,6 +30,7 @@ static bool can_follow(const Group *earlier, const Group *group, const Map *numb
     const Op *a = earlier->first->place, *b = group->first->place, *loop = loop_around(b);
     bool overlaps = loop && ancestor_in(loop->regions[0], a) && !continues_product(earlier, group);
     if (earlier->members.count != group->members.count || overlaps ||
+        earlier->first->consumer != group->first->consumer ||
         number_of_op(numbers, earlier->first->last->next) > number_of_op(numbers, b) ||
         enclosing(a, OP_FOR)->at.stages != enclosing(b, OP_FOR)->at.stages)
         return false;

@@ -81,13 +81,13 @@ static void hand_over(Scheduler *s, Op *store, Value *tile, Value *map) {
     store->at.bytes = warps_at(store) * bytes;
 }
 
-void overlap_stores(Scheduler *s, Op *grid) {
-    if (grid->at.schedule != SCHEDULE_SPATIAL) return;
+// No other role touches the elements that this one writes.
+static void overlap_in_role(Scheduler *s, const Op *role) {
     Map accessed = {0}, accessed_twice = {0};
-    EACH_OP_DEEP(op, grid->regions[0])
+    EACH_OP_DEEP(op, role->regions[0])
         if (is_access(op) && !set_add(s, &accessed, operand(op, 0)))
             set_add(s, &accessed_twice, operand(op, 0));
-    Ops stores = ops_with(s->kernel, grid->regions[0], OP_STORE);
+    Ops stores = ops_with(s->kernel, role->regions[0], OP_STORE);
     VEC_EACH(it, &stores) {
         const Op *convert = defined_by(access_extra(*it, 0), OP_CONVERT);
         if (!convert || !exchange_bytes(s->target, convert).least) continue;
@@ -101,4 +101,9 @@ void overlap_stores(Scheduler *s, Op *grid) {
         else
             hand_over(s, *it, operand(convert, 0), map);
     }
+}
+
+void overlap_stores(Scheduler *s, Op *grid) {
+    EACH_OP(role, grid->regions[0])
+        if (role->code == OP_ROLE && grid->at.schedule == SCHEDULE_SPATIAL) overlap_in_role(s, role);
 }

@@ -3,9 +3,13 @@
 // elaborating again.
 //
 // The axes of products get the most arithmetic for each byte loaded that leaves half of the register file to
-// the accumulators and the ring room for its stages. Other axes grow in turn until a tile holds a few
+// the accumulators and the ring room for its stages. Where products feed each other through tensor memory,
+// their accumulators may fill that, and only each alone must fit those registers. Other axes grow in turn until a tile holds a few
 // vectors for each thread.
 #include "copies.h"
+#include "products.h"
+
+#include <math.h>
 
 enum {
     NARROWEST = 16,
@@ -23,6 +27,7 @@ typedef struct Model {
     const Target *target;
     const Op *grid;
     Ops dots;
+    bool sums_stay; // in tensor memory, while threads work on one accumulator at a time
     int *widths; // 0 until chosen
     int count;
 } Model;
@@ -61,15 +66,16 @@ static const Op *load_behind(const Value *value) {
 // Multiply-adds for each byte loaded, or a negative number that rises as the tiles come closer to fitting.
 static double merit(const Model *m) {
     const Target *target = m->target;
-    double work = 0, streamed = 0, resident = 0, registers = 0;
+    double work = 0, streamed = 0, resident = 0, registers = 0, largest = 0;
     VEC_EACH(it, &m->dots) {
         const Op *dot = *it, *loop = loop_around(dot);
         Type a = operand(dot, 0)->type;
         const MatrixUnit *unit = unit_for(target, a.element);
         double lanes = (double)lanes_now(m, result(dot, 0)->type);
         work += lanes * (double)width_now(m, a.shape[1]);
-        registers += lanes * element_bytes(result(dot, 0)->type.element) /
-                     (unit || element_bytes(a.element) == 1 ? 4 : 2);
+        double words = lanes * element_bytes(result(dot, 0)->type.element) / (unit || element_bytes(a.element) == 1 ? 4 : 2);
+        registers += words;
+        largest = fmax(largest, words);
         for (int i = 0; i < 2; i++) {
             const Op *load = load_behind(operand(dot, i));
             double bytes = (double)lanes_now(m, operand(dot, i)->type) * element_bytes(a.element);
@@ -84,8 +90,9 @@ static double merit(const Model *m) {
     }
     // Without asynchronous copies, registers stand in for the second stage.
     double shared = target->async_sizes ? resident + 2 * streamed + RESERVED_BYTES : resident + streamed;
-    double excess = max_of((int64_t)(shared - target->shared_bytes), 0) +
-                    max_of((int64_t)(4 * registers) - 2LL * target->register_file, 0);
+    double excess = fmax(shared - target->shared_bytes, 0);
+    excess += 4 * fmax((m->sums_stay ? largest : registers) - target->register_file / 2.0, 0);
+    if (m->sums_stay) excess += fmax(4 * registers - (double)target->tensor_columns * TENSOR_COLUMN_BYTES, 0);
     return excess > 0 ? -excess : work / (streamed + TRIP_BYTES);
 }
 
@@ -170,6 +177,7 @@ void choose_widths(Kernel *probe, const Target *target, int widths[PROBE_COUNT])
     VEC_EACH(grid, &grids) {
         m.grid = *grid;
         m.dots = ops_with(probe, (*grid)->regions[0], OP_DOT);
+        m.sums_stay = target->tensor_columns && needs_whole_rows(&(Scheduler){.kernel = probe}, *grid);
         choose_product_widths(&m);
         choose_other_widths(&m);
     }
