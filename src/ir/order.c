@@ -164,6 +164,17 @@ static bool holds_by_definition(Search *search, const Sum *sum, int i) {
     }
 }
 
+// A value's bounds are made of earlier values, so it is by replacing the latest that terms cancel.
+static void sort_latest_first(Sum *sum) {
+    for (int i = 1; i < sum->count; i++) {
+        for (int j = i; j && sum->terms[j - 1].value->id < sum->terms[j].value->id; j--) {
+            Term later = sum->terms[j];
+            sum->terms[j] = sum->terms[j - 1];
+            sum->terms[j - 1] = later;
+        }
+    }
+}
+
 static bool not_negative(Search *search, Sum sum) {
     if (is_too_long(&sum) || search->steps_left-- <= 0) return false;
     relax(search->table, &sum);
@@ -172,6 +183,7 @@ static bool not_negative(Search *search, Sum sum) {
         Sum rest = sum_minus(sum, known);
         if (follows_from_ranges(search->table, &rest)) return true;
     }
+    sort_latest_first(&sum);
     for (int i = 0; i < sum.count; i++)
         if (holds_by_definition(search, &sum, i)) return true;
     return false;

@@ -204,7 +204,8 @@ static void find_extent(Passage *passage, const Map *numbers) {
 
 static void name_after(Stager *st, Op *channel, const Passage *passage) {
     const char *name = passage->load ? tensor_name(st->s, passage->load) : "operand";
-    if (passage->consumer) name = arena_printf(&st->s->kernel->cx->arena, "%s %d", name, passage->consumer + 1);
+    if (passage->consumer)
+        name = arena_printf(&st->s->kernel->cx->arena, "%s %d", name, passage->consumer + 1);
     if (!channel->at.text) channel->loc = passage->tile->op ? passage->tile->op->loc : passage->place->loc;
     channel->at.text =
         channel->at.text ? arena_printf(&st->s->kernel->cx->arena, "%s, %s", channel->at.text, name) : name;

@@ -4,8 +4,8 @@
 //
 // The axes of products get the most arithmetic for each byte loaded that leaves half of the register file to
 // the accumulators and the ring room for its stages. Where products feed each other through tensor memory,
-// their accumulators may fill that, and only each alone must fit those registers. Other axes grow in turn until a tile holds a few
-// vectors for each thread.
+// their accumulators may fill that, and only each alone must fit those registers. Other axes grow in turn
+// until a tile holds a few vectors for each thread.
 #include "copies.h"
 #include "products.h"
 
@@ -28,7 +28,7 @@ typedef struct Model {
     const Op *grid;
     Ops dots;
     bool sums_stay; // in tensor memory, while threads work on one accumulator at a time
-    int *widths; // 0 until chosen
+    int *widths;    // 0 until chosen
     int count;
 } Model;
 
@@ -73,7 +73,8 @@ static double merit(const Model *m) {
         const MatrixUnit *unit = unit_for(target, a.element);
         double lanes = (double)lanes_now(m, result(dot, 0)->type);
         work += lanes * (double)width_now(m, a.shape[1]);
-        double words = lanes * element_bytes(result(dot, 0)->type.element) / (unit || element_bytes(a.element) == 1 ? 4 : 2);
+        double words = lanes * element_bytes(result(dot, 0)->type.element) /
+                       (unit || element_bytes(a.element) == 1 ? 4 : 2);
         registers += words;
         largest = fmax(largest, words);
         for (int i = 0; i < 2; i++) {

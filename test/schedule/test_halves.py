@@ -1,0 +1,47 @@
+"""On sm_100a the halves of a 256-row tile have a consumer each, unless their rows depend on each other."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, heddle
+
+HERE = Path(__file__).parent
+ATTENTION = ROOT / "test/accept/programs/attention.tile"
+HEADS = "B=1 H=2 G=1 S=600 scale=0.09"
+
+# A file, its flags and sizes, and why it has one consumer.
+CASES = [
+    (ATTENTION, "-DBQ=256 --aligned", HEADS, ""),
+    (ATTENTION, "-DBQ=256 -DCAUSAL=true --aligned", HEADS, ""),
+    (ATTENTION, "-DBQ=256 -DD=36 -DBK=48", "B=1 H=1 G=1 S=300 scale=0.09", ""),
+    (HERE / "attentions.tile", "-k windowed -DBQ=256", "H=1 S=520 window=200", ""),
+    (HERE / "attentions.tile", "-k ragged -DBQ=256", "B=2 L=300 H=1", ""),
+    (HERE / "attentions.tile", "-k capped -DBQ=256", "H=1 S=300", ""),
+    (HERE / "attentions.tile", "-k biased -DBQ=256", "H=1 S=260 T=200", ""),
+    (HERE / "attentions.tile", "-k prescaled -DBQ=256", "H=1 S=300", ""),
+    (HERE / "halves.tile", "-k two_results", "M=300 N=200", ""),
+    (HERE / "halves.tile", "-k two_results", "M=100 N=0", ""),
+    (HERE / "halves.tile", "-k nested", "M=300 N=200", ""),
+    (HERE / "halves.tile", "-k reworked", "T=50 M=300 N=200", ""),
+    (HERE / "halves.tile", "-k nearest", "M=300 N=200", ""),
+    (HERE / "halves.tile", "-k across_rows", "M=300 N=200", "they depend on each other"),
+    (HERE / "halves.tile", "-k in_place", "M=300 N=200", "touches a written tensor in two places"),
+    (HERE / "halves.tile", "-k two_results -DD=256", "M=130 N=72", "does not use tcgen05.mma"),
+]
+
+
+@pytest.mark.parametrize(("file", "flags", "sizes", "why"), CASES, ids=[f"{c[1]} {c[2]}" for c in CASES])
+def test_consumers(file, flags, sizes, why):
+    told = heddle("explain", file, "-t", "sm_100a", *flags.split()).stdout
+    assert ("consumer 2" in told) == (not why) and why in told, told
+    heddle("check", file, "-t", "sm_100a", *flags.split(), "--seeds=1", *sizes.split())
+
+
+@pytest.mark.parametrize("causal", ["false", "true"])
+def test_attention_keeps_two_query_tiles_in_tensor_memory(causal, tmp_path):
+    flags = [ATTENTION, "-t", "sm_100a", "--aligned", "-DBQ=256", f"-DCAUSAL={causal}"]
+    told = heddle("explain", *flags).stdout
+    assert told.count("1 slot of 128 columns") == 4 and told.count("2 slots of 32 KiB") == 2
+    assert "writes to factor 2" in told and "no fast path was given up" in told
+    heddle(*flags, "-Werror", "-o", tmp_path / "attention.cubin")  # A spill is a warning.
