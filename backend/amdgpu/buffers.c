@@ -56,7 +56,8 @@ LLVMValueRef amdgpu_load(Lowering *l, const GlobalAddress *from, int bytes, LLVM
                          ARGS(resource(l, from), offset_when(l, from, when), none, none));
     LLVMValueRef bits = load_bits(l, emit_select(l->e, when, global_pointer(l, from), zeros(l)), bytes);
     state_alignment(bits, from->access);
-    if (is_read_only(l, from->access)) set_metadata(l->e, bits, "invariant.load", emit_node(l->e, NO_ARGS));
+    if (access_reads_input(l->kernel, from->access))
+        set_metadata(l->e, bits, "invariant.load", emit_node(l->e, NO_ARGS));
     return bits;
 }
 

@@ -2,16 +2,11 @@
 // are 64 bits wide.
 #include "access.h"
 
-bool is_read_only(const Lowering *l, const Op *access) {
-    const Param *param = &l->kernel->params.items[access_tensor(access)->at.param];
-    return param->kind == PARAM_TENSOR && param->access == ACCESS_IN;
-}
-
 // Reading on past `end` is cheaper than minding it, but is a race in a tensor that others may write.
 static bool minds_end(Lowering *l, const Op *op, int d) {
     const Value *end = access_end(op, d), *dimension = operand(access_tensor(op), d);
     if (end == dimension || facts_ordered(l->facts, dimension, 0, end)) return false;
-    return op->at.axes.items[d] < 0 || !is_read_only(l, op) || op->at.exact >> d & 1;
+    return op->at.axes.items[d] < 0 || !access_reads_input(l->kernel, op) || op->at.exact >> d & 1;
 }
 
 static LLVMValueRef limit_of(Lowering *l, const Op *op, int d) {

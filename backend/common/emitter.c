@@ -91,7 +91,7 @@ LLVMValueRef emit_asm(Emitter *e, AsmKind kind, LLVMTypeRef returns, const char 
     return call;
 }
 
-static bool is_number(LLVMValueRef x, int64_t number) {
+bool is_number(LLVMValueRef x, int64_t number) {
     return LLVMIsAConstantInt(x) && x == int_of(LLVMTypeOf(x), number);
 }
 

@@ -41,6 +41,7 @@ LLVMValueRef int_of(LLVMTypeRef type, int64_t number);
 LLVMValueRef i32_of(Emitter *e, int64_t number);
 LLVMValueRef i64_of(Emitter *e, int64_t number);
 LLVMValueRef i1_of(Emitter *e, bool truth);
+bool is_number(LLVMValueRef x, int64_t number); // that integer constant
 
 // Calls a function or intrinsic by its full name, declaring it from the types at hand.
 LLVMValueRef emit_call(Emitter *e, const char *name, LLVMTypeRef returns, int count,

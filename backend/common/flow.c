@@ -128,13 +128,13 @@ Loop loop_begin(Lowering *l, LLVMTypeRef trip_type, int count, LLVMValueRef *val
 
 // The schedule has fixed the loop's shape and its registers, so no later tool may unroll it.
 static void keep_rolled(Lowering *l, LLVMValueRef back_edge) {
-    static const char option[] = "llvm.loop.unroll.disable", kind[] = "llvm.loop";
+    static const char option[] = "llvm.loop.unroll.disable";
     LLVMContextRef c = l->e->context;
     LLVMMetadataRef text = LLVMMDStringInContext2(c, option, strlen(option));
     LLVMMetadataRef parts[] = {LLVMTemporaryMDNode(c, NULL, 0), LLVMMDNodeInContext2(c, &text, 1)};
     LLVMMetadataRef node = LLVMMDNodeInContext2(c, parts, COUNT_OF(parts));
     LLVMMetadataReplaceAllUsesWith(parts[0], node);
-    LLVMSetMetadata(back_edge, LLVMGetMDKindIDInContext(c, kind, strlen(kind)), LLVMMetadataAsValue(c, node));
+    set_metadata(l->e, back_edge, "llvm.loop", LLVMMetadataAsValue(c, node));
 }
 
 void loop_end(Lowering *l, Loop *loop, LLVMValueRef trips, LLVMValueRef again, int count,

@@ -2,22 +2,17 @@
 // lanes.
 #include "access.h"
 
-#include <string.h>
-
 void state_alignment(LLVMValueRef instruction, const Op *access) {
     if (access_tensor(access)->at.loose)
         LLVMSetAlignment(instruction, (unsigned)element_bytes(access_type(access).element));
 }
 
 LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when) {
-    static const char invariant[] = "invariant.load";
-    LLVMContextRef c = l->e->context;
     LLVMValueRef pointer = global_pointer(l, from);
     Branch branch = branch_begin(l, when);
     LLVMValueRef bits = load_bits(l, pointer, bytes);
-    if (is_read_only(l, from->access))
-        LLVMSetMetadata(bits, LLVMGetMDKindIDInContext(c, invariant, strlen(invariant)),
-                        LLVMMetadataAsValue(c, LLVMMDNodeInContext2(c, NULL, 0)));
+    if (access_reads_input(l->kernel, from->access))
+        set_metadata(l->e, bits, "invariant.load", emit_node(l->e, NO_ARGS));
     return branch_or_zero(l, &branch, bits);
 }
 

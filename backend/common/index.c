@@ -23,18 +23,14 @@ typedef struct Key {
     const void *x, *y;
 } Key;
 
-static bool equals(LLVMValueRef x, int64_t number) {
-    return LLVMIsAConstantInt(x) && x == int_like(x, number);
-}
-
 static LLVMValueRef simplified(LLVMOpcode code, LLVMValueRef x, LLVMValueRef y) {
     switch (code) {
-    case LLVMMul: return equals(y, 1) ? x : equals(y, 0) ? y : NULL;
-    case LLVMAnd: return equals(y, -1) || x == y ? x : equals(y, 0) ? y : NULL;
-    case LLVMOr: return equals(y, 0) || x == y ? x : equals(y, -1) ? y : NULL;
-    case LLVMUDiv: return equals(y, 1) ? x : NULL;
-    case LLVMURem: return equals(y, 1) ? int_like(x, 0) : NULL;
-    default: return equals(y, 0) ? x : NULL;
+    case LLVMMul: return is_number(y, 1) ? x : is_number(y, 0) ? y : NULL;
+    case LLVMAnd: return is_number(y, -1) || x == y ? x : is_number(y, 0) ? y : NULL;
+    case LLVMOr: return is_number(y, 0) || x == y ? x : is_number(y, -1) ? y : NULL;
+    case LLVMUDiv: return is_number(y, 1) ? x : NULL;
+    case LLVMURem: return is_number(y, 1) ? int_like(x, 0) : NULL;
+    default: return is_number(y, 0) ? x : NULL;
     }
 }
 
@@ -99,7 +95,7 @@ LLVMValueRef index_of(Lowering *l, const Value *value, LLVMValueRef x) {
 }
 
 LLVMValueRef offset_pointer(Lowering *l, LLVMValueRef pointer, LLVMValueRef bytes) {
-    if (equals(bytes, 0)) return pointer;
+    if (is_number(bytes, 0)) return pointer;
     Key key = {LLVMGetElementPtr, 0, pointer, bytes};
     LLVMValueRef value = recall(l, &key, sizeof key);
     if (value) return value;
@@ -174,7 +170,7 @@ LLVMValueRef trip_warp(Lowering *l, LLVMValueRef trip) {
     return index_op(l, LLVMAdd, l->warp, index_with(l, LLVMMul, trip, l->warps));
 }
 
-LLVMValueRef is_first_copy(Lowering *l, const Layout *layout) {
+static LLVMValueRef is_first_copy(Lowering *l, const Layout *layout) {
     int weights[MAX_DIGITS], next = 1;
     for (int d = 0; d < layout->count; d++) {
         weights[d] = layout->digits[d].axis == COPIES ? next : 0;

@@ -14,8 +14,10 @@
 
 enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, WORD_BYTES = 4, VECTOR_BYTES = 16, SHARED_ALIGNMENT = 1024 };
 enum { OFFSET_BITS = 18 }; // in shared memory
+enum { ROWS, COLUMNS };    // the axes of a product's tiles
 
 typedef struct Lowering Lowering;
+typedef struct LineTables LineTables;
 
 // ---- What the hooks are given
 
@@ -116,9 +118,9 @@ typedef struct Backend {
     void (*multiply)(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                      LLVMValueRef *c);
 
-    // ? As printf, in this thread. The arguments are i64, f64, or pointers to constant strings.
+    // As printf, in this thread. The arguments are i64, f64, or pointers to constant strings.
     void (*print)(Lowering *l, const char *format, int count, const LLVMValueRef *arguments);
-    // ? Ends the launch with the message of an `assert`. Without it, or without a text, that is a trap.
+    // Ends the launch with the message of an `assert`.
     void (*fail)(Lowering *l, const Op *assertion);
 } Backend;
 
@@ -162,15 +164,21 @@ struct Lowering {
     Map known;               // see `recall`
     VEC(bool) scope_is_open; // for each arm and loop body so far
     int scope;
-    int block_lanes;          // computed since the basic block began
-    struct LineTables *lines; // NULL without them
+    int block_lanes;   // computed since the basic block began
+    LineTables *lines; // NULL without them
 };
 
 // ---- module.c
 
+// To one of the function's parameters; or for -1, to the function.
+void add_attribute(Lowering *l, int parameter, const char *name, const char *value);
+
+// ---- lines.c
+
+LineTables *open_lines(Emitter *e, Loc loc); // of a module
+void close_lines(LineTables *lines);
+void begin_lines(Lowering *l);     // of an entry
 void locate(Lowering *l, Loc loc); // the line of what is emitted next
-void add_attribute(Lowering *l, int parameter, const char *name,
-                   const char *value); // to the function, for -1
 
 // ---- lower.c: values and ops
 
@@ -236,8 +244,7 @@ LLVMValueRef thread_coordinate(Lowering *l, const Layout *layout, int axis);
 // Whether `low <= that coordinate < high`. Bounds that split the threads alike give one and the same value.
 LLVMValueRef thread_within(Lowering *l, const Layout *layout, int axis, int low, int high);
 LLVMValueRef trip_warp(Lowering *l, LLVMValueRef trip); // what `warp` is on that trip of a rolled layout
-LLVMValueRef is_first_copy(Lowering *l, const Layout *layout);
-LLVMValueRef is_first_thread(Lowering *l); // of the role, or of the block outside one
+LLVMValueRef is_first_thread(Lowering *l);              // of the role, or of the block outside one
 LLVMValueRef *lanes_exist(Lowering *l, const Layout *layout, Type type); // for each register: is no padding
 LLVMValueRef *lanes_owned(Lowering *l, const Layout *layout, Type type); // and is the first copy
 
@@ -266,8 +273,8 @@ void unpack_registers(Lowering *l, LLVMValueRef bits, Element element, LLVMValue
 LLVMValueRef word_of(Lowering *l, LLVMValueRef bits, int i);
 LLVMValueRef shuffle_lane(Lowering *l, LLVMValueRef x, LLVMValueRef lane); // of any type
 LLVMValueRef butterfly_lane(Lowering *l, LLVMValueRef x, int mask);
-void make_uniform(Lowering *l,
-                  const Value *value); // tells the compiler that a warp agrees on an integer scalar
+// Tells the compiler that a warp agrees on an integer scalar.
+void make_uniform(Lowering *l, const Value *value);
 LLVMValueRef load_bits(Lowering *l, LLVMValueRef pointer, int bytes);
 LLVMValueRef store_bits(Lowering *l, LLVMValueRef pointer, LLVMValueRef bits); // returns the instruction
 int bytes_of(LLVMTypeRef type);                                                // of a lane or a `memory_type`
@@ -282,11 +289,10 @@ typedef struct Branch {
 
 Branch branch_begin(Lowering *l, LLVMValueRef condition);
 void branch_else(Lowering *l, Branch *branch, int count, const LLVMValueRef *values); // may be left out
-void branch_end(Lowering *l, Branch *branch, int count,
-                LLVMValueRef *values); // the second arm's, then merged
-
-LLVMValueRef branch_or_zero(Lowering *l, Branch *branch,
-                            LLVMValueRef value); // ends it; the second arm gives 0
+// `values` are the second arm's, and are then merged with the first's.
+void branch_end(Lowering *l, Branch *branch, int count, LLVMValueRef *values);
+// Ends it with a second arm that gives 0.
+LLVMValueRef branch_or_zero(Lowering *l, Branch *branch, LLVMValueRef value);
 
 // Runs at least once.
 typedef struct Loop {
@@ -305,6 +311,9 @@ LLVMValueRef new_variable(Lowering *l, LLVMTypeRef type);
 
 void lower_if(Lowering *l, const Op *op);
 void lower_for(Lowering *l, const Op *op);
+
+// ---- roles.c
+
 void lower_grid(Lowering *l, const Op *grid);
 bool is_last_work(const Op *op);                                             // of the entry
 void lower_roles(Lowering *l, const Op *grid, int first_warp, int end_warp); // those that start in that range
@@ -324,8 +333,7 @@ SharedTile transposed_tile(const SharedTile *tile);
 SharedTile view_tile(Lowering *l, const Value *view); // with the view's axes, if it is transposed
 int shared_offset(const SharedTile *tile, const int coordinates[MAX_RANK]); // in bytes, before the swizzle
 int swizzled_offset(const SharedTile *tile, int offset);
-LLVMValueRef swizzle_offset(Lowering *l, const SharedTile *tile,
-                            LLVMValueRef offset); // the same, at run time
+LLVMValueRef swizzle_offset(Lowering *l, const SharedTile *tile, LLVMValueRef offset); // at run time
 // Of the lane that lies at `place` from this thread's first.
 LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *layout,
                             const int place[MAX_RANK]);
@@ -351,11 +359,10 @@ LLVMValueRef global_pointer(Lowering *l, const GlobalAddress *address);
 LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
 void store_portably(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
 void state_alignment(LLVMValueRef instruction, const Op *access); // lowers it, if the tensor is `loose`
-bool is_read_only(const Lowering *l, const Op *access); // nothing writes its tensor during the launch
 LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueRef pointer,
                            LLVMValueRef value);
-LLVMValueRef device_swap(Lowering *l, LLVMValueRef pointer, LLVMValueRef expected,
-                         LLVMValueRef value); // gives the old one
+// Gives the old value.
+LLVMValueRef device_swap(Lowering *l, LLVMValueRef pointer, LLVMValueRef expected, LLVMValueRef value);
 void lower_load(Lowering *l, const Op *op);
 void lower_store(Lowering *l, const Op *op);
 void lower_atomic(Lowering *l, const Op *op);

@@ -1,70 +1,13 @@
-// One module for a target: its functions and line tables, LLVM's passes, and the text or object that results.
+// One module for a target: its functions, LLVM's passes, and the text or object that results.
 #include "heddle/backend.h"
 #include "lower.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitWriter.h>
-#include <llvm-c/DebugInfo.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <stdlib.h>
 #include <string.h>
-
-// ---- Line tables
-
-enum { DIRECTIVES_ONLY = 3 }; // a kind of emission that LLVM's C API has no name for
-
-typedef struct LineTables {
-    LLVMDIBuilderRef builder;
-    LLVMMetadataRef function;
-    Map scopes; // of the function, by source
-} LineTables;
-
-static LLVMMetadataRef file_of(LineTables *lines, Loc loc) {
-    const char *path = loc.source ? loc.source->path : "";
-    return LLVMDIBuilderCreateFile(lines->builder, path, strlen(path), "", 0);
-}
-
-static void open_lines(LineTables *lines, Emitter *e, Loc loc) {
-    static const char version[] = "Debug Info Version", producer[] = "heddle";
-    LLVMAddModuleFlag(e->module, LLVMModuleFlagBehaviorWarning, version, strlen(version),
-                      LLVMValueAsMetadata(i32_of(e, LLVMDebugMetadataVersion())));
-    // An assembler makes the tables from directives. Given tables, ptxas would build for a debugger.
-    LLVMDWARFEmissionKind kind = backend_of(e->target)->has_objects ? LLVMDWARFEmissionLineTablesOnly
-                                                                    : (LLVMDWARFEmissionKind)DIRECTIVES_ONLY;
-    lines->builder = LLVMCreateDIBuilder(e->module);
-    LLVMDIBuilderCreateCompileUnit(lines->builder, LLVMDWARFSourceLanguageC, file_of(lines, loc), producer,
-                                   strlen(producer), true, "", 0, 0, "", 0, kind, 0, false, false, "", 0, "",
-                                   0);
-}
-
-static void begin_lines(Lowering *l) {
-    LineTables *lines = l->lines;
-    const char *name = l->kernel->name;
-    unsigned line = (unsigned)l->kernel->loc.line;
-    LLVMMetadataRef file = file_of(lines, l->kernel->loc);
-    LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(lines->builder, file, NULL, 0, LLVMDIFlagZero);
-    lines->function =
-        LLVMDIBuilderCreateFunction(lines->builder, file, name, strlen(name), name, strlen(name), file, line,
-                                    type, false, true, line, LLVMDIFlagZero, true);
-    lines->scopes = (Map){0};
-    LLVMSetSubprogram(l->function, lines->function);
-    LLVMSetCurrentDebugLocation2(
-        l->e->builder, LLVMDIBuilderCreateDebugLocation(l->e->context, line, 0, lines->function, NULL));
-}
-
-void locate(Lowering *l, Loc loc) {
-    LineTables *lines = l->lines;
-    if (!lines || !loc.source) return;
-    LLVMMetadataRef scope = map_get_pointer(&lines->scopes, loc.source);
-    if (!scope) {
-        scope = LLVMDIBuilderCreateLexicalBlockFile(lines->builder, lines->function, file_of(lines, loc), 0);
-        map_put_pointer(l->arena, &lines->scopes, loc.source, scope);
-    }
-    LLVMSetCurrentDebugLocation2(l->e->builder,
-                                 LLVMDIBuilderCreateDebugLocation(l->e->context, (unsigned)loc.line,
-                                                                  (unsigned)loc.column, scope, NULL));
-}
 
 // ---- Functions
 
@@ -181,13 +124,9 @@ bool backend_emit(Context *cx, const Target *target, Kernel *const *entries, int
     LLVMSetModuleDataLayout(e.module, data);
     LLVMDisposeTargetData(data);
 
-    LineTables lines = {0};
-    if (options.line_info && entry_count) open_lines(&lines, &e, entries[0]->loc);
-    for (int i = 0; i < entry_count; i++) add_entry(&e, entries[i], lines.builder ? &lines : NULL);
-    if (lines.builder) {
-        LLVMDIBuilderFinalize(lines.builder);
-        LLVMDisposeDIBuilder(lines.builder);
-    }
+    LineTables *lines = options.line_info && entry_count ? open_lines(&e, entries[0]->loc) : NULL;
+    for (int i = 0; i < entry_count; i++) add_entry(&e, entries[i], lines);
+    if (lines) close_lines(lines);
     arena_free(&arena);
     optimize(e.module, backend, machine);
 

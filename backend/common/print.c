@@ -142,10 +142,6 @@ static void set_lock(Lowering *l, LLVMValueRef prints, bool held) {
 }
 
 void lower_print(Lowering *l, const Op *op) {
-    if (!l->backend->print) {
-        diag_warning(l->kernel->cx, op->loc, "'print' prints nothing on %s", l->target->name);
-        return;
-    }
     LLVMValueRef prints = is_first_thread(l);
     if (!l->role)
         prints = both(l, prints, index_test(l, LLVMIntEQ, l->backend->special(l, SPECIAL_BLOCK), 0));
@@ -179,7 +175,7 @@ void lower_assert(Lowering *l, const Op *op) {
         fails = index_op(l, LLVMOr, fails,
                          both(l, owned[r], index_with(l, LLVMXor, registers_of(l, holds)[r], 1)));
     Branch branch = branch_begin(l, fails);
-    if (l->backend->fail)
+    if (op->at.text)
         l->backend->fail(l, op);
     else
         emit_call(l->e, "llvm.trap", l->e->void_type, NO_ARGS);

@@ -1,16 +1,9 @@
-// Products that are done when they return: on a synchronous matrix unit, or by multiply-adds.
-#include "lower.h"
+// Products that are done when they return, as those of a synchronous matrix unit are.
+#include "product.h"
 
-enum { ROWS, COLUMNS, MAX_FRAGMENT = 64, FMA_DEPTH = 4, FMAS_IN_A_TRIP = 256 };
+enum { MAX_FRAGMENT = 64 };
 
-// An operand's registers for one step along K.
-typedef struct Operand {
-    const Layout *layout;
-    LLVMValueRef *lanes;
-    int k; // of the step, in the layout
-} Operand;
-
-static Operand read_view(Lowering *l, const Value *view, const Layout *layout, int k_axis, int k) {
+Operand read_view(Lowering *l, const Value *view, const Layout *layout, int k_axis, int k) {
     SharedTile tile = view_tile(l, view);
     Transfer transfer = {.tile = &tile, .layout = layout};
     transfer.lanes = new_registers(l, layout_size(layout, LEVEL_REGISTER));
@@ -18,8 +11,6 @@ static Operand read_view(Lowering *l, const Value *view, const Layout *layout, i
     shared_transfer(l, &transfer);
     return (Operand){layout, transfer.lanes, 0};
 }
-
-// ---- On a matrix unit
 
 static Operand operand_step(Lowering *l, const Op *op, int which, int k) {
     const Value *value = operand(op, which);
@@ -148,45 +139,6 @@ static void multiply_on_unit(Lowering *l, const Op *op) {
     }
     for (int which = 0; l->lag && which < 2; which++) visit_lag(l, which, now[which].lanes);
     if (!l->lag) multiply_step(l, op, now[0], now[1]);
-}
-
-// ---- By multiply-adds
-
-// A thread's rows of A, or columns of B, at `step` positions along K, in the accumulator's type.
-static Operand read_widened(Lowering *l, const Op *op, int which, int step) {
-    const Value *view = operand(op, which);
-    Layout *layout = NEW(l->arena, Layout);
-    *layout = layout_without(result(op, 0)->layout, !which);
-    layout_extend(layout, LEVEL_REGISTER, !which, step);
-    layout_extend(layout, LEVEL_WARP, !which, view->type.shape[!which] / step); // counts the trips
-    Operand read = read_view(l, view, layout, !which, 0);
-    int count = layout_size(layout, LEVEL_REGISTER);
-    LLVMValueRef *wide = new_registers(l, count);
-    lanes_cast(l->e, count, read.lanes, view->type.element, result(op, 0)->type.element, wide);
-    return (Operand){layout, wide, 0};
-}
-
-static LLVMValueRef lane_at(Operand from, int row, int column) {
-    return from.lanes[layout_register_at(from.layout, (int[MAX_RANK]){row, column})];
-}
-
-static void multiply_and_add(Lowering *l, const Op *op) {
-    const Value *out = result(op, 0);
-    int count = register_count(out), depth = operand(op, 0)->type.shape[COLUMNS], step = FMA_DEPTH;
-    while (step > 1 && (depth % step || count * step > FMAS_IN_A_TRIP)) step /= 2;
-    LLVMValueRef *sums = registers_of(l, out), warp = l->warp;
-    Loop loop = loop_begin(l, l->e->i32, count, sums);
-    l->warp = trip_warp(l, loop.trip);
-    Operand a = read_widened(l, op, 0, step), b = read_widened(l, op, 1, step);
-    l->warp = warp;
-    for (int i = 0; i < step * count; i++) {
-        int k = i / count, r = i % count, place[MAX_RANK];
-        layout_place(out->layout, LEVEL_REGISTER, r, place);
-        LLVMValueRef x = lane_at(a, place[ROWS], k), y = lane_at(b, k, place[COLUMNS]);
-        sums[r] = element_is_float(out->type.element) ? emit_overloaded(l->e, "llvm.fma", ARGS(x, y, sums[r]))
-                                                      : emit_add(l->e, sums[r], emit_mul(l->e, x, y));
-    }
-    loop_end(l, &loop, i32_of(l->e, depth / step), i1_of(l->e, true), count, sums);
 }
 
 void lower_product(Lowering *l, const Op *op) {

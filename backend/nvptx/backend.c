@@ -179,10 +179,6 @@ static void print(Lowering *l, const char *format, int count, const LLVMValueRef
 }
 
 static void fail(Lowering *l, const Op *assertion) {
-    if (!assertion->at.text) {
-        ptx_plain(l, "trap;");
-        return;
-    }
     Loc loc = assertion->loc;
     LLVMValueRef text = constant_string(l, assertion->at.text);
     LLVMValueRef file = constant_string(l, loc.source ? loc.source->path : "");

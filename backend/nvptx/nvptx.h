@@ -5,6 +5,7 @@
 #include "../common/lower.h"
 
 enum { WARP_SIZE = 32, GROUP_WARPS = 4, FIRST_WITH_TMA = 90, NVPTX_TARGET_COUNT = 6 };
+enum { A_WORDS = 4, WIDEST_N = 256 }; // of one matrix instruction
 
 extern const Target nvptx_targets[NVPTX_TARGET_COUNT];
 extern const ScalarHooks nvptx_scalar_hooks;
@@ -39,7 +40,6 @@ LLVMValueRef nvptx_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMV
 void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
 void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
                       LLVMValueRef present, LLVMValueRef when);
-bool nvptx_transfer(Lowering *l, const Transfer *t);
 LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
                           LLVMValueRef value);
 
@@ -53,7 +53,7 @@ LLVMValueRef first_blocks_mbarrier(Lowering *l, const Value *mbarriers, LLVMValu
 void lower_mbarrier_op(Lowering *l, const Op *op); // mbarrier_wait, arrive or expect
 void lower_turn(Lowering *l, const Op *op);
 
-// ---- matrix.c: descriptors
+// ---- descriptors.c
 
 // An operand in shared memory, as far as this warpgroup reads it.
 typedef struct Described {
@@ -87,6 +87,7 @@ void fence_proxies(Lowering *l); // in shared and global memory
 void lower_tma_copy(Lowering *l, const Op *op);
 void lower_tma_store(Lowering *l, const Op *op);
 void await_tma_stores(Lowering *l); // those of the role
+bool nvptx_transfer(Lowering *l, const Transfer *t);
 void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                     LLVMValueRef *c);
 void lower_wgmma(Lowering *l, const Op *op);

@@ -1,7 +1,7 @@
 // The NVIDIA targets and their matrix instructions.
 #include "nvptx.h"
 
-enum { ROWS, COLUMNS, KIB = 1024 };
+enum { KIB = 1024 };
 
 // ---- Fragments [PTX 9.7.14.5, 9.7.15.5]. Four lanes share a row of A or C, or a column of B. `run` is how
 // many elements fill a register.

@@ -4,7 +4,7 @@
 // [PTX 9.7.16.6.3]. To the rest of the compiler it is then an ordinary access.
 #include "nvptx.h"
 
-enum { ROWS, COLUMNS, LANE_SHIFT = 16, MOST_WORDS = 64 /* in one instruction */ };
+enum { LANE_SHIFT = 16, MOST_WORDS = 64 /* in one instruction */ };
 
 int product_blocks(const Lowering *l) {
     return l->launch->at.pair ? 2 : 1;

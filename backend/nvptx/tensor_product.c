@@ -1,8 +1,6 @@
 // Products whose sums are in tensor memory: tcgen05.mma and its commit [PTX 9.7.16.10, 9.7.16.12].
 #include "nvptx.h"
 
-enum { ROWS, COLUMNS, WIDEST_N = 256 };
-
 // The swizzle's bits are wgmma's, and this marks the newer format [PTX 9.7.16.4.1].
 static const uint32_t descriptor_version = 1U << 14;
 

@@ -401,6 +401,7 @@ int access_width(const Op *op, int dimension); // of the tile axis along it, or 
 // The tile axis that runs along the tensor's last dimension, or -1.
 int access_contiguous_axis(const Op *op);
 bool access_gathers(const Op *op);
+bool access_reads_input(const Kernel *kernel, const Op *op); // nothing writes its tensor during the launch
 // The sum of its widths times their strides, which bounds the offsets within a tile. Saturates at 2^31.
 Facts access_most_bytes(const Kernel *kernel, FactTable *table, const Op *op);
 // How many neighbours along that axis provably form an aligned vector of at most 16 bytes, wherever a whole

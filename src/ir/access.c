@@ -17,6 +17,11 @@ int access_contiguous_axis(const Op *op) {
     return access_rank(op) ? op->at.axes.items[access_rank(op) - 1] : -1;
 }
 
+bool access_reads_input(const Kernel *kernel, const Op *op) {
+    const Param *param = &kernel->params.items[access_tensor(op)->at.param];
+    return param->kind == PARAM_TENSOR && param->access == ACCESS_IN;
+}
+
 bool access_gathers(const Op *op) {
     for (int d = 0; d < access_rank(op); d++)
         if (is_tile(access_index(op, d))) return true;

@@ -121,15 +121,10 @@ const Home *home_of(Cutter *c, Value *tile) {
 
 // ---- One strip of one op
 
-static bool is_input(const Cutter *c, const Op *access) {
-    const Param *param = &c->s->kernel->params.items[access_tensor(access)->at.param];
-    return param->kind == PARAM_TENSOR && param->access == ACCESS_IN;
-}
-
 Op *build_access(Site *site, const Op *op, const Window *w, Value **operands) {
     Builder *b = &site->b;
     Type type = access_type(op);
-    for (int d = 0; !is_input(site->c, op) && d < access_rank(op); d++) {
+    for (int d = 0; !access_reads_input(b->kernel, op) && d < access_rank(op); d++) {
         Value **index = &operands[1 + 2 * d], **end = index + 1;
         int axis = op->at.axes.items[d];
         for (int a = 0; is_tile(*index) && a < type.rank; a++)

@@ -1,65 +1,6 @@
-// mma.sync [PTX 9.7.14.5] and wgmma [PTX 9.7.15].
+// wgmma [PTX 9.7.15]. A whole product is one statement, since LLVM's time goes into each statement's
+// operands.
 #include "nvptx.h"
-
-enum { ROWS, COLUMNS, A_WORDS = 4, B_WORDS = 2, C_WORDS = 4, WIDEST_N = 256, CORE_ROWS = 8 };
-
-static void pack_words(Lowering *l, const LLVMValueRef *lanes, int count, LLVMValueRef *words) {
-    int run = WORD_BYTES / bytes_of(LLVMTypeOf(lanes[0]));
-    for (int i = 0; i < count; i++, lanes += run) words[i] = pack_lanes(l, run, lanes);
-}
-
-void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
-                    LLVMValueRef *c) {
-    LLVMValueRef left[A_WORDS], right[B_WORDS];
-    pack_words(l, a, A_WORDS, left);
-    pack_words(l, b, B_WORDS, right);
-    Ptx p = ptx_begin(l);
-    const char *d = ptx_results(&p, LLVMTypeOf(c[0]), C_WORDS), *x = ptx_list(&p, A_WORDS, left);
-    const char *y = ptx_list(&p, B_WORDS, right), *z = ptx_list(&p, C_WORDS, c);
-    ptx_end(&p, ASM_ORDERED, c, "mma.sync.aligned.m16n8k%d.row.col.%s %s, %s, %s, %s;", unit->k,
-            unit->instruction, d, x, y, z);
-}
-
-// ---- Descriptors [PTX 9.7.15.5.1.2]
-
-Described describe_operand(Lowering *l, const Value *view, int which, const Layout *sums) {
-    Described d = {.tile = view_tile(l, view)};
-    d.k_major = d.tile.axis != which;
-    int width = d.tile.row_bytes, weights[MAX_DIGITS] = {0}, warps = 1;
-    if (!is_power_of_two(width) || width < VECTOR_BYTES || width > 128 ||
-        (width > VECTOR_BYTES && !d.tile.flips[7]))
-        internal_error("a matrix unit cannot read a buffer with rows of %d bytes and its swizzle", width);
-    for (int i = 0; i < sums->count; i++) {
-        const Digit *digit = &sums->digits[i];
-        if (digit->level == LEVEL_WARP) warps *= digit->extent;
-        if (warps <= GROUP_WARPS || digit->axis != which) continue;
-        int step[MAX_RANK] = {0};
-        step[which] = digit->stride;
-        weights[i] = shared_offset(&d.tile, step) / VECTOR_BYTES;
-    }
-    // Between strips and between groups of eight rows. With no swizzle, an MN-major operand swaps the two.
-    int leading = d.tile.strip_bytes / VECTOR_BYTES, stride = CORE_ROWS * width / VECTOR_BYTES;
-    bool swaps = width == VECTOR_BYTES && !d.k_major;
-    uint32_t mode = width == VECTOR_BYTES ? 0 : 8 - (uint32_t)floor_log2(width);
-    d.high = (uint32_t)(swaps ? leading : stride) | mode << 30;
-    // In a cluster, the upper bits of a shared address name the block.
-    LLVMValueRef start = index_cast(l, LLVMPtrToInt, l->shared, l->e->i32);
-    LLVMValueRef first = index_with(l, LLVMLShr, index_with(l, LLVMAnd, start, (1 << OFFSET_BITS) - 1), 4);
-    const Op *buffer = operand(view->op, 0)->op, *channel = operand(buffer, 0)->op;
-    int fixed = (channel->at.offset + buffer->at.offset) / VECTOR_BYTES + ((swaps ? stride : leading) << 16);
-    first = index_with(l, LLVMAdd, index_op(l, LLVMAdd, first, thread_sum(l, sums, weights)), fixed);
-    LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(view->op, 1)), l->e->i32);
-    d.low = index_op(l, LLVMAdd, first, index_with(l, LLVMMul, slot, channel->at.bytes / VECTOR_BYTES));
-    return d;
-}
-
-LLVMValueRef descriptor(Lowering *l, const Described *d, int row, int column) {
-    int offset = shared_offset(&d->tile, (int[MAX_RANK]){row, column}) / VECTOR_BYTES;
-    LLVMValueRef low = index_with(l, LLVMAdd, d->low, offset);
-    return emit_bitcast(l->e, emit_vector(l->e, ARGS(low, i32_of(l->e, d->high))), l->e->i64);
-}
-
-// ---- wgmma. A whole product is one statement, since LLVM's time goes into each statement's operands.
 
 // The registers of one instruction's accumulator.
 typedef struct Patch {
