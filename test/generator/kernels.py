@@ -10,7 +10,6 @@ from generator.statements import Block, attention_loop, counted_loop, fill, prod
 
 MOST_ITERATIONS = 9  # of one grid
 
-
 def span_range(m: Maker, scope: Scope, width: int, most: int, whole: bool) -> str:
     """Adds a range of spans to a grid. Unless it must be `whole`, it may depend on data or start late."""
     axis = Axis(width, m.name("m"), m.size(width * most))
@@ -24,21 +23,19 @@ def span_range(m: Maker, scope: Scope, width: int, most: int, whole: bool) -> st
     scope.axes.append(axis)
     return f"{axis} in " + m.pick({"{}": 12, "reversed({})": 1}).format(f"tiles({covered}, {width})")
 
-
 def grid_head(m: Maker, scope: Scope, whole: bool) -> str:
     heads, iterations = [], 1
     spans = 2 if whole else m.pick({0: 1, 1: 4, 2: 5})
     if not whole and (not spans or m.chance(0.3)):
         scope.ranges.append(Range(m.name("g"), iterations := m.rng.randint(1, 3 if spans else 6)))
         heads.append(f"{scope.ranges[0].ordinal} in 0..{iterations}")
-    for usual in [{16: 1, 32: 1, 64: 6, 128: 2.5}, {16: 1, 32: 3, 64: 4, 128: 0.5}][:spans]:
+    for usual in [{16: 1, 32: 1, 64: 6, 128: 2.5, 256: 0.3}, {16: 1, 32: 3, 64: 4, 128: 0.5}][:spans]:
         most = m.rng.randint(1, max(1, min(MOST_ITERATIONS // iterations, 6 // spans)))
         heads.append(span_range(m, scope, m.width(usual), most, whole))
         iterations *= scope.ranges[-1].count
     scope.runs *= iterations
     scope.integers += [each.ordinal for each in scope.ranges]
     return f"grid {', '.join(heads)}" + ' with (order = "dynamic")' * m.chance(0.15) + " {"
-
 
 def grid(m: Maker, outer: Scope, block: Block, fuel: float, scratch: bool = False) -> None:
     """A scratch tensor has no contents to begin with, so its grid stores all of it, in a line that is never cut."""
@@ -64,7 +61,6 @@ def grid(m: Maker, outer: Scope, block: Block, fuel: float, scratch: bool = Fals
     written = [tensor for tensor in m.program.tensors[first_tensor:] if tensor.owners]
     outer.tensors += [replace(tensor, owners=[None] * len(tensor.owners)) for tensor in written]
 
-
 def several_grids(m: Maker, scope: Scope, block: Block) -> None:
     grid(m, scope, block, 6, scratch=m.chance(0.5))
     kind = m.pick({"plain": 3, "if": 1, "loop": 2})
@@ -76,7 +72,6 @@ def several_grids(m: Maker, scope: Scope, block: Block) -> None:
     for _ in range(m.rng.randint(1, 2)):
         grid(m, inner, head.body, 4)
     block.append(head)
-
 
 def generate(seed: int) -> Program:
     m, scope = Maker(seed), Scope()
