@@ -8,7 +8,12 @@
 enum { MAP_BYTES = 128, LAST_LANE = WARP_SIZE - 1 };
 
 static void initialize(void) {
-    static const char *const options[] = {"heddle", "--nvptx-short-ptr"};
+    static const char *const options[] = {
+        "heddle",
+        "--nvptx-short-ptr",
+        // Addresses are already as they should be, and these two take up to a fifth of LLVM's time.
+        "--opt-disable=slsr,nary-reassociate",
+    };
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();

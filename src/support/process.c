@@ -94,6 +94,19 @@ static Text contents_of(Arena *arena, int file) {
     return text;
 }
 
+// An assembler spends a tenth of its time on the first touch of its heap, page by page. So glibc is asked for
+// large steps and huge pages, unless the user has set its tunables.
+static char *const *tool_environment(Arena *arena) {
+    static const char tunables[] = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864:"
+                                   "glibc.malloc.mmap_threshold=33554432";
+    if (getenv("GLIBC_TUNABLES")) return environ;
+    VEC(const char *) variables = {0};
+    for (char **variable = environ; *variable; variable++) VEC_PUSH(arena, &variables, *variable);
+    VEC_PUSH(arena, &variables, tunables);
+    VEC_PUSH(arena, &variables, NULL);
+    return (char *const *)variables.items;
+}
+
 // Returns 0 with the status from waitpid, or an errno.
 static int spawn_and_wait(const Command *command, const char *program, const int *files, int end,
                           int *status) {
@@ -107,7 +120,8 @@ static int spawn_and_wait(const Command *command, const char *program, const int
                                      STDOUT_FILENO);
     for (int i = MESSAGES; i < end; i++) posix_spawn_file_actions_adddup2(&actions, files[i], i);
     pid_t child;
-    int cause = posix_spawnp(&child, program, &actions, NULL, (char *const *)words, environ);
+    int cause = posix_spawnp(&child, program, &actions, NULL, (char *const *)words,
+                             tool_environment(&command->cx->arena));
     posix_spawn_file_actions_destroy(&actions);
     while (!cause && waitpid(child, status, 0) < 0) cause = errno == EINTR ? 0 : errno;
     return cause;

@@ -33,7 +33,7 @@ def main() -> int:
     names = [*(workload.name for workload in WORKLOADS), *TARGETS, "growth"]
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("only", nargs="*", metavar="NAME", help=f"any of: {' '.join(names)}")
-    parser.add_argument("--runs", type=int, help="of each timed command; the median counts (default 3, or 1 if quick)")
+    parser.add_argument("--runs", type=int, help="of each timed command; the median counts (default 5, or 1 if quick)")
     parser.add_argument("--quick", action="store_true", help="reuse the peers' figures, and list each loop's opcodes")
     parser.add_argument("--update", action="store_true", help=f"rewrite the tables of {PAGE.name}")
     options = parser.parse_args()
@@ -45,7 +45,7 @@ def main() -> int:
 
     if not HAS_NVCC:
         print("CUTLASS is left out, since nvcc is not on PATH", file=sys.stderr)
-    bench = Bench(options.runs or (1 if options.quick else 3), options.quick)
+    bench = Bench(options.runs or (1 if options.quick else 5), options.quick)
     workloads = [w for w in WORKLOADS if w.name in only] or ([] if "growth" in only else WORKLOADS)
     targets = [target for target in TARGETS if target in only] or TARGETS
     rows, growth = [], []

@@ -20,7 +20,7 @@ from peers.specs import CudaSpec
 
 from .compile_peer import triton_spec
 from .machine_code import MachineCode, listing_of, read_machine_code
-from .process import Cost, Failed, cost_of, output_of
+from .process import Command, Cost, Failed, cost_once, costs_of, output_of
 from .workloads import Workload
 
 LISTINGS = BUILD / "bench"
@@ -52,7 +52,7 @@ class Row:
     target: str
     heddle: Build
     own_passes: Cost  # a process that stops before LLVM
-    assembler: Cost | None  # ptxas alone, on Heddle's PTX
+    assembly: Cost  # one that stops at PTX, or at AMD's assembly
     notes: list[str]  # of ptxas, such as "C7510"
     peers: list[Build] = field(default_factory=list)
 
@@ -95,12 +95,12 @@ def run_peer(case: launch.Case, module: str) -> None:
 
 
 @cache
-def peer_cost(form: str, target: str, runs: int) -> Cost:
-    spec = peer_case(form, target).spec
+def cutlass_cost(target: str) -> Cost:
+    """It takes so long that one run is steady enough."""
+    spec = peer_case("cutlass", target).spec
+    assert isinstance(spec, CudaSpec)
     with tempfile.TemporaryDirectory() as work:
-        if isinstance(spec, CudaSpec):  # It takes so long that one run is steady enough.
-            return cost_of([*nvcc_command(spec), f"-arch={target}", "-cubin", "-o", f"{work}/kernel.cubin"], 1)
-        return cost_of([sys.executable, "-m", "bench.compile_peer", form, target, work], runs, times_itself=True)
+        return cost_once(Command([*nvcc_command(spec), f"-arch={target}", "-cubin", "-o", f"{work}/kernel.cubin"]))
 
 
 class Bench:
@@ -109,24 +109,25 @@ class Bench:
         self.failures: list[str] = []
         self.peers: dict[tuple[str, str], Build] = {}
 
-    def measure_heddle(self, workload: Workload, target: str, work: Path) -> Row:
+    def measure_heddle(self, workload: Workload, target: str, work: Path) -> tuple[Row, Cost | None]:
+        """Also returns the cost of Triton's first form, which is timed in turns with Heddle."""
         options = workload.options(target)
         binary, text = (
             work / f"heddle.{suffix}" for suffix in (("hsaco", "s") if is_amd(target) else ("cubin", "ptx"))
         )
-        cost = cost_of([HEDDLE, *options, "-o", binary], self.runs)
-        own_passes = cost_of([HEDDLE, *options, "--emit=schedule"], self.runs)
-        output_of([HEDDLE, *options, "-o", text])
-        assemble = [PTXAS, f"-arch={target}", text, "-o", work / "again.cubin"]
-        assembler = None if is_amd(target) or self.quick else cost_of(assemble, self.runs)
-        notes = [] if is_amd(target) else re.findall(r"C75\d\d", output_of([*assemble, "-v"]))
-        (work / "again.cubin").unlink(missing_ok=True)
+        commands = [Command([HEDDLE, *options, *end]) for end in (["-o", binary], ["--emit=schedule"], ["-o", text])]
+        with tempfile.TemporaryDirectory() as spare:
+            peer = [sys.executable, "-m", "bench.compile_peer", workload.triton_forms(target)[0], target, spare]
+            commands += [] if self.quick else [Command(peer, times_itself=True)]
+            cost, own_passes, assembly, *triton = costs_of(commands, self.runs)
+            assemble = [PTXAS, "-v", f"-arch={target}", text, "-o", f"{spare}/again.cubin"]
+            notes = [] if is_amd(target) else re.findall(r"C75\d\d", output_of(assemble))
         sizes = [f"{name}={value}" for name, value in workload.sizes.items()]
         check = [HEDDLE, "check", *options, "--on=emu", "--seeds=1", *sizes]
         listing = listing_of(text if is_amd(target) else binary)
         traffic = traffic_of(partial(output_of, check), self.failures)
         build = Build("Heddle", listing, read_machine_code(listing), traffic, cost)
-        return Row(workload, target, build, own_passes, assembler, notes)
+        return Row(workload, target, build, own_passes, assembly, notes), triton[0] if triton else None
 
     def count_peer(self, form: str, target: str) -> Build:
         """All but its compile time. The figures are kept beside the compiled peer, for quick runs."""
@@ -153,17 +154,15 @@ class Bench:
         """Leaves each build's machine code under LISTINGS, to be read side by side."""
         work = LISTINGS / f"{workload.name}-{target}"
         work.mkdir(parents=True, exist_ok=True)
-        row = self.measure_heddle(workload, target, work)
+        row, triton_cost = self.measure_heddle(workload, target, work)
         forms = workload.triton_forms(target) + ["cutlass"] * (
             HAS_NVCC and (workload.peer, target) == ("gemm", "sm_90a")
         )
         for form in forms:
             if (form, target) not in self.peers:
                 self.peers[form, target] = self.count_peer(form, target)
-            timed = not self.quick and form in (forms[0], "cutlass")
-            row.peers.append(
-                replace(self.peers[form, target], cost=peer_cost(form, target, self.runs) if timed else None)
-            )
+            cost = cutlass_cost(target) if form == "cutlass" and not self.quick else None
+            row.peers.append(replace(self.peers[form, target], cost=triton_cost if form == forms[0] else cost))
         for name, build in zip(["heddle", *forms], [row.heddle, *row.peers]):
             (work / f"{name}.{'s' if is_amd(target) else 'sass'}").write_text(build.listing)
         return row

@@ -22,6 +22,12 @@ class Cost:
     peak_megabytes: float  # of the largest one
 
 
+@dataclass(frozen=True)
+class Command:
+    words: Sequence[object]
+    times_itself: bool = False  # It prints its wall and CPU seconds last.
+
+
 def output_of(command: Sequence[object]) -> str:
     """Standard output and standard error together."""
     words = [str(word) for word in command]
@@ -36,18 +42,18 @@ def children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def cost_once(command: Sequence[object], times_itself: bool) -> Cost:
+def cost_once(command: Command) -> Cost:
     # A child's peak memory starts at its parent's, so GNU time, which is small, stands between.
     with tempfile.NamedTemporaryFile("r") as report:
         cpu, wall = children_seconds(), time.perf_counter()
-        printed = output_of(["time", "--format=%M", f"--output={report.name}", *command])
+        printed = output_of(["time", "--format=%M", f"--output={report.name}", *command.words])
         wall, cpu = time.perf_counter() - wall, children_seconds() - cpu
-        if times_itself:
+        if command.times_itself:
             wall, cpu = map(float, printed.split()[-2:])
         return Cost(wall, cpu, int(report.read()) / 1024)
 
 
-def cost_of(command: Sequence[object], runs: int, times_itself: bool = False) -> Cost:
-    """The median of each figure. A command that times itself prints its wall and CPU seconds last."""
-    costs = [astuple(cost_once(command, times_itself)) for _ in range(runs)]
-    return Cost(*(statistics.median(figures) for figures in zip(*costs)))
+def costs_of(commands: Sequence[Command], runs: int) -> list[Cost]:
+    """The median of each figure. The commands take turns, so that a machine whose speed drifts treats them alike."""
+    rounds = [[astuple(cost_once(command)) for command in commands] for _ in range(runs)]
+    return [Cost(*(statistics.median(figures) for figures in zip(*costs))) for costs in zip(*rounds)]

@@ -97,13 +97,13 @@ class Report:
         return [
             seconds(ours),
             f"{row.own_passes.cpu_seconds:.3f}",
-            f"{row.assembler.cpu_seconds:.2f}" if row.assembler else "",
+            "" if is_amd(row.target) else f"{row.assembly.cpu_seconds:.2f}",
             seconds(triton),
             memory + (f", {triton.peak_megabytes:.0f}" if triton else ""),
         ]
 
     def compile_times(self, rows: list[Row]) -> str:
-        heads = ["kernel", "target", "Heddle", "before LLVM", "ptxas", "Triton", "peak MB"]
+        heads = ["kernel", "target", "Heddle", "before LLVM", "before ptxas", "Triton", "peak MB"]
         return table(heads, ([row.workload.name, row.target, *self.compile_cells(row)] for row in rows))
 
     def speedups(self, rows: list[Row]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import HEDDLE
 
-from .process import Cost, cost_of
+from .process import Command, Cost, costs_of
 
 
 def arithmetic(count: int) -> str:
@@ -47,13 +47,13 @@ class Growth:
 def measure_growth(runs: int) -> list[Growth]:
     found = []
     with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder) / "k.tile"
         for name, write, count in PROGRAMS:
             for target, suffix in [("sm_90a", ".cubin"), ("gfx942", ".hsaco")]:
-                costs = []
+                commands = []
                 for size in (count, 10 * count):
+                    source = Path(folder) / f"{size}.tile"
                     source.write_text(write(size))
-                    command = [HEDDLE, source, "-t", target, "--aligned", "-o", source.with_suffix(suffix)]
-                    costs.append(cost_of(command, runs))
-                found.append(Growth(name, count, target, *costs))
+                    output = source.with_suffix(suffix)
+                    commands.append(Command([HEDDLE, source, "-t", target, "--aligned", "-o", output]))
+                found.append(Growth(name, count, target, *costs_of(commands, runs)))
     return found

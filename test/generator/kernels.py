@@ -10,6 +10,7 @@ from generator.statements import Block, attention_loop, counted_loop, fill, prod
 
 MOST_ITERATIONS = 9  # of one grid
 
+
 def span_range(m: Maker, scope: Scope, width: int, most: int, whole: bool) -> str:
     """Adds a range of spans to a grid. Unless it must be `whole`, it may depend on data or start late."""
     axis = Axis(width, m.name("m"), m.size(width * most))
@@ -22,6 +23,7 @@ def span_range(m: Maker, scope: Scope, width: int, most: int, whole: bool) -> st
     scope.ranges.append(Range(f"({axis}.start / {width})", -(-m.reach(axis) // width), axis))
     scope.axes.append(axis)
     return f"{axis} in " + m.pick({"{}": 12, "reversed({})": 1}).format(f"tiles({covered}, {width})")
+
 
 def grid_head(m: Maker, scope: Scope, whole: bool) -> str:
     heads, iterations = [], 1
@@ -36,6 +38,7 @@ def grid_head(m: Maker, scope: Scope, whole: bool) -> str:
     scope.runs *= iterations
     scope.integers += [each.ordinal for each in scope.ranges]
     return f"grid {', '.join(heads)}" + ' with (order = "dynamic")' * m.chance(0.15) + " {"
+
 
 def grid(m: Maker, outer: Scope, block: Block, fuel: float, scratch: bool = False) -> None:
     """A scratch tensor has no contents to begin with, so its grid stores all of it, in a line that is never cut."""
@@ -61,6 +64,7 @@ def grid(m: Maker, outer: Scope, block: Block, fuel: float, scratch: bool = Fals
     written = [tensor for tensor in m.program.tensors[first_tensor:] if tensor.owners]
     outer.tensors += [replace(tensor, owners=[None] * len(tensor.owners)) for tensor in written]
 
+
 def several_grids(m: Maker, scope: Scope, block: Block) -> None:
     grid(m, scope, block, 6, scratch=m.chance(0.5))
     kind = m.pick({"plain": 3, "if": 1, "loop": 2})
@@ -72,6 +76,7 @@ def several_grids(m: Maker, scope: Scope, block: Block) -> None:
     for _ in range(m.rng.randint(1, 2)):
         grid(m, inner, head.body, 4)
     block.append(head)
+
 
 def generate(seed: int) -> Program:
     m, scope = Maker(seed), Scope()
