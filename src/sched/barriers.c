@@ -7,6 +7,8 @@
 // Needs: roles. Leaves: channels as mere memory.
 #include "common.h"
 
+enum { LAGGING_SLOTS = 3 };
+
 typedef struct Protocol {
     Op *channel;
     Op *writer;                             // a role
@@ -70,8 +72,8 @@ static Value *build_cursor(const Protocol *p, Kernel *kernel, Op *before) {
 
 typedef struct Signals {
     Value *full, *empty;
-    Value *write; // a cursor
-    bool single;  // the writer is one warp that only issues TMA copies
+    Value *write, *handed; // cursors: the slot to fill, and the next to hand over
+    bool single;           // the writer is one warp that only issues TMA copies
 } Signals;
 
 static Value *build_mbarriers(const Protocol *p, Kernel *kernel, int arrivals, const char *name) {
@@ -138,16 +140,50 @@ static void build_signal(const Protocol *p, Builder *b, const Op *role, Value *b
                      .pair = to_first};
 }
 
-static void lower_writer(Protocols *all, const Protocol *p, const Signals *signals) {
+// Threads that copy must wait for their copies before they hand a slot over. So that the next slot's are in
+// flight meanwhile, each trip of a loop hands over the slot before its own, if a fill of that ring leads
+// straight into the loop:
+//
+//     fill; for { fill; wait for all but that; hand over }; wait; hand over
+//
+// Nothing else may block in between, and the ring needs a slot for each of those two and one for its reader.
+// Returns the commit of the fill that leads into the loop of this one, or NULL.
+static const Op *leading_commit(const Protocol *p, const Op *commit) {
+    const Op *loop = parent_op(commit), *before = loop->previous;
+    if (!p->by_async_copy || p->channel->at.slots < LAGGING_SLOTS || !is_sequential_loop(loop)) return NULL;
+    int blocking = 0;
+    EACH_OP(op, loop->regions[0]) blocking += (op_effects(op) & SYNCS) != 0;
+    while (before && !(op_effects(before) & SYNCS)) before = before->previous;
+    bool leads = before && before->code == OP_COMMIT && channel_of(before) == p->channel;
+    return leads && blocking == 2 ? before : NULL;
+}
+
+static void hand_over(const Protocol *p, const Signals *signals, Builder *b, int pending) {
+    if (p->by_async_copy) build_plain(b, OP_COPY_WAIT)->at.pending = pending;
+    fence_writes(p, b);
+    if (!signals->single) build_signal(p, b, p->writer, signals->full, signals->handed, false);
+    if (signals->handed != signals->write) build_op(b, OP_ADVANCE, VALUES(signals->handed));
+}
+
+static void lower_writer(Protocols *all, const Protocol *p, Signals *signals) {
+    Kernel *kernel = all->s->kernel;
+    Map leading = {0}, lagging = {0};
     VEC_EACH(it, &p->moves) {
-        Builder b = builder_before(all->s->kernel, *it);
+        const Op *leader = (*it)->code == OP_COMMIT ? leading_commit(p, *it) : NULL;
+        if (leader) set_add(all->s, &leading, leader);
+        if (leader) set_add(all->s, &lagging, *it);
+    }
+    signals->handed = lagging.count ? build_cursor(p, kernel, p->writer->regions[0]->first) : signals->write;
+    VEC_EACH(it, &p->moves) {
+        Builder b = builder_before(kernel, *it);
         if ((*it)->code == OP_ACQUIRE) lower_acquire(all, signals, &b, *it);
         if ((*it)->code != OP_COMMIT) continue;
         if (p->by_async_copy) build_plain(&b, OP_COPY_GROUP);
-        if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT);
-        fence_writes(p, &b);
-        if (!signals->single) build_signal(p, &b, p->writer, signals->full, signals->write, false);
+        if (!set_has(&leading, *it)) hand_over(p, signals, &b, set_has(&lagging, *it));
         build_op(&b, OP_ADVANCE, VALUES(signals->write));
+        if (!set_has(&lagging, *it)) continue;
+        b.before = parent_op(*it)->next;
+        hand_over(p, signals, &b, 0);
     }
 }
 

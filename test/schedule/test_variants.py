@@ -70,3 +70,9 @@ def test_product_keeps_its_ring(kernel):
 )
 def test_variant_agrees_with_the_reference(file, kernel, sizes, target):
     heddle("check", HERE / file, "-k", kernel, "-t", target, "--aligned", "--on=emu", "--seeds=1", *sizes.split())
+
+
+def test_copying_producer_starts_a_slot_before_it_hands_over_the_last():
+    told = heddle("explain", HERE / "products.tile", "-k", "gathered", "--aligned").stdout
+    trip = told.partition(", producer\n")[2].partition("in each trip")[0]
+    in_order(trip, "empty", "in the background", "waits for its copies but the last 1", "fences", "full")
