@@ -14,16 +14,16 @@ from harness import HEDDLE, heddle, run
 SEEDS = 3
 VERDICTS = ("checker", "emulator", "harmless")
 
-
 @dataclass(frozen=True)
 class Subject:
     program: str
     target: str
     schedule: str = "auto"
     entry: int = 0  # the fast one, or the general one after it
+    constants: tuple[str, ...] = ()  # as for -D
 
     def __str__(self) -> str:
-        return f"{self.program}-{self.target}-{self.schedule}" + "-general" * self.entry
+        return "-".join([self.program, self.target, self.schedule, *self.constants]) + "-general" * self.entry
 
     @property
     def case(self) -> Case:
@@ -33,6 +33,7 @@ class Subject:
     def ir(self) -> str:
         """As the checker sees it."""
         flags = [*self.case.data()[0], "-t", self.target, f"--schedule={self.schedule}"]
+        flags += [f"-D{constant}" for constant in self.constants]
         dumps = heddle(self.case.path, *flags, "--emit=schedule", "--print-after=check").stderr
         return re.split(r"^// after check.*\n", dumps, flags=re.MULTILINE)[1 + self.entry]
 
@@ -63,7 +64,6 @@ class Subject:
             heddle(path, "-t", self.target, "--emit=ir")  # It must be valid IR, or rejecting it would show nothing.
             return "checker" if self.rejects(path) else "emulator" if self.misbehaves(path) else "harmless"
 
-
 SUBJECTS = [
     Subject("gemm", "sm_90a"),
     Subject("gemm", "sm_90a", entry=1),
@@ -81,6 +81,7 @@ SUBJECTS = [
     Subject("gemm", "sm_100a"),
     Subject("gemm", "sm_100a", "static"),
     Subject("attention", "sm_100a"),
+    Subject("attention", "sm_100a", constants=("BQ=256",)),
     Subject("conditional_use", "sm_100a"),
     Subject("ragged_trips", "sm_100a"),
     Subject("gemm", "gfx942"),
