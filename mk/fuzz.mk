@@ -12,6 +12,7 @@ FUZZ_MAKE = $(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC="$(filter ccache
 FUZZ_OBJECTS_arrays = $(SUPPORT_OBJECTS)
 FUZZ_OBJECTS_ir = $(call objects_in,src/support src/ir)
 FUZZ_OBJECTS_source = $(call objects_in,src/support src/ir src/front) $(FRONT_GENERATED_OBJECTS)
+FUZZ_SEEDS_ir = test/lit/checker/Inputs
 FUZZ_SEEDS_source = samples test/accept/programs test/workloads/programs test/lit/front
 
 FUZZER_OBJECTS = $(BUILD)/obj/test/fuzz/%.o $$(or $$(FUZZ_OBJECTS_$$*),$$(CORE_OBJECTS))

@@ -89,9 +89,9 @@ void amdgpu_print(Lowering *l, const char *format, int count, const LLVMValueRef
 
 void amdgpu_fail(Lowering *l, const Op *assertion) {
     Loc loc = assertion->loc;
-    const char *path = loc.source ? loc.source->path : l->kernel->name, *slash = strrchr(path, '/');
-    const char *message = arena_printf(l->arena, "%s:%d: assertion failed: %s\n", slash ? slash + 1 : path,
-                                       loc.line, assertion->at.text);
+    const char *path = loc.source ? loc.source->path : l->kernel->name;
+    const char *message = arena_printf(l->arena, "%s:%d: assertion failed: %s\n", file_name(path), loc.line,
+                                       assertion->at.text);
     Text format = {.arena = l->arena};
     for (const char *c = message; *c; c++) text_printf(&format, *c == '%' ? "%c%%" : "%c", *c);
     write_record(l, STANDARD_ERROR, text_string(&format), 0, NULL);

@@ -140,7 +140,7 @@ static int last_below(const Layout *layout, int axis, int bound) {
     const Digit *sorted[MAX_DIGITS];
     int count = 0;
     int64_t largest = 0, last = 0;
-    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++) {
+    EACH_DIGIT(digit, layout) {
         if (digit->level == LEVEL_REGISTER || digit->axis != axis) continue;
         int at = count++;
         for (; at && sorted[at - 1]->stride < digit->stride; at--) sorted[at] = sorted[at - 1];

@@ -12,7 +12,7 @@
 
 #include "real.h"
 
-enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, WORD_BYTES = 4, VECTOR_BYTES = 16, SHARED_ALIGNMENT = 1024 };
+enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, WORD_BYTES = 4, SHARED_ALIGNMENT = 1024 };
 enum { OFFSET_BITS = 18 }; // in shared memory
 enum { ROWS, COLUMNS };    // the axes of a product's tiles
 

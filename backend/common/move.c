@@ -12,7 +12,7 @@ typedef struct Side {
 
 static int thread_extent(const Layout *layout, int axis) {
     int extent = 1;
-    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
+    EACH_DIGIT(digit, layout)
         if (digit->axis == axis && digit->level != LEVEL_REGISTER)
             extent += (digit->extent - 1) * digit->stride;
     return extent;
@@ -120,7 +120,7 @@ void spread_to_copies(Lowering *l, const Value *value) {
     const Layout *layout = layout_of(l, value);
     int copy_bits = 0, lane_bit = 1;
     bool across_warps = false;
-    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++) {
+    EACH_DIGIT(digit, layout) {
         across_warps |= digit->level == LEVEL_WARP && digit->axis == COPIES;
         if (digit->level != LEVEL_LANE) continue;
         copy_bits |= digit->axis == COPIES ? lane_bit : 0;

@@ -69,7 +69,7 @@ static void print_lane(Lowering *l, const PrintedTile *t, Pending *p) {
     Element element = t->data[0]->type.element;
     LLVMValueRef zero = i32_of(l->e, 0), numbers[LEVEL_COUNT] = {zero, zero, zero}, lane;
     int weights[LEVEL_COUNT] = {1, 1, 1};
-    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++) {
+    EACH_DIGIT(digit, layout) {
         LLVMValueRef x = digit->axis == COPIES
                              ? zero
                              : index_with(l, LLVMUDiv, t->coordinates[digit->axis], digit->stride);

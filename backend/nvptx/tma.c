@@ -92,7 +92,7 @@ void lower_tma_copy(Lowering *l, const Op *op) {
 // The layout within one box, in which all warps are alike.
 static Layout box_layout(const Layout *layout, Type box) {
     Layout inner = {0};
-    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
+    EACH_DIGIT(digit, layout)
         if (digit->stride < box.shape[digit->axis]) inner.digits[inner.count++] = *digit;
     return inner;
 }

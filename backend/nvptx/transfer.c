@@ -38,8 +38,7 @@ static bool find_rows(const Transfer *t, const Digit *lanes, Matrices *m) {
 // Whether every digit that does not move within a row moves by whole rows.
 static bool rows_are_whole(const Transfer *t) {
     int row_lanes = VECTOR_BYTES / element_bytes(t->tile->type.element), within = 0;
-    for (const Digit *digit = t->layout->digits; digit < t->layout->digits + t->layout->count; digit++)
-        within += digit->axis == t->tile->axis && digit->stride % row_lanes;
+    EACH_DIGIT(digit, t->layout) within += digit->axis == t->tile->axis && digit->stride % row_lanes;
     return within == floor_log2(row_lanes) && aligned_bytes(t) == VECTOR_BYTES;
 }
 

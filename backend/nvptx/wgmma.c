@@ -22,7 +22,7 @@ typedef struct Issue {
 // How many columns a warpgroup has side by side.
 static int columns_in_a_run(const Layout *layout, int step) {
     int run = layout_reach(layout, COLUMNS);
-    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
+    EACH_DIGIT(digit, layout)
         if (digit->axis == COLUMNS && digit->level == LEVEL_WARP && digit->stride >= step)
             run = (int)min_of(run, digit->stride);
     return run;

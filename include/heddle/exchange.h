@@ -1,8 +1,17 @@
-// When lanes must leave their threads: what `exchange_bytes` and the backends agree on.
+// When lanes must leave their threads: what the scheduler and the backends agree on.
 #ifndef HEDDLE_EXCHANGE_H
 #define HEDDLE_EXCHANGE_H
 
 #include "heddle/target.h"
+
+// The bytes of its role's shared memory through which the threads of an op exchange lanes: the fewest that it
+// can work with, in rounds, and what lets it work in one. Both are 0 for an op that neither uses that memory
+// nor holds a barrier. Needs: layouts.
+typedef struct ExchangeBytes {
+    int least, wanted;
+} ExchangeBytes;
+
+ExchangeBytes exchange_bytes(const Target *target, const Op *op);
 
 // A convert, reshape, slice or concat sets its operands and its result down in one space, where each lane of
 // the result meets the lane that it takes. A slice's space is its operand, for example, and that of a reshape

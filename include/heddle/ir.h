@@ -11,6 +11,7 @@ enum {
     MAX_RANK = 8,        // of a tile or a tensor
     MAX_LANES = 1 << 26, // of a tile
     MAX_NESTING = 1024,  // of regions
+    VECTOR_BYTES = 16,   // the most that a thread moves at once, and what an `aligned` tensor is aligned to
 };
 
 // ---- Types
@@ -66,6 +67,10 @@ static inline Type with_element(Type type, Element element) {
 }
 static inline Type with_kind(Type type, TypeKind kind) {
     type.kind = kind;
+    return type;
+}
+static inline Type with_width(Type type, int axis, int width) {
+    type.shape[axis] = width;
     return type;
 }
 bool type_equal(Type a, Type b);

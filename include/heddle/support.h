@@ -108,6 +108,8 @@ const char *text_string(const Text *text); // never NULL
 
 // ---- Source files and locations
 
+const char *file_name(const char *path); // without its folders
+
 typedef struct Source {
     const char *path; // as the user spelled it
     const char *text; // followed by a NUL

@@ -62,13 +62,4 @@ Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, bool by_
 // Operand 0 or 1, of depth `k`, in registers: each warp holds what its part of `accumulator` needs.
 Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int which, int k);
 
-// The bytes of its role's shared memory through which the threads of an op exchange lanes: the fewest that it
-// can work with, in rounds, and what lets it work in one. Both are 0 for an op that neither uses that memory
-// nor holds a barrier. Needs: layouts.
-typedef struct ExchangeBytes {
-    int least, wanted;
-} ExchangeBytes;
-
-ExchangeBytes exchange_bytes(const Target *target, const Op *op);
-
 #endif

@@ -57,11 +57,6 @@ typedef VEC(Output) Outputs;
 
 // ---- What is asked for
 
-static const char *file_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static const char *without_extension(Arena *arena, const char *path) {
     const char *dot = strrchr(file_name(path), '.');
     return dot ? arena_strndup(arena, path, (size_t)(dot - path)) : path;

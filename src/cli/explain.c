@@ -1,6 +1,8 @@
 // `heddle explain`: what the scheduler made of each kernel, against its source lines.
 #include "explain.h"
 
+#include "heddle/exchange.h"
+
 #include "build.h"
 
 #include "heddle/system.h"

@@ -1,12 +1,12 @@
 // The list of passes, and the one runner that verifies, prints and times them. A grid that cannot have the
 // schedule it was given steps down, and the entry is then scheduled again from the start.
 #include "pipeline.h"
+#include "progress.h"
 
 #include "heddle/check.h"
 #include "heddle/sched.h"
 
 #include <string.h>
-#include <time.h>
 
 typedef struct Run Run;
 
@@ -65,7 +65,7 @@ struct Run {
     const PipelineOptions *options;
     bool alone; // one pass runs, on IR from a file
     Map limits; // by the grid's id, which is the same in every copy of a kernel
-    double seconds[COUNT_OF(passes)];
+    double milliseconds[COUNT_OF(passes)];
 };
 
 static void focus_on(Run *run, const Op *grid) {
@@ -91,12 +91,6 @@ static void run_check(Run *run) {
 }
 
 // ---- One pass
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static void verify_after(const Kernel *kernel, const char *pass) {
     const Op *where = NULL;
@@ -131,7 +125,7 @@ static bool run_pass(Run *run, const Pass *pass) {
     const PipelineOptions *options = run->options;
     Context *cx = s->kernel->cx;
     int errors = diag_count(cx, DIAG_ERROR);
-    double start = now();
+    double start = clock_ms();
     Ops grids = survey(s);
     if (pass->on_kernel) pass->on_kernel(s);
     if (pass->on_run) pass->on_run(run);
@@ -142,7 +136,7 @@ static bool run_pass(Run *run, const Pass *pass) {
     bool failed = s->restart || diag_count(cx, DIAG_ERROR) > errors;
     if (!failed) remove_dead_code(s->kernel);
     arena_free(&cx->scratch);
-    run->seconds[pass - passes] += now() - start;
+    run->milliseconds[pass - passes] += clock_ms() - start;
     if (failed) return false;
     if (options->print_after &&
         (!strcmp(options->print_after, "all") || !strcmp(options->print_after, pass->name))) {
@@ -192,7 +186,7 @@ static Kernel *schedule_entry(const Kernel *kernel, const char *name, const Targ
         for (done = 0; done < count && run_pass(&run, &passes[done]);) done++;
     } while (run.scheduler.restart);
     for (int i = 0; options->time_passes && i < COUNT_OF(passes); i++)
-        text_printf(options->log, "%8.3f ms  %s (%s, %s)\n", 1e3 * run.seconds[i], passes[i].name, name,
+        text_printf(options->log, "%8.3f ms  %s (%s, %s)\n", run.milliseconds[i], passes[i].name, name,
                     target->name);
     return done == count ? run.scheduler.kernel : NULL;
 }

@@ -88,7 +88,7 @@ static Object builtin_assert(Elaborator *e, const Builtin *self, const Object *a
         return complain_of(e, args[1], self->name, "a string as its message");
     Value *holds = value_of(e, mask_axes(e, args[0], ~0U, constant_object(BOOL, true)));
     record_effect(e, OP_ASSERT, VALUES(holds))->at.text =
-        args[1].kind == KIND_STRING ? args[1].string : "assertion failed";
+        args[1].kind == KIND_STRING ? args[1].string : "the condition is false";
     return NOTHING;
 }
 

@@ -84,7 +84,8 @@ struct Object {
     ObjectKind kind;
     Element element; // of a number with a type, or the type itself
     int depth;       // of tuples within it
-    bool weak;       // chosen at run time among literals, so that it may still merge with another type
+    // If it is chosen at run time among literals, and so may still merge with another type: the two choices.
+    const Object *choices;
     union {
         Integer integer;
         double real;

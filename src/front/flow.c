@@ -114,7 +114,13 @@ static Value *merge_values(Elaborator *e, Op *branch, Value *x, Value *y) {
 }
 
 static bool is_pliable(Object x) {
-    return is_literal(x) || x.weak;
+    return is_literal(x) || x.choices;
+}
+
+// Reports the first literal that does not fit.
+static bool choices_fit(Elaborator *e, Object x, Element element) {
+    if (!x.choices) return !is_poison(implicit_cast(e, x, element, false, "the other value"));
+    return spend(e, 1) && choices_fit(e, x.choices[0], element) && choices_fit(e, x.choices[1], element);
 }
 
 // Gives a literal, or a choice among literals, the type and axes of what it merges with.
@@ -122,6 +128,7 @@ static Object conform_to(Elaborator *e, Object x, Object other) {
     if (!is_pliable(x) || (is_pliable(other) && element_of(other) != F32)) return typed(e, x);
     Element element = element_of(other);
     if (element == BOOL || (element_of(x) == F32 && !element_is_float(element))) return typed(e, x);
+    if (x.choices && x.element != element && !choices_fit(e, x, element)) return POISON;
     x = is_literal(x) ? implicit_cast(e, x, element, false, "the other value") : explicit_cast(e, x, element);
     return stretch(e, x, shape_of(other));
 }
@@ -136,8 +143,9 @@ static Object merge_numbers(Elaborator *e, Op *branch, Object x, Object y, const
         return complain(e, "%s must agree in type and axes, but one is %s and the other %s", what,
                         describe(e, x), describe(e, y));
     Value *merged = merge_values(e, branch, value_of(e, first), value_of(e, second));
-    return (Object){KIND_DATA, first.element, .weak = is_pliable(x) && is_pliable(y), .value = merged,
-                    .shape = shape_of(first)};
+    const Object *choices =
+        is_pliable(x) && is_pliable(y) ? arena_copy(&e->arena, (Object[]){x, y}, 2 * sizeof x) : NULL;
+    return (Object){KIND_DATA, first.element, .choices = choices, .value = merged, .shape = shape_of(first)};
 }
 
 static Object merge_objects(Elaborator *e, Op *branch, Object x, Object y, const char *what) {

@@ -127,7 +127,7 @@ static Object as_variable_leaf(Elaborator *e, Object x, void *declaration) {
             e, "the variable '%s' may hold numbers, tiles, or tuples or futures of them, not %s; use 'let'",
             ((const Declaration *)declaration)->name->text, describe(e, x));
     x = typed(e, x);
-    x.weak = false;
+    x.choices = NULL;
     return x.kind == KIND_CONSTANT ? scalar_object(value_of(e, x)) : x;
 }
 

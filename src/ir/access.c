@@ -1,8 +1,6 @@
 // What the scheduler and the backends both ask of a load, store, atomic or copy.
 #include "heddle/ir.h"
 
-enum { VECTOR_BYTES = 16 };
-
 Type access_type(const Op *op) {
     const Value *tile = op->code == OP_LOAD ? result(op, 0) : access_extra(op, 0);
     return with_kind(tile->type, TYPE_DATA);

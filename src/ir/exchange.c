@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { VECTOR_BYTES = 16, ROUND_VECTORS = 2, WANTED_COMBINE_BYTES = 16384 };
+enum { ROUND_VECTORS = 2, WANTED_COMBINE_BYTES = 16384 };
 
 // ---- Moves
 

@@ -15,16 +15,16 @@ typedef struct Range {
 
 enum { MAX_TERMS = 6, MAX_MULTIPLE = 1 << 30 };
 
-typedef struct Term {
+typedef struct Addend {
     const Value *value;
     int64_t factor;
-} Term;
+} Addend;
 
 // A sum of multiples of values, in exact integers. Tiles among them are read at one and the same lane.
 typedef struct Sum {
     Wide constant;
     int count; // above MAX_TERMS once it is too long to say anything about
-    Term terms[MAX_TERMS];
+    Addend terms[MAX_TERMS];
 } Sum;
 
 typedef struct Divisible {

@@ -143,7 +143,7 @@ Layout layout_blocked(Type type, int axis, int run, int warp_size, int warps) {
 }
 
 Layout layout_turning(Type type, int axis, int run, int warp_size, int warps) {
-    enum { VECTOR_BYTES = 16, LINE_BYTES = 128 };
+    enum { LINE_BYTES = 128 };
     int bytes = element_bytes(type.element), rows = VECTOR_BYTES / bytes, lanes = 1;
     while (rows > 1 &&
            (type.shape[!axis] % rows || type_lanes(type) < (int64_t)rows * run * warp_size * warps))

@@ -168,7 +168,7 @@ static bool holds_by_definition(Search *search, const Sum *sum, int i) {
 static void sort_latest_first(Sum *sum) {
     for (int i = 1; i < sum->count; i++) {
         for (int j = i; j && sum->terms[j - 1].value->id < sum->terms[j].value->id; j--) {
-            Term later = sum->terms[j];
+            Addend later = sum->terms[j];
             sum->terms[j] = sum->terms[j - 1];
             sum->terms[j - 1] = later;
         }

@@ -22,11 +22,6 @@ static bool has_axis(Type type, int axis) {
     return axis >= 0 && axis < type.rank;
 }
 
-static Type with_width(Type type, int axis, int width) {
-    type.shape[axis] = width;
-    return type;
-}
-
 // Whether two lists have the same types once the first `skip_a` and `skip_b` items are left out.
 static bool types_match(const Values *a, int skip_a, const Values *b, int skip_b) {
     if (a->count < skip_a || a->count - skip_a != b->count - skip_b) return false;

@@ -3,6 +3,8 @@
 // stages, then tasks, then its schedule. Needs: layouts and barriers.
 #include "common.h"
 
+#include "heddle/exchange.h"
+
 #include <limits.h>
 #include <stdlib.h>
 
@@ -46,7 +48,7 @@ static Lifetimes find_lifetimes(Scheduler *s, const Op *grid) {
         }
         VEC_EACH(value, &op->operands)
             if ((*value)->type.kind == TYPE_VIEW && !in_tensor_memory(*value))
-                extend(map_get_pointer(&by_channel, channel_of((*value)->op)), op);
+                extend(map_get_pointer(&by_channel, viewed_channel((*value))), op);
     }
     VEC_EACH(it, &lives) {
         Lifetime *life = *it;

@@ -23,8 +23,8 @@ typedef struct Protocols {
     Map by_channel;
 } Protocols;
 
-static Protocol *protocol_of(Protocols *all, const Op *op) {
-    return map_get_pointer(&all->by_channel, channel_of(op));
+static Protocol *protocol_of(Protocols *all, const Op *channel) {
+    return map_get_pointer(&all->by_channel, channel);
 }
 
 static bool holds(const Ops *ops, const Op *op) {
@@ -35,7 +35,7 @@ static bool holds(const Ops *ops, const Op *op) {
 
 static void note_op(Protocols *all, Op *op) {
     if (is_channel_op(op)) {
-        Protocol *p = protocol_of(all, op);
+        Protocol *p = protocol_of(all, channel_of(op));
         Op *role = enclosing(op, OP_ROLE);
         if (op->code == OP_ACQUIRE) p->writer = role;
         if (op->code == OP_WAIT && !holds(&p->readers, role)) VEC_PUSH(scratch(all->s), &p->readers, role);
@@ -43,7 +43,7 @@ static void note_op(Protocols *all, Op *op) {
     }
     VEC_EACH(value, &op->operands) {
         if ((*value)->type.kind != TYPE_VIEW || in_tensor_memory(*value)) continue;
-        Protocol *p = protocol_of(all, (*value)->op);
+        Protocol *p = protocol_of(all, viewed_channel(*value));
         if (op->code == OP_COPY && op->at.engine == ENGINE_TMA)
             p->by_tma = true;
         else if (op->code == OP_COPY || op->code == OP_PUT)
@@ -312,7 +312,7 @@ void lower_channels(Scheduler *s, Op *grid) {
     ir_find_uses(s->kernel, body);
     EACH_OP_DEEP(op, body) note_op(&all, op);
     VEC_EACH(channel, &channels) {
-        const Protocol *p = map_get_pointer(&all.by_channel, *channel);
+        const Protocol *p = protocol_of(&all, *channel);
         if (!p->moves.count) continue; // Its loop has phases.
         if (!p->readers.count || (p->readers.count == 1 && p->writer == p->readers.items[0]))
             lower_within_role(&all, p);

@@ -66,7 +66,7 @@ static void start_chain(Placer *p, Op *op, int seed, const Value *link) {
 static bool waits_for_threads(const Op *issue, const Value *x) {
     if (is_tile(x)) return true;
     const Op *loop = loop_around(issue);
-    return !channel_of(x->op)->at.ahead && (!loop || defined_inside(operand(x->op, 1), loop));
+    return !viewed_channel(x)->at.ahead && (!loop || defined_inside(operand(x->op, 1), loop));
 }
 
 static int choose_issuer(const Placer *p, const Chain *chain) {

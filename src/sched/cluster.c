@@ -22,7 +22,7 @@ static bool can_repeat_iterations(const Op *grid, const Map *written) {
     EACH_OP_DEEP(op, grid->regions[0]) {
         if (op->code == OP_ASYNC || (op->code == OP_ATOMIC && result(op, 0)->uses.count)) return false;
         if (op_is(op, READS) && !op_is(op, WRITES) && set_has(written, operand(op, 0))) return false;
-        if (op->code == OP_COPY && channel_of(view_of(op)->op)->at.ahead && op->at.engine != ENGINE_TMA)
+        if (op->code == OP_COPY && viewed_channel(view_of(op))->at.ahead && op->at.engine != ENGINE_TMA)
             return false;
     }
     return true;
@@ -75,7 +75,7 @@ int share_loads(Scheduler *s, Op *grid, const Ops *ranges, int blocks) {
     bool any = false;
     VEC_EACH(copy, &chosen) {
         if (!divide_boxes(s, *copy, blocks)) continue;
-        (*copy)->at.cluster = channel_of(view_of(*copy)->op)->at.cluster = blocks;
+        (*copy)->at.cluster = viewed_channel(view_of(*copy))->at.cluster = blocks;
         any = true;
     }
     return any ? best : -1;

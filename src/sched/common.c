@@ -101,8 +101,7 @@ int number_of_op(const Map *numbers, const Op *op) {
 }
 
 Op *channel_of(const Op *op) {
-    const Op *handle = operand(op, 0)->op;
-    return op->code == OP_VIEW ? operand(handle, 0)->op : (Op *)handle;
+    return operand(op, 0)->op;
 }
 
 Value *view_of(const Op *op) {

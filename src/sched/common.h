@@ -10,16 +10,10 @@ enum {
     MAX_TASKS = 2,     // in a grid
     MAX_CONSUMERS = 2, // each with its own rows of the tiles
     MAX_ISSUERS = 2,   // roles that only start products in tensor memory
-    VECTOR_BYTES = 16, // the most that a thread moves at once
 };
 
 static inline Arena *scratch(const Scheduler *s) {
     return &s->kernel->cx->scratch;
-}
-
-static inline Type with_width(Type type, int axis, int width) {
-    type.shape[axis] = width;
-    return type;
 }
 
 // ---- common.c
@@ -47,8 +41,7 @@ int warps_at(const Op *op); // of the role or task that runs it, once the grid's
 Map number_ops(Scheduler *s, const Region *region);
 int number_of_op(const Map *numbers, const Op *op);
 
-// The channel that a view, or an acquire, commit, wait or release, belongs to.
-Op *channel_of(const Op *op);
+Op *channel_of(const Op *op); // of a buffer, or of an acquire, commit, wait or release
 Value *view_of(const Op *op); // what a copy or put writes or a get reads, or NULL
 
 // ---- dependence.c

@@ -102,7 +102,7 @@ static void cut(Epilogue *e) {
     if (release->code == OP_RELEASE) {
         op_move_before(release, after.before);
     } else { // The threads also write a lent slot, and they share a strip's cells out differently.
-        int consumer = channel_of(operand(e->get, 0)->op)->at.consumer;
+        int consumer = viewed_channel(operand(e->get, 0))->at.consumer;
         Builder before = builder_before(e->s->kernel, release);
         build_op(&before, OP_SYNC, 0, NULL)->at.consumer = consumer;
         build_op(&after, OP_SYNC, 0, NULL)->at.consumer = consumer;

@@ -32,12 +32,12 @@ static Op *finish_of(const Op *issue) {
 // Whether the operand stays as it is while the next trip starts.
 static bool outlasts_trip(const Op *loop, const Value *x) {
     if (x->type.kind != TYPE_VIEW) return !defined_inside(x, loop);
-    return !defined_inside(operand(x->op, 1), loop) || channel_of(x->op)->at.slots > 1;
+    return !defined_inside(operand(x->op, 1), loop) || viewed_channel(x)->at.slots > 1;
 }
 
 static bool reads_channel(const Op *issue, const Op *channel) {
     for (int i = 0; i < 2; i++)
-        if (operand(issue, i)->type.kind == TYPE_VIEW && channel_of(operand(issue, i)->op) == channel)
+        if (operand(issue, i)->type.kind == TYPE_VIEW && viewed_channel(operand(issue, i)) == channel)
             return true;
     return false;
 }

@@ -42,7 +42,7 @@ static bool can_halve(const Op *product) {
 static bool can_pair(const Scheduler *s, const Op *product) {
     if (product->at.issuer != 1 || product_unit(s->target, product)->m != TENSOR_MEMORY_LANES) return false;
     for (int i = 0; i < 2; i++) {
-        const Op *channel = channel_of(operand(product, i)->op);
+        const Op *channel = viewed_channel(operand(product, i));
         if (!channel->at.ahead || !is_read_only_by_issuer(channel)) return false;
     }
     return can_halve(product);
@@ -130,7 +130,7 @@ void pair_blocks(Scheduler *s, Op *grid) {
         product->at.pair = true;
         if (set_add(s, &halved, buffer)) halve(s, buffer, column_axis(product));
         for (int i = 0; i < 3; i++) {
-            Op *channel = channel_of(operand(product, i)->op);
+            Op *channel = viewed_channel(operand(product, i));
             if (i < 2 && !channel->at.pair) VEC_PUSH(scratch(s), &channels, channel);
             channel->at.pair = true;
             channel->at.cluster = PAIR;

@@ -71,7 +71,7 @@ static bool can_run_ahead(const Phaser *p, const Op *access) {
 
 static Ring *ring_of(const Phaser *p, const Value *view) {
     VEC_EACH(ring, &p->rings)
-        if (view->type.kind == TYPE_VIEW && ring->channel == channel_of(view->op)) return ring;
+        if (view->type.kind == TYPE_VIEW && ring->channel == viewed_channel(view)) return ring;
     return NULL;
 }
 

@@ -6,7 +6,6 @@
 #include <string.h>
 
 enum {
-    VECTOR_BYTES = 16,         // what `aligned` means, and what a tensor map needs
     WORKSPACE_ALIGNMENT = 256, // of each tensor within it, so that no two share a cache line
 };
 static const int64_t MAP_STRIDE_LIMIT = (int64_t)1 << 40; // in bytes (cuTensorMapEncodeTiled)
@@ -114,8 +113,7 @@ static PlannedTensor describe_tensor(Planner *p, const Kernel *kernel, const Op 
 // Only the file's name, so that the outputs do not depend on the folder.
 static const char *place_of(Planner *p, Loc loc) {
     if (!loc.source) return "";
-    const char *slash = strrchr(loc.source->path, '/');
-    return arena_printf(&p->cx->arena, " at %s:%d", slash ? slash + 1 : loc.source->path, loc.line);
+    return arena_printf(&p->cx->arena, " at %s:%d", file_name(loc.source->path), loc.line);
 }
 
 static void check_scalar(Planner *p, int index, const Param *param) {

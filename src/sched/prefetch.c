@@ -21,7 +21,7 @@ typedef struct Prefetch {
 } Prefetch;
 
 static bool is_ring_fill(const Op *op) {
-    return op->code == OP_COPY && channel_of(view_of(op)->op)->at.ahead;
+    return op->code == OP_COPY && viewed_channel(view_of(op))->at.ahead;
 }
 
 static Ops ops_that(Scheduler *s, const Region *region, bool (*accepts)(const Op *)) {

@@ -34,7 +34,7 @@ typedef struct Splitter {
 // The channel that threads write or read by this op, or NULL.
 static const Op *channel_touched(const Op *op) {
     const Value *view = op->code == OP_SCALE ? operand(op, 0) : view_of(op);
-    return view ? channel_of(view->op) : NULL;
+    return view ? viewed_channel(view) : NULL;
 }
 
 static int owner_of(const Splitter *sp, const Op *op) {

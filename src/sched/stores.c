@@ -4,12 +4,14 @@
 // and in {bytes} what one box for each warp takes.
 #include "copies.h"
 
+#include "heddle/exchange.h"
+
 enum { BOX_BYTES = 2048 };
 
 // Whether boxes this wide divide the tile along an axis, and each lies in one warp and has all its lanes.
 static bool cuts_cleanly(const Value *tile, int axis, int width) {
     const Layout *layout = tile->layout;
-    for (const Digit *digit = layout->digits; digit < layout->digits + layout->count; digit++) {
+    EACH_DIGIT(digit, layout) {
         if (digit->axis != axis) continue;
         bool inside = width % (digit->stride * digit->extent) == 0, outside = digit->stride % width == 0;
         if (!(inside && digit->level != LEVEL_WARP) && !(outside && digit->level != LEVEL_LANE)) return false;

@@ -3,6 +3,8 @@
 // Needs: overlapped products, and every barrier in place, since none may stand within a turn.
 #include "common.h"
 
+#include "heddle/exchange.h"
+
 enum { FIRST_TURN_BARRIER = 3 + MAX_TASKS }; // after the block's and the roles'
 
 typedef struct Turn {

@@ -1,7 +1,8 @@
-// Reading whole files.
+// Reading whole files, and their names.
 #include "heddle/support.h"
 
 #include <errno.h>
+#include <string.h>
 
 enum { MAX_FILE_BYTES = 255 << 20 };
 
@@ -26,4 +27,9 @@ char *read_file(Arena *arena, const char *path, size_t *length) {
     if (!bytes || *length <= MAX_FILE_BYTES) return bytes;
     errno = EFBIG;
     return NULL;
+}
+
+const char *file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
 }

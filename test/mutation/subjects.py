@@ -14,6 +14,7 @@ from harness import HEDDLE, heddle, run
 SEEDS = 3
 VERDICTS = ("checker", "emulator", "harmless")
 
+
 @dataclass(frozen=True)
 class Subject:
     program: str
@@ -63,6 +64,7 @@ class Subject:
             path.write_text(ir)
             heddle(path, "-t", self.target, "--emit=ir")  # It must be valid IR, or rejecting it would show nothing.
             return "checker" if self.rejects(path) else "emulator" if self.misbehaves(path) else "harmless"
+
 
 SUBJECTS = [
     Subject("gemm", "sm_90a"),
