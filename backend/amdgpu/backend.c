@@ -60,6 +60,10 @@ static void lower_load_in_order(Lowering *l, const Op *op) {
     if (is_tile(result(op, 0))) amdgpu_stop_scheduler(l->e);
 }
 
+static void cut_block(Lowering *l) {
+    amdgpu_stop_scheduler(l->e);
+}
+
 // ---- Ops
 
 static bool lower_own_op(Lowering *l, const Op *op) {
@@ -102,6 +106,7 @@ const Backend amdgpu_backend = {
     .initialize = initialize,
     .begin_entry = amdgpu_begin_entry,
     .end_entry = amdgpu_end_entry,
+    .cut_block = cut_block,
     .lower_op = lower_own_op,
     .special = amdgpu_special,
     .uniform = amdgpu_uniform,

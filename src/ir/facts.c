@@ -181,8 +181,7 @@ static Range input(FactTable *table, const Value *value) {
     return exactly(0);
 }
 
-// The count of which `value` is a trip.
-static const Value *count_above(const Value *value) {
+const Value *count_above(const Value *value) {
     if (defined_by(value, OP_TRIP)) return current_operand(value->op, 1);
     const Op *loop = value->region && value->index == 0 ? value->region->owner : NULL;
     return loop && loop->code == OP_FOR ? current_operand(loop, 0) : NULL;

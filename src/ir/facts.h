@@ -47,6 +47,8 @@ struct FactTable {
 FactTable *facts_unassuming(Kernel *kernel);
 Range range_of(FactTable *table, const Value *value);
 Range range_of_element(Element element);
+// The count of which `value` is a trip, or NULL.
+const Value *count_above(const Value *value);
 // The `hi` that a `step` stays below because its trip is one of `trips(lo, hi)`, or NULL.
 const Value *step_limit(const Op *step);
 

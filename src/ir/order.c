@@ -133,12 +133,10 @@ static bool holds_by_definition(Search *search, const Sum *sum, int i) {
     const Value *value = sum->terms[i].value;
     bool lower = sum->terms[i].factor > 0;
     const Op *op = value->op;
-    if (!op) {
-        const Op *loop = value->region->owner;
-        if (lower || loop->code != OP_FOR || value != loop_trip(loop)) return false;
-        return range_of(search->table, operand(loop, 0)).min >= 0 &&
-               holds_with(search, *sum, i, operand(loop, 0), -1);
-    }
+    const Value *count = count_above(value);
+    if (count)
+        return !lower && range_of(search->table, count).min >= 0 && holds_with(search, *sum, i, count, -1);
+    if (!op) return false;
     if (op->code == OP_SELECT)
         return holds_with(search, *sum, i, operand(op, 1), 0) &&
                holds_with(search, *sum, i, operand(op, 2), 0);
