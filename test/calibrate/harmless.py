@@ -231,6 +231,9 @@ def same_machine_code(survivor: Survivor) -> bool:
 # ---- Single cases, model-labelled: the subjects, the mutant's statement, and the one that it passes, if any
 
 LABELLED_CASES = [
+    # The last such fence publishes only the mbarriers that order the two loading warps. This epilogue loads nothing,
+    # so the warp that initializes them is their only user.
+    (r"peers/sm_90a/cutlass", r"fence\.mbarrier_init", r"fence\.mbarrier_init|barrier\.cluster\.arrive"),
     # The wait is for TMA's operands. That for the accumulator comes earlier, and still has the fence after it.
     (r"heddle/sm_100a/gemm", POLL, r"tcgen05\.fence::after"),
     # A GEMM never writes what it reads of global memory, nor reads what it writes.

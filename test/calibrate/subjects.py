@@ -29,6 +29,7 @@ PEERS = [
     "sm_80/softmax",
     "sm_90a/gemm_masked-fp16-nn-64x64x16-w4s3",
     "sm_90a/gemm_persistent-fp16-nn-64x64x16-w4s3",
+    "sm_90a/cutlass-cooperative",
     "sm_100a/gemm_persistent-fp16-nn-64x64x16-w4s3",
     "sm_100a/gemm_masked-bf16-nt-256x32x16-w4s3-pair",
     "gfx942/gemm_masked-fp16-nn-64x64x32-w4s2",
@@ -39,7 +40,7 @@ PEERS = [
 GEMM = ("gemm", (392, 264, 328))
 OURS: dict[str, list[tuple[str, tuple[int, ...]]]] = {
     "sm_80": [GEMM, ("attention", (1, 1, 392, 64, True)), ("softmax", (3, 3000))],
-    "sm_90a": [GEMM, ("mlp", (300, 136, 264))],
+    "sm_90a": [GEMM, ("attention", (1, 1, 520, 64, False)), ("mlp", (300, 136, 264))],
     "sm_100a": [GEMM],
     "gfx942": [GEMM],
     "gfx950": [GEMM],
