@@ -13,6 +13,7 @@ static LLVMValueRef approximate_quotient(Emitter *e, LLVMValueRef x, LLVMValueRe
 static LLVMValueRef approximate(Emitter *e, Opcode code, const LLVMValueRef *operands) {
     switch (code) {
     case OP_DIV: return approximate_quotient(e, operands[0], operands[1]);
+    case OP_RECIPROCAL: return emit_overloaded(e, "llvm.amdgcn.rcp", 1, operands);
     case OP_SQRT: return emit_overloaded(e, "llvm.amdgcn.sqrt", 1, operands);
     case OP_RSQRT: return emit_overloaded(e, "llvm.amdgcn.rsq", 1, operands);
     case OP_EXP2: return emit_overloaded(e, "llvm.amdgcn.exp2", 1, operands);

@@ -406,6 +406,7 @@ LLVMValueRef lower_math(Emitter *e, Opcode code, const LLVMValueRef *operands) {
     case OP_DIV: return binary(e, LLVMFDiv, x, operands[1]);
     case OP_MOD: return lower_mod(e, x, operands[1]);
     case OP_POW: return lower_pow(e, x, operands[1]);
+    case OP_RECIPROCAL: return binary(e, LLVMFDiv, real_like(x, 1), x);
     case OP_SQRT: return emit_overloaded(e, "llvm.sqrt", ARGS(x));
     case OP_RSQRT: return quotient(e, real_like(x, 1), lower_math(e, OP_SQRT, operands));
     case OP_EXP: return lower_exp(e, x);

@@ -6,6 +6,7 @@ enum { FIRST_WITH_FP8 = 89 };
 static LLVMValueRef approximate(Emitter *e, Opcode code, const LLVMValueRef *operands) {
     switch (code) {
     case OP_DIV: return emit_call(e, "llvm.nvvm.div.full", e->f32, 2, operands);
+    case OP_RECIPROCAL: return emit_call(e, "llvm.nvvm.rcp.approx.ftz.f", e->f32, 1, operands);
     case OP_SQRT: return emit_call(e, "llvm.nvvm.sqrt.approx.ftz.f", e->f32, 1, operands);
     case OP_RSQRT: return emit_call(e, "llvm.nvvm.rsqrt.approx.ftz.f", e->f32, 1, operands);
     case OP_EXP2: return emit_overloaded(e, "llvm.nvvm.ex2.approx.ftz", 1, operands);

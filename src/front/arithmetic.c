@@ -88,9 +88,12 @@ static Object fold_literals(Elaborator *e, Opcode code, const char *what, Object
         Integer z;
         if (!compute_exactly(code, x.integer, y.integer, &z))
             return complain(e, "this integer is too large; the limit at compile time is 2^127");
-        return compares(code) ? constant_object(BOOL, (uint64_t)z) : integer_object(z);
+        if (compares(code)) return constant_object(BOOL, (uint64_t)z);
+        bool wants_integers = needs_integers(code) || code == OP_MOD || code == OP_FLOOR;
+        return wants_integers ? integer_object(z) : with_quotient_of(integer_object(z), x, y);
     }
     if (needs_integers(code)) return complain_of(e, x.kind == KIND_REAL ? x : y, what, "integers");
+    if (!may_become(e, x, F64) || !may_become(e, y, F64)) return POISON;
     const uint64_t operands[] = {explicit_cast(e, x, F64).bits, explicit_cast(e, y, F64).bits};
     uint64_t bits = fold_lane(code, F64, compares(code) ? BOOL : F64, 0, operands);
     return compares(code) ? constant_object(BOOL, bits) : real_object(bits_to_double(F64, bits));
@@ -140,10 +143,13 @@ Object apply_select(Elaborator *e, Object condition, Object x, Object y) {
         return complain_of(e, condition, "where", "a bool condition");
     if (condition.kind == KIND_CONSTANT && is_literal(x) && is_literal(y)) {
         Object chosen = condition.bits ? x : y;
-        return x.kind == y.kind || chosen.kind == KIND_REAL ? chosen : real_object((double)chosen.integer);
+        if (x.kind == y.kind || chosen.kind == KIND_REAL) return chosen;
+        return may_become(e, chosen, F64) ? real_object((double)chosen.integer) : POISON;
     }
-    if (!unify_elements(e, &x, &y, "where")) return POISON;
-    return lane_by_lane(e, OP_SELECT, "where", x.element, (Object[]){condition, x, y}, 3);
+    Object operands[] = {condition, x, y};
+    if (!unify_elements(e, &operands[1], &operands[2], "where")) return POISON;
+    Object chosen = lane_by_lane(e, OP_SELECT, "where", operands[1].element, operands, 3);
+    return is_literal(x) && is_literal(y) ? with_quotient_of(chosen, x, y) : chosen;
 }
 
 Object apply_bitcast(Elaborator *e, Object x, Element element) {
@@ -188,7 +194,8 @@ static Object apply_product(Elaborator *e, Object a, Object b) {
     Shape left = {2, {a.shape->axes[0], inner}}, right = {2, {inner, b.shape->axes[1]}};
     Shape shape = {2, {left.axes[0], right.axes[1]}};
     Object zero = constant_object(a.element, 0);
-    Element sum = a.element == F64 ? F64 : element_is_float(a.element) ? F32 : I32;
+    bool keeps_type = element_bytes(a.element) == 8 || a.element == U32;
+    Element sum = keeps_type ? a.element : element_is_float(a.element) ? F32 : I32;
     a = mask_axes(e, stretch(e, a, &left), 1U << 1, zero);
     b = mask_axes(e, stretch(e, b, &right), 1U << 0, zero);
     Object c = stretch(e, constant_object(sum, 0), &shape);

@@ -118,6 +118,7 @@ static const Builtin functions[] = {
     UNARY("floor", OP_FLOOR),
     UNARY("ceil", OP_CEIL),
     UNARY("rint", OP_RINT),
+    UNARY("reciprocal", OP_RECIPROCAL),
     UNARY("sqrt", OP_SQRT),
     UNARY("rsqrt", OP_RSQRT),
     UNARY("exp", OP_EXP),

@@ -78,6 +78,14 @@ static void evaluate_constants(Elaborator *e, const File *file) {
     }
 }
 
+static bool reads_output(const Elaborator *e, const Node *kernel) {
+    VEC_EACH(param, &kernel->list) {
+        Object x = e->frame->slots[(*param)->declaration->slot];
+        if ((*param)->access == ACCESS_OUT && x.kind == KIND_TENSOR && x.tensor->read) return true;
+    }
+    return false;
+}
+
 // Warnings wait until there is no error, since one would often only follow from the other.
 static void report_warnings(Elaborator *e, const Node *kernel) {
     VEC_EACH(param, &kernel->list) {
@@ -109,10 +117,9 @@ Kernel *elaborate(Context *cx, const Program *program, int kernel, const Target 
     evaluate_constants(&e, program->main);
     bind_params(&e, node);
     execute_body(&e, node->a);
-    if (!e.errors) {
-        ir_resolve(e.kernel->body);
-        report_warnings(&e, node);
-    }
+    if (!e.errors) ir_resolve(e.kernel->body);
+    if (!e.errors && reads_output(&e, node)) check_unwritten_reads(&e);
+    if (!e.errors) report_warnings(&e, node);
     arena_free(&e.arena);
     return e.errors ? NULL : e.kernel;
 }

@@ -86,6 +86,7 @@ struct Object {
     int depth;       // of tuples within it
     // If it is chosen at run time among literals, and so may still merge with another type: the two choices.
     const Object *choices;
+    const struct Quotient *quotient; // the inexact one that this integer comes from: see numerals.c
     union {
         Integer integer;
         double real;
@@ -124,7 +125,7 @@ typedef struct Tensor {
     int param;
     Value *value;
     Object shape; // a tuple of i32
-    bool written, is_named;
+    bool read, written, is_named;
     int range_grid; // the grid whose later ranges last read it
     Loc range_loc;
 } Tensor;
@@ -228,8 +229,9 @@ struct Elaborator {
     int advice_at; // where a note on the latest error goes; -1 if that error was not shown
     Map reported;  // places, names and nodes
     VEC(Diagnostic) warnings;
-    int quiet;         // errors go unreported while this is positive
-    bool in_dimension; // of a parameter
+    int quiet;          // errors go unreported while this is positive
+    bool in_dimension;  // of a parameter
+    bool has_quotients; // some integer has carried the mark of one
     bool stopped;
 };
 
@@ -363,6 +365,16 @@ Object as_i64(Elaborator *e, Object x); // an integer; a huge u64 stays huge, an
 Object complain_of_storage(Elaborator *e, Element element, const char *what); // a type with no arithmetic
 bool unify_elements(Elaborator *e, Object *x, Object *y, const char *what);
 
+// ---- numerals.c
+
+// The result `z` of a division, marked if that is of integer numerals and leaves a remainder.
+Object mark_quotient(Elaborator *e, const Node *division, Object x, Object y, Object z);
+Object with_quotient_of(Object z, Object x, Object y); // `z`, with the mark of either
+Object without_quotients(Elaborator *e, Object x);
+bool may_become(Elaborator *e, Object x, Element element); // reports a marked integer that becomes a float
+// Reports the subscripts that are written as negative numerals.
+bool check_subscript_signs(Elaborator *e, const Node *node, const Tensor *tensor, Object subscripts);
+
 // ---- arithmetic.c
 
 Object apply_unary(Elaborator *e, Opcode code, const char *what, Object x);
@@ -410,6 +422,11 @@ Object declare_tensor(Elaborator *e, int param, Object dimensions);
 Object select_elements(Elaborator *e, Tensor *tensor, const Object *subscripts, int count);
 Object load_selection(Elaborator *e, const Selection *selection);
 void store_selection(Elaborator *e, const Selection *selection, Object x);
+
+// ---- unwritten.c
+
+// Reports each `out` tensor of a finished kernel that is read where nothing can have stored to it.
+void check_unwritten_reads(Elaborator *e);
 
 // ---- shapes.c
 
@@ -462,7 +479,7 @@ Call new_call(const Elaborator *e, const char *name); // from `e->loc`
 void enter_call(Elaborator *e, const Call *call);
 void leave_call(Elaborator *e, const Call *call);
 
-// ---- statements.c and loops.c
+// ---- statements.c, loops.c and require.c
 
 Object execute_body(Elaborator *e, const Node *body); // of a function or kernel
 void execute_block(Elaborator *e, const Node *block);
@@ -471,6 +488,7 @@ void execute_while(Elaborator *e, const Node *node);
 void execute_for(Elaborator *e, const Node *node);
 void execute_static_for(Elaborator *e, const Node *node);
 void execute_grid(Elaborator *e, const Node *node);
+void execute_require(Elaborator *e, const Node *node);
 
 // ---- The built-ins, each in the file of its subject
 

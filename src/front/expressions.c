@@ -94,7 +94,10 @@ static Object subscript_tuple(Elaborator *e, Object tuple, Object subscripts) {
 static Object evaluate_subscript(Elaborator *e, const Node *node) {
     Object x = evaluate(e, node->a), subscripts = evaluate_list(e, node);
     if (is_poison(x) || is_poison(subscripts)) return POISON;
-    if (x.kind == KIND_TENSOR) return select_elements(e, x.tensor, subscripts.items, subscripts.count);
+    if (x.kind == KIND_TENSOR)
+        return check_subscript_signs(e, node, x.tensor, subscripts)
+                   ? select_elements(e, x.tensor, subscripts.items, subscripts.count)
+                   : POISON;
     if (x.kind == KIND_TUPLE) return subscript_tuple(e, x, subscripts);
     if (is_number(x)) return subscript_tile(e, x, subscripts.items, subscripts.count);
     return complain_of(e, x, "[]", "a tensor, a tile or a tuple");
@@ -228,7 +231,8 @@ static Object evaluate_unary(Elaborator *e, const Node *node) {
 static Object evaluate_binary(Elaborator *e, const Node *node) {
     Object x = evaluate(e, node->a), y = evaluate(e, node->b);
     locate(e, node->loc);
-    return apply_operator(e, node->op, x, y);
+    Object z = apply_operator(e, node->op, x, y);
+    return node->op == OPERATOR_DIVIDE ? mark_quotient(e, node, x, y, z) : z;
 }
 
 // Each case is a function of its own, called through this table, so that deep recursion has small frames.

@@ -145,7 +145,8 @@ static Object merge_numbers(Elaborator *e, Op *branch, Object x, Object y, const
     Value *merged = merge_values(e, branch, value_of(e, first), value_of(e, second));
     const Object *choices =
         is_pliable(x) && is_pliable(y) ? arena_copy(&e->arena, (Object[]){x, y}, 2 * sizeof x) : NULL;
-    return (Object){KIND_DATA, first.element, .choices = choices, .value = merged, .shape = shape_of(first)};
+    Object z = {KIND_DATA, first.element, .choices = choices, .value = merged, .shape = shape_of(first)};
+    return choices ? with_quotient_of(z, x, y) : z;
 }
 
 static Object merge_objects(Elaborator *e, Op *branch, Object x, Object y, const char *what) {

@@ -149,6 +149,7 @@ Object select_elements(Elaborator *e, Tensor *tensor, const Object *subscripts, 
 
 Object load_selection(Elaborator *e, const Selection *selection) {
     Tensor *tensor = selection->tensor;
+    tensor->read = true;
     if (e->setting.in_range) {
         tensor->range_grid = e->grid_count;
         tensor->range_loc = e->b.loc;
@@ -226,6 +227,7 @@ Object builtin_atomic(Elaborator *e, const Builtin *self, const Object *args) {
     Op *op = record_write(e, OP_ATOMIC, selection, args + 1, self->required - 1);
     if (!op) return POISON;
     op->at.atomic = self->code;
+    selection->tensor->read = true;
     return data_object(e, add_result(e->kernel, op, shaped_type(args[0].element, &selection->shape)),
                        &selection->shape);
 }

@@ -35,6 +35,7 @@ static bool overflows(Element element, double number, double rounded) {
 static Object convert_literal(Elaborator *e, Object x, Element element) {
     const char *name = element_name(element);
     if (element == BOOL) return complain(e, "%s is not a bool; write 'true' or 'false'", describe(e, x));
+    if (!may_become(e, x, element)) return POISON;
     Object converted = constant_object(element, literal_bits(x, element));
     if (element_is_integer(element)) {
         if (x.kind == KIND_REAL)
@@ -85,6 +86,7 @@ static bool meet_elements(Element a, Element b, Element *both) {
 
 Object explicit_cast(Elaborator *e, Object x, Element element) {
     if (!is_number(x)) return complain_of(e, x, element_name(element), "a number");
+    if (!may_become(e, x, element)) return POISON;
     if (is_literal(x)) return constant_object(element, literal_bits(x, element));
     if (x.kind == KIND_CONSTANT)
         return constant_object(element, fold_lane(OP_CAST, x.element, element, 0, &x.bits));

@@ -12,7 +12,7 @@ static Object *slot_of(const Elaborator *e, const Declaration *declaration) {
 Object overriding_value(Elaborator *e, const Declaration *declaration, Object like) {
     Frame *frame = e->frame;
     e->frame = NULL;
-    Object x = evaluate(e, declaration->override);
+    Object x = without_quotients(e, evaluate(e, declaration->override));
     e->frame = frame;
     locate(e, declaration->override->loc);
     if (like.kind == KIND_REAL && x.kind == KIND_INTEGER) return real_object((double)x.integer);
@@ -38,7 +38,7 @@ static Object evaluate_constant(Elaborator *e, const Declaration *declaration) {
     e->setting = fenced_setting(e, "a constant");
     e->setting.in_grid = false;
     Object x = declaration->override ? overriding_value(e, declaration, replaced_value(e, item->a))
-                                     : evaluate(e, item->a);
+                                     : without_quotients(e, evaluate(e, item->a));
     e->frame = frame;
     e->setting = setting;
     locate(e, item->loc);
@@ -128,6 +128,7 @@ static Object as_variable_leaf(Elaborator *e, Object x, void *declaration) {
             ((const Declaration *)declaration)->name->text, describe(e, x));
     x = typed(e, x);
     x.choices = NULL;
+    x.quotient = NULL;
     return x.kind == KIND_CONSTANT ? scalar_object(value_of(e, x)) : x;
 }
 
@@ -140,6 +141,8 @@ static void lend_name(Elaborator *e, const char *name, Object x) {
 }
 
 void bind_name(Elaborator *e, const Declaration *declaration, Object x) {
+    if (declaration->kind == DECLARED_CONST || declaration->kind == DECLARED_COUNTER)
+        x = without_quotients(e, x);
     if (declaration->kind == DECLARED_VAR) {
         Variable *variable = NEW(&e->arena, Variable);
         *variable = (Variable){map_leaves(e, x, as_variable_leaf, (void *)declaration), declaration,

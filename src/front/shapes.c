@@ -25,7 +25,7 @@ Object builtin_full(Elaborator *e, const Builtin *self, const Object *args) {
         x = checks ? implicit_cast(e, x, args[2].element, true, "the tile")
                    : explicit_cast(e, x, args[2].element);
     }
-    return builtin_broadcast_to(e, self, (Object[]){x, args[0]});
+    return with_quotient_of(builtin_broadcast_to(e, self, (Object[]){x, args[0]}), x, x);
 }
 
 Object builtin_pad(Elaborator *e, const Builtin *self, const Object *args) {

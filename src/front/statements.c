@@ -1,4 +1,4 @@
-// Executes statements and blocks. loops.c has the loops.
+// Executes statements and blocks. loops.c has the loops, and require.c has `require`.
 #include "elaborator.h"
 
 static void warn_unused(Elaborator *e, const Node *node, const char *name) {
@@ -136,28 +136,6 @@ static void execute_expression(Elaborator *e, const Node *node) {
     int64_t effects = e->effects;
     Object x = evaluate(e, node);
     if (!is_poison(x) && x.kind != KIND_NOTHING && effects == e->effects) warn_unused(e, node, NULL);
-}
-
-// ---- require
-
-static void execute_require(Elaborator *e, const Node *node) {
-    Object holds = evaluate_condition(e, node->a, "require");
-    locate(e, node->loc);
-    if (is_poison(holds) || (holds.kind == KIND_CONSTANT && holds.bits)) return;
-    if (holds.kind == KIND_CONSTANT) {
-        complain(e, "this 'require' fails: %s", node->b->string);
-        skip_statement(e);
-    } else if (!known_at_launch(e, holds.value)) {
-        complain(
-            e, "'require' may read only constants, sizes and scalar parameters; 'assert(condition, \"why\")' "
-               "checks anything at run time");
-    } else if (e->region_depth) {
-        complain(e,
-                 "the launcher checks this 'require', so it cannot stand in a grid or under run-time control "
-                 "flow; move it to the start of the kernel");
-    } else {
-        record_effect(e, OP_REQUIRE, VALUES(holds.value))->at.text = node->b->string;
-    }
 }
 
 // ---- Control

@@ -185,6 +185,7 @@ static double fold_float(Opcode code, double x, double y) {
     case OP_FLOOR: return floor(x);
     case OP_CEIL: return ceil(x);
     case OP_RINT: return nearbyint(x);
+    case OP_RECIPROCAL: return 1 / x;
     case OP_SQRT: return sqrt(x);
     case OP_RSQRT: return 1 / sqrt(x);
     case OP_EXP: return exp(x);

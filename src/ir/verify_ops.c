@@ -171,8 +171,9 @@ static const char *verify_product(const Op *op) {
     NEED(a.shape[1] == b.shape[0] && c.shape[0] == a.shape[0] && c.shape[1] == b.shape[1],
          "needs the shapes [M, K], [K, N] and [M, N]");
     NEED(a.element == b.element && a.element != BOOL, "multiplies numbers of one element type");
-    Element wide = a.element == F64 ? F64 : F32;
-    NEED(c.element == (element_is_float(a.element) ? wide : I32), "accumulates in the wrong type");
+    Element widened = element_is_float(a.element) ? F32 : I32;
+    bool keeps_type = element_bytes(a.element) == 8 || a.element == U32;
+    NEED(c.element == (keeps_type ? a.element : widened), "accumulates in the wrong type");
     NEED(op->code == OP_MULTIPLY || type_equal(result_type(op), c), "must have its accumulator's type");
     return NULL;
 }

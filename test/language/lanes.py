@@ -155,7 +155,7 @@ def math_functions(k: Kernel, t: str) -> None:
     bind(k, "tiles", x=(t, held))
     x = held.astype(np.float64)
     wants = {name: getattr(np, name)(x) for name in NUMPY_MATH}
-    wants |= {"rsqrt": 1 / np.sqrt(x), "erf": np.vectorize(math.erf)(x)}
+    wants |= {"reciprocal": 1 / x, "rsqrt": 1 / np.sqrt(x), "erf": np.vectorize(math.erf)(x)}
     for name, want in wants.items():
         # The hardware's error is absolute near a zero of these, and it reduces an angle with few bits.
         absolute = {"log": 1e-6, "log2": 1e-6, "sin": 1e-5, "cos": 1e-5}.get(name, 0)

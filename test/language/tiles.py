@@ -154,6 +154,16 @@ def products(k: Kernel, t: str) -> None:
     k.expect("B[0..3, 0..5] @ B[0..5, 7..8]", wide, b[:3, :5] @ b[:5, 7:8], ZERO_SIGN)
 
 
+@case("u32", "i64", "u64")
+def wide_integer_products(k: Kernel, t: str) -> None:
+    """The sums have the operands' type, and wrap in it."""
+    a = short_tile(k, "a", t, k.rng.choice(edges(t), (20, 9)), (32, 16))
+    b = k.given(f"B: {t}[16, 24]", k.rng.choice(edges(t), (16, 24)))
+    k.expect("a @ B[n, :]", t, a @ b[:9], at="m, :")
+    k.expect("a @ a.T + 1", t, a @ a.T + 1, at="m, m")
+    k.expect("i32(a @ a.T)", "i32", (a @ a.T).astype(np.int32), at="m, m")
+
+
 @case()
 def full_precision_products(k: Kernel) -> None:
     """Through a permutation, each result is one product, which keeps every bit of its operand."""

@@ -16,10 +16,10 @@ syntax keyword heddleConstant true false inf nan new target
 " A built-in's name may be shadowed, or be a member's, so only a call is marked.
 let s:builtins = '
       \ tiles span reversed index scratch zeros ones full broadcast_to transpose pad reshape concatenate stack
-      \ where bitcast abs floor ceil rint sqrt rsqrt exp exp2 log log2 log1p sin cos tanh erf maximum minimum fmax
-      \ fmin pow cdiv clip isnan isinf sum max min nanmax nanmin mean any all argmax argmin size cumsum reduce scan
-      \ take atomic_add atomic_max atomic_min atomic_and atomic_or atomic_xor atomic_exchange atomic_cas len print
-      \ assert'
+      \ where bitcast abs floor ceil rint reciprocal sqrt rsqrt exp exp2 log log2 log1p sin cos tanh erf maximum
+      \ minimum fmax fmin pow cdiv clip isnan isinf sum max min nanmax nanmin mean any all argmax argmin size cumsum
+      \ reduce scan take atomic_add atomic_max atomic_min atomic_and atomic_or atomic_xor atomic_exchange atomic_cas
+      \ len print assert'
 execute 'syntax match heddleBuiltin /\%(\%(^\|[^.]\)\.\)\@2<!\<\%(' . join(split(s:builtins), '\|') . '\)\ze\s*(/'
 unlet s:builtins
 
