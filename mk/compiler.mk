@@ -1,9 +1,11 @@
 # The compiler, $(BUILD)/heddle.
 
 # The parts that need no LLVM, which fuzzers and unit tests link too.
-CORE_FOLDERS := src/support src/ir src/front src/sched src/check
+CORE_FOLDERS := src/support src/support/data src/ir src/front src/sched src/check
 CORE_OBJECTS = $(call objects_in,$(CORE_FOLDERS)) $(FRONT_GENERATED_OBJECTS)
 COMPILER_OBJECTS = $(CORE_OBJECTS) $(call objects_in,src/cli $(wildcard backend/*))
+# What src/support/data and the plan need for JSON and zip archives, and AMD's metadata for YAML and MessagePack.
+FORMAT_LIBS := -ljansson -lzip -lyaml -lmsgpackc
 
 # A static LLVM in a binary that needs no relocation starts in a fraction of the shared library's time.
 LLVM_COMPONENTS := nvptxcodegen amdgpucodegen amdgpuasmparser passes irreader bitwriter
@@ -15,7 +17,7 @@ all: $(BUILD)/heddle
 
 $(BUILD)/heddle: $$(COMPILER_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LINK_WITH_LLD) -no-pie -o $@ $^ $(LLVM_STATIC_LIBS) \
-	    -Wl,-Bstatic -lstdc++ -Wl,-Bdynamic -static-libgcc -lz -lzstd -lm -ldl -lpthread
+	    -Wl,-Bstatic -lstdc++ -Wl,-Bdynamic -static-libgcc $(FORMAT_LIBS) -lz -lzstd -lm -ldl -lpthread
 
 LAUNCHER_TEXTS := $(call embedded,backend/host/runtime.h $(wildcard backend/host/templates/*))
 $(call objects_in,backend/host) generated: $(LAUNCHER_TEXTS)

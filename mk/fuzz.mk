@@ -9,7 +9,7 @@ FUZZ_CFLAGS := -O1 -g1 -ffunction-sections -fsanitize=fuzzer-no-link,address,und
 FUZZ_MAKE = $(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC="$(filter ccache,$(CC)) $(LLVM_BIN)/clang" \
     CFLAGS="$(FUZZ_CFLAGS)"
 
-FUZZ_OBJECTS_arrays = $(SUPPORT_OBJECTS)
+FUZZ_OBJECTS_arrays = $(call objects_in,src/support src/support/data)
 FUZZ_OBJECTS_ir = $(call objects_in,src/support src/ir)
 FUZZ_OBJECTS_source = $(call objects_in,src/support src/ir src/front) $(FRONT_GENERATED_OBJECTS)
 FUZZ_SEEDS_ir = test/lit/checker/Inputs
@@ -20,13 +20,13 @@ FUZZER_OBJECTS = $(BUILD)/obj/test/fuzz/%.o $$(or $$(FUZZ_OBJECTS_$$*),$$(CORE_O
 .SECONDEXPANSION:
 $(FUZZERS:%=$(BUILD)/fuzz/%): $(BUILD)/fuzz/%: $(FUZZER_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LINK_WITH_LLD) -o $@ $^ $(FUZZ_LIBS_$*) -lm -ldl -lpthread
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LINK_WITH_LLD) -o $@ $^ $(FUZZ_LIBS_$*) $(FORMAT_LIBS) -lm -ldl -lpthread
 
 # The same without libFuzzer, for the tests to replay the corpus with.
 test: $(FUZZERS:%=$(BUILD)/replay/%)
 $(FUZZERS:%=$(BUILD)/replay/%): $(BUILD)/replay/%: $(BUILD)/obj/test/fuzz/replay/main.o $(FUZZER_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(FUZZ_LIBS_$*) -lm -ldl -lpthread
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(FUZZ_LIBS_$*) $(FORMAT_LIBS) -lm -ldl -lpthread
 
 .PHONY: fuzz
 fuzz: $(FUZZERS:%=fuzz-%) ## Run each fuzzer for FUZZ_SECONDS; `make fuzz-NAME` runs one

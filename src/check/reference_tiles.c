@@ -147,6 +147,7 @@ typedef struct Product {
 static void multiply_integers(const Product *p) {
     // Flipping the sign bit and taking it away again extends the sign.
     uint64_t sign = element_is_signed(p->from) ? (uint64_t)1 << (8 * element_bytes(p->from) - 1) : 0;
+    uint64_t kept = bits_from_int(p->to, -1);
     for (int64_t row = 0; row < p->rows; row++) {
         uint64_t *sums = p->out + row * p->columns;
         memcpy(sums, p->c + row * p->columns, (size_t)p->columns * sizeof *sums);
@@ -154,7 +155,7 @@ static void multiply_integers(const Product *p) {
             uint64_t a = (p->a[row * p->depth + k] ^ sign) - sign;
             const uint64_t *b = p->b + k * p->columns;
             for (int64_t j = 0; j < p->columns; j++)
-                sums[j] = (uint32_t)(sums[j] + a * ((b[j] ^ sign) - sign));
+                sums[j] = (sums[j] + a * ((b[j] ^ sign) - sign)) & kept;
         }
     }
 }
