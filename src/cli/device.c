@@ -125,6 +125,7 @@ struct Job {
     PlanArgument *arguments;
     VEC(uint64_t) allocations;
     hd_dispatch launch;
+    int max_units;
 };
 
 static bool succeeded(Job *job, int status, const char *doing) {
@@ -222,6 +223,7 @@ Job *job_create(Build *build, const Device *device, bool make_up, Inputs *inputs
 
     Job *job = NEW(arena, Job);
     *job = (Job){.cx = &build->cx, .plan = unit->plan, .entry = &unit->plan->entries.items[entry]};
+    job->max_units = build->options->max_units;
     job->arguments = arena_copy(arena, inputs->arguments, sizeof(PlanArgument) * (size_t)inputs->count);
     if (compile_entry(build, device, job, &unit->entries.items[entry]) &&
         succeeded(job, hd_prepare(&job->kernel, &job->loaded), "loading") &&
@@ -239,7 +241,7 @@ static int launch_and_wait(Job *job, const Inputs *inputs) {
     for (int i = 0; i < inputs->count; i++)
         if (inputs->tensors[i].bytes)
             HD_TRY(CALL(upload, job->arguments[i].bits, inputs->tensors[i].data, inputs->tensors[i].bytes));
-    HD_TRY(hd_enqueue(job->loaded, &job->launch, 0, NULL));
+    HD_TRY(hd_enqueue(job->loaded, &job->launch, job->max_units, NULL));
     HD_TRY(CALL(synchronize, ));
     for (int i = 0; i < inputs->count; i++)
         if (inputs->tensors[i].bytes && is_written(&inputs->params[i]))
@@ -267,7 +269,7 @@ static int time_launches(Job *job, int count, float *milliseconds) {
     for (int i = 0; i < count; i++) {
         HD_TRY(CALL(fill, cache, 0, CACHE_BYTES, NULL));
         HD_TRY(CALL(record, start, NULL));
-        HD_TRY(hd_enqueue(job->loaded, &job->launch, 0, NULL));
+        HD_TRY(hd_enqueue(job->loaded, &job->launch, job->max_units, NULL));
         HD_TRY(CALL(record, stop, NULL));
         HD_TRY(CALL(synchronize, ));
         HD_TRY(CALL(elapsed, &milliseconds[i], start, stop));

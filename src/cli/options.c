@@ -159,6 +159,7 @@ enum {
     X("--time-passes", false, ANY,                     o->pipeline.time_passes = true)                        \
     X("--verify-each", false, ANY,                     o->pipeline.verify = true)                             \
     X("--on",          true,  RUN | CHECK,             o->on = parse_place(value))                            \
+    X("--max-units",   true,  RUN | CHECK | BENCH, o->max_units = (int)parse_positive("--max-units", value, true)) \
     X("--seeds",       true,  CHECK,                   o->seeds = (int)parse_positive("--seeds", value, true)) \
     X("--tolerance",   true,  CHECK,                   o->tolerance = parse_positive("--tolerance", value, false)) \
     X("--sweep",       true,  BENCH,                   add_sweep(arena, o, value))

@@ -34,6 +34,7 @@ typedef struct Options {
 
     VEC(Define) values; // NAME=VALUE
     Place on;
+    int max_units; // 0 for all
     int seeds;
     double tolerance; // 0 for the default
     VEC(Sweep) sweeps;

@@ -1,5 +1,6 @@
 """`run`, `check` and `bench`, on the emulator and on a driver that does nothing."""
 
+import json
 import os
 import pty
 import subprocess
@@ -87,3 +88,10 @@ def test_a_long_run_shows_its_progress_on_a_terminal(folder, on, label):
             assert label in os.read(reader, 4096)
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize(("words", "blocks"), [((), 4), (("--max-units=2",), 2)])
+def test_max_units_limits_a_persistent_launch(folder, words, blocks):
+    sizes = "M=1024", "N=256", "K=64"
+    heddle("check", PROGRAMS / "gemm.tile", "--on=emu", "--seeds=1", *words, *sizes, env={"HEDDLE_EMU_STATS": "stats"})
+    assert json.loads(Path("stats").read_text())["blocks"] == blocks
