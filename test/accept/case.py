@@ -105,3 +105,6 @@ class Cases(list[Case]):
             return make
 
         return decorate
+
+    def add_general(self, tolerance: float, *all_sizes: Sizes) -> Callable[[Maker], Maker]:
+        return self.add(tolerance, general=all_sizes)
