@@ -7,6 +7,8 @@
 #include "heddle/host.h"
 #include "heddle/system.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <unistd.h>
 
 _Static_assert((int)HD_NVIDIA == (int)VENDOR_NVIDIA && (int)HD_AMD == (int)VENDOR_AMD,
@@ -117,6 +119,7 @@ bool device_open(Build *build, Place place, Device *device) {
 
 struct Job {
     Context *cx;
+    const Options *options;
     const Plan *plan;
     const PlanEntry *entry;
     hd_code code;
@@ -125,7 +128,6 @@ struct Job {
     PlanArgument *arguments;
     VEC(uint64_t) allocations;
     hd_dispatch launch;
-    int max_units;
 };
 
 static bool succeeded(Job *job, int status, const char *doing) {
@@ -223,7 +225,7 @@ Job *job_create(Build *build, const Device *device, bool make_up, Inputs *inputs
 
     Job *job = NEW(arena, Job);
     *job = (Job){.cx = &build->cx, .plan = unit->plan, .entry = &unit->plan->entries.items[entry]};
-    job->max_units = build->options->max_units;
+    job->options = build->options;
     job->arguments = arena_copy(arena, inputs->arguments, sizeof(PlanArgument) * (size_t)inputs->count);
     if (compile_entry(build, device, job, &unit->entries.items[entry]) &&
         succeeded(job, hd_prepare(&job->kernel, &job->loaded), "loading") &&
@@ -237,12 +239,28 @@ const char *job_entry(const Job *job) {
     return job->entry->name;
 }
 
+// A driver cannot stop a kernel, and its other calls would wait for it too, so the process has to end.
+static void on_time_limit(int number) {
+    static const char message[] = "heddle: error: the launch hung: it did not end within the time limit\n";
+    (void)number;
+    while (write(STDERR_FILENO, message, sizeof message - 1) < 0 && errno == EINTR) continue;
+    _exit(EXIT_FAULT);
+}
+
+static int wait_for_launch(const Job *job) {
+    signal(SIGALRM, on_time_limit);
+    alarm((unsigned)job->options->time_limit_seconds);
+    int status = CALL(synchronize, );
+    alarm(0);
+    return status;
+}
+
 static int launch_and_wait(Job *job, const Inputs *inputs) {
     for (int i = 0; i < inputs->count; i++)
         if (inputs->tensors[i].bytes)
             HD_TRY(CALL(upload, job->arguments[i].bits, inputs->tensors[i].data, inputs->tensors[i].bytes));
-    HD_TRY(hd_enqueue(job->loaded, &job->launch, job->max_units, NULL));
-    HD_TRY(CALL(synchronize, ));
+    HD_TRY(hd_enqueue(job->loaded, &job->launch, job->options->max_units, NULL));
+    HD_TRY(wait_for_launch(job));
     for (int i = 0; i < inputs->count; i++)
         if (inputs->tensors[i].bytes && is_written(&inputs->params[i]))
             HD_TRY(CALL(download, inputs->tensors[i].data, job->arguments[i].bits, inputs->tensors[i].bytes));
@@ -269,9 +287,9 @@ static int time_launches(Job *job, int count, float *milliseconds) {
     for (int i = 0; i < count; i++) {
         HD_TRY(CALL(fill, cache, 0, CACHE_BYTES, NULL));
         HD_TRY(CALL(record, start, NULL));
-        HD_TRY(hd_enqueue(job->loaded, &job->launch, job->max_units, NULL));
+        HD_TRY(hd_enqueue(job->loaded, &job->launch, job->options->max_units, NULL));
         HD_TRY(CALL(record, stop, NULL));
-        HD_TRY(CALL(synchronize, ));
+        HD_TRY(wait_for_launch(job));
         HD_TRY(CALL(elapsed, &milliseconds[i], start, stop));
     }
     return HD_OK;

@@ -116,6 +116,10 @@ static double parse_positive(const char *option, const char *value, bool whole) 
     return number;
 }
 
+static int parse_count(const char *option, const char *value) {
+    return (int)parse_positive(option, value, true);
+}
+
 static void add_sweep(Arena *arena, Options *options, const char *value) {
     Define sweep = parse_assignment(arena, "--sweep", value);
     VEC_PUSH(arena, &options->sweeps, {sweep.name, split_at_commas(arena, sweep.value)});
@@ -159,8 +163,10 @@ enum {
     X("--time-passes", false, ANY,                     o->pipeline.time_passes = true)                        \
     X("--verify-each", false, ANY,                     o->pipeline.verify = true)                             \
     X("--on",          true,  RUN | CHECK,             o->on = parse_place(value))                            \
-    X("--max-units",   true,  RUN | CHECK | BENCH, o->max_units = (int)parse_positive("--max-units", value, true)) \
-    X("--seeds",       true,  CHECK,                   o->seeds = (int)parse_positive("--seeds", value, true)) \
+    X("--max-units",   true,  RUN | CHECK | BENCH,     o->max_units = parse_count("--max-units", value))      \
+    X("--time-limit",  true,  RUN | CHECK | BENCH, o->time_limit_seconds = parse_count("--time-limit", value)) \
+    X("--repeat",      true,  RUN,                     o->repeats = parse_count("--repeat", value))           \
+    X("--seeds",       true,  CHECK,                   o->seeds = parse_count("--seeds", value))              \
     X("--tolerance",   true,  CHECK,                   o->tolerance = parse_positive("--tolerance", value, false)) \
     X("--sweep",       true,  BENCH,                   add_sweep(arena, o, value))
 // clang-format on
@@ -241,6 +247,7 @@ Options options_parse(Arena *arena, int count, char **words) {
     if (options.symbol && !is_name(options.symbol, strlen(options.symbol)))
         usage_error("--name takes letters, digits and underscores, not '%s'", options.symbol);
     if (options.action != ACTION_COMPILE && options.outputs.count > 1) usage_error("-o is given twice");
+    if (options.repeats && options.on == ON_REFERENCE) usage_error("--repeat needs --on=emu or --on=gpu");
     options.targets_given = options.targets.count;
     if (!options.targets_given) add_targets(arena, &options, default_target);
     return options;

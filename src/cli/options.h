@@ -34,7 +34,9 @@ typedef struct Options {
 
     VEC(Define) values; // NAME=VALUE
     Place on;
-    int max_units; // 0 for all
+    int max_units;          // 0 for all
+    int repeats;            // 0 if not given
+    int time_limit_seconds; // for one launch; 0 for none
     int seeds;
     double tolerance; // 0 for the default
     VEC(Sweep) sweeps;
