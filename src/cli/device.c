@@ -7,7 +7,6 @@
 #include "heddle/host.h"
 #include "heddle/system.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -242,8 +241,8 @@ const char *job_entry(const Job *job) {
 // A driver cannot stop a kernel, and its other calls would wait for it too, so the process has to end.
 static void on_time_limit(int number) {
     static const char message[] = "heddle: error: the launch hung: it did not end within the time limit\n";
-    (void)number;
-    while (write(STDERR_FILENO, message, sizeof message - 1) < 0 && errno == EINTR) continue;
+    ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+    (void)number, (void)written;
     _exit(EXIT_FAULT);
 }
 
