@@ -1,6 +1,6 @@
 # The emulator. Each vendor's driver is a shared library over the same core.
 
-EMU_CORE_OBJECTS = $(call objects_in,src/emu/core) $(SUPPORT_OBJECTS)
+EMU_CORE_OBJECTS = $(call objects_in,src/emu/core src/emu/timing) $(SUPPORT_OBJECTS)
 PTX_GRAMMAR_OBJECTS = $(BUILD)/obj/gen/ptx_lexer.o $(BUILD)/obj/gen/ptx_parser.o
 PTX_OBJECTS = $(call objects_in,src/emu/ptx) $(PTX_GRAMMAR_OBJECTS) $(EMU_CORE_OBJECTS)
 FUZZ_OBJECTS_ptx = $(PTX_OBJECTS)

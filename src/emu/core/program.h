@@ -286,6 +286,7 @@ typedef struct Kernel {
     int max_dynamic_bytes;
     int max_threads, required_block[3], required_cluster[3], max_cluster_blocks; // 0 if not given
     int max_registers, min_blocks;
+    int registers; // of each thread, when the clock runs: the assembler's count, or a guess. Otherwise 0.
     bool needs_cluster, large_clusters;
     unsigned queues;   // a bit for each QueueKind in use
     bool uses_flight;  // registers can be in flight

@@ -1,0 +1,131 @@
+// A row of figures for the usual GPU of each target. A number in brackets is a source in docs/estimates.md,
+// [sheet] is the vendor's data sheet or programming guide, [fit] was fitted there, and [like] is taken over
+// from the nearest GPU for want of a measurement.
+#include "figures.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+// A row starts from its vendor's figures and overrides some.
+#pragma GCC diagnostic ignored "-Woverride-init"
+
+// clang-format off
+#define NVIDIA                                                                                                \
+    .warp_cycles = 1, .float_cycles = 1, .integer_cycles = 2, .double_cycles = 64, .special_cycles = 8,       \
+    .dies = 1, .l1_is_shared = 1, .l1_bytes = 128, .load_bytes = 64, /* [sheet] */                            \
+    .arithmetic_latency = 4, .special_latency = 28, .product_latency = 16, .warp_product_cost = 1, /* [2] */  \
+    .bulk_bytes = 104, .store_bytes = 32, .bulk_issue = 48, .bulk_latency = 68, .barrier_latency = 20,        \
+    .signal_latency = 60, .cluster_latency = 180, .proxy_latency = 20, /* [6] */                              \
+    .shared_latency = 29, .l1_latency = 33, .launch_ns = 2500, /* [8] */                                      \
+    .branch_latency = 10, .block_cycles = 600, .queue_ns = 300, .drift_cycles = 2000, .atomic_sectors = 40
+
+#define AMD                                                                                                   \
+    .warp_cycles = 4, .float_cycles = 4, .integer_cycles = 4, .double_cycles = 4, .special_cycles = 16,       \
+    .one_pipe = 1, .arithmetic_latency = 4, .special_latency = 20, .l1_kib = 32, .l1_bytes = 64,              \
+    .load_bytes = 64, .store_bytes = 64, /* [sheet] */                                                        \
+    .warp_product_cost = 1, .product_latency = 4, /* [4] */                                                   \
+    .shared_latency = 60, /* [5] */                                                                           \
+    .l1_latency = 118, .l2_latency = 213, /* [8] */                                                           \
+    .launch_ns = 2500, .barrier_latency = 20, .branch_latency = 16, .block_cycles = 600, .queue_ns = 300,     \
+    .drift_cycles = 2000, .atomic_sectors = 64 /* [like] */
+
+static const Figures rows[] = {
+    {"sm_80", "A100", NVIDIA,
+     .units = 108, .clock_mhz = 1410, .peak_tflops = 312, .peak_gbs = 2039, .matrix_flops = 2048,
+     .float_cycles = 2, .double_cycles = 4, .l1_kib = 192, .l2_mib = 40, // [sheet]
+     .product_latency = 17, // [1]
+     .l2_latency = 206, .memory_ns = 245, .l2_gbs = 5400, .memory_gbs = 1780, // [8]
+     .droop = 0.05},
+    {"sm_86", "A10", NVIDIA,
+     .units = 72, .clock_mhz = 1695, .peak_tflops = 125, .peak_gbs = 600, .matrix_flops = 1024,
+     .l1_kib = 128, .l2_mib = 6, // [sheet]
+     .l2_latency = 206, .memory_ns = 245, .l2_gbs = 2000, .memory_gbs = 520, .droop = 0.3}, // [like]
+    {"sm_89", "L40S", NVIDIA,
+     .units = 142, .clock_mhz = 2520, .peak_tflops = 366, .peak_gbs = 864, .matrix_flops = 1024,
+     .l1_kib = 128, .l2_mib = 96, // [sheet]
+     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 5000, .memory_gbs = 750, .droop = 0.3}, // [like]
+    {"sm_90a", "H100 SXM", NVIDIA,
+     .units = 132, .clock_mhz = 1980, .peak_tflops = 989.4, .peak_gbs = 3352, .matrix_flops = 4096,
+     .double_cycles = 2, .l1_kib = 256, .l2_mib = 50, // [sheet]
+     .warp_product_cost = 1.5, .async_latency = 66, // [2]
+     .memory_gbs = 3100, // [6], as a share of the peak
+     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 10000, // [8]
+     .droop = 0.21},
+    {"sm_100a", "B200", NVIDIA,
+     .units = 148, .clock_mhz = 1965, .peak_tflops = 2250, .peak_gbs = 8000, .matrix_flops = 8192,
+     .double_cycles = 2, .l1_kib = 256, .l2_mib = 126, // [sheet]
+     .async_latency = 100, .memory_ns = 330, .memory_gbs = 7200, // [3]
+     .tensor_latency = 20, .tensor_bytes = 128, .signal_latency = 92, .barrier_latency = 30,
+     .bulk_latency = 160, .bulk_bytes = 128, // [7]
+     .warp_product_cost = 4, .l2_latency = 300, .l2_gbs = 20000, // [like]
+     .droop = 0.3},
+    {"sm_120a", "RTX PRO 6000", NVIDIA,
+     .units = 188, .clock_mhz = 2617, .peak_tflops = 503.8, .peak_gbs = 1792, .matrix_flops = 1024,
+     .integer_cycles = 1, .l1_kib = 128, .l2_mib = 128, // [sheet]
+     .l2_latency = 350, .memory_ns = 205, .l2_gbs = 8000, .memory_gbs = 1600, .droop = 0.15}, // [like]
+    {"gfx90a", "MI210", AMD,
+     .units = 104, .clock_mhz = 1700, .peak_tflops = 181, .peak_gbs = 1638, .matrix_flops = 1024,
+     .l1_kib = 16, .dies = 1, .l2_mib = 8, // [sheet]
+     .memory_ns = 330, .l2_gbs = 3400, .memory_gbs = 1350, .droop = 0.2}, // [like]
+    {"gfx942", "MI300X", AMD,
+     .units = 304, .clock_mhz = 2100, .peak_tflops = 1307.4, .peak_gbs = 5325, .matrix_flops = 2048,
+     .dies = 8, .l2_mib = 4, .l2_gbs = 34400, .last_mib = 256, // [sheet]
+     .last_ns = 116, .memory_ns = 328, .last_gbs = 7900, .memory_gbs = 4200, // [8]
+     .droop = 0.45},
+    {"gfx950", "MI355X", AMD,
+     .units = 256, .clock_mhz = 2400, .peak_tflops = 2516.6, .peak_gbs = 8000, .matrix_flops = 4096,
+     .double_cycles = 4, .special_cycles = 8, .dies = 8, .l2_mib = 4, .l2_gbs = 39300, .last_mib = 256, // [sheet]
+     .last_ns = 116, .memory_ns = 328, .last_gbs = 9000, .memory_gbs = 6300, // [like]
+     .droop = 0.33},
+};
+// clang-format on
+
+static double *figure_named(Figures *figures, const char *name, size_t length) {
+#define MATCH(field) \
+    if (length == strlen(#field) && !strncmp(name, #field, length)) return &figures->field;
+    EACH_FIGURE(MATCH)
+#undef MATCH
+    return NULL;
+}
+
+// A figure that the row has may be a divisor, so only these can be set to zero.
+static bool may_be_zero(const Figures *figures, const double *figure) {
+    return !*figure || figure == &figures->droop || figure == &figures->warm ||
+           figure == &figures->launch_ns || figure == &figures->block_cycles ||
+           figure == &figures->queue_ns || figure == &figures->drift_cycles;
+}
+
+const char *timing_figures(const Gpu *gpu, Figures *figures) {
+    enum { LARGEST = 1 << 20, MOST_UNITS = 1024 };
+    const Figures *row = rows;
+    while (strcmp(row->target, gpu->name) != 0) row++;
+    *figures = *row;
+    for (const char *text = getenv("HEDDLE_EMU_FIGURES"); text && *(text += strspn(text, ", "));) {
+        size_t length = strcspn(text, "=,");
+        double *figure = figure_named(figures, text, length);
+        if (!figure || text[length] != '=') return text;
+        char *end;
+        double value = strtod(text + length + 1, &end);
+        bool counts = figure == &figures->units || figure == &figures->dies;
+        double most = counts ? MOST_UNITS : figure == &figures->droop ? 0.9 : LARGEST;
+        bool fits = value ? value >= 1e-3 && value <= most : may_be_zero(figures, figure);
+        if (end == text + length + 1 || (*end && *end != ',') || !fits || (counts && value != floor(value)))
+            return text;
+        *figure = value;
+        text = end;
+    }
+    return NULL;
+}
+
+bool emu_timing(void) {
+    const char *text = getenv("HEDDLE_EMU_TIMING");
+    return text && *text && strcmp(text, "0") != 0;
+}
+
+int emu_timed_units(const Gpu *gpu) {
+    if (!emu_timing()) return 0;
+    Figures figures;
+    timing_figures(gpu, &figures);
+    return (int)figures.units;
+}
