@@ -8,7 +8,7 @@ llvm=22
 packages=(
     build-essential bison re2c python3 python3-venv git cmake ninja-build groff-base xz-utils time zlib1g-dev libzstd-dev
     "llvm-$llvm-dev" "llvm-$llvm-tools" "lld-$llvm" "clang-$llvm" "clang-format-$llvm" "clang-tidy-$llvm"
-    "libclang-rt-$llvm-dev" libjansson-dev libyaml-dev libzip-dev
+    "libclang-rt-$llvm-dev" libjansson-dev libmsgpack-dev libyaml-dev libzip-dev
 )
 
 as_root() {
