@@ -27,7 +27,8 @@ const char *program_file_path(const Program *program, int file);
 void program_print(Text *out, const Program *program);
 
 // Runs a kernel's compile-time part and records the rest. The i-th `tiles(r)` with no width gets
-// `widths[i]`, or the last of them if there are too few; there is at least one. NULL after errors.
+// `widths[i]`, or the last of them if there are too few. With no widths it gets FIRST_PROBE_WIDTH + i, which
+// no real tile can have, and the result only shows which tiles follow which. NULL after errors.
 Kernel *elaborate(Context *cx, const Program *program, int kernel, const Target *target, const int *widths,
                   int width_count);
 

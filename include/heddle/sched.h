@@ -54,10 +54,8 @@ bool step_down(Scheduler *s, const Op *grid, const char *why);
 
 // ---- Before scheduling
 
-// Distinct widths to elaborate with first, so that `choose_widths` can tell the free axes apart.
-enum { PROBE_COUNT = 24 };
-extern const int probe_widths[PROBE_COUNT];
-void choose_widths(Kernel *probe, const Target *target, int widths[PROBE_COUNT]);
+// A width for each `tiles(r)` of a kernel that was elaborated with probe widths.
+const int *choose_widths(Kernel *probe, const Target *target);
 
 // Removes what has no bearing on a schedule: each `await`, and each `async` outside a grid.
 void drop_awaits(Kernel *kernel);

@@ -231,11 +231,11 @@ bool pipeline_schedule(const Kernel *kernel, const Target *target, const Pipelin
 }
 
 Kernel *pipeline_elaborate(Context *cx, const Program *program, int kernel, const Target *target) {
-    int reported = cx->diagnostics.count, widths[PROBE_COUNT];
-    Kernel *probe = elaborate(cx, program, kernel, target, probe_widths, PROBE_COUNT);
+    int reported = cx->diagnostics.count;
+    Kernel *probe = elaborate(cx, program, kernel, target, NULL, 0);
     if (!probe || !probe->free_widths) return probe;
-    choose_widths(probe, target, widths);
+    const int *widths = choose_widths(probe, target);
     arena_free(&cx->scratch);
     cx->diagnostics.count = reported;
-    return elaborate(cx, program, kernel, target, widths, PROBE_COUNT);
+    return elaborate(cx, program, kernel, target, widths, probe->free_widths);
 }

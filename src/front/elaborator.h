@@ -21,7 +21,6 @@ enum {
     MAX_EVALUATION_DEPTH = 6000, // of calls, blocks and expressions together
     MAX_REGION_DEPTH = MAX_NESTING - 24,
     MAX_TUPLE_DEPTH = 512,
-    MAX_TILE_LANES = 1 << 20,
 };
 
 typedef struct Elaborator Elaborator;

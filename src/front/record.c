@@ -104,10 +104,11 @@ Object data_object(Elaborator *e, Value *value, const Shape *shape) {
     if (!e->setting.in_grid)
         return complain(e, "a tile belongs inside a grid; outside one, a kernel has only scalars");
     double lanes = 1;
-    for (int i = 0; i < shape->rank; i++) lanes *= shape->axes[i].width;
-    if (lanes > MAX_TILE_LANES)
+    for (const Axis *axis = shape->axes; axis < shape->axes + shape->rank; axis++)
+        if (e->widths || !axis->extent || !axis->extent->free) lanes *= axis->width; // A probe may become 1.
+    if (lanes > MAX_SOURCE_LANES)
         return complain(e, "the tile %s has %.0f lanes, and the limit is %d; loop over smaller tiles",
-                        describe_shape(e, shape), lanes, MAX_TILE_LANES);
+                        describe_shape(e, shape), lanes, MAX_SOURCE_LANES);
     return (Object){KIND_DATA, value->type.element, .value = value,
                     .shape = arena_copy(&e->arena, shape, sizeof *shape)};
 }

@@ -55,7 +55,9 @@ Object builtin_tiles(Elaborator *e, const Builtin *self, const Object *args) {
     Sequence tiles;
     if (!need_range(e, args[0], self->name, &tiles)) return POISON;
     tiles.free = args[1].kind == KIND_UNSET;
-    if (tiles.free)
+    if (tiles.free && !e->widths)
+        tiles.width = FIRST_PROBE_WIDTH + e->kernel->free_widths++;
+    else if (tiles.free)
         tiles.width = e->widths[min_of(e->kernel->free_widths++, e->width_count - 1)];
     else if (!need_integer(e, args[1], "a span's width", 1, INT32_MAX, &tiles.width))
         return POISON;

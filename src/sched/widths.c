@@ -1,6 +1,6 @@
-// Picks the width of each `tiles(r)` that names none. The kernel has been elaborated with a different prime
-// for each, so every tile's shape shows which of them it follows, and any other widths can be costed without
-// elaborating again.
+// Picks the width of each `tiles(r)` that names none. The kernel has been elaborated with a different probe
+// width for each, so every tile's shape shows which of them it follows, and any other widths can be costed
+// without elaborating again.
 //
 // The axes of products get the most arithmetic for each byte loaded that leaves half of the register file to
 // the accumulators and the ring room for its stages. Where products feed each other through tensor memory,
@@ -10,6 +10,7 @@
 #include "products.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     NARROWEST = 16,
@@ -20,26 +21,21 @@ enum {
     STREAMING_WIDTH = 2048,
 };
 
-const int probe_widths[PROBE_COUNT] = {11, 13, 17, 19, 23, 29, 31, 37, 41, 43,  47,  53,
-                                       59, 61, 67, 71, 73, 79, 83, 89, 97, 101, 103, 107};
-
 typedef struct Model {
     const Target *target;
-    const Op *grid;
     Ops dots;
-    bool sums_stay; // in tensor memory, while threads work on one accumulator at a time
-    int *widths;    // 0 until chosen
-    int count;
+    VEC(Type) tiles; // the grid's distinct shapes that follow a free axis
+    bool sums_stay;  // in tensor memory, while threads work on one accumulator at a time
+    int *widths;     // 0 until chosen
 } Model;
 
-static int free_axis(const Model *m, int width) {
-    for (int i = 0; i < m->count; i++)
-        if (probe_widths[i] == width) return i;
-    return -1;
+// The number of the `tiles(r)` that has this probe width, or a negative one.
+static int free_axis(int width) {
+    return width - FIRST_PROBE_WIDTH;
 }
 
 static int64_t width_now(const Model *m, int width) {
-    int axis = free_axis(m, width);
+    int axis = free_axis(width);
     return axis < 0 ? width : max_of(m->widths[axis], 1);
 }
 
@@ -47,6 +43,20 @@ static int64_t lanes_now(const Model *m, Type type) {
     int64_t lanes = 1;
     for (int i = 0; i < type.rank; i++) lanes = min_of(lanes * width_now(m, type.shape[i]), INT32_MAX);
     return lanes;
+}
+
+static void find_tiles(Model *m, Arena *arena, const Op *grid) {
+    Map seen = {0};
+    EACH_OP_DEEP(op, grid->regions[0]) {
+        VEC_EACH(value, &op->results) {
+            const Type *type = &(*value)->type;
+            bool is_free = false;
+            for (int i = 0; is_tile(*value) && i < type->rank; i++) is_free |= free_axis(type->shape[i]) >= 0;
+            if (!is_free || map_get(&seen, type->shape, sizeof type->shape)) continue;
+            map_put(arena, &seen, type->shape, sizeof type->shape, *value);
+            VEC_PUSH(arena, &m->tiles, *type);
+        }
+    }
 }
 
 // ---- Axes of products
@@ -67,6 +77,7 @@ static const Op *load_behind(const Value *value) {
 static double merit(const Model *m) {
     const Target *target = m->target;
     double work = 0, streamed = 0, resident = 0, registers = 0, largest = 0;
+    int64_t most_lanes = target->register_file / 2; // of any other tile
     VEC_EACH(it, &m->dots) {
         const Op *dot = *it, *loop = loop_around(dot);
         Type a = operand(dot, 0)->type;
@@ -80,6 +91,7 @@ static double merit(const Model *m) {
         for (int i = 0; i < 2; i++) {
             const Op *load = load_behind(operand(dot, i));
             double bytes = (double)lanes_now(m, operand(dot, i)->type) * element_bytes(a.element);
+            most_lanes = max_of(most_lanes, lanes_now(m, operand(dot, i)->type));
             if (!load) continue;
             if (!loop || ancestor_in(loop->regions[0], load))
                 streamed += bytes;
@@ -94,6 +106,7 @@ static double merit(const Model *m) {
     double excess = fmax(shared - target->shared_bytes, 0);
     excess += 4 * fmax((m->sums_stay ? largest : registers) - target->register_file / 2.0, 0);
     if (m->sums_stay) excess += fmax(4 * registers - (double)target->tensor_columns * TENSOR_COLUMN_BYTES, 0);
+    VEC_EACH(tile, &m->tiles) excess += 4.0 * (double)max_of(lanes_now(m, *tile) - most_lanes, 0);
     return excess > 0 ? -excess : work / (streamed + TRIP_BYTES);
 }
 
@@ -119,7 +132,7 @@ static void search(const Model *m, Search *s, int depth) {
 }
 
 static void add_axis(const Model *m, Search *s, int width, int widest) {
-    int axis = free_axis(m, width);
+    int axis = free_axis(width);
     if (axis < 0 || m->widths[axis]) return;
     m->widths[axis] = 2 * NARROWEST;
     if (s->count == MAX_SEARCHED_AXES) return;
@@ -142,46 +155,67 @@ static void choose_product_widths(const Model *m) {
 // ---- Other axes
 
 static bool has_room(const Model *m, int axis) {
-    EACH_OP_DEEP(op, m->grid->regions[0]) {
-        if (!op->results.count) continue;
-        Type type = result(op, 0)->type;
-        for (int i = 0; i < type.rank; i++)
-            if (type.shape[i] == probe_widths[axis] && lanes_now(m, type) > STREAMING_LANES) return false;
-    }
+    VEC_EACH(tile, &m->tiles)
+        for (int i = 0; i < tile->rank; i++)
+            if (free_axis(tile->shape[i]) == axis && lanes_now(m, *tile) > STREAMING_LANES) return false;
     return m->widths[axis] <= STREAMING_WIDTH;
 }
 
-static void choose_other_widths(const Model *m) {
-    bool grows[PROBE_COUNT] = {0};
-    EACH_OP_DEEP(op, m->grid->regions[0]) {
-        int axis = op->code == OP_TRIPS || op->code == OP_STEP ? free_axis(m, op->at.width) : -1;
-        if (axis < 0 || m->widths[axis]) continue;
-        m->widths[axis] = 1;
-        grows[axis] = true;
-    }
-    for (bool any = true; any;) {
-        any = false;
-        for (int axis = m->count - 1; axis >= 0; axis--) { // The later ones tend to run along memory.
-            if (!grows[axis]) continue;
-            m->widths[axis] *= 2;
-            grows[axis] = has_room(m, axis);
-            m->widths[axis] /= grows[axis] ? 1 : 2;
-            any = true;
+static int compare_later_first(const void *a, const void *b) {
+    return *(const int *)b - *(const int *)a;
+}
+
+static void choose_other_widths(const Model *m, Arena *arena) {
+    VEC(int) growing = {0};
+    VEC_EACH(tile, &m->tiles) {
+        for (int i = 0; i < tile->rank; i++) {
+            int axis = free_axis(tile->shape[i]);
+            if (axis < 0 || m->widths[axis]) continue;
+            m->widths[axis] = 1;
+            VEC_PUSH(arena, &growing, axis);
         }
+    }
+    // The later axes tend to run along memory.
+    if (growing.count) qsort(growing.items, (size_t)growing.count, sizeof(int), compare_later_first);
+    while (growing.count) {
+        int kept = 0;
+        VEC_EACH(axis, &growing) {
+            m->widths[*axis] *= 2;
+            if (has_room(m, *axis))
+                growing.items[kept++] = *axis;
+            else
+                m->widths[*axis] /= 2;
+        }
+        growing.count = kept;
     }
 }
 
-void choose_widths(Kernel *probe, const Target *target, int widths[PROBE_COUNT]) {
-    Model m = {.target = target, .widths = widths, .count = (int)min_of(probe->free_widths, PROBE_COUNT)};
-    for (int i = 0; i < PROBE_COUNT; i++) widths[i] = 0;
+// An axis that a product or an earlier grid has chosen may be too wide for a tile with many other lanes.
+static void keep_within_limit(const Model *m, Type tile) {
+    while (lanes_now(m, tile) > MAX_SOURCE_LANES) {
+        int *widest = NULL;
+        for (int i = 0; i < tile.rank; i++) {
+            int axis = free_axis(tile.shape[i]);
+            if (axis >= 0 && (!widest || m->widths[axis] > *widest)) widest = &m->widths[axis];
+        }
+        if (!widest || *widest == 1) return;
+        *widest /= 2;
+    }
+}
+
+const int *choose_widths(Kernel *probe, const Target *target) {
+    Arena *arena = &probe->cx->scratch;
+    int *widths = NEW_ARRAY(&probe->cx->arena, int, probe->free_widths);
     Ops grids = ops_with(probe, probe->body, OP_GRID);
     VEC_EACH(grid, &grids) {
-        m.grid = *grid;
-        m.dots = ops_with(probe, (*grid)->regions[0], OP_DOT);
+        Model m = {.target = target, .dots = ops_with(probe, (*grid)->regions[0], OP_DOT), .widths = widths};
         m.sums_stay = target->tensor_columns && needs_whole_rows(&(Scheduler){.kernel = probe}, *grid);
+        find_tiles(&m, arena, *grid);
         choose_product_widths(&m);
-        choose_other_widths(&m);
+        choose_other_widths(&m, arena);
+        VEC_EACH(tile, &m.tiles) keep_within_limit(&m, *tile);
     }
-    for (int i = 0; i < PROBE_COUNT; i++)
+    for (int i = 0; i < probe->free_widths; i++)
         if (!widths[i]) widths[i] = 4 * NARROWEST;
+    return widths;
 }
