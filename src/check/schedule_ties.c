@@ -150,18 +150,35 @@ static bool signals(const Construct *from, const Construct *to) {
     return false;
 }
 
-// Adds to a tie the first fitting construct of each role that it lacks. Two constructs have a link for each
-// direction in which one signals the other.
+// Two constructs have a link for each direction in which one signals the other.
+static bool fits(const Model *model, const Construct *a, const Construct *b, int least_links) {
+    return go_alike(model, a->op, b->op) && signals(a, b) + signals(b, a) >= least_links;
+}
+
+// Roles run their constructs in one order, so each untied construct before the member that also fits `first`
+// is left a partner from `first` on.
+static Construct *partner_in_order(const Model *model, const Construct *member, Construct *const *first,
+                                   const Constructs *siblings, int least_links) {
+    int earlier = 0;
+    for (Construct *const *it = siblings->items; *it != member; it++)
+        earlier += !(*it)->leader && (*it)->role == member->role && fits(model, *it, *first, least_links);
+    for (Construct *const *it = first; it < siblings->items + siblings->count; it++)
+        if (!(*it)->leader && (*it)->role == (*first)->role && fits(model, member, *it, least_links) &&
+            !earlier--)
+            return *it;
+    return *first;
+}
+
+// Adds to a tie a fitting construct of each role that it lacks.
 static void grow_tie(Model *model, Constructs *tie, const Constructs *siblings, int least_links) {
     unsigned roles = 0;
     VEC_EACH(member, tie) roles |= 1u << (*member)->role;
     for (int i = 0; i < tie->count; i++) {
         const Construct *member = tie->items[i];
         VEC_EACH(it, siblings) {
-            Construct *other = *it;
-            if (other->leader || (roles >> other->role & 1) || !go_alike(model, member->op, other->op))
+            if ((*it)->leader || (roles >> (*it)->role & 1) || !fits(model, member, *it, least_links))
                 continue;
-            if (signals(member, other) + signals(other, member) < least_links) continue;
+            Construct *other = partner_in_order(model, member, it, siblings, least_links);
             other->leader = member->leader;
             roles |= 1u << other->role;
             VEC_PUSH(model->arena, tie, other);

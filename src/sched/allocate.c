@@ -53,6 +53,9 @@ static Lifetimes find_lifetimes(Scheduler *s, const Op *grid) {
     VEC_EACH(it, &lives) {
         Lifetime *life = *it;
         bool between_roles = life->first->code == OP_ROLE;
+        // A trip's first write would race with the last trip's reads of whatever shared its bytes.
+        if (loop_around(life->first) && !follows_barrier(life->first))
+            life->first = life->last = loop_around(life->first);
         life->from = between_roles ? 0 : number_of_op(&numbers, life->first);
         life->to = between_roles ? INT_MAX : number_of_op(&numbers, life->last->next);
     }

@@ -236,18 +236,6 @@ static void lower_between_roles(Protocols *all, const Protocol *p) {
 
 // ---- Within a role
 
-static bool reads_shared_memory(const Op *op) {
-    return op->code == OP_GET || op->code == OP_ISSUE || op->code == OP_MULTIPLY || op->code == OP_FINISH ||
-           op->code == OP_COPY_WAIT || contains(op, OP_GET) || contains(op, OP_ISSUE) ||
-           contains(op, OP_MULTIPLY);
-}
-
-static bool follows_barrier(const Op *op) {
-    while ((op = op->previous) && !reads_shared_memory(op))
-        if (op->code == OP_SYNC) return true;
-    return false;
-}
-
 static void lower_within_role(Protocols *all, const Protocol *p) {
     Kernel *kernel = all->s->kernel;
     bool is_ring = p->channel->at.slots > 1;

@@ -23,9 +23,16 @@ static Passage *add_passage(Stager *st, Value *tile, Op *load, Op *place, int ax
     return passage;
 }
 
+// The views of a product stand together just before it. Nothing may come between them, or their slots would
+// be released before the product has read them.
+static Op *first_view_before(Op *op) {
+    while (op->previous && op->previous->code == OP_VIEW) op = op->previous;
+    return op;
+}
+
 // `required` is the axis that must be contiguous, or -1.
 static Passage *passage_for(Stager *st, Op *issue, Value *tile, int required) {
-    Builder b = builder_before(st->s->kernel, issue);
+    Builder b = builder_before(st->s->kernel, first_view_before(issue));
     const Op *defining = tile->op ? tile->op : tile->region->last;
     Passage *known = map_get_pointer(&st->by_tile, tile);
     bool shareable = !st->s->limits->frugal && enclosing(defining, OP_ASYNC) == enclosing(issue, OP_ASYNC);
@@ -170,8 +177,7 @@ static void add_gets(Stager *st, Passage *passage) {
         if (is_unused(user)) continue;
         Op *place = task && task != enclosing(passage->load, OP_ASYNC) ? task : user;
         if (!get || !ancestor_in(get->parent, user)) {
-            // Nothing may part a product from its views, or their slots would be released before it.
-            while (place->previous && place->previous->code == OP_VIEW) place = place->previous;
+            place = first_view_before(place);
             Value *view = add_view(st, passage, place, passage->tile->type);
             Builder b = builder_before(st->s->kernel, place);
             get = build_value(&b, OP_GET, passage->tile->type, VALUES(view))->op;
@@ -183,11 +189,9 @@ static void add_gets(Stager *st, Passage *passage) {
 static void find_extent(Passage *passage, const Map *numbers) {
     const Region *home = passage->place->parent;
     VEC_EACH(view, &passage->views) {
-        // The views of one product stand together before it, and its finish after it.
-        Op *first = *view, *last = *view;
-        while (first->previous && first->previous->code == OP_VIEW) first = first->previous;
+        Op *first = first_view_before(*view), *last = *view;
         while (last->code == OP_VIEW) last = last->next;
-        if (last->at.asynchronous) last = last->next;
+        if (last->at.asynchronous) last = last->next; // its finish
         first = ancestor_in(home, first);
         last = ancestor_in(home, last);
         if (!passage->first || number_of_op(numbers, first) < number_of_op(numbers, passage->first))

@@ -28,6 +28,19 @@ static bool can_repeat_iterations(const Op *grid, const Map *written) {
     return true;
 }
 
+// A block may free a slot in its partner only once that has freed the slot's last contents, and it learns so
+// from the partner's copy. So a channel is shared either in every fill or in none.
+static Ops in_every_fill(Scheduler *s, const Op *grid, const Ops *copies) {
+    Map slots = {0}, unshared = {0};
+    Ops kept = {0};
+    VEC_EACH(copy, copies) set_add(s, &slots, operand(view_of(*copy)->op, 1));
+    EACH_OP_DEEP(op, grid->regions[0])
+        if (op->code == OP_ACQUIRE && !set_has(&slots, result(op, 0))) set_add(s, &unshared, channel_of(op));
+    VEC_EACH(copy, copies)
+        if (!set_has(&unshared, viewed_channel(view_of(*copy)))) VEC_PUSH(scratch(s), &kept, *copy);
+    return kept;
+}
+
 // The copies that the blocks could share, or none if their paths may part.
 static Ops common_copies(Scheduler *s, const Op *grid, const Op *range, const Map *written) {
     Map varying = dependent_values(s, grid, may_vary, &(Variation){loop_trip(range), written});
@@ -41,7 +54,7 @@ static Ops common_copies(Scheduler *s, const Op *grid, const Op *range, const Ma
         VEC_EACH(value, &op->operands) varies |= set_has(&varying, *value);
         if (!varies) VEC_PUSH(scratch(s), &copies, op);
     }
-    return copies;
+    return in_every_fill(s, grid, &copies);
 }
 
 // A right operand that blocks can halve between them also saves them shared memory, and reading it.
@@ -72,11 +85,10 @@ int share_loads(Scheduler *s, Op *grid, const Ops *ranges, int blocks) {
         most = bytes;
         chosen = copies;
     }
-    bool any = false;
-    VEC_EACH(copy, &chosen) {
-        if (!divide_boxes(s, *copy, blocks)) continue;
-        (*copy)->at.cluster = viewed_channel(view_of(*copy))->at.cluster = blocks;
-        any = true;
-    }
-    return any ? best : -1;
+    Ops divided = {0};
+    VEC_EACH(copy, &chosen)
+        if (divide_boxes(s, *copy, blocks)) VEC_PUSH(scratch(s), &divided, *copy);
+    chosen = in_every_fill(s, grid, &divided);
+    VEC_EACH(copy, &chosen) (*copy)->at.cluster = viewed_channel(view_of(*copy))->at.cluster = blocks;
+    return chosen.count ? best : -1;
 }

@@ -127,7 +127,7 @@ static void declare_pools(Placer *p) {
         Op *channel = pool->channel->op;
         channel->loc = pool->loc;
         channel->at = (Attributes){.slots = pool->slots,
-                                   .offset = pool->host ? pool->host->channel->op->at.offset : end,
+                                   .offset = end,
                                    .consumer = pool->consumer,
                                    .bytes = bytes,
                                    .tensor_memory = true};
@@ -137,6 +137,8 @@ static void declare_pools(Placer *p) {
         pool->buffer->op->at = (Attributes){.axis = 1, .bytes = bytes};
         if (!pool->host) end += pool->slots * bytes;
     }
+    VEC_EACH(pool, &p->pools)
+        if ((*pool)->host) (*pool)->channel->op->at.offset = (*pool)->host->channel->op->at.offset;
     Op *launch = launch_of(kernel);
     launch->at.columns = (int)max_of(max_of(launch->at.columns, LEAST_TENSOR_COLUMNS),
                                      next_power_of_two(end / TENSOR_COLUMN_BYTES));

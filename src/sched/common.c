@@ -108,3 +108,15 @@ Value *view_of(const Op *op) {
     if (op->code == OP_COPY) return access_extra(op, 0);
     return op->code == OP_PUT || op->code == OP_GET ? operand(op, 0) : NULL;
 }
+
+static bool reads_shared_memory(const Op *op) {
+    return op->code == OP_GET || op->code == OP_ISSUE || op->code == OP_MULTIPLY || op->code == OP_FINISH ||
+           op->code == OP_COPY_WAIT || contains(op, OP_GET) || contains(op, OP_ISSUE) ||
+           contains(op, OP_MULTIPLY);
+}
+
+bool follows_barrier(const Op *op) {
+    while ((op = op->previous) && !reads_shared_memory(op))
+        if (op->code == OP_SYNC) return true;
+    return false;
+}

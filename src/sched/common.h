@@ -43,6 +43,8 @@ int number_of_op(const Map *numbers, const Op *op);
 
 Op *channel_of(const Op *op); // of a buffer, or of an acquire, commit, wait or release
 Value *view_of(const Op *op); // what a copy or put writes or a get reads, or NULL
+// Whether a barrier stands before the op in its region, with no read of shared memory since.
+bool follows_barrier(const Op *op);
 
 // ---- dependence.c
 

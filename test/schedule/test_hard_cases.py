@@ -1,0 +1,47 @@
+"""Valid programs that strain one part of the scheduler. Each must pass the checker at the first attempt."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import heddle
+from targets import all_targets
+
+PROGRAMS = Path(__file__).parent / "hard_cases.tile"
+# The target that each strains, and its sizes.
+CASES = {
+    "fused_mlp": ("sm_100a", "M=260 N=300"),
+    "branch_after_phases": ("gfx942", "M=130 N=100"),
+    "nine_loops": ("sm_90a", "N=136"),
+    "loops_of_one_count": ("sm_100a", "M=70 N=96"),
+    "operand_after_loop": ("sm_90a", "M=300 N=96"),
+    "wide_rows": ("sm_90a", "M=2"),
+    "product_beside_cube": ("sm_90a", "M=40 N=40 K=40"),
+    "many_free_widths": ("sm_90a", "N=2 C=3 H=5 W=40"),
+}
+
+
+@pytest.mark.parametrize("kernel", CASES)
+def test_schedules_cleanly_on_every_target(folder, kernel):
+    heddle(PROGRAMS, "-k", kernel, "-t", ",".join(all_targets()), "-Werror", "-o", "plan.json")
+
+
+@pytest.mark.parametrize("kernel", CASES)
+def test_agrees_with_the_reference(kernel):
+    target, sizes = CASES[kernel]
+    heddle("check", PROGRAMS, "-k", kernel, "-t", target, "--on=emu", "--seeds=1", *sizes.split())
+
+
+def test_later_grids_get_the_widths_of_the_first():
+    loads = [line.split(" : ")[1] for line in emitted("many_free_widths").splitlines() if " = load " in line]
+    assert len(loads) == 8 and len(set(loads)) == 1
+
+
+def test_a_fixed_width_is_not_taken_for_a_free_one(folder):
+    source = "kernel k(X: inout f32[M, 11]) { grid m in tiles(M) { X[m, :] += 1; } }"
+    (folder / "k.tile").write_text(source)
+    assert "f32[256, 11]" in heddle("k.tile", "--emit=ir").stdout
+
+
+def emitted(kernel):
+    return heddle(PROGRAMS, "-k", kernel, "--emit=ir").stdout
