@@ -246,10 +246,13 @@ static void on_time_limit(int number) {
     _exit(EXIT_FAULT);
 }
 
-static int wait_for_launch(const Job *job) {
+// `stop` is an event to record after the launch, or NULL. The emulator runs a launch as it is enqueued.
+static int launch(const Job *job, void *stop) {
     signal(SIGALRM, on_time_limit);
     alarm((unsigned)job->options->time_limit_seconds);
-    int status = CALL(synchronize, );
+    int status = hd_enqueue(job->loaded, &job->launch, job->options->max_units, NULL);
+    if (!status && stop) status = CALL(record, stop, NULL);
+    if (!status) status = CALL(synchronize, );
     alarm(0);
     return status;
 }
@@ -258,8 +261,7 @@ static int launch_and_wait(Job *job, const Inputs *inputs) {
     for (int i = 0; i < inputs->count; i++)
         if (inputs->tensors[i].bytes)
             HD_TRY(CALL(upload, job->arguments[i].bits, inputs->tensors[i].data, inputs->tensors[i].bytes));
-    HD_TRY(hd_enqueue(job->loaded, &job->launch, job->options->max_units, NULL));
-    HD_TRY(wait_for_launch(job));
+    HD_TRY(launch(job, NULL));
     for (int i = 0; i < inputs->count; i++)
         if (inputs->tensors[i].bytes && is_written(&inputs->params[i]))
             HD_TRY(CALL(download, inputs->tensors[i].data, job->arguments[i].bits, inputs->tensors[i].bytes));
@@ -286,9 +288,7 @@ static int time_launches(Job *job, int count, float *milliseconds) {
     for (int i = 0; i < count; i++) {
         HD_TRY(CALL(fill, cache, 0, CACHE_BYTES, NULL));
         HD_TRY(CALL(record, start, NULL));
-        HD_TRY(hd_enqueue(job->loaded, &job->launch, job->options->max_units, NULL));
-        HD_TRY(CALL(record, stop, NULL));
-        HD_TRY(wait_for_launch(job));
+        HD_TRY(launch(job, stop));
         HD_TRY(CALL(elapsed, &milliseconds[i], start, stop));
     }
     return HD_OK;

@@ -95,3 +95,10 @@ def test_max_units_limits_a_persistent_launch(folder, words, blocks):
     sizes = "M=1024", "N=256", "K=64"
     heddle("check", PROGRAMS / "gemm.tile", "--on=emu", "--seeds=1", *words, *sizes, env={"HEDDLE_EMU_STATS": "stats"})
     assert json.loads(Path("stats").read_text())["blocks"] == blocks
+
+
+def test_a_launch_that_does_not_end_meets_the_time_limit(folder):
+    Path("k.tile").write_text("""kernel k(Y: out f32[32]) { grid i in tiles(32, 32) { var x = f32(index(i));
+        for a in 0..1 << 30 { for b in 0..1 << 30 { x = x * 0.5 + 1; } } Y[i] = x; } }""")
+    assert "the launch hung" in heddle("run", "k.tile", "--on=emu", "--time-limit=1", status=1).stderr
+    assert not Path("Y.npy").exists()
