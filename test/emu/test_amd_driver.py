@@ -163,20 +163,23 @@ def test_an_allocation_spoils_a_capture():
     refused("CaptureInvalidated", hip.call, "hipStreamEndCapture", stream, byref(c_void_p()))
 
 
-@pytest.mark.parametrize("traps", [False, True])
-def test_buffered_printf_reaches_the_host(capfd, traps):
+def printing(flags, fields, values, form, then=""):
+    """A kernel whose threads each leave one record of 20 bytes."""
     body = f"""%hidden = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
                %field = getelementptr i8, ptr addrspace(4) %hidden, i32 72
                %buffer = load ptr addrspace(1), ptr addrspace(4) %field
-               %used = atomicrmw add ptr addrspace(1) %buffer, i32 36 monotonic
+               %used = atomicrmw add ptr addrspace(1) %buffer, i32 20 monotonic
                %at = getelementptr [8 x i8], ptr addrspace(1) %buffer, i32 1, i32 %used
-               %record = insertvalue %Record <{{i32 {36 << 2 | traps},
-               [16 x i8] c"%d%% of %.1f\\0A\\00\\00\\00", i64 0, double 2.5}}>, i64 7, 2
-               store %Record %record, ptr addrspace(1) %at, align 4
-               {"call void @llvm.trap()" * traps}"""
-    text = hip.kernel(body.replace("%Record", "<{i32, [16 x i8], i64, double}>"), "!llvm.printf.fmts = !{}")
+               store <{{i32, {fields}}}> <{{i32 {20 << 2 | flags}, {values}}}>, ptr addrspace(1) %at, align 4
+               {then}"""
+    return hip.kernel(body, f'!llvm.printf.fmts = !{{!0}}\n!0 = !{{!"0:0:2a,{form}"}}')
+
+
+@pytest.mark.parametrize("traps", [False, True])
+def test_buffered_printf_reaches_the_host(capfd, traps):
+    text = printing(2 | traps, "i64, double", "i64 42, double 2.5", r"a: %.1f%%\5Cn", "call void @llvm.trap()" * traps)
     if traps:
         refused("LaunchFailure", hip.run, text, threads=2)
     else:
         hip.run(text, threads=2)
-    assert capfd.readouterr()[traps].endswith("7% of 2.5\n" * 2)
+    assert capfd.readouterr()[traps].endswith("a: 2.5%\n" * 2)

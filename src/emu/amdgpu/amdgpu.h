@@ -24,7 +24,11 @@ typedef enum { IMAGE_LOADED, IMAGE_INVALID, IMAGE_FOR_OTHER_GPU } ImageStatus;
 // the image itself can tell. Standard error says why an image is refused.
 ImageStatus amd_load(Module *module, const AmdGpu *gpu, const char *image, size_t bytes);
 
-uint64_t amd_new_print_buffer(Module *module); // 0 if there is no memory
+typedef struct Printer {
+    uint64_t buffer;
+    Map formats; // text, by hash
+} Printer;
+
 void amd_print_records(const Kernel *kernel);
 
 #endif

@@ -72,7 +72,7 @@ typedef struct Decoder {
     Map addresses;  // Value, by global variable
     Map origins;    // text, by file and line
     Map intrinsics; // what a callee turned out to be
-    uint64_t print_buffer;
+    const Printer *printer;
     jmp_buf refusal;
 
     // Of the kernel being decoded
@@ -96,6 +96,7 @@ Value global_address(Decoder *d, LLVMValueRef global);
 LLVMTypeRef parameter_type(LLVMValueRef function, int index, const char *attribute); // NULL if absent
 Value decode_function(Decoder *d, LLVMValueRef function, const Value *arguments);
 Value decode_operation(Decoder *d, LLVMValueRef operation); // an instruction or a constant expression
+const Printer *decode_printer(Decoder *d);                  // print.c; NULL if the module does not print
 void number_lines(Decoder *d, const char *text);
 void share_slots(Kernel *kernel);
 

@@ -48,7 +48,7 @@ static Value hidden_arguments(Decoder *d, LLVMValueRef call UNUSED, const Intrin
         put(bytes, REMAINDERS + 2 * axis, literal(d, 0, 2));
         put(bytes, GLOBAL_OFFSETS + 8 * axis, literal(d, 0, 8));
     }
-    if (d->print_buffer) put(bytes, PRINT_BUFFER, literal(d, d->print_buffer, 8));
+    if (d->printer) put(bytes, PRINT_BUFFER, literal(d, d->printer->buffer, 8));
     put(bytes, DYNAMIC_LDS_SIZE, preset(d, PRESET_DYNAMIC_BYTES, 0));
     return private_copy(d, bytes);
 }

@@ -173,7 +173,7 @@ static void decode_kernel(Decoder *d, LLVMValueRef function) {
     start_kernel(d, arena_printf(&d->module->arena, "%s", name_of(function)));
     Kernel *kernel = d->builder.kernel;
     kernel->queues = 1U << QUEUE_SHARED | 1U << QUEUE_GLOBAL;
-    kernel->print_buffer = d->print_buffer;
+    kernel->printer = d->printer;
     read_attributes(d, function, kernel);
     int count = (int)LLVMCountParams(function);
     Value *arguments = NEW_ARRAY(&d->arena, Value, count);
@@ -189,13 +189,11 @@ static void decode_kernel(Decoder *d, LLVMValueRef function) {
 }
 
 ImageStatus decode_module(Decoder *d, const char *text) {
-    static const char formats[] = "llvm.printf.fmts";
     if (setjmp(d->refusal)) return IMAGE_INVALID;
     number_lines(d, text);
     start_kernel(d, "an initializer");
     allocate_variables(d);
-    if (LLVMGetNamedMetadata(d->ir, formats, sizeof formats - 1))
-        d->print_buffer = amd_new_print_buffer(d->module);
+    d->printer = decode_printer(d);
     for (LLVMValueRef it = LLVMGetFirstFunction(d->ir); it; it = LLVMGetNextFunction(it)) {
         if (LLVMIsDeclaration(it) || LLVMGetFunctionCallConv(it) != LLVMAMDGPUKERNELCallConv) continue;
         const char *cpu = string_attribute(d, it, "target-cpu");

@@ -2,23 +2,63 @@
 // prints them when the kernel has ended:
 //
 //     buffer   u32 bytes used, u32 capacity, records
-//     record   u32 its bytes << 2 | 1 if for standard error; the format, padded to 8 bytes; 8 bytes a value
-#include "amdgpu.h"
+//     record   u32 its bytes << 2 | flags; the format; 8 bytes a value, or a string padded to 8 bytes
+//
+// The format is the u64 hash under which the module lists it, or else inline like any string.
+#include "decoder.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { CAPACITY = 1 << 20, HEADER_BYTES = 8, TO_ERRORS = 1 };
+enum { CAPACITY = 1 << 20, HEADER_BYTES = 8, TO_ERRORS = 1, HASHED = 2 };
 
 static void empty_buffer(Region *buffer, size_t used) {
     memset(buffer->defined + HEADER_BYTES, 0, used);
     memcpy(buffer->data, (uint32_t[]){0, CAPACITY}, HEADER_BYTES);
 }
 
-uint64_t amd_new_print_buffer(Module *module) {
-    Region *buffer = emu_new_variable(module, "", HEADER_BYTES + CAPACITY);
-    if (!buffer) return 0;
+// The runtime reads these escapes, and leaves any other backslash as it is.
+static const char *unescaped(Arena *arena, const char *text) {
+    static const char letters[] = "abfnrv", meanings[] = "\a\b\f\n\r\v";
+    char *plain = arena_printf(arena, "%s", text), *end = plain;
+    while (*text) {
+        const char *letter = text[0] == '\\' && text[1] ? strchr(letters, text[1]) : NULL;
+        bool colon = strncmp(text, "\\72", 3) == 0;
+        *end++ = (char)(letter ? meanings[letter - letters] : colon ? ':' : *text);
+        text += letter ? 2 : colon ? 3 : 1;
+    }
+    *end = '\0';
+    return plain;
+}
+
+// A node reads "0:0:HASH,FORMAT".
+static void add_format(Decoder *d, Printer *printer, LLVMValueRef node) {
+    LLVMValueRef string = NULL;
+    unsigned length = 0;
+    if (LLVMGetMDNodeNumOperands(node) == 1) LLVMGetMDNodeOperands(node, &string);
+    const char *text = string ? LLVMGetMDString(string, &length) : NULL;
+    if (length < 4 || strncmp(text, "0:0:", 4) != 0) refuse(d, "a printf format does not start with 0:0:");
+    char *comma;
+    uint64_t hash = strtoull(arena_strndup(&d->arena, text + 4, length - 4), &comma, 16);
+    if (map_get(&printer->formats, &hash, sizeof hash))
+        refuse(d, "two printf formats have one hash, so HIP would print neither");
+    map_put(&d->module->arena, &printer->formats, &hash, sizeof hash,
+            (void *)unescaped(&d->module->arena, comma + (*comma == ',')));
+}
+
+const Printer *decode_printer(Decoder *d) {
+    static const char list[] = "llvm.printf.fmts";
+    if (!LLVMGetNamedMetadata(d->ir, list, sizeof list - 1)) return NULL;
+    Region *buffer = emu_new_variable(d->module, "", HEADER_BYTES + CAPACITY);
+    if (!buffer) refuse(d, "there is no memory for printf's buffer");
     empty_buffer(buffer, CAPACITY);
-    return buffer->base;
+    Printer *printer = NEW(&d->module->arena, Printer);
+    printer->buffer = buffer->base;
+    int count = (int)LLVMGetNamedMetadataNumOperands(d->ir, list);
+    LLVMValueRef *nodes = NEW_ARRAY(&d->arena, LLVMValueRef, count);
+    LLVMGetNamedMetadataOperands(d->ir, list, nodes);
+    for (int i = 0; i < count; i++) add_format(d, printer, nodes[i]);
+    return printer;
 }
 
 // What is left of a record.
@@ -41,14 +81,19 @@ static bool take_number(void *state, size_t bytes UNUSED, uint64_t *value) {
     return true;
 }
 
-static void print_record(FILE *out, Record record) {
-    const char *format = take_string(&record);
-    if (format) emu_print(out, format, (PrintArguments){take_number, take_string, &record});
+static void print_record(const Kernel *kernel, uint32_t control, Record record) {
+    uint64_t hash = 0;
+    if (control & HASHED) take_number(&record, sizeof hash, &hash);
+    const char *format =
+        control & HASHED ? map_get(&kernel->printer->formats, &hash, sizeof hash) : take_string(&record);
+    if (format)
+        emu_print(control & TO_ERRORS ? stderr : stdout, format,
+                  (PrintArguments){take_number, take_string, &record});
 }
 
 // A fault stops threads that have reserved a record and not finished it. Their bytes are passed over.
 void amd_print_records(const Kernel *kernel) {
-    Region *buffer = emu_find_region(kernel->print_buffer);
+    Region *buffer = kernel->printer ? emu_find_region(kernel->printer->buffer) : NULL;
     if (!buffer) return;
     uint32_t used, control;
     memcpy(&used, buffer->data, sizeof used);
@@ -60,8 +105,7 @@ void amd_print_records(const Kernel *kernel) {
             bytes = sizeof control;
         } else if (!memchr(buffer->defined + at, 0, bytes)) {
             const char *start = (const char *)buffer->data + at;
-            print_record(control & TO_ERRORS ? stderr : stdout,
-                         (Record){start + sizeof control, start + bytes});
+            print_record(kernel, control, (Record){start + sizeof control, start + bytes});
         }
     }
     empty_buffer(buffer, end - HEADER_BYTES);

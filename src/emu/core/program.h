@@ -293,7 +293,7 @@ typedef struct Kernel {
     bool uses_signals; // background work signals barrier objects, which are then agents
     bool uses_async_proxy;
     bool resizes_registers;
-    uint64_t print_buffer; // where it leaves what the host is to print, if that is how it prints
+    const struct Printer *printer; // if it leaves what it prints for the host
 } Kernel;
 
 // ---- Building a kernel (program.c). Start with emu_builder; all memory comes from the arena.
