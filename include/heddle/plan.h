@@ -52,6 +52,23 @@ typedef struct PlanMap {
     int swizzle_bytes;
 } PlanMap;
 
+// AMD's only way to print, `printf`, makes the host wait for every launch. So there an entry with an `assert`
+// takes one more argument, its *report*: the address of a u32 of the host's, or 0, which is what the plan
+// passes. A lane that fails stores the assertion's code there, and then traps.
+static inline bool entry_reports_assertions(const Kernel *entry, const Target *target) {
+    EACH_OP_DEEP(op, entry->body) {
+        if (op->code == OP_ASSERT) return target->vendor == VENDOR_AMD;
+    }
+    return false;
+}
+
+uint32_t assertion_code(const Op *op); // never 0
+
+typedef struct PlanAssertion {
+    uint32_t code;
+    const char *message;
+} PlanAssertion;
+
 typedef struct PlanEntry {
     const char *name;
     VEC(const char *) conditions; // in words: what it needs of the arguments
@@ -62,6 +79,7 @@ typedef struct PlanEntry {
     int zeroed_bytes;   // an i64 term: how much of the start of the workspace must be zeroed first
     VEC(int) arguments; // terms; the maps follow them
     VEC(PlanMap) maps;
+    VEC(PlanAssertion) assertions; // if it has any, the last argument is its report
 } PlanEntry;
 
 typedef struct PlanShape {

@@ -360,6 +360,33 @@ static void plan_arguments(Planner *p, EntryPlanner *e) {
     }
 }
 
+// FNV-1a of the place and the text, so that copies of an op agree.
+uint32_t assertion_code(const Op *op) {
+    uint32_t hash = 2166136261U ^ (uint32_t)op->loc.line;
+    const char *parts[] = {op->loc.source ? file_name(op->loc.source->path) : "", op->at.text};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        for (const char *at = parts[i]; at && *at; at++) hash = (hash ^ (uint8_t)*at) * 16777619U;
+    return hash ? hash : 1;
+}
+
+static void add_assertion(Planner *p, PlanEntry *entry, const Op *op) {
+    uint32_t code = assertion_code(op);
+    VEC_EACH(earlier, &entry->assertions) {
+        if (earlier->code == code) return;
+    }
+    const char *why = op->at.text ? op->at.text : "a grid has 2^31 iterations or more";
+    VEC_PUSH(&p->cx->arena, &entry->assertions,
+             {code, arena_printf(&p->cx->arena, "the assertion%s failed: %s", place_of(p, op->loc), why)});
+}
+
+static void plan_report(Planner *p, EntryPlanner *e) {
+    if (!entry_reports_assertions(e->kernel, p->plan->target)) return;
+    VEC_PUSH(&p->cx->arena, &e->plan.arguments, term_int(p->t, U64, 0));
+    EACH_OP_DEEP(op, e->kernel->body) {
+        if (op->code == OP_ASSERT) add_assertion(p, &e->plan, op);
+    }
+}
+
 // What must be zeroed comes first, so that one memset covers it: control words, and the stand-ins of maps. A
 // map of a scratch tensor so learns its address last.
 static void plan_workspace_and_maps(Planner *p, EntryPlanner *e) {
@@ -392,6 +419,7 @@ static EntryPlanner plan_entry(Planner *p, const Kernel *kernel, bool is_last) {
     if (!e.plan.threads) internal_error("the entry %s has no launch", kernel->name);
     plan_workspace_and_maps(p, &e);
     plan_arguments(p, &e);
+    plan_report(p, &e);
     return e;
 }
 
