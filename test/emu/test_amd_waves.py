@@ -247,7 +247,7 @@ def test_masked_accesses_touch_only_their_lanes():
 
 @pytest.mark.parametrize(
     ("name", "want"),
-    [("exp2", [0, 2**-126, 1]), ("rcp", [-1 / 130, -1 / 126, np.inf]), ("sqrt", [np.nan, np.nan, 0])],
+    [("exp2", [0, 2**-126, 1]), ("rsq", [np.nan, np.nan, np.inf]), ("sqrt", [np.nan, np.nan, 0])],
 )
 def test_the_hardwares_own_functions_flush_subnormals(name, want):
     body = (

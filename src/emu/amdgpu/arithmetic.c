@@ -1,6 +1,8 @@
 // Decodes arithmetic, comparisons and casts, an element at a time.
 #include "decoder.h"
 
+#include "../core/accuracy.h"
+
 #include <math.h>
 
 enum { SELECT_BYTES = 128 };
@@ -39,6 +41,29 @@ Inst float_inst(Decoder *d, FloatOp op, ValueType type, uint32_t mode) {
     Inst inst = {.op = op, .type = type, .from = type, .count = 1, .mode = mode};
     inst.compute = emu_float(&inst);
     return inst;
+}
+
+// The manual's examples, such as rcp(-2) and rsq(4), are all powers of two, and exact.
+Inst approximate_inst(Decoder *d, FloatOp op, ValueType type, uint32_t mode, double ulps) {
+    Inst inst = float_inst(d, op, type, mode);
+    Accuracy accuracy = {.ulps = ulps, .exact_powers = true};
+    if (ulps > 0) inst.detail = arena_copy(&d->module->arena, &accuracy, sizeof accuracy);
+    inst.compute = emu_float(&inst);
+    return inst;
+}
+
+// The f32 forms take and give no subnormals, and the f64 forms are no better than they [CDNA V_RCP_F32].
+Inst native_inst(Decoder *d, FloatOp op, ValueType type) {
+    return approximate_inst(d, op, type, type == TYPE_F32 ? MODE_FLUSH : 0, type == TYPE_F64 ? 0x1p29 : 1);
+}
+
+double allowed_ulps(Decoder *d, LLVMValueRef operation) {
+    static const char key[] = "fpmath";
+    unsigned kind = LLVMGetMDKindIDInContext(LLVMGetModuleContext(d->ir), key, sizeof key - 1);
+    LLVMValueRef node = LLVMGetMetadata(operation, kind), ulps;
+    if (!node) return 0;
+    LLVMGetMDNodeOperands(node, &ulps);
+    return LLVMConstRealGetDouble(ulps, &(LLVMBool){0});
 }
 
 Inst conversion(ValueType from, ValueType to, Rounding round, uint32_t mode) {
@@ -196,6 +221,24 @@ static Value decode_select(Decoder *d, LLVMValueRef operation) {
     return result;
 }
 
+// Under `afn` or `arcp` LLVM multiplies by a reciprocal, which under `afn` is the hardware's own.
+static Value decode_division(Decoder *d, LLVMValueRef operation, Shape shape) {
+    LLVMFastMathFlags flags = LLVMGetFastMathFlags(operation);
+    double ulps = allowed_ulps(d, operation);
+    if (!(flags & (LLVMFastMathApproxFunc | LLVMFastMathAllowReciprocal)))
+        return map_elements(d, operation, shape, 2, approximate_inst(d, FLOAT_DIV, shape.type, 0, ulps));
+    Inst invert = flags & LLVMFastMathApproxFunc && shape.type != TYPE_F64
+                      ? native_inst(d, FLOAT_RECIPROCAL, shape.type)
+                      : approximate_inst(d, FLOAT_RECIPROCAL, shape.type, 0, fmin(ulps, 1));
+    Inst multiply = float_inst(d, FLOAT_MUL, shape.type, 0);
+    Value a = operand(d, operation, 0), b = operand(d, operation, 1), result = undefined(d, a.size);
+    for (int i = 0; i < shape.count; i++) {
+        Value reciprocal = EMIT(d, invert, shape.stride, element(b, shape, i));
+        put(result, i * shape.stride, EMIT(d, multiply, shape.stride, element(a, shape, i), reciprocal));
+    }
+    return result;
+}
+
 static double remainder_of(double a, double b, double unused UNUSED) {
     return fmod(a, b);
 }
@@ -213,7 +256,6 @@ static Inst binary_inst(Decoder *d, LLVMValueRef operation, LLVMOpcode opcode, S
     case LLVMFAdd: return float_inst(d, FLOAT_ADD, shape.type, 0);
     case LLVMFSub: return float_inst(d, FLOAT_SUB, shape.type, 0);
     case LLVMFMul: return float_inst(d, FLOAT_MUL, shape.type, 0);
-    case LLVMFDiv: return float_inst(d, FLOAT_DIV, shape.type, 0);
     case LLVMFRem: return formula_inst(&remainder, shape.type, shape.type);
     case LLVMICmp: return integer_comparison(LLVMGetICmpPredicate(operation), shape);
     default: return float_comparison(d, LLVMGetFCmpPredicate(operation), shape.type);
@@ -227,6 +269,7 @@ Value decode_arithmetic(Decoder *d, LLVMValueRef operation, LLVMOpcode opcode) {
     case LLVMShl:
     case LLVMLShr:
     case LLVMAShr: return decode_shift(d, operation, opcode, shape);
+    case LLVMFDiv: return decode_division(d, operation, shape);
     case LLVMFNeg:
         return bitwise(d, INT_XOR, operand(d, operation, 0), splat(d, 1ULL << (shape.bits - 1), shape));
     case LLVMAnd:

@@ -151,6 +151,9 @@ Value splat(Decoder *d, uint64_t bits, Shape shape);
 // Applies `inst` to each element of the operation's first `arity` operands, for a result of that shape.
 Value map_elements(Decoder *d, LLVMValueRef operation, Shape shape, int arity, Inst inst);
 Inst float_inst(Decoder *d, FloatOp op, ValueType type, uint32_t mode);
+Inst approximate_inst(Decoder *d, FloatOp op, ValueType type, uint32_t mode, double ulps); // exact for 0
+Inst native_inst(Decoder *d, FloatOp op, ValueType type); // the hardware's own function, such as v_rcp
+double allowed_ulps(Decoder *d, LLVMValueRef operation);  // by its !fpmath; 0 if it has none
 Inst conversion(ValueType from, ValueType to, Rounding round, uint32_t mode);
 Inst formula_inst(const Formula *formula, ValueType from, ValueType to);
 Inst wide_inst(WideOp op, int bits, bool is_signed);

@@ -96,11 +96,24 @@ static Value word_op(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
 
 // ---- Floats. `a` is a FloatOp and `b` its mode, unless noted.
 
-// The hardware's own f32 functions take and give no subnormals [CDNA V_EXP_F32].
 static Value real(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
+    return map_call(d, call, float_inst(d, row->a, first_shape(d, call).type, (uint32_t)row->b));
+}
+
+static Value native(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
+    return map_call(d, call, native_inst(d, row->a, first_shape(d, call).type));
+}
+
+// `b` is the ulps that LLVM's expansion may lose. It scales subnormals into the range of the hardware's own
+// function, unless `afn` lets it use that bare.
+static Value expanded(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
     ValueType type = first_shape(d, call).type;
-    return map_call(d, call,
-                    float_inst(d, row->a, type, (uint32_t)row->b & ~(type == TYPE_F32 ? 0U : MODE_FLUSH)));
+    if (LLVMGetFastMathFlags(call) & LLVMFastMathApproxFunc && type != TYPE_F64) return native(d, call, row);
+    return map_call(d, call, approximate_inst(d, row->a, type, 0, fmax(allowed_ulps(d, call), row->b)));
+}
+
+static Value divide_fast(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED) {
+    return map_call(d, call, approximate_inst(d, FLOAT_DIV, TYPE_F32, MODE_FLUSH, 2.5));
 }
 
 static Value reduce_reals(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
@@ -237,9 +250,9 @@ const Intrinsic math_intrinsics[] = {
 
     {"fma", real, FLOAT_FMA},
     {"fmuladd", real, FLOAT_FMA},
-    {"sqrt", real, FLOAT_SQRT},
-    {"exp2", real, FLOAT_EXP2},
-    {"log2", real, FLOAT_LOG2},
+    {"sqrt", expanded, FLOAT_SQRT, 0},
+    {"exp2", expanded, FLOAT_EXP2, 1},
+    {"log2", expanded, FLOAT_LOG2, 1},
     {"sin", real, FLOAT_SIN},
     {"cos", real, FLOAT_COS},
     {"canonicalize", real, FLOAT_CONVERT},
@@ -249,12 +262,12 @@ const Intrinsic math_intrinsics[] = {
     {"maximumnum", real, FLOAT_MAX},
     {"minimum", real, FLOAT_MIN, MODE_NAN},
     {"maximum", real, FLOAT_MAX, MODE_NAN},
-    {"amdgcn.rcp", real, FLOAT_RECIPROCAL, MODE_FLUSH},
-    {"amdgcn.rsq", real, FLOAT_RSQRT, MODE_FLUSH},
-    {"amdgcn.sqrt", real, FLOAT_SQRT, MODE_FLUSH},
-    {"amdgcn.exp2", real, FLOAT_EXP2, MODE_FLUSH},
-    {"amdgcn.log", real, FLOAT_LOG2, MODE_FLUSH},
-    {"amdgcn.fdiv.fast", real, FLOAT_DIV, MODE_FLUSH},
+    {"amdgcn.rcp", native, FLOAT_RECIPROCAL},
+    {"amdgcn.rsq", native, FLOAT_RSQRT},
+    {"amdgcn.sqrt", native, FLOAT_SQRT},
+    {"amdgcn.exp2", native, FLOAT_EXP2},
+    {"amdgcn.log", native, FLOAT_LOG2},
+    {"amdgcn.fdiv.fast", divide_fast},
     {"vector.reduce.fadd", reduce_reals, FLOAT_ADD},
     {"vector.reduce.fmul", reduce_reals, FLOAT_MUL},
     {"vector.reduce.fmin", reduce_reals, FLOAT_MIN},

@@ -1,6 +1,6 @@
 // Floating-point arithmetic and conversion. Plain f32 has direct loops. All else goes through one pipeline:
 // widen to f64, operate, and round once to the result's type.
-#include "program.h"
+#include "accuracy.h"
 
 #include <fenv.h>
 #include <math.h>
@@ -289,7 +289,7 @@ WIDE_VECTORS static __attribute__((noinline)) void operate(const Inst *inst, Col
     case FLOAT_RECIPROCAL: EACH_RESULT(1 / a);
     case FLOAT_SQRT: EACH_RESULT(sqrt(a));
     case FLOAT_RSQRT: EACH_RESULT(1 / sqrt(a));
-    case FLOAT_EXP2: EACH_RESULT(inst->type == TYPE_F64 ? exp2(a) : exp2f((float)a));
+    case FLOAT_EXP2: EACH_RESULT(exp2(a));
     case FLOAT_LOG2: EACH_RESULT(log2(a));
     case FLOAT_SIN: EACH_RESULT(sin(a));
     case FLOAT_COS: EACH_RESULT(cos(a));
@@ -303,11 +303,13 @@ static void run_pipeline(const Inst *inst, const Operands *io) {
         inst->op == FLOAT_CONVERT ? 1 : inst->in_count / slots_for(type_bytes(inst->from) * inst->count);
     bool integral = inst->mode & MODE_INTEGRAL, directed = inst->round != ROUND_NEAREST && !integral;
     for (int element = 0; element < inst->count; element++) {
-        Column x[3];
+        Column x[3], first;
         uint64_t bits[MAX_LANES];
         if (directed) fesetround(host_modes[inst->round]);
         for (int i = 0; i < operands; i++) load_column(inst, io, i, element, x[i]);
+        if (inst->detail) memcpy(first, x[0], sizeof(double) * (size_t)io->lanes);
         operate(inst, x, operands, io->lanes);
+        if (inst->detail) emu_err(inst, first, operands > 1 ? x[1] : first, x[0], io->lanes);
         if (directed) fesetround(FE_TONEAREST);
         if (integral)
             EACH_LANE(lane, io->lanes) x[0][lane] = round_integral(x[0][lane], inst->round);
@@ -359,7 +361,7 @@ Compute emu_float(const Inst *inst) {
                                                    [FLOAT_MUL] = mul_f32,
                                                    [FLOAT_DIV] = div_f32,
                                                    [FLOAT_FMA] = fma_f32};
-    bool plain =
-        inst->type == TYPE_F32 && inst->from == TYPE_F32 && inst->round == ROUND_NEAREST && !inst->mode;
+    bool plain = inst->type == TYPE_F32 && inst->from == TYPE_F32 && inst->round == ROUND_NEAREST &&
+                 !inst->mode && !inst->detail;
     return plain && direct[inst->op] ? direct[inst->op] : run_pipeline;
 }

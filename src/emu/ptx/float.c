@@ -1,6 +1,8 @@
 // Floating-point arithmetic, and the comparisons and conversions of all types [PTX 9.7.3 to 9.7.7, 9.7.9.21].
 #include "decode.h"
 
+#include "../core/accuracy.h"
+
 #include <math.h>
 
 // ---- Handlers that the core lacks
@@ -83,10 +85,34 @@ static void widen_operands(Decoder *d, PtxType narrow, int count) {
     for (int i = 0; i < count; i++) ptx_input(d, wide[i]);
 }
 
-// The approximate functions give the correctly rounded result, which is within their stated error.
+// What the notes of each `.approx` and `.full` instruction allow. The gross f64 forms work on the upper word
+// alone, and the other f64 form has no stated bound.
+static const Accuracy *accuracy_of(const Inst *inst) {
+    static const Accuracy of_f32[FLOAT_TANH + 1] = {
+        [FLOAT_DIV] = {.ulps = 2},
+        [FLOAT_RECIPROCAL] = {.ulps = 1},
+        [FLOAT_SQRT] = {.relative = 0x1p-23},
+        [FLOAT_RSQRT] = {.relative = 1.2776e-7}, // 2^-22.9
+        [FLOAT_EXP2] = {.ulps = 2, .from_rounded = true},
+        [FLOAT_LOG2] = {.relative = 0x1p-22, .absolute = 0x1p-22},
+        [FLOAT_SIN] = {.absolute = 6.7434e-7, .beyond_a_turn = 3.7571e-5}, // 2^-20.5 and 2^-14.7
+        [FLOAT_COS] = {.absolute = 6.7434e-7, .beyond_a_turn = 3.7571e-5},
+        [FLOAT_TANH] = {.relative = 0x1p-11},
+    };
+    static const Accuracy exp2_f16 = {.relative = 1.0466e-3}, exp2_bf16 = {.relative = 0x1p-7}; // 2^-9.9
+    static const Accuracy tanh_f16 = {.absolute = 4.927e-4}, tanh_bf16 = {.absolute = 0x1p-8};  // 2^-10.987
+    static const Accuracy upper_word = {.ulps = 0x1p32};
+    switch (inst->type) {
+    case TYPE_F32: return &of_f32[inst->op];
+    case TYPE_F16: return inst->op == FLOAT_TANH ? &tanh_f16 : &exp2_f16;
+    case TYPE_BF16: return inst->op == FLOAT_TANH ? &tanh_bf16 : &exp2_bf16;
+    default: return inst->mode & MODE_FLUSH ? &upper_word : NULL;
+    }
+}
+
 static void decode_float(Decoder *d, int op) {
     int arity = op == FLOAT_FMA ? 3 : op <= FLOAT_MAX ? 2 : 1;
-    bool approximates = ptx_choose(d, "approx full") == 0;
+    enum { EXACT = -1, APPROX, FULL } form = ptx_choose(d, "approx full");
     take_modes(d);
     PtxType type = float_type(d);
     const Term *result = ptx_operand(d);
@@ -102,7 +128,8 @@ static void decode_float(Decoder *d, int op) {
     if (type.element == TYPE_BF16 && op != FLOAT_FMA && op != FLOAT_MIN && op != FLOAT_MAX)
         ptx_need_sm(d, 90);
     d->inst.op = (uint8_t)op;
-    bool is_rough = op == FLOAT_DIV && approximates && ptx_bytes(type) == 4 && type.count == 1;
+    if (form != EXACT) d->inst.detail = accuracy_of(&d->inst);
+    bool is_rough = op == FLOAT_DIV && form == APPROX && ptx_bytes(type) == 4 && type.count == 1;
     ptx_compute(d, is_rough ? divide_roughly : emu_float(&d->inst));
 }
 
