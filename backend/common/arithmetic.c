@@ -167,6 +167,65 @@ static LLVMValueRef lower_integer(Emitter *e, FactTable *facts, const Op *op, co
     }
 }
 
+// ---- Where a float goes
+
+enum { MAX_FOLLOWED_USES = 32 };
+
+// Whether the op's result holds lanes of its operands, unchanged.
+static bool passes_lanes_on(const Op *op) {
+    switch (op->code) {
+    case OP_BROADCAST:
+    case OP_RESHAPE:
+    case OP_TRANSPOSE:
+    case OP_SLICE:
+    case OP_CONCAT:
+    case OP_CONVERT:
+    case OP_MASK:
+    case OP_SELECT: return true;
+    default: return false;
+    }
+}
+
+// Whether such an op may compute on the value's lanes.
+static bool may_reach(const Value *value, bool (*matches)(const Op *), int *budget) {
+    VEC_EACH(use, &value->uses) {
+        if (--*budget < 0) return true;
+        if (passes_lanes_on(use->op) ? may_reach(result(use->op, 0), matches, budget) : matches(use->op))
+            return true;
+    }
+    return false;
+}
+
+static bool is_half(const Value *value) {
+    return value->type.element == F16 || value->type.element == BF16;
+}
+
+static bool needs_every_bit(const Op *op) {
+    return op->code != OP_CAST || !is_half(result(op, 0));
+}
+
+bool must_round_correctly(const Op *op) {
+    const Value *value = result(op, 0);
+    if ((op->code != OP_DIV && op->code != OP_SQRT) || !element_is_float(value->type.element) ||
+        is_half(value))
+        return false;
+    return value->type.element == F64 || may_reach(value, needs_every_bit, &(int){MAX_FOLLOWED_USES});
+}
+
+static bool picks_extreme(const Op *op) {
+    if (op->code == OP_REDUCE || op->code == OP_SCAN) {
+        EACH_OP(inner, op->regions[0])
+            if (picks_extreme(inner)) return true;
+    }
+    return op->code == OP_MIN || op->code == OP_MAX || op->code == OP_FMIN || op->code == OP_FMAX;
+}
+
+// Were the product `x` fused into `x - max(x)`, the largest lane would give its rounding error and not 0, and
+// a softmax of large numbers would overflow. The product is computed anyway, so nothing is lost.
+static bool may_fuse(const Op *product) {
+    return !may_reach(result(product, 0), picks_extreme, &(int){MAX_FOLLOWED_USES});
+}
+
 // ---- Floats
 
 static LLVMValueRef fusable(Emitter *e, LLVMOpcode code, LLVMValueRef x, LLVMValueRef y) {
@@ -176,11 +235,11 @@ static LLVMValueRef fusable(Emitter *e, LLVMOpcode code, LLVMValueRef x, LLVMVal
 }
 
 // The ops that LLVM has for every float type; NULL for the others.
-static LLVMValueRef lower_basic(Emitter *e, Opcode code, LLVMValueRef x, LLVMValueRef y) {
-    switch (code) {
+static LLVMValueRef lower_basic(Emitter *e, const Op *op, LLVMValueRef x, LLVMValueRef y) {
+    switch (op->code) {
     case OP_ADD: return fusable(e, LLVMFAdd, x, y);
     case OP_SUB: return fusable(e, LLVMFSub, x, y);
-    case OP_MUL: return fusable(e, LLVMFMul, x, y);
+    case OP_MUL: return may_fuse(op) ? fusable(e, LLVMFMul, x, y) : binary(e, LLVMFMul, x, y);
     case OP_NEG: return LLVMBuildFNeg(e->builder, x, "");
     case OP_ABS: return magnitude_of(e, x);
     case OP_EQ: return compare_reals(e, LLVMRealOEQ, x, y);
@@ -205,9 +264,10 @@ static LLVMValueRef lower_wide(Emitter *e, Opcode code, LLVMValueRef x, LLVMValu
 }
 
 static LLVMValueRef lower_float(Emitter *e, const Op *op, const LLVMValueRef *operands) {
-    LLVMValueRef x = operands[0], y = operands[op->operands.count - 1],
-                 value = lower_basic(e, op->code, x, y);
+    LLVMValueRef x = operands[0], y = operands[op->operands.count - 1], value = lower_basic(e, op, x, y);
     if (value) return value;
+    if (must_round_correctly(op))
+        return op->code == OP_DIV ? binary(e, LLVMFDiv, x, y) : emit_overloaded(e, "llvm.sqrt", ARGS(x));
     Element element = result(op, 0)->type.element, wide = element == F64 ? F64 : F32;
     x = lane_cast(e, x, element, wide);
     y = lane_cast(e, y, element, wide);

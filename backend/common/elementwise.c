@@ -1,8 +1,9 @@
 // The ops that work lane by lane.
 //
 // A long chain of them is emitted a few registers at a time. Op by op, each of its intermediate tiles would
-// be live as a whole, and an assembler does not reorder that much.
-#include "lower.h"
+// be live as a whole, and an assembler does not reorder that much. It reorders nothing across the branches of
+// a correctly rounded division or root, so any chain with one of those counts as long.
+#include "division.h"
 
 enum {
     CHAIN_REGISTERS = 8,
@@ -14,6 +15,7 @@ enum {
 typedef struct Lanewise {
     const Op *op;
     Map seen;
+    Divisors *divisors; // of a division whose lanes share them
 } Lanewise;
 
 // An assembler's time grows with the square of a basic block's length.
@@ -26,6 +28,12 @@ static void bound_block(Lowering *l, int lanes) {
 
 static void compute_registers(Lowering *l, Lanewise *work, int first, int count) {
     const Op *op = work->op;
+    if (!first) work->divisors = shared_divisors(l, op);
+    if (work->divisors) {
+        divide_registers(l, work->divisors, first, count);
+        bound_block(l, count);
+        return;
+    }
     int distinct = 0;
     LLVMValueRef *results = new_registers(l, count), **chosen = NEW_ARRAY(l->arena, LLVMValueRef *, count);
     for (int r = 0; r < count; r++) {
@@ -71,13 +79,15 @@ const Op *lower_chain(Lowering *l, const Op *first) {
     if (registers <= 2 * CHAIN_REGISTERS) return first;
     VEC(Lanewise) chain = {0};
     Map links = {0};
+    bool may_branch = false;
     const Op *end = first;
     for (; is_link(end, registers) || may_precede(end, registers, &links); end = end->next) {
         if (!is_link(end, registers)) continue;
         VEC_PUSH(l->arena, &chain, (Lanewise){.op = end});
         map_put_pointer(l->arena, &links, result(end, 0), result(end, 0));
+        may_branch |= must_round_correctly(end);
     }
-    if (chain.count < LEAST_CHAIN_OPS) return first;
+    if (chain.count < LEAST_CHAIN_OPS && !may_branch) return first;
     for (const Op *op = first; op != end; op = op->next) {
         if (is_link(op, registers))
             define(l, result(op, 0));

@@ -57,14 +57,6 @@ static LLVMValueRef multiply(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
     return binary(e, LLVMFMul, x, y);
 }
 
-static LLVMValueRef negate(Emitter *e, LLVMValueRef x) {
-    return LLVMBuildFNeg(e->builder, x, "");
-}
-
-static LLVMValueRef fused(Emitter *e, LLVMValueRef x, LLVMValueRef y, LLVMValueRef z) {
-    return emit_overloaded(e, "llvm.fma", ARGS(x, y, z));
-}
-
 static LLVMValueRef with_sign_of(Emitter *e, LLVMValueRef x, LLVMValueRef sign) {
     return emit_overloaded(e, "llvm.copysign", ARGS(x, sign));
 }
@@ -73,8 +65,8 @@ static LLVMValueRef nearest(Emitter *e, LLVMValueRef x) {
     return emit_overloaded(e, "llvm.rint", ARGS(x));
 }
 
-static LLVMValueRef quotient(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
-    return lower_math(e, OP_DIV, (LLVMValueRef[]){x, y});
+static LLVMValueRef reciprocal(Emitter *e, LLVMValueRef x) {
+    return lower_math(e, OP_RECIPROCAL, &x);
 }
 
 // `x`, unless `condition` holds.
@@ -161,8 +153,7 @@ static Logarithm split_logarithm(Emitter *e, LLVMValueRef x) {
     k = binary(e, LLVMSub, convert(e, LLVMTrunc, k, e->i32),
                emit_select(e, tiny, i32_of(e, p->bits), i32_of(e, 0)));
 
-    LLVMValueRef f = with_real(e, LLVMFSub, m, 1),
-                 inverse = quotient(e, real_like(x, 1), with_real(e, LLVMFAdd, m, 1));
+    LLVMValueRef f = with_real(e, LLVMFSub, m, 1), inverse = reciprocal(e, with_real(e, LLVMFAdd, m, 1));
     LLVMValueRef s = multiply(e, f, inverse), square = multiply(e, s, s);
     LLVMValueRef residue = fused(e, negate(e, s), f, fused(e, s, real_like(x, -2), f)); // f - s (2 + f)
     LLVMValueRef s_low = multiply(e, residue, inverse);
@@ -201,7 +192,7 @@ static LLVMValueRef natural_logarithm(Emitter *e, LLVMValueRef x, LLVMValueRef c
 
 static LLVMValueRef lower_log1p(Emitter *e, LLVMValueRef x) {
     Pair sum = exact_sum(e, real_like(x, 1), x);
-    LLVMValueRef value = natural_logarithm(e, sum.high, quotient(e, sum.low, sum.high));
+    LLVMValueRef value = natural_logarithm(e, sum.high, multiply(e, sum.low, reciprocal(e, sum.high)));
     return emit_select(e, compare_real(e, LLVMRealOEQ, sum.high, 1), x, value);
 }
 
@@ -235,7 +226,7 @@ static LLVMValueRef lower_tanh(Emitter *e, LLVMValueRef x) {
     LLVMValueRef size = magnitude_of(e, x), one = real_like(x, 1);
     LLVMValueRef growth =
         lower_math(e, OP_EXP2, (LLVMValueRef[]){with_real(e, LLVMFMul, size, 2 * log2_e.high)});
-    LLVMValueRef large = fused(e, quotient(e, one, add(e, growth, one)), real_like(x, -2), one);
+    LLVMValueRef large = fused(e, reciprocal(e, add(e, growth, one)), real_like(x, -2), one);
     LLVMValueRef small = evaluate_odd(e, precision_of(x)->tanh, size);
     return with_sign_of(e, emit_select(e, compare_real(e, LLVMRealOLT, size, 0.625), small, large), x);
 }
@@ -366,7 +357,7 @@ static LLVMValueRef multiply_modulo(Emitter *e, LLVMValueRef x, LLVMValueRef y, 
 static LLVMValueRef remainder_of_magnitudes(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
     const Precision *p = precision_of(x);
     Modulus m = {.integer = whole_significand(e, y)};
-    m.inverse = quotient(e, real_like(x, 1), convert(e, LLVMSIToFP, m.integer, LLVMTypeOf(x)));
+    m.inverse = reciprocal(e, convert(e, LLVMSIToFP, m.integer, LLVMTypeOf(x)));
     LLVMValueRef one = int_like(m.integer, 1),
                  k = emit_overloaded(e, "llvm.umax", ARGS(biased_exponent(e, y), one));
     LLVMValueRef d = binary(e, LLVMSub, emit_overloaded(e, "llvm.umax", ARGS(biased_exponent(e, x), one)), k);
@@ -408,7 +399,7 @@ LLVMValueRef lower_math(Emitter *e, Opcode code, const LLVMValueRef *operands) {
     case OP_POW: return lower_pow(e, x, operands[1]);
     case OP_RECIPROCAL: return binary(e, LLVMFDiv, real_like(x, 1), x);
     case OP_SQRT: return emit_overloaded(e, "llvm.sqrt", ARGS(x));
-    case OP_RSQRT: return quotient(e, real_like(x, 1), lower_math(e, OP_SQRT, operands));
+    case OP_RSQRT: return reciprocal(e, lower_math(e, OP_SQRT, operands));
     case OP_EXP: return lower_exp(e, x);
     case OP_EXP2: return exp2_of_pair(e, (Pair){x, real_like(x, -0.0)});
     case OP_LOG: return natural_logarithm(e, x, real_like(x, -0.0));

@@ -44,12 +44,18 @@ static inline LLVMValueRef convert(Emitter *e, LLVMOpcode code, LLVMValueRef x, 
 static inline LLVMValueRef bits_of(Emitter *e, LLVMValueRef x) {
     return emit_bitcast(e, x, is_double(x) ? e->i64 : e->i32);
 }
+static inline LLVMValueRef negate(Emitter *e, LLVMValueRef x) {
+    return LLVMBuildFNeg(e->builder, x, "");
+}
+static inline LLVMValueRef fused(Emitter *e, LLVMValueRef x, LLVMValueRef y, LLVMValueRef z) {
+    return emit_overloaded(e, "llvm.fma", ARGS(x, y, z));
+}
 static inline LLVMValueRef magnitude_of(Emitter *e, LLVMValueRef x) {
     return emit_overloaded(e, "llvm.fabs", ARGS(x));
 }
 
-// The functions from `sqrt` to `erf`, and `div`, `mod` and `pow`, of f32 or f64. docs/math.md has their
-// errors.
+// The functions from `reciprocal` to `erf`, and `div`, `mod` and `pow`, of f32 or f64, by the target's
+// approximations where it has them. docs/math.md has their errors.
 LLVMValueRef lower_math(Emitter *e, Opcode code, const LLVMValueRef *operands);
 
 #endif

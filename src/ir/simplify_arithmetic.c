@@ -1,7 +1,6 @@
 // Rules for elementwise ops. Integer rules hold under wrapping, and float rules for -0 and NaN too.
 #include "simplify.h"
 
-#include <float.h>
 #include <math.h>
 
 enum { MAX_CHAINED_PRODUCTS = 8 };
@@ -295,17 +294,6 @@ static bool has_exact_reciprocal(Element element, double number) {
     return bits_to_double(element, bits_from_double(element, 1 / number)) == 1 / number;
 }
 
-// One reciprocal serves all the lanes of a broadcast. Only in f32: an f64 quotient is rounded once, and the
-// reciprocal of a 16-bit float would lose too much.
-static Value *simplify_quotient(Simplifier *s, const Op *op) {
-    Value *x = operand(op, 0), *y = operand(op, 1);
-    double divisor = 1; // unless it is a constant
-    bool exact = constant_float(y, &divisor) && has_exact_reciprocal(y->type.element, divisor);
-    bool shared = y->type.element == F32 && defined_by(y, OP_BROADCAST) && fabs(divisor) >= FLT_MIN;
-    if (!exact && (!shared || is_constant(x, 1))) return NULL;
-    return build_binary(s->b, OP_MUL, x, build_binary(s->b, OP_DIV, number_like(s, y, 1), y));
-}
-
 static Value *simplify_float(Simplifier *s, const Op *op) {
     Value *x = operand(op, 0), *y = operand(op, op->operands.count - 1);
     double number = NAN;
@@ -314,7 +302,10 @@ static Value *simplify_float(Simplifier *s, const Op *op) {
     case OP_ADD: return number == 0 && signbit(number) ? x : add_into_product(s, op);
     case OP_SUB: return number == 0 && !signbit(number) ? x : NULL;
     case OP_MUL: return number == 1 ? x : NULL;
-    case OP_DIV: return simplify_quotient(s, op);
+    case OP_DIV:
+        if (!has_exact_reciprocal(y->type.element, number)) return NULL;
+        return build_binary(s->b, OP_MUL, x,
+                            constant_like(s, y, bits_from_double(y->type.element, 1 / number)));
     case OP_MIN: return x == y || number == INFINITY ? x : NULL;
     case OP_MAX: return x == y || number == -INFINITY ? x : NULL;
     case OP_POW: return number == 1 ? x : number == 2 ? build_binary(s->b, OP_MUL, x, x) : NULL;

@@ -23,10 +23,11 @@ def erf(x):
     return total * np.exp(-x * x) / np.sqrt(np.arctan(np.longdouble(1)))
 
 
+ROUNDED = ["x / y", "sqrt(x)"]
 FUNCTIONS = {
     "x / y": np.divide,
-    "x / y[0]": lambda x, y: x / np.repeat(y[::256], 256),
     "sqrt(x)": lambda x, _: np.sqrt(x),
+    "reciprocal(x)": lambda x, _: 1 / x,
     "rsqrt(x)": lambda x, _: 1 / np.sqrt(x),
     "exp2(x)": lambda x, _: np.exp2(x),
     "exp(x)": lambda x, _: np.exp(x),
@@ -42,9 +43,11 @@ FUNCTIONS = {
 
 
 def stated_error(function, name):
-    """The manual's bound for the emulator, as a number of units and a number more for each unit of |x|."""
+    """The manual's bound, as a number of units and a number more for each unit of |x|."""
+    if function in ROUNDED:
+        return 0.5, 0
     row = re.search(rf"^\| `{re.escape(function)}` \|(.*)", (ROOT / "docs/math.md").read_text(), re.MULTILINE)
-    units = [float(number) for number in re.findall(r"[\d.]+", row[1].split("|")[0 if name == "f32" else 2])]
+    units = [float(number) for number in re.findall(r"[\d.]+", row[1].split("|")[0 if name == "f32" else 1])]
     return units[0], units[1] if len(units) > 1 else 0
 
 
@@ -68,9 +71,8 @@ def arguments(dtype):
 @np.errstate(all="ignore")
 def test_errors(name, dtype, target):
     x, y = arguments(dtype)
-    calls = [call.replace("y[0]", "Y[i.start]") for call in FUNCTIONS]
-    stores = "\n".join(f"Z[{row}, i] = {call};" for row, call in enumerate(calls))
-    source = f"""kernel errors(X: {name}[N], Y: {name}[N], Z: out {name}[{len(calls)}, N]) {{
+    stores = "\n".join(f"Z[{row}, i] = {call};" for row, call in enumerate(FUNCTIONS))
+    source = f"""kernel errors(X: {name}[N], Y: {name}[N], Z: out {name}[{len(FUNCTIONS)}, N]) {{
         grid i in tiles(N, 256) {{ let (x, y) = (X[i], Y[i]);\n{stores} }}
     }}"""
     results = run(source, "--on=emu", "-t", target, "--aligned", X=x, Y=y, env={"HEDDLE_EMU_CHECKS": "off"})["Z"]
