@@ -18,6 +18,7 @@ static void run_elementwise(Interpreter *in, const Op *op) {
     uint64_t *out = lanes_of(in, result(op, 0));
     for (int64_t i = 0, lanes = type_lanes(result(op, 0)->type); i < lanes; i++)
         out[i] = fold_lane(op->code, from, to, op->at.width, (uint64_t[]){x[i], y[i], z[i]});
+    if (in->run->variation) vary_elementwise(in, op);
 }
 
 // Copies the last `count` values of one list to the last `count` of another.
@@ -26,6 +27,7 @@ static void copy_values(Interpreter *in, const Values *to, const Values *from, i
         const Value *value = from->items[from->count - i];
         memcpy(lanes_of(in, to->items[to->count - i]), lanes_of(in, value),
                sizeof(uint64_t) * (size_t)type_lanes(value->type));
+        in->origins[to->items[to->count - i]->id] = in->origins[value->id];
     }
 }
 
@@ -43,8 +45,8 @@ static bool run_loop(Interpreter *in, const Op *loop) {
     in->in_range |= first_range;
     copy_values(in, &loop->results, &loop->operands, loop->results.count);
     for (uint64_t trip = 0; trip < count && again; trip++) {
-        if (first_range && in->progress.report && trip % (count / PROGRESS_REPORTS + 1) == 0)
-            in->progress.report(in->progress.state, (int64_t)trip, (int64_t)count);
+        if (first_range && in->run->progress.report && trip % (count / PROGRESS_REPORTS + 1) == 0)
+            in->run->progress.report(in->run->progress.state, (int64_t)trip, (int64_t)count);
         *lanes_of(in, loop_trip(loop)) = trip;
         copy_values(in, &body->arguments, &loop->results, loop->results.count);
         if (!run_for_results(in, loop, body)) return false;
@@ -71,15 +73,15 @@ static void print_lane(FILE *out, Element element, uint64_t bits) {
 static void print_lanes(Interpreter *in, Value *const *data, int axis, int64_t position) {
     const Type *type = &data[0]->type;
     if (axis == type->rank) {
-        print_lane(in->out, type->element, lanes_of(in, data[0])[position]);
+        print_lane(in->run->out, type->element, lanes_of(in, data[0])[position]);
         return;
     }
-    fputc('[', in->out);
+    fputc('[', in->run->out);
     for (int64_t i = 0; i < min_of(integer_of(in, data[1 + axis]), type->shape[axis]); i++) {
-        if (i) fputs(", ", in->out);
+        if (i) fputs(", ", in->run->out);
         print_lanes(in, data, axis + 1, position * type->shape[axis] + i);
     }
-    fputc(']', in->out);
+    fputc(']', in->run->out);
 }
 
 static void run_print(Interpreter *in, const Op *op) {
@@ -89,11 +91,11 @@ static void run_print(Interpreter *in, const Op *op) {
             print_lanes(in, next, 0, 0);
             next += 1 + next[0]->type.rank;
         } else {
-            fputc(*c, in->out);
+            fputc(*c, in->run->out);
             c += *c == '%';
         }
     }
-    fputc('\n', in->out);
+    fputc('\n', in->run->out);
 }
 
 static bool run_check(Interpreter *in, const Op *op) {
@@ -113,6 +115,7 @@ static bool run_op(Interpreter *in, const Op *op) {
         run_elementwise(in, op);
         return true;
     }
+    if (op->code == OP_PRINT ? !in->run->out : op->code == OP_ASSERT && in->run->variation) return true;
     switch (op->code) {
     case OP_CONST: *lanes_of(in, result(op, 0)) = op->at.bits; return true;
     case OP_PARAM: *lanes_of(in, result(op, 0)) = in->arguments[op->at.param].bits; return true;
@@ -131,7 +134,7 @@ static bool run_op(Interpreter *in, const Op *op) {
     case OP_DOT: run_dot(in, op); return true;
     case OP_LOAD:
     case OP_STORE:
-    case OP_ATOMIC: run_access(in, op); return true;
+    case OP_ATOMIC: return run_access(in, op);
     case OP_IF: return run_for_results(in, op, op->regions[!*lanes_of(in, operand(op, 0))]);
     case OP_FOR: return run_loop(in, op);
     case OP_GRID:
@@ -146,14 +149,17 @@ static bool run_op(Interpreter *in, const Op *op) {
 }
 
 bool run_region(Interpreter *in, const Region *region) {
-    for (const Op *op = region->first; op != region->last; op = op->next)
+    ReferenceRun *run = in->run;
+    for (const Op *op = region->first; op != region->last; op = op->next, run->steps++) {
+        if (run->variation) pass_origin(in, op);
         if (!run_op(in, op)) return false;
-    return true;
+    }
+    return !run->variation || run->steps <= run->step_limit;
 }
 
-bool reference_run(Context *cx, const Kernel *kernel, const RunArgument *arguments, FILE *out,
-                   Progress progress) {
-    Interpreter in = {.cx = cx, .kernel = kernel, .arguments = arguments, .out = out, .progress = progress};
+bool reference_run(Context *cx, const Kernel *kernel, const RunArgument *arguments, ReferenceRun *run) {
+    Interpreter in = {.cx = cx, .kernel = kernel, .arguments = arguments, .run = run};
+    in.origins = NEW_ARRAY(&in.arena, Origin, kernel->value_count);
     in.lanes = NEW_ARRAY(&in.arena, uint64_t *, kernel->value_count);
     in.spare = NEW_ARRAY(&in.arena, void *, kernel->op_count);
     in.tensors = NEW_ARRAY(&in.arena, Tensor, kernel->params.count);

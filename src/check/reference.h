@@ -11,17 +11,25 @@ typedef struct Tensor {
     int64_t shape[MAX_RANK], strides[MAX_RANK];
 } Tensor;
 
+// What a value's lanes came from, as far as that frees the rounding of what is done to them next.
+typedef struct Origin {
+    bool is_rounded_product; // of a multiply, which may fuse with the addition
+    bool is_quotient;        // or a root, which may be approximate if it goes on to 16 bits
+    double product_error;    // relative, of an `@`, which may take the addition into its sum
+} Origin;
+
 typedef struct Interpreter {
     Context *cx;
     const Kernel *kernel;
     const RunArgument *arguments;
-    FILE *out;
-    Progress progress;
+    ReferenceRun *run;
     Arena arena;
-    uint64_t **lanes; // by value id
-    void **spare;     // by op id
-    Tensor *tensors;  // by parameter
-    bool in_range;    // of a grid
+    uint64_t **lanes;   // by value id
+    void **spare;       // by op id
+    Tensor *tensors;    // by parameter
+    Origin *origins;    // by value id, in a variation
+    int64_t line_width; // of the reduction or scan whose region is running, or 0
+    bool in_range;      // of a grid
 } Interpreter;
 
 static inline uint64_t *lanes_of(Interpreter *in, const Value *value) {
@@ -50,9 +58,19 @@ Axis axis_of(Type type, int axis);
 // Those that return a bool return false after reporting an error.
 bool run_region(Interpreter *in, const Region *region);
 bool run_tensor(Interpreter *in, const Op *op);
-void run_access(Interpreter *in, const Op *op);
+bool run_access(Interpreter *in, const Op *op);
 void run_shape_op(Interpreter *in, const Op *op);
 bool run_combiner(Interpreter *in, const Op *op);
 void run_dot(Interpreter *in, const Op *op);
+
+// ---- Variations
+
+void pass_origin(Interpreter *in,
+                 const Op *op); // gives the op's result the origins of the lanes that it copies
+void vary_elementwise(Interpreter *in, const Op *op); // changes the result that the op has just given
+uint64_t varied_atomic_sum(Interpreter *in, const Op *atomic, uint64_t old, uint64_t added);
+double varied_factor(const Interpreter *in, const Op *dot, double factor);
+// `magnitudes` is the sum of the absolute values of the terms of `sum`.
+double varied_product(Interpreter *in, const Op *dot, double sum, double magnitudes);
 
 #endif

@@ -73,6 +73,8 @@ static uint64_t updated(Interpreter *in, const Op *atomic, int64_t lane, uint64_
                                      [ATOMIC_AND] = OP_AND, [ATOMIC_OR] = OP_OR,   [ATOMIC_XOR] = OP_XOR};
     Element element = result(atomic, 0)->type.element;
     uint64_t first = lanes_of(in, access_extra(atomic, 0))[lane];
+    if (in->run->variation && atomic->at.atomic == ATOMIC_ADD && element_is_float(element))
+        return varied_atomic_sum(in, atomic, old, first);
     switch (atomic->at.atomic) {
     case ATOMIC_EXCHANGE: return first;
     case ATOMIC_CAS: return old == first ? lanes_of(in, access_extra(atomic, 1))[lane] : old;
@@ -85,7 +87,29 @@ static uint64_t poison(Element element) {
     return bits_from_double(element, element_is_float(element) ? NAN : 1);
 }
 
-void run_access(Interpreter *in, const Op *op) {
+// Keeps the tensor's `stored` flags. A load of a blank element may yet be masked, so it is only noted.
+static bool track_access(Interpreter *in, const Op *op, const int64_t *offsets, int64_t count) {
+    int param = access_tensor(op)->at.param;
+    if (in->kernel->params.items[param].kind != PARAM_TENSOR) return true;
+    const RunArgument *given = &in->arguments[param];
+    bool reads = given->is_blank && op->code != OP_STORE;
+    for (int64_t i = 0; given->stored && i < count; i++) {
+        if (offsets[i] < 0 || given->stored[offsets[i]]) continue;
+        if (reads && op->code == OP_ATOMIC && op->at.atomic != ATOMIC_EXCHANGE) {
+            diag_error(
+                in->cx, op->loc,
+                "this updates an element of '%s' that nothing has stored to; store to it first, or make "
+                "the tensor 'inout'",
+                in->kernel->params.items[param].name);
+            return false;
+        }
+        if (reads && !in->run->blank_load) in->run->blank_load = op;
+        given->stored[offsets[i]] = op->code != OP_LOAD;
+    }
+    return true;
+}
+
+bool run_access(Interpreter *in, const Op *op) {
     const Value *value = op->code == OP_STORE ? access_extra(op, 0) : result(op, 0);
     Type tile = value->type;
     int64_t count = type_lanes(tile), *offsets = spare_of(in, op, count * (int64_t)sizeof *offsets);
@@ -107,4 +131,5 @@ void run_access(Interpreter *in, const Op *op) {
         if (tile.element == BOOL) lanes[i] = lanes[i] != 0;
         if (op->code == OP_ATOMIC) copy_element(place, &(uint64_t){updated(in, op, i, lanes[i])}, bytes);
     }
+    return track_access(in, op, offsets, count);
 }

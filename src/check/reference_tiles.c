@@ -1,6 +1,7 @@
 // The reference interpreter's ops across lanes: shapes, reductions, scans and products.
 #include "reference.h"
 
+#include <math.h>
 #include <string.h>
 
 Axis axis_of(Type type, int axis) {
@@ -99,10 +100,16 @@ static bool reduce_line(Interpreter *in, const Op *op, uint64_t *line, int64_t w
     return combine(in, op, line + end, line, line);
 }
 
+// Brent and Kung's scan, which is pairwise too: it sums blocks of doubling width, then fills in between their
+// ends.
 static bool scan_line(Interpreter *in, const Op *op, uint64_t *line, int64_t width) {
-    int64_t count = op->results.count;
-    for (uint64_t *at = line + count; at < line + width * count; at += count)
-        if (!combine(in, op, at - count, at, at)) return false;
+    int64_t count = op->results.count, end = width * count, apart = count;
+    for (; apart < end; apart *= 2)
+        for (int64_t at = 2 * apart - count; at < end; at += 2 * apart)
+            if (!combine(in, op, line + at - apart, line + at, line + at)) return false;
+    for (; apart >= count; apart /= 2)
+        for (int64_t at = 3 * apart - count; at < end; at += 2 * apart)
+            if (!combine(in, op, line + at - apart, line + at, line + at)) return false;
     return true;
 }
 
@@ -125,11 +132,14 @@ static void exchange_line(Interpreter *in, const Op *op, int64_t which, uint64_t
 bool run_combiner(Interpreter *in, const Op *op) {
     Axis axis = axis_of(operand(op, 0)->type, op->at.axis);
     uint64_t *line = spare_of(in, op, (axis.width + 1) * op->results.count * (int64_t)sizeof *line);
+    int64_t outer_width = in->line_width;
+    in->line_width = axis.width;
     for (int64_t which = 0; which < axis.outer * axis.inner; which++) {
         exchange_line(in, op, which, line, false);
         if (!(op->code == OP_SCAN ? scan_line : reduce_line)(in, op, line, axis.width)) return false;
         exchange_line(in, op, which, line, true);
     }
+    in->line_width = outer_width;
     return true;
 }
 
@@ -138,6 +148,8 @@ bool run_combiner(Interpreter *in, const Op *op) {
 enum { STRIP = 8 }; // columns whose sums stay in registers together
 
 typedef struct Product {
+    Interpreter *in;
+    const Op *op;
     int64_t rows, depth, columns;
     Element from, to;
     const uint64_t *a, *b, *c;
@@ -154,41 +166,58 @@ static void multiply_integers(const Product *p) {
         for (int64_t k = 0; k < p->depth; k++) {
             uint64_t a = (p->a[row * p->depth + k] ^ sign) - sign;
             const uint64_t *b = p->b + k * p->columns;
-            for (int64_t j = 0; j < p->columns; j++)
-                sums[j] = (sums[j] + a * ((b[j] ^ sign) - sign)) & kept;
+            for (int64_t j = 0; j < p->columns; j++) sums[j] = (sums[j] + a * ((b[j] ^ sign) - sign)) & kept;
         }
     }
 }
 
 // `a` is decoded, and so is `strip`, the columns of b from `first` on.
 static void multiply_strip(const Product *p, const double *a, const double *strip, int64_t first) {
-    for (int64_t row = 0; row < p->rows; row++) {
-        double sums[STRIP] = {0};
+    bool varies = p->in->run->variation;
+    for (int64_t row = 0; row < p->rows; row++, a += p->depth) {
+        double sums[STRIP] = {0}, magnitudes[STRIP] = {0};
         for (int64_t k = 0; k < p->depth; k++) {
 #pragma GCC unroll 8
-            for (int j = 0; j < STRIP; j++) sums[j] += a[row * p->depth + k] * strip[k * STRIP + j];
+            for (int j = 0; j < STRIP; j++) sums[j] += a[k] * strip[k * STRIP + j];
         }
-        for (int64_t j = 0, at = row * p->columns + first; j < min_of(STRIP, p->columns - first); j++, at++)
-            p->out[at] = bits_from_double(p->to, sums[j] + bits_to_double(p->to, p->c[at]));
+        for (int64_t k = 0; varies && k < p->depth; k++) {
+#pragma GCC unroll 8
+            for (int j = 0; j < STRIP; j++) magnitudes[j] += fabs(a[k] * strip[k * STRIP + j]);
+        }
+        for (int64_t j = 0, at = row * p->columns + first; j < min_of(STRIP, p->columns - first); j++, at++) {
+            double sum = sums[j] + bits_to_double(p->to, p->c[at]);
+            p->out[at] =
+                bits_from_double(p->to, varies ? varied_product(p->in, p->op, sum, magnitudes[j]) : sum);
+        }
     }
+}
+
+static double factor_of(const Product *p, uint64_t bits) {
+    double factor = bits_to_double(p->from, bits);
+    return p->in->run->variation ? varied_factor(p->in, p->op, factor) : factor;
 }
 
 // Sums in f64 and rounds once, which is at least as close as any order that a target may choose.
 static void multiply_floats(const Product *p, double *spare) {
     double *a = spare, *strip = spare + p->rows * p->depth;
-    for (int64_t i = 0; i < p->rows * p->depth; i++) a[i] = bits_to_double(p->from, p->a[i]);
+    for (int64_t i = 0; i < p->rows * p->depth; i++) a[i] = factor_of(p, p->a[i]);
     for (int64_t first = 0; first < p->columns; first += STRIP) {
         for (int64_t k = 0; k < p->depth; k++)
             for (int64_t j = 0; j < min_of(STRIP, p->columns - first); j++)
-                strip[k * STRIP + j] = bits_to_double(p->from, p->b[k * p->columns + first + j]);
+                strip[k * STRIP + j] = factor_of(p, p->b[k * p->columns + first + j]);
         multiply_strip(p, a, strip, first);
     }
 }
 
 void run_dot(Interpreter *in, const Op *op) {
     Type a = operand(op, 0)->type, c = operand(op, 2)->type;
-    Product p = {
-        .rows = a.shape[0], .depth = a.shape[1], .columns = c.shape[1], .from = a.element, .to = c.element};
+    Product p = {.in = in,
+                 .op = op,
+                 .rows = a.shape[0],
+                 .depth = a.shape[1],
+                 .columns = c.shape[1],
+                 .from = a.element,
+                 .to = c.element};
     p.a = lanes_of(in, operand(op, 0));
     p.b = lanes_of(in, operand(op, 1));
     p.c = lanes_of(in, operand(op, 2));

@@ -257,8 +257,7 @@ bool inputs_bind(Build *build, const Plan *plan, bool make_up, Inputs *inputs) {
         return false;
     }
     for (int i = 0; i < count; i++)
-        if (params[i].kind == PARAM_TENSOR && !b.words[i] && params[i].access != ACCESS_OUT)
-            fill_randomly(plan->kernel, inputs, i);
+        if (params[i].kind == PARAM_TENSOR && !b.words[i] && make_up) fill_randomly(plan->kernel, inputs, i);
     return true;
 }
 

@@ -12,6 +12,7 @@ typedef struct HostTensor {
     size_t bytes;
     char *data;
     bool given;
+    bool *stored; // NULL, or a flag for each element, which the reference sets as it writes
 } HostTensor;
 
 typedef struct Inputs {
@@ -21,17 +22,23 @@ typedef struct Inputs {
     HostTensor *tensors;
 } Inputs;
 
-// Binds every parameter, in the build's context, and tries the plan's checks. An `out` tensor that is not
-// given holds zeros; any other is an error, or random if `make_up`. Returns false after reporting errors.
+// Binds every parameter, in the build's context, and tries the plan's checks. If `make_up`, a tensor that
+// is not given is random, or junk if `out`; otherwise it is an error, or zeros if `out`. Returns false after
+// reporting errors.
 bool inputs_bind(Build *build, const Plan *plan, bool make_up, Inputs *inputs);
 Inputs inputs_copy(Arena *arena, const Inputs *inputs); // with its own data for the tensors that are written
 void fill_randomly(const Kernel *kernel, Inputs *inputs, int param); // a tensor that has its shape and room
 
 // Interprets the kernel, which changes the written tensors in place. Returns false after reporting errors.
-bool run_reference(Build *build, const Kernel *kernel, const Inputs *inputs);
+bool run_reference(Build *build, const Kernel *kernel, const Inputs *inputs, ReferenceRun *run);
 
 static inline bool is_written(const Param *param) {
     return param->kind == PARAM_TENSOR && param->access != ACCESS_IN;
+}
+// Whether the parameter is an `out` tensor that was given no contents.
+static inline bool is_blank(const Inputs *inputs, int i) {
+    const Param *param = &inputs->params[i];
+    return param->kind == PARAM_TENSOR && param->access == ACCESS_OUT && !inputs->tensors[i].given;
 }
 uint64_t element_at(const void *data, Element element, int64_t i);
 void set_element(void *data, Element element, int64_t i, uint64_t bits);

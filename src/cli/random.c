@@ -4,13 +4,11 @@
 #include <math.h>
 
 enum { SMALL_INTEGERS = 64 }; // they may be indices or trip counts
+enum { JUNK_INTEGER = 85 };
 
 // SplitMix64.
 static uint64_t next_bits(uint64_t *state) {
-    uint64_t z = *state += 0x9e3779b97f4a7c15;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return z ^ z >> 31;
+    return mix_bits(*state += 0x9e3779b97f4a7c15);
 }
 
 // Close to normal: the sum of four uniform numbers, scaled to a variance of 1.
@@ -54,6 +52,12 @@ static int64_t longest_written_axis(const Inputs *inputs) {
 void fill_randomly(const Kernel *kernel, Inputs *inputs, int param) {
     Element element = inputs->params[param].element;
     HostTensor *tensor = &inputs->tensors[param];
+    if (is_blank(inputs,
+                 param)) { // Zeros would hide a store that is missing, or a read that comes before it.
+        uint64_t junk = bits_from_double(element, element_is_float(element) ? NAN : JUNK_INTEGER);
+        for (int64_t i = 0; i < tensor->count; i++) set_element(tensor->data, element, i, junk);
+        return;
+    }
     uint64_t state = (uint64_t)param << 40;
     // Offsets and indices rise, since repeated or crossing ones would make iterations race.
     bool rises = element_is_integer(element) && element_bytes(element) > 1 && steers_stores(kernel, param);

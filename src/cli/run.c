@@ -7,14 +7,19 @@
 
 #include <string.h>
 
-bool run_reference(Build *build, const Kernel *kernel, const Inputs *inputs) {
+bool run_reference(Build *build, const Kernel *kernel, const Inputs *inputs, ReferenceRun *run) {
     RunArgument *arguments = NEW_ARRAY(&build->cx.arena, RunArgument, kernel->params.count);
     for (int i = 0; i < inputs->count; i++) {
-        arguments[i] = (RunArgument){.bits = inputs->arguments[i].bits, .data = inputs->tensors[i].data};
+        const HostTensor *tensor = &inputs->tensors[i];
+        arguments[i] = (RunArgument){.bits = inputs->arguments[i].bits,
+                                     .data = tensor->data,
+                                     .stored = tensor->stored,
+                                     .is_blank = is_blank(inputs, i)};
         memcpy(arguments[i].strides, inputs->arguments[i].strides, sizeof arguments[i].strides);
     }
     Meter meter;
-    bool finished = reference_run(&build->cx, kernel, arguments, stdout, meter_start(&meter, "interpreting"));
+    run->progress = meter_start(&meter, run->variation ? "finding the bounds" : "interpreting");
+    bool finished = reference_run(&build->cx, kernel, arguments, run);
     meter_stop(&meter);
     fflush(stdout);
     return finished;
@@ -26,7 +31,7 @@ static bool run_on_reference(Build *build, Inputs *inputs) {
     const Unit *unit = build_unit(build, 0, 0);
     const Plan *plan = plan_make(unit->kernel, unit->target, NULL, 0);
     return plan && inputs_bind(build, plan, false, inputs) && build_report(build) &&
-           run_reference(build, unit->kernel, inputs);
+           run_reference(build, unit->kernel, inputs, &(ReferenceRun){.out = stdout});
 }
 
 static bool run_on_device(Build *build, Inputs *inputs) {
