@@ -17,7 +17,7 @@ conformance: all ## Compare every built-in, operator and cast with NumPy, on eac
 fuzz: fuzz-programs
 fuzz-programs: all ## Compare COUNT random programs from SEED on with the reference; ASSEMBLE=no is quicker
 	$(WITH_BUILD) $(PYTHON) test/generator/run.py -t $(TARGETS) --seed $(SEED) --count $(COUNT) -j $(JOBS) \
-	    $(if $(filter yes,$(ASSEMBLE)),--assemble)
+	    --depth=$(if $(filter yes,$(ASSEMBLE)),assemble,emulate)
 
 .PHONY: mutate
 mutate: all ## Plant faults in scheduled IR, and count those that the checker and the emulator catch

@@ -2,7 +2,7 @@
 
 import math
 
-from generator.program import LIMITS, SMALL, Axes, Axis, Expr, shape
+from generator.program import LIMITS, SMALL, Axes, Axis, Expr, shape, sum_type
 from generator.scope import Maker
 
 ARITHMETIC = {"f32": 10, "i32": 4, "f16": 2, "bf16": 2, "i8": 1, "i16": 0.5, "i64": 0.5, "f64": 0.3}
@@ -49,8 +49,8 @@ def combined(m: Maker, operation: str, x: Expr, y: Expr) -> Expr:
 def multiplied(m: Maker, a: Expr, b: Expr, t: str) -> Expr:
     """The limit keeps a sum of 8-bit floats within the 13 bits that a matrix unit may give it."""
     a, b = (converted(m, x, t, SMALL if t.startswith("f8") else 2 * SMALL) for x in (a, b))
-    wide = "f64" if t == "f64" else "f32" if "f" in t else "i32"
-    return derived("($0 @ $1)", a, b, t=wide, axes=(a.axes[0], b.axes[1]), bound=a.bound * b.bound * a.axes[1].width)
+    bound = a.bound * b.bound * a.axes[1].width
+    return derived("($0 @ $1)", a, b, t=sum_type(t), axes=(a.axes[0], b.axes[1]), bound=bound)
 
 
 def aligned_with(x: Expr, axes: Axes) -> Expr:

@@ -14,12 +14,12 @@ from generator.exact import (
     tamed,
 )
 from generator.memory import integer, load
-from generator.program import SMALL, WIDE, Axes, Axis, Expr, filled, lanes, shape, with_async
+from generator.program import MOST_AXES, SMALL, WIDE, Axes, Axis, Expr, filled, lanes, shape, with_async
 from generator.scope import Maker, Scope
 from language.elements import BYTE_FLOATS
 
 FACTORS = {"bf16": 8, "f16": 6, "tf32": 2, "i8": 2, "u8": 0.5, "f32": 1, "f64": 0.3, "i16": 0.2, "i32": 0.2}
-FACTORS |= dict(zip(BYTE_FLOATS, (2, 1, 0.3, 0.3)))
+FACTORS |= {"i64": 0.2} | dict(zip(BYTE_FLOATS, (2, 1, 0.3, 0.3)))
 MOST_LANES = 8192
 
 
@@ -74,8 +74,13 @@ def some_axes(m: Maker, scope: Scope, rank: int | None = None) -> Axes:
 def condition(m: Maker, scope: Scope) -> Expr:
     """A scalar that differs from trip to trip: from counters, from memory, or from the tiles themselves."""
     if m.chance(0.6):
-        return Expr(f"({integer(m, scope)} {m.rng.choice(['==', '!=', '<'])} 1)", "bool", (), 1)
-    return derived(f"(($0 & 3) {m.rng.choice(['==', '!=', '>'])} 1)", tile(m, scope, (), "i32", 1), t="bool")
+        number = integer(m, scope)
+        # Given a constant, the compiler would drop one arm, and warn of the tensors that only it writes.
+        number = f"{m.table('4', 0, 2)}[{number}]" if number.isdigit() else number
+        return Expr(f"({number} {m.rng.choice(['==', '!=', '<'])} 1)", "bool", (), 1)
+    x = tile(m, scope, (), "i32", 1)
+    number = "$0" if "[" in str(x) else f"($0 + {m.table('1', 0, 2)}[0])"
+    return derived(f"(({number} & 3) {m.rng.choice(['==', '!=', '>'])} 1)", x, t="bool")
 
 
 def factor(m: Maker, scope: Scope, axes: Axes, t: str) -> Expr:
@@ -170,11 +175,11 @@ def reshaped(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | N
         subscripts = ", ".join(f"{start}..{start + width}" if i == at else ":" for i in range(len(axes)))
         return derived(f"$0[{subscripts}]", part(Axis(width + cut)), axes=axes)
     if kind == "pad":
-        spans = [axis for axis in scope.axes if axis.span and axis.width == width]
+        spans = [axis for axis in scope.axes if axis.span and not axis.free and axis.width == width]
         if len(full) < len(axes) or not spans:
             return None
         return derived("pad($0, 1)", part(m.rng.choice(spans)), axes=axes)
-    if kind == "join" or width % 2:
+    if kind == "join" or width % 2 or len(axes) == MOST_AXES:
         x, y = part(Axis(cut)), part(Axis(width - cut), depth=0)
         return derived(f"concatenate(($0, $1), {at})", x, y, axes=axes, bound=max(x.bound, y.bound))
     half = Axis(width // 2)

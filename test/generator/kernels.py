@@ -4,25 +4,31 @@ from dataclasses import replace
 
 from generator.exact import converted
 from generator.expressions import FACTORS, condition, tile
-from generator.program import SMALL, Axis, Program, Statement
+from generator.products import many_loops, product_graph
+from generator.program import SMALL, Program, Statement
 from generator.scope import Maker, Range, Scope
 from generator.statements import Block, attention_loop, counted_loop, fill, product_loop, show_results
 
 MOST_ITERATIONS = 9  # of one grid
+# Of a grid's first and second span, with their weights.
+WIDTHS = [{16: 1, 32: 1, 64: 6, 128: 2.5, 256: 0.3}, {16: 1, 32: 3, 64: 4, 128: 0.5}]
+PLAIN_WIDTHS = [{64: 2.0, 128: 3, 256: 2}, {64: 2.0, 128: 2}]
 
 
 def span_range(m: Maker, scope: Scope, width: int, most: int, whole: bool) -> str:
     """Adds a range of spans to a grid. Unless it must be `whole`, it may depend on data or start late."""
-    axis = Axis(width, m.name("m"), m.size(width * most))
+    axis = m.span("m", width, most)
     covered = axis.size
     if not whole and scope.ranges and not scope.ranges[-1].axis and m.chance(0.4):
         firsts, group = m.table(str(scope.ranges[-1].count + 1), 0, m.reach(axis), True), scope.ranges[-1].ordinal
         covered = f"{firsts}[{group}]..{firsts}[{group} + 1]"
     elif not whole and m.chance(0.08):
         covered = f"{m.rng.choice([3, 16])}..{axis.size}"
-    scope.ranges.append(Range(f"({axis}.start / {width})", -(-m.reach(axis) // width), axis))
+    # Where the number of spans is unknown, a tensor has room for the one at 0, and the others' stores are dropped.
+    ordinal = f"{axis}.start" if axis.free else f"({axis}.start / {width})"
+    scope.ranges.append(Range(ordinal, 1 if axis.free else -(-m.reach(axis) // width), axis))
     scope.axes.append(axis)
-    return f"{axis} in " + m.pick({"{}": 12, "reversed({})": 1}).format(f"tiles({covered}, {width})")
+    return f"{axis} in " + m.pick({"{}": 12, "reversed({})": 1}).format(axis.tiles(covered))
 
 
 def grid_head(m: Maker, scope: Scope, whole: bool) -> str:
@@ -31,13 +37,13 @@ def grid_head(m: Maker, scope: Scope, whole: bool) -> str:
     if not whole and (not spans or m.chance(0.3)):
         scope.ranges.append(Range(m.name("g"), iterations := m.rng.randint(1, 3 if spans else 6)))
         heads.append(f"{scope.ranges[0].ordinal} in 0..{iterations}")
-    for usual in [{16: 1, 32: 1, 64: 6, 128: 2.5, 256: 0.3}, {16: 1, 32: 3, 64: 4, 128: 0.5}][:spans]:
-        most = m.rng.randint(1, max(1, min(MOST_ITERATIONS // iterations, 6 // spans)))
+    for usual in (PLAIN_WIDTHS if m.plain else WIDTHS)[:spans]:
+        most = m.rng.randint(1, max(1, min(MOST_ITERATIONS // iterations, (4 if m.plain else 6) // spans)))
         heads.append(span_range(m, scope, m.width(usual), most, whole))
         iterations *= scope.ranges[-1].count
     scope.runs *= iterations
     scope.integers += [each.ordinal for each in scope.ranges]
-    return f"grid {', '.join(heads)}" + ' with (order = "dynamic")' * m.chance(0.15) + " {"
+    return f"grid {', '.join(heads)}{m.hints(on_grid=True)} {{"
 
 
 def grid(m: Maker, outer: Scope, block: Block, fuel: float, scratch: bool = False) -> None:
@@ -46,11 +52,11 @@ def grid(m: Maker, outer: Scope, block: Block, fuel: float, scratch: bool = Fals
     head = Statement(grid_head(m, scope, whole=scratch))
     head.body = []
     first_tensor, m.fuel = len(m.program.tensors), fuel
-    fill(m, scope, head.body, m.pick({0: 5, 1: 3, 2: 1}))
-    kind = m.pick({"product": 5, "attention": 1.7, "neither": 3})
-    if kind != "neither":
-        (product_loop if kind == "product" else attention_loop)(m, scope, head.body)
-    fill(m, scope, head.body, m.rng.randint(1, 4) if kind == "neither" else m.pick({0: 4, 1: 3, 2: 1}))
+    fill(m, scope, head.body, m.pick({1: 3, 2: 1}) if m.oddity(0.45) else 0)
+    make = m.pick({product_loop: 3.5, product_graph: 4, attention_loop: 1.5, many_loops: 0.4, None: 4 * (not m.plain)})
+    if make:
+        make(m, scope, head.body)
+    fill(m, scope, head.body, m.rng.randint(1, 4) if not make else m.pick({1: 3, 2: 1}) * m.oddity(0.5))
     if scratch:
         axes, t = tuple(scope.axes[:2]), m.pick(FACTORS)
         tensor = m.tensor(t, [axis.size for axis in axes], "scratch")

@@ -1,7 +1,7 @@
 """Random subscripts, loads and places to store. No two iterations of a grid touch what one of them writes."""
 
 from generator.exact import spread
-from generator.program import Axes, Axis, Expr, Tensor
+from generator.program import MOST_AXES, Axes, Axis, Expr, Tensor
 from generator.scope import Maker, Scope
 
 SLOTS = 3  # the dimension for a scalar subscript
@@ -17,7 +17,9 @@ def integer(m: Maker, scope: Scope) -> str:
     return m.pick({name: 1, f"({name} % {SLOTS})": 3, f"(({name} + 1) % {SLOTS})": 2, f"({name} & 1)": 1})
 
 
-def dimension_for(m: Maker, axis: Axis) -> str:
+def dimension_for(m: Maker, axis: Axis, rank: int) -> str:
+    if rank > 3 and not axis.span:  # Sizes are multiples of 16, and so many would not fit in memory.
+        return str(axis.width)
     if axis.size and m.chance(0.8):
         return axis.size
     if not axis.span and m.chance(0.8) and (axis.width % 16 == 0 or not m.aligned):
@@ -26,7 +28,7 @@ def dimension_for(m: Maker, axis: Axis) -> str:
 
 
 def moved(m: Maker, scope: Scope, axis: Axis) -> str:
-    if m.chance(0.85):
+    if not m.oddity(0.15):
         return axis.subscript
     return axis.subscript + m.pick(
         {" + 1": 1, " - 3": 1, " + 16": 1, f" + {integer(m, scope)} * {m.pick({1: 1, 16: 2})}": 3}
@@ -43,14 +45,16 @@ def scattered(m: Maker, axis: Axis, distinct: bool) -> str:
 def new_input(m: Maker, scope: Scope, axes: Axes, t: str, gather: bool = False) -> Expr:
     """A load from a new tensor, which may be the other way round in memory."""
     order = tuple(m.rng.sample(axes, len(axes))) if m.chance(0.6) else axes
-    parts = [(dimension_for(m, axis), moved(m, scope, axis)) for axis in order]
-    if gather and axes:
+    parts = [(dimension_for(m, axis, len(axes)), moved(m, scope, axis)) for axis in order]
+    if gather and 0 < len(axes) < MOST_AXES:
         at = 0 if m.chance(0.8) else len(axes) - 1
         index, pages = f"index({order[at].subscript})", str(m.reach(order[at]) // 8 + 1)
         paged = [(str(SLOTS), f"{m.table(pages, 0, SLOTS - 1)}[{index} / 8]"), ("8", f"{index} % 8")]
         parts[at : at + 1] = paged if m.chance(0.3) else [(parts[at][0], scattered(m, order[at], False))]
-    if not axes or m.chance(0.3):
+    if not axes or (len(parts) < MOST_AXES and m.chance(0.3)):
         parts.insert(m.rng.randrange(max(len(parts), 1)), (str(SLOTS), integer(m, scope)))
+    for _ in range(m.rng.randint(0, MOST_AXES - len(parts)) if m.chance(0.04) else 0):
+        parts.insert(m.rng.randrange(len(parts)), m.pick({("1", "0"): 2, ("2", f"{integer(m, scope)} & 1"): 1}))
     tensor = m.tensor(t, [dimension for dimension, _ in parts])
     subscripts = [":" if subscript == f"(0..{dimension})" else subscript for dimension, subscript in parts]
     return spread(Expr(f"{tensor.name}[{', '.join(subscripts)}]", t, order, tensor.bound), axes)
@@ -63,7 +67,7 @@ def new_output(m: Maker, scope: Scope, axes: Axes, t: str, access: str) -> Tenso
     if m.chance(0.6 if scope.depth > 1 or access == "inout" else 0.1):
         parts.append((str(SLOTS), None))
     for axis in axes[::-1] if m.chance(0.15) else axes:
-        parts.append((dimension_for(m, axis), axis if axis in spans else None))
+        parts.append((dimension_for(m, axis, len(axes)), axis if axis in spans else None))
     tensor = m.tensor(t, [dimension for dimension, _ in parts], access)
     tensor.owners = [owner for _, owner in parts]
     return tensor
@@ -100,4 +104,4 @@ def load(m: Maker, scope: Scope, axes: Axes, t: str) -> Expr:
     stored = [tensor for tensor in scope.tensors if fits(tensor, axes)]
     if stored and m.chance(0.5):
         return spread(place(m, scope, m.rng.choice(stored), axes, False), axes)
-    return new_input(m, scope, axes, t, gather=m.chance(0.12))
+    return new_input(m, scope, axes, t, gather=m.oddity(0.12))

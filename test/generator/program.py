@@ -19,6 +19,7 @@ WIDE = 2**24
 # Every whole number up to its limit is exact in a type.
 LIMITS = {"f32": WIDE, "f64": WIDE, "i32": WIDE, "i64": WIDE, "i16": 32767, "f16": 2048, "tf32": 2048, "bf16": 256}
 LIMITS |= {"i8": 127, "u8": 127} | dict.fromkeys(BYTE_FLOATS, 8)
+MOST_AXES = 8  # of a tile or tensor
 SMALL = 4  # the bound of inputs, and of values that have been tamed
 
 
@@ -27,6 +28,7 @@ class Axis:
     width: int
     span: str = ""  # its name; a full axis has none
     size: str = ""  # the size at which the span's range ends, at the latest
+    free: bool = False  # The compiler picks its width, and `width` only bounds the indices that a span has.
 
     def __str__(self) -> str:
         return self.span or str(self.width)
@@ -35,12 +37,20 @@ class Axis:
     def subscript(self) -> str:
         return self.span or f"(0..{self.width})"
 
+    def tiles(self, covered: str) -> str:
+        return f"tiles({covered})" if self.free else f"tiles({covered}, {self.width})"
+
 
 Axes = tuple[Axis, ...]
 
 
 def lanes(axes: Axes) -> int:
     return math.prod(axis.width for axis in axes)
+
+
+def sum_type(t: str) -> str:
+    """Of a product of this type."""
+    return t if t in ("f64", "i64") else "f32" if "f" in t else "i32"
 
 
 def shape(axes: Axes) -> str:
@@ -114,9 +124,11 @@ class Program:
     sizes: dict[str, int] = field(default_factory=dict)
     constants: set[str] = field(default_factory=set)  # the sizes that are known at compile time
     futures: bool = True
+    hints: bool = True
 
     def text(self, futures: bool) -> str:
         text = "".join(f"    {line}\n" for statement in self.body for line in statement.lines())
+        text = text if self.hints else re.sub(r" with \(.*\) \{", " {", text)
         return re.sub("«(.*?)¦(.*?)»", r"\1" if futures and self.futures else r"\2", text)
 
     def parameters(self) -> tuple[list[Tensor], list[str]]:

@@ -11,7 +11,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from generator.kernels import generate
 from generator.shrink import shrink
-from generator.trial import Fault, Trial
+from generator.trial import DEPTHS, Fault, Trial
 from harness import BUILD
 from targets import MAIN_TARGET, chosen_targets
 
@@ -31,7 +31,7 @@ def main() -> int:
     cli.add_argument("-n", "--count", type=int, default=1)
     cli.add_argument("-t", "--targets", default=MAIN_TARGET, help="comma-separated, or all; programs take turns")
     cli.add_argument("--schedule", help="default: one drawn for each program")
-    cli.add_argument("--assemble", action="store_true", help="also compile each program to a binary")
+    cli.add_argument("--depth", choices=DEPTHS, default="emulate", help="how far to take each program")
     cli.add_argument("--no-shrink", action="store_true", help="save a failing program as it is")
     cli.add_argument("--print", action="store_true", help="only print the programs")
     cli.add_argument("-j", "--jobs", type=int, default=1)
@@ -42,11 +42,10 @@ def main() -> int:
         return 0
 
     def attempt(trial: Trial) -> Fault | set[str]:
-        program = generate(trial.seed)
-        return trial.fault(program) or trial.schedules(program)
+        return trial.outcome(generate(trial.seed))
 
     targets = chosen_targets(args.targets)
-    trials = [Trial.drawn(seed, targets[seed % len(targets)], args.schedule, args.assemble) for seed in seeds]
+    trials = [Trial.drawn(seed, targets[seed % len(targets)], args.schedule, args.depth) for seed in seeds]
     reached: Counter[str] = Counter()
     failed = 0
     with ThreadPoolExecutor(args.jobs) as pool:

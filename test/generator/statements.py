@@ -6,7 +6,21 @@ from dataclasses import replace
 from generator.exact import ARITHMETIC, aligned_with, converted, derived, multiplied, spread, tamed
 from generator.expressions import FACTORS, causal, condition, factor, partner, sign, small, some_axes, tile
 from generator.memory import SLOTS, fits, integer, load, new_output, place, scattered
-from generator.program import LIMITS, SMALL, WIDE, Axes, Axis, Expr, Statement, Tensor, filled, with_async
+from generator.program import (
+    LIMITS,
+    MOST_AXES,
+    SMALL,
+    WIDE,
+    Axes,
+    Axis,
+    Expr,
+    Statement,
+    Tensor,
+    filled,
+    lanes,
+    sum_type,
+    with_async,
+)
 from generator.scope import Maker, Scope, Variable
 
 Block = list[Statement]
@@ -117,6 +131,20 @@ def store(m: Maker, scope: Scope, block: Block) -> None:
     output(m, scope, block, known or tile(m, scope, some_axes(m, scope), m.pick(ARITHMETIC), 2))
 
 
+def many_axes(m: Maker, scope: Scope, block: Block) -> None:
+    """Stores a tile of rank 4 to 8, less the axes that the tensor needs to keep the iterations apart."""
+    axes = [axis for axis in scope.axes[:1] if m.chance(0.5)]
+    for _ in range(m.rng.randint(4, MOST_AXES) - len(axes)):
+        axes.append(Axis(m.rng.choice([w for w in (1, 2, 2, 3, 4, 8) if w == 1 or lanes(tuple(axes)) * w <= 4096])))
+    m.rng.shuffle(axes)
+    x = tile(m, scope, tuple(axes), m.pick({"f32": 2, "i32": 1}), m.rng.randint(1, 2))
+    while len(x.axes) + len(scope.ranges) >= MOST_AXES or (x.axes and m.chance(0.3)):
+        at = m.rng.randrange(len(x.axes))
+        x = tamed(m, x, WIDE // x.axes[at].width)
+        x = derived(f"sum($0, {at})", x, axes=x.axes[:at] + x.axes[at + 1 :], bound=x.bound * x.axes[at].width)
+    output(m, scope, block, x)
+
+
 def own_tensor(m: Maker, scope: Scope, axes: Axes, t: str) -> Tensor:
     """A tensor that this grid both reads and writes."""
     known = [tensor for tensor in scope.tensors if any(tensor.owners) and fits(tensor, axes)]
@@ -206,14 +234,14 @@ def counted_loop(m: Maker, scope: Scope) -> tuple[Statement, Scope]:
 
 def span_loop(m: Maker, scope: Scope, width: int) -> tuple[Statement, Scope, Axis]:
     """Its range may end at a size, inside the tensors, or at the end of another span."""
-    axis = Axis(width, m.name("k"), m.size(width * most_trips(m, scope, 7)))
+    axis = m.span("k", width, most_trips(m, scope, 7))
     ends = {axis.size: 6.0, f"{m.table('4', 0, m.reach(axis))}[{integer(m, scope)}]": 2}
     ends |= {f"minimum({other.span}.end, {axis.size})": 1 for other in scope.axes[:1] if other.span}
     start = m.pick({"": 12, "3..": 1, "-8..": 0.5, f"{integer(m, scope)} * 16..": 1})
-    spans = m.pick({"{}": 8, "reversed({})": 1}).format(f"tiles({start}{m.pick(ends)}, {width})")
-    inner = loop_scope(scope, -(-(m.reach(axis) + 16) // width), f"({axis}.start / {width})")
+    spans = m.pick({"{}": 8, "reversed({})": 1}).format(axis.tiles(f"{start}{m.pick(ends)}"))
+    inner = loop_scope(scope, -(-(m.reach(axis) + 16) // (1 if axis.free else width)), f"({axis}.start / {width})")
     inner.axes.append(axis)
-    return Statement(f"for {axis} in {spans} {{", body=[]), inner, axis
+    return Statement(f"for {axis} in {spans}{m.hints(on_grid=False)} {{", body=[]), inner, axis
 
 
 def loop(m: Maker, scope: Scope, block: Block) -> None:
@@ -234,16 +262,16 @@ def result_axes(m: Maker, scope: Scope) -> Axes:
 
 
 def sprinkle(m: Maker, scope: Scope, block: Block) -> None:
-    if m.chance(0.1):
+    if m.oddity(0.1):
         jump(m, scope, block)
-    if m.chance(0.2):
+    if m.oddity(0.2):
         fill(m, scope, block, 1)
 
 
 def product_loop(m: Maker, scope: Scope, block: Block) -> None:
     """A sum of products, with what real kernels put around one."""
     (rows, columns), t = result_axes(m, scope), m.pick(FACTORS)
-    total = accumulator(m, scope, block, (rows, columns), "f64" if t == "f64" else "f32" if "f" in t else "i32")
+    total = accumulator(m, scope, block, (rows, columns), sum_type(t))
     width = m.width({32: 2, 64: 3, 128: 1} if t[1:2] == "8" else None)
     if m.chance(0.8):
         head, inner, k = span_loop(m, scope, width)
@@ -255,7 +283,7 @@ def product_loop(m: Maker, scope: Scope, block: Block) -> None:
         own_tensor(m, inner, (rows, k), t)
     sprinkle(m, inner, body)
     a, b = factor(m, inner, (rows, k), t), factor(m, inner, (k, columns), t)
-    if m.chance(0.25):  # a load for the next trip, started by hand
+    if not k.free and m.chance(0.25):  # a load for the next trip, started by hand
         name, full = m.name("ahead"), Axis(width)
         first, later = (load(m, where, (full, columns), t) for where in (scope, inner))
         start = with_async("async ")
@@ -328,4 +356,5 @@ MAKERS: dict[Callable[[Maker, Scope, Block], None], float] = {
     jump: 0.8,
     loop: 2,
     task: 1.5,
+    many_axes: 0.8,
 }

@@ -15,6 +15,9 @@ from generator.program import Program
 from harness import heddle, run
 from targets import binary_suffix, schedules_of
 
+DEPTHS = ("schedule", "emulate", "assemble")  # how far a trial takes its program; each includes those before it
+UNVERIFIED = {"HEDDLE_VERIFY": "0"}  # for the steps after the first, which has verified every pass
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -47,13 +50,13 @@ class Trial:
     schedule: str
     seed: int
     units: int
-    assemble: bool
+    depth: str  # one of DEPTHS
 
     @staticmethod
-    def drawn(seed: int, target: str, schedule: str | None = None, assemble: bool = False) -> "Trial":
+    def drawn(seed: int, target: str, schedule: str | None = None, depth: str = "emulate") -> "Trial":
         rng = random.Random(f"trial {seed}")
         units, any_schedule = rng.choice([1, 2, 2, 4]), rng.choice(["auto", *schedules_of(target)])
-        return Trial(target, schedule or any_schedule, seed, units, assemble)
+        return Trial(target, schedule or any_schedule, seed, units, depth)
 
     @property
     def flags(self) -> list[str]:
@@ -63,30 +66,46 @@ class Trial:
     def environment(self) -> dict[str, str]:
         return {"HEDDLE_EMU_SEED": str(self.seed), "HEDDLE_EMU_UNITS": str(self.units)}
 
-    def compile(self, program: Program, *words: str) -> str:
+    def compile(self, program: Program, *words: str) -> subprocess.CompletedProcess[str]:
         with tempfile.TemporaryDirectory() as temporary:
             path = Path(temporary) / "kernel.tile"
             path.write_text(program.source())
-            return heddle(path, *self.flags, *(word.format(temporary) for word in words)).stdout
+            return heddle(path, *self.flags, *(word.format(temporary) for word in words))
 
-    def schedules(self, program: Program) -> set[str]:
-        """Those that the program's grids get."""
-        return set(re.findall(r"grid \{.*?schedule = (\w+)", self.compile(program, "--emit=schedule")))
-
-    def fault(self, program: Program) -> Fault | None:
-        """The reference runs the program without `async` and `await`, which must change nothing."""
-        arguments, stage = program.arguments(), "running the reference"
+    def schedule_program(self, program: Program) -> set[str]:
+        """Returns the schedules that its grids get. Hints that ask for too much shared memory are dropped."""
         try:
-            want = run(program.source(futures=False), "--on=ref", *self.flags, **arguments)
+            scheduled = self.compile(program, "-Werror", "--emit=schedule").stdout
+        except AssertionError as error:
+            if not program.hints or not re.search("error: this grid cannot have .* shared memory", str(error)):
+                raise
+            program.hints = False
+            return self.schedule_program(program)
+        return set(re.findall(r"grid \{.*?schedule = (\w+)", scheduled))
+
+    def outcome(self, program: Program) -> Fault | set[str]:
+        """The reference runs the program without `async` and `await`, which must change nothing."""
+        stage = "scheduling"
+        try:
+            schedules = self.schedule_program(program)
+            if self.depth == "schedule":
+                return schedules
+            arguments, stage = program.arguments(), "running the reference"
+            want = run(program.source(futures=False), "--on=ref", *self.flags, env=UNVERIFIED, **arguments)
             stage = "emulating"
-            got = run(program.source(), "--on=emu", *self.flags, env=self.environment, **arguments)
+            got = run(program.source(), "--on=emu", *self.flags, env=self.environment | UNVERIFIED, **arguments)
             stage = "assembling"
-            if self.assemble:
-                self.compile(program, "-o", f"{{}}/kernel{binary_suffix(self.target)}")
+            if self.depth == "assemble":
+                said = self.compile(program, "-o", f"{{}}/kernel{binary_suffix(self.target)}").stderr
+                assert not re.search("warning: (?!.*spill)", said), said
         except (AssertionError, subprocess.TimeoutExpired) as error:
             return Fault(stage, str(error).strip() or "heddle crashed")
         why = difference(got, want)
-        return Fault("comparing", why) if why else None
+        return Fault("comparing", why) if why else schedules
+
+    def fault(self, program: Program) -> Fault | None:
+        outcome = self.outcome(program)
+        return outcome if isinstance(outcome, Fault) else None
 
     def save(self, program: Program, folder: Path) -> None:
         """Writes the program, its inputs, and a script that passes its own arguments on to `heddle run`."""
