@@ -10,9 +10,13 @@ from harness import ROOT
 # The part that each file in include/heddle speaks for.
 PUBLIC = {
     "support": ["support.h", "data.h", "system.h"],
-    "ir": ["ir.h", "ops.def", "attributes.def", "layout.h", "exchange.h", "target.h", "plan.h"],
+    "ir": ["ir.h", "ops.def", "attributes.def", "layout.h", "exchange.h", "target.h", "plan.h"]
+    + ["structure.h", "rewrite.h"],
     "front": ["front.h"],
+    "analysis": ["analysis.h", "pass.h"],
+    "tile": ["tile.h", "windows.h"],
     "sched": ["sched.h"],
+    "driver": ["driver.h"],
     "check": ["check.h"],
     "common": ["backend.h", "assemble.h"],
     "host": ["host.h"],
@@ -83,7 +87,7 @@ def test_the_tree_follows_the_table():
     ("path", "name"),
     [
         ("src/check/schedule.c", "heddle/sched.h"),
-        ("src/check/schedule.c", "../sched/common.h"),
+        ("src/check/schedule.c", "../sched/channel/copies.h"),
         ("src/emu/any.c", "heddle/layout.h"),
         ("src/sched/any.c", "llvm-c/Core.h"),
         ("src/sched/any.c", "front/parser.h"),

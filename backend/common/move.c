@@ -5,7 +5,7 @@
 
 // An operand or the result, in the op's space.
 typedef struct Side {
-    Placement at;
+    Embedding at;
     LLVMValueRef *lanes;
     const LLVMValueRef *takes_part; // for each register
 } Side;
@@ -60,7 +60,7 @@ static void move_window(Lowering *l, const Side *side, Transfer t) {
     shared_transfer(l, &t);
 }
 
-static bool next_window(int corner[MAX_RANK], Type window, const Placement *range) {
+static bool next_window(int corner[MAX_RANK], Type window, const Embedding *range) {
     for (int axis = window.rank - 1; axis >= 0; axis--) {
         corner[axis] += window.shape[axis];
         if (corner[axis] < range->ends[axis]) return true;
@@ -90,7 +90,7 @@ static void pass_through_shared(Lowering *l, Type space, const Side *writers, in
     } while (next_window(corner, window, &reader->at));
 }
 
-static Side side_of(Lowering *l, const Value *value, Placement at, bool writes) {
+static Side side_of(Lowering *l, const Value *value, Embedding at, bool writes) {
     const Layout *layout = layout_of(l, value);
     if (!is_tile(value)) at.layout = *layout;
     return (Side){at, registers_of(l, value), (writes ? lanes_owned : lanes_exist)(l, layout, value->type)};
@@ -109,8 +109,8 @@ void lower_move(Lowering *l, const Op *op) {
     } else {
         Side *writers = NEW_ARRAY(l->arena, Side, op->operands.count);
         for (int i = 0; i < op->operands.count; i++)
-            writers[i] = side_of(l, operand(op, i), move_placement(op, i), true);
-        Side reader = side_of(l, out, move_placement(op, -1), false);
+            writers[i] = side_of(l, operand(op, i), move_embedding(op, i), true);
+        Side reader = side_of(l, out, move_embedding(op, -1), false);
         pass_through_shared(l, move_space(op), writers, op->operands.count, &reader);
     }
     make_uniform(l, out);
@@ -129,7 +129,7 @@ void spread_to_copies(Lowering *l, const Value *value) {
     if (across_warps) {
         Type space =
             is_tile(value) ? value->type : (Type){.element = value->type.element, .rank = 1, .shape = {1}};
-        Placement at = {.layout = *layout};
+        Embedding at = {.layout = *layout};
         for (int axis = 0; axis < space.rank; axis++) at.ends[axis] = space.shape[axis];
         Side writer = side_of(l, value, at, true);
         define(l, value);

@@ -16,14 +16,14 @@ ExchangeBytes exchange_bytes(const Target *target, const Op *op);
 // A convert, reshape, slice or concat sets its operands and its result down in one space, where each lane of
 // the result meets the lane that it takes. A slice's space is its operand, for example, and that of a reshape
 // whose digits cannot be regrouped is one long axis.
-typedef struct Placement {
+typedef struct Embedding {
     Layout layout; // of a scalar: no digits
     int origin[MAX_RANK];
     int ends[MAX_RANK]; // the lanes that exist lie between `origin` and here
-} Placement;
+} Embedding;
 
 Type move_space(const Op *op);
-Placement move_placement(const Op *op, int i); // of operand i; of the result if that is -1
+Embedding move_embedding(const Op *op, int i); // of operand i; of the result if that is -1
 
 typedef struct LaneSource {
     int operand, number; // of a register; -1 for one that holds nothing but padding

@@ -64,4 +64,6 @@ typedef VEC(OutputFile) OutputFiles;
 bool outputs_write(Context *cx, const OutputFiles *files);
 bool make_folders(Context *cx, const char *path); // like `mkdir -p`
 
+double clock_ms(void); // since some fixed moment
+
 #endif

@@ -2,7 +2,7 @@
 #ifndef HEDDLE_CLI_OPTIONS_H
 #define HEDDLE_CLI_OPTIONS_H
 
-#include "pipeline.h"
+#include "heddle/driver.h"
 
 #define HEDDLE_VERSION "0.1.0"
 

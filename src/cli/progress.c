@@ -1,16 +1,9 @@
 // Draws the progress line, once a run has lasted long enough to need one.
 #include "progress.h"
 
-#include <time.h>
 #include <unistd.h>
 
 enum { QUIET_MS = 1000, REDRAW_MS = 200, BAR_WIDTH = 30 };
-
-double clock_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
-}
 
 static void draw(void *state, int64_t done, int64_t total) {
     Meter *meter = state;

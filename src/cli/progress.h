@@ -3,6 +3,7 @@
 #define HEDDLE_CLI_PROGRESS_H
 
 #include "heddle/check.h"
+#include "heddle/system.h"
 
 typedef struct Meter {
     const char *label;
@@ -12,6 +13,5 @@ typedef struct Meter {
 
 Progress meter_start(Meter *meter, const char *label); // shows nothing unless standard error is a terminal
 void meter_stop(Meter *meter);
-double clock_ms(void);
 
 #endif

@@ -32,9 +32,9 @@ static Layout flattened(const Value *value) {
     return layout;
 }
 
-Placement move_placement(const Op *op, int i) {
+Embedding move_embedding(const Op *op, int i) {
     const Value *value = i < 0 ? result(op, 0) : operand(op, i);
-    Placement p = {.ends = {1}};
+    Embedding p = {.ends = {1}};
     if (!is_tile(value)) return p;
     Type type = value->type;
     if (op->code == OP_RESHAPE) {
@@ -85,9 +85,9 @@ static bool has_padding(const Value *value) {
 }
 
 // Finds the registers of the result that lie in one operand.
-static bool rename_from(const Op *op, int i, const Placement *to, LaneSource *sources) {
+static bool rename_from(const Op *op, int i, const Embedding *to, LaneSource *sources) {
     const Value *out = result(op, 0);
-    Placement from = move_placement(op, i);
+    Embedding from = move_embedding(op, i);
     int farthest[MAX_RANK] = {0}, axis = op->at.axis, place[MAX_RANK], own[MAX_RANK] = {0};
     if (!threads_agree(op, &from.layout, &to->layout, farthest)) return false;
     for (int r = layout_size(&to->layout, LEVEL_REGISTER); r--;) {
@@ -107,7 +107,7 @@ static bool rename_from(const Op *op, int i, const Placement *to, LaneSource *so
 }
 
 bool move_renames(const Op *op, LaneSource *sources) {
-    Placement to = move_placement(op, -1);
+    Embedding to = move_embedding(op, -1);
     Layout regrouped;
     // On one long axis, padding lies on top of other lanes.
     const Value *in = operand(op, 0);

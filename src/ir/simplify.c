@@ -2,6 +2,8 @@
 // invariant ones, and repeats while that finds something. Each round takes linear time.
 #include "simplify.h"
 
+#include "heddle/structure.h"
+
 enum { MAX_ROUNDS = 8, MAX_COMPARED_OPS = 64 };
 
 // A region that the walk is inside of. Depths index the stack of frames, where the kernel's body is 0.
@@ -188,10 +190,6 @@ static bool merge(Walk *w, Op *op) {
 }
 
 // ---- Hoisting
-
-static bool is_sequential_loop(const Op *op) {
-    return op && op->code == OP_FOR && !op->at.parallel;
-}
 
 // Pure scalars cannot trap, so they may also leave the branches inside a loop. A load leaves only loops.
 static void hoist(Walk *w, Op *op) {

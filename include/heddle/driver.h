@@ -1,0 +1,35 @@
+// The list of passes, from a parsed program to entries that a backend can lower.
+#ifndef HEDDLE_DRIVER_H
+#define HEDDLE_DRIVER_H
+
+#include "heddle/front.h"
+
+typedef struct PipelineOptions {
+    Schedule schedule;
+    bool aligned_only;
+    bool verify;             // after every pass, and print and re-read the IR too
+    const char *print_after; // a pass's name, or "all"
+    const char *last_pass;   // or NULL for all
+    bool time_passes;
+    Text *log; // takes what those two print
+} PipelineOptions;
+
+typedef struct Entries {
+    Kernel *items[2]; // NAME_fast and NAME_general, or NAME alone if one entry takes everything
+    int count;
+} Entries;
+
+bool pipeline_has_pass(const char *name);
+
+// Elaborates a kernel, with widths that suit the target. NULL after errors.
+Kernel *pipeline_elaborate(Context *cx, const Program *program, int kernel, const Target *target);
+
+// Schedules and checks copies of an elaborated kernel. Returns false after reporting errors.
+bool pipeline_schedule(const Kernel *kernel, const Target *target, const PipelineOptions *options,
+                       Entries *out);
+
+// Runs one pass on IR that was read from text.
+bool pipeline_run_pass(Kernel *kernel, const Target *target, const PipelineOptions *options,
+                       const char *name);
+
+#endif

@@ -1,0 +1,97 @@
+// How ops nest, and what they touch.
+#include "heddle/structure.h"
+
+bool is_sequential_loop(const Op *op) {
+    return op && op->code == OP_FOR && !op->at.parallel;
+}
+
+Op *loop_around(const Op *op) {
+    Op *loop = enclosing(op, OP_FOR);
+    return loop && is_sequential_loop(loop) && enclosing(loop, OP_GRID) ? loop : NULL;
+}
+
+Op *inner_range(const Region *region) {
+    EACH_OP(op, region)
+        if (op->code == OP_FOR && op->at.parallel) return op;
+    return NULL;
+}
+
+bool contains(const Op *outer, Opcode code) {
+    for (int r = 0; r < op_table[outer->code].regions; r++)
+        EACH_OP_DEEP(op, outer->regions[r])
+            if (op->code == code) return true;
+    return false;
+}
+
+bool is_effect(const Op *op) {
+    return op->code != OP_YIELD && op_is(op, WRITES | SHARED | SYNCS | KEPT);
+}
+
+bool is_channel_op(const Op *op) {
+    return op->code == OP_ACQUIRE || op->code == OP_COMMIT || op->code == OP_WAIT || op->code == OP_RELEASE;
+}
+
+bool is_ring_op(const Op *op) {
+    return is_channel_op(op) && channel_of(op)->at.ahead;
+}
+
+bool is_access(const Op *op) {
+    return op_is(op, READS | WRITES);
+}
+
+bool only_narrows_to_tf32(const Value *value) {
+    return defined_by(value, OP_CAST) && value->type.element == TF32 &&
+           operand(value->op, 0)->type.element == F32;
+}
+
+const char *tensor_name(const Kernel *kernel, const Op *access) {
+    return kernel->params.items[access_tensor(access)->at.param].name;
+}
+
+Map tensors_written(Arena *arena, const Op *scope) {
+    Map written = {0};
+    EACH_OP_DEEP(op, scope->regions[0])
+        if (op_is(op, WRITES)) map_put_pointer(arena, &written, operand(op, 0), operand(op, 0));
+    return written;
+}
+
+Op *launch_of(const Kernel *kernel) {
+    Op *launch = kernel->body->last->previous;
+    if (!launch || launch->code != OP_LAUNCH) internal_error("this pass needs a kernel with a 'launch'");
+    return launch;
+}
+
+Map number_ops(Arena *arena, const Region *region) {
+    Map numbers = {0};
+    int count = 0;
+    EACH_OP_DEEP(op, region) {
+        map_put_pointer(arena, &numbers, op, arena_copy(arena, &count, sizeof count));
+        count++;
+    }
+    return numbers;
+}
+
+int number_of_op(const Map *numbers, const Op *op) {
+    return *(const int *)map_get_pointer(numbers, op);
+}
+
+Op *channel_of(const Op *op) {
+    return operand(op, 0)->op;
+}
+
+Value *view_of(const Op *op) {
+    if (op->code == OP_COPY) return access_extra(op, 0);
+    return op->code == OP_PUT || op->code == OP_GET ? operand(op, 0) : NULL;
+}
+
+static bool reads_shared_memory(const Op *op) {
+    return op->code == OP_GET || op->code == OP_ISSUE || op->code == OP_MULTIPLY || op->code == OP_FINISH ||
+           op->code == OP_COPY_WAIT || contains(op, OP_GET) || contains(op, OP_ISSUE) ||
+           contains(op, OP_MULTIPLY);
+}
+
+bool follows_barrier(const Op *op) {
+    while ((op = op->previous) && !reads_shared_memory(op))
+        if (op->code == OP_SYNC) return true;
+    return false;
+}

@@ -1,0 +1,31 @@
+// Buffers in shared memory, and the copies that fill them.
+#ifndef HEDDLE_SCHED_COPIES_H
+#define HEDDLE_SCHED_COPIES_H
+
+#include "heddle/sched.h"
+
+enum { MAX_TMA_RANK = 5 };
+
+enum { MAX_SPATIAL_STAGES = 6 };
+
+// Adds a buffer to each of the channel's slots, for tiles of up to `type`, contiguous along `axis`.
+Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled);
+// Moves a buffer to the end of another channel's slot.
+void move_buffer(Op *buffer, Op *channel);
+
+// Builds the copy that does a load's work. Only a producer may use TMA, and only a tensor that the grid does
+// not write may be read in the background.
+void build_copy(Scheduler *s, Builder *b, const Op *load, Value *view, Engine best);
+// The reverse: replaces a copy by a load of its tile.
+Value *load_instead(Kernel *kernel, Op *copy);
+// The map for a tensor, box and swizzle, or NULL if the entry can take no more.
+Value *tensor_map_for(Scheduler *s, Value *tensor, IntList box, int swizzle);
+// When TMA does what the load or store does; NULL if always.
+Value *tma_condition(Scheduler *s, Builder *b, const Op *access);
+// Cuts a TMA copy into a number of boxes that `parts` divides. False if it cannot.
+bool divide_boxes(Scheduler *s, Op *copy, int parts);
+
+// In cluster.c. Lets `blocks` iterations along one of a grid's ranges share loads, and returns which; or -1.
+int share_loads(Scheduler *s, Op *grid, const Ops *ranges, int blocks);
+
+#endif

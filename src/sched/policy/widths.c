@@ -1,0 +1,220 @@
+// Picks the width of each `tiles(r)` that names none. The kernel has been elaborated with a different probe
+// width for each, so every tile's shape shows which of them it follows, and any other widths can be costed
+// without elaborating again.
+//
+// The axes of products get the most arithmetic for each byte loaded that leaves half of the register file to
+// the accumulators and the ring room for its stages. Where products feed each other through tensor memory,
+// their accumulators may fill that, and only each alone must fit those registers. Other axes grow in turn
+// until a tile holds a few vectors for each thread.
+#include "../channel/copies.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    NARROWEST = 16,
+    WIDEST = 256,
+    MAX_SEARCHED_AXES = 5,
+    TRIP_BYTES = 4096, // what a trip's barriers cost, in bytes that could be loaded meanwhile
+    STREAMING_LANES = 4096,
+    STREAMING_WIDTH = 2048,
+};
+
+typedef struct Model {
+    const Target *target;
+    Ops dots;
+    VEC(Type) tiles; // the grid's distinct shapes that follow a free axis
+    bool sums_stay;  // in tensor memory, while threads work on one accumulator at a time
+    int *widths;     // 0 until chosen
+} Model;
+
+// The number of the `tiles(r)` that has this probe width, or a negative one.
+static int free_axis(int width) {
+    return width - FIRST_PROBE_WIDTH;
+}
+
+static int64_t width_now(const Model *m, int width) {
+    int axis = free_axis(width);
+    return axis < 0 ? width : max_of(m->widths[axis], 1);
+}
+
+static int64_t lanes_now(const Model *m, Type type) {
+    int64_t lanes = 1;
+    for (int i = 0; i < type.rank; i++) lanes = min_of(lanes * width_now(m, type.shape[i]), INT32_MAX);
+    return lanes;
+}
+
+static void find_tiles(Model *m, Arena *arena, const Op *grid) {
+    Map seen = {0};
+    EACH_OP_DEEP(op, grid->regions[0]) {
+        VEC_EACH(value, &op->results) {
+            const Type *type = &(*value)->type;
+            bool is_free = false;
+            for (int i = 0; is_tile(*value) && i < type->rank; i++) is_free |= free_axis(type->shape[i]) >= 0;
+            if (!is_free || map_get(&seen, type->shape, sizeof type->shape)) continue;
+            map_put(arena, &seen, type->shape, sizeof type->shape, *value);
+            VEC_PUSH(arena, &m->tiles, *type);
+        }
+    }
+}
+
+// ---- Axes of products
+
+static const MatrixUnit *unit_for(const Target *target, Element element) {
+    for (int i = 0; i < target->unit_count; i++)
+        if (target->units[i].element == element) return &target->units[i];
+    return NULL;
+}
+
+static const Op *load_behind(const Value *value) {
+    while (value->op && value->op->code != OP_LOAD && value->op->operands.count == 1)
+        value = operand(value->op, 0);
+    return defined_by(value, OP_LOAD);
+}
+
+// Multiply-adds for each byte loaded, or a negative number that rises as the tiles come closer to fitting.
+static double merit(const Model *m) {
+    const Target *target = m->target;
+    double work = 0, streamed = 0, resident = 0, registers = 0, largest = 0;
+    int64_t most_lanes = target->register_file / 2; // of any other tile
+    VEC_EACH(it, &m->dots) {
+        const Op *dot = *it, *loop = loop_around(dot);
+        Type a = operand(dot, 0)->type;
+        const MatrixUnit *unit = unit_for(target, a.element);
+        double lanes = (double)lanes_now(m, result(dot, 0)->type);
+        work += lanes * (double)width_now(m, a.shape[1]);
+        double words = lanes * element_bytes(result(dot, 0)->type.element) /
+                       (unit || element_bytes(a.element) == 1 ? 4 : 2);
+        registers += words;
+        largest = fmax(largest, words);
+        for (int i = 0; i < 2; i++) {
+            const Op *load = load_behind(operand(dot, i));
+            double bytes = (double)lanes_now(m, operand(dot, i)->type) * element_bytes(a.element);
+            most_lanes = max_of(most_lanes, lanes_now(m, operand(dot, i)->type));
+            if (!load) continue;
+            if (!loop || ancestor_in(loop->regions[0], load))
+                streamed += bytes;
+            else if (!i && unit && !unit->asynchronous)
+                registers += bytes / 4;
+            else
+                resident += bytes;
+        }
+    }
+    // Without asynchronous copies, registers stand in for the second stage.
+    double shared = target->async_sizes ? resident + 2 * streamed + RESERVED_BYTES : resident + streamed;
+    double excess = fmax(shared - target->shared_bytes, 0);
+    excess += 4 * fmax((m->sums_stay ? largest : registers) - target->register_file / 2.0, 0);
+    if (m->sums_stay) excess += fmax(4 * registers - (double)target->tensor_columns * TENSOR_COLUMN_BYTES, 0);
+    VEC_EACH(tile, &m->tiles) excess += 4.0 * (double)max_of(lanes_now(m, *tile) - most_lanes, 0);
+    return excess > 0 ? -excess : work / (streamed + TRIP_BYTES);
+}
+
+typedef struct Search {
+    int axes[MAX_SEARCHED_AXES], widest[MAX_SEARCHED_AXES], best[MAX_SEARCHED_AXES];
+    int count;
+    double best_merit;
+} Search;
+
+// Of equals it keeps the first, whose later axes are the wider.
+static void search(const Model *m, Search *s, int depth) {
+    if (depth < s->count) {
+        for (int width = NARROWEST; width <= s->widest[depth]; width *= 2) {
+            m->widths[s->axes[depth]] = width;
+            search(m, s, depth + 1);
+        }
+        return;
+    }
+    double candidate = merit(m);
+    if (s->best[0] && candidate <= s->best_merit) return;
+    s->best_merit = candidate;
+    for (int i = 0; i < s->count; i++) s->best[i] = m->widths[s->axes[i]];
+}
+
+static void add_axis(const Model *m, Search *s, int width, int widest) {
+    int axis = free_axis(width);
+    if (axis < 0 || m->widths[axis]) return;
+    m->widths[axis] = 2 * NARROWEST;
+    if (s->count == MAX_SEARCHED_AXES) return;
+    s->axes[s->count] = axis;
+    s->widest[s->count++] = widest;
+}
+
+static void choose_product_widths(const Model *m) {
+    Search s = {0};
+    for (int i = 0; i < 2; i++)
+        VEC_EACH(dot, &m->dots) add_axis(m, &s, result(*dot, 0)->type.shape[i], WIDEST);
+    VEC_EACH(dot, &m->dots) {
+        Type a = operand(*dot, 0)->type;
+        add_axis(m, &s, a.shape[1], WIDEST_SWIZZLE / element_bytes(a.element));
+    }
+    search(m, &s, 0);
+    for (int i = 0; i < s.count; i++) m->widths[s.axes[i]] = s.best[i];
+}
+
+// ---- Other axes
+
+static bool has_room(const Model *m, int axis) {
+    VEC_EACH(tile, &m->tiles)
+        for (int i = 0; i < tile->rank; i++)
+            if (free_axis(tile->shape[i]) == axis && lanes_now(m, *tile) > STREAMING_LANES) return false;
+    return m->widths[axis] <= STREAMING_WIDTH;
+}
+
+static int compare_later_first(const void *a, const void *b) {
+    return *(const int *)b - *(const int *)a;
+}
+
+static void choose_other_widths(const Model *m, Arena *arena) {
+    VEC(int) growing = {0};
+    VEC_EACH(tile, &m->tiles) {
+        for (int i = 0; i < tile->rank; i++) {
+            int axis = free_axis(tile->shape[i]);
+            if (axis < 0 || m->widths[axis]) continue;
+            m->widths[axis] = 1;
+            VEC_PUSH(arena, &growing, axis);
+        }
+    }
+    // The later axes tend to run along memory.
+    if (growing.count) qsort(growing.items, (size_t)growing.count, sizeof(int), compare_later_first);
+    while (growing.count) {
+        int kept = 0;
+        VEC_EACH(axis, &growing) {
+            m->widths[*axis] *= 2;
+            if (has_room(m, *axis))
+                growing.items[kept++] = *axis;
+            else
+                m->widths[*axis] /= 2;
+        }
+        growing.count = kept;
+    }
+}
+
+// An axis that a product or an earlier grid has chosen may be too wide for a tile with many other lanes.
+static void keep_within_limit(const Model *m, Type tile) {
+    while (lanes_now(m, tile) > MAX_SOURCE_LANES) {
+        int *widest = NULL;
+        for (int i = 0; i < tile.rank; i++) {
+            int axis = free_axis(tile.shape[i]);
+            if (axis >= 0 && (!widest || m->widths[axis] > *widest)) widest = &m->widths[axis];
+        }
+        if (!widest || *widest == 1) return;
+        *widest /= 2;
+    }
+}
+
+const int *choose_widths(Kernel *probe, const Target *target) {
+    Arena *arena = &probe->cx->scratch;
+    int *widths = NEW_ARRAY(&probe->cx->arena, int, probe->free_widths);
+    Ops grids = ops_with(probe, probe->body, OP_GRID);
+    VEC_EACH(grid, &grids) {
+        Model m = {.target = target, .dots = ops_with(probe, (*grid)->regions[0], OP_DOT), .widths = widths};
+        m.sums_stay = target->tensor_columns && needs_whole_rows(&(Scheduler){.kernel = probe}, *grid);
+        find_tiles(&m, arena, *grid);
+        choose_product_widths(&m);
+        choose_other_widths(&m, arena);
+        VEC_EACH(tile, &m.tiles) keep_within_limit(&m, *tile);
+    }
+    for (int i = 0; i < probe->free_widths; i++)
+        if (!widths[i]) widths[i] = 4 * NARROWEST;
+    return widths;
+}

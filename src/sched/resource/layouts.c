@@ -1,0 +1,391 @@
+// Gives every tile in registers a layout. Layouts spread along the dataflow, first from products and then
+// from the largest accesses, and from large tiles to small but never the other way. Where two meet, the tile
+// is converted; or made again in the other layout, if it comes from indices and scalars alone.
+// Needs: roles, and the layouts of the products' accumulators.
+#include "heddle/sched.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_REMADE_OPS = 24,
+    MAX_GATHERED_ROWS = 8, // in each thread
+    SECTOR_BYTES = 32,
+    MOST_UNPACKED = 8, // lanes from one
+    PLAIN_RUN = 4,     // of a tile that no access or product has a say in
+};
+
+typedef struct Flood {
+    Scheduler *s;
+    int warps;
+    Map remade;    // from a tile that is made afresh for each layout to the number of its ops
+    Map converted; // from a value and a layout to the value in that layout
+    Values reached;
+    int spread; // how many of those have passed their layouts on
+} Flood;
+
+// ---- Tiles that cost less to make than to move
+
+static void note_if_remade(Flood *f, const Op *op) {
+    bool cheap = op_is(op, ELEMENTWISE) || op->code == OP_IOTA || op->code == OP_BROADCAST ||
+                 op->code == OP_RESHAPE || op->code == OP_TRANSPOSE || op->code == OP_MASK;
+    if (!cheap || !is_tile(result(op, 0))) return;
+    int ops = 1;
+    VEC_EACH(value, &op->operands) {
+        const int *part = map_get_pointer(&f->remade, *value);
+        if (is_tile(*value) && !part) return;
+        ops += part ? *part : 0;
+    }
+    if (ops <= MAX_REMADE_OPS)
+        map_put_pointer(scratch(f->s), &f->remade, result(op, 0),
+                        arena_copy(scratch(f->s), &ops, sizeof ops));
+}
+
+static bool takes_layout(const Flood *f, const Value *value) {
+    return is_tile(value) && !set_has(&f->remade, value);
+}
+
+// ---- How an op relates the layouts of its tiles
+
+static IntList inverse(IntList axes) {
+    IntList out = axes;
+    for (int i = 0; i < axes.count; i++) out.items[axes.items[i]] = i;
+    return out;
+}
+
+// The layout for `to` that lets the op keep each lane in its thread, given one for `from`. False if the op
+// has no wish, or if `to` is larger and would inherit copies.
+static bool derive(const Op *op, const Value *from, const Layout *layout, const Value *to, Layout *out) {
+    bool forwards = to->op == op, backwards = from->op == op;
+    *out = *layout;
+    switch (op->code) {
+    case OP_BROADCAST:
+        for (int axis = 0; backwards && axis < to->type.rank; axis++)
+            if (to->type.shape[axis] != from->type.shape[axis]) *out = layout_without(out, axis);
+        return backwards;
+    case OP_REDUCE:
+        if (forwards && !backwards) *out = layout_without(layout, op->at.axis);
+        return forwards || !backwards;
+    case OP_TRANSPOSE:
+        *out = layout_transposed(layout, forwards ? op->at.axes : inverse(op->at.axes));
+        return true;
+    case OP_RESHAPE: return layout_reshaped(layout, from->type, to->type, out);
+    case OP_SLICE:
+    case OP_CONCAT:
+        *out = layout_resized(layout, op->at.axis, to->type.shape[op->at.axis]);
+        return type_lanes(to->type) <= type_lanes(from->type) || !layout_has_copies(layout);
+    default: return op_is(op, ELEMENTWISE) || is_access(op) || op->code == OP_MASK || op->code == OP_SCAN;
+    }
+}
+
+// ---- Spreading
+
+static void assign(Flood *f, Value *value, const Layout *layout) {
+    if (!takes_layout(f, value) || value->layout) return;
+    value->layout = layout;
+    VEC_PUSH(scratch(f->s), &f->reached, value);
+    const Op *owner = value->op ? value->op : value->region->owner;
+    if (owner->code == OP_FOR)
+        assign(f, value->op ? loop_argument(owner, value->index) : result(owner, value->index - 1), layout);
+}
+
+static void assign_derived(Flood *f, const Op *op, const Value *from, const Values *others) {
+    VEC_EACH(it, others) {
+        Layout layout;
+        if (!takes_layout(f, *it) || (*it)->layout || !derive(op, from, from->layout, *it, &layout)) continue;
+        assign(f, *it,
+               layout_equal(&layout, from->layout) ? from->layout : layout_keep(f->s->kernel, layout));
+    }
+}
+
+// The result that an operand becomes, or NULL.
+static Value *passed_to(const Op *op, int i) {
+    const Op *owner = op->code == OP_YIELD ? parent_op(op) : op;
+    if (owner->code == OP_FOR) return i ? result(owner, i - 1) : NULL;
+    if (op->code == OP_FINISH || (op->code == OP_YIELD && owner->code == OP_IF)) return result(owner, i);
+    return op->code == OP_ISSUE && i == 2 ? result(op, 0) : NULL;
+}
+
+static void spread_backwards(Flood *f, const Value *value) {
+    const Op *op = value->op;
+    const Layout *layout = value->layout;
+    int i = value->index;
+    if (op->code == OP_FOR) {
+        assign(f, *loop_next(op, i), layout);
+        assign(f, *loop_initial(op, i), layout);
+    } else if (op->code == OP_IF) {
+        for (int arm = 0; arm < 2; arm++) assign(f, operand(op->regions[arm]->last, i), layout);
+    } else if (op->code == OP_FINISH) {
+        assign(f, operand(op, i), layout);
+    } else {
+        assign_derived(f, op, value, &op->operands);
+        assign_derived(f, op, value, &op->results);
+    }
+}
+
+static void spread(Flood *f) {
+    for (; f->spread < f->reached.count; f->spread++) {
+        const Value *value = f->reached.items[f->spread];
+        if (value->op) spread_backwards(f, value);
+        VEC_EACH(use, &value->uses) {
+            Value *passed = passed_to(use->op, use->operand);
+            if (passed) assign(f, passed, value->layout);
+            assign_derived(f, use->op, value, &use->op->results);
+            assign_derived(f, use->op, value, &use->op->operands);
+        }
+    }
+}
+
+// ---- Where layouts start
+
+static Layout blocked(const Flood *f, Type type, int axis, int run) {
+    int warp_size = f->s->target->warp_size;
+    while (run > 1 && (type.shape[axis] % run || type_lanes(type) < (int64_t)run * warp_size * f->warps))
+        run /= 2;
+    return layout_blocked(type, axis, run, warp_size, f->warps);
+}
+
+static int widest_late_axis(Type type) {
+    int axis = type.rank - 1;
+    while (axis && type.shape[axis] == 1) axis--;
+    return axis;
+}
+
+static Layout plain_layout(const Flood *f, Type type) {
+    return blocked(f, type, widest_late_axis(type), PLAIN_RUN);
+}
+
+static Layout access_layout(const Flood *f, const Op *op) {
+    Type type = access_type(op);
+    int axis = access_contiguous_axis(op),
+        run = op->code == OP_ATOMIC ? 1 : access_vector_lanes(f->s->facts, op);
+    // Each row of a gather costs a thread an address, so it holds few rows, even if it has no vectors.
+    int64_t share = type_lanes(type) / ((int64_t)f->warps * f->s->target->warp_size);
+    while (axis >= 0 && access_gathers(op) && op->code != OP_ATOMIC &&
+           share > (int64_t)run * MAX_GATHERED_ROWS && run * element_bytes(type.element) < SECTOR_BYTES / 2)
+        run *= 2;
+    if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC) run = access_possible_lanes(op);
+    if (op->at.transposed) return layout_turning(type, axis, run, f->s->target->warp_size, f->warps);
+    return blocked(f, type, axis < 0 ? widest_late_axis(type) : axis, run);
+}
+
+static Layout get_layout(const Flood *f, const Op *get) {
+    Type type = result(get, 0)->type;
+    const Op *view = operand(get, 0)->op;
+    int axis = operand(view, 0)->op->at.axis;
+    return blocked(f, type, view->at.transposed ? !axis : axis, VECTOR_BYTES / element_bytes(type.element));
+}
+
+static Layout operand_layout(const Flood *f, const Op *issue, int which) {
+    return layout_operand(product_unit(f->s->target, issue), result(issue, 0)->layout, which,
+                          operand(issue, 0)->type.shape[1]);
+}
+
+static bool uses_cells(const Op *op) {
+    return op->code == OP_SCALE ||
+           ((op->code == OP_GET || op->code == OP_PUT) && in_tensor_memory(operand(op, 0)));
+}
+
+// The layout of the tile that such an op gives or takes.
+static const Layout *tensor_memory_layout(const Flood *f, const Op *op) {
+    const Value *view = operand(op, 0);
+    Layout layout = layout_in_tensor_memory(product_unit(f->s->target, view->op), view->type, f->warps);
+    return layout_keep(f->s->kernel, op->code == OP_SCALE ? layout_without(&layout, 1) : layout);
+}
+
+static void start_at_tensor_memory(Flood *f, const Ops *ops, bool gets) {
+    VEC_EACH(it, ops)
+        if (uses_cells(*it) && ((*it)->code == OP_GET) == gets)
+            assign(f, gets ? result(*it, 0) : operand(*it, 1), tensor_memory_layout(f, *it));
+}
+
+// Warps hold copies of an operand, and so of what it is cut from.
+static void start_at_operand(Flood *f, Value *value, Layout layout) {
+    assign(f, value, layout_keep(f->s->kernel, layout));
+    const Op *slice = defined_by(value, OP_SLICE);
+    if (!slice) return;
+    Value *whole = operand(slice, 0);
+    if (!defined_by(whole, OP_GET) && !defined_by(whole, OP_LOAD)) return;
+    start_at_operand(f, whole, layout_resized(&layout, slice->at.axis, whole->type.shape[slice->at.axis]));
+}
+
+static void start_at_products(Flood *f, const Ops *issues) {
+    VEC_EACH(it, issues) {
+        VEC_PUSH(scratch(f->s), &f->reached, result(*it, 0));
+        assign(f, operand(*it, 2), result(*it, 0)->layout);
+    }
+    spread(f);
+    VEC_EACH(it, issues)
+        for (int i = 0; i < 2; i++)
+            if (is_tile(operand(*it, i))) start_at_operand(f, operand(*it, i), operand_layout(f, *it, i));
+    spread(f);
+}
+
+typedef struct Seed {
+    Value *value;
+    const Op *access; // or get; or NULL
+    int order;
+} Seed;
+
+// The largest first, but what comes from memory goes before what it is unpacked into. Among equals, the
+// access of the widest elements: narrower ones stay coalesced in its layout.
+static int compare_seeds(const void *x, const void *y) {
+    const Seed *seeds[2] = {x, y};
+    int64_t ranks[2];
+    for (int i = 0; i < 2; i++) {
+        const Op *access = seeds[i]->access;
+        Type type = seeds[i]->value->type;
+        int weight = !access ? 0
+                     : access->code == OP_GET || access_contiguous_axis(access) < 0
+                         ? 1
+                         : 1 + element_bytes(access_type(access).element);
+        ranks[i] = 16 * type_lanes(type) * (access ? MOST_UNPACKED : 1) + weight;
+    }
+    return ranks[0] != ranks[1] ? (ranks[0] < ranks[1]) - (ranks[0] > ranks[1])
+                                : seeds[0]->order - seeds[1]->order;
+}
+
+static void start_elsewhere(Flood *f, const Region *body) {
+    VEC(Seed) seeds = {0};
+    EACH_OP_DEEP(op, body) {
+        const Op *access = is_access(op) || op->code == OP_GET ? op : NULL;
+        for (int i = 0; i < op->results.count + (access ? op->operands.count : 0); i++) {
+            Value *value = i < op->results.count ? result(op, i) : operand(op, i - op->results.count);
+            if (takes_layout(f, value) && !value->layout)
+                VEC_PUSH(scratch(f->s), &seeds, (Seed){value, access, seeds.count});
+        }
+    }
+    if (seeds.count) qsort(seeds.items, (size_t)seeds.count, sizeof(Seed), compare_seeds);
+    VEC_EACH(seed, &seeds) {
+        if (seed->value->layout) continue;
+        Layout layout = !seed->access                  ? plain_layout(f, seed->value->type)
+                        : seed->access->code == OP_GET ? get_layout(f, seed->access)
+                                                       : access_layout(f, seed->access);
+        assign(f, seed->value, layout_keep(f->s->kernel, layout));
+        spread(f);
+    }
+}
+
+// ---- Converting
+
+static void fit_operands(Flood *f, Op *op);
+
+static Value *in_layout(Flood *f, Value *value, const Layout *layout) {
+    if (value->layout && layout_equal(value->layout, layout)) return value;
+    Kernel *kernel = f->s->kernel;
+    Map *known = map_get_pointer(&f->converted, value);
+    if (!known) map_put_pointer(scratch(f->s), &f->converted, value, known = NEW(scratch(f->s), Map));
+    size_t key_bytes = offsetof(Layout, digits) + (size_t)layout->count * sizeof(Digit);
+    Value *other = map_get(known, layout, key_bytes);
+    if (other) return other;
+    Builder b = value->op ? builder_after(kernel, value->op) : builder_before(kernel, value->region->first);
+    // A broadcast is made again too, so that only its source moves.
+    bool remade = !value->layout || defined_by(value, OP_BROADCAST);
+    other = remade ? result(clone_op(&b, value->op, &(Map){0}), 0) : build_unary(&b, OP_CONVERT, value);
+    other->layout = layout_keep(kernel, *layout);
+    if (remade) fit_operands(f, other->op);
+    map_put(scratch(f->s), known, layout, key_bytes, other);
+    return other;
+}
+
+static void fit(Flood *f, Op *op, int i, const Layout *layout) {
+    if (is_tile(operand(op, i))) op->operands.items[i] = in_layout(f, operand(op, i), layout);
+}
+
+static void fit_all(Flood *f, Op *op, const Layout *layout) {
+    for (int i = 0; i < op->operands.count; i++) fit(f, op, i, layout);
+}
+
+static const Layout *first_layout(const Op *op) {
+    for (int i = op->operands.count - 1; i >= 0; i--)
+        if (operand(op, i)->layout) return operand(op, i)->layout;
+    return NULL;
+}
+
+// The neighbouring bytes that one warp touches together.
+static int64_t coalesced_bytes(const Layout *layout, const Op *access) {
+    int axis = access_contiguous_axis(access), reach = layout_run(layout, axis);
+    for (int i = 0; i < layout->count; i++) {
+        const Digit *digit = &layout->digits[i];
+        if (digit->level == LEVEL_LANE && digit->axis == axis && digit->stride == reach)
+            reach *= digit->extent;
+    }
+    return (int64_t)reach * element_bytes(access_type(access).element);
+}
+
+// A load gets the other half of a sector from the cache.
+static bool suits_access(const Op *op, const Layout *layout, const Layout *own) {
+    if (op->code == OP_COPY) return layout_equal(layout, own);
+    if (access_contiguous_axis(op) < 0 || layout_size(own, LEVEL_REGISTER) < PLAIN_RUN) return true;
+    return coalesced_bytes(layout, op) >=
+           min_of(coalesced_bytes(own, op), op->code == OP_LOAD ? SECTOR_BYTES / 2 : SECTOR_BYTES);
+}
+
+static void fit_access(Flood *f, Op *op) {
+    if (!access_type(op).rank) return;
+    Layout own = access_layout(f, op);
+    const Layout *layout = op->results.count ? result(op, 0)->layout : first_layout(op);
+    if (!layout || !suits_access(op, layout, &own)) layout = layout_keep(f->s->kernel, own);
+    if (op->results.count) result(op, 0)->layout = layout;
+    fit_all(f, op, layout);
+}
+
+static void fit_reduction(Flood *f, Op *op) {
+    Layout layout = first_layout(op) ? *first_layout(op) : plain_layout(f, operand(op, 0)->type);
+    fit_all(f, op, &layout);
+    VEC_EACH(value, &op->results)
+        (*value)->layout = layout_keep(f->s->kernel, layout_without(&layout, op->at.axis));
+}
+
+static void fit_operands(Flood *f, Op *op) {
+    bool takes_any = op->code == OP_RESHAPE || op->code == OP_SLICE || op->code == OP_CONCAT;
+    const Value *made = op->results.count && is_tile(result(op, 0)) ? result(op, 0) : NULL;
+    for (int i = 0; i < op->operands.count; i++) {
+        const Value *x = operand(op, i), *passed = passed_to(op, i);
+        Layout layout;
+        if (!is_tile(x)) continue;
+        if (passed)
+            layout = *passed->layout;
+        else if (op->code == OP_ISSUE)
+            layout = operand_layout(f, op, i);
+        else if ((takes_any && x->layout) || !made || !derive(op, made, made->layout, x, &layout))
+            layout = x->layout ? *x->layout : plain_layout(f, x->type);
+        fit(f, op, i, &layout);
+    }
+}
+
+static void lay_out_role(Scheduler *s, const Op *role) {
+    Region *body = role->regions[0];
+    Flood f = {.s = s, .warps = role->at.warps};
+    Ops ops = {0}, issues = ops_with(s->kernel, body, OP_ISSUE);
+    EACH_OP_DEEP(op, body) {
+        note_if_remade(&f, op);
+        VEC_PUSH(scratch(s), &ops, op);
+        // Copies of products kept theirs, but a loop or branch may have taken one from them too early.
+        for (int i = 0; i < op->results.count && op->code != OP_ISSUE; i++) {
+            result(op, i)->layout = NULL;
+            if (op->code == OP_FOR) loop_argument(op, i)->layout = NULL;
+        }
+    }
+    ir_find_uses(s->kernel, body);
+    start_at_tensor_memory(&f, &ops, true);
+    start_at_products(&f, &issues);
+    start_at_tensor_memory(&f, &ops, false);
+    spread(&f);
+    start_elsewhere(&f, body);
+    VEC_EACH(it, &ops) {
+        Op *op = *it;
+        if (is_access(op))
+            fit_access(&f, op);
+        else if (uses_cells(op) && op->code != OP_GET)
+            fit(&f, op, 1, tensor_memory_layout(&f, op));
+        else if (op->code == OP_REDUCE)
+            fit_reduction(&f, op);
+        else if (!op->results.count || !set_has(&f.remade, result(op, 0)))
+            fit_operands(&f, op);
+    }
+}
+
+void assign_layouts(Scheduler *s, Op *grid) {
+    EACH_OP(op, grid->regions[0])
+        if (op->code == OP_ROLE) lay_out_role(s, op);
+}

@@ -1,0 +1,104 @@
+// Keeps program order in global memory. Within one iteration of a grid, different threads may touch one
+// element, so a barrier must stand between two accesses that can meet, if either writes.
+// Needs: layouts, and roles that write no element which another touches.
+#include "heddle/sched.h"
+
+enum { MAX_UNORDERED = 64 }; // past this many, a barrier costs less than comparing them all
+
+// An access that no barrier has followed yet.
+typedef struct Unordered {
+    const Op *op;
+    const Op *loop; // in an earlier trip of which it ran, or NULL
+} Unordered;
+
+typedef VEC(Unordered) Accesses;
+
+static bool is_fixed(const Value *value, const Op *loop) {
+    return !loop || !defined_inside(value, loop);
+}
+
+static const Layout *layout_of(const Op *access) {
+    return access->code == OP_LOAD ? result(access, 0)->layout : access_extra(access, 0)->layout;
+}
+
+// Whether each element that both touch is touched by one thread alone.
+static bool on_same_threads(Unordered earlier, const Op *b) {
+    const Op *a = earlier.op;
+    if (a->code == OP_COPY || b->code == OP_COPY || access_gathers(a) || access_gathers(b)) return false;
+    if (!access_type(a).rank && !access_type(b).rank) return op_is(a, WRITES) && op_is(b, WRITES);
+    if (!shape_equal(access_type(a), access_type(b))) return false;
+    for (int d = 0; d < access_rank(a); d++) {
+        if (a->at.axes.items[d] != b->at.axes.items[d]) return false;
+        bool same_start =
+            access_index(a, d) == access_index(b, d) && is_fixed(access_index(a, d), earlier.loop);
+        if (a->at.axes.items[d] >= 0 && !same_start) return false;
+    }
+    return layout_equal(layout_of(a), layout_of(b)) && !layout_has_copies(layout_of(a));
+}
+
+static bool are_apart(Scheduler *s, Unordered earlier, const Op *b) {
+    const Op *a = earlier.op;
+    for (int d = 0; d < access_rank(a); d++) {
+        const Value *x = access_index(a, d), *y = access_index(b, d);
+        int x_width = access_width(a, d), y_width = access_width(b, d);
+        if (is_tile(x) || is_tile(y)) continue;
+        if (earlier.loop && x == y && stride_in(x, earlier.loop) >= max_of(x_width, y_width)) return true;
+        if (!is_fixed(x, earlier.loop) || !is_fixed(y, earlier.loop)) continue;
+        if (facts_ordered(s->facts, x, x_width, y) || facts_ordered(s->facts, y, y_width, x)) return true;
+    }
+    return false;
+}
+
+static bool commute(const Op *a, const Op *b) {
+    return a->code == OP_ATOMIC && b->code == OP_ATOMIC && a->at.atomic == b->at.atomic &&
+           a->at.atomic < ATOMIC_EXCHANGE && !result(a, 0)->uses.count && !result(b, 0)->uses.count;
+}
+
+static bool conflicts(Scheduler *s, Unordered earlier, const Op *b) {
+    const Op *a = earlier.op;
+    return operand(a, 0) == operand(b, 0) && (op_is(a, WRITES) || op_is(b, WRITES)) && !commute(a, b) &&
+           !on_same_threads(earlier, b) && !are_apart(s, earlier, b);
+}
+
+static void add_unordered(Scheduler *s, Accesses *accesses, Unordered access) {
+    VEC_EACH(known, accesses)
+        if (known->op == access.op && known->loop == access.loop) return;
+    if (accesses->count <= MAX_UNORDERED) VEC_PUSH(scratch(s), accesses, access);
+}
+
+static Accesses order_region(Scheduler *s, const Region *region, const Accesses *before, const Map *written) {
+    Accesses open = {0};
+    VEC_EACH(access, before) add_unordered(s, &open, *access);
+    EACH_OP(op, region) {
+        if (is_access(op) && set_has(written, operand(op, 0))) {
+            bool needs_barrier = open.count > MAX_UNORDERED;
+            VEC_EACH(access, &open) needs_barrier = needs_barrier || conflicts(s, *access, op);
+            if (needs_barrier) {
+                Builder b = builder_before(s->kernel, op);
+                build_op(&b, OP_SYNC, 0, NULL)->at.global = true;
+                open.count = 0;
+            }
+            add_unordered(s, &open, (Unordered){op, NULL});
+        } else if (op->regions[0] && (op_effects(op) & (READS | WRITES))) {
+            Accesses entering = {0};
+            VEC_EACH(access, &open) add_unordered(s, &entering, *access);
+            if (is_sequential_loop(op))
+                EACH_OP_DEEP(inner, op->regions[0])
+                    if (is_access(inner) && set_has(written, operand(inner, 0)))
+                        add_unordered(s, &entering, (Unordered){inner, op});
+            if (op->code == OP_IF) open.count = 0;
+            for (int r = 0; r < op_table[op->code].regions; r++) {
+                Accesses leaving = order_region(s, op->regions[r], &entering, written);
+                VEC_EACH(access, &leaving) add_unordered(s, &open, *access);
+            }
+        }
+    }
+    return open;
+}
+
+void order_accesses(Scheduler *s, Op *grid) {
+    Map written = tensors_written(scratch(s), grid);
+    ir_find_uses(s->kernel, grid->regions[0]);
+    EACH_OP(op, grid->regions[0])
+        if (op->code == OP_ROLE) order_region(s, op->regions[0], &(Accesses){0}, &written);
+}

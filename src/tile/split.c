@@ -1,0 +1,195 @@
+// Makes every product fit the target: its depth a whole number of instructions, and its operands no larger
+// than shared memory. A load that feeds a part of a product loads only that part.
+// Needs: units and warps.
+#include "heddle/windows.h"
+
+enum { MAX_TRACED_DEPTH = 6, EXCHANGE_BYTES = 32 /* for each thread */ };
+
+typedef struct Splitter {
+    Scheduler *s;
+    Map written;
+    bool by_rows;
+} Splitter;
+
+static Op *clone_as(Builder *b, const Op *op, Type type) {
+    Op *copy = clone_op(b, op, &(Map){0});
+    result(copy, 0)->type = type;
+    return copy;
+}
+
+// ---- Parts of a tile
+
+typedef struct Part {
+    int axis, offset, width;
+} Part;
+
+// The tile is cut along at most one axis. What cannot be computed again in part is sliced.
+static Value *window_of(const Splitter *sp, Builder *b, Value *x, const Window *w, int depth) {
+    const Op *op = x->op;
+    if (!is_tile(x) || is_whole(x->type, w)) return x;
+    if (!op || !repeats_windows(op, &sp->written) || depth == MAX_TRACED_DEPTH) {
+        int axis = 0;
+        int64_t offset = 0;
+        while (w->widths[axis] == x->type.shape[axis]) axis++;
+        if (w->origin[axis]) constant_int(w->origin[axis], &offset);
+        return build_slice(b, x, axis, (int)offset, w->widths[axis]);
+    }
+    Window from = operand_window(op, w);
+    Values operands = {0};
+    VEC_EACH(it, &op->operands) VEC_PUSH(scratch(sp->s), &operands, window_of(sp, b, *it, &from, depth + 1));
+    return result(build_in_window(b, op, w, operands.items), 0);
+}
+
+static Value *part_of(const Splitter *sp, Builder *b, Value *x, Part part) {
+    Value *origin = part.offset ? build_int(b, I32, part.offset) : NULL;
+    Window w = window_along(x->type, part.axis, origin, part.width);
+    return window_of(sp, b, x, &w, 0);
+}
+
+// ---- Padding
+
+// A copy of a load, of which only the first `lanes` (an i64) along an axis are not zero.
+static Value *limited_load(Builder *b, const Op *load, Type type, int axis, Value *lanes) {
+    Op *copy = clone_as(b, load, type);
+    Builder before = builder_before(b->kernel, copy);
+    for (int d = 0; d < access_rank(load); d++) {
+        if (load->at.axes.items[d] != axis) continue;
+        Value *end = build_binary(&before, OP_ADD, build_cast(&before, access_index(load, d), I64), lanes);
+        if (load->at.exact >> d & 1)
+            end = build_binary(&before, OP_MIN, end, build_cast(&before, access_end(load, d), I64));
+        copy->operands.items[2 + 2 * d] = end;
+        copy->at.exact |= 1 << d;
+    }
+    return result(copy, 0);
+}
+
+static Value *with_operand(Builder *b, const Op *op, Type type, Value *x) {
+    Op *copy = clone_as(b, op, type);
+    copy->operands.items[0] = x;
+    return result(copy, 0);
+}
+
+// Gives a mask to the load that it stands on, so that the operand need not pass through registers.
+static Value *unmasked(const Splitter *sp, Builder *b, Value *x) {
+    const Op *op = x->op;
+    if (defined_by(x, OP_TRANSPOSE) || only_narrows_to_tf32(x)) {
+        Value *inner = unmasked(sp, b, operand(op, 0));
+        return inner == operand(op, 0) ? x : with_operand(b, op, x->type, inner);
+    }
+    const Op *load = defined_by(x, OP_MASK) ? defined_by(operand(op, 0), OP_LOAD) : NULL;
+    if (!load || !is_constant(operand(op, 3), 0) || !repeats_windows(load, &sp->written) ||
+        access_gathers(load))
+        return x;
+    Builder place = builder_before(b->kernel, x->op);
+    Value *lanes = build_binary(&place, OP_SUB, build_cast(&place, operand(op, 2), I64),
+                                build_cast(&place, operand(op, 1), I64));
+    place.loc = load->loc;
+    return limited_load(&place, load, x->type, op->at.axis, lanes);
+}
+
+// The tile followed by zeros. A load makes them itself, if it is told where its lanes end.
+static Value *padded(Builder *b, Value *x, int axis, int width) {
+    Op *op = x->op;
+    Type type = with_width(x->type, axis, width);
+    if (defined_by(x, OP_TRANSPOSE))
+        return with_operand(b, op, type, padded(b, operand(op, 0), op->at.axes.items[axis], width));
+    if (!defined_by(x, OP_LOAD) || access_gathers(op)) {
+        Value *zeros = build_splat(b, build_bits(b, type.element, 0),
+                                   with_width(type, axis, width - x->type.shape[axis]));
+        return build_concat(b, x, zeros, axis);
+    }
+    Builder place = builder_before(b->kernel, op);
+    return limited_load(&place, op, type, axis, build_int(&place, I64, x->type.shape[axis]));
+}
+
+// ---- Products
+
+static int depth_step(const Target *target, const Op *dot) {
+    const MatrixUnit *unit = product_unit(target, dot);
+    return unit ? unit->k : 1;
+}
+
+static bool streams(const Op *dot, const Value *x) {
+    while (defined_by(x, OP_TRANSPOSE) || only_narrows_to_tf32(x)) x = operand(x->op, 0);
+    return defined_by(x, OP_LOAD) && loop_around(dot) && defined_inside(x, loop_around(dot));
+}
+
+// A producer needs two slots to run ahead in, unless that would leave their rows short.
+static int room_for_operands(const Scheduler *s, const Op *dot) {
+    Type a = operand(dot, 0)->type;
+    const Op *grid = enclosing(dot, OP_GRID);
+    bool is_deep = a.shape[1] * element_bytes(a.element) >= WIDEST_SWIZZLE;
+    if (grid->at.schedule == SCHEDULE_SPATIAL && is_deep && streams(dot, operand(dot, 0)) &&
+        streams(dot, operand(dot, 1)) && !grid->at.stages && !loop_around(dot)->at.stages)
+        return (s->target->shared_bytes - SPATIAL_EPILOGUE_BYTES) / 2;
+    if (s->limits->frugal) // The last resort leaves room for any exchange of lanes.
+        return s->target->shared_bytes -
+               (int)max_of(RESERVED_BYTES, (int64_t)EXCHANGE_BYTES * s->target->warp_size * warps_at(dot));
+    bool reserves = s->target->spatial || s->limits->one_slot; // or first tries without
+    return s->target->shared_bytes - reserves * RESERVED_BYTES;
+}
+
+static bool takes_registers(const Scheduler *s, const Op *dot, const Layout *accumulator) {
+    const Value *a = operand(dot, 0);
+    return defined_by(a, OP_LOAD) && first_operand_stays(s, dot, accumulator, a);
+}
+
+static bool operands_fit(const Splitter *sp, const Op *dot) {
+    const Scheduler *s = sp->s;
+    Layout accumulator = product_layout(s, dot, true), other = product_layout(s, dot, false);
+    int64_t lanes = 0;
+    for (int i = takes_registers(s, dot, sp->by_rows ? &accumulator : &other); i < 2; i++)
+        lanes += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
+    Type a = operand(dot, 0)->type;
+    int64_t row_bytes = round_up((int64_t)a.shape[1] * element_bytes(a.element), LEAST_SWIZZLE);
+    // Two halves with one slot each still take turns, where loads need no registers.
+    if (s->limits->one_slot && s->target->async_sizes) row_bytes *= 2;
+    return round_up(lanes, LEAST_SWIZZLE) * row_bytes <= room_for_operands(s, dot);
+}
+
+static Value *fitted(const Splitter *sp, Op *dot);
+
+// One of two parts along M, N or K, which are axes 0, 1 and 2.
+static Value *part_product(const Splitter *sp, Op *dot, Part part, Value *c) {
+    Builder b = builder_before(sp->s->kernel, dot);
+    Value *x = operand(dot, 0), *y = operand(dot, 1);
+    if (part.axis != 1) x = part_of(sp, &b, x, (Part){part.axis ? 1 : 0, part.offset, part.width});
+    if (part.axis != 0) y = part_of(sp, &b, y, (Part){part.axis == 1, part.offset, part.width});
+    if (part.axis != 2) c = part_of(sp, &b, c, part);
+    Value *product = build_value(&b, OP_DOT, c->type, VALUES(x, y, c));
+    product->op->at = dot->at;
+    return fitted(sp, product->op);
+}
+
+static Value *fitted(const Splitter *sp, Op *dot) {
+    if (operands_fit(sp, dot)) return result(dot, 0);
+    Type a = operand(dot, 0)->type, type = result(dot, 0)->type;
+    int step = (int)max_of(depth_step(sp->s->target, dot), LEAST_SWIZZLE / element_bytes(a.element));
+    int axis = a.shape[1] > step ? 2 : type.shape[1] > type.shape[0];
+    int width = axis == 2 ? a.shape[1] : type.shape[axis], half = (int)next_power_of_two(width) / 2;
+    Value *first = part_product(sp, dot, (Part){axis, 0, half}, operand(dot, 2));
+    Value *second =
+        part_product(sp, dot, (Part){axis, half, width - half}, axis == 2 ? first : operand(dot, 2));
+    if (axis == 2) return second;
+    Builder b = builder_before(sp->s->kernel, dot);
+    return build_concat(&b, first, second, axis);
+}
+
+void split_products(Scheduler *s, Op *grid) {
+    Splitter sp = {s, tensors_written(scratch(s), grid), needs_whole_rows(s, grid)};
+    Ops dots = ops_with(s->kernel, grid->regions[0], OP_DOT);
+    VEC_EACH(it, &dots) {
+        Op *dot = *it;
+        Builder b = builder_before(s->kernel, dot);
+        VEC_EACH(value, &dot->operands) *value = resolved(*value);
+        for (int i = 0; i < 2; i++) dot->operands.items[i] = unmasked(&sp, &b, operand(dot, i));
+        int depth = operand(dot, 0)->type.shape[1], whole = (int)round_up(depth, depth_step(s->target, dot));
+        for (int i = 0; i < 2 && whole != depth; i++)
+            dot->operands.items[i] = padded(&b, operand(dot, i), !i, whole);
+        if (operands_fit(&sp, dot)) continue;
+        diag_remark(s->kernel->cx, dot->loc,
+                    "this product is done in parts: its operands exceed %d bytes of shared memory",
+                    room_for_operands(s, dot));
+        ir_replace(result(dot, 0), fitted(&sp, dot));
+    }
+}
