@@ -45,6 +45,7 @@ LLVMValueRef amdgpu_butterfly(Lowering *l, LLVMValueRef word, int mask);
 // ---- waits.c
 
 void amdgpu_barrier(Lowering *l, int number, int warps);
+void amdgpu_drain(Lowering *l);
 void amdgpu_stagger(Lowering *l, const Op *op);
 void amdgpu_swap(Lowering *l, const Op *op);
 void amdgpu_set_priority(Lowering *l, bool high);
@@ -80,6 +81,10 @@ int amdgpu_tuple_lanes(Lowering *l, const Value *tile);
 void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                      LLVMValueRef *c);
 bool amdgpu_transfer(Lowering *l, const Transfer *transfer);
+
+// ---- metadata.c
+
+void amdgpu_measure(Arena *arena, Kernel *const *entries, int entry_count, Emitted *emitted);
 
 // ---- print.c
 

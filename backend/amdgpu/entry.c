@@ -22,8 +22,17 @@ static void limit_registers(Lowering *l) {
     if (SIMD_REGISTERS / waves <= VECTOR_REGISTERS) add_attribute(l, -1, "amdgpu-agpr-alloc", "0");
 }
 
+// ROCm through 6.1 refuses version 6, which is LLVM's default.
+static void ask_for_version_5(Emitter *e) {
+    static const char flag[] = "amdhsa_code_object_version";
+    if (LLVMGetModuleFlag(e->module, flag, strlen(flag))) return;
+    LLVMAddModuleFlag(e->module, LLVMModuleFlagBehaviorError, flag, strlen(flag),
+                      LLVMValueAsMetadata(i32_of(e, 500)));
+}
+
 void amdgpu_begin_entry(Lowering *l) {
     Emitter *e = l->e;
+    ask_for_version_5(e);
     int threads = l->launch->at.warps * WAVE_SIZE;
     l->state = NEW(l->arena, AmdgpuState);
     LLVMSetFunctionCallConv(l->function, LLVMAMDGPUKERNELCallConv);
@@ -75,7 +84,8 @@ static LLVMValueRef scope_list(Emitter *e, const char *name) {
 // LLVM would wait for every load to LDS before any other access to it. The schedule has its own waits, which
 // are counted, so the two kinds are declared not to alias.
 //
-// Atomics are declared to be on device memory, without which most become loops of compare-and-swap.
+// From CDNA3 on, the hardware's atomics work on any memory. On CDNA2 most do nothing on fine-grained memory,
+// such as pinned or managed memory, so there LLVM is promised nothing, and makes loops of compare-and-swap.
 void amdgpu_end_entry(Lowering *l) {
     Emitter *e = l->e;
     LLVMValueRef copies = scope_list(e, "copies"), accesses = scope_list(e, "accesses");
@@ -88,7 +98,7 @@ void amdgpu_end_entry(Lowering *l) {
             } else if (has_copies && touches_shared_memory(it)) {
                 set_metadata(e, it, "alias.scope", accesses);
                 set_metadata(e, it, "noalias", copies);
-            } else if (LLVMIsAAtomicRMWInst(it)) {
+            } else if (LLVMIsAAtomicRMWInst(it) && l->target->architecture >= CDNA3) {
                 set_metadata(e, it, "amdgpu.no.fine.grained.memory", emit_node(e, NO_ARGS));
                 set_metadata(e, it, "amdgpu.ignore.denormal.mode", emit_node(e, NO_ARGS));
             }

@@ -28,11 +28,11 @@ static bool has_loads_to_lds(const Lowering *l) {
     return l->target->async_sizes != 0;
 }
 
-// A fence that covers shared memory would also wait for every load to LDS, so a target that has those orders
-// its other accesses by a wait of its own.
+// A fence that covers shared memory would also wait for every load to LDS, on a target that has those. And
+// LLVM can drop a fence's wait where it heads a loop, but keeps one that is spelled out.
 static void release(Lowering *l) {
     fence(l->e, LLVMAtomicOrderingRelease, "workgroup", has_loads_to_lds(l));
-    if (has_loads_to_lds(l)) wait_counts(l->e, MOST_LOADS, 0);
+    wait_counts(l->e, MOST_LOADS, 0);
 }
 
 static void acquire(Lowering *l) {
@@ -51,6 +51,10 @@ void amdgpu_barrier(Lowering *l, int number, int warps) {
     meet(l->e);
     if (amdgpu_state(l)->staggered) meet(l->e); // The first only met the other group's one before.
     acquire(l);
+}
+
+void amdgpu_drain(Lowering *l) {
+    wait_counts(l->e, 0, 0);
 }
 
 // ---- Two groups of waves that swap phases

@@ -10,11 +10,13 @@
 #ifndef HEDDLE_BACKEND_LOWER_H
 #define HEDDLE_BACKEND_LOWER_H
 
+#include "heddle/backend.h"
 #include "real.h"
 
 enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, WORD_BYTES = 4, SHARED_ALIGNMENT = 1024 };
-enum { OFFSET_BITS = 18 }; // in shared memory
-enum { ROWS, COLUMNS };    // the axes of a product's tiles
+enum { MAP_BYTES = 128, MAP_ALIGNMENT = 64 }; // of a tensor map
+enum { OFFSET_BITS = 18 };                    // in shared memory
+enum { ROWS, COLUMNS };                       // the axes of a product's tiles
 
 typedef struct Lowering Lowering;
 typedef struct LineTables LineTables;
@@ -75,9 +77,12 @@ typedef struct Backend {
     const char *device_scope; // LLVM's name for the scope of an atomic
     const char *passes;       // as for `opt -passes`
     bool has_objects;
-    bool products_lag;                             // see product.c
-    void (*initialize)(void);                      // registers it with LLVM; called once
-    const char *(*features)(const Target *target); // ?
+    bool products_lag;        // see product.c
+    void (*initialize)(void); // registers it with LLVM; called once
+    // ? As for `llc -mattr`.
+    const char *(*features)(Arena *arena, const Target *target, Kernel *const *entries, int entry_count);
+    // ? Fills in `usage` from the object or the assembly, where LLVM allocates the registers.
+    void (*measure)(Arena *arena, Kernel *const *entries, int entry_count, Emitted *emitted);
 
     // Gives `function` its calling convention and attributes, and sets `shared`.
     void (*begin_entry)(Lowering *l);
@@ -96,6 +101,8 @@ typedef struct Backend {
     LLVMValueRef (*butterfly)(Lowering *l, LLVMValueRef word, int mask);        // that of lane ^ mask
     // Among that many warps, which may be 1. Orders their accesses to shared and global memory.
     void (*barrier)(Lowering *l, int number, int warps);
+    // ? Waits until all of this warp's accesses and cache write-backs are over, where fences may not.
+    void (*drain)(Lowering *l);
 
     // ? These move `memory_type(bytes)`, aligned to its size, if `when` holds. A load gives 0 otherwise.
     LLVMValueRef (*load)(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
@@ -172,6 +179,15 @@ struct Lowering {
 
 // To one of the function's parameters; or for -1, to the function.
 void add_attribute(Lowering *l, int parameter, const char *name, const char *value);
+
+// ---- usage.c
+
+// Returns false after reporting that the entry's arguments take more bytes than a launch can pass.
+bool arguments_fit(Context *cx, const Kernel *entry);
+int argument_bytes(const Kernel *entry);
+// Warns of spills in an entry that has a loop of products, and remarks on any others.
+void report_spills(Context *cx, const Target *target, Kernel *const *entries, int entry_count,
+                   const Usage *usage);
 
 // ---- lines.c
 

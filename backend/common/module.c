@@ -1,5 +1,4 @@
 // One module for a target: its functions, LLVM's passes, and the text or object that results.
-#include "heddle/backend.h"
 #include "lower.h"
 
 #include <llvm-c/Analysis.h>
@@ -52,13 +51,13 @@ static void add_entry(Emitter *e, Kernel *entry, LineTables *lines) {
 
 // ---- LLVM
 
-static LLVMTargetMachineRef create_machine(const Backend *backend, const Target *target) {
+static LLVMTargetMachineRef create_machine(const Backend *backend, const Target *target,
+                                           const char *features) {
     LLVMTargetRef family;
     char *message;
     if (LLVMGetTargetFromTriple(backend->triple, &family, &message)) internal_error("LLVM: %s", message);
-    return LLVMCreateTargetMachine(family, backend->triple, target->name,
-                                   backend->features ? backend->features(target) : "",
-                                   LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+    return LLVMCreateTargetMachine(family, backend->triple, target->name, features, LLVMCodeGenLevelDefault,
+                                   LLVMRelocPIC, LLVMCodeModelDefault);
 }
 
 static void optimize(LLVMModuleRef module, const Backend *backend, LLVMTargetMachineRef machine) {
@@ -112,12 +111,15 @@ bool backend_emit(Context *cx, const Target *target, Kernel *const *entries, int
                   EmitOptions options, Emitted *out) {
     const Backend *backend = backend_of(target);
     int errors = diag_count(cx, DIAG_ERROR);
+    for (int i = 0; i < entry_count; i++)
+        if (!arguments_fit(cx, entries[i])) return false;
     initialize_backends();
     Arena arena = {0};
     Emitter e;
     emitter_open(&e, &arena, target, backend->scalar);
     LLVMContextSetDiagnosticHandler(e.context, report, cx);
-    LLVMTargetMachineRef machine = create_machine(backend, target);
+    const char *features = backend->features ? backend->features(&arena, target, entries, entry_count) : "";
+    LLVMTargetMachineRef machine = create_machine(backend, target, features);
     LLVMSetTargetMachineAsmVerbosity(machine, backend->has_objects); // Only people read that assembly.
     LLVMTargetDataRef data = LLVMCreateTargetDataLayout(machine);
     LLVMSetTarget(e.module, backend->triple);
@@ -130,7 +132,7 @@ bool backend_emit(Context *cx, const Target *target, Kernel *const *entries, int
     arena_free(&arena);
     optimize(e.module, backend, machine);
 
-    *out = (Emitted){{.arena = &cx->arena}, {.arena = &cx->arena}, {.arena = &cx->arena}};
+    *out = (Emitted){.llvm_ir.arena = &cx->arena, .assembly.arena = &cx->arena, .object.arena = &cx->arena};
     if (options.llvm_ir) {
         char *text = LLVMPrintModuleToString(e.module);
         text_puts(&out->llvm_ir, text);
@@ -142,5 +144,10 @@ bool backend_emit(Context *cx, const Target *target, Kernel *const *entries, int
     if (object) generate(e.module, machine, LLVMObjectFile, true, &out->object);
     LLVMDisposeTargetMachine(machine);
     emitter_close(&e);
-    return diag_count(cx, DIAG_ERROR) == errors;
+    if (diag_count(cx, DIAG_ERROR) != errors) return false;
+    if (backend->measure && (object || options.assembly)) {
+        backend->measure(&cx->arena, entries, entry_count, out);
+        report_spills(cx, target, entries, entry_count, out->usage);
+    }
+    return true;
 }

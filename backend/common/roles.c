@@ -81,8 +81,13 @@ LLVMValueRef on_device(Lowering *l, LLVMValueRef atomic) {
 
 // The blocks' additions sum to 2^31, so the word's top bit flips when the last one arrives, and the other
 // bits are zero again for the next barrier.
+//
+// One thread releases the whole block's stores. On AMD its write-back of the cache covers only the stores
+// that have landed, and LLVM drops the wait for the write-back itself, so the code drains on both sides of
+// it.
 void lower_grid_sync(Lowering *l, const Op *op) {
     Emitter *e = l->e;
+    if (l->backend->drain) l->backend->drain(l);
     sync_block(l);
     Branch first = branch_begin(l, is_first_thread(l));
     LLVMValueRef word = offset_pointer(l, l->tensors[access_tensor(op)->at.param].pointer,
@@ -92,6 +97,7 @@ void lower_grid_sync(Lowering *l, const Op *op) {
     LLVMValueRef leads = compare_int(e, LLVMIntEQ, l->backend->special(l, SPECIAL_BLOCK), 0);
     LLVMValueRef share = emit_select(e, leads, rest, i32_of(e, 1));
     on_device(l, LLVMBuildFence(e->builder, LLVMAtomicOrderingRelease, false, ""));
+    if (l->backend->drain) l->backend->drain(l);
     LLVMValueRef before = device_atomic(l, LLVMAtomicRMWBinOpAdd, word, share);
 
     Loop spin = loop_begin(l, e->i32, 0, NULL);

@@ -1,6 +1,7 @@
 // Runs ptxas and fatbinary.
 #include "heddle/assemble.h"
 #include "heddle/system.h"
+#include "nvptx.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,14 @@ static const Tool *cuda_tool(Arena *arena, const char *name, const char *variabl
                      variable),
         NULL};
     return arena_copy(arena, &tool, sizeof tool);
+}
+
+static const Tool *ptxas(Arena *arena) {
+    return cuda_tool(arena, "ptxas", "HEDDLE_PTXAS");
+}
+
+bool has_ptxas(Arena *arena) {
+    return tool_find(arena, ptxas(arena));
 }
 
 static const char *next_line(Arena *arena, const char **at) {
@@ -46,35 +55,43 @@ static bool report_failure(Context *cx, Loc loc, const Tool *tool, const Target 
     return false;
 }
 
-static const Kernel *entry_named_in(const Assembly *assembly, const char *line) {
-    for (int i = 0; i < assembly->entry_count; i++) {
+// Returns the number of the entry that the line names, or else `otherwise`.
+static int entry_named_in(const Assembly *assembly, const char *line, int otherwise) {
+    for (int i = 0; *line && i < assembly->entry_count; i++) {
         const char *name = assembly->entries[i]->name;
         size_t length = strlen(name);
         for (const char *at = line; (at = strstr(at + 1, name));)
-            if (strchr(" '", at[-1]) && (at[length] == '\'' || !at[length])) return assembly->entries[i];
+            if (at[-1] == '\'' ? at[length] == '\''
+                               : at[-1] == ' ' && !at[length] && strstr(line, "properties for"))
+                return i;
     }
-    return NULL;
+    return otherwise;
 }
 
-// ptxas succeeds even when it serializes products or ignores a register count, and says so in a C75xx line.
-static void report_findings(Context *cx, const Assembly *assembly, const char *messages) {
-    const Kernel *entry = assembly->entries[0];
+static void read_count_after(const char *line, const char *words, int *count) {
+    const char *at = strstr(line, words);
+    if (at) *count = (int)max_of(*count, strtol(at + strlen(words), NULL, 10));
+}
+
+// Fills in each entry's usage from what `ptxas -v` printed. ptxas succeeds even when it serializes products or ignores a register count, and says so in a C75xx line.
+static void read_report(Context *cx, Assembly *assembly, const char *messages) {
+    Usage *usage = assembly->emitted.usage = NEW_ARRAY(&cx->arena, Usage, assembly->entry_count);
+    int at = 0;
     for (const char *line; (line = next_line(&cx->arena, &messages));) {
-        const Kernel *named = *line ? entry_named_in(assembly, line) : NULL;
-        const char *frame = strstr(line, "stack frame, "), *finding = strstr(line, "(C75");
-        if (named) entry = named;
-        if (frame)
-            report_spills(cx, entry, assembly->target, strtol(frame + strlen("stack frame, "), NULL, 10));
+        at = entry_named_in(assembly, line, at);
+        read_count_after(line, ": Used ", &usage[at].registers);
+        read_count_after(line, "stack frame, ", &usage[at].spill_bytes);
+        const char *finding = strstr(line, "(C75");
         if (!finding) continue;
-        diag_warning(cx, entry->loc,
+        diag_warning(cx, assembly->entries[at]->loc,
                      "ptxas slowed %s down on %s; narrower tiles or another schedule may avoid that",
-                     entry->name, assembly->target->name);
+                     assembly->entries[at]->name, assembly->target->name);
         diag_note(cx, (Loc){0}, "ptxas says: %s", finding);
     }
 }
 
 bool assemble_cubin(Context *cx, Assembly *assembly) {
-    Command command = {.cx = cx, .tool = cuda_tool(&cx->arena, "ptxas", "HEDDLE_PTXAS")};
+    Command command = {.cx = cx, .tool = ptxas(&cx->arena)};
     command_add(&command, "-arch=%s", assembly->target->name);
     command_add(&command, "-v");
     if (assembly->entry_count > 1)
@@ -87,7 +104,8 @@ bool assemble_cubin(Context *cx, Assembly *assembly) {
     if (!command_run(&command, &result)) return false;
     if (result.status)
         return report_failure(cx, assembly->entries[0]->loc, command.tool, assembly->target, &result);
-    report_findings(cx, assembly, text_string(&result.messages));
+    read_report(cx, assembly, text_string(&result.messages));
+    report_spills(cx, assembly->target, assembly->entries, assembly->entry_count, assembly->emitted.usage);
     assembly->binary = result.output;
     return true;
 }

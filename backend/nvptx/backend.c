@@ -5,7 +5,7 @@
 #include <llvm-c/Target.h>
 #include <string.h>
 
-enum { MAP_BYTES = 128, LAST_LANE = WARP_SIZE - 1 };
+enum { LAST_LANE = WARP_SIZE - 1, SMALL_ARGUMENT_BYTES = 4096 };
 
 static void initialize(void) {
     static const char *const options[] = {
@@ -21,10 +21,28 @@ static void initialize(void) {
     LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
-// The oldest PTX that has all that the target uses, so that old drivers take it.
-static const char *features(const Target *target) {
-    if (target->architecture < 89) return "+ptx78";
-    return target->architecture < 100 ? "+ptx84" : "+ptx87";
+static bool is_ocp_fp8(Element element) {
+    return element == E4M3 || element == E5M2;
+}
+
+// The lowest version that has all that the entry uses, in tenths [PTX 13]. Every CUDA 12 driver takes 8.0.
+static int ptx_version(const Target *target, const Kernel *entry) {
+    int architecture = target->architecture;
+    int version = architecture >= 120 ? 87 : architecture >= 100 ? 86 : architecture >= 90 ? 80 : 78;
+    if (argument_bytes(entry) > SMALL_ARGUMENT_BYTES) version = (int)max_of(version, 81);
+    EACH_OP_DEEP(op, entry->body) {
+        const MatrixUnit *unit = op->code == OP_ISSUE ? product_unit(target, op) : NULL;
+        if (unit && !unit->asynchronous && is_ocp_fp8(unit->element)) version = (int)max_of(version, 84);
+        VEC_EACH(value, &op->results)
+            if (architecture == 89 && is_ocp_fp8((*value)->type.element)) version = (int)max_of(version, 81);
+    }
+    return version;
+}
+
+static const char *features(Arena *arena, const Target *target, Kernel *const *entries, int entry_count) {
+    int version = 0;
+    for (int i = 0; i < entry_count; i++) version = (int)max_of(version, ptx_version(target, entries[i]));
+    return arena_printf(arena, "+ptx%d", version);
 }
 
 static void pass_by_value(Lowering *l, int parameter) {
@@ -33,7 +51,7 @@ static void pass_by_value(Lowering *l, int parameter) {
         LLVMCreateTypeAttribute(l->e->context, LLVMGetEnumAttributeKindForName(name, strlen(name)),
                                 LLVMArrayType2(l->e->i8, MAP_BYTES));
     LLVMAddAttributeAtIndex(l->function, (unsigned)parameter + 1, by_value);
-    add_attribute(l, parameter, "align", "64");
+    add_attribute(l, parameter, "align", arena_printf(l->arena, "%d", MAP_ALIGNMENT));
     add_attribute(l, parameter, "nvvm.grid_constant", "");
 }
 

@@ -93,7 +93,8 @@ void lower_mbarrier_op(Lowering *l, const Op *op) {
     }
 }
 
-// A turn's barrier counts the replica that waits and the one that signals.
+// A turn's barrier counts the replica that waits and the one that signals. They meet from different
+// instructions, which the `.aligned` forms rule out.
 void lower_turn(Lowering *l, const Op *op) {
     int replicas = l->warps / op->at.warps;
     bool takes = op->code == OP_TAKE_TURN;
@@ -101,6 +102,6 @@ void lower_turn(Lowering *l, const Op *op) {
     LLVMValueRef turn =
         takes ? replica : index_with(l, LLVMURem, index_with(l, LLVMAdd, replica, 1), replicas);
     LLVMValueRef acts = op->at.edge ? index_test(l, LLVMIntEQ, turn, 0) : NULL;
-    ptx_do(l, acts, takes ? "bar.sync ?, ?;" : "bar.arrive ?, ?;",
+    ptx_do(l, acts, takes ? "barrier.sync ?, ?;" : "barrier.arrive ?, ?;",
            ARGS(index_with(l, LLVMAdd, turn, op->at.barrier), i32_of(l->e, 2LL * op->at.warps * WARP_SIZE)));
 }

@@ -58,7 +58,8 @@ static void lower_bands(Lowering *l, const Op *grid, int first_warp) {
     change_registers(l, l->launch->at.registers, band.registers);
     lower_roles(l, grid, band.first_warp, band.end_warp);
     if (!is_last_work(grid)) {
-        sync_block(l);
+        // Each band has its own copy of this barrier, and `bar.sync` would promise that there is only one.
+        ptx_plain(l, "barrier.sync 0;");
         change_registers(l, band.registers, l->launch->at.registers);
     }
     if (!last) {

@@ -19,7 +19,6 @@ bool assemble_cubin(Context *cx, Assembly *assembly);
 bool assemble_code_object(Context *cx, Assembly *assembly);
 bool assemble_fatbin(Context *cx, Assembly *const *parts, int part_count, Text *out); // each with its cubin
 
-// Tells of an entry's spills: by a warning if it has a loop of products, or else by a remark.
-void report_spills(Context *cx, const Kernel *entry, const Target *target, int64_t bytes);
+bool has_ptxas(Arena *arena);
 
 #endif

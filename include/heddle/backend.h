@@ -13,10 +13,19 @@ typedef struct EmitOptions {
     bool llvm_ir, assembly, object; // which to make; only AMD targets have an object
 } EmitOptions;
 
+// What the register allocator gave each thread of an entry.
+typedef struct Usage {
+    int registers; // at launch; on AMD, vector and accumulation registers together
+    int spill_bytes;
+} Usage;
+
 typedef struct Emitted {
     Text llvm_ir;
     Text assembly; // PTX, or AMD's
     Text object;   // relocatable, for ld.lld
+    // For each entry, or NULL until registers are allocated: on AMD with the assembly or the object, and on
+    // NVIDIA by `assemble_cubin`. Whichever fills it in also reports the spills.
+    Usage *usage;
 } Emitted;
 
 // Makes one module of these entries, each under its kernel's name, in the context's arena. Threads may call

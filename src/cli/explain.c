@@ -14,6 +14,7 @@ typedef struct Explainer {
     Text *out;
     const Target *target;
     const Kernel *entry;
+    bool assembled;
 } Explainer;
 
 const char *access_name(const Kernel *kernel, const Op *access) {
@@ -270,11 +271,44 @@ static void print_remarks(const Explainer *e, Context *cx) {
         map_put_text(e->arena, &said, text, (void *)text);
     }
     cx->diagnostics.count = kept;
-    if (!said.count) text_puts(e->out, "\n  no fast path was given up\n");
+    if (!e->assembled)
+        text_puts(e->out, "\n  the code was not assembled, so any spills are unknown\n");
+    else if (!said.count)
+        text_puts(e->out, "\n  no fast path was given up\n");
 }
 
-static void explain_unit(Arena *arena, Text *out, Unit *unit, Timelines *timelines) {
-    Explainer e = {arena, out, unit->target, unit->entries.items[0]};
+static bool can_assemble(Build *build, const Target *target) {
+    return !build->options->no_assemble && (target->vendor != VENDOR_NVIDIA || has_ptxas(&build->cx.arena));
+}
+
+// Only an assembler knows what spills, so the units are first compiled to the end. Of that, only what the
+// assemblers report is kept. It joins the unit's diagnostics, where a warning is also listed as given up.
+static bool assemble_units(Build *build) {
+    int *counts = NEW_ARRAY(&build->cx.arena, int, build->units.count);
+    for (int i = 0; i < build->units.count; i++) counts[i] = build->units.items[i]->cx.diagnostics.count;
+    if (!build_schedule(build)) return false;
+    VEC_EACH(unit, &build->units) {
+        const Target *target = (*unit)->target;
+        Module *module = build_module(build, target, (*unit)->entries.items, (*unit)->entries.count);
+        module->wanted.assembly = can_assemble(build, target);
+        module->wants_binary = module->wanted.assembly && target->vendor == VENDOR_NVIDIA;
+    }
+    if (!build_emit(build)) return false;
+    for (int i = 0; i < build->units.count; i++) {
+        Unit *unit = build->units.items[i];
+        Context *found = &build->modules.items[i]->cx;
+        unit->cx.diagnostics.count = counts[i];
+        unit->log = (Text){.arena = &unit->cx.arena};
+        diag_copy(&unit->cx, found);
+        VEC_EACH(it, &found->diagnostics)
+            if (it->kind == DIAG_WARNING) diag_remark(&unit->cx, it->loc, "%s", it->message);
+        found->diagnostics.count = 0;
+    }
+    return true;
+}
+
+static void explain_unit(Build *build, Text *out, Unit *unit, Timelines *timelines) {
+    Explainer e = {out->arena, out, unit->target, unit->entries.items[0], can_assemble(build, unit->target)};
     text_printf(out, "%skernel %s on %s\n", out->length ? "\n" : "", unit->kernel->name, unit->target->name);
     print_entry(&e, &unit->plan->entries.items[0], e.entry);
     EACH_OP_DEEP(op, e.entry->body)
@@ -287,14 +321,16 @@ static void explain_unit(Arena *arena, Text *out, Unit *unit, Timelines *timelin
 bool explain_command(Build *build) {
     Arena *arena = &build->cx.arena;
     Options *options = arena_copy(arena, build->options, sizeof *options);
-    options->pipeline.last_pass = "check"; // Later ones only make more copies of the loops.
     build->options = options;
     VEC_EACH(path, &options->outputs)
         if (!has_suffix(*path, ".svg")) usage_error("explain draws a .svg file, and '%s' is not one", *path);
-    if (!build_load(build) || !build_elaborate(build) || !build_schedule(build)) return false;
+    if (!build_load(build) || !build_elaborate(build)) return false;
+    if (!options->no_assemble && !assemble_units(build)) return false;
+    options->pipeline.last_pass = "check"; // Later ones only make more copies of the loops.
+    if (!build_schedule(build)) return false;
     Text text = {.arena = arena}, picture = {.arena = arena};
     Timelines timelines = {0};
-    VEC_EACH(unit, &build->units) explain_unit(arena, &text, *unit, &timelines);
+    VEC_EACH(unit, &build->units) explain_unit(build, &text, *unit, &timelines);
     timelines_draw(&picture, &timelines);
     OutputFiles files = {0};
     VEC_EACH(path, &options->outputs) VEC_PUSH(arena, &files, (OutputFile){*path, picture});

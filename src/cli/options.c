@@ -162,6 +162,7 @@ enum {
     X("--print-after", true,  ANY,     o->pipeline.print_after = strcmp(value, "all") ? checked_pass(value) : value) \
     X("--time-passes", false, ANY,                     o->pipeline.time_passes = true)                        \
     X("--verify-each", false, ANY,                     o->pipeline.verify = true)                             \
+    X("--no-assemble", false, EXPLAIN,                 o->no_assemble = true)                                 \
     X("--on",          true,  RUN | CHECK,             o->on = parse_place(value))                            \
     X("--max-units",   true,  RUN | CHECK | BENCH,     o->max_units = parse_count("--max-units", value))      \
     X("--time-limit",  true,  RUN | CHECK | BENCH, o->time_limit_seconds = parse_count("--time-limit", value)) \

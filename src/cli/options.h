@@ -28,6 +28,7 @@ typedef struct Options {
     const char *emit;
     Words passes; // to run on IR
     bool line_info;
+    bool no_assemble; // for explain
 
     bool depfile, phony_targets;
     const char *depfile_path;

@@ -15,7 +15,7 @@ SHARING = {"": "", " to the cluster": "+multicast", " for the pair": "+pair"}
 
 def rows_of(program, target):
     """For each grid of the fast entry: its schedule, stages, matrix instructions and copy methods."""
-    told = heddle("explain", PROGRAMS / f"{program}.tile", "-t", target, "--aligned").stdout
+    told = heddle("explain", "--no-assemble", PROGRAMS / f"{program}.tile", "-t", target, "--aligned").stdout
     for grid in re.split(r"^  grid on line \d+: ", told, flags=re.MULTILINE)[1:]:
         schedule, stages = re.match(r"(\w+) schedule(?:, (\d+) stage)?", grid).groups("1")
         work = "\n".join(re.findall(r"^ +: .*", grid, flags=re.MULTILINE))  # what stands under the source lines

@@ -45,10 +45,12 @@ def test_metadata_matches_the_plan(program, target, folder):
             assert re.search(r"\.private_segment_fixed_size: 0\n", told)
 
 
-def test_spills_are_reported_as_the_metadata_counts_them(folder):
+@pytest.mark.parametrize("output", ["k.hsaco", "k.s"])
+def test_spills_are_reported_as_the_metadata_counts_them(output, folder):
     wide = [ROOT / "samples/attention.tile", "-DD=256", "-DBQ=256"]
-    said = heddle(*wide, "-t", "gfx942", "--aligned", "-o", "k.hsaco").stderr
-    registers = int(re.search(r"\.vgpr_spill_count: (\d+)", kernels_in("k.hsaco")["attention_fast"])[1])
+    said = heddle(*wide, "-t", "gfx942", "--aligned", "-o", output).stderr
+    metadata = Path(output).read_text() if output == "k.s" else kernels_in(output)["attention_fast"]
+    registers = int(re.search(r"\.vgpr_spill_count: (\d+)", metadata)[1])
     assert registers and f"attention_fast runs out of registers on gfx942 and spills {4 * registers} bytes" in said
 
 

@@ -16,5 +16,5 @@ def test_golden_picture(tmp_path):
 
 def test_each_sample_has_a_picture_that_calls_its_lengths_estimates(tmp_path):
     for sample in sorted((ROOT / "samples").glob("*.tile")):
-        heddle("explain", sample, "-o", tmp_path / "picture.svg")
+        heddle("explain", "--no-assemble", sample, "-o", tmp_path / "picture.svg")
         assert "estimate" in "".join(ElementTree.parse(tmp_path / "picture.svg").getroot().itertext()), sample

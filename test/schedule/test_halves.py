@@ -33,7 +33,7 @@ CASES = [
 
 @pytest.mark.parametrize(("file", "flags", "sizes", "why"), CASES, ids=[f"{c[1]} {c[2]}" for c in CASES])
 def test_consumers(file, flags, sizes, why):
-    told = heddle("explain", file, "-t", "sm_100a", *flags.split()).stdout
+    told = heddle("explain", "--no-assemble", file, "-t", "sm_100a", *flags.split()).stdout
     assert ("consumer 2" in told) == (not why) and why in told, told
     heddle("check", file, "-t", "sm_100a", *flags.split(), "--seeds=1", *sizes.split())
 
@@ -41,7 +41,7 @@ def test_consumers(file, flags, sizes, why):
 @pytest.mark.parametrize("causal", ["false", "true"])
 def test_attention_keeps_two_query_tiles_in_tensor_memory(causal, tmp_path):
     flags = [ATTENTION, "-t", "sm_100a", "--aligned", "-DBQ=256", f"-DCAUSAL={causal}"]
-    told = heddle("explain", *flags).stdout
+    told = heddle("explain", "--no-assemble", *flags).stdout
     assert told.count("1 slot of 128 columns") == 4 and told.count("2 slots of 32 KiB") == 2
     assert "writes to factor 2" in told and "no fast path was given up" in told
     heddle(*flags, "-Werror", "-o", tmp_path / "attention.cubin")  # A spill is a warning.

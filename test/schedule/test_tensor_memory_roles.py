@@ -54,7 +54,7 @@ def flags_of(kernel, constants):
 
 @pytest.mark.parametrize(("kernel", "constants", "sizes", "phrases"), CASES, ids=[f"{c[0]} {c[1]}" for c in CASES])
 def test_with_matrix_roles(kernel, constants, sizes, phrases):
-    told = heddle("explain", *flags_of(kernel, constants)).stdout
+    told = heddle("explain", "--no-assemble", *flags_of(kernel, constants)).stdout
     assert "mma.sync" not in told
     for phrase in ["multiplies with tcgen05.mma", *phrases.split("|")]:
         assert phrase in told, told
@@ -70,7 +70,7 @@ def test_in_one_role(kernel, schedule):
 
 def test_what_does_not_fit_steps_down():
     flags = flags_of("overcrowded", "")
-    told = heddle("explain", *flags).stdout
+    told = heddle("explain", "--no-assemble", *flags).stdout
     lines = told.partition("in each trip")[0]
     assert lines.count("multiplies with tcgen05.mma") == 2 and lines.count("multiplies with mma.sync") == 1
     assert "does not use tcgen05.mma: it needs 256 of tensor memory's 512 columns" in told

@@ -35,7 +35,7 @@ PRODUCTS = {
 
 def trip_of(file, kernel, *flags):
     """All that `explain` says of the fast entry, and the steps of a consumer's trip."""
-    told = heddle("explain", HERE / file, "-k", kernel, "--aligned", *flags).stdout
+    told = heddle("explain", "--no-assemble", HERE / file, "-k", kernel, "--aligned", *flags).stdout
     return told, told.partition(", consumer\n")[2].partition("timeline")[0]
 
 
@@ -73,6 +73,6 @@ def test_variant_agrees_with_the_reference(file, kernel, sizes, target):
 
 
 def test_copying_producer_starts_a_slot_before_it_hands_over_the_last():
-    told = heddle("explain", HERE / "products.tile", "-k", "gathered", "--aligned").stdout
+    told = heddle("explain", "--no-assemble", HERE / "products.tile", "-k", "gathered", "--aligned").stdout
     trip = told.partition(", producer\n")[2].partition("in each trip")[0]
     in_order(trip, "empty", "in the background", "waits for its copies but the last 1", "fences", "full")
