@@ -132,8 +132,8 @@ void amdgpu_measure(Arena *arena, Kernel *const *entries, int entry_count, Emitt
     for (int i = 0; i < entry_count; i++) {
         const yaml_node_t *kernel =
             kernel_with_symbol(&document, arena_printf(arena, "%s.kd", entries[i]->name));
-        emitted->usage[i] = (Usage){count_field(&document, kernel, ".vgpr_count"),
-                                    WORD_BYTES * count_field(&document, kernel, ".vgpr_spill_count")};
+        int spilled = WORD_BYTES * count_field(&document, kernel, ".vgpr_spill_count");
+        emitted->usage[i] = (Usage){count_field(&document, kernel, ".vgpr_count"), spilled, spilled};
     }
     yaml_document_delete(&document);
 }

@@ -73,7 +73,8 @@ static void read_count_after(const char *line, const char *words, int *count) {
     if (at) *count = (int)max_of(*count, strtol(at + strlen(words), NULL, 10));
 }
 
-// Fills in each entry's usage from what `ptxas -v` printed. ptxas succeeds even when it serializes products or ignores a register count, and says so in a C75xx line.
+// Fills in each entry's usage from what `ptxas -v` printed. ptxas succeeds even when it serializes products
+// or ignores a register count, and says so in a C75xx line.
 static void read_report(Context *cx, Assembly *assembly, const char *messages) {
     Usage *usage = assembly->emitted.usage = NEW_ARRAY(&cx->arena, Usage, assembly->entry_count);
     int at = 0;
@@ -81,6 +82,7 @@ static void read_report(Context *cx, Assembly *assembly, const char *messages) {
         at = entry_named_in(assembly, line, at);
         read_count_after(line, ": Used ", &usage[at].registers);
         read_count_after(line, "stack frame, ", &usage[at].spill_bytes);
+        read_count_after(line, "spill stores, ", &usage[at].reload_bytes);
         const char *finding = strstr(line, "(C75");
         if (!finding) continue;
         diag_warning(cx, assembly->entries[at]->loc,

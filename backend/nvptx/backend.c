@@ -114,10 +114,14 @@ static bool lower_own_op(Lowering *l, const Op *op) {
         fence_proxies(l);
         return true;
     case OP_MBARRIER_WAIT:
-    case OP_ARRIVE:
     case OP_EXPECT: lower_mbarrier_op(l, op); return true;
-    case OP_TAKE_TURN:
-    case OP_PASS_TURN: lower_turn(l, op); return true;
+    case OP_TAKE_TURN: lower_turn(l, op); return true;
+    case OP_ARRIVE:
+    case OP_PASS_TURN:
+        (op->code == OP_ARRIVE ? lower_mbarrier_op : lower_turn)(l, op);
+        cut_after_start(l, op);
+        return true;
+    case OP_FOR: pack_lasting_operands(l, op); return false;
     case OP_COPY_GROUP: ptx_plain(l, "cp.async.commit_group;"); return true;
     case OP_COPY_WAIT: ptx_plain(l, "cp.async.wait_group %d;", op->at.pending); return true;
     case OP_PROXY_FENCE:
@@ -132,30 +136,15 @@ static bool lower_own_op(Lowering *l, const Op *op) {
     case OP_ISSUE:
         if (!op->at.unit || !product_unit(l->target, op)->asynchronous) return false;
         lower_wgmma(l, op);
+        cut_after_start(l, op);
         return true;
     case OP_FINISH:
         if (!has_asynchronous_unit(l->target) || l->warps % GROUP_WARPS) return false;
+        cut_before_wait(l, op);
         lower_finish(l, op);
         return true;
     default: return false;
     }
-}
-
-// A loop that never goes round; ptxas would turn a mere branch into a predicate. It names the results that
-// nothing has used yet, or LLVM could sink their work past it.
-static void cut_block(Lowering *l) {
-    Emitter *e = l->e;
-    Ptx p = ptx_begin(l);
-    LLVMValueRef x = LLVMGetLastInstruction(LLVMGetInsertBlock(e->builder));
-    for (; x && !(LLVMIsACallInst(x) && LLVMTypeOf(x) == e->void_type); x = LLVMGetPreviousInstruction(x)) {
-        LLVMTypeRef type = LLVMTypeOf(x);
-        bool has_class =
-            type == e->f32 || type == e->i32 || type == e->i64 || type == e->f16 || type == e->bf16;
-        if (has_class && !LLVMGetFirstUse(x)) ptx_register(&p, x);
-    }
-    ptx_end(&p, ASM_ORDERED, NULL,
-            "{\n\t.reg .pred none;\n\t.reg .b32 blocks;\n\tagain:\n\tmov.u32 blocks, %%nctaid.x;\n"
-            "\tsetp.eq.u32 none, blocks, 0;\n\t@none bra again;\n\t}");
 }
 
 static LLVMValueRef opaque(Lowering *l, LLVMValueRef word) {
@@ -222,7 +211,7 @@ const Backend nvptx_backend = {
     .begin_entry = begin_entry,
     .begin_work = begin_work,
     .end_role = await_tma_stores,
-    .cut_block = cut_block,
+    .cut_block = nvptx_cut_block,
     .opaque = opaque,
     .lower_op = lower_own_op,
     .special = special,

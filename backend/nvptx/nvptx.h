@@ -53,6 +53,13 @@ LLVMValueRef first_blocks_mbarrier(Lowering *l, const Value *mbarriers, LLVMValu
 void lower_mbarrier_op(Lowering *l, const Op *op); // mbarrier_wait, arrive or expect
 void lower_turn(Lowering *l, const Op *op);
 
+// ---- order.c
+
+void nvptx_cut_block(Lowering *l);
+// These cut the block only if there is vector work on that side.
+void cut_before_wait(Lowering *l, const Op *finish);
+void cut_after_start(Lowering *l, const Op *start); // of a product, or a signal
+
 // ---- descriptors.c
 
 // An operand in shared memory, as far as this warpgroup reads it.
@@ -90,6 +97,7 @@ void await_tma_stores(Lowering *l); // those of the role
 bool nvptx_transfer(Lowering *l, const Transfer *t);
 void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                     LLVMValueRef *c);
+void pack_lasting_operands(Lowering *l, const Op *loop);
 void lower_wgmma(Lowering *l, const Op *op);
 void lower_finish(Lowering *l, const Op *op);
 

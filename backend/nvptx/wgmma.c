@@ -81,6 +81,41 @@ static Patches find_patches(Lowering *l, const Issue *issue) {
     return patches;
 }
 
+// The same word, in a register of its own that ptxas can neither fill anew nor share with an equal word. It
+// sees through a shuffle of what all lanes agree on, so each word first meets a zero of its own number: a
+// launch has fewer than 2^31 blocks.
+static LLVMValueRef pinned(Lowering *l, LLVMValueRef word, int number) {
+    LLVMValueRef blocks = l->backend->opaque(l, l->backend->special(l, SPECIAL_BLOCK_COUNT));
+    LLVMValueRef own = index_with(l, LLVMLShr, index_with(l, LLVMAdd, l->lane, number), 1);
+    LLVMValueRef zero = both(l, index_with(l, LLVMLShr, blocks, 31), own);
+    return l->backend->shuffle(l, index_op(l, LLVMXor, word, zero), l->lane);
+}
+
+// Returns A's words, each in the place of its first lane. Lasting ones serve all later products.
+static const LLVMValueRef *operand_words(Lowering *l, const Value *a, bool lasting) {
+    int count = register_count(a), run = WORD_BYTES / element_bytes(a->type.element);
+    const int *order = vector_order(l, a->layout, COLUMNS, run);
+    LLVMValueRef *words = new_registers(l, count);
+    for (int i = 0; i < count; i += run) {
+        const void *key[] = {registers_of(l, a) + order[i], a};
+        LLVMValueRef *word = &words[order[i]];
+        if ((*word = recall(l, (const void *)key, sizeof key))) continue;
+        *word = pack_registers(l, registers_of(l, a), run, order + i);
+        if (lasting) *word = remember(l, (const void *)key, sizeof key, pinned(l, *word, i));
+    }
+    return words;
+}
+
+// One trip's product may still be reading its A when the next trip's starts. So an A that does not change is
+// packed before the loop.
+void pack_lasting_operands(Lowering *l, const Op *loop) {
+    if (loop->at.parallel) return;
+    EACH_OP_DEEP(op, loop->regions[0]) {
+        const Value *a = op->code == OP_ISSUE && op->at.asynchronous ? operand(op, 0) : NULL;
+        if (a && is_tile(a) && !defined_inside(a, loop)) operand_words(l, a, true);
+    }
+}
+
 // A's words follow the result's registers, for `keep_operands`.
 void lower_wgmma(Lowering *l, const Op *op) {
     const Value *a = operand(op, 0), *out = result(op, 0);
@@ -101,13 +136,10 @@ void lower_wgmma(Lowering *l, const Op *op) {
         issue.lows[which] = ptx_operand(&p, issue.views[which].low);
     }
     if (is_tile(a)) {
-        int run = WORD_BYTES / element_bytes(a->type.element);
-        const int *order = vector_order(l, a->layout, COLUMNS, run);
+        const LLVMValueRef *packed = operand_words(l, a, false);
         issue.a_words = NEW_ARRAY(l->arena, const char *, a_count);
-        for (int i = 0; i < a_count; i += run) {
-            words[order[i]] = pack_registers(l, registers_of(l, a), run, order + i);
-            issue.a_words[order[i]] = ptx_register(&p, words[order[i]]);
-        }
+        for (int r = 0; r < a_count; r++)
+            if ((words[r] = packed[r])) issue.a_words[r] = ptx_register(&p, words[r]);
     }
     Patches patches = find_patches(l, &issue);
     for (int k = 0; k < a->type.shape[COLUMNS]; k += issue.unit->k)

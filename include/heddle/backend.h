@@ -15,8 +15,8 @@ typedef struct EmitOptions {
 
 // What the register allocator gave each thread of an entry.
 typedef struct Usage {
-    int registers; // at launch; on AMD, vector and accumulation registers together
-    int spill_bytes;
+    int registers;                 // at launch; on AMD, vector and accumulation registers together
+    int spill_bytes, reload_bytes; // on AMD, the two are the same
 } Usage;
 
 typedef struct Emitted {
