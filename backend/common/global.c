@@ -2,6 +2,8 @@
 // lanes.
 #include "access.h"
 
+enum { BATCH_LANES = 32 };
+
 void state_alignment(LLVMValueRef instruction, const Op *access) {
     if (access_tensor(access)->at.loose)
         LLVMSetAlignment(instruction, (unsigned)element_bytes(access_type(access).element));
@@ -31,6 +33,21 @@ static void load_vectors(Lowering *l, const TileAccess *a, LLVMValueRef *lanes) 
                          order + i);
 }
 
+// A register for each lane, and two for its address, are more than a large tile can have at once, and the
+// assembler would spend seconds on finding that out. So narrow lanes are packed batch by batch.
+static void load_lanes(Lowering *l, TileAccess a, LLVMValueRef *lanes) {
+    const LLVMValueRef *exist = lanes_exist(l, a.layout, a.type);
+    int count = layout_size(a.layout, LEVEL_REGISTER), run = WORD_BYTES / element_bytes(a.type.element);
+    a.lanes = 1;
+    for (int r = 0; r < count; r++) {
+        unpack_registers(l, access_load(l, &a, r, exist[r]), a.type.element, lanes, 1, &r);
+        if (count <= 2 * BATCH_LANES || (r + 1) % BATCH_LANES) continue;
+        for (LLVMValueRef *word = lanes + r + 1 - BATCH_LANES; run > 1 && word < lanes + r; word += run)
+            unpack_lanes(l, pack_lanes(l, run, word), LLVMTypeOf(*word), run, word);
+        if (l->backend->cut_block) l->backend->cut_block(l);
+    }
+}
+
 void lower_load(Lowering *l, const Op *op) {
     TileAccess a = access_begin(l, op, layout_of(l, result(op, 0)));
     LLVMValueRef *lanes = define(l, result(op, 0));
@@ -39,8 +56,7 @@ void lower_load(Lowering *l, const Op *op) {
     load_vectors(l, &a, lanes);
     if (is_always(branch.condition)) return;
     branch_else(l, &branch, count, lanes);
-    a.lanes = 1;
-    load_vectors(l, &a, lanes);
+    load_lanes(l, a, lanes);
     branch_end(l, &branch, count, lanes);
 }
 
