@@ -1,31 +1,33 @@
-// `print` and `assert`, through the buffer that the HIP runtime prints once a kernel has ended. It is the one
-// that clang's -mprintf-kind=buffered fills, and needs no device library.
+// `print` and `assert`. Lines go through the buffer that the HIP runtime prints once a kernel has ended. It
+// is the one that clang's -mprintf-kind=buffered fills, and needs no device library.
 //
 // The buffer starts with two words: the bytes used, and the bytes that there is room for. Records follow,
-// each a control word, the format, and the arguments. Every string and argument is padded to eight bytes.
+// each a control word, the number under which the module lists the format, and eight bytes for each argument.
+// A record could also hold its format, but the runtime overruns its own heap when it copies such a one.
 #include "amdgpu.h"
 
 #include <string.h>
 
-enum { HEADER_BYTES = 8, ITEM_BYTES = 8, CONTROL_SIZE_SHIFT = 2 };
+enum { HEADER_BYTES = 8, ITEM_BYTES = 8, CONTROL_LISTED = 2, CONTROL_SIZE_SHIFT = 2 };
 typedef enum { STANDARD_OUTPUT, STANDARD_ERROR } Stream;
 typedef VEC(LLVMValueRef) Items;
 
-// The runtime supplies the buffer only to a module that lists a format, even if no record refers to it.
-static void ask_for_buffer(Emitter *e) {
+// Returns the format's number. The runtime calls it a hash, but asks only that no two be the same.
+static int list_format(Lowering *l, const char *format) {
     static const char list[] = "llvm.printf.fmts";
-    if (LLVMGetNamedMetadataNumOperands(e->module, list)) return;
-    LLVMAddNamedMetadataOperand(e->module, list, emit_node(e, ARGS(emit_text(e, "0:0:ffffffff,unused"))));
+    Emitter *e = l->e;
+    int number = (int)LLVMGetNamedMetadataNumOperands(e->module, list) + 1;
+    LLVMAddNamedMetadataOperand(
+        e->module, list,
+        emit_node(e, ARGS(emit_text(e, arena_printf(l->arena, "0:0:%x,%s", number, format)))));
+    return number;
 }
 
-static void add_text(Lowering *l, Items *items, const char *text) {
-    size_t length = strlen(text);
-    for (size_t at = 0; at <= length; at += ITEM_BYTES) {
-        uint64_t item = 0;
-        for (size_t i = 0; i < ITEM_BYTES && at + i < length; i++)
-            item |= (uint64_t)(uint8_t)text[at + i] << (8 * i);
-        VEC_PUSH(l->arena, items, i64_of(l->e, (int64_t)item));
-    }
+static LLVMValueRef text_item(Lowering *l, const char *text) {
+    uint64_t item = 0;
+    if (strlen(text) >= ITEM_BYTES) internal_error("a string to print is too long");
+    for (int i = 0; text[i]; i++) item |= (uint64_t)(uint8_t)text[i] << (8 * i);
+    return i64_of(l->e, (int64_t)item);
 }
 
 // A string argument is a constant that fits one item, or a choice between such.
@@ -37,11 +39,8 @@ static LLVMValueRef short_string(Lowering *l, LLVMValueRef pointer) {
     }
     while (!LLVMIsAGlobalVariable(pointer)) pointer = LLVMGetOperand(pointer, 0);
     if (LLVMIsNull(LLVMGetInitializer(pointer))) return i64_of(l->e, 0); // how LLVM keeps an empty string
-    Items items = {0};
     size_t length;
-    add_text(l, &items, LLVMGetAsString(LLVMGetInitializer(pointer), &length));
-    if (items.count != 1) internal_error("a string to print is too long");
-    return items.items[0];
+    return text_item(l, LLVMGetAsString(LLVMGetInitializer(pointer), &length));
 }
 
 // Takes `bytes` of the buffer unless it is full. Returns whether it did, and sets `*start`.
@@ -60,22 +59,44 @@ static LLVMValueRef reserve(Lowering *l, LLVMValueRef buffer, int bytes, LLVMVal
     return fits;
 }
 
+// The format goes through the code object's metadata, which is UTF-8, and in which the runtime reads escapes.
+// So a backslash, and any byte that is not plain ASCII, travels as an argument.
+static Items record_items(Lowering *l, const char *format, int count, const LLVMValueRef *arguments) {
+    Items items = {0};
+    Text listed = {.arena = l->arena};
+    VEC_PUSH(l->arena, &items, NULL);
+    for (const char *c = format; *c; c++) {
+        if (*c == '\n') {
+            text_puts(&listed, "\\n");
+        } else if (*c == '\\' || *c < ' ' || *c > '~') {
+            text_puts(&listed, "%s");
+            VEC_PUSH(l->arena, &items, text_item(l, (char[]){*c, 0}));
+        } else if (*c == '%' && c[1] == '%') {
+            text_append(&listed, c++, 2);
+        } else {
+            text_append(&listed, c, 1);
+            if (*c != '%' || !count--) continue;
+            bool is_string = LLVMGetTypeKind(LLVMTypeOf(*arguments)) == LLVMPointerTypeKind;
+            VEC_PUSH(l->arena, &items, is_string ? short_string(l, *arguments) : *arguments);
+            arguments++;
+        }
+    }
+    // The runtime pads a format that fills its last item with seven bytes too many, which must land on one.
+    if (items.count == 1) VEC_PUSH(l->arena, &items, i64_of(l->e, 0));
+    items.items[0] = i64_of(l->e, list_format(l, text_string(&listed)));
+    return items;
+}
+
 static void write_record(Lowering *l, Stream stream, const char *format, int count,
                          const LLVMValueRef *arguments) {
     Emitter *e = l->e;
-    Items items = {0};
-    add_text(l, &items, format);
-    for (int i = 0; i < count; i++) {
-        bool is_string = LLVMGetTypeKind(LLVMTypeOf(arguments[i])) == LLVMPointerTypeKind;
-        VEC_PUSH(l->arena, &items, is_string ? short_string(l, arguments[i]) : arguments[i]);
-    }
-    ask_for_buffer(e);
+    Items items = record_items(l, format, count, arguments);
     int bytes = WORD_BYTES + items.count * ITEM_BYTES;
     LLVMValueRef buffer =
         amdgpu_hidden_argument(l, HIDDEN_PRINTF_BUFFER, LLVMPointerTypeInContext(e->context, GLOBAL_SPACE));
     LLVMValueRef record;
     Branch branch = branch_begin(l, reserve(l, buffer, bytes, &record));
-    LLVMBuildStore(e->builder, i32_of(e, bytes << CONTROL_SIZE_SHIFT | stream), record);
+    LLVMBuildStore(e->builder, i32_of(e, bytes << CONTROL_SIZE_SHIFT | CONTROL_LISTED | stream), record);
     for (int i = 0; i < items.count; i++) {
         LLVMValueRef place = offset_pointer(l, record, i32_of(e, WORD_BYTES + i * ITEM_BYTES));
         LLVMSetAlignment(LLVMBuildStore(e->builder, items.items[i], place), WORD_BYTES);

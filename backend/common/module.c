@@ -41,8 +41,8 @@ static void add_entry(Emitter *e, Kernel *entry, LineTables *lines) {
     if (!l.launch || l.launch->code != OP_LAUNCH) internal_error("the entry %s has no launch", entry->name);
     LLVMTypeRef *types = NEW_ARRAY(e->arena, LLVMTypeRef, l.arguments.count + 1);
     for (int i = 0; i < l.arguments.count; i++) types[i] = argument_type(e, &l.arguments.items[i]);
-    l.function = LLVMAddFunction(e->module, entry->name,
-                                 LLVMFunctionType(e->void_type, types, (unsigned)l.arguments.count, false));
+    unsigned count = (unsigned)l.arguments.count;
+    l.function = LLVMAddFunction(e->module, entry->name, LLVMFunctionType(e->void_type, types, count, false));
     add_attribute(&l, -1, "convergent", "");
     add_attribute(&l, -1, "nounwind", "");
     if (lines) begin_lines(&l);
