@@ -22,3 +22,8 @@ fuzz-programs: all ## Compare COUNT random programs from SEED on with the refere
 .PHONY: mutate
 mutate: all ## Plant faults in scheduled IR, and count those that the checker and the emulator catch
 	$(WITH_BUILD) $(PYTHON) test/mutation/run.py -j $(JOBS)
+
+RANDOM_PROGRAMS ?= 180
+.PHONY: machine
+machine: all ## Check the machine code of every sample and test program, and of RANDOM_PROGRAMS, on each of TARGETS
+	$(WITH_BUILD) $(PYTHON) test/machine/run.py -t $(TARGETS) --seed $(SEED) --count $(RANDOM_PROGRAMS) -j $(JOBS)

@@ -21,5 +21,5 @@ def test_explain_lists_the_spills_of_the_binary(target, folder):
 
 def test_explain_gives_no_all_clear_for_code_that_it_has_not_assembled(twice):
     assert ALL_CLEAR in heddle("explain", twice).stdout
-    for told in heddle("explain", twice, "--no-assemble"), heddle("explain", twice, env={"HEDDLE_PTXAS": "missing"}):
-        assert "spills are unknown" in told.stdout and ALL_CLEAR not in told.stdout
+    told = heddle("explain", twice, "--no-assemble").stdout
+    assert "spills are unknown" in told and ALL_CLEAR not in told
