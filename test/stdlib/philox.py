@@ -20,5 +20,5 @@ def bits(seed: int, offset: Any) -> list[Any]:
     return philox([offset & WORD, offset >> 32, 0, 0], [seed & WORD, seed >> 32])
 
 
-def uniform(seed: int, offset: Any, word: int = 0) -> Any:
-    return (bits(seed, offset)[word] >> 8) / 2**24
+def uniform(seed: int, offset: Any) -> Any:
+    return np.maximum((bits(seed, offset)[0] >> 8) / 2**24, 2**-25)

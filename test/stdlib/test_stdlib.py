@@ -1,9 +1,7 @@
 """Every function of the standard library against NumPy, on the reference and on the emulator for each vendor."""
 
-import inspect
 import math
 import re
-import sys
 
 import numpy as np
 import pytest
@@ -52,7 +50,7 @@ def check(k, on, tolerance=0.0):
 
 @pytest.mark.parametrize("path", MODULES, ids=lambda path: path.stem)
 def test_each_function_has_a_doc_comment_and_a_test(path):
-    text, tests = path.read_text(), inspect.getsource(sys.modules[__name__])
+    text, tests = path.read_text(), "".join(file.read_text() for file in (ROOT / "test/stdlib").glob("test_*.py"))
     names = re.findall(r"^fn (\w+)", text, re.M)
     assert names == re.findall(r"^///.*\nfn (\w+)", text, re.M)
     prefix = "" if path.stem == "prelude" else rf"{path.stem}\."
@@ -146,7 +144,7 @@ def test_philox(rng, on):
 @everywhere
 def test_distributions(rng, on):
     k, offset = kernel(rng, "random"), np.arange(2048)
-    u, v = philox.uniform(5, offset), philox.uniform(5, offset, 1)
+    u, v = ((word >> 8) / 2**24 for word in philox.bits(5, offset)[:2])
     gaussian = np.sqrt(-2 * np.log1p(-u)) * np.cos(2 * np.pi * (v - 0.5))
     assert abs(gaussian.mean()) < 0.07 and abs(gaussian.std() - 1) < 0.05
     k.expect("random.normal(5, index(0..2048))", "f32", gaussian)
