@@ -44,17 +44,20 @@ def linear(rng: Random, m: int, n: int, k: int) -> Data:
     return {"X": x, "W": w, "bias": bias, "p": 0.25, "seed": 2**40 + 7}, {"Y": y}
 
 
-@case(3 * HALF, (2, 200, 128, True), (1, 130, 64, False))
-def attention(rng: Random, h: int, s: int, d: int, causal: bool) -> Data:
+@case(3 * HALF, (2, 200, 128, True), (1, 130, 64, False), (1, 140, 32, True, 2.0**40))
+def attention(rng: Random, h: int, s: int, d: int, causal: bool, offset: float = 0) -> Data:
     q, k, v = (normal(rng, h, s, d) for _ in range(3))
+    if offset:  # The first 100 rows score either this much or twice that, exactly, and of either sign.
+        q[:, :100] = 0
+        q[..., 0], k[..., 0] = rng.choice([-offset, offset], s) * (np.arange(s) < 100), rng.choice([1, 2], s)
     score = np.where(np.tri(s, dtype=bool) | (not causal), q @ k.swapaxes(1, 2) * d**-0.5, -np.inf)
     arguments = {"-DD": d, "-DCAUSAL": str(causal).lower(), "Q": q, "K": k, "V": v, "scale": d**-0.5}
-    return arguments, {"O": softmax_of(score) @ v, "L": np.log2(np.exp(score).sum(-1))}
+    return arguments, {"O": softmax_of(score) @ v, "L": np.logaddexp.reduce(score, -1) / np.log(2)}
 
 
-@case(5 * HALF, (2, 150, 64, True), (1, 70, 32, False))
-def attention_backward(rng: Random, h: int, s: int, d: int, causal: bool) -> Data:
-    given, forward = attention(rng, h, s, d, causal)
+@case(5 * HALF, (2, 150, 64, True), (1, 70, 32, False), (1, 140, 32, True, 2.0**40))
+def attention_backward(rng: Random, h: int, s: int, d: int, causal: bool, offset: float = 0) -> Data:
+    given, forward = attention(rng, h, s, d, causal, offset)
     q, k, v, scale = (given[name] for name in ("Q", "K", "V", "scale"))
     o, do = rounded(forward["O"]), normal(rng, h, s, d)
     p = softmax_of(np.where(np.tri(s, dtype=bool) | (not causal), q @ k.swapaxes(1, 2) * scale, -np.inf))
