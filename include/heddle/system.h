@@ -62,6 +62,7 @@ typedef VEC(OutputFile) OutputFiles;
 // Replaces all of the files, or reports why not and leaves all as they were. No other thread may be running
 // that takes signals.
 bool outputs_write(Context *cx, const OutputFiles *files);
+bool is_same_file(const char *a, const char *b);  // one regular file, under any names
 bool make_folders(Context *cx, const char *path); // like `mkdir -p`
 
 double clock_ms(void); // since some fixed moment

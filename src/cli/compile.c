@@ -5,7 +5,6 @@
 #include "heddle/system.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 typedef enum { STAGE_PARSED, STAGE_ELABORATED, STAGE_SCHEDULED } Stage;
 enum { NVIDIA = 1 << VENDOR_NVIDIA, AMD = 1 << VENDOR_AMD, EITHER = NVIDIA | AMD };
@@ -89,12 +88,6 @@ static Kind kind_of(const Options *options, const char *path) {
     if (kinds[kind].one_target && options->targets.count > 1)
         usage_error("a .%s file holds one target; for several, write a .c or .fatbin file", name);
     return kind;
-}
-
-static bool is_same_file(const char *a, const char *b) {
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && S_ISREG(x.st_mode) && x.st_dev == y.st_dev &&
-           x.st_ino == y.st_ino;
 }
 
 // NULL if none is wanted.
@@ -233,6 +226,36 @@ static bool make_contents(Build *build, Output output, Text *out) {
 
 // ---- Depfiles
 
+// Returns what make would misread in the path, and that has no escape which Ninja reads too; or NULL. `also`
+// has the characters that are special where the path stands.
+static const char *unescapable(Arena *arena, const char *path, const char *also) {
+    for (const char *c = path; *c; c++) {
+        if (*c == '\n') return "a line break";
+        if (*c == '\\' && (!c[1] || c[1] == '#' || c[1] == ':')) return "a backslash in that place";
+        if (*c == ';' || strchr(also, *c)) return *c == '\t' ? "a tab" : arena_printf(arena, "'%c'", *c);
+    }
+    return NULL;
+}
+
+static bool fits_depfile(Context *cx, const char *path, const char *also_special) {
+    const char *what = unescapable(&cx->arena, path, also_special);
+    if (what)
+        diag_error(
+            cx, (Loc){0},
+            "a depfile cannot name '%s', since make would misread %s; rename it, or reach it through a link",
+            path, what);
+    return !what;
+}
+
+static bool paths_fit_depfile(Build *build) {
+    bool fit = true;
+    VEC_EACH(path, &build->options->outputs) fit &= fits_depfile(&build->cx, *path, "%=\t");
+    // Only in the first prerequisite does '=' make an assignment.
+    for (int i = 0; i < source_count(build); i++)
+        fit &= fits_depfile(&build->cx, source_path(build, i), i ? "|" : "|=");
+    return fit;
+}
+
 // As GCC escapes them, which is what both make and Ninja read.
 static void print_make_word(Text *out, const char *path) {
     for (int backslashes = 0; *path; backslashes = *path == '\\' ? backslashes + 1 : 0, path++) {
@@ -285,6 +308,7 @@ bool compile_command(Build *build) {
     if (!build_load(build)) return false;
     VEC_EACH(path, &build->options->outputs) refuse_if_source(build, "output", *path);
     if (depfile) refuse_if_source(build, "depfile", depfile);
+    if (depfile && !paths_fit_depfile(build)) return false;
     if (stage >= STAGE_ELABORATED && !(build_elaborate(build) && run_passes(build))) return false;
     if (stage >= STAGE_SCHEDULED && !build_schedule(build)) return false;
     VEC_EACH(output, &outputs) ask_for_modules(build, output->kind);

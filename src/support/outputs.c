@@ -95,6 +95,12 @@ bool outputs_write(Context *cx, const OutputFiles *files) {
     return ok;
 }
 
+bool is_same_file(const char *a, const char *b) {
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && S_ISREG(x.st_mode) && x.st_dev == y.st_dev &&
+           x.st_ino == y.st_ino;
+}
+
 bool make_folders(Context *cx, const char *path) {
     for (const char *end = path; *end;) {
         end = strchrnul(end + 1, '/');

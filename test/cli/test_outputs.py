@@ -160,6 +160,17 @@ def test_make_and_ninja_read_a_depfile_with_awkward_paths(twice):
     assert "stale" in execute("make", "x.ptx") and "no work" not in execute("ninja", "-n")
 
 
+@pytest.mark.parametrize(
+    ("source", "output"),
+    [("a;b.tile", "x.ll"), ("a|b.tile", "x.ll"), ("a=b.tile", "x.ll"), ("a\nb.tile", "x.ll"), ("a\\#b.tile", "x.ll")]
+    + [("a.tile", f"x{c}y.ll") for c in ";%=\t"],
+)
+def test_a_path_that_make_would_misread_gets_no_depfile(twice, source, output):
+    twice.rename(source)
+    assert "a depfile cannot name" in heddle(f"./{source}", "-o", f"./{output}", "-MD", status=1).stderr
+    assert os.listdir() == [source]
+
+
 def test_tools_are_found_on_the_path_and_then_under_cuda_home(twice):
     for place in ("path", "home/bin", "chosen"):
         Path(place).mkdir(parents=True)
