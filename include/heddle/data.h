@@ -1,4 +1,4 @@
-// Arrays in files: NumPy's .npy, and safetensors.
+// Arrays in files: NumPy's .npy and .npz, and safetensors with its index of shards.
 #ifndef HEDDLE_DATA_H
 #define HEDDLE_DATA_H
 
@@ -18,12 +18,24 @@ typedef struct Array {
 int64_t array_count(const Array *array); // of elements; -1 if their bytes would overflow
 void array_print_shape(Text *out, int rank, const int64_t *shape); // as a Python tuple
 
-// These return NULL, or what is wrong with the file, worded to follow its name.
-const char *npy_parse(Arena *arena, const char *bytes, size_t length, Array *array);
-// With a NULL key, the file must hold just one tensor.
-const char *safetensors_parse(Arena *arena, const char *bytes, size_t length, const char *key, Array *array);
+bool fits_in_memory(uint64_t bytes); // of this computer
 
-bool npy_has_type(const char *type);
+// These return NULL, or what is wrong with the file, worded to follow its name. With a NULL key, the file
+// must hold just one tensor.
+
+// Takes FILE or FILE:KEY. Sets `path` to the file that holds the array, or that is at fault.
+const char *array_load(Arena *arena, const char *word, const char **path, Array *array);
+const char *array_parse(Arena *arena, const char *bytes, size_t length, const char *key,
+                        Array *array); // any format
+const char *npy_parse(Arena *arena, const char *bytes, size_t length, Array *array);
+const char *npz_parse(Arena *arena, const char *bytes, size_t length, const char *key, Array *array);
+const char *safetensors_parse(Arena *arena, const char *bytes, size_t length, const char *key, Array *array);
+// Gives the name of the file beside the index that holds `*key`, and sets a NULL key.
+const char *shard_index_parse(Arena *arena, const char *bytes, size_t length, const char **key,
+                              const char **shard);
+
+bool is_safetensors(const char *bytes, size_t length); // by its start
+bool npy_has_type(const char *type);                   // NumPy itself, without ml_dtypes
 void npy_print(Text *out, const Array *array);
 
 #endif

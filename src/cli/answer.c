@@ -5,8 +5,6 @@
 // must be equal. Bounds only grow with more variations, so more are run only while an output fails.
 #include "answer.h"
 
-#include "heddle/data.h"
-
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -173,13 +171,8 @@ static Verdict compare(const Answer *answer, const Output *output, const HostTen
     return verdict;
 }
 
-static const char *position_text(Arena *arena, const Output *output, int64_t i) {
-    int64_t position[MAX_RANK];
-    const int64_t *shape = output->wanted->shape;
-    for (int d = output->param->rank - 1; d >= 0; i /= shape[d--]) position[d] = i % shape[d];
-    Text text = {.arena = arena};
-    array_print_shape(&text, output->param->rank, position);
-    return text.data;
+static const char *position_in(Arena *arena, const Output *output, int64_t i) {
+    return position_text(arena, output->param->rank, output->wanted->shape, i);
 }
 
 static bool output_matches(Answer *answer, Output *output, const HostTensor *got, const char *occasion) {
@@ -193,7 +186,7 @@ static bool output_matches(Answer *answer, Output *output, const HostTensor *got
                "mismatch%s: %" PRId64 " of the %" PRId64
                " elements of %s are wrong; at %s it holds %.9g, and the reference %.9g",
                occasion, verdict.wrong, got->count, output->param->name,
-               position_text(&cx->arena, output, verdict.worst), number_at(output, got, verdict.worst),
+               position_in(&cx->arena, output, verdict.worst), number_at(output, got, verdict.worst),
                number_at(output, output->wanted, verdict.worst));
     return false;
 }
@@ -234,7 +227,7 @@ static bool ignores_blanks(Answer *answer, const Op *load) {
                        "this reads an element of '%s' that nothing has stored to, and %s at %s depends on "
                        "it; store to it first, or make the tensor 'inout'",
                        zeroed.params[access_tensor(load)->at.param].name, output->param->name,
-                       position_text(&cx->arena, output, i));
+                       position_in(&cx->arena, output, i));
             ignores = false;
         }
     }

@@ -218,7 +218,7 @@ Job *job_create(Build *build, const Device *device, bool make_up, Inputs *inputs
     Arena *arena = &build->cx.arena;
     if (!build_load(build) || !build_elaborate(build) || !build_schedule(build)) return NULL;
     const Unit *unit = build_unit(build, 0, 0);
-    if (!inputs_bind(build, unit->plan, make_up, inputs)) return NULL;
+    if (!inputs_bind(build, unit->plan, make_up, NULL, inputs)) return NULL;
     const uint64_t *terms = plan_evaluate(arena, unit->plan, inputs->arguments, 0);
     uint64_t entry = terms[unit->plan->entry];
 

@@ -1,18 +1,8 @@
 // Binds parameters to numbers and files, and infers the sizes from the shapes.
 #include "inputs.h"
 
-#include "heddle/data.h"
-
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum { MADE_UP_ADDRESS = 256 };
 
@@ -37,92 +27,53 @@ void set_element(void *data, Element element, int64_t i, uint64_t bits) {
 
 // ---- Files
 
-// A model's file may be far larger than the one tensor that is wanted, so it is mapped, and never unmapped.
-static const char *file_bytes(Arena *arena, const char *path, size_t *length) {
-    struct stat status;
-    int file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (file < 0) return read_file(arena, path, length);
-    const char *bytes = mmap(NULL, *length = (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-    close(file);
-    return bytes == MAP_FAILED ? read_file(arena, path, length) : bytes;
-}
-
-static const char *load_array(Arena *arena, const char *word, const char **path, Array *array) {
-    static const char with_key[] = ".safetensors:";
-    const char *mark = strstr(word, with_key), *key = mark ? mark + strlen(with_key) : NULL;
-    *path = key ? arena_strndup(arena, word, (size_t)(key - 1 - word)) : word;
-    size_t length;
-    const char *bytes = file_bytes(arena, *path, &length);
-    if (!bytes) return arena_printf(arena, "cannot be read: %s", strerror(errno));
-    if (has_suffix(*path, ".safetensors")) return safetensors_parse(arena, bytes, length, key, array);
-    return npy_parse(arena, bytes, length, array);
-}
-
 static const char *shape_text(Arena *arena, int rank, const int64_t *shape) {
     Text text = {.arena = arena};
     array_print_shape(&text, rank, shape);
     return text.data;
 }
 
+// Returns whether there is no fault.
+static bool report_file(Binder *b, int i, const char *fault) {
+    const Param *param = &b->inputs->params[i];
+    if (fault)
+        diag_error(b->cx, param->loc, "'%s', given for %s, %s", b->inputs->paths[i], param->name, fault);
+    return !fault;
+}
+
 static bool read_array(Binder *b, int i) {
     Arena *arena = &b->cx->arena;
     const Param *param = &b->inputs->params[i];
     Array *array = &b->arrays[i];
-    const char *path, *fault = load_array(arena, b->words[i], &path, array);
+    const char *fault = array_load(arena, b->words[i], &b->inputs->paths[i], array);
     if (!fault && array->rank != param->rank)
         fault = arena_printf(arena, "has the shape %s, but %s has %d dimension%s",
                              shape_text(arena, array->rank, array->shape), param->name, param->rank,
                              param->rank == 1 ? "" : "s");
-    // NumPy does not record which of the types that it lacks a file holds, so the parameter has to say.
-    bool can_be_raw =
-        array->element_bytes == element_bytes(param->element) && !npy_has_type(element_name(param->element));
+    // NumPy does not record which of the types that it lacks a file holds, so the parameter has to say. It
+    // does record f8e5m2, so a nameless byte is something else.
+    bool can_be_raw = array->element_bytes == element_bytes(param->element) &&
+                      !npy_has_type(element_name(param->element)) && param->element != E5M2;
     if (!fault && !array->type && !can_be_raw)
         fault = "does not say what type its elements have; save it as float32";
-    if (fault) diag_error(b->cx, param->loc, "'%s', given for %s, %s", path, param->name, fault);
-    return !fault;
+    return report_file(b, i, fault);
 }
 
-static void convert(const Array *array, Element to, void *data) {
-    Element from = array->type ? element_named(array->type) : to;
-    for (int64_t i = 0, count = array_count(array); i < count; i++)
-        set_element(data, to, i,
-                    fold_lane(OP_CAST, from, to, 0, (uint64_t[]){element_at(array->data, from, i), 0, 0}));
+static bool convert(Binder *b, int i, void *data) {
+    return report_file(b, i, convert_array(&b->cx->arena, &b->arrays[i], b->inputs->params[i].element, data));
 }
 
 // ---- Scalars and sizes
 
-// Returns NULL, or what the word is not.
-static const char *parse_scalar(Arena *arena, const char *word, Element element, uint64_t *bits) {
-    Text plain = {.arena = arena};
-    for (const char *c = word; *c; c++) text_append(&plain, c, *c != '_');
-    bool is_true = strcasecmp(word, "true") == 0, is_bool = is_true || strcasecmp(word, "false") == 0;
-    const char *digits = is_bool ? (is_true ? "1" : "0") : text_string(&plain);
-    char *end;
-    double number = strtod(digits, &end);
-    if (*end || end == digits) return element == BOOL ? "true or false" : "a number";
-    if (element_is_float(element)) {
-        *bits = bits_from_double(element, number);
-        return NULL;
-    }
-    errno = 0;
-    uint64_t whole = strtoull(digits, &end, strpbrk(digits, "xX") ? 16 : 10);
-    if (*end && (number != floor(number) || fabs(number) > 0x1p53)) return "a whole number";
-    if (*end) whole = (uint64_t)(int64_t)number;
-    *bits = bits_from_int(element, (int64_t)whole);
-    bool fits = !errno && (uint64_t)bits_to_int(element, *bits) == whole &&
-                (bits_to_double(element, *bits) < 0) == (number < 0);
-    return fits ? NULL : arena_printf(arena, "within the range of %s", element_name(element));
+static bool names_file(const char *word) {
+    return strstr(word, ".np") || strstr(word, ".safetensors") || strstr(word, ".json");
 }
 
 static bool bind_scalar(Binder *b, int i) {
     const Param *param = &b->inputs->params[i];
     uint64_t *bits = &b->inputs->arguments[i].bits;
     b->origins[i] = "the command line";
-    if (has_suffix(b->words[i], ".npy") || strstr(b->words[i], ".safetensors")) {
-        if (!read_array(b, i)) return false;
-        convert(&b->arrays[i], param->element, bits);
-        return true;
-    }
+    if (names_file(b->words[i])) return read_array(b, i) && convert(b, i, bits);
     const char *fault = parse_scalar(&b->cx->arena, b->words[i], param->element, bits);
     if (fault)
         diag_error(b->cx, param->loc, "'%s', given for %s, is not %s", b->words[i], param->name, fault);
@@ -190,7 +141,7 @@ static void report_missing(Binder *b, bool make_up) {
     }
 }
 
-static bool make_tensor(Binder *b, int i, const uint64_t *terms) {
+static bool make_tensor(Binder *b, int i, const uint64_t *terms, bool needs_data) {
     Arena *arena = &b->cx->arena;
     const Param *param = &b->inputs->params[i];
     HostTensor *tensor = &b->inputs->tensors[i];
@@ -211,22 +162,22 @@ static bool make_tensor(Binder *b, int i, const uint64_t *terms) {
     }
     tensor->count = array_count(&wanted);
     tensor->bytes = (size_t)tensor->count * (size_t)wanted.element_bytes;
-    if (tensor->count < 0 || tensor->bytes / (size_t)getpagesize() > (size_t)sysconf(_SC_PHYS_PAGES)) {
+    if (tensor->count < 0 || (needs_data && !fits_in_memory(tensor->bytes))) {
         diag_error(b->cx, param->loc, "%s has the shape %s, which this computer has too little memory for",
                    param->name, shape);
         return false;
     }
+    if (!needs_data) return true;
     tensor->data = arena_alloc(arena, tensor->bytes);
-    if (tensor->given) convert(&b->arrays[i], param->element, tensor->data);
-    return true;
+    return !tensor->given || convert(b, i, tensor->data);
 }
 
-bool inputs_bind(Build *build, const Plan *plan, bool make_up, Inputs *inputs) {
+bool inputs_bind(Build *build, const Plan *plan, bool make_up, const bool *needs_data, Inputs *inputs) {
     Context *cx = &build->cx;
     int count = plan->param_count;
     const Param *params = plan->kernel->params.items;
     *inputs = (Inputs){params, count, NEW_ARRAY(&cx->arena, PlanArgument, count),
-                       NEW_ARRAY(&cx->arena, HostTensor, count)};
+                       NEW_ARRAY(&cx->arena, HostTensor, count), NEW_ARRAY(&cx->arena, const char *, count)};
     Binder b = {cx,
                 plan,
                 inputs,
@@ -249,7 +200,8 @@ bool inputs_bind(Build *build, const Plan *plan, bool make_up, Inputs *inputs) {
     const uint64_t *terms = plan_evaluate(&cx->arena, plan, inputs->arguments, MADE_UP_ADDRESS);
     const PlanCheck *failed = plan_failed_check(plan, terms);
     for (int i = 0; i < count && !failed; i++)
-        if (params[i].kind == PARAM_TENSOR && !make_tensor(&b, i, terms)) return false;
+        if (params[i].kind == PARAM_TENSOR && !make_tensor(&b, i, terms, !needs_data || needs_data[i]))
+            return false;
     if (!failed)
         failed = plan_failed_check(plan, plan_evaluate(&cx->arena, plan, inputs->arguments, MADE_UP_ADDRESS));
     if (failed) {
@@ -257,7 +209,7 @@ bool inputs_bind(Build *build, const Plan *plan, bool make_up, Inputs *inputs) {
         return false;
     }
     for (int i = 0; i < count; i++)
-        if (params[i].kind == PARAM_TENSOR && !b.words[i] && make_up) fill_randomly(plan->kernel, inputs, i);
+        if (inputs->tensors[i].data && !b.words[i] && make_up) fill_randomly(plan->kernel, inputs, i);
     return true;
 }
 
@@ -265,7 +217,7 @@ Inputs inputs_copy(Arena *arena, const Inputs *inputs) {
     Inputs copy = *inputs;
     copy.tensors = arena_copy(arena, inputs->tensors, sizeof(HostTensor) * (size_t)inputs->count);
     for (int i = 0; i < copy.count; i++)
-        if (is_written(&copy.params[i]))
+        if (is_written(&copy.params[i]) && copy.tensors[i].data)
             copy.tensors[i].data = arena_copy(arena, copy.tensors[i].data, copy.tensors[i].bytes);
     return copy;
 }

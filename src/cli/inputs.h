@@ -5,6 +5,7 @@
 #include "build.h"
 
 #include "heddle/check.h"
+#include "heddle/data.h"
 
 // A dense tensor on the host, of its parameter's type.
 typedef struct HostTensor {
@@ -20,12 +21,14 @@ typedef struct Inputs {
     int count;
     PlanArgument *arguments; // a tensor's address is a made-up, aligned one
     HostTensor *tensors;
+    const char **paths; // of the file that each value was read from, or NULL
 } Inputs;
 
 // Binds every parameter, in the build's context, and tries the plan's checks. If `make_up`, a tensor that
 // is not given is random, or junk if `out`; otherwise it is an error, or zeros if `out`. Returns false after
 // reporting errors.
-bool inputs_bind(Build *build, const Plan *plan, bool make_up, Inputs *inputs);
+// A tensor whose flag in `needs_data` is clear gets only its shape; NULL stands for all set.
+bool inputs_bind(Build *build, const Plan *plan, bool make_up, const bool *needs_data, Inputs *inputs);
 Inputs inputs_copy(Arena *arena, const Inputs *inputs); // with its own data for the tensors that are written
 void fill_randomly(const Kernel *kernel, Inputs *inputs, int param); // a tensor that has its shape and room
 
@@ -42,5 +45,12 @@ static inline bool is_blank(const Inputs *inputs, int i) {
 }
 uint64_t element_at(const void *data, Element element, int64_t i);
 void set_element(void *data, Element element, int64_t i, uint64_t bits);
+const char *position_text(Arena *arena, int rank, const int64_t *shape,
+                          int64_t i); // of element `i`, as a tuple
+
+// Returns NULL, or the first number that would not survive, worded to follow the file's name.
+const char *convert_array(Arena *arena, const Array *array, Element to, void *data);
+const char *parse_scalar(Arena *arena, const char *word, Element element,
+                         uint64_t *bits); // NULL, or what it is not
 
 #endif

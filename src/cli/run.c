@@ -2,7 +2,6 @@
 #include "device.h"
 #include "progress.h"
 
-#include "heddle/data.h"
 #include "heddle/system.h"
 
 #include <string.h>
@@ -25,26 +24,6 @@ bool run_reference(Build *build, const Kernel *kernel, const Inputs *inputs, Ref
     return finished;
 }
 
-static bool run_on_reference(Build *build, Inputs *inputs) {
-    build_narrow(build, build->options->targets.items[0]);
-    if (!build_load(build) || !build_elaborate(build)) return false;
-    const Unit *unit = build_unit(build, 0, 0);
-    const Plan *plan = plan_make(unit->kernel, unit->target, NULL, 0);
-    return plan && inputs_bind(build, plan, false, inputs) && build_report(build) &&
-           run_reference(build, unit->kernel, inputs, &(ReferenceRun){.out = stdout});
-}
-
-static bool run_on_device(Build *build, Inputs *inputs) {
-    Device device;
-    if (!device_open(build, build->options->on, &device)) return false;
-    Job *job = job_create(build, &device, false, inputs);
-    if (job && build->options->on == ON_ANY)
-        fprintf(stderr, "heddle: running %s on %s (%s)\n", job_entry(job), device.name, device.target->name);
-    bool finished = job && job_run(job, inputs);
-    job_free(job);
-    return finished;
-}
-
 static Text as_npy(Arena *arena, const Param *param, const HostTensor *tensor) {
     Element saved = npy_has_type(element_name(param->element)) ? param->element : F32;
     Array array = {.type = element_name(saved), element_bytes(saved), param->rank, .data = tensor->data};
@@ -60,19 +39,82 @@ static Text as_npy(Arena *arena, const Param *param, const HostTensor *tensor) {
     return text;
 }
 
-bool run_command(Build *build) {
-    Arena *arena = &build->cx.arena;
-    Inputs inputs;
-    if (!(build->options->on == ON_REFERENCE ? run_on_reference : run_on_device)(build, &inputs))
-        return false;
-    const char *folder = build->options->outputs.count ? build->options->outputs.items[0] : ".";
-    OutputFiles files = {0};
-    for (int i = 0; i < inputs.count; i++) {
-        const Param *param = &inputs.params[i];
-        if (is_written(param))
-            VEC_PUSH(arena, &files,
-                     {arena_printf(arena, "%s/%s.npy", folder, param->name),
-                      as_npy(arena, param, &inputs.tensors[i])});
+// ---- Launches, of which there is one unless --repeat is given
+
+static int launch_count(const Build *build) {
+    return (int)max_of(build->options->repeats, 1);
+}
+
+static const char *output_folder(Build *build, int launch) {
+    const Options *options = build->options;
+    const char *folder = options->outputs.count ? options->outputs.items[0] : ".";
+    return options->repeats ? arena_printf(&build->cx.arena, "%s/%d", folder, launch + 1) : folder;
+}
+
+static const char *output_path(Build *build, int launch, const Param *param) {
+    return arena_printf(&build->cx.arena, "%s/%s.npy", output_folder(build, launch), param->name);
+}
+
+static bool spares_inputs(Build *build, const Inputs *inputs, int launch) {
+    for (const Param *output = inputs->params; output < inputs->params + inputs->count; output++) {
+        for (int i = 0; is_written(output) && i < inputs->count; i++) {
+            if (!inputs->paths[i] || !is_same_file(inputs->paths[i], output_path(build, launch, output)))
+                continue;
+            diag_error(
+                &build->cx, output->loc,
+                "the output %s would overwrite '%s', which is given for %s; name another folder with -o",
+                output->name, inputs->paths[i], inputs->params[i].name);
+            return false;
+        }
     }
-    return make_folders(&build->cx, folder) && outputs_write(&build->cx, &files);
+    return true;
+}
+
+// Runs the job, or without one the reference, and writes the outputs once every launch has finished.
+static bool run_launches(Build *build, Job *job, const Inputs *inputs) {
+    Context *cx = &build->cx;
+    for (int launch = 0; launch < launch_count(build); launch++)
+        if (!spares_inputs(build, inputs, launch)) return false;
+    OutputFiles files = {0};
+    for (int launch = 0; launch < launch_count(build); launch++) {
+        Inputs got = launch + 1 < launch_count(build) ? inputs_copy(&cx->arena, inputs) : *inputs;
+        if (job ? !job_run(job, &got)
+                : !run_reference(build, build_unit(build, 0, 0)->kernel, &got,
+                                 &(ReferenceRun){.out = stdout}))
+            return false;
+        for (int i = 0; i < got.count; i++)
+            if (is_written(&got.params[i]))
+                VEC_PUSH(&cx->arena, &files,
+                         {output_path(build, launch, &got.params[i]),
+                          as_npy(&cx->arena, &got.params[i], &got.tensors[i])});
+    }
+    for (int launch = 0; launch < launch_count(build); launch++)
+        if (!make_folders(cx, output_folder(build, launch))) return false;
+    return outputs_write(cx, &files);
+}
+
+static bool run_on_reference(Build *build) {
+    build_narrow(build, build->options->targets.items[0]);
+    if (!build_load(build) || !build_elaborate(build)) return false;
+    const Unit *unit = build_unit(build, 0, 0);
+    const Plan *plan = plan_make(unit->kernel, unit->target, NULL, 0);
+    Inputs inputs;
+    return plan && inputs_bind(build, plan, false, NULL, &inputs) && build_report(build) &&
+           run_launches(build, NULL, &inputs);
+}
+
+static bool run_on_device(Build *build) {
+    Device device;
+    Inputs inputs;
+    if (!device_open(build, build->options->on, &device)) return false;
+    Job *job = job_create(build, &device, false, &inputs);
+    if (job && build->options->on == ON_ANY)
+        fprintf(stderr, "heddle: running %s on %s (%s)\n", job_entry(job), device.name, device.target->name);
+    bool finished = job && run_launches(build, job, &inputs);
+    job_free(job);
+    return finished;
+}
+
+bool run_command(Build *build) {
+    return build->options->on == ON_REFERENCE ? run_on_reference(build) : run_on_device(build);
 }

@@ -1,8 +1,11 @@
 """What `heddle run` takes for a parameter, and what it says of the rest."""
 
+import gzip
 import io
 import json
+import pickle
 import struct
+import zipfile
 from pathlib import Path
 
 import ml_dtypes
@@ -24,12 +27,25 @@ def npy(array, version=None):
     return stream.getvalue()
 
 
-def safetensors(**tensors):
+def npz(save=np.savez, **arrays):
+    stream = io.BytesIO()
+    save(stream, **arrays)
+    return stream.getvalue()
+
+
+def zipped(name, contents):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(name, contents)
+    return stream.getvalue()
+
+
+def safetensors(before=b"", after=b"", **tensors):
     header, data = {"__metadata__": {"format": "pt"}}, b""
     for key, (code, array) in tensors.items():
         header[key] = {"dtype": code, "shape": array.shape, "data_offsets": [len(data), len(data) + array.nbytes]}
         data += array.tobytes()
-    text = json.dumps(header).encode()
+    text = before + json.dumps(header).encode() + after
     return struct.pack("<Q", len(text)) + text + data
 
 
@@ -56,9 +72,63 @@ def test_every_version_is_read_in_fortran_order(folder, version):
     assert np.array_equal(copied("x.npy", npy(np.asfortranarray(VALUES), version)), VALUES)
 
 
-def test_data_is_converted_as_a_cast_would(folder):
-    array = np.array([[1.9, -1.9, 1e9, np.nan]])
-    assert copied("x.npy", npy(array), "-DT=i8").tolist() == [[1, -1, 127, 0]]
+SURVIVORS = [
+    ("i8", [-128.0, 127.0, -0.0]),
+    ("u64", [2.0**63, 2.0**64 - 2048]),
+    ("i32", [-(2**31), 2**31 - 1]),
+    ("bool", [0, 1]),
+    ("f16", [65504, np.inf, np.nan]),
+    ("f8e5m2", [57344, -np.inf, np.inf, np.nan]),
+    ("f8e4m3", [-448, 2.0**-9, np.nan]),
+]
+
+
+@pytest.mark.parametrize(("t", "values"), SURVIVORS)
+def test_numbers_that_fit_keep_their_values(folder, t, values):
+    assert np.array_equal(copied("x.npy", npy(np.array([values])), f"-DT={t}"), [values], equal_nan=True)
+
+
+LOSSES = [
+    ("i32", 2**31, "holds 2147483648 at (0, 1), which is not within the range of i32"),
+    ("i64", np.uint64(2**63 + 1), "holds 9223372036854775809 at"),
+    ("i64", 2.0**63, "not within the range of i64"),
+    ("u8", -1, "not within the range of u8"),
+    ("i32", np.inf, "not within the range of i32"),
+    ("i32", np.nan, "holds nan at (0, 1), which is not a whole number"),
+    ("i32", np.float32(1.7), "holds 1.7 at (0, 1), which is not a whole number"),
+    ("bool", 2, "not 0 or 1"),
+    ("f16", 65520, "not within the range of f16"),
+    ("f32", 1e39, "not within the range of f32"),
+    ("bf16", np.float32(3.4e38), "not within the range of bf16"),
+    ("f64", np.longdouble("1e400"), "beyond the range of f64"),
+    ("f8e4m3", 465.0, "not within the range of f8e4m3"),
+    ("f8e4m3", np.inf, "not within the range of f8e4m3"),
+    ("f8e5m2", -1e9, "not within the range of f8e5m2"),
+    ("f8e5m2", ml_dtypes.float8_e4m3fn(1), "does not say what type"),
+]
+
+
+@pytest.mark.parametrize(("t", "value", "message"), LOSSES)
+def test_a_number_that_would_change_is_refused(folder, t, value, message):
+    np.save("x.npy", np.array([[0, value]], np.array(value).dtype))
+    assert message in refusal("X=x.npy", f"-DT={t}")
+
+
+@pytest.mark.parametrize("word", ["1e5", "1e999", "big.npy"])
+def test_a_scalar_that_would_overflow_is_refused(folder, word):
+    np.save("big.npy", 1e5)
+    source = "kernel k(s: f16, Y: out f16[]) { grid i in 0..1 { Y[] = s; } }"
+    assert "not within the range of f16" in refusal(f"s={word}", source=source)
+
+
+@pytest.mark.parametrize("t", ["f8e4m3", "f8e5m2", "f32"])
+def test_an_e5m2_file_keeps_its_values(folder, t):
+    values = [[1, 2, 3, -4, 0.5]]
+    assert copied("x.npy", npy(np.array(values, ml_dtypes.float8_e5m2)), f"-DT={t}").tolist() == values
+
+
+def test_floats_are_rounded(folder):
+    assert copied("x.npy", npy(np.array([[463, 1e-9]])), "-DT=f8e4m3").tolist() == [[448, 0]]
     got = copied("x.npy", npy(np.array([[1 + 2**-8, 1 + 3 * 2**-8]])), "-DT=bf16")
     assert got.dtype == np.float32 and got.tolist() == [[1, 1 + 2**-6]]
 
@@ -70,6 +140,53 @@ def test_bfloat16_comes_from_either_kind_of_file(folder):
     assert np.array_equal(copied("x.safetensors", both, key=":layer.0:w"), VALUES)
 
 
+AS_SAVED = {
+    "x.npz:b": npz(a=-VALUES, b=VALUES),
+    "x.npz:a/b.c": npz(np.savez_compressed, **{"a/b.c": np.asfortranarray(VALUES), "objects": np.array([{}])}),
+    "only.npz": npz(arr_0=VALUES),
+    "spaces.safetensors": safetensors(b" \n ", b"   ", a=("I64", VALUES)),
+    "nuls.safetensors:größe 😀": safetensors(after=b"\0\0", **{"größe 😀": ("I64", VALUES)}),
+    "X.SAFETENSORS:a": safetensors(a=("I64", VALUES)),
+    "python2.npy": npy(VALUES).replace(b"(2, 3), }  ", b"(2L, 3L), }"),
+}
+
+
+@pytest.mark.parametrize("word", AS_SAVED)
+def test_files_as_people_save_them(folder, word):
+    name, colon, key = word.partition(":")
+    assert np.array_equal(copied(name, AS_SAVED[word], key=colon + key), VALUES)
+
+
+def test_an_index_leads_to_the_shard_beside_it(folder):
+    """As in a model hub's cache, the files are links, and only the shard that is needed has been fetched."""
+    index = {"metadata": {"total_size": 96}, "weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}
+    Path("12:00").mkdir()
+    Path("blob1").write_text(json.dumps(index, indent=2), encoding="utf-8-sig", newline="\r\n")
+    Path("blob2").write_bytes(safetensors(b=("I64", VALUES), c=("I64", -VALUES)))
+    Path("12:00/model.safetensors.index.json").symlink_to("../blob1")
+    Path("12:00/2.safetensors").symlink_to("../blob2")
+    assert np.array_equal(run(COPY, "--on=ref", X="12:00/model.safetensors.index.json:b")["Y"], VALUES)
+    assert "'12:00/1.safetensors', given for X, cannot be read" in refusal("X=12:00/model.safetensors.index.json:a")
+
+
+@pytest.mark.parametrize("words", ["X=Y.npy", "X=x.npy Y=./Y.npy", "X=link.npy", "X=1/Y.npy --repeat=1"])
+def test_no_input_is_overwritten(folder, words):
+    Path("k.tile").write_text(COPY)
+    Path("1").mkdir()
+    for name in ("x.npy", "Y.npy", "1/Y.npy"):
+        np.save(name, VALUES)
+    Path("link.npy").symlink_to("Y.npy")
+    assert "the output Y would overwrite" in heddle("run", "k.tile", "--on=emu", *words.split(), status=1).stderr
+    assert Path("Y.npy").read_bytes() == Path("1/Y.npy").read_bytes() == npy(VALUES)
+
+
+def test_each_repeat_starts_from_the_inputs(folder):
+    Path("k.tile").write_text("kernel k(X: inout i32[N]) { grid i in tiles(N, 64) { X[i] += 1; } }")
+    np.save("X.npy", np.arange(3))
+    heddle("run", "k.tile", "--on=emu", "--repeat=3", "X=X.npy")
+    assert [np.load(f"{launch}/X.npy").tolist() for launch in (1, 2, 3)] == [[1, 2, 3]] * 3
+
+
 def test_rank_zero(folder):
     source = "kernel k(X: f32[], s: i32, Y: out f32[]) { grid i in 0..1 { Y[] = X[] * s; } }"
     assert run(source, "--on=ref", X=np.array(1.5), s=np.array(4))["Y"][()] == 6
@@ -77,9 +194,26 @@ def test_rank_zero(folder):
 
 BAD_FILES = {
     "is empty": ("x.npy", b""),
-    "is not a .npy file": ("x.npy", b"1,2,3\n4,5,6\n"),
+    "is not a .npy, .npz or safetensors file": ("x.npy", b"1,2,3\n4,5,6\n"),
     "is cut off inside its header": ("x.npy", npy(VALUES)[:40]),
     "needs 48 bytes of data, and it has 47": ("x.npy", npy(VALUES)[:-1]),
+    "holds records": ("x.npy", npy(np.zeros(2, [("a", "f4"), ("it's", "i4")]))),
+    "holds one array, which has no key": ("x.npy:a", npy(VALUES)),
+    "holds 'a', 'b'; name one as FILE:KEY": ("x.npz", npz(a=VALUES, b=VALUES)),
+    "it holds 'w.b', 'w0', ": ("x.npz:b", npz(**{f"w{i}": VALUES for i in range(9)}, **{"w.b": VALUES})),
+    "a zip archive that is cut off": ("x.npz:a", npz(a=VALUES)[:-30]),
+    "cannot be unpacked: CRC error": ("x.npz:a", npz(a=VALUES).replace(VALUES.tobytes(), bytes(48))),
+    "has a member 'a.npy' that holds complex": ("x.npz:a", npz(a=VALUES * 1j)),
+    "is a PyTorch checkpoint": ("x.pt", zipped("x/data.pkl", b"")),
+    "is a Python pickle": ("x.pkl", pickle.dumps(VALUES)),
+    "is compressed with gzip": ("x.npy.gz", gzip.compress(npy(VALUES))),
+    "is a Git LFS pointer": ("x.safetensors:a", b"version https://git-lfs.github.com/spec/v1\n"),
+    "has a damaged header: duplicate": (
+        "x.safetensors",
+        safetensors(a=("I64", VALUES), b=("I64", VALUES)).replace(b'"b"', b'"a"'),
+    ),
+    "is not a checkpoint's index": ("config.json:a", b"{}"),
+    "is not valid JSON": ("x.json:a", b'{"weight_map": {'),
     "complex": ("x.npy", npy(VALUES * 1j)),
     "not numbers": ("x.npy", npy(np.array([["a"]]))),
     "has the shape (6,), but X has 2 dimensions": ("x.npy", npy(VALUES.ravel())),

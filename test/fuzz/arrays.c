@@ -1,4 +1,5 @@
-// Fuzzes the readers of .npy and safetensors files. What either accepts must be readable in full.
+// Fuzzes the readers of .npy, .npz and safetensors files, and of an index of shards. What they accept must be
+// readable in full.
 #include "heddle/data.h"
 
 #include <stdlib.h>
@@ -19,9 +20,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Arena arena = {0};
     Array array;
     const char *bytes = (const char *)data;
-    if (!npy_parse(&arena, bytes, size, &array)) read_back(&arena, &array);
-    if (!safetensors_parse(&arena, bytes, size, NULL, &array)) read_back(&arena, &array);
-    if (!safetensors_parse(&arena, bytes, size, "x", &array)) read_back(&arena, &array);
+    if (!array_parse(&arena, bytes, size, NULL, &array)) read_back(&arena, &array);
+    if (!array_parse(&arena, bytes, size, "x", &array)) read_back(&arena, &array);
+    const char *key = size % 2 ? "x" : NULL, *shard = NULL;
+    if (!shard_index_parse(&arena, bytes, size, &key, &shard) && (!key || !shard)) abort();
     arena_free(&arena);
     return 0;
 }

@@ -1,7 +1,8 @@
-// The shapes of arrays.
+// The shapes and sizes of arrays.
 #include "heddle/data.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 int64_t array_count(const Array *array) {
     for (int i = 0; i < array->rank; i++)
@@ -10,6 +11,10 @@ int64_t array_count(const Array *array) {
     for (int i = 0; i < array->rank; i++)
         if (__builtin_mul_overflow(bytes, array->shape[i], &bytes)) return -1;
     return bytes / array->element_bytes;
+}
+
+bool fits_in_memory(uint64_t bytes) {
+    return bytes / (uint64_t)getpagesize() <= (uint64_t)sysconf(_SC_PHYS_PAGES);
 }
 
 void array_print_shape(Text *out, int rank, const int64_t *shape) {

@@ -1,7 +1,9 @@
 // NumPy's .npy files. Reads versions 1 to 3, in either order of axes and of bytes; writes version 1.
-#include "scanner.h"
+#include "headers.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 static const char magic[] = "\x93NUMPY";
@@ -12,13 +14,13 @@ typedef struct {
     int bytes;
 } NpyType;
 
-// The rows with no type are how NumPy saves the types of ml_dtypes, whose names it does not record. The
-// last is the host's long double, which is narrowed as it is read.
+// NumPy saves the types of ml_dtypes as "V1" and "V2", with no name, but for float8_e5m2. The last row is the
+// host's long double, which is narrowed as it is read.
 static const NpyType types[] = {
-    {"b1", "bool", 1}, {"i1", "i8", 1},  {"i2", "i16", 2}, {"i4", "i32", 4},
-    {"i8", "i64", 8},  {"u1", "u8", 1},  {"u2", "u16", 2}, {"u4", "u32", 4},
-    {"u8", "u64", 8},  {"f2", "f16", 2}, {"f4", "f32", 4}, {"f8", "f64", 8},
-    {"V1", NULL, 1},   {"V2", NULL, 2},  {"f1", NULL, 1},  {"f16", "f64", 16},
+    {"b1", "bool", 1}, {"i1", "i8", 1},  {"i2", "i16", 2},    {"i4", "i32", 4},
+    {"i8", "i64", 8},  {"u1", "u8", 1},  {"u2", "u16", 2},    {"u4", "u32", 4},
+    {"u8", "u64", 8},  {"f2", "f16", 2}, {"f4", "f32", 4},    {"f8", "f64", 8},
+    {"V1", NULL, 1},   {"V2", NULL, 2},  {"f1", "f8e5m2", 1}, {"f16", "f64", 16},
 };
 
 typedef struct {
@@ -33,31 +35,50 @@ static const NpyType *type_named(const char *name) {
 }
 
 bool npy_has_type(const char *type) {
-    return type_named(type);
+    const NpyType *found = type_named(type);
+    return found && strcmp(found->code, "f1") != 0;
 }
 
-static const char *parse_header(Scanner *scanner, Header *header, Array *array) {
-    static const char damaged[] = "has a damaged header";
-    array->rank = -1;
-    if (!scan_word(scanner, "{")) return damaged;
-    for (bool more = true; !scan_word(scanner, "}"); more = scan_word(scanner, ",")) {
-        const char *key = more ? scan_string(scanner) : NULL;
-        if (!key || !scan_word(scanner, ":")) return damaged;
-        if (strcmp(key, "descr") == 0) {
-            if (scan_word(scanner, "[")) return "holds records, not numbers";
-            header->description = scan_string(scanner);
-        } else if (strcmp(key, "shape") == 0) {
-            array->rank = scan_counts(scanner, "(", ")", array->shape, MAX_ARRAY_RANK);
-        } else if (strcmp(key, "fortran_order") == 0) {
-            header->fortran_order = scan_word(scanner, "True");
-            if (!header->fortran_order && !scan_word(scanner, "False")) return damaged;
+// The header is a Python literal. It becomes JSON with other quotes, brackets and capitals, and without
+// trailing commas and the L of Python 2's long integers.
+static Text as_json(Arena *arena, const char *python, size_t length) {
+    Text json = {.arena = arena};
+    bool in_string = false, owes_comma = false;
+    for (const char *c = python; c < python + length && *c; c++) {
+        bool is_quote = *c == '\'' || *c == '"';
+        in_string ^= is_quote;
+        if (!in_string && (isspace((unsigned char)*c) || *c == 'L' || *c == ',')) {
+            owes_comma |= *c == ',';
+            continue;
         }
+        if (owes_comma && !strchr(")]}", *c)) text_puts(&json, ",");
+        owes_comma = false;
+        text_printf(&json, "%c",
+                    is_quote    ? '"'
+                    : in_string ? *c
+                    : *c == '(' ? '['
+                    : *c == ')' ? ']'
+                                : tolower((unsigned char)*c));
     }
-    return header->description && array->rank >= 0 ? NULL : damaged;
+    return json;
+}
+
+static const char *parse_header(Arena *arena, const char *text, size_t length, Header *header, Array *array) {
+    Text json = as_json(arena, text, length);
+    if (strstr(text_string(&json), "\"descr\":[")) return "holds records, not numbers";
+    json_t *shape, *root = json_loads(text_string(&json), 0, NULL);
+    const char *description;
+    int fortran_order = false;
+    bool is_whole = !json_unpack(root, "{s:s, s?b, s:o}", "descr", &description, "fortran_order",
+                                 &fortran_order, "shape", &shape) &&
+                    shape_from_json(shape, array);
+    if (is_whole) *header = (Header){arena_printf(arena, "%s", description), fortran_order};
+    json_decref(root);
+    return is_whole ? NULL : "has a damaged header";
 }
 
 // Copies the elements into row-major order and little-endian bytes; a long double becomes an f64.
-static void normalize(Arena *arena, Array *array, bool fortran_order, bool big_endian) {
+static const char *normalize(Arena *arena, Array *array, bool fortran_order, bool big_endian) {
     size_t count = (size_t)array_count(array), from_bytes = (size_t)array->element_bytes;
     size_t to_bytes = (size_t)min_of(array->element_bytes, sizeof(double));
     char *copy = arena_alloc(arena, count * to_bytes);
@@ -76,11 +97,16 @@ static void normalize(Arena *arena, Array *array, bool fortran_order, bool big_e
         const char *source = (const char *)array->data + from * from_bytes;
         for (size_t i = 0; i < from_bytes; i++)
             element.bytes[i] = source[big_endian ? from_bytes - 1 - i : i];
-        if (from_bytes > to_bytes) element.narrowed = (double)element.extended;
+        if (from_bytes > to_bytes) {
+            if (isfinite(element.extended) && isinf((double)element.extended))
+                return "holds a number beyond the range of f64";
+            element.narrowed = (double)element.extended;
+        }
         memcpy(copy + to * to_bytes, element.bytes, to_bytes);
     }
     array->data = copy;
     array->element_bytes = (int)to_bytes;
+    return NULL;
 }
 
 static const char *parse_data(Arena *arena, Header header, const char *data, size_t length, Array *array) {
@@ -103,16 +129,15 @@ static const char *parse_data(Arena *arena, Header header, const char *data, siz
                             count * type->bytes, length);
     bool big_endian = header.description[0] == '>';
     if (header.fortran_order || big_endian || type->bytes > 8)
-        normalize(arena, array, header.fortran_order, big_endian);
+        return normalize(arena, array, header.fortran_order, big_endian);
     return NULL;
 }
 
 const char *npy_parse(Arena *arena, const char *bytes, size_t length, Array *array) {
     static const char cut_off[] = "is cut off inside its header";
     if (!length) return "is empty";
-    if (length >= 2 && memcmp(bytes, "PK", 2) == 0)
-        return "is a zip archive, such as .npz; save one array with numpy.save";
-    if (memcmp(bytes, magic, (size_t)min_of((int64_t)length, MAGIC_BYTES)) != 0) return "is not a .npy file";
+    if (memcmp(bytes, magic, (size_t)min_of((int64_t)length, MAGIC_BYTES)) != 0)
+        return "is not a .npy, .npz or safetensors file";
     if (length < MAGIC_BYTES + 2) return cut_off;
     int version = (unsigned char)bytes[MAGIC_BYTES];
     if (version < 1 || version > 3)
@@ -122,10 +147,10 @@ const char *npy_parse(Arena *arena, const char *bytes, size_t length, Array *arr
     if (length < start) return cut_off;
     memcpy(&header_bytes, bytes + start - length_bytes, length_bytes);
     if (header_bytes > length - start) return cut_off;
-    Scanner scanner = {arena, bytes + start, bytes + start + header_bytes};
-    Header header = {0};
-    const char *fault = parse_header(&scanner, &header, array);
-    return fault ? fault : parse_data(arena, header, scanner.end, length - start - header_bytes, array);
+    Header header;
+    const char *fault = parse_header(arena, bytes + start, header_bytes, &header, array);
+    start += header_bytes;
+    return fault ? fault : parse_data(arena, header, bytes + start, length - start, array);
 }
 
 void npy_print(Text *out, const Array *array) {

@@ -1,11 +1,10 @@
 // Reads one tensor of a safetensors file: a 64-bit length, a JSON header of that length, then the data.
-#include "scanner.h"
+// A checkpoint of several such files has an index, in JSON, that says which holds each tensor.
+#include "headers.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
-
-enum { KEYS_SHOWN = 8 };
 
 static const struct {
     const char *code, *type;
@@ -30,93 +29,85 @@ static const struct {
     {"F8_E5M2FNUZ", "f8e5m2fnuz", 1},
 };
 
-static const char damaged[] = "has a damaged header";
-
-static bool skip_value(Scanner *scanner) {
-    int64_t depth = 0;
-    do {
-        if (scan_word(scanner, "{") || scan_word(scanner, "[")) {
-            depth++;
-        } else if (scan_word(scanner, "}") || scan_word(scanner, "]")) {
-            depth--;
-        } else if (!scan_string(scanner)) {
-            if (scanner->at == scanner->end) return false;
-            do scanner->at++;
-            while (scanner->at < scanner->end &&
-                   (isalnum((unsigned char)*scanner->at) || *scanner->at == '.'));
-        }
-    } while (depth > 0);
-    return depth == 0;
-}
-
-// Moves to the value of an object's next member and returns its key. NULL at the end, or if `*broken`.
-static const char *next_member(Scanner *scanner, bool first, bool *broken) {
-    *broken = *broken || (first && !scan_word(scanner, "{"));
-    if (*broken || scan_word(scanner, "}")) return NULL;
-    const char *key = first || scan_word(scanner, ",") ? scan_string(scanner) : NULL;
-    *broken = !key || !scan_word(scanner, ":");
-    return *broken ? NULL : key;
-}
-
-static const char *parse_tensor(Scanner *scanner, const char *data, size_t length, Array *array) {
-    const char *code = NULL, *key;
-    int64_t offsets[2] = {-1, -1};
-    bool broken = false;
-    *array = (Array){.rank = -1};
-    for (bool first = true; (key = next_member(scanner, first, &broken)); first = false) {
-        if (strcmp(key, "dtype") == 0)
-            code = scan_string(scanner);
-        else if (strcmp(key, "shape") == 0)
-            array->rank = scan_counts(scanner, "[", "]", array->shape, MAX_ARRAY_RANK);
-        else if (strcmp(key, "data_offsets") == 0)
-            broken = scan_counts(scanner, "[", "]", offsets, 2) != 2;
-        else
-            broken = !skip_value(scanner);
-    }
-    if (broken || !code || array->rank < 0 || offsets[0] < 0) return damaged;
+static const char *read_tensor(Arena *arena, json_t *entry, const char *data, size_t length, Array *array) {
+    const char *code;
+    json_t *shape;
+    json_int_t start, end;
+    *array = (Array){0};
+    if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &code, "shape", &shape, "data_offsets", &start,
+                    &end) ||
+        !shape_from_json(shape, array) || start < 0 || end < start)
+        return "has a damaged header: the tensor lacks a proper dtype, shape or data_offsets";
     for (int i = 0; i < COUNT_OF(types); i++) {
         if (strcmp(types[i].code, code) != 0) continue;
         array->type = types[i].type;
         array->element_bytes = types[i].bytes;
     }
-    if (!array->type) return arena_printf(scanner->arena, "holds elements of the unknown type '%.20s'", code);
+    if (!array->type) return arena_printf(arena, "holds elements of the unknown type '%.20s'", code);
     int64_t count = array_count(array);
-    if (count < 0 || count * array->element_bytes != offsets[1] - offsets[0])
+    if (count < 0 || count * array->element_bytes != end - start)
         return "has a damaged header: the tensor's shape does not match its bytes";
-    if ((uint64_t)offsets[1] > length)
-        return arena_printf(scanner->arena,
+    if ((uint64_t)end > length)
+        return arena_printf(arena,
                             "is cut off: the tensor ends at byte %" PRId64 " of the data, which has %zu",
-                            offsets[1], length);
-    array->data = data + offsets[0];
+                            (int64_t)end, length);
+    array->data = data + start;
     return NULL;
+}
+
+// Sets a NULL key to the only one.
+static const char *find_member(Arena *arena, json_t *object, const char **key, json_t **member) {
+    Keys keys = {0};
+    const char *name;
+    json_object_foreach(object, name, *member) {
+        if (strcmp(name, "__metadata__") != 0) VEC_PUSH(arena, &keys, arena_printf(arena, "%s", name));
+    }
+    int found;
+    const char *fault = keys_find(arena, &keys, *key, &found);
+    if (!fault && keys.items) *member = json_object_get(object, *key = keys.items[found]);
+    return fault;
+}
+
+bool is_safetensors(const char *bytes, size_t length) {
+    uint64_t header_bytes;
+    size_t at = sizeof header_bytes;
+    if (length <= at) return false;
+    memcpy(&header_bytes, bytes, sizeof header_bytes);
+    while (at < length && isspace((unsigned char)bytes[at])) at++;
+    return header_bytes <= UINT32_MAX && (at == length || bytes[at] == '{');
 }
 
 const char *safetensors_parse(Arena *arena, const char *bytes, size_t length, const char *key, Array *array) {
     uint64_t header_bytes;
-    if (!length) return "is empty";
-    if (length <= sizeof header_bytes || bytes[sizeof header_bytes] != '{')
-        return "is not a safetensors file";
+    if (!is_safetensors(bytes, length)) return "is not a safetensors file";
     memcpy(&header_bytes, bytes, sizeof header_bytes);
     if (header_bytes > length - sizeof header_bytes) return "is cut off inside its header";
-    const char *header = bytes + sizeof header_bytes;
-    Scanner scanner = {arena, header, header + header_bytes}, found = {0};
+    const char *text = bytes + sizeof header_bytes, *data = text + header_bytes;
+    json_error_t error;
+    // Some writers pad the header with NULs.
+    json_t *entry, *header = json_loadb(text, strnlen(text, header_bytes),
+                                        JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    if (!header) return arena_printf(arena, "has a damaged header: %s", error.text);
+    const char *fault = find_member(arena, header, &key, &entry);
+    if (!fault) fault = read_tensor(arena, entry, data, (size_t)(bytes + length - data), array);
+    json_decref(header);
+    return fault;
+}
 
-    Text keys = {.arena = arena};
-    int64_t count = 0;
-    bool broken = false;
-    const char *name;
-    for (bool first = true; (name = next_member(&scanner, first, &broken)); first = false) {
-        if (strcmp(name, "__metadata__") != 0) {
-            if (!key || strcmp(name, key) == 0) found = scanner;
-            if (count++ < KEYS_SHOWN) text_printf(&keys, "%s'%.100s'", count > 1 ? ", " : "", name);
-        }
-        broken = !skip_value(&scanner);
-    }
-    if (broken) return damaged;
-    if (!count) return "holds no tensors";
-    if (count > KEYS_SHOWN) text_printf(&keys, " and %" PRId64 " more", count - KEYS_SHOWN);
-    if (!key && count > 1)
-        return arena_printf(arena, "holds %s; name one as FILE.safetensors:KEY", keys.data);
-    if (!found.at) return arena_printf(arena, "has no tensor '%s'; it holds %s", key, keys.data);
-    return parse_tensor(&found, scanner.end, (size_t)(bytes + length - scanner.end), array);
+const char *shard_index_parse(Arena *arena, const char *bytes, size_t length, const char **key,
+                              const char **shard) {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    size_t skipped = sizeof byte_order_mark - 1;
+    if (length < skipped || memcmp(bytes, byte_order_mark, skipped) != 0) skipped = 0;
+    json_error_t error;
+    json_t *name = NULL,
+           *index = json_loadb(bytes + skipped, length - skipped, JSON_REJECT_DUPLICATES, &error);
+    if (!index) return arena_printf(arena, "is not valid JSON: %s, in line %d", error.text, error.line);
+    json_t *map = json_object_get(index, "weight_map");
+    const char *fault = json_is_object(map) ? find_member(arena, map, key, &name)
+                                            : "is not a checkpoint's index, since it has no \"weight_map\"";
+    if (!fault && !json_is_string(name)) fault = arena_printf(arena, "names no file for '%s'", *key);
+    if (!fault) *shard = arena_printf(arena, "%s", json_string_value(name));
+    json_decref(index);
+    return fault;
 }
