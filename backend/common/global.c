@@ -2,7 +2,7 @@
 // lanes.
 #include "access.h"
 
-enum { BATCH_LANES = 32 };
+enum { MOST_UNROLLED_LANES = 64 };
 
 void state_alignment(LLVMValueRef instruction, const Op *access) {
     if (access_tensor(access)->at.loose)
@@ -33,19 +33,43 @@ static void load_vectors(Lowering *l, const TileAccess *a, LLVMValueRef *lanes) 
                          order + i);
 }
 
-// A register for each lane, and two for its address, are more than a large tile can have at once, and the
-// assembler would spend seconds on finding that out. So narrow lanes are packed batch by batch.
-static void load_lanes(Lowering *l, TileAccess a, LLVMValueRef *lanes) {
-    const LLVMValueRef *exist = lanes_exist(l, a.layout, a.type);
-    int count = layout_size(a.layout, LEVEL_REGISTER), run = WORD_BYTES / element_bytes(a.type.element);
-    a.lanes = 1;
-    for (int r = 0; r < count; r++) {
-        unpack_registers(l, access_load(l, &a, r, exist[r]), a.type.element, lanes, 1, &r);
-        if (count <= 2 * BATCH_LANES || (r + 1) % BATCH_LANES) continue;
-        for (LLVMValueRef *word = lanes + r + 1 - BATCH_LANES; run > 1 && word < lanes + r; word += run)
-            unpack_lanes(l, pack_lanes(l, run, word), LLVMTypeOf(*word), run, word);
-        if (l->backend->cut_block) l->backend->cut_block(l);
+// Moves a vector's words down by one lane, and makes `bits` its last.
+static void shift_in(Lowering *l, LLVMValueRef *words, int count, LLVMValueRef bits) {
+    Emitter *e = l->e;
+    int bytes = bytes_of(LLVMTypeOf(bits)), whole = bytes / WORD_BYTES;
+    for (int i = 0; i < count; i++) {
+        int from = i + (int)max_of(whole, 1);
+        LLVMValueRef next =
+            from < count ? words[from] : convert(e, LLVMZExt, word_of(l, bits, from - count), e->i32);
+        words[i] = whole ? next
+                         : index_op(l, LLVMOr, with_int(e, LLVMLShr, words[i], 8LL * bytes),
+                                    with_int(e, LLVMShl, next, 8LL * (WORD_BYTES - bytes)));
     }
+}
+
+// Each trip loads one lane of every vector. Unrolled, a large tile's lanes and their addresses would all be
+// live at once, and an assembler would spend seconds on them.
+static void load_lanes_in_loop(Lowering *l, const TileAccess *a, LLVMValueRef *lanes) {
+    const LLVMValueRef *exist = lanes_exist(l, a->layout, a->type);
+    const int *order = vector_order(l, a->layout, a->axis, a->lanes);
+    int bytes = element_bytes(a->type.element), each = a->lanes * bytes / WORD_BYTES,
+        vectors = layout_size(a->layout, LEVEL_REGISTER) / a->lanes;
+    LLVMValueRef *words = new_registers(l, vectors * each);
+    for (int i = 0; i < vectors * each; i++) words[i] = i32_of(l->e, 0);
+    Loop loop = loop_begin(l, l->e->i32, vectors * each, words);
+    LLVMValueRef offset = index_with(l, LLVMMul, loop.trip, bytes), *vector = words;
+    for (int i = 0; i < vectors * a->lanes; i += a->lanes, vector += each) {
+        if (is_never(exist[order[i]])) continue;
+        GlobalAddress from = access_address(l, a, order[i]);
+        from.step = index_op(l, LLVMAdd, from.step, index_cast(l, LLVMZExt, offset, l->e->i64));
+        LLVMValueRef when =
+            both(l, exist[order[i]], index_compare(l, LLVMIntULT, offset, access_present(l, a, order[i])));
+        shift_in(l, vector, each,
+                 (l->backend->load ? l->backend->load : load_portably)(l, &from, bytes, when));
+    }
+    loop_end(l, &loop, i32_of(l->e, a->lanes), i1_of(l->e, true), vectors * each, words);
+    for (int i = 0; i < vectors * a->lanes; i += a->lanes, words += each)
+        unpack_registers(l, pack_lanes(l, each, words), a->type.element, lanes, a->lanes, order + i);
 }
 
 void lower_load(Lowering *l, const Op *op) {
@@ -56,7 +80,12 @@ void lower_load(Lowering *l, const Op *op) {
     load_vectors(l, &a, lanes);
     if (is_always(branch.condition)) return;
     branch_else(l, &branch, count, lanes);
-    load_lanes(l, a, lanes);
+    if (count > MOST_UNROLLED_LANES && a.lanes * element_bytes(a.type.element) >= WORD_BYTES) {
+        load_lanes_in_loop(l, &a, lanes);
+    } else {
+        a.lanes = 1;
+        load_vectors(l, &a, lanes);
+    }
     branch_end(l, &branch, count, lanes);
 }
 

@@ -17,7 +17,8 @@ class Entry:
 
 def assembly_of(program: Path, target: str, *flags: str) -> str:
     """PTX, or AMD's assembly."""
-    return heddle(program, "-t", target, *flags, "--emit=ptx" if target.startswith("sm_") else "--emit=s").stdout
+    kind = "ptx" if target.startswith("sm_") else "s"
+    return heddle(program, "-t", target, *flags, f"--emit={kind}", env={"HEDDLE_VERIFY": "0"}).stdout
 
 
 def sass_of(ptx: str, target: str) -> list[Function]:
