@@ -12,4 +12,4 @@ $(BUILD)/emu/libamdhip64.so: $(HIP_OBJECTS) $$(EMU_CORE_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LINK_WITH_LLD) -shared -o $@ $^ $(HIP_LLVM_LIBS) \
 	    -Wl,-soname,libamdhip64.so,--exclude-libs,ALL,-Bsymbolic \
-	    -Wl,-Bstatic -lstdc++ -Wl,-Bdynamic -static-libgcc -lz -lzstd -lm -lpthread
+	    -Wl,-Bstatic -lstdc++ -Wl,-Bdynamic -static-libgcc -ljansson -lz -lzstd -lm -lpthread

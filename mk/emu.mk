@@ -24,7 +24,7 @@ $(PTX_GRAMMAR_OBJECTS): $(BUILD)/gen/ptx_parser.h
 
 $(BUILD)/emu/libcuda.so.1: $(call objects_in,src/emu/cuda) $(PTX_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic -o $@ $^ -lm -ldl -lpthread
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic -o $@ $^ -ljansson -lm -ldl -lpthread
 
 # For linking with -lcuda.
 $(BUILD)/emu/libcuda.so: | $(BUILD)/emu/libcuda.so.1

@@ -229,3 +229,26 @@ Step amd_load_to_lds(Warp *warp, const Inst *inst, LaneMask active) {
     issue_to_vm(warp);
     return STEP_NEXT;
 }
+
+// ---- For the clock
+
+void amd_observe(Probe *probe, Warp *warp, const Inst *inst, const Action *action, LaneMask active) {
+    bool copies = action->kind == ACT_COPY, from_buffer = inst->needed >= BUFFER_INPUTS;
+    uint32_t bytes = copies ? inst->count : (uint32_t)(inst->count * type_bytes(inst->type));
+    uint64_t addresses[WAVE_LANES];
+    LaneMask in_range = active;
+    EACH_ACTIVE(lane, active) {
+        if (!from_buffer)
+            addresses[lane] = copies ? emu_input64(warp, inst, 1, lane) + (uint64_t)inst->offset
+                                     : emu_address(warp, inst, lane);
+        else if (!locate(warp, lane, inst, copies, bytes, bytes < 4 ? bytes : 4, &addresses[lane]))
+            in_range &= ~lane_bit(lane);
+    }
+    probe_lanes(probe, copies ? SPACE_GLOBAL : inst->space, in_range, addresses, (int)bytes,
+                action->kind == ACT_STORE || action->kind == ACT_ATOMIC);
+    if (!copies) return;
+    uint32_t start = emu_input(warp, inst, 0, first_lane(active)) + (uint32_t)inst->offset,
+             pitch = bytes > 4 ? 16 : 4;
+    EACH_LANE(lane, WAVE_LANES) addresses[lane] = start + pitch * (uint32_t)lane;
+    probe_lanes(probe, SPACE_SHARED, active, addresses, (int)pitch, true);
+}

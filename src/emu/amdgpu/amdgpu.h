@@ -2,7 +2,7 @@
 #ifndef HEDDLE_EMU_AMDGPU_H
 #define HEDDLE_EMU_AMDGPU_H
 
-#include "../core/device.h"
+#include "../timing/action.h"
 
 typedef enum { GFX90A = 1, GFX942 = 2, GFX950 = 4, ALL_CHIPS = GFX90A | GFX942 | GFX950 } Chip;
 
@@ -16,6 +16,7 @@ typedef struct AmdGpu {
 } AmdGpu;
 
 const AmdGpu *amd_gpu(const char *name); // NULL if there is none
+extern const Timing amd_timing;
 const Banking *amd_banking(Chip chip, int bytes, bool writes);
 
 typedef enum { IMAGE_LOADED, IMAGE_INVALID, IMAGE_FOR_OTHER_GPU } ImageStatus;

@@ -17,6 +17,7 @@
      .unit_registers = 4 * 512 * WAVE_LANES, \
      .thread_registers = 512,                \
      .cluster_blocks = 1,                    \
+     .timing = &amd_timing,                  \
      .launch_ended = amd_print_records}
 
 static const AmdGpu gpus[] = {

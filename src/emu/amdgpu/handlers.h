@@ -2,7 +2,7 @@
 #ifndef HEDDLE_EMU_AMDGPU_HANDLERS_H
 #define HEDDLE_EMU_AMDGPU_HANDLERS_H
 
-#include "../core/program.h"
+#include "../timing/action.h"
 
 // ---- Numbers (numbers.c)
 
@@ -90,5 +90,10 @@ Step amd_load_to_lds(Warp *warp, const Inst *inst, LaneMask active);
 Step amd_wait_counts(Warp *warp, const Inst *inst, LaneMask active); // `offset` is s_waitcnt's operand
 Step amd_fence(Warp *warp, const Inst *inst, LaneMask active);
 Step amd_need_whole_wave(Warp *warp, const Inst *inst, LaneMask active);
+void amd_observe(Probe *probe, Warp *warp, const Inst *inst, const Action *action, LaneMask active);
+
+// ---- Products (mfma.c)
+
+int amd_product_bits(const Inst *inst); // in an element of its wider operand
 
 #endif

@@ -153,6 +153,11 @@ static void multiply_doubles(const Inst *inst, const Operands *io) {
     }
 }
 
+int amd_product_bits(const Inst *inst) {
+    const Product *p = inst->detail;
+    return (int)max_of(p->formats[0].bits, p->formats[1].bits);
+}
+
 // ---- Decoding
 
 // A name such as "llvm.amdgcn.mfma.f32.32x32x8bf16.1k" gives the shape, and then the types.

@@ -185,6 +185,7 @@ static void decode_kernel(Decoder *d, LLVMValueRef function) {
     const char *problem = emu_finish(&d->builder);
     if (problem) refuse(d, "%s", problem);
     share_slots(kernel);
+    emu_guess_registers(kernel);
     VEC_PUSH(&d->module->arena, &d->module->kernels, kernel);
 }
 

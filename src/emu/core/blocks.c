@@ -236,6 +236,8 @@ void emu_build_clusters(Launch *launch) {
     number_agents(launch);
     launch->cluster_count =
         (int)min_of(emu_resident_clusters(launch->kernel, shape), (int64_t)launch->total_clusters);
+    if (launch->most_clusters)
+        launch->cluster_count = (int)min_of(launch->cluster_count, launch->most_clusters);
     if (launch->checks && !shape->cooperative)
         launch->cluster_count = (int)min_of(launch->cluster_count, MAX_AGENTS / launch->cluster_agents);
     launch->agents = launch->cluster_count * launch->cluster_agents;

@@ -1,6 +1,8 @@
 // The device's lasting state: its lock, global memory, handles and modules.
 #include "device.h"
 
+#include "../timing/timing.h"
+
 #include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
@@ -44,6 +46,7 @@ void emu_unlock(void) {
 }
 
 int emu_units(void) {
+    if (emu_timed_units()) return emu_timed_units();
     const char *text = getenv("HEDDLE_EMU_UNITS");
     long units = text ? strtol(text, NULL, 10) : 0;
     return units > 0 ? (int)min_of(units, MOST_UNITS) : DEFAULT_UNITS;
@@ -84,14 +87,15 @@ Status emu_allocate(uint64_t bytes, bool on_host, uint64_t *address) {
     if (!region) return STATUS_OUT_OF_MEMORY;
     *region = (Region){.space = SPACE_GLOBAL, .bytes = bytes, .on_host = on_host};
     region->data = on_host ? aligned_alloc(HOST_ALIGNMENT, (size_t)round_up((int64_t)bytes, HOST_ALIGNMENT))
-                           : malloc(bytes);
+                           : calloc(bytes, 1);
     // The host writes its own memory unseen, so all of that counts as initialized.
     region->defined = on_host ? NULL : calloc(bytes, 1);
     if (!region->data || (!on_host && !region->defined)) {
         free_region(region);
         return STATUS_OUT_OF_MEMORY;
     }
-    emu_fill_garbage(region->data, (size_t)min_of((int64_t)bytes, MOST_GARBAGE_BYTES));
+    // The clock leaves most memory alone, and zeros steer it nowhere.
+    if (!emu_timing()) emu_fill_garbage(region->data, (size_t)min_of((int64_t)bytes, MOST_GARBAGE_BYTES));
     *address = region->base = on_host ? (uintptr_t)region->data : device.next_address;
     if (!on_host) device.next_address += (uint64_t)round_up((int64_t)bytes, ALIGNMENT) + GAP_BYTES;
     device.allocated_bytes += bytes;

@@ -46,6 +46,7 @@ typedef struct Gpu {
     int default_shared_bytes;  // the most that a kernel may have without asking
     int unit_threads, unit_blocks, unit_registers, thread_registers;
     int cluster_blocks;                         // 1 without clusters
+    const struct Timing *timing;                // what the clock asks of the vendor
     void (*block_started)(struct Block *block); // these may be NULL
     void (*block_finished)(struct Warp *last);
     void (*launch_ended)(const Kernel *kernel); // even by a fault

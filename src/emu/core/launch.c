@@ -2,6 +2,8 @@
 // when nothing can move any more.
 #include "machine.h"
 
+#include "../timing/timing.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -56,8 +58,7 @@ Event *emu_later(Warp *warp, const void *chain, void (*happen)(Launch *, Event *
     return *end = event;
 }
 
-// Runs the events that are due, and all those of a `finished` cluster.
-static void run_events(Launch *launch, const Cluster *finished) {
+void emu_run_events(Launch *launch, const Cluster *finished) {
     for (Event **link = &launch->events; *link;) {
         Event *event = *link;
         if (finished ? event->warp->block->cluster != finished : event->round > launch->round) {
@@ -109,7 +110,7 @@ static bool step_starved(Launch *launch) {
 static bool replace_finished_clusters(Launch *launch) {
     bool any_live = false;
     for (Cluster *cluster = launch->clusters; cluster < launch->clusters + launch->cluster_count; cluster++) {
-        if (!cluster->live_blocks) run_events(launch, cluster);
+        if (!cluster->live_blocks) emu_run_events(launch, cluster);
         if (!cluster->live_blocks && launch->next_cluster < launch->total_clusters)
             emu_start_cluster(cluster);
         any_live |= cluster->live_blocks > 0;
@@ -152,7 +153,7 @@ static void run_to_end(Launch *launch) {
     for (int futile = 0; replace_finished_clusters(launch); launch->round++) {
         if (listener.report && launch->round % REPORT_ROUNDS == 0) report_progress(launch);
         bool pending = launch->events != NULL;
-        run_events(launch, NULL);
+        emu_run_events(launch, NULL);
         if (run_round(launch) || pending || step_starved(launch)) continue;
         if (launch->progress != last_progress) futile = 0;
         last_progress = launch->progress;
@@ -186,6 +187,7 @@ static void run_until_fault(Launch *launch) {
 }
 
 Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *params) {
+    if (emu_timing()) return emu_estimate(kernel, shape, params);
     const char *stats_path = setting("HEDDLE_EMU_STATS"), *checks = setting("HEDDLE_EMU_CHECKS");
     const char *starved = setting("HEDDLE_EMU_STARVE");
     Launch launch = {.kernel = kernel,

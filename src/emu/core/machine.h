@@ -231,6 +231,7 @@ struct Launch {
     Region *last_region;
 
     int block_threads, block_warps, cluster_blocks, cluster_count;
+    int most_clusters; // if not 0, no more are resident
     uint64_t next_cluster, total_clusters;
     Cluster *clusters;
     VEC(Warp *) warps;
@@ -295,6 +296,7 @@ void emu_sleep(Warp *warp, const uint64_t *watch, const char *waits_for, bool ma
 void emu_poll(Warp *warp, uint64_t address);
 uint32_t emu_random(Launch *launch, uint32_t bound);
 Event *emu_later(Warp *warp, const void *chain, void (*happen)(Launch *, Event *));
+void emu_run_events(Launch *launch, const Cluster *finished); // those that are due, or all of that cluster's
 void emu_barriers_after_exit(Warp *warp);
 
 // ---- The lives of clusters, blocks and warps (blocks.c)

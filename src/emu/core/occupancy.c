@@ -1,11 +1,14 @@
 // How many blocks fit on the device, and which launches a real driver would refuse.
 #include "device.h"
 
+#include "../timing/timing.h"
+
 enum { FEWEST_REGISTERS = 32, REGISTER_STEP = 8, SHARED_STEP = 128, PORTABLE_CLUSTER = 8, QUARTERS = 4 };
 
 // Only an assembler knows the true count, so assume the worst that the kernel's bounds allow.
 int emu_registers(const Kernel *kernel, int threads) {
     const Gpu *gpu = kernel->gpu;
+    if (emu_timed_registers(kernel)) return emu_timed_registers(kernel);
     int64_t warps =
         ceil_div(max_of(kernel->max_threads, threads), gpu->lanes) * max_of(kernel->min_blocks, 1);
     int64_t share = gpu->unit_registers / (round_up(max_of(warps, 1), QUARTERS) * gpu->lanes);
@@ -13,7 +16,8 @@ int emu_registers(const Kernel *kernel, int threads) {
     if (kernel->max_registers)
         most = min_of(kernel->max_registers, kernel->resizes_registers ? gpu->thread_registers : most);
     if (kernel->resizes_registers) return (int)round_up(most, REGISTER_STEP);
-    return (int)min_of(most, max_of(kernel->slot_count - kernel->presets.count, FEWEST_REGISTERS));
+    int guess = kernel->registers ? kernel->registers : kernel->slot_count - kernel->presets.count;
+    return (int)min_of(most, max_of(guess, FEWEST_REGISTERS));
 }
 
 int emu_blocks_per_unit(const Kernel *kernel, int threads, uint64_t dynamic_bytes) {

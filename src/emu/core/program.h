@@ -183,6 +183,7 @@ enum {
     INST_ENDS_PATH = 1 << 10,   // unless guarded, never reaches the next instruction
     INST_LISTED = 1 << 11,      // see emu_note_form
     INST_OVERLAPS = 1 << 12,    // set by the builder: a result is also an input
+    INST_HOLLOW = 1 << 13,      // set by the clock: a bulk copy signals, but moves no data
 };
 
 // Bits of Inst.mode that the core's handlers know. A vendor's own handlers may use the upper 16.
@@ -286,7 +287,7 @@ typedef struct Kernel {
     int max_dynamic_bytes;
     int max_threads, required_block[3], required_cluster[3], max_cluster_blocks; // 0 if not given
     int max_registers, min_blocks;
-    int registers; // of each thread, when the clock runs: the assembler's count, or a guess. Otherwise 0.
+    int registers; // of each thread, as the clock guesses them; 0 unless it is on
     bool needs_cluster, large_clusters;
     unsigned queues;   // a bit for each QueueKind in use
     bool uses_flight;  // registers can be in flight

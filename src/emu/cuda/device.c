@@ -1,6 +1,8 @@
 // Initialization, the one device, its contexts, errors, and looking up entry points.
 #include "driver.h"
 
+#include "../timing/timing.h"
+
 #include "../ptx/ptx.h"
 
 #include <dlfcn.h>
@@ -54,6 +56,7 @@ API cuInit(unsigned flags) {
     if (!gpu) return CUDA_ERROR_NO_DEVICE;
     emu_lock();
     driver.gpu = gpu;
+    emu_time_as(gpu);
     emu_unlock();
     return CUDA_SUCCESS;
 }

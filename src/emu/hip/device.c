@@ -1,6 +1,8 @@
 // HIP's errors, its one device and that device's one context.
 #include "hip.h"
 
+#include "../timing/timing.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,7 +82,9 @@ HIP_API hipDrvGetErrorString(HipError error, const char **text) {
 
 const AmdGpu *hip_gpu(void) {
     const char *name = getenv("HEDDLE_EMU_TARGET");
-    return amd_gpu(name && *name ? name : "gfx942");
+    const AmdGpu *gpu = amd_gpu(name && *name ? name : "gfx942");
+    if (gpu) emu_time_as(&gpu->gpu);
+    return gpu;
 }
 
 static HipError answer(int *to, int device, int value) {

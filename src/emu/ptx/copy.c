@@ -54,7 +54,8 @@ typedef struct Transfer {
     Place shared; // the destination if it signals, else the source
     MoveList *moves;
     Stamp read, write;
-    bool counts; // a multicast reads global memory once
+    bool counts;  // a multicast reads global memory once
+    Probe *probe; // if set, it only hears what the copy would do
 } Transfer;
 
 static bool signals(const Transfer *transfer) {
@@ -84,7 +85,12 @@ static void plan(const Transfer *transfer, Place shared, Place far, int bytes, i
 }
 
 static void plan_run(const Transfer *transfer) {
-    if (!transfer->bytes) return;
+    if (transfer->probe) {
+        uint64_t address = input_address(transfer, signals(transfer) ? IN_FROM : IN_TO);
+        if (space_of_generic(address) == SPACE_GLOBAL)
+            probe_run(transfer->probe, address, transfer->bytes, !signals(transfer));
+    }
+    if (!transfer->bytes || transfer->probe) return;
     Place far =
         resolve_far(transfer, input_address(transfer, signals(transfer) ? IN_FROM : IN_TO), transfer->bytes);
     for (uint64_t at = 0; at < transfer->bytes; at += LONGEST_MOVE_BYTES) {
@@ -110,6 +116,12 @@ static void plan_row(const Transfer *transfer, uint32_t offset, uint64_t address
     int64_t row_bytes = (int64_t)map->box[0] * type_bytes(tensor_map_type(map));
     if (!signals(transfer)) length = round_up(length, CHUNK_BYTES);
     int64_t begin = max_of(first, 0), end = min_of(first + row_bytes, length);
+    if (transfer->probe) {
+        if (begin < end)
+            probe_run(transfer->probe, address + (uint64_t)begin, (uint64_t)(end - begin),
+                      !signals(transfer));
+        return;
+    }
     Place far =
         begin < end ? resolve_far(transfer, address + (uint64_t)begin, (uint64_t)(end - begin)) : (Place){0};
     int width = tensor_map_swizzle_bytes(map),
@@ -179,8 +191,25 @@ static uint64_t check_box(const Transfer *transfer) {
     return bytes;
 }
 
+// A store has no barrier.
+static void observe_transfer(const Transfer *transfer, uint32_t barrier) {
+    const TensorMap *map = transfer->map;
+    if (transfer->counts) (map ? plan_box : plan_run)(transfer);
+    int64_t row_bytes = map ? map->box[0] * type_bytes(tensor_map_type(map)) : LONGEST_MOVE_BYTES;
+    probe_bulk(transfer->probe, (Bulk){.shared = ptx_shared_address(transfer->shared),
+                                       .barrier = barrier,
+                                       .bytes = (int)transfer->bytes,
+                                       .rows = (int)ceil_div((int64_t)transfer->bytes, row_bytes),
+                                       .reduces = transfer->warp->inst->op != ATOMIC_NONE,
+                                       .is_shared = !transfer->counts});
+}
+
 static void load_into(Transfer transfer, Place barrier_place) {
     Warp *warp = transfer.warp;
+    if (transfer.probe) {
+        observe_transfer(&transfer, ptx_shared_address(barrier_place));
+        return;
+    }
     Mbarrier *barrier = ptx_mbarrier(warp, transfer.lane, barrier_place);
     int ranks_apart = barrier_place.region->block->rank ^ transfer.shared.region->block->rank;
     if (ranks_apart > (warp->inst->mode & MODE_PAIR ? 1 : 0))
@@ -189,6 +218,7 @@ static void load_into(Transfer transfer, Place barrier_place) {
     transfer.read = transfer.write = ptx_signal_stamp(warp, transfer.lane, barrier);
     transfer.read.site = warp->inst->read_site;
     transfer.moves = &ptx_complete_later(warp, barrier, transfer.write, (int64_t)transfer.bytes)->moves;
+    if (warp->inst->flags & INST_HOLLOW) return;
     (transfer.map ? plan_box : plan_run)(&transfer);
 }
 
@@ -215,6 +245,10 @@ static void load(Transfer transfer) {
 
 static void store(Transfer transfer) {
     Warp *warp = transfer.warp;
+    if (transfer.probe) {
+        observe_transfer(&transfer, 0);
+        return;
+    }
     transfer.read = emu_stamp(warp, QUEUE_BULK_READ, warp->inst->read_site, transfer.lane);
     transfer.write = emu_stamp(warp, QUEUE_BULK_WRITE, warp->inst->write_site, transfer.lane);
     transfer.moves = &warp->queues[QUEUE_BULK_READ].moves;
@@ -228,17 +262,13 @@ static bool same_inputs(const Warp *warp, const Inst *inst, int lane, int other)
 }
 
 // `offset` holds the site of the map's read. Lanes may all ask for the same store, as CUTLASS's do.
-static Step copy_bulk(Warp *warp, const Inst *inst, LaneMask active) {
+static void transfer_each(Warp *warp, const Inst *inst, LaneMask active, Probe *probe) {
     bool stores = !(inst->mode & MODE_SIGNALS);
-    if (stores) {
-        warp->queues[QUEUE_BULK_READ].busy |= active;
-        warp->queues[QUEUE_BULK_WRITE].busy |= active;
-    }
     EACH_ACTIVE(lane, active) {
         if (stores && !inst->op && lane != first_lane(active) &&
             same_inputs(warp, inst, lane, first_lane(active)))
             continue;
-        Transfer transfer = {.warp = warp, .lane = lane, .counts = true};
+        Transfer transfer = {.warp = warp, .lane = lane, .counts = true, .probe = probe};
         TensorMap map;
         if (inst->mode & MODE_TENSOR) {
             map = tensor_map_fetch(warp, lane, input_address(&transfer, signals(&transfer) ? IN_FROM : IN_TO),
@@ -253,6 +283,14 @@ static Step copy_bulk(Warp *warp, const Inst *inst, LaneMask active) {
                                       transfer.bytes, transfer.map ? BOX_ALIGNMENT : CHUNK_BYTES);
         (signals(&transfer) ? load : store)(transfer);
     }
+}
+
+static Step copy_bulk(Warp *warp, const Inst *inst, LaneMask active) {
+    if (!(inst->mode & MODE_SIGNALS)) {
+        warp->queues[QUEUE_BULK_READ].busy |= active;
+        warp->queues[QUEUE_BULK_WRITE].busy |= active;
+    }
+    transfer_each(warp, inst, active, NULL);
     return STEP_NEXT;
 }
 
@@ -302,6 +340,26 @@ static Step store_and_signal(Warp *warp, const Inst *inst, LaneMask active) {
         ptx_complete_later(warp, barrier, stamp, (int64_t)bytes);
     }
     return STEP_NEXT;
+}
+
+// ---- For the clock
+
+static void observe_small(Probe *probe, const Warp *warp, const Inst *inst, LaneMask active) {
+    uint64_t to[WARP_LANES], from[WARP_LANES];
+    EACH_LANE(lane, WARP_LANES) {
+        to[lane] = emu_address(warp, inst, lane);
+        from[lane] = emu_input64(warp, inst, 1, lane);
+    }
+    LaneMask reading = active & emu_nonzero_lanes(emu_slot(warp, inst->in[3]), WARP_LANES);
+    probe_lanes(probe, SPACE_GLOBAL, reading, from, inst->count, false);
+    probe_lanes(probe, SPACE_SHARED, active, to, inst->count, true);
+}
+
+void ptx_observe_copy(Probe *probe, Warp *warp, const Inst *inst, LaneMask active) {
+    if (inst->effect == copy_small) observe_small(probe, warp, inst, active);
+    if (inst->effect == copy_bulk) transfer_each(warp, inst, active, probe);
+    EACH_ACTIVE(lane, inst->effect == store_and_signal ? active : 0)
+        probe_signal(probe, emu_input(warp, inst, 2, lane), 0, (4 - inst->in_count) * (int)sizeof(uint32_t));
 }
 
 // ---- Decoding

@@ -33,6 +33,7 @@ static void block_finished(Warp *last) {
      .unit_registers = 65536,                                 \
      .thread_registers = 255,                                 \
      .cluster_blocks = (cluster),                             \
+     .timing = &ptx_timing,                                   \
      .block_started = block_started,                          \
      .block_finished = block_finished}
 

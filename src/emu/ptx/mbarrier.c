@@ -396,6 +396,28 @@ static Step wait(Warp *warp, const Inst *inst, LaneMask active) {
     return STEP_NEXT;
 }
 
+// ---- For the clock
+
+void ptx_observe_mbarrier(Probe *probe, Warp *warp, const Inst *inst, LaneMask active) {
+    bool expects = inst->mode & MODE_EXPECTS;
+    if (inst->effect == invalidate) return;
+    if (inst->effect == wait) active = lane_bit(first_lane(active));
+    EACH_ACTIVE(lane, inst->effect == arrive_after_copies && expects ? active : 0)
+        probe_signal(probe, ptx_shared_address(place_of(warp, inst, lane, false)), -1, 0);
+    EACH_ACTIVE(lane, active) {
+        uint32_t barrier = ptx_shared_address(place_of(warp, inst, lane, false));
+        int amount = inst->effect == arrive_after_copies ? 1 : (int)amount_of(warp, inst, lane);
+        if (inst->effect == wait)
+            probe_await(probe, barrier, amount & 1);
+        else if (inst->effect == count_bytes)
+            probe_signal(probe, barrier, 0, expects ? amount : -amount);
+        else if (inst->effect == arrive && expects)
+            probe_signal(probe, barrier, 1, amount);
+        else
+            probe_signal(probe, barrier, amount, 0);
+    }
+}
+
 // ---- Decoding
 
 static void read_barrier(Decoder *d) {

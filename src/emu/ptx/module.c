@@ -176,6 +176,7 @@ static void decode_kernel(Decoder *d, const Statement *function) {
     kernel->dynamic_offset = (int)round_up(kernel->shared_bytes, d->dynamic_alignment);
     const char *limit = emu_finish(&d->builder);
     if (limit) ptx_fail(d, "'%s' passes a limit of the emulator: %s", function->name, limit);
+    emu_guess_registers(kernel);
     VEC_PUSH(arena, &d->module->kernels, kernel);
 }
 

@@ -3,10 +3,12 @@
 #define HEDDLE_EMU_PTX_H
 
 #include "../core/machine.h"
+#include "../timing/action.h"
 
 enum { WARP_LANES = 32, GROUP_WARPS = 4, MOST_WARPS = 32, CHUNK_BYTES = 16, MBARRIER_BYTES = 8 };
 
 const Gpu *ptx_gpu(const char *target); // NULL if there is no such target
+extern const Timing ptx_timing;
 
 // On failure, puts "line N: why" in `message` and returns STATUS_INVALID_VALUE, or STATUS_ILLEGAL_INSTRUCTION
 // for a module that targets another GPU.
@@ -52,10 +54,12 @@ void ptx_arrive_later(Warp *warp, Mbarrier *barrier, int count, QueueKind queue,
                       bool releases);
 void ptx_reset_mbarriers(Block *block);
 void ptx_check_signals_over(Warp *last);
+void ptx_observe_mbarrier(Probe *probe, Warp *warp, const Inst *inst, LaneMask active);
 
 // ---- copy.c
 
 void ptx_check_stores_over(Warp *last);
+void ptx_observe_copy(Probe *probe, Warp *warp, const Inst *inst, LaneMask active);
 
 // ---- matrix.c. Products work on dense f32 operands, in which an uninitialized element is a NaN.
 

@@ -83,5 +83,6 @@ enum { IN_D, IN_A, IN_B = IN_A + 2, IN_DESCRIPTOR = IN_B + 2, IN_ADDS, IN_DISABL
 Step tensor_product(Warp *warp, const Inst *inst, LaneMask active);
 // In: an address, and perhaps a set of ranks.
 Step tensor_commit(Warp *warp, const Inst *inst, LaneMask active);
+void tensor_observe(Probe *probe, Warp *warp, const Inst *inst, LaneMask active); // either, for the clock
 
 #endif

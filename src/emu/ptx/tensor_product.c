@@ -303,3 +303,32 @@ Step tensor_commit(Warp *warp, const Inst *inst, LaneMask active) {
     EACH_ACTIVE(lane, active) commit(warp, inst, lane);
     return STEP_NEXT;
 }
+
+// ---- For the clock
+
+// A block with 64 rows of its own uses half the unit, unless it is one of a pair.
+static UnitProduct price_product(const Warp *warp, const Inst *inst, int lane) {
+    uint32_t descriptor = emu_input(warp, inst, IN_DESCRIPTOR, lane);
+    int m = (int)field(descriptor, 24, 5) * 16, n = (int)field(descriptor, 17, 6) * 8, units = inst->count;
+    int element_bytes = inst->op == KIND_F16 ? 2 : inst->op == KIND_TF32 ? 4 : 1;
+    int shared_rows = ((inst->mode & MODE_A_IN_TENSOR ? 0 : m) + n) / units;
+    return (UnitProduct){.flops = 2.0 * m * n * DEPTH_BYTES / element_bytes,
+                         .peak_cost = element_bytes / 2.0,
+                         .cost = element_bytes / (m == HALF_LANES ? 1.0 : 2.0),
+                         .operand_bytes = shared_rows * DEPTH_BYTES,
+                         .units = units};
+}
+
+void tensor_observe(Probe *probe, Warp *warp, const Inst *inst, LaneMask active) {
+    EACH_ACTIVE(lane, active) {
+        if (inst->effect == tensor_product) {
+            probe_product(probe, price_product(warp, inst, lane));
+            continue;
+        }
+        uint32_t barrier = (uint32_t)emu_address(warp, inst, lane);
+        bool is_multicast = inst->in_count > emu_address_slots(inst);
+        if (!is_multicast) probe_signal(probe, barrier, 1, 0);
+        EACH_ACTIVE(rank, is_multicast ? emu_input(warp, inst, inst->in_count - 1, lane) & UINT16_MAX : 0)
+            probe_signal(probe, barrier % (1U << RANK_SHIFT) | (uint32_t)rank << RANK_SHIFT, 1, 0);
+    }
+}

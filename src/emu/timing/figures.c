@@ -13,17 +13,17 @@
 // clang-format off
 #define NVIDIA                                                                                                \
     .warp_cycles = 1, .float_cycles = 1, .integer_cycles = 2, .double_cycles = 64, .special_cycles = 8,       \
-    .dies = 1, .l1_is_shared = 1, .l1_bytes = 128, .load_bytes = 64, /* [sheet] */                            \
+    .dies = 1, .l1_is_shared = 1, .l1_bytes = 128, .l1_lines = 1, .shared_bytes = 128, .shuffle_cycles = 1, .load_bytes = 64, /* [sheet] */                            \
     .arithmetic_latency = 4, .special_latency = 28, .product_latency = 16, .warp_product_cost = 1, /* [2] */  \
     .bulk_bytes = 104, .store_bytes = 32, .bulk_issue = 48, .bulk_latency = 68, .barrier_latency = 20,        \
-    .signal_latency = 60, .cluster_latency = 180, .proxy_latency = 20, /* [6] */                              \
+    .signal_latency = 60, .await_latency = 24, .cluster_latency = 180, .proxy_latency = 20, /* [6] */                              \
     .shared_latency = 29, .l1_latency = 33, .launch_ns = 2500, /* [8] */                                      \
     .branch_latency = 10, .block_cycles = 600, .queue_ns = 300, .drift_cycles = 2000, .atomic_sectors = 40
 
 #define AMD                                                                                                   \
     .warp_cycles = 4, .float_cycles = 4, .integer_cycles = 4, .double_cycles = 4, .special_cycles = 16,       \
     .one_pipe = 1, .arithmetic_latency = 4, .special_latency = 20, .l1_kib = 32, .l1_bytes = 64,              \
-    .load_bytes = 64, .store_bytes = 64, /* [sheet] */                                                        \
+    .l1_lines = 1, .shared_bytes = 128, .shuffle_cycles = 2, .load_bytes = 64, .store_bytes = 64, /* [sheet] */                                                        \
     .warp_product_cost = 1, .product_latency = 4, /* [4] */                                                   \
     .shared_latency = 60, /* [5] */                                                                           \
     .l1_latency = 118, .l2_latency = 213, /* [8] */                                                           \
@@ -33,7 +33,7 @@
 static const Figures rows[] = {
     {"sm_80", "A100", NVIDIA,
      .units = 108, .clock_mhz = 1410, .peak_tflops = 312, .peak_gbs = 2039, .matrix_flops = 2048,
-     .float_cycles = 2, .double_cycles = 4, .l1_kib = 192, .l2_mib = 40, // [sheet]
+     .float_cycles = 2, .double_cycles = 4, .l1_kib = 192, .l2_mib = 20, // [sheet]
      .product_latency = 17, // [1]
      .l2_latency = 206, .memory_ns = 245, .l2_gbs = 5400, .memory_gbs = 1780, // [8]
      .droop = 0.05},
@@ -47,15 +47,15 @@ static const Figures rows[] = {
      .l2_latency = 280, .memory_ns = 205, .l2_gbs = 5000, .memory_gbs = 750, .droop = 0.3}, // [like]
     {"sm_90a", "H100 SXM", NVIDIA,
      .units = 132, .clock_mhz = 1980, .peak_tflops = 989.4, .peak_gbs = 3352, .matrix_flops = 4096,
-     .double_cycles = 2, .l1_kib = 256, .l2_mib = 50, // [sheet]
+     .double_cycles = 2, .l1_kib = 256, .l2_mib = 25, // [sheet]
      .warp_product_cost = 1.5, .async_latency = 66, // [2]
      .memory_gbs = 3100, // [6], as a share of the peak
-     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 10000, // [8]
+     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 7700, // [8]
      .droop = 0.21},
     {"sm_100a", "B200", NVIDIA,
      .units = 148, .clock_mhz = 1965, .peak_tflops = 2250, .peak_gbs = 8000, .matrix_flops = 8192,
-     .double_cycles = 2, .l1_kib = 256, .l2_mib = 126, // [sheet]
-     .async_latency = 100, .memory_ns = 330, .memory_gbs = 7200, // [3]
+     .double_cycles = 2, .l1_kib = 256, .l2_mib = 63, // [sheet]
+     .product_issue = 8, .async_latency = 100, .memory_ns = 330, .memory_gbs = 7200, // [3]
      .tensor_latency = 20, .tensor_bytes = 128, .signal_latency = 92, .barrier_latency = 30,
      .bulk_latency = 160, .bulk_bytes = 128, // [7]
      .warp_product_cost = 4, .l2_latency = 300, .l2_gbs = 20000, // [like]
@@ -123,9 +123,15 @@ bool emu_timing(void) {
     return text && *text && strcmp(text, "0") != 0;
 }
 
-int emu_timed_units(const Gpu *gpu) {
-    if (!emu_timing()) return 0;
+static const Gpu *timed_gpu;
+
+void emu_time_as(const Gpu *gpu) {
+    timed_gpu = gpu;
+}
+
+int emu_timed_units(void) {
+    if (!emu_timing() || !timed_gpu) return 0;
     Figures figures;
-    timing_figures(gpu, &figures);
+    timing_figures(timed_gpu, &figures);
     return (int)figures.units;
 }

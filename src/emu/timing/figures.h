@@ -5,7 +5,7 @@
 #include "timing.h"
 
 // A unit is an SM or a CU. Each of its quarters issues for its own warps, and has its own arithmetic.
-enum { QUARTERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128 };
+enum { QUARTERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128, MIB = 1 << 20 };
 
 // HEDDLE_EMU_FIGURES may set any of these.
 // clang-format off
@@ -26,14 +26,16 @@ enum { QUARTERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128 };
     X(warp_product_cost) /* how many times slower than that one warp's products run */                        \
     X(product_latency)   /* of one warp's product, once it leaves the pipe */                                 \
     X(async_latency)     /* the same for one in the background */                                             \
+    X(product_issue)     /* how long a lane takes to start one for the whole unit */ \
     X(tensor_latency) X(tensor_bytes) /* of tensor memory, for one warp */                                    \
     /* A unit. A `_bytes` is how many pass in a cycle. */                                                     \
-    X(shared_latency)                                                                                         \
+    X(shared_latency) X(shared_bytes) X(shuffle_cycles)                                                                                  \
     X(l1_kib)            /* shared memory comes out of this if `l1_is_shared` */                              \
-    X(l1_is_shared) X(l1_latency) X(l1_bytes)                                                                 \
+    X(l1_is_shared) X(l1_latency) X(l1_bytes) X(l1_lines)                                                      \
     X(load_bytes) X(bulk_bytes) X(store_bytes) /* between the unit and L2 */                                  \
     X(bulk_issue) X(bulk_latency)              /* a bulk copy's, beyond a load's */                           \
     X(barrier_latency) X(signal_latency)       /* from the last arrival at a barrier, or at an mbarrier */    \
+    X(await_latency) /* of a wait for an mbarrier that passes at once */ \
     X(cluster_latency)                         /* what reaching another block adds */                         \
     X(proxy_latency)                           /* of a proxy fence for shared memory */                       \
     /* Memory. Where each die has its own L2, the last level is a cache that they share. */                   \

@@ -1,0 +1,143 @@
+// One pass of a survey: a slice of the kernel, running on the emulator with probes. See survey.h.
+#ifndef HEDDLE_EMU_PASS_H
+#define HEDDLE_EMU_PASS_H
+
+#include "../core/machine.h"
+#include "cache.h"
+#include "survey.h"
+
+enum { LINE_SAMPLE = 8 }; // The model of L2 follows one line in so many.
+
+typedef enum { PASS_TRAFFIC, PASS_COUNT, PASS_RECORD } PassKind;
+
+// The generic addresses between the lowest that an instruction touched and the highest.
+typedef struct Hull {
+    uint64_t begin, end;
+} Hull;
+
+// A load that steers has read where this store writes.
+typedef struct Feed {
+    int store, load;
+} Feed;
+
+// What the passes of a survey share.
+typedef struct Surveyor {
+    Arena *arena;
+    Survey *survey;
+    const Flow *flow;
+    const LaunchShape *shape;
+    const void *params;
+    VEC(Feed) feeds;
+    Hull *hulls;     // [pc]: of what it writes
+    VEC(int) stores; // those that have one
+    int hull_changes;
+} Surveyor;
+
+// What a pass has seen of one instruction's global accesses.
+typedef struct Usage {
+    double bytes, sectors, first_sectors, l2_sectors, operations, wavefronts, conflicts;
+    double sampled, missed[2], evicted[2],
+        late[2]; // sectors of the lines that the model of the caches follows
+    const Region *region;
+    bool writes;
+} Usage;
+
+// What a pass keeps for each resident warp.
+typedef struct Tracker {
+    Trace *trace;
+    int *notes_at; // [block]: where the notes of the last visit start
+    int visits_at_poll, notes_at_poll, poll_pc;
+    uint64_t poll_address;
+    Cache *l1;
+    uint64_t salt; // tells apart the lines of a cluster that stands in for several
+} Tracker;
+
+// What global memory held before the pass.
+typedef struct Saved {
+    uint8_t *place, *data;
+    size_t bytes;
+} Saved;
+
+// A location through which blocks signal each other.
+typedef struct Flag {
+    uint32_t number;
+    int writes; // by recorded warps
+} Flag;
+
+typedef struct Pass {
+    Launch launch; // first, so that a warp leads here
+    Surveyor *surveyor;
+    const KernelGraph *graph;
+    PassKind kind;
+    Kernel slice;
+    uint8_t *needs;   // [pc]
+    bool *runs_store; // [pc]
+    bool makes_maps;
+    bool communicates; // values that steer pass between blocks
+    bool is_outdated;  // the slice lacks a store that steers
+
+    // The clusters to run, so many at a time. If they are NULL, the grid's come in order.
+    const int64_t *clusters;
+    int64_t cluster_count, started;
+    int places;
+    int64_t *running;  // [place]: an index of `clusters`, or -1
+    int group, groups; // with `groups`, only the places of one group of units are recorded
+    double budget, spent, record_budget;
+    bool is_cut; // a budget ended it
+
+    double *visits, *recorded_visits; // [block]
+    double *weights, *place_weights;  // [index], if wanted; [place], of the cluster there
+    double recorded_nodes, flops, peak_flops, matrix_cycles;
+    Usage *usages; // [pc]
+    Tracker *trackers;
+    int *peeks;      // [warp]: since it last waited
+    Cache caches[2]; // L2, and any last level
+    Cache *l1s;      // [recorded unit]
+    Map footprints, flags, started_clusters, saved_places;
+    VEC(Saved) saved;
+    Footprint *footprint; // the last one in use
+    uint16_t *barrier_numbers;
+} Pass;
+
+// One instruction under observation, as Inst.detail holds it.
+typedef struct Subject {
+    Inst inst; // with the slice's slots
+    int pc;
+    bool steers;
+    int checked_changes; // the surveyor's `hull_changes` when `cleared` was found to meet no hull
+    Hull cleared;
+} Subject;
+
+// ---- slice.c
+
+void build_slice(Pass *pass); // in the launch's arena; sets `slice`, `needs` and `communicates`
+
+// ---- probe.c. These are the effects that a slice adds.
+
+Step visit_block(Warp *warp, const Inst *inst, LaneMask active); // `offset` is the block
+Step observe_subject(Warp *warp, const Inst *inst, LaneMask active);
+Step await_subject(Warp *warp, const Inst *inst, LaneMask active); // stands for the subject too
+
+// ---- pass.c
+
+void open_pass(Pass *pass, Surveyor *surveyor, PassKind kind); // then say which clusters it is to run
+// Runs until the clusters or the budget end, or the slice turns out to be outdated.
+Status run_pass(Pass *pass);
+void save_memory(Pass *pass, uint64_t address, uint64_t bytes); // before the pass writes there
+
+static inline Pass *pass_of(const Warp *warp) {
+    return (Pass *)warp->launch;
+}
+static inline int place_of_warp(const Warp *warp) {
+    return (int)(warp->block->cluster - warp->launch->clusters);
+}
+static inline int warp_number(const Warp *warp) {
+    const Launch *launch = warp->launch;
+    int block = place_of_warp(warp) * launch->cluster_blocks + warp->block->rank;
+    return block * launch->block_warps + warp->index;
+}
+static inline Tracker *tracker_of(const Warp *warp) {
+    return &pass_of(warp)->trackers[warp_number(warp)];
+}
+
+#endif

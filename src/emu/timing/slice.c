@@ -1,0 +1,253 @@
+// Builds the kernel that a pass runs: the instructions that steer, with probes among them.
+//
+// Products give zeros, so nothing that feeds one is kept. Which stores reach a load is found as the slice
+// runs, by the probes, and the slice is then built again. Warps synchronize only if a store steers, or for a
+// record.
+#include "pass.h"
+
+#include <string.h>
+
+typedef struct Slicer {
+    Pass *pass;
+    const Flow *flow;
+    Arena *arena;
+    Kernel *slice;
+    Slot *slots; // [the kernel's]
+    Slot zero;
+    int *starts; // [pc]: where it lies in the slice
+    uint64_t *live;
+    bool synchronizes, lands_copies, watches_shared;
+} Slicer;
+
+// ---- Choosing
+
+static bool is_global(const Inst *inst) {
+    return inst->space == SPACE_GLOBAL || inst->space == SPACE_GENERIC;
+}
+
+static bool writes_memory(ActionKind kind) {
+    return kind == ACT_STORE || kind == ACT_ATOMIC || kind == ACT_COPY || kind == ACT_BULK;
+}
+
+static bool is_signal(const Inst *inst, ActionKind kind) {
+    return is_access(kind) && inst->scope > SCOPE_BLOCK && is_global(inst) && !type_is_float(inst->type);
+}
+
+static uint8_t need_of(const Slicer *s, int pc) {
+    const Inst *inst = &s->flow->code[pc];
+    ActionKind kind = s->flow->actions[pc].kind;
+    PassKind pass = s->pass->kind;
+    uint8_t need = is_product(kind) || kind == ACT_TENSOR_ACCESS ? NEED_OPAQUE : 0;
+    bool moves_global = kind == ACT_COPY || kind == ACT_BULK || (is_access(kind) && is_global(inst));
+    bool is_watched =
+        s->watches_shared && writes_memory(kind) && (inst->space != SPACE_GLOBAL || kind >= ACT_COPY);
+    if (kind == ACT_BRANCH || (kind == ACT_END && inst->effect == emu_return)) return NEED_RUN;
+    if (kind == ACT_END) return NEED_GUARD;
+    if (s->pass->graph->note_of[pc] != NO_NOTE && (pass == PASS_RECORD || kind == ACT_UNIT_PRODUCT ||
+                                                   is_watched || (pass == PASS_TRAFFIC && moves_global)))
+        need |= NEED_OBSERVED;
+    if (kind == ACT_AWAIT) return need | (s->synchronizes ? NEED_OBSERVED | NEED_RUN : NEED_OPAQUE);
+    if (kind == ACT_MAP && (pass != PASS_COUNT || s->synchronizes || s->watches_shared)) need |= NEED_RUN;
+    if (kind == ACT_WAIT && s->lands_copies && inst->queue != QUEUE_PRODUCT) need |= NEED_RUN;
+    bool signals = kind == ACT_BULK && !s->flow->actions[pc].queues;
+    if (s->synchronizes && (signals || (kind >= ACT_SETUP && kind <= ACT_CLUSTER_WAIT))) need |= NEED_RUN;
+    return need;
+}
+
+static bool steers(const Slicer *s, int pc) {
+    if (s->flow->actions[pc].kind != ACT_BULK) return s->pass->needs[pc] & NEED_RUN;
+    VEC_EACH(feed, &s->pass->surveyor->feeds)
+        if (feed->store == pc && s->pass->needs[feed->load] & NEED_RUN) return true;
+    return false;
+}
+
+// Returns whether that calls for more instructions.
+static bool draw_conclusions(Slicer *s) {
+    uint8_t *needs = s->pass->needs;
+    bool grew = false, polls = false;
+    Slicer before = *s;
+    VEC_EACH(feed, &s->pass->surveyor->feeds) {
+        if (!(needs[feed->load] & NEED_RUN)) continue;
+        grew |= !(needs[feed->store] & NEED_RUN);
+        needs[feed->store] |= NEED_RUN;
+        s->synchronizes = true;
+        s->lands_copies |= s->flow->actions[feed->store].kind >= ACT_COPY;
+        s->pass->communicates |=
+            space_of_generic(s->pass->surveyor->hulls[feed->store].begin) == SPACE_GLOBAL;
+    }
+    for (int pc = 0; pc < s->flow->kernel->code.count; pc++) {
+        const Inst *inst = &s->flow->code[pc];
+        ActionKind kind = s->flow->actions[pc].kind;
+        if (!(needs[pc] & NEED_RUN)) continue;
+        s->synchronizes |= kind == ACT_BARRIER || kind == ACT_MAP;
+        s->pass->makes_maps |= kind == ACT_MAP;
+        if (kind != ACT_LOAD && kind != ACT_ATOMIC) continue;
+        s->watches_shared |= inst->space != SPACE_GLOBAL && inst->space != SPACE_PARAM;
+        polls |= inst->scope > SCOPE_BLOCK && is_global(inst);
+    }
+    // A pass may end before the store that a poll waits for has run once.
+    for (int pc = 0; polls && pc < s->flow->kernel->code.count; pc++) {
+        ActionKind kind = s->flow->actions[pc].kind;
+        if (!writes_memory(kind) || !is_signal(&s->flow->code[pc], kind)) continue;
+        grew |= !(needs[pc] & NEED_RUN);
+        needs[pc] |= NEED_RUN;
+        s->synchronizes = s->pass->communicates = true;
+    }
+    return grew || s->synchronizes != before.synchronizes || s->lands_copies != before.lands_copies ||
+           s->watches_shared != before.watches_shared;
+}
+
+static void choose_instructions(Slicer *s) {
+    int count = s->flow->kernel->code.count;
+    uint8_t *needs = s->pass->needs = NEW_ARRAY(s->arena, uint8_t, count);
+    do {
+        for (int pc = 0; pc < count; pc++) needs[pc] = (needs[pc] & ~NEED_OPAQUE) | need_of(s, pc);
+        s->live = spread_needs(s->arena, s->flow, needs);
+    } while (draw_conclusions(s));
+}
+
+// ---- Building. The slice numbers its slots anew, since every resident warp of the GPU has a copy.
+
+static Slot slot_in_slice(Slicer *s, Slot slot) {
+    if (slot != NO_SLOT && !s->slots[slot]) s->slots[slot] = (Slot)s->slice->slot_count++;
+    return s->slots[slot];
+}
+
+// Inputs outside `wanted` become no operand. The last bit stands for all later inputs.
+static Inst renamed(Slicer *s, const Inst *original, int64_t wanted, bool has_results) {
+    Inst inst = *original;
+    Slot *in = NEW_ARRAY(s->arena, Slot, inst.in_count), *out = NEW_ARRAY(s->arena, Slot, inst.out_count);
+    for (int i = 0; i < inst.in_count; i++, wanted >>= 1)
+        in[i] = wanted & 1 ? slot_in_slice(s, inst.in[i]) : NO_SLOT;
+    for (int i = 0; has_results && i < inst.out_count; i++) out[i] = slot_in_slice(s, inst.out[i]);
+    inst.in = in;
+    inst.out = out;
+    inst.guard = slot_in_slice(s, inst.guard);
+    inst.flags &= ~(INST_LISTED | INST_HELPER);
+    inst.matrix_flops = 0;
+    return inst;
+}
+
+// Keeps the results that are live. Those of an opaque instruction become zeros.
+static Inst pruned_move(Slicer *s, const Inst *original, const uint64_t *live, bool is_opaque) {
+    Inst inst = renamed(s, original, 0, false);
+    Slot *in = NEW_ARRAY(s->arena, Slot, inst.out_count), *out = (Slot *)inst.out;
+    int count = 0;
+    for (int i = 0; i < inst.out_count; i++) {
+        if (!has_slot(live, original->out[i])) continue;
+        in[count] = is_opaque ? s->zero : slot_in_slice(s, original->in[i]);
+        out[count++] = slot_in_slice(s, original->out[i]);
+    }
+    inst.compute = emu_move;
+    inst.effect = NULL;
+    inst.in = in;
+    inst.in_count = inst.out_count = (uint16_t)count;
+    inst.flags &= INST_GUARD_NOT | INST_OVERLAPS;
+    return inst;
+}
+
+static Step pass_await(Warp *warp, const Inst *inst, LaneMask active) {
+    emu_write_uniform(warp, inst->out[0], active, 1);
+    return STEP_NEXT;
+}
+
+static Inst probe_of(Slicer *s, int pc, Effect effect) {
+    const Inst *original = &s->flow->code[pc];
+    Subject *subject = NEW(s->arena, Subject);
+    *subject = (Subject){.inst = renamed(s, original, s->flow->actions[pc].observed, effect == await_subject),
+                         .pc = pc,
+                         .steers = steers(s, pc)};
+    Inst probe = subject->inst;
+    probe.compute = NULL;
+    probe.effect = effect;
+    probe.detail = subject;
+    probe.needed = 0;
+    probe.flags &= INST_GUARD_NOT | INST_ALIGNED;
+    return probe;
+}
+
+// Appends what stands for the instruction, last first. `live` holds the slots after it.
+static void add_backward(Slicer *s, int pc, const uint64_t *live) {
+    const Inst *original = &s->flow->code[pc];
+    ActionKind kind = s->flow->actions[pc].kind;
+    uint8_t need = s->pass->needs[pc];
+    Inst inst = {0};
+    if (kind == ACT_AWAIT && s->synchronizes) {
+        inst = probe_of(s, pc, await_subject);
+        need = 0;
+    } else if (kind == ACT_AWAIT && need & NEED_RUN) {
+        inst = renamed(s, original, 0, true);
+        inst.effect = pass_await;
+        inst.needed = 0;
+    } else if (need & NEED_RUN && (need & NEED_OPAQUE || original->compute == emu_move)) {
+        inst = pruned_move(s, original, live, need & NEED_OPAQUE);
+    } else if (need & NEED_RUN) {
+        inst = renamed(s, original, -1, true);
+        if (kind == ACT_BULK && !steers(s, pc)) inst.flags |= INST_HOLLOW;
+    } else if (kind == ACT_END) {
+        inst = renamed(s, original, 0, false);
+        inst.effect = emu_trap;
+        inst.needed = 0;
+    }
+    inst.rank = 3 * original->rank + 2;
+    if (inst.compute || inst.effect) VEC_PUSH(s->arena, &s->slice->code, inst);
+    // A load that steers is watched for the stores that reach it, and such a store is taken back in the end.
+    bool is_watched =
+        need && steers(s, pc) && (is_access(kind) || kind == ACT_BULK) && original->space != SPACE_PARAM;
+    if (!(need & NEED_OBSERVED) && !is_watched) return;
+    inst = probe_of(s, pc, observe_subject);
+    inst.rank = 3 * original->rank + 1;
+    VEC_PUSH(s->arena, &s->slice->code, inst);
+}
+
+static void add_block(Slicer *s, int index) {
+    const BasicBlock *block = &s->flow->blocks.items[index];
+    uint64_t *live = s->live + (size_t)index * (size_t)s->flow->words;
+    s->starts[block->first] = s->slice->code.count;
+    for (int pc = block->end - 1; pc >= block->first; pc--) {
+        add_backward(s, pc, live);
+        step_back(s->flow, pc, s->pass->needs, live);
+    }
+    const Inst *first = &s->flow->code[block->first];
+    VEC_PUSH(s->arena, &s->slice->code,
+             (Inst){.effect = visit_block,
+                    .offset = index,
+                    .rank = 3 * first->rank,
+                    .line = first->line,
+                    .text = first->text});
+    Inst *low = s->slice->code.items + s->starts[block->first];
+    for (Inst *high = s->slice->code.items + s->slice->code.count - 1; low < high; low++, high--) {
+        Inst swapped = *low;
+        *low = *high;
+        *high = swapped;
+    }
+}
+
+void build_slice(Pass *pass) {
+    const Flow *flow = pass->surveyor->flow;
+    const Kernel *kernel = flow->kernel;
+    Arena *arena = &pass->launch.arena;
+    Slicer s = {.pass = pass,
+                .flow = flow,
+                .arena = arena,
+                .slice = &pass->slice,
+                .slots = NEW_ARRAY(arena, Slot, kernel->slot_count),
+                .starts = NEW_ARRAY(arena, int, kernel->code.count),
+                .synchronizes = pass->kind == PASS_RECORD};
+    choose_instructions(&s);
+    pass->runs_store = NEW_ARRAY(arena, bool, kernel->code.count);
+    for (int pc = 0; pc < kernel->code.count; pc++) pass->runs_store[pc] = s.synchronizes && steers(&s, pc);
+    pass->slice = *kernel;
+    memset(&pass->slice.code, 0, sizeof pass->slice.code);
+    memset(&pass->slice.presets, 0, sizeof pass->slice.presets);
+    pass->slice.slot_count = 2;
+    s.zero = 1;
+    VEC_PUSH(arena, &pass->slice.presets, (Preset){PRESET_CONSTANT, 0, s.zero});
+    for (int i = 0; i < flow->blocks.count; i++) add_block(&s, i);
+    VEC_EACH(inst, &pass->slice.code)
+        if (inst->flags & INST_BRANCH) inst->target = s.starts[inst->target];
+    VEC_EACH(preset, &kernel->presets)
+        if (s.slots[preset->slot])
+            VEC_PUSH(arena, &pass->slice.presets,
+                     (Preset){preset->kind, preset->value, s.slots[preset->slot]});
+}
