@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from machine.compiled import Entry
-from machine.listing import Function, Instruction, flow, inner_loops
+from machine.listing import Function, Instruction, flow, inner_loops, registers_of
 
 MOST_COUNTED = 16  # groups or accesses in flight; no wait tells more of them apart
 
@@ -30,6 +30,31 @@ def lds_at_barriers(function: Function) -> Iterator[str]:
             yield f"an access to LDS may be in flight at {function.code[at]}"
 
 
+# ---- NVIDIA: a barrier waits for a warp's accesses to shared memory, but not for its copies
+
+
+def copies_in_flight(function: Function) -> dict[int, int]:
+    """For each barrier's line of PTX, the most groups of `cp.async` that can be in flight there."""
+
+    def step(groups: int, x: Instruction) -> int:
+        if x.opcode == "cp.async.wait_group" or (x.opcode == "DEPBAR.LE" and x.operands.startswith("SB0")):
+            return min(groups, int(x.operands.split(",")[x.opcode == "DEPBAR.LE"], 0))
+        return min(groups + (x.opcode in ("cp.async.commit_group", "LDGDEPBAR")), MOST_COUNTED)
+
+    most: dict[int, int] = {}
+    for at, groups in flow(function, 0, step, max).items():
+        if re.match(r"BAR|bar|SYNCS\.ARRIVE|mbarrier\.arrive", (x := function.code[at]).opcode):
+            most[x.line] = max(groups, most.get(x.line, 0))
+    return most
+
+
+def copies_at_barriers(machine: Function, ptx: Function) -> Iterator[str]:
+    meant = copies_in_flight(ptx)
+    for line, groups in copies_in_flight(machine).items():
+        if groups > meant.get(line, groups):
+            yield f"{groups} groups of copies may be in flight at the barrier on line {line}, and not {meant[line]}"
+
+
 # ---- Hopper: products in flight
 
 
@@ -53,7 +78,8 @@ Groups = tuple[tuple[int, int], ...]
 
 def step_groups(groups: Groups, x: Instruction) -> Groups:
     if is_wgmma(x):
-        groups = ((groups[0][0] | x.writes, groups[0][1] | x.reads & ~x.writes), *groups[1:])
+        reads, writes = registers_of(x)
+        groups = ((groups[0][0] | writes, groups[0][1] | reads & ~writes), *groups[1:])
     if ends_group(x):
         groups = ((0, 0), *groups[: MOST_COUNTED - 2], join_groups(groups[-2:-1], groups[-1:])[0])
     if (left := groups_left_by(x)) is not None:
@@ -73,10 +99,11 @@ def registers_in_flight(function: Function) -> Iterator[str]:
         x, sums, operands = function.code[at], 0, 0
         for written, read in groups:
             sums, operands = sums | written, operands | read
-        touched = x.reads & ~x.writes if is_wgmma(x) else x.reads | x.writes
+        reads, writes = registers_of(x)
+        touched = reads & ~writes if is_wgmma(x) else reads | writes
         if clash := touched & sums:
             yield f"{x} touches the accumulator R{clash.bit_length() - 1} of a product in flight"
-        elif clash := x.writes & operands:
+        elif clash := writes & operands:
             yield f"{x} writes the operand R{clash.bit_length() - 1} of a product in flight"
 
 
@@ -91,7 +118,7 @@ def registers_beyond_limit(function: Function) -> Iterator[str]:
         return
     for at, limit in flow(function, 256, step, min).items():
         x = function.code[at]
-        if (used := (x.reads | x.writes).bit_length()) > limit:
+        if (used := max(registers_of(x)).bit_length()) > limit:
             yield f"{x} uses R{used - 1}, where setmaxnreg has left {limit} registers"
 
 
@@ -130,10 +157,16 @@ def work_moved_out(machine: Function, ptx: Function) -> Iterator[str]:
             yield f"{len(moved)} of a loop's {len(work)} instructions under a product were moved out, first {moved[0]}"
 
 
+def can_have_faults(assembly: str) -> bool:
+    """Other PTX gives no check anything to follow, and is not worth ptxas's time."""
+    return bool(re.search(r"amdgcn_target|wgmma|setmaxnreg|cp\.async\.commit_group", assembly))
+
+
 def faults_of(entry: Entry) -> list[str]:
     code = entry.machine
     if entry.ptx is None:
         found = [*lds_at_barriers(code)]
     else:
-        found = [*registers_in_flight(code), *registers_beyond_limit(code), *work_moved_out(code, entry.ptx)]
+        found = [*copies_at_barriers(code, entry.ptx), *registers_in_flight(code), *registers_beyond_limit(code)]
+        found += work_moved_out(code, entry.ptx)
     return [f"{code.name}: {fault}" for fault in found]

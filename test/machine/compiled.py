@@ -29,14 +29,7 @@ def sass_of(ptx: str, target: str) -> list[Function]:
         source, cubin = Path(temporary) / "code.ptx", Path(temporary) / "code.cubin"
         source.write_text(ptx)
         execute(ptxas, f"-arch={target}", "-lineinfo", source, "-o", cubin)
-        functions = read_sass(disassemble(cubin, "-c", "-gp"))
-        if any(function.has(".GMMA|USETMAXREG") for function in functions):
-            # nvdisasm lists either lines or life ranges.
-            for function, marked in zip(functions, read_sass(disassemble(cubin, "-c", "-plr", "-lrm", "narrow"))):
-                for x, y in zip(function.code, marked.code):  # the second lacks the padding at the end
-                    assert x.opcode == y.opcode, f"the listings part at {x}"
-                    x.reads, x.writes = y.reads, y.writes
-    return functions
+        return read_sass(disassemble(cubin, "-c", "-gp"))
 
 
 def entries_of(assembly: str, target: str) -> list[Entry]:

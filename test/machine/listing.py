@@ -1,5 +1,7 @@
 """Reads SASS, PTX and AMD assembly as instructions and their control flow."""
 
+import functools
+import operator
 import re
 import subprocess
 from collections.abc import Callable
@@ -10,6 +12,7 @@ from typing import TypeVar
 
 State = TypeVar("State")
 PRODUCT = r"HMMA|IMMA|QMMA|[HQI]GMMA|UTC\w*MMA|v_mfma"
+NO_RESULT = r"\w*SETP|FCHK|BAR|BRX|RET|CALL|WARPSYNC|NANOSLEEP|R2UR"  # though a register comes first
 
 
 @dataclass
@@ -19,9 +22,6 @@ class Instruction:
     targets: list[str]
     falls_through: bool
     line: int  # of the text that it was read from; for SASS, of the PTX that it was made from, if that is known
-    # Bit sets of general registers, for SASS that was listed with its life ranges.
-    reads: int = 0
-    writes: int = 0
 
     def __str__(self) -> str:
         return f"{self.opcode} {self.operands}".strip() + f" (line {self.line})"
@@ -50,35 +50,43 @@ def disassemble(cubin: Path, *options: str) -> str:
     return subprocess.check_output([str(nvdisasm), *options, cubin], text=True)
 
 
-SASS_LINE = re.compile(r"\s+/\*[0-9a-f]{4,}\*/\s+(@!?U?P\w+\s+)?([A-Z][\w.]*)([^;]*);(?:\s*// \|([^|]*))?")
-READS, WRITES = str.maketrans(" :^vx", "00011"), str.maketrans(" :^vx", "00101")
-
-
 def read_sass(listing: str) -> list[Function]:
-    """Takes in the PTX lines of `nvdisasm -gp`, and the life ranges of `-plr -lrm narrow`, where it has them."""
+    """Takes in the lines of PTX that `nvdisasm -gp` lists."""
     functions: list[Function] = []
-    origin = first_column = 0
+    origin = 0
     for line in listing.splitlines():
-        if found := SASS_LINE.match(line):
-            guard, opcode, operands, ranges = found.groups()
+        if found := re.match(r"\s+/\*[0-9a-f]{4,}\*/\s+(@!?U?P\w+\s+)?([A-Z][\w.]*)(.*);", line):
+            guard, opcode, operands = found.groups()
             targets = re.findall(r"[.$][\w$]+", operands) if opcode.startswith(("BRA", "BRX", "CALL")) else []
             guarded = bool(guard or (opcode.startswith("BRA") and re.search(r"U?P\d|UR\d", operands)))
             leaves = opcode.startswith(("BRA", "BRX", "EXIT", "RET", "BPT"))
-            # A call is marked with all that any callee may use.
-            marks = ranges[first_column:][::-1] if ranges and not opcode.startswith("CALL") else " "
-            reads, writes = int(marks.translate(READS), 2), int(marks.translate(WRITES), 2)
-            functions[-1].code.append(
-                Instruction(opcode, operands.strip(), targets, guarded or not leaves, origin, reads, writes)
-            )
+            functions[-1].code.append(Instruction(opcode, operands.strip(), targets, guarded or not leaves, origin))
         elif label := re.match(r"\.text\.(\S+):", line):
             functions.append(Function(label[1]))
         elif functions and (label := re.match(r"(\.L\w+|\$[\w$]+):", line)):
             functions[-1].labels[label[1]] = len(functions[-1].code)
         elif place := re.match(r'\s*//## File ".nv_debug_ptx_txt", line (\d+)', line):
             origin = int(place[1])
-        elif heading := re.match(r"\s*// \|( *# )0", line):
-            first_column = len(heading[1])
     return functions
+
+
+def registers_of(x: Instruction) -> tuple[int, int]:
+    """Bit sets of the general registers that an instruction of SASS reads, and writes.
+
+    A tuple of up to four counts as its first register. It is aligned, so it lies wholly inside or outside an
+    accumulator, a left operand or a role's limit.
+    """
+    named = [int(number) for number in re.findall(r"\bR(\d+)", x.operands)]
+    widths = [1] * len(named)
+    if shape := re.match(r".GMMA\.64x(\d+)", x.opcode):
+        sums = int(shape[1]) // 2
+        widths = [sums if register == named[0] else 4 for register in named]
+    elif repeats := re.match(r"(?:LD|ST)TM(?:\.16dp(\d+)bit)?.*?(?:\.x(\d+))?$", x.opcode):
+        widths = [max(int(repeats[1] or 0) // 64, 1) * int(repeats[2] or 1)] * len(named)
+    sets = [(1 << width) - 1 << register for register, width in zip(named, widths)]
+    leads = re.match(r"(U?P\w, )*R\d", x.operands) and not re.match(NO_RESULT, x.opcode)
+    writes = sets.pop(0) if leads else 0
+    return functools.reduce(operator.or_, sets, 0), writes
 
 
 def read_ptx(text: str) -> list[Function]:

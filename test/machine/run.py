@@ -2,6 +2,7 @@
 """Checks the machine code of every sample and test program, and of random programs."""
 
 import argparse
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +16,7 @@ from targets import MAIN_TARGET, chosen_targets
 def faults_or_failure(subject: Subject) -> list[str]:
     try:
         return subject.faults()
-    except AssertionError as error:
+    except (AssertionError, subprocess.SubprocessError) as error:
         return [f"cannot be checked: {str(error).strip()[:400]}"]
 
 

@@ -8,8 +8,8 @@ from accept.cases import CASES as ACCEPTANCE
 from generator.kernels import generate
 from generator.trial import Trial
 from harness import ROOT
-from machine.checks import faults_of
-from machine.compiled import compile_entries
+from machine.checks import can_have_faults, faults_of
+from machine.compiled import assembly_of, entries_of
 from samples.cases import CASES as SAMPLES
 from workloads.cases import CASES as WORKLOADS
 
@@ -34,7 +34,9 @@ class Subject:
             if isinstance(path, int):
                 source, path = generate(path).source(), Path(temporary) / "kernel.tile"
                 path.write_text(source)
-            return [fault for entry in compile_entries(path, self.target, *self.flags) for fault in faults_of(entry)]
+            assembly = assembly_of(path, self.target, *self.flags)
+        entries = entries_of(assembly, self.target) if can_have_faults(assembly) else []
+        return [fault for entry in entries for fault in faults_of(entry)]
 
 
 def written_subjects(targets: list[str]) -> list[Subject]:

@@ -83,3 +83,8 @@ def test_a_wait_that_ptxas_hoists_is_caught():
 def test_a_lost_wait_is_caught_round_a_loop(target):
     [entry] = compile_entries(HAZARDS, target, "-k", "barrier_heads_loop", "--aligned")
     assert "LDS may be in flight" in planted(entry, "s_waitcnt", r"lgkmcnt\(0\)", "lgkmcnt(1)")
+
+
+def test_a_lost_wait_for_copies_is_caught():
+    [entry] = compile_entries(GEMM, "sm_80", "--aligned")
+    assert "groups of copies may be in flight" in planted(entry, "DEPBAR.LE", r"0x\d", "0x7")
