@@ -61,6 +61,7 @@ void build_free(Build *build);
 bool compile_command(Build *build);
 bool run_command(Build *build);
 bool check_command(Build *build);
+bool estimate_command(Build *build);
 bool bench_command(Build *build);
 bool explain_command(Build *build);
 

@@ -3,6 +3,7 @@
 
 #include "../../backend/host/runtime.h"
 #include "progress.h"
+#include "steering.h"
 
 #include "heddle/host.h"
 #include "heddle/system.h"
@@ -108,10 +109,16 @@ bool device_open(Build *build, Place place, Device *device) {
     hd_look_up(library, driver.vendor == HD_AMD ? hip : cuda, (void *)&driver.field);
     FUNCTIONS(LOOK_UP)
     hd_look_up(library, progress_symbol, (void *)&driver.progress);
-    *device = (Device){target, driver.progress, "the emulator"};
+    *device = (Device){.target = target, driver.progress, "the emulator"};
     if (!device->is_emulator && CALL(name, device->name, sizeof device->name, 0))
         strcpy(device->name, "a GPU");
     return true;
+}
+
+bool device_open_clock(Build *build, Device *device) {
+    const char *timing = getenv("HEDDLE_EMU_TIMING");
+    if (!timing || strcmp(timing, "whole") != 0) setenv("HEDDLE_EMU_TIMING", "1", true);
+    return device->has_clock = device_open(build, ON_EMULATOR, device);
 }
 
 // ---- Jobs
@@ -189,7 +196,14 @@ static int allocate_all(Job *job, const Inputs *inputs, size_t workspace_bytes) 
     return HD_OK;
 }
 
-// The emulator reads text, which saves assembling.
+static void tell_clock_of_registers(Arena *arena, const Usage *usage) {
+    if (!usage) return;
+    setenv("HEDDLE_EMU_REGISTERS",
+           arena_printf(arena, "*=%d:%d:%d", usage->registers, usage->spill_bytes, usage->reload_bytes),
+           true);
+}
+
+// The emulator reads text, which saves assembling unless its clock has to know the registers.
 static bool compile_entry(Build *build, const Device *device, Job *job, Kernel *const *entry) {
     const Target *target = device->target;
     bool is_ptx = target->vendor == VENDOR_NVIDIA;
@@ -198,10 +212,13 @@ static bool compile_entry(Build *build, const Device *device, Job *job, Kernel *
         *(is_ptx ? &module->wanted.assembly : &module->wanted.llvm_ir) = true;
     else
         module_want_binary(module);
+    if (device->has_clock && !is_ptx) module->wanted.object = true;
+    if (device->has_clock && is_ptx && has_ptxas(&build->cx.arena)) module_want_binary(module);
     if (!build_emit(build) || !build_report(build)) return false;
     const Emitted *emitted = &module->assembly.emitted;
+    if (device->has_clock) tell_clock_of_registers(&build->cx.arena, emitted->usage);
     hd_function loadable = {job->entry->name,
-                            module->assembly.binary.data,
+                            device->is_emulator ? NULL : module->assembly.binary.data,
                             is_ptx ? emitted->assembly.data : emitted->llvm_ir.data,
                             (unsigned)job->entry->threads,
                             (unsigned)job->entry->shared_bytes,
@@ -218,7 +235,8 @@ Job *job_create(Build *build, const Device *device, bool make_up, Inputs *inputs
     Arena *arena = &build->cx.arena;
     if (!build_load(build) || !build_elaborate(build) || !build_schedule(build)) return NULL;
     const Unit *unit = build_unit(build, 0, 0);
-    if (!inputs_bind(build, unit->plan, make_up, NULL, inputs)) return NULL;
+    const bool *needs_data = device->has_clock ? find_steering_params(arena, unit->kernel) : NULL;
+    if (!inputs_bind(build, unit->plan, make_up, needs_data, inputs)) return NULL;
     const uint64_t *terms = plan_evaluate(arena, unit->plan, inputs->arguments, 0);
     uint64_t entry = terms[unit->plan->entry];
 
@@ -259,11 +277,11 @@ static int launch(const Job *job, void *stop) {
 
 static int launch_and_wait(Job *job, const Inputs *inputs) {
     for (int i = 0; i < inputs->count; i++)
-        if (inputs->tensors[i].bytes)
+        if (inputs->tensors[i].bytes && inputs->tensors[i].data)
             HD_TRY(CALL(upload, job->arguments[i].bits, inputs->tensors[i].data, inputs->tensors[i].bytes));
     HD_TRY(launch(job, NULL));
     for (int i = 0; i < inputs->count; i++)
-        if (inputs->tensors[i].bytes && is_written(&inputs->params[i]))
+        if (inputs->tensors[i].bytes && inputs->tensors[i].data && is_written(&inputs->params[i]))
             HD_TRY(CALL(download, inputs->tensors[i].data, job->arguments[i].bits, inputs->tensors[i].bytes));
     return HD_OK;
 }

@@ -8,12 +8,14 @@ typedef struct Device {
     const Target *target;
     bool is_emulator;
     char name[256];
+    bool has_clock; // The emulator then estimates a launch, and computes only what steers it.
 } Device;
 
 // All of these report what went wrong in the build's context, and then return false or NULL.
 
 // Opens a device for one of the build's targets, and narrows its options to that one. ON_ANY prefers a GPU.
 bool device_open(Build *build, Place place, Device *device);
+bool device_open_clock(Build *build, Device *device); // the emulator, as the first target
 
 // The build's one unit, loaded on the device with room for its tensors.
 typedef struct Job Job;

@@ -10,8 +10,9 @@ typedef struct {
 
 static void invoke(void *state, int unused) {
     static bool (*const commands[ACTION_COUNT])(Build *) = {
-        [ACTION_COMPILE] = compile_command, [ACTION_RUN] = run_command,     [ACTION_CHECK] = check_command,
-        [ACTION_EXPLAIN] = explain_command, [ACTION_BENCH] = bench_command,
+        [ACTION_COMPILE] = compile_command, [ACTION_RUN] = run_command,
+        [ACTION_CHECK] = check_command,     [ACTION_EXPLAIN] = explain_command,
+        [ACTION_BENCH] = bench_command,     [ACTION_ESTIMATE] = estimate_command,
     };
     (void)unused;
     Invocation *invocation = state;

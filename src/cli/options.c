@@ -13,7 +13,8 @@ static const char usage[] = {
 };
 
 static const char default_target[] = "sm_90a";
-static const char *const action_names[ACTION_COUNT] = {"compile", "run", "check", "explain", "bench"};
+static const char *const action_names[ACTION_COUNT] = {"compile", "run",      "check",
+                                                       "explain", "estimate", "bench"};
 enum { DEFAULT_SEEDS = 3 };
 
 void usage_error(const char *format, ...) {
@@ -122,7 +123,14 @@ static int parse_count(const char *option, const char *value) {
 
 static void add_sweep(Arena *arena, Options *options, const char *value) {
     Define sweep = parse_assignment(arena, "--sweep", value);
-    VEC_PUSH(arena, &options->sweeps, {sweep.name, split_at_commas(arena, sweep.value)});
+    VEC_EACH(earlier, &options->sweeps) {
+        if (strcmp(earlier->name, sweep.name) == 0) usage_error("%s is swept twice", sweep.name);
+    }
+    Words values = split_at_commas(arena, sweep.value);
+    VEC_EACH(each, &values) {
+        if (!**each) usage_error("--sweep takes NAME=A,B,..., and '%s' has an empty value", value);
+    }
+    VEC_PUSH(arena, &options->sweeps, {sweep.name, values});
 }
 
 static void add_passes(Arena *arena, Options *options, const char *value) {
@@ -135,7 +143,9 @@ enum {
     RUN = 1 << ACTION_RUN,
     CHECK = 1 << ACTION_CHECK,
     EXPLAIN = 1 << ACTION_EXPLAIN,
+    ESTIMATE = 1 << ACTION_ESTIMATE,
     BENCH = 1 << ACTION_BENCH,
+    TAKE_VALUES = RUN | CHECK | ESTIMATE | BENCH,
     ANY = (1 << ACTION_COUNT) - 1,
 };
 
@@ -143,7 +153,7 @@ enum {
 //    spelling         takes a value, for these actions, and does this
 #define OPTIONS(X)                                                                                            \
     X("-t",            true,  ANY,                     add_targets(arena, o, value))                          \
-    X("-o",            true,  COMPILE | RUN | EXPLAIN, VEC_PUSH(arena, &o->outputs, value))                   \
+    X("-o",            true,  COMPILE | RUN | EXPLAIN | ESTIMATE, VEC_PUSH(arena, &o->outputs, value))        \
     X("-D",            true,  ANY,     VEC_PUSH(arena, &o->front.defines, parse_assignment(arena, "-D", value))) \
     X("-I",            true,  ANY,                     VEC_PUSH(arena, &o->front.include_folders, value))     \
     X("-k",            true,  ANY,                     o->kernel = value)                                     \
@@ -164,12 +174,14 @@ enum {
     X("--verify-each", false, ANY,                     o->pipeline.verify = true)                             \
     X("--no-assemble", false, EXPLAIN,                 o->no_assemble = true)                                 \
     X("--on",          true,  RUN | CHECK,             o->on = parse_place(value))                            \
-    X("--max-units",   true,  RUN | CHECK | BENCH,     o->max_units = parse_count("--max-units", value))      \
-    X("--time-limit",  true,  RUN | CHECK | BENCH, o->time_limit_seconds = parse_count("--time-limit", value)) \
+    X("--max-units",   true,  TAKE_VALUES,             o->max_units = parse_count("--max-units", value))      \
+    X("--time-limit",  true,  TAKE_VALUES,         o->time_limit_seconds = parse_count("--time-limit", value)) \
     X("--repeat",      true,  RUN,                     o->repeats = parse_count("--repeat", value))           \
     X("--seeds",       true,  CHECK,                   o->seeds = parse_count("--seeds", value))              \
-    X("--tolerance",   true,  CHECK,                   o->tolerance = parse_positive("--tolerance", value, false)) \
-    X("--sweep",       true,  BENCH,                   add_sweep(arena, o, value))
+    X("--tolerance",   true,  CHECK | BENCH,           o->tolerance = parse_positive("--tolerance", value, false)) \
+    X("--json",        false, ESTIMATE,                o->json = true)                                        \
+    X("--no-check",    false, BENCH,                   o->unchecked = true)                                   \
+    X("--sweep",       true,  ESTIMATE | BENCH,        add_sweep(arena, o, value))
 // clang-format on
 
 // Whether the word at `*at` is this option. A value is given as `-o X`, `-oX`, `--on X` or `--on=X`.
@@ -205,7 +217,7 @@ static void parse_option(Arena *arena, Options *o, char ***at) {
 }
 
 static void parse_operand(Arena *arena, Options *options, const char *word) {
-    bool takes_values = (RUN | CHECK | BENCH) >> options->action & 1;
+    bool takes_values = TAKE_VALUES >> options->action & 1;
     size_t length = strcspn(word, "=");
     if (takes_values && word[length] && is_name(word, length) &&
         (options->path || !has_suffix(word, ".tile"))) {
@@ -217,7 +229,8 @@ static void parse_operand(Arena *arena, Options *options, const char *word) {
     } else if (!options->path) {
         options->path = word;
     } else if (!options->action && !strchr(options->path, '.')) {
-        usage_error("unknown command '%s'; the commands are run, check, explain and bench", options->path);
+        usage_error("unknown command '%s'; the commands are run, check, explain, estimate and bench",
+                    options->path);
     } else {
         usage_error("'%s' is one word too many: the program is '%s', and %s", word, options->path,
                     takes_values   ? "parameters are given as NAME=VALUE"

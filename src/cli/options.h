@@ -6,7 +6,15 @@
 
 #define HEDDLE_VERSION "0.1.0"
 
-typedef enum { ACTION_COMPILE, ACTION_RUN, ACTION_CHECK, ACTION_EXPLAIN, ACTION_BENCH, ACTION_COUNT } Action;
+typedef enum {
+    ACTION_COMPILE,
+    ACTION_RUN,
+    ACTION_CHECK,
+    ACTION_EXPLAIN,
+    ACTION_ESTIMATE,
+    ACTION_BENCH,
+    ACTION_COUNT
+} Action;
 typedef enum { ON_ANY, ON_REFERENCE, ON_EMULATOR, ON_GPU } Place;
 typedef VEC(const char *) Words;
 
@@ -41,6 +49,7 @@ typedef struct Options {
     int seeds;
     double tolerance; // 0 for the default
     VEC(Sweep) sweeps;
+    bool unchecked, json; // --no-check and --json
 } Options;
 
 // Exits after --help, --version or wrong usage.

@@ -1,4 +1,4 @@
-"""`run`, `check` and `bench`, on the emulator and on a driver that does nothing."""
+"""`run` and `check`, on the emulator and on a driver that does nothing."""
 
 import json
 import os
@@ -57,24 +57,6 @@ def test_check_reports_a_race(folder):
 def test_the_fast_entry_alone_takes_an_empty_tensor(folder):
     got = run(PROGRAMS / "gemm.tile", "--on=emu", "--aligned", A=np.ones((8, 0)), B=np.ones((0, 8)), C=np.ones((8, 8)))
     assert got["C"].shape == (8, 8) and not got["C"].any()
-
-
-def test_bench_never_times_the_emulator(twice):
-    done = heddle("bench", twice, "N=100", status=1, env=EMULATOR_AS_DRIVER)
-    assert "the driver is the emulator" in done.stderr and not done.stdout
-
-
-def test_bench_names_the_fastest_and_survives_a_failure(twice, idle_driver):
-    """The idle driver's clock counts a microsecond for each launch, and two for one with an odd number of blocks."""
-    done = heddle("bench", twice, "--sweep", "W=4096,0,2048,1400", "N=4096", env=idle_driver)
-    rows = [line.split() for line in done.stdout.splitlines()[2:]]
-    assert [(row[0], row[-1]) for row in rows] == [
-        ("2.00", "-DW=4096"),
-        ("failed", "-DW=0"),
-        ("1.00", "-DW=2048"),
-        ("2.00", "-DW=1400"),
-        ("fastest:", "-DW=2048"),
-    ]
 
 
 @pytest.mark.parametrize(("on", "label"), [("ref", b"interpreting ["), ("emu", b"emulating [")])
