@@ -16,7 +16,7 @@ enum { MARGIN = 8 };
 
 // In units in the last place; docs/math.md has each function's figure.
 static const double rounding_ulps = 0.5, function_ulps = 4, f64_pow_ulps = 12, exp_ulps_per_unit = 1.25;
-static const double fp8_sum_epsilon = 0x1p-13;
+static const double fp8_sum_epsilon = 0x1p-13, tf32_epsilon = 0x1p-10;
 
 static double epsilon_of(Element element) {
     return element == F64 ? DBL_EPSILON : element == F16 ? 0x1p-10 : element == BF16 ? 0x1p-7 : FLT_EPSILON;
@@ -43,11 +43,14 @@ static double draw(const Interpreter *in, uint64_t key) {
     return (double)(int64_t)mix_bits(key + mix_bits((uint64_t)in->run->variation)) * 0x1p-63;
 }
 
-// Whether the op takes a freedom that is all or nothing. A target tends to treat all ops alike, so half of
-// the variations do too.
+// A target tends to treat all ops alike, so half of the variations do too.
+static bool treats_ops_alike(const Interpreter *in) {
+    return (in->run->variation - 1) % 4 < 2;
+}
+
+// Whether the op takes a freedom that is all or nothing.
 static bool takes_freedom(const Interpreter *in, const Op *op) {
-    int turn = in->run->variation % 4;
-    return turn == 1 || (turn != 2 && draw(in, (uint64_t)op->id) < 0);
+    return treats_ops_alike(in) ? in->run->variation % 2 : draw(in, (uint64_t)op->id) < 0;
 }
 
 static double flushed(const Interpreter *in, const Op *op, Element element, double x) {
@@ -141,10 +144,13 @@ static double varied_function(Interpreter *in, const Op *op, double x, double y)
                    with_noise(in, with_bias(in, op->code, exact, relative), relative * fabs(exact)));
 }
 
+// A cast to tf32 may round or truncate, and a target without the type multiplies in f32 and need do neither.
 static double varied_tf32(Interpreter *in, const Op *op, double x) {
     const uint64_t dropped_bits = (1ULL << (DBL_MANT_DIG - 11)) - 1;
     double truncated = isfinite(x) ? bits_to_double(F64, bits_from_double(F64, x) & ~dropped_bits) : x;
-    in->run->has_varied |= truncated != x;
+    if (truncated == x || isnan(x)) return x;
+    in->run->has_varied = true;
+    if (!treats_ops_alike(in)) return with_noise(in, x, 2 * tf32_epsilon * fabs(x));
     return takes_freedom(in, op) ? truncated : x;
 }
 
