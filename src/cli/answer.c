@@ -200,9 +200,12 @@ bool answer_matches(Answer *answer, const Inputs *got, const char *occasion) {
 
 void answer_print(const Answer *answer) {
     VEC_EACH(output, &answer->outputs) {
-        double given = element_is_float(output->param->element) ? answer->build->options->tolerance : 0;
-        printf("  %s: largest error %.2g, tolerance %.2g\n", output->param->name, output->largest_error,
-               given ? given : spreads_in_bound(output) * output->largest_move);
+        bool is_float = element_is_float(output->param->element);
+        double given = is_float ? answer->build->options->tolerance : 0;
+        double bound = spreads_in_bound(output) * output->largest_move;
+        printf("  %s: largest error %.2g, tolerance %.2g%s\n", output->param->name, output->largest_error,
+               given ? given : bound,
+               is_float && !given && bound >= 1 ? "; rounding alone decides some elements" : "");
     }
 }
 

@@ -85,6 +85,11 @@ def test_each_output_has_its_own_tolerance(folder):
     assert float(tolerances["Q"]) == 0 < float(tolerances["Y"]) < 1e-4
 
 
+def test_a_chaotic_output_is_pointed_out(folder):
+    source = each_lane("var x = abs(X[i]) / 5; for _step in 0..100 { x = 3.9 * x - 3.9 * x * x; } Y[i] = x;")
+    assert "rounding alone decides" in check(source, "--on=emu", "N=100").stdout
+
+
 # ---- Planted answers
 
 
