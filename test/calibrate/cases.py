@@ -253,7 +253,7 @@ def cutlass_case(name: str, target: str, what: Product, defines: Config) -> Case
     return Case(
         f"cutlass-{name}",
         CudaSpec("cutlass_gemm.cu", target, defines),
-        lambda rng: Problem([*what.tensors(rng, m, n, k), m, n, k, 0], tolerance=what.tolerance),
+        lambda rng: Problem([*what.tensors(rng, m, n, k), m, n, k, 4], tolerance=what.tolerance),
     )
 
 

@@ -2,8 +2,10 @@
 
 import ctypes
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from ctypes import byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +42,10 @@ def three(dimensions: Dimensions) -> Dimensions:
     return (*dimensions, 1, 1)[:3]
 
 
+def as_bytes(module: str | bytes) -> bytes:
+    return module.encode() if isinstance(module, str) else module
+
+
 def pointers_to(parameters: list[bytes]) -> Any:
     """The `void **` of a launch. It keeps the parameters alive."""
     return (ctypes.c_char_p * len(parameters))(*parameters)
@@ -68,6 +74,7 @@ class Driver(ABC):
     ALLOCATE: str
     COPY_IN: str
     COPY_OUT: str
+    SYNCHRONIZE: str
 
     def call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self.library, name)(*arguments):
@@ -90,12 +97,20 @@ class Driver(ABC):
         raise DriverError("this driver has no tensor maps")
 
     @abstractmethod
-    def run(self, module: str, launch: Launch) -> None:
-        """Loads the module, launches its entry and waits."""
+    def load(self, module: str | bytes, launch: Launch) -> Callable[[], None]:
+        """Loads text or a binary, and returns what enqueues one launch on the null stream."""
+
+    def synchronize(self) -> None:
+        self.call(self.SYNCHRONIZE)
+
+    def run(self, module: str | bytes, launch: Launch) -> None:
+        self.load(module, launch)()
+        self.synchronize()
 
 
 class Cuda(Driver):
     ALLOCATE, COPY_IN, COPY_OUT = "cuMemAlloc_v2", "cuMemcpyHtoD_v2", "cuMemcpyDtoH_v2"
+    SYNCHRONIZE = "cuCtxSynchronize"
     MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
     CLUSTER_DIMENSION = 4
 
@@ -119,9 +134,9 @@ class Cuda(Driver):
         self.call("cuTensorMapEncodeTiled", byref(room, aligned), *tensor_arguments, *box_arguments)
         return room.raw[aligned : aligned + 128]
 
-    def run(self, module: str, launch: Launch) -> None:
+    def load(self, module: str | bytes, launch: Launch) -> Callable[[], None]:
         loaded, function = c_void_p(), c_void_p()
-        self.call("cuModuleLoadData", byref(loaded), module.encode())
+        self.call("cuModuleLoadData", byref(loaded), as_bytes(module))
         self.call("cuModuleGetFunction", byref(function), loaded, launch.entry.encode())
         limit = self.MAX_DYNAMIC_SHARED_SIZE_BYTES
         self.call("cuFuncSetAttribute", function, limit, launch.shared_bytes)
@@ -129,26 +144,23 @@ class Cuda(Driver):
         cluster = LaunchAttribute(self.CLUSTER_DIMENSION, three(launch.cluster))
         if max(launch.cluster) > 1:
             config.attributes, config.attribute_count = ctypes.pointer(cluster), 1
-        self.call("cuLaunchKernelEx", byref(config), function, pointers_to(launch.parameters), None)
-        self.call("cuCtxSynchronize")
-        self.call("cuModuleUnload", loaded)
+        return partial(self.call, "cuLaunchKernelEx", byref(config), function, pointers_to(launch.parameters), None)
 
 
 class Hip(Driver):
     ALLOCATE, COPY_IN, COPY_OUT = "hipMalloc", "hipMemcpyHtoD", "hipMemcpyDtoH"
+    SYNCHRONIZE = "hipDeviceSynchronize"
 
     def __init__(self, folder: Path) -> None:
         self.library = ctypes.CDLL(str(folder / "libamdhip64.so"))
         self.call("hipInit", 0)
 
-    def run(self, module: str, launch: Launch) -> None:
+    def load(self, module: str | bytes, launch: Launch) -> Callable[[], None]:
         loaded, function = c_void_p(), c_void_p()
-        self.call("hipModuleLoadData", byref(loaded), module.encode())
+        self.call("hipModuleLoadData", byref(loaded), as_bytes(module))
         self.call("hipModuleGetFunction", byref(function), loaded, launch.entry.encode())
         shape = *three(launch.grid), launch.threads, 1, 1, launch.shared_bytes
-        self.call("hipModuleLaunchKernel", function, *shape, None, pointers_to(launch.parameters), None)
-        self.call("hipDeviceSynchronize")
-        self.call("hipModuleUnload", loaded)
+        return partial(self.call, "hipModuleLaunchKernel", function, *shape, None, pointers_to(launch.parameters), None)
 
 
 def open_driver(target: str, folder: Path) -> Driver:

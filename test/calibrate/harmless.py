@@ -58,7 +58,7 @@ def no_order_matters(survivor: Survivor) -> bool:
         return False
     subject, sound, text = survivor.subject, survivor.sound, survivor.text
     blocks = 2 if any(re.match(r"barrier\.cluster|atom|red\.", form) for _, form in sound.executed) else 1
-    warps = blocks * sound.threads // (64 if subject.target.startswith("gfx") else 32)
+    warps = blocks * sound.dispatches[0]["threads"] // (64 if subject.target.startswith("gfx") else 32)
     runs = (subject.run(text, checks="off", starve=warp) for warp in range(warps))
     return all(not run.failure and run.digest == sound.digest for run in runs)
 

@@ -11,7 +11,7 @@ import tempfile
 import traceback
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,12 @@ SCALARS = {"i32": "i", "i64": "q", "fp32": "f"}
 DRIVER_ELEMENTS = {8: 10, 9: 8, 10: 9}
 
 
+def module_of(spec: TritonSpec | CudaSpec) -> str:
+    """The text that the peer compiled."""
+    suffix = "ll" if spec.target.startswith("gfx") else "ptx"
+    return (built(spec) / f"kernel.{suffix}").read_text()
+
+
 @dataclass(frozen=True)
 class Case:
     name: str
@@ -44,9 +50,7 @@ class Case:
         return f"{self.target}/{self.name}"
 
     def module(self) -> str:
-        """The text that the peer compiled."""
-        suffix = "ll" if self.target.startswith("gfx") else "ptx"
-        return (built(self.spec) / f"kernel.{suffix}").read_text()
+        return module_of(self.spec)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Outcome:
     failure: str | None  # all that the run printed, if it failed
     executed: set[tuple[int, str]]  # (line, form), from the emulator's log
     digest: str = ""  # of the outputs' bits
-    threads: int = 0  # of a block, if `stats` was set
+    dispatches: list[dict[str, Any]] = field(default_factory=list)  # the statistics of each, if `stats` was set
 
 
 def read_log(path: Path) -> set[tuple[int, str]]:
@@ -134,16 +138,25 @@ def result(driver: Driver, address: int, like: Array) -> Array:
     return np.frombuffer(data, like.dtype).reshape(like.shape)
 
 
+def upload_all(driver: Driver, problem: Problem) -> list[Any]:
+    """The arguments, with an address in place of each tensor."""
+    return [each if isinstance(each, int | float) else upload(driver, each) for each in problem.arguments]
+
+
+def launch_peer(driver: Driver, spec: TritonSpec | CudaSpec, module: str, problem: Problem) -> list[Any]:
+    """Returns the arguments as they were passed."""
+    values = upload_all(driver, problem)
+    if isinstance(spec, TritonSpec):
+        driver.run(module, triton_launch(driver, spec, problem, values))
+    else:
+        driver.run(module, cuda_launch(spec, module, values))
+    return values
+
+
 def launch_and_compare(case: Case, module: str) -> str | None:
     driver = open_driver(case.target, EMULATOR)
     problem = case.problem(np.random.default_rng(zlib.crc32(case.name.encode())))
-    values = [
-        argument if isinstance(argument, int | float) else upload(driver, argument) for argument in problem.arguments
-    ]
-    if isinstance(case.spec, TritonSpec):
-        driver.run(module, triton_launch(driver, case.spec, problem, values))
-    else:
-        driver.run(module, cuda_launch(case.spec, module, values))
+    values = launch_peer(driver, case.spec, module, problem)
     for argument, address in zip(problem.arguments, values, strict=True):
         if isinstance(argument, Output):
             like = contents(argument)
@@ -178,10 +191,19 @@ def isolated(work: Callable[[], str | None], target: str, **settings: object) ->
         failure = re.sub(r"'_Z\w+'", "a C++ kernel", errors.read_text(errors="replace"))
         if status < 0:
             failure = f"killed by {signal.Signals(-status).name}\n{failure}"
-        threads = json.loads(statistics.read_text())["threads"] if statistics.exists() else 0
-        return Outcome(failure if status else None, read_log(log), digest.read_text(), threads)
+        dispatches = list(map(json.loads, statistics.read_text().splitlines())) if statistics.exists() else []
+        return Outcome(failure if status else None, read_log(log), digest.read_text(), dispatches)
 
 
 def run(case: Case, module: str, **settings: object) -> Outcome:
     """Runs `module` in place of the peer's own text."""
     return isolated(lambda: launch_and_compare(case, module), case.target, **settings)
+
+
+def estimate(work: Callable[[Driver], object], target: str, registers: str, figures: str = "") -> Outcome:
+    """Has the emulator's clock estimate each dispatch that `work` makes. `figures` is HEDDLE_EMU_FIGURES."""
+
+    def launch() -> None:
+        work(open_driver(target, EMULATOR))
+
+    return isolated(launch, target, stats=True, timing=1, registers=f"*={registers}", figures=figures)

@@ -46,6 +46,11 @@ class Problem:
     tolerance: float = 0
 
 
+def blank(element: str, *shape: int) -> Output:
+    """A tensor whose values steer nothing, so that an estimate needs none. It takes no memory."""
+    return Output(np.broadcast_to(0.0, shape), element)
+
+
 def width(element: str) -> int:
     return int(np.dtype(ELEMENTS[element]).itemsize)
 

@@ -6,11 +6,13 @@ $PEERS (default build/peers) holds the packages in python/ and the compiled peer
 import ast
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 from .specs import CudaSpec, TritonSpec
@@ -18,6 +20,9 @@ from .specs import CudaSpec, TritonSpec
 HERE = Path(__file__).parent
 PEERS = Path(os.environ.get("PEERS", "build/peers")).resolve()
 PACKAGES = PEERS / "python"
+HAS_NVCC = bool(shutil.which("nvcc"))
+NVCC = ["nvcc", "-std=c++17", "-O3", "-DNDEBUG", "--expt-relaxed-constexpr"]
+NVCC += [f"-I{PACKAGES}/cutlass_library/source/include", f"-I{HERE}"]
 
 
 def compile_triton(spec: TritonSpec, folder: Path) -> None:
@@ -30,10 +35,8 @@ def compile_triton(spec: TritonSpec, folder: Path) -> None:
 
 def nvcc_command(spec: CudaSpec) -> list[str]:
     """All of the command but the kind of output. To nvcc, a bare comma would start another define."""
-    headers = PACKAGES / "cutlass_library/source/include"
     defines = [f"-D{name}={value}".replace(",", "\\,") for name, value in spec.defines.items()]
-    flags = ["-std=c++17", "-O3", "-DNDEBUG", "--expt-relaxed-constexpr", f"-I{headers}"]
-    return ["nvcc", *flags, *defines, str(HERE / spec.source)]
+    return [*NVCC, *defines, str(HERE / spec.source)]
 
 
 def compile_cuda(spec: CudaSpec, folder: Path) -> None:
@@ -56,25 +59,36 @@ def reachable_source(module: str, name: str) -> str:
     return ast.dump(functions[name]) + "".join(reachable_source(module, callee) for callee in callees)
 
 
-def built(spec: TritonSpec | CudaSpec) -> Path:
-    """The folder that holds the compiled peer."""
-    if isinstance(spec, TritonSpec):
-        module, name = spec.kernel.split(".")
-        texts = [reachable_source(module, name), reachable_source("triton_compile", "compile_into")]
-    else:
-        name, texts = Path(spec.source).stem, [(HERE / source).read_text() for source in [spec.source, "launch.h"]]
-    texts.append((HERE / "requirements.txt").read_text())
-    key = hashlib.sha256(repr((spec, texts)).encode()).hexdigest()[:16]
-    folder = PEERS / "cache" / f"{name}-{spec.target}-{key}"
+def with_headers(source: str) -> list[str]:
+    text = (HERE / source).read_text()
+    return [text, *((HERE / header).read_text() for header in re.findall(r'#include "(.*)"', text))]
+
+
+def cache_folder(name: str, package: str, *inputs: object) -> Path:
+    """Where a build is kept. Its key covers the version of the package that makes it."""
+    version = re.findall(rf"(?m)^{package}==.*", (HERE / "requirements.txt").read_text())
+    return PEERS / "cache" / f"{name}-{hashlib.sha256(repr((version, inputs)).encode()).hexdigest()[:16]}"
+
+
+def fill(folder: Path, write: Callable[[Path], object]) -> Path:
+    """Has `write` make the folder's files unless they are there. No other process sees it half full."""
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             fresh = Path(scratch) / "peer"
             fresh.mkdir()
-            if isinstance(spec, TritonSpec):
-                compile_triton(spec, fresh)
-            else:
-                compile_cuda(spec, fresh)
+            write(fresh)
             if not folder.exists():  # Another process may have built it meanwhile.
                 fresh.rename(folder)
     return folder
+
+
+def built(spec: TritonSpec | CudaSpec) -> Path:
+    """The folder that holds the compiled peer."""
+    if isinstance(spec, CudaSpec):
+        name = f"{Path(spec.source).stem}-{spec.target}"
+        folder = cache_folder(name, "nvidia-cutlass", spec, with_headers(spec.source))
+        return fill(folder, partial(compile_cuda, spec))
+    module, name = spec.kernel.split(".")
+    sources = reachable_source(module, name), reachable_source("triton_compile", "compile_into")
+    return fill(cache_folder(f"{name}-{spec.target}", "triton", spec, sources), partial(compile_triton, spec))

@@ -53,6 +53,7 @@ template <class Stride> Stride dense(int rows, int columns) {
     return stride;
 }
 
+// `form` is the number of SMs.
 extern "C" void prepare(const Gemm *gemm, Launch *launch) {
     Kernel::Arguments arguments{};
     arguments.mode = cutlass::gemm::GemmUniversalMode::kGemm;
@@ -64,8 +65,9 @@ extern "C" void prepare(const Gemm *gemm, Launch *launch) {
     arguments.epilogue.ptr_D = static_cast<OUTPUT *>(gemm->d);
     arguments.epilogue.dD = dense<Kernel::StrideD>(gemm->m, gemm->n);
     // Given these, CUTLASS asks the CUDA runtime nothing.
-    arguments.hw_info.sm_count = 4;
-    arguments.hw_info.max_active_clusters = 4 / (CLUSTER_M * CLUSTER_N);
+    arguments.hw_info.sm_count = gemm->form;
+    arguments.hw_info.max_active_clusters = gemm->form / (CLUSTER_M * CLUSTER_N);
+    arguments.scheduler.max_swizzle_size = 8;
 
     Kernel::Params parameter = Kernel::to_underlying_arguments(arguments, nullptr);
     dim3 grid = Kernel::get_grid_shape(parameter);

@@ -25,6 +25,21 @@ class CudaSpec:
     defines: Config
 
 
+@dataclass(frozen=True)
+class MainloopSpec:
+    """One kernel of cutlass_mainloop.h."""
+
+    element: str  # "bf16" or "fp8e4nv"
+    m: int
+    n: int
+    k: int
+    stages: int  # 0 for as many as fit
+
+    @property
+    def entry(self) -> str:
+        return f"mainloop_{self.element}_{self.m}x{self.n}x{self.k}_s{self.stages}"
+
+
 def descriptor(element: str, *box: int) -> str:
     """The type of a tensor descriptor that the host builds."""
     return f"tensordesc<{element}[{','.join(map(str, box))}]>"

@@ -1,10 +1,12 @@
 """Compiles a TritonSpec ahead of time, with no GPU and past Triton's own cache."""
 
 import importlib
+import io
 import json
 import os
 import shutil
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.experimental.gluon._runtime import GluonASTSource
 
+from .registers import registers_in
 from .specs import TritonSpec
 
 SUFFIXES = {"ptx": "ptx", "cubin": "cubin", "llir": "ll", "amdgcn": "s", "hsaco": "hsaco"}
@@ -44,13 +47,11 @@ def compile_into(spec: TritonSpec, folder: Path) -> None:
     """Writes kernel.{ptx,cubin} or kernel.{ll,s,hsaco}, and what a launch needs in facts.json."""
     if ptxas := os.environ.get("HEDDLE_PTXAS") or shutil.which("ptxas"):  # The same as Heddle's.
         os.environ["TRITON_PTXAS_PATH"] = os.environ["TRITON_PTXAS_BLACKWELL_PATH"] = ptxas
-    # Loads straight into LDS are opt-in in Triton 3.6.
-    os.environ["TRITON_HIP_USE_ASYNC_COPY"] = str(int(spec.target == "gfx950"))
 
     gpu = gpu_target(spec.target)
     options = {key: value for key, value in spec.config.items() if not key.isupper()}
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["TRITON_CACHE_DIR"] = cache
+    with tempfile.TemporaryDirectory() as cache, redirect_stdout(io.StringIO()) as ptxas_log:
+        os.environ |= {"TRITON_CACHE_DIR": cache, "TRITON_DUMP_PTXAS_LOG": "1", "TRITON_DEFAULT_FP_FUSION": "1"}
         compiled = triton.compile(make_source(spec, gpu.backend == "hip"), gpu, options)
         outputs = dict(compiled.asm)
 
@@ -66,5 +67,6 @@ def compile_into(spec: TritonSpec, folder: Path) -> None:
         "shared_bytes": metadata.shared,
         "scratch_bytes_per_block": getattr(metadata, "global_scratch_size", 0),
         "tensor_maps": getattr(metadata, "tensordesc_meta", None) or [],
+        "registers": registers_in(outputs.get("amdgcn") or ptxas_log.getvalue()),
     }
     (folder / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")
