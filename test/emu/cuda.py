@@ -39,7 +39,7 @@ def start() -> None:
     """Reads HEDDLE_EMU_TARGET anew, and takes any fault off the device."""
     call("cuInit", 0)
     call("cuCtxSetCurrent", made("cuDevicePrimaryCtxRetain", 0))
-    LIBRARY.functions.cuCtxSynchronize()
+    LIBRARY.functions.heddle_emu_recover()
 
 
 def kernel(*lines: str, directives: str = "", before: str = "") -> str:

@@ -63,6 +63,6 @@ def run(image: str | bytes, x: Array | None = None, y: Array | None = None, **sh
         launch(function(image), *pointers, **shape)
         return download(pointers[1], y)
     finally:
-        LIBRARY.functions.hipDeviceSynchronize()  # Takes a fault off the device.
+        LIBRARY.functions.heddle_emu_recover()
         for pointer in pointers:
             call("hipFree", pointer)

@@ -113,3 +113,11 @@ def test_planted_fault(run, capfd, name, group):
     module, report = (FAULTS | PAIR_FAULTS)[name]
     for seed in range(2):
         assert re.search(report, fault(capfd, run, module, group, seed))
+
+
+def test_only_strict_checks_stop_a_pairs_second_block_from_counting_lanes_from_128(run, monkeypatch, capfd):
+    module = after("quarter", "mad.lo.u32 %own, %rank, 128, %own;")
+    monkeypatch.setenv("HEDDLE_EMU_CHECKS", "strict")
+    assert "this warp reaches only" in fault(capfd, run, module, 2, 0)
+    monkeypatch.delenv("HEDDLE_EMU_CHECKS")
+    np.testing.assert_array_equal(run(module, 2, 0), 67)

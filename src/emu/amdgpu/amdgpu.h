@@ -6,7 +6,7 @@
 
 typedef enum { GFX90A = 1, GFX942 = 2, GFX950 = 4, ALL_CHIPS = GFX90A | GFX942 | GFX950 } Chip;
 
-enum { WAVE_LANES = 64 };
+enum { WAVE_LANES = 64, USUAL_ROCM = DRIVER_VERSION(6, 4) };
 
 typedef struct AmdGpu {
     Gpu gpu;
@@ -30,6 +30,6 @@ typedef struct Printer {
     Map formats; // text, by hash
 } Printer;
 
-void amd_print_records(const Kernel *kernel);
+Status amd_print_records(const Kernel *kernel, Status fault);
 
 #endif

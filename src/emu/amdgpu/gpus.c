@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-// A unit has four SIMDs, each with 512 registers a lane and room for eight waves [CDNA 3.6.4].
+// A unit has four SIMDs, each with 512 registers a lane and room for eight waves [CDNA 3.6.4]. But its 800
+// scalar registers hold only six waves that take the most, 112 and the trap handler's 16.
 #define CDNA(text, lds_banks, lds_bytes)     \
     {.name = text,                           \
      .lanes = WAVE_LANES,                    \
@@ -12,6 +13,8 @@
      .block_shared_bytes = lds_bytes,        \
      .unit_shared_bytes = lds_bytes,         \
      .default_shared_bytes = lds_bytes,      \
+     .shared_step = (lds_bytes) / 128,       \
+     .sure_warps = 6,                        \
      .unit_threads = 4 * 8 * WAVE_LANES,     \
      .unit_blocks = 16,                      \
      .unit_registers = 4 * 512 * WAVE_LANES, \

@@ -100,10 +100,21 @@ static LLVMModuleRef parse(LLVMContextRef context, Image image, bool is_bitcode)
     return failed ? NULL : ir;
 }
 
+static uint64_t code_object_version(LLVMModuleRef ir) {
+    enum { LLVM_DEFAULT = 600 };
+    static const char key[] = "amdhsa_code_object_version";
+    LLVMMetadataRef flag = LLVMGetModuleFlag(ir, key, sizeof key - 1);
+    LLVMValueRef node = flag ? LLVMMetadataAsValue(LLVMGetModuleContext(ir), flag) : NULL, number = NULL;
+    if (node && LLVMIsAValueAsMetadata(node)) LLVMGetMDNodeOperands(node, &number);
+    return (number && LLVMIsAConstantInt(number) ? LLVMConstIntGetZExtValue(number) : LLVM_DEFAULT) / 100;
+}
+
 // The lines of bitcode are those that llvm-dis would print.
 static ImageStatus decode(Decoder *d, const char *text) {
     if (strncmp(LLVMGetTarget(d->ir), "amdgcn", 6) != 0)
         return reject(IMAGE_INVALID, "its target triple is not amdgcn");
+    if (emu_driver_version(USUAL_ROCM) <= DRIVER_VERSION(6, 1) && code_object_version(d->ir) > 5)
+        return reject(IMAGE_INVALID, "ROCm through 6.1 knows no code object version after 5");
     char *printed = text ? NULL : LLVMPrintModuleToString(d->ir);
     d->layout = LLVMCreateTargetData(data_layout);
     ImageStatus status = decode_module(d, text ? text : printed);

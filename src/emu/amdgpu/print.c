@@ -92,9 +92,9 @@ static void print_record(const Kernel *kernel, uint32_t control, Record record) 
 }
 
 // A fault stops threads that have reserved a record and not finished it. Their bytes are passed over.
-void amd_print_records(const Kernel *kernel) {
+Status amd_print_records(const Kernel *kernel, Status fault) {
     Region *buffer = kernel->printer ? emu_find_region(kernel->printer->buffer) : NULL;
-    if (!buffer) return;
+    if (!buffer) return fault;
     uint32_t used, control;
     memcpy(&used, buffer->data, sizeof used);
     size_t end = HEADER_BYTES + (size_t)min_of(used, CAPACITY);
@@ -109,4 +109,5 @@ void amd_print_records(const Kernel *kernel) {
         }
     }
     empty_buffer(buffer, end - HEADER_BYTES);
+    return fault;
 }

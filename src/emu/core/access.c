@@ -44,6 +44,17 @@ static Place resolve_local(Warp *warp, int lane, uint64_t address, uint64_t byte
     return (Place){&warp->local, (uint64_t)lane * own.bytes + address};
 }
 
+// No device has been given access to a peer's memory.
+static Region *reach(Warp *warp, int lane, uint64_t address) {
+    Region *region = emu_nearest_region(address);
+    int device = emu_owner(warp->launch->kernel).device;
+    if (region && !region->on_host && region->owner.device != device)
+        EMU_FAULT(warp, lane, STATUS_OUT_OF_BOUNDS,
+                  "%#" PRIx64 " is in the memory of device %d, but the kernel runs on device %d", address,
+                  region->owner.device, device);
+    return region;
+}
+
 Place emu_resolve(Warp *warp, int lane, Space space, uint64_t address, uint64_t bytes, uint64_t alignment) {
     Launch *launch = warp->launch;
     if (address & (alignment - 1))
@@ -61,7 +72,7 @@ Place emu_resolve(Warp *warp, int lane, Space space, uint64_t address, uint64_t 
     case SPACE_LOCAL: return resolve_local(warp, lane, address, bytes);
     case SPACE_PARAM: return place_in(warp, lane, "parameter", &launch->params, address, bytes);
     default:
-        if (!holds(launch->last_region, address, bytes)) launch->last_region = emu_nearest_region(address);
+        if (!holds(launch->last_region, address, bytes)) launch->last_region = reach(warp, lane, address);
         return place_in(warp, lane, "global", launch->last_region, address, bytes);
     }
 }

@@ -1,4 +1,4 @@
-// The device's lasting state: its lock, global memory, handles and modules.
+// The devices' lasting state: their lock, global memory, handles and modules.
 #include "device.h"
 
 #include "../timing/timing.h"
@@ -9,12 +9,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_UNITS = 4, MOST_UNITS = 1024, ALIGNMENT = 512, HOST_ALIGNMENT = 4096 };
+enum { ALIGNMENT = 512, HOST_ALIGNMENT = 4096 };
 // Allocations lie far apart, so that a stray access hits none. Addresses are never used twice.
 enum { GAP_BYTES = 1 << 21 };
 // Filling more would make the host commit memory that a sparse test never touches.
 enum { MOST_GARBAGE_BYTES = 256 << 20 };
 #define FIRST_ADDRESS ((uint64_t)1 << 45)
+
+typedef struct Handle {
+    void *object;
+    HandleKind kind; // 0 once it is gone
+    Owner owner;
+} Handle;
 
 static struct {
     pthread_mutex_t lock;
@@ -23,8 +29,10 @@ static struct {
     locale_t host_locale, c_locale;
     Arena arena;
     VEC(Region *) regions; // sorted by address
-    uint64_t next_address, allocated_bytes;
-    Map handles;
+    uint64_t next_address, allocated_bytes[MOST_DEVICES];
+    VEC(Handle *) handles;
+    Map handle_of;
+    Owner acting;
 } device = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .next_address = FIRST_ADDRESS};
 
 // A host that is linked with -ffast-math flushes subnormals, and in its locale "2.5" may read as 2.
@@ -43,13 +51,6 @@ void emu_unlock(void) {
         fesetenv(&device.host_modes);
     }
     pthread_mutex_unlock(&device.lock);
-}
-
-int emu_units(void) {
-    if (emu_timed_units()) return emu_timed_units();
-    const char *text = getenv("HEDDLE_EMU_UNITS");
-    long units = text ? strtol(text, NULL, 10) : 0;
-    return units > 0 ? (int)min_of(units, MOST_UNITS) : DEFAULT_UNITS;
 }
 
 // ---- Global memory
@@ -83,9 +84,9 @@ static void free_region(Region *region) {
 
 Status emu_allocate(uint64_t bytes, bool on_host, uint64_t *address) {
     if (!bytes) return STATUS_INVALID_VALUE;
-    Region *region = bytes <= DEVICE_BYTES - device.allocated_bytes ? malloc(sizeof *region) : NULL;
+    Region *region = bytes <= DEVICE_BYTES - emu_allocated_bytes() ? malloc(sizeof *region) : NULL;
     if (!region) return STATUS_OUT_OF_MEMORY;
-    *region = (Region){.space = SPACE_GLOBAL, .bytes = bytes, .on_host = on_host};
+    *region = (Region){.space = SPACE_GLOBAL, .bytes = bytes, .on_host = on_host, .owner = device.acting};
     region->data = on_host ? aligned_alloc(HOST_ALIGNMENT, (size_t)round_up((int64_t)bytes, HOST_ALIGNMENT))
                            : calloc(bytes, 1);
     // The host writes its own memory unseen, so all of that counts as initialized.
@@ -98,7 +99,7 @@ Status emu_allocate(uint64_t bytes, bool on_host, uint64_t *address) {
     if (!emu_timing()) emu_fill_garbage(region->data, (size_t)min_of((int64_t)bytes, MOST_GARBAGE_BYTES));
     *address = region->base = on_host ? (uintptr_t)region->data : device.next_address;
     if (!on_host) device.next_address += (uint64_t)round_up((int64_t)bytes, ALIGNMENT) + GAP_BYTES;
-    device.allocated_bytes += bytes;
+    device.allocated_bytes[region->owner.device] += bytes;
     int index = regions_up_to(region->base);
     VEC_PUSH(&device.arena, &device.regions, region);
     Region **items = device.regions.items;
@@ -111,7 +112,7 @@ Status emu_free(uint64_t address) {
     int index = regions_up_to(address) - 1;
     Region **items = device.regions.items;
     if (index < 0 || items[index]->base != address) return STATUS_INVALID_VALUE;
-    device.allocated_bytes -= items[index]->bytes;
+    device.allocated_bytes[items[index]->owner.device] -= items[index]->bytes;
     free_region(items[index]);
     memmove(items + index, items + index + 1, (size_t)(--device.regions.count - index) * sizeof *items);
     return STATUS_OK;
@@ -135,32 +136,90 @@ bool emu_is_device_address(uint64_t address) {
 }
 
 uint64_t emu_allocated_bytes(void) {
-    return device.allocated_bytes;
+    return device.allocated_bytes[device.acting.device];
+}
+
+Status emu_pointer_attribute(void *value, int attribute, uint64_t address) {
+    enum {
+        MEMORY_TYPE = 2,
+        DEVICE_POINTER = 3,
+        IS_MANAGED = 8,
+        ORDINAL = 9,
+        RANGE_START = 11,
+        RANGE_SIZE = 12
+    };
+    enum { HOST = 1, DEVICE = 2 };
+    const Region *region = emu_find_region(address);
+    if (!value || !region) return STATUS_INVALID_VALUE;
+    switch (attribute) {
+    case MEMORY_TYPE: *(unsigned *)value = region->on_host ? HOST : DEVICE; break;
+    case DEVICE_POINTER: *(uint64_t *)value = address; break;
+    case IS_MANAGED: *(bool *)value = false; break; // Managed memory passes for the host's.
+    case ORDINAL: *(int *)value = region->owner.device; break;
+    case RANGE_START: *(uint64_t *)value = region->base; break;
+    case RANGE_SIZE: *(size_t *)value = region->bytes; break;
+    default: return STATUS_LIMIT;
+    }
+    return STATUS_OK;
 }
 
 // ---- Handles
 
-// A map holds only pointers, so a handle's kind is a place in this array. Place 0 marks one that is gone.
-static const char handle_marks[HANDLE_EXECUTABLE + 1];
+static void register_for(const void *object, HandleKind kind, Owner owner) {
+    Handle *handle = map_get_pointer(&device.handle_of, object);
+    if (!handle) {
+        map_put_pointer(&device.arena, &device.handle_of, object, handle = NEW(&device.arena, Handle));
+        VEC_PUSH(&device.arena, &device.handles, handle);
+    }
+    *handle = (Handle){(void *)object, kind, owner};
+}
 
 void emu_register(const void *handle, HandleKind kind) {
-    map_put_pointer(&device.arena, &device.handles, handle, (void *)&handle_marks[kind]);
+    register_for(handle, kind, device.acting);
 }
 
 void emu_unregister(const void *handle) {
-    if (map_get_pointer(&device.handles, handle))
-        map_put_pointer(&device.arena, &device.handles, handle, (void *)handle_marks);
+    Handle *known = map_get_pointer(&device.handle_of, handle);
+    if (known) known->kind = 0;
 }
 
 bool emu_is(const void *handle, HandleKind kind) {
-    return map_get_pointer(&device.handles, handle) == &handle_marks[kind];
+    const Handle *known = map_get_pointer(&device.handle_of, handle);
+    return known && known->kind == kind;
+}
+
+Owner emu_owner(const void *handle) {
+    const Handle *known = map_get_pointer(&device.handle_of, handle);
+    return known && known->kind ? known->owner : device.acting;
+}
+
+// ---- Contexts
+
+void emu_act_for(Owner owner) {
+    device.acting = owner;
+}
+
+Owner emu_acting_for(void) {
+    return device.acting;
+}
+
+void emu_free_all_of(Owner owner) {
+    VEC_EACH(it, &device.handles) {
+        Handle handle = **it;
+        if (handle.owner.context != owner.context) continue;
+        if (handle.kind == HANDLE_MODULE) emu_free_module(handle.object);
+        if (handle.kind == HANDLE_STREAM) emu_free_stream(handle.object);
+        if (handle.kind == HANDLE_EVENT) emu_free_marker(handle.object);
+    }
+    for (int i = device.regions.count - 1; i >= 0; i--)
+        if (device.regions.items[i]->owner.context == owner.context) emu_free(device.regions.items[i]->base);
 }
 
 // ---- Modules
 
 const char *emu_stand_in(Arena *arena) {
-    const char *path = getenv("HEDDLE_EMU_MODULE");
-    if (!path || !*path) return NULL;
+    const char *path = emu_setting("HEDDLE_EMU_MODULE");
+    if (!*path) return NULL;
     const char *text = read_file(arena, path, &(size_t){0});
     if (!text) fprintf(stderr, "heddle-emu: cannot read '%s', which HEDDLE_EMU_MODULE names\n", path);
     return text ? text : "";
@@ -185,7 +244,7 @@ void emu_free_module(Module *module) {
 Kernel *emu_find_kernel(Module *module, const char *name) {
     VEC_EACH(kernel, &module->kernels) {
         if (strcmp((*kernel)->name, name) != 0) continue;
-        emu_register(*kernel, HANDLE_KERNEL);
+        register_for(*kernel, HANDLE_KERNEL, emu_owner(module));
         return *kernel;
     }
     return NULL;

@@ -1,4 +1,4 @@
-// The emulated device as a driver sees it. Work runs when it is enqueued, unless its stream is capturing.
+// The emulated devices as a driver sees them. Work runs when it is enqueued, unless its stream is capturing.
 // Hold the lock around every call.
 #ifndef HEDDLE_EMU_DEVICE_H
 #define HEDDLE_EMU_DEVICE_H
@@ -41,16 +41,24 @@ typedef struct Gpu {
     bool lockstep; // the lanes of a warp cannot race with each other
     int banks;     // of shared memory, 4 bytes each
     int block_shared_bytes, unit_shared_bytes;
+    int shared_step;           // a block's shared memory is a multiple of this
     int reserved_shared_bytes; // what each block costs besides its own
     int shared_base;           // the address of a block's first byte
     int default_shared_bytes;  // the most that a kernel may have without asking
     int unit_threads, unit_blocks, unit_registers, thread_registers;
-    int cluster_blocks;                         // 1 without clusters
+    int sure_warps;     // of each quarter of a unit, if fewer may be resident than the driver says; or 0
+    int cluster_blocks; // 1 without clusters
     const struct Timing *timing;                // what the clock asks of the vendor
     void (*block_started)(struct Block *block); // these may be NULL
     void (*block_finished)(struct Warp *last);
-    void (*launch_ended)(const Kernel *kernel); // even by a fault
+    Status (*launch_ended)(const Kernel *kernel, Status fault); // may find a fault of its own
 } Gpu;
+
+// Whose an allocation or a handle is. No two contexts have the same number, even one after the other.
+typedef struct Owner {
+    int device;
+    uint64_t context;
+} Owner;
 
 // Memory with an address. The `defined` bits, one for each bit of data, are NULL if all are.
 typedef struct Region {
@@ -58,6 +66,7 @@ typedef struct Region {
     uint64_t base, bytes;
     uint8_t *data, *defined;
     bool on_host, read_only;
+    Owner owner;              // of global memory
     struct Block *block;      // of shared memory
     struct ShadowPage *pages; // while a launch has touched it
 } Region;
@@ -65,7 +74,7 @@ typedef struct Region {
 typedef struct LaunchShape {
     uint32_t grid[3], block[3], cluster[3]; // cluster[0] is 0 if not given
     uint32_t dynamic_bytes;
-    bool cooperative;
+    bool cooperative, escapes_capture;
 } LaunchShape;
 
 // What every GPU has.
@@ -75,7 +84,30 @@ enum { MAX_BLOCK_THREADS = 1024, MAX_BLOCK_DEPTH = 64, MAX_GRID_HEIGHT = 65535 }
 // The lock is recursive. While a thread holds it, it has the default floating-point modes and the C locale.
 void emu_lock(void);
 void emu_unlock(void);
-int emu_units(void); // HEDDLE_EMU_UNITS
+
+// ---- Settings (settings.c)
+
+enum { MOST_DEVICES = 16 };
+#define DRIVER_VERSION(major, minor) (100 * (major) + (minor))
+
+typedef struct Devices {
+    const Gpu *gpus[MOST_DEVICES];
+    int count;
+} Devices;
+
+const char *emu_setting(const char *name); // empty if the variable is not set
+int emu_units(void);
+bool emu_is_strict(void);
+int emu_driver_version(int usual);
+// The targets of HEDDLE_EMU_TARGET that `find` knows. Standard error names each other one, unless it starts
+// with `foreign_prefix` or that is NULL.
+Devices emu_list_devices(const Gpu *(*find)(const char *), const char *usual, const char *foreign_prefix);
+
+// ---- Contexts (device.c)
+
+void emu_act_for(Owner owner); // which owns whatever is made from now on
+Owner emu_acting_for(void);
+void emu_free_all_of(Owner owner); // its memory, modules, streams and events
 
 // ---- Global memory (device.c). The address of host memory is its pointer.
 
@@ -85,7 +117,8 @@ Region *emu_find_region(uint64_t address);    // NULL if none holds it
 Region *emu_nearest_region(uint64_t address); // NULL if none is near
 bool emu_is_device_address(uint64_t address); // handed out now or in the past
 void emu_fill_garbage(uint8_t *data, size_t bytes);
-uint64_t emu_allocated_bytes(void);
+uint64_t emu_allocated_bytes(void);                                         // on the current device
+Status emu_pointer_attribute(void *value, int attribute, uint64_t address); // both APIs number them alike
 
 // ---- Handles (device.c), so that a stale or foreign pointer is an error and not a crash
 
@@ -102,6 +135,7 @@ typedef enum {
 void emu_register(const void *handle, HandleKind kind);
 void emu_unregister(const void *handle);
 bool emu_is(const void *handle, HandleKind kind);
+Owner emu_owner(const void *handle); // the current one if it is no handle, as the default stream is none
 
 // ---- Modules (device.c). A decoder fills one in.
 
@@ -177,22 +211,27 @@ typedef struct Work {
     void *data;
 } Work;
 
-// A kernel's fault is returned here, and once more by the next emu_synchronize.
+// A kernel's fault is returned here, and once more by the next emu_synchronize. Under strict checks it is
+// sticky, as on a GPU: the drivers return it from every call, until heddle_emu_recover.
 Status emu_enqueue(Stream *stream, Work work);
 // Takes the parameters as a pointer to `each`, or as one packed block that `extra` describes. That lists keys
 // and values, up to the key `end`.
 Status emu_enqueue_launch(Stream *stream, const Kernel *kernel, LaunchShape shape, void *const *each,
                           void *const *extra, uintptr_t end);
+Status emu_sticky_fault(void);
+__attribute__((visibility("default"))) void heddle_emu_recover(void);
 Status emu_synchronize(Stream *stream);
 Status emu_synchronize_device(void);
-Status emu_refuse_in_capture(void); // for calls that a capture on this thread forbids
+Status emu_refuse_in_capture(void);          // for calls that a capture on this thread forbids
+Status emu_exchange_capture_mode(int *mode); // of this thread
 Stream *emu_new_stream(bool blocking);
+Stream *emu_named_stream(Stream *handle); // resolves the handles 1 and 2, which name default streams
 Status emu_free_stream(Stream *stream);
 Marker *emu_new_marker(void);
 Status emu_free_marker(Marker *marker);
 Status emu_record(Marker *marker, Stream *stream);
 Status emu_await(Stream *stream, Marker *marker);
-Status emu_begin_capture(Stream *stream, bool relaxed);
+Status emu_begin_capture(Stream *stream, unsigned mode);
 Status emu_end_capture(Stream *stream, Graph **graph);
 Status emu_capture_state(Stream *stream, int *state); // 0 none, 1 active, 2 invalidated
 // Fills in up to `*count` nodes unless `nodes` is NULL, and sets `*count` to how many there are or were

@@ -165,15 +165,10 @@ static void run_to_end(Launch *launch) {
 
 // ---- Settings
 
-static const char *setting(const char *name) {
-    const char *value = getenv(name);
-    return value ? value : "";
-}
-
-static unsigned binding_rules(const char *checks, const char *waived) {
+static unsigned binding_rules(const char *waived) {
     static const char *const names[] = {"own-fence",  "every-fence",   "own-wait", "own-release",
                                         "invalidate", "tensor-fences", "operands"};
-    if (!*waived && strcmp(checks, "strict") != 0) return 0;
+    if (!*waived && !emu_is_strict()) return 0;
     unsigned rules = 0;
     for (int i = 0; i < COUNT_OF(names); i++)
         if (!strstr(waived, names[i])) rules |= 1U << i;
@@ -188,23 +183,23 @@ static void run_until_fault(Launch *launch) {
 
 Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *params) {
     if (emu_timing()) return emu_estimate(kernel, shape, params);
-    const char *stats_path = setting("HEDDLE_EMU_STATS"), *checks = setting("HEDDLE_EMU_CHECKS");
-    const char *starved = setting("HEDDLE_EMU_STARVE");
+    const char *stats_path = emu_setting("HEDDLE_EMU_STATS"), *checks = emu_setting("HEDDLE_EMU_CHECKS");
+    const char *starved = emu_setting("HEDDLE_EMU_STARVE");
     Launch launch = {.kernel = kernel,
                      .gpu = kernel->gpu,
                      .shape = *shape,
                      .checks = strcmp(checks, "off") != 0,
-                     .rules = binding_rules(checks, setting("HEDDLE_EMU_WAIVE")),
+                     .rules = binding_rules(emu_setting("HEDDLE_EMU_WAIVE")),
                      .counts = *stats_path != '\0',
                      .starved = *starved ? strtol(starved, NULL, 10) : -1,
-                     .random = strtoull(setting("HEDDLE_EMU_SEED"), NULL, 0)};
+                     .random = strtoull(emu_setting("HEDDLE_EMU_SEED"), NULL, 0)};
     launch.params = (Region){.space = SPACE_PARAM,
                              .bytes = (uint64_t)kernel->param_bytes,
                              .read_only = true,
                              .data = arena_copy(&launch.arena, params, (size_t)kernel->param_bytes)};
-    if (*setting("HEDDLE_EMU_FORMS")) launch.forms = fopen(setting("HEDDLE_EMU_FORMS"), "a");
+    if (*emu_setting("HEDDLE_EMU_FORMS")) launch.forms = fopen(emu_setting("HEDDLE_EMU_FORMS"), "a");
     run_until_fault(&launch);
-    if (launch.gpu->launch_ended) launch.gpu->launch_ended(kernel);
+    if (launch.gpu->launch_ended) launch.status = launch.gpu->launch_ended(kernel, launch.status);
     if (launch.forms) fclose(launch.forms);
     if (launch.counts) emu_append_stats(&launch, stats_path);
     fflush(stdout);

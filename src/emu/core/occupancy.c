@@ -3,7 +3,7 @@
 
 #include "../timing/timing.h"
 
-enum { FEWEST_REGISTERS = 32, REGISTER_STEP = 8, SHARED_STEP = 128, PORTABLE_CLUSTER = 8, QUARTERS = 4 };
+enum { FEWEST_REGISTERS = 32, REGISTER_STEP = 8, PORTABLE_CLUSTER = 8, QUARTERS = 4 };
 
 // Only an assembler knows the true count, so assume the worst that the kernel's bounds allow.
 int emu_registers(const Kernel *kernel, int threads) {
@@ -20,14 +20,18 @@ int emu_registers(const Kernel *kernel, int threads) {
     return (int)min_of(most, max_of(guess, FEWEST_REGISTERS));
 }
 
+static int64_t shared_bytes(const Kernel *kernel, uint64_t dynamic_bytes, int step) {
+    return round_up(kernel->shared_bytes + (int64_t)dynamic_bytes + kernel->gpu->reserved_shared_bytes, step);
+}
+
+// This is the driver's answer. HIP's leaves out the step of shared memory and some scalar registers.
 int emu_blocks_per_unit(const Kernel *kernel, int threads, uint64_t dynamic_bytes) {
     const Gpu *gpu = kernel->gpu;
     if (threads < 1 || threads > MAX_BLOCK_THREADS || dynamic_bytes > (uint64_t)kernel->max_dynamic_bytes)
         return 0;
     int64_t warps = ceil_div(threads, gpu->lanes);
     int64_t warp_registers = round_up(max_of(emu_registers(kernel, threads), 1), REGISTER_STEP) * gpu->lanes;
-    int64_t shared =
-        round_up(kernel->shared_bytes + (int64_t)dynamic_bytes + gpu->reserved_shared_bytes, SHARED_STEP);
+    int64_t shared = shared_bytes(kernel, dynamic_bytes, gpu->sure_warps ? 1 : gpu->shared_step);
     int64_t blocks = min_of(gpu->unit_blocks, gpu->unit_threads / gpu->lanes / warps);
     blocks = min_of(blocks, gpu->unit_registers / QUARTERS / warp_registers * QUARTERS / warps);
     return (int)(shared ? min_of(blocks, gpu->unit_shared_bytes / shared) : blocks);
@@ -37,10 +41,26 @@ static uint64_t volume(const uint32_t size[3]) {
     return (uint64_t)size[0] * size[1] * size[2];
 }
 
+// The blocks that a unit holds whatever the assembler made of the kernel.
+static int64_t sure_blocks(const Kernel *kernel, const LaunchShape *shape) {
+    const Gpu *gpu = kernel->gpu;
+    int64_t shared = shared_bytes(kernel, shape->dynamic_bytes, gpu->shared_step);
+    int64_t blocks =
+        (int64_t)gpu->sure_warps * QUARTERS / ceil_div((int64_t)volume(shape->block), gpu->lanes);
+    return shared ? min_of(blocks, gpu->unit_shared_bytes / shared) : blocks;
+}
+
 // A cluster that is larger than the few emulated units still runs, alone, as it would on a whole GPU.
-int emu_resident_clusters(const Kernel *kernel, const LaunchShape *shape) {
+static int promised_clusters(const Kernel *kernel, const LaunchShape *shape) {
     int blocks = emu_blocks_per_unit(kernel, (int)volume(shape->block), shape->dynamic_bytes) * emu_units();
     return blocks ? (int)max_of(blocks / (int64_t)volume(shape->cluster), 1) : 0;
+}
+
+// Only a cooperative launch depends on the driver's promise, so only there is it broken.
+int emu_resident_clusters(const Kernel *kernel, const LaunchShape *shape) {
+    int promised = promised_clusters(kernel, shape);
+    if (!shape->cooperative || !kernel->gpu->sure_warps) return promised;
+    return (int)min_of(promised, sure_blocks(kernel, shape) * emu_units());
 }
 
 int emu_largest_cluster(const Kernel *kernel) {
@@ -89,7 +109,7 @@ Status emu_check_shape(const Kernel *kernel, LaunchShape *shape) {
     if (problem) return refuse(kernel, STATUS_INVALID_VALUE, problem);
     problem = cluster_problem(kernel, shape);
     if (problem) return refuse(kernel, STATUS_INVALID_CLUSTER, problem);
-    uint64_t resident = (uint64_t)emu_resident_clusters(kernel, shape);
+    uint64_t resident = (uint64_t)promised_clusters(kernel, shape);
     if (!resident)
         return refuse(kernel, STATUS_OUT_OF_RESOURCES, "a block needs more registers than a unit has");
     if (shape->cooperative && volume(shape->grid) > resident * volume(shape->cluster))

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { CAPTURE_RELAXED = 2 }; // the last of the modes
+
 struct Graph {
     Arena arena;
     VEC(Work) work;
@@ -16,7 +18,8 @@ struct Graph {
 
 struct Stream {
     Graph *capture;
-    bool blocking; // synchronizes with the default stream
+    bool blocking;   // synchronizes with the default stream
+    uint64_t thread; // whose default stream it is, or 0
     Stream *next;
 };
 
@@ -26,8 +29,15 @@ struct Marker {
 
 static struct {
     Stream *streams;
+    uint64_t thread_count;
     Status fault;
+    bool fault_is_sticky;
 } state;
+
+static _Thread_local struct {
+    uint64_t number;
+    int capture_mode;
+} thread;
 
 // ---- Doing work
 
@@ -77,8 +87,19 @@ static Status perform(const Work *work) {
     if (work->kind != WORK_LAUNCH) return transfer(work, true);
     if (!emu_is(work->kernel, HANDLE_KERNEL)) return STATUS_INVALID_HANDLE;
     Status status = emu_run(work->kernel, &work->shape, work->params);
-    if (status) state.fault = status;
-    return status;
+    if (!status) return STATUS_OK;
+    state.fault_is_sticky = emu_is_strict();
+    return state.fault = status;
+}
+
+Status emu_sticky_fault(void) {
+    return state.fault_is_sticky ? state.fault : STATUS_OK;
+}
+
+void heddle_emu_recover(void) {
+    emu_lock();
+    state.fault = STATUS_OK;
+    emu_unlock();
 }
 
 static void add_work(Graph *graph, Work work) {
@@ -87,13 +108,17 @@ static void add_work(Graph *graph, Work work) {
     VEC_PUSH(&graph->arena, &graph->work, work);
 }
 
-// The default stream waits for every blocking one, which a capture cannot express.
+static bool is_current(const Stream *stream) {
+    return emu_owner(stream).context == emu_acting_for().context;
+}
+
+// The default stream waits for every blocking one of its context, which a capture cannot express.
 static Status check_stream(const Stream *stream) {
     if (stream && !emu_is(stream, HANDLE_STREAM)) return STATUS_INVALID_HANDLE;
     if (stream)
         return stream->capture && stream->capture->invalidated ? STATUS_CAPTURE_INVALIDATED : STATUS_OK;
     for (Stream *other = state.streams; other; other = other->next) {
-        if (!other->capture || !other->blocking) continue;
+        if (!other->capture || !other->blocking || !is_current(other)) continue;
         other->capture->invalidated = true;
         return STATUS_CAPTURE_IMPLICIT;
     }
@@ -104,7 +129,7 @@ Status emu_enqueue(Stream *stream, Work work) {
     Status status = check_stream(stream);
     if (!status && (work.kind == WORK_COPY || work.kind == WORK_FILL)) status = transfer(&work, false);
     if (status) return status;
-    if (!stream || !stream->capture) return perform(&work);
+    if (!stream || !stream->capture || work.shape.escapes_capture) return perform(&work);
     add_work(stream->capture, work);
     return STATUS_OK;
 }
@@ -127,6 +152,12 @@ static bool find_packed(const Kernel *kernel, void *const *extra, uintptr_t end,
 Status emu_enqueue_launch(Stream *stream, const Kernel *kernel, LaunchShape shape, void *const *each,
                           void *const *extra, uintptr_t end) {
     if (!emu_is(kernel, HANDLE_KERNEL)) return STATUS_INVALID_HANDLE;
+    if (emu_owner(kernel).context != emu_owner(stream).context) {
+        fprintf(stderr,
+                "heddle-emu: cannot launch '%s': it and the stream belong to different devices or contexts\n",
+                kernel->name);
+        return STATUS_INVALID_HANDLE;
+    }
     const char *packed = NULL;
     if (each ? extra != NULL : !find_packed(kernel, extra, end, &packed)) return STATUS_INVALID_VALUE;
     Status status = emu_check_shape(kernel, &shape);
@@ -156,7 +187,7 @@ Status emu_synchronize(Stream *stream) {
         return STATUS_CAPTURE_UNSUPPORTED;
     }
     status = state.fault;
-    state.fault = STATUS_OK;
+    state.fault = emu_sticky_fault();
     return status;
 }
 
@@ -165,7 +196,16 @@ Status emu_synchronize_device(void) {
     return status ? status : emu_synchronize(NULL);
 }
 
+Status emu_exchange_capture_mode(int *mode) {
+    if (!mode || *mode < 0 || *mode > CAPTURE_RELAXED) return STATUS_INVALID_VALUE;
+    int old = thread.capture_mode;
+    thread.capture_mode = *mode;
+    *mode = old;
+    return STATUS_OK;
+}
+
 Status emu_refuse_in_capture(void) {
+    if (thread.capture_mode == CAPTURE_RELAXED) return STATUS_OK;
     for (Stream *stream = state.streams; stream; stream = stream->next) {
         Graph *graph = stream->capture;
         if (!graph || graph->relaxed || !pthread_equal(graph->thread, pthread_self())) continue;
@@ -183,6 +223,16 @@ Stream *emu_new_stream(bool blocking) {
     *stream = (Stream){.blocking = blocking, .next = state.streams};
     emu_register(stream, HANDLE_STREAM);
     return state.streams = stream;
+}
+
+Stream *emu_named_stream(Stream *handle) {
+    enum { LEGACY = 1, PER_THREAD = 2 };
+    if ((uintptr_t)handle != PER_THREAD) return (uintptr_t)handle == LEGACY ? NULL : handle;
+    if (!thread.number) thread.number = ++state.thread_count;
+    Stream *own = state.streams;
+    while (own && (own->thread != thread.number || !is_current(own))) own = own->next;
+    if (!own && (own = emu_new_stream(true))) own->thread = thread.number;
+    return own;
 }
 
 static void leave_capture(Graph *graph) {
@@ -221,6 +271,7 @@ Status emu_free_marker(Marker *marker) {
 
 Status emu_record(Marker *marker, Stream *stream) {
     Status status = emu_is(marker, HANDLE_EVENT) ? check_stream(stream) : STATUS_INVALID_HANDLE;
+    if (!status && emu_owner(marker).context != emu_owner(stream).context) status = STATUS_INVALID_HANDLE;
     if (!status) marker->capture = stream ? stream->capture : NULL;
     return status;
 }
@@ -250,13 +301,15 @@ Status emu_free_graph(Graph *graph, HandleKind kind) {
     return STATUS_OK;
 }
 
-Status emu_begin_capture(Stream *stream, bool relaxed) {
+Status emu_begin_capture(Stream *stream, unsigned mode) {
+    if (mode > CAPTURE_RELAXED) return STATUS_INVALID_VALUE;
     if (!stream) return STATUS_CAPTURE_UNSUPPORTED;
     if (!emu_is(stream, HANDLE_STREAM)) return STATUS_INVALID_HANDLE;
     if (stream->capture) return STATUS_ILLEGAL_STATE;
     stream->capture = new_graph(HANDLE_GRAPH);
     if (!stream->capture) return STATUS_OUT_OF_MEMORY;
-    *stream->capture = (Graph){.origin = stream, .thread = pthread_self(), .relaxed = relaxed};
+    *stream->capture =
+        (Graph){.origin = stream, .thread = pthread_self(), .relaxed = mode == CAPTURE_RELAXED};
     return STATUS_OK;
 }
 

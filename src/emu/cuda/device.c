@@ -1,4 +1,4 @@
-// Initialization, the one device, its contexts, errors, and looking up entry points.
+// Initialization, errors, devices, and looking up entry points.
 #include "driver.h"
 
 #include "../timing/timing.h"
@@ -6,64 +6,33 @@
 #include "../ptx/ptx.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { DRIVER_VERSION = 13000, DEEPEST_CONTEXT_STACK = 64 };
+static Devices devices;
 
-// All contexts share the device's memory and modules.
-typedef struct CudaContext {
-    uint64_t id;
-    int retained;
-} CudaContext;
-
-static struct {
-    const Gpu *gpu;
-    CudaContext primary;
-    uint64_t last_id;
-} driver;
-
-static _Thread_local struct {
-    CudaContext *items[DEEPEST_CONTEXT_STACK];
-    int count;
-} stack;
-
-static CudaContext *current_context(void) {
-    return stack.count ? stack.items[stack.count - 1] : NULL;
-}
-
-Result cuda_enter(Needs needs) {
-    emu_lock();
-    if (!driver.gpu) return CUDA_ERROR_NOT_INITIALIZED;
-    return needs == NEEDS_CONTEXT && !emu_is(current_context(), HANDLE_CONTEXT) ? CUDA_ERROR_INVALID_CONTEXT
-                                                                                : CUDA_SUCCESS;
-}
-
-void cuda_leave(const Result *entered UNUSED) {
-    emu_unlock();
+int cuda_device_count(void) {
+    return devices.count;
 }
 
 const Gpu *cuda_gpu(void) {
-    return driver.gpu;
+    return devices.gpus[emu_acting_for().device];
 }
 
 API cuInit(unsigned flags) {
     if (flags) return CUDA_ERROR_INVALID_VALUE;
-    const char *target = getenv("HEDDLE_EMU_TARGET");
-    const Gpu *gpu = ptx_gpu(target && *target ? target : "sm_90a");
-    if (!gpu && target && strncmp(target, "gfx", 3) != 0)
-        fprintf(stderr, "heddle-emu: there is no target '%s'\n", target);
-    if (!gpu) return CUDA_ERROR_NO_DEVICE;
+    Devices listed = emu_list_devices(ptx_gpu, "sm_90a", "gfx");
+    if (!listed.count) return CUDA_ERROR_NO_DEVICE;
     emu_lock();
-    driver.gpu = gpu;
-    emu_time_as(gpu);
+    devices = listed;
+    emu_time_as(devices.gpus[0]);
     emu_unlock();
     return CUDA_SUCCESS;
 }
 
 API cuDriverGetVersion(int *version) {
     if (!version) return CUDA_ERROR_INVALID_VALUE;
-    *version = DRIVER_VERSION;
+    int own = emu_driver_version(USUAL_CUDA);
+    *version = own / 100 * 1000 + own % 100 * 10;
     return CUDA_SUCCESS;
 }
 
@@ -116,33 +85,30 @@ API cuGetErrorString(Result result, const char **text) {
     return describe(result, false, text);
 }
 
-// ---- The device
-
-#define ENTER_DEVICE(device, valid) \
-    ENTER(NEEDS_INIT, valid);       \
-    if (device) return CUDA_ERROR_INVALID_DEVICE
+// ---- Devices
 
 API cuDeviceGetCount(int *count) {
     ENTER(NEEDS_INIT, count);
-    *count = 1;
+    *count = devices.count;
     return CUDA_SUCCESS;
 }
 
 API cuDeviceGet(int *device, int ordinal) {
     ENTER_DEVICE(ordinal, device);
-    *device = 0;
+    *device = ordinal;
     return CUDA_SUCCESS;
 }
 
 API cuDeviceGetName(char *name, int bytes, int device) {
     ENTER_DEVICE(device, name && bytes > 0);
-    snprintf(name, (size_t)bytes, "Heddle emulator (%s)", driver.gpu->name);
+    snprintf(name, (size_t)bytes, "Heddle emulator (%s)", devices.gpus[device]->name);
     return CUDA_SUCCESS;
 }
 
 API cuDeviceGetUuid_v2(char *uuid, int device) {
     ENTER_DEVICE(device, uuid);
     memcpy(uuid, "heddle-emulator", 16);
+    uuid[15] = (char)device;
     return CUDA_SUCCESS;
 }
 ALSO_NAMED(cuDeviceGetUuid_v2, cuDeviceGetUuid);
@@ -155,8 +121,8 @@ API cuDeviceTotalMem_v2(size_t *bytes, int device) {
 
 API cuDeviceComputeCapability(int *major, int *minor, int device) {
     ENTER_DEVICE(device, major && minor);
-    *major = driver.gpu->version / 10;
-    *minor = driver.gpu->version % 10;
+    *major = devices.gpus[device]->version / 10;
+    *minor = devices.gpus[device]->version % 10;
     return CUDA_SUCCESS;
 }
 
@@ -164,7 +130,7 @@ API cuDeviceComputeCapability(int *major, int *minor, int device) {
 API cuDeviceGetAttribute(int *value, int attribute, int device) {
     enum { ATTRIBUTE_COUNT = 148 };
     ENTER_DEVICE(device, value && attribute > 0 && attribute < ATTRIBUTE_COUNT);
-    const Gpu *gpu = driver.gpu;
+    const Gpu *gpu = devices.gpus[device];
     const int values[ATTRIBUTE_COUNT] = {
         [1] = MAX_BLOCK_THREADS,            // MAX_THREADS_PER_BLOCK
         [2] = MAX_BLOCK_THREADS,            // MAX_BLOCK_DIM_X
@@ -197,114 +163,6 @@ API cuDeviceGetAttribute(int *value, int attribute, int device) {
     return CUDA_SUCCESS;
 }
 
-// ---- Contexts
-
-API cuDevicePrimaryCtxRetain(CudaContext **context, int device) {
-    ENTER_DEVICE(device, context);
-    if (!driver.primary.retained++) driver.primary.id = ++driver.last_id;
-    emu_register(*context = &driver.primary, HANDLE_CONTEXT);
-    return CUDA_SUCCESS;
-}
-
-API cuDevicePrimaryCtxRelease_v2(int device) {
-    ENTER_DEVICE(device, true);
-    if (!driver.primary.retained) return CUDA_ERROR_INVALID_CONTEXT;
-    if (!--driver.primary.retained) emu_unregister(&driver.primary);
-    return CUDA_SUCCESS;
-}
-ALSO_NAMED(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease);
-
-API cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
-    ENTER_DEVICE(device, flags && active);
-    *flags = 0;
-    *active = driver.primary.retained > 0;
-    return CUDA_SUCCESS;
-}
-
-API cuCtxPushCurrent_v2(CudaContext *context) {
-    ENTER(NEEDS_INIT, stack.count < DEEPEST_CONTEXT_STACK);
-    if (!emu_is(context, HANDLE_CONTEXT)) return CUDA_ERROR_INVALID_CONTEXT;
-    stack.items[stack.count++] = context;
-    return CUDA_SUCCESS;
-}
-
-API cuCtxPopCurrent_v2(CudaContext **context) {
-    ENTER(NEEDS_INIT, true);
-    if (!stack.count) return CUDA_ERROR_INVALID_CONTEXT;
-    if (context) *context = current_context();
-    stack.count--;
-    return CUDA_SUCCESS;
-}
-
-API cuCtxSetCurrent(CudaContext *context) {
-    ENTER(NEEDS_INIT, true);
-    if (context && !emu_is(context, HANDLE_CONTEXT)) return CUDA_ERROR_INVALID_CONTEXT;
-    stack.count -= stack.count > 0;
-    return context ? cuCtxPushCurrent_v2(context) : CUDA_SUCCESS;
-}
-
-API cuCtxGetCurrent(CudaContext **context) {
-    ENTER(NEEDS_INIT, context);
-    *context = current_context();
-    return CUDA_SUCCESS;
-}
-
-API cuCtxCreate_v2(CudaContext **context, unsigned flags UNUSED, int device) {
-    ENTER_DEVICE(device, context && stack.count < DEEPEST_CONTEXT_STACK);
-    if (!(*context = malloc(sizeof **context))) return CUDA_ERROR_OUT_OF_MEMORY;
-    **context = (CudaContext){.id = ++driver.last_id};
-    emu_register(*context, HANDLE_CONTEXT);
-    return cuCtxPushCurrent_v2(*context);
-}
-
-API cuCtxCreate_v3(CudaContext **context, void *affinities UNUSED, int count UNUSED, unsigned flags,
-                   int device) {
-    return cuCtxCreate_v2(context, flags, device);
-}
-
-API cuCtxCreate_v4(CudaContext **context, void *parameters UNUSED, unsigned flags, int device) {
-    return cuCtxCreate_v2(context, flags, device);
-}
-
-API cuCtxDestroy_v2(CudaContext *context) {
-    ENTER(NEEDS_INIT, context);
-    if (!emu_is(context, HANDLE_CONTEXT) || context == &driver.primary) return CUDA_ERROR_INVALID_CONTEXT;
-    stack.count -= current_context() == context;
-    emu_unregister(context);
-    free(context);
-    return CUDA_SUCCESS;
-}
-
-API cuCtxGetId(CudaContext *context, unsigned long long *id) {
-    ENTER(NEEDS_INIT, id);
-    if (!context) context = current_context();
-    if (!emu_is(context, HANDLE_CONTEXT)) return CUDA_ERROR_INVALID_CONTEXT;
-    *id = context->id;
-    return CUDA_SUCCESS;
-}
-
-API cuCtxGetDevice(int *device) {
-    ENTER(NEEDS_CONTEXT, device);
-    *device = 0;
-    return CUDA_SUCCESS;
-}
-
-API cuCtxSynchronize(void) {
-    ENTER(NEEDS_CONTEXT, true);
-    return cuda_result(emu_synchronize_device());
-}
-
-API cuCtxSetLimit(int limit UNUSED, size_t value UNUSED) {
-    ENTER(NEEDS_CONTEXT, true);
-    return CUDA_SUCCESS;
-}
-
-API cuStreamGetCtx(Stream *stream, CudaContext **context) {
-    ENTER(NEEDS_CONTEXT, context);
-    if (cuda_stream(stream) && !emu_is(cuda_stream(stream), HANDLE_STREAM)) return CUDA_ERROR_INVALID_HANDLE;
-    return cuCtxGetCurrent(context);
-}
-
 // ---- Entry points
 
 // A name means its newest form that the caller's version of the API has; unless listed, _v2 if there is one.
@@ -327,7 +185,7 @@ static void *find_entry(const char *name, int version) {
         if (!strcmp(name, forms[i].name) && version >= forms[i].since)
             snprintf(symbol, sizeof symbol, "%s", forms[i].symbol);
     Dl_info self;
-    void *library = !strncmp(name, "cu", 2) && dladdr(&driver, &self)
+    void *library = !strncmp(name, "cu", 2) && dladdr(&devices, &self)
                         ? dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
                         : NULL;
     if (!library) return NULL;

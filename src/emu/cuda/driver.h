@@ -16,6 +16,7 @@
     RESULT(ERROR_INVALID_CONTEXT, 201, "invalid device context")                                             \
     RESULT(ERROR_NO_BINARY_FOR_GPU, 209, "no kernel image is available for execution on the device")        \
     RESULT(ERROR_INVALID_PTX, 218, "a PTX JIT compilation failed")                                           \
+    RESULT(ERROR_UNSUPPORTED_PTX_VERSION, 222, "the PTX was compiled with an unsupported toolchain")         \
     RESULT(ERROR_FILE_NOT_FOUND, 301, "file not found")                                                      \
     RESULT(ERROR_INVALID_HANDLE, 400, "invalid resource handle")                                             \
     RESULT(ERROR_ILLEGAL_STATE, 401, "the operation cannot be performed in the present state")              \
@@ -39,6 +40,8 @@
 typedef enum { CUDA_RESULTS(AS_ENUMERATOR) } Result;
 // clang-format on
 
+enum { USUAL_CUDA = DRIVER_VERSION(13, 0) };
+
 typedef uint64_t DeviceAddress;
 
 #define API __attribute__((visibility("default"))) Result
@@ -59,8 +62,12 @@ void cuda_leave(const Result *entered);
     ENTER(NEEDS_CONTEXT, valid);          \
     if (!emu_is(handle, kind)) return CUDA_ERROR_INVALID_HANDLE
 
+#define ENTER_DEVICE(device, valid) \
+    ENTER(NEEDS_INIT, valid);       \
+    if ((device) < 0 || (device) >= cuda_device_count()) return CUDA_ERROR_INVALID_DEVICE
+
 Result cuda_result(Status status);
-const Gpu *cuda_gpu(void);
-Stream *cuda_stream(Stream *handle); // resolves the special handles
+int cuda_device_count(void); // 0 before cuInit
+const Gpu *cuda_gpu(void);   // of the current context
 
 #endif

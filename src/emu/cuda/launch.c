@@ -33,7 +33,7 @@ static Result launch(const Kernel *kernel, LaunchShape shape, Stream *stream, vo
     enum { LAUNCH_PARAM_END = 0 };
     ENTER(NEEDS_CONTEXT, true);
     return cuda_result(
-        emu_enqueue_launch(cuda_stream(stream), kernel, shape, params, extra, LAUNCH_PARAM_END));
+        emu_enqueue_launch(emu_named_stream(stream), kernel, shape, params, extra, LAUNCH_PARAM_END));
 }
 
 API cuLaunchKernel(Kernel *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,

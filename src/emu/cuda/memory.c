@@ -73,26 +73,15 @@ API cuMemGetAddressRange_v2(DeviceAddress *base, size_t *bytes, DeviceAddress ad
 }
 
 API cuPointerGetAttribute(void *value, int attribute, DeviceAddress address) {
-    enum { MEMORY_TYPE = 2, DEVICE_POINTER = 3, DEVICE_ORDINAL = 9, RANGE_START = 11, RANGE_SIZE = 12 };
-    enum { HOST = 1, DEVICE = 2 };
-    ENTER(NEEDS_INIT, value && emu_find_region(address));
-    const Region *region = emu_find_region(address);
-    switch (attribute) {
-    case MEMORY_TYPE: *(unsigned *)value = region->on_host ? HOST : DEVICE; break;
-    case DEVICE_POINTER: *(DeviceAddress *)value = address; break;
-    case DEVICE_ORDINAL: *(int *)value = 0; break;
-    case RANGE_START: *(DeviceAddress *)value = region->base; break;
-    case RANGE_SIZE: *(size_t *)value = region->bytes; break;
-    default: return CUDA_ERROR_NOT_SUPPORTED;
-    }
-    return CUDA_SUCCESS;
+    ENTER(NEEDS_INIT, true);
+    return cuda_result(emu_pointer_attribute(value, attribute, address));
 }
 
 // ---- Copies and fills. Each has a form that takes a stream, and one for the default stream.
 
 static Result enqueue(Stream *stream, Work work) {
     ENTER(NEEDS_CONTEXT, true);
-    return cuda_result(emu_enqueue(cuda_stream(stream), work));
+    return cuda_result(emu_enqueue(emu_named_stream(stream), work));
 }
 
 #define DEFINE_COPY(name, suffix, To, side_to, From, side_from)               \
@@ -167,6 +156,7 @@ API cuTensorMapEncodeTiled(void *to, unsigned type, unsigned rank, void *address
                      .fills_nan = (uint16_t)fill,
                      .swizzle = (uint16_t)min_of(swizzle, SWIZZLE_128),
                      .atomicity = (uint16_t)max_of((int)swizzle - SWIZZLE_128, 0)};
+    if (version >= 100 && emu_driver_version(USUAL_CUDA) <= DRIVER_VERSION(13, 1)) map.flags = MAP_IS_LARGE;
     for (unsigned axis = 0; axis < rank; axis++) {
         if (sizes[axis] - 1 > UINT32_MAX) return store_map(to, NULL, "a size is not from 1 to 2^32");
         map.last[axis] = (uint32_t)(sizes[axis] - 1);

@@ -3,6 +3,7 @@
 
 #include "../ptx/ptx.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 // ---- Modules
@@ -13,11 +14,26 @@ static bool is_binary(const char *image) {
     return !strncmp(image, elf, 4) || !strncmp(image, fatbin, 4) || !strncmp(image, fatbin_wrapper, 4);
 }
 
+// PTX 8.0 came with CUDA 12.0, and each later version with the next release, except that 12.6 brought none.
+// Unless HEDDLE_EMU_DRIVER is set, no version is too new.
+static bool is_too_new(const char *text) {
+    static const char directive[] = ".version";
+    int driver = emu_driver_version(0);
+    const char *at = strstr(text, directive);
+    if (!driver || !at) return false;
+    char *dot;
+    long major = strtol(at + strlen(directive), &dot, 10),
+         minor = *dot == '.' ? strtol(dot + 1, NULL, 10) : 0;
+    if (major < 1 || major > 99 || minor < 0 || minor > 99) return false;
+    return DRIVER_VERSION(major + 4, minor + (major == 8 && minor >= 6)) > driver;
+}
+
 API cuModuleLoadDataEx(Module **module, const char *image, unsigned count, const int *options,
                        void **values) {
     enum { ERROR_LOG = 5, ERROR_LOG_BYTES = 6 };
     ENTER(NEEDS_CONTEXT, module && image && (!count || (options && values)));
     if (is_binary(image)) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+    if (is_too_new(image)) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
     char message[400] = "", *log = NULL;
     size_t log_bytes = 0;
     Arena arena = {0};

@@ -1,14 +1,6 @@
 // Streams, events, capture and graphs.
 #include "driver.h"
 
-enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
-
-Stream *cuda_stream(Stream *handle) {
-    static _Thread_local Stream *own;
-    if ((uintptr_t)handle != PER_THREAD_STREAM) return (uintptr_t)handle == LEGACY_STREAM ? NULL : handle;
-    return own ? own : (own = emu_new_stream(true));
-}
-
 // A function of the API that is one call of the core.
 #define FORWARD(name, parameters, valid, call) \
     API name parameters {                      \
@@ -26,7 +18,7 @@ static Status known(const Marker *marker) {
 
 static Status end_capture(Stream *stream, Graph **result) {
     Graph *graph = NULL;
-    Status status = emu_end_capture(cuda_stream(stream), &graph);
+    Status status = emu_end_capture(emu_named_stream(stream), &graph);
     if (result)
         *result = graph;
     else
@@ -34,7 +26,7 @@ static Status end_capture(Stream *stream, Graph **result) {
     return status;
 }
 
-enum { NON_BLOCKING = 1, RELAXED_CAPTURE = 2 };
+enum { NON_BLOCKING = 1 };
 
 // clang-format off
 FORWARD(cuStreamCreate, (Stream **stream, unsigned flags), stream && flags <= NON_BLOCKING,
@@ -42,25 +34,28 @@ FORWARD(cuStreamCreate, (Stream **stream, unsigned flags), stream && flags <= NO
 FORWARD(cuStreamCreateWithPriority, (Stream **stream, unsigned flags, int priority UNUSED),
         stream && flags <= NON_BLOCKING, made(*stream = emu_new_stream(!flags)))
 FORWARD(cuStreamDestroy_v2, (Stream *stream), true, emu_free_stream(stream))
-FORWARD(cuStreamSynchronize, (Stream *stream), true, emu_synchronize(cuda_stream(stream)))
-FORWARD(cuStreamQuery, (Stream *stream), true, emu_synchronize(cuda_stream(stream)))
+FORWARD(cuStreamSynchronize, (Stream *stream), true, emu_synchronize(emu_named_stream(stream)))
+FORWARD(cuStreamQuery, (Stream *stream), true, emu_synchronize(emu_named_stream(stream)))
 FORWARD(cuStreamWaitEvent, (Stream *stream, Marker *marker, unsigned flags UNUSED), true,
-        emu_await(cuda_stream(stream), marker))
+        emu_await(emu_named_stream(stream), marker))
 FORWARD(cuLaunchHostFunc, (Stream *stream, void (*call)(void *), void *data), call,
-        emu_enqueue(cuda_stream(stream), (Work){.kind = WORK_CALL, .call = call, .data = data}))
+        emu_enqueue(emu_named_stream(stream), (Work){.kind = WORK_CALL, .call = call, .data = data}))
 
 FORWARD(cuEventCreate, (Marker **marker, unsigned flags UNUSED), marker, made(*marker = emu_new_marker()))
 FORWARD(cuEventDestroy_v2, (Marker *marker), true, emu_free_marker(marker))
-FORWARD(cuEventRecord, (Marker *marker, Stream *stream), true, emu_record(marker, cuda_stream(stream)))
+FORWARD(cuEventRecord, (Marker *marker, Stream *stream), true,
+        emu_record(marker, emu_named_stream(stream)))
 FORWARD(cuEventRecordWithFlags, (Marker *marker, Stream *stream, unsigned flags UNUSED), true,
-        emu_record(marker, cuda_stream(stream)))
+        emu_record(marker, emu_named_stream(stream)))
 FORWARD(cuEventSynchronize, (Marker *marker), true, known(marker))
 FORWARD(cuEventQuery, (Marker *marker), true, known(marker))
 
-FORWARD(cuStreamBeginCapture_v2, (Stream *stream, unsigned mode), mode <= RELAXED_CAPTURE,
-        emu_begin_capture(cuda_stream(stream), mode == RELAXED_CAPTURE))
+FORWARD(cuStreamBeginCapture_v2, (Stream *stream, unsigned mode), true,
+        emu_begin_capture(emu_named_stream(stream), mode))
+FORWARD(cuThreadExchangeStreamCaptureMode, (int *mode), true, emu_exchange_capture_mode(mode))
 FORWARD(cuStreamEndCapture, (Stream *stream, Graph **graph), true, end_capture(stream, graph))
-FORWARD(cuStreamIsCapturing, (Stream *stream, int *state), state, emu_capture_state(cuda_stream(stream), state))
+FORWARD(cuStreamIsCapturing, (Stream *stream, int *state), state,
+        emu_capture_state(emu_named_stream(stream), state))
 FORWARD(cuGraphInstantiateWithFlags, (Graph **executable, Graph *graph, uint64_t flags UNUSED), executable,
         emu_instantiate(graph, executable))
 FORWARD(cuGraphInstantiate_v2,
@@ -68,7 +63,8 @@ FORWARD(cuGraphInstantiate_v2,
         executable, emu_instantiate(graph, executable))
 FORWARD(cuGraphGetNodes, (Graph *graph, const Work **nodes, size_t *count), count,
         emu_graph_nodes(graph, nodes, count))
-FORWARD(cuGraphLaunch, (Graph *executable, Stream *stream), true, emu_replay(executable, cuda_stream(stream)))
+FORWARD(cuGraphLaunch, (Graph *executable, Stream *stream), true,
+        emu_replay(executable, emu_named_stream(stream)))
 FORWARD(cuGraphDestroy, (Graph *graph), true, emu_free_graph(graph, HANDLE_GRAPH))
 FORWARD(cuGraphExecDestroy, (Graph *executable), true, emu_free_graph(executable, HANDLE_EXECUTABLE))
 // clang-format on

@@ -1,18 +1,16 @@
-// HIP's errors, its one device and that device's one context.
+// HIP's errors, its devices and each one's context.
 #include "hip.h"
 
 #include "../timing/timing.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 // The table of facts leaves out the fields that a row does not need.
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
-enum { HIP_VERSION = 60400000 };
-
 static _Thread_local HipError last_error;
-static const char context;
+static _Thread_local int current_device;
+static const char contexts[MOST_DEVICES];
 
 // ---- Errors
 
@@ -78,19 +76,39 @@ HIP_API hipDrvGetErrorString(HipError error, const char **text) {
     return hipSuccess;
 }
 
-// ---- The device
+// ---- Devices
 
-const AmdGpu *hip_gpu(void) {
-    const char *name = getenv("HEDDLE_EMU_TARGET");
-    const AmdGpu *gpu = amd_gpu(name && *name ? name : "gfx942");
+static const Gpu *find_gpu(const char *name) {
+    const AmdGpu *amd = amd_gpu(name);
+    return amd ? &amd->gpu : NULL;
+}
+
+static Devices list_devices(bool complain) {
+    return emu_list_devices(find_gpu, "gfx942", complain ? "sm_" : NULL);
+}
+
+static const AmdGpu *gpu_of(int device) {
+    Devices devices = list_devices(false);
+    return device >= 0 && device < devices.count ? amd_gpu(devices.gpus[device]->name) : NULL;
+}
+
+const AmdGpu *hip_enter(void) {
+    emu_lock();
+    emu_act_for((Owner){current_device, (uint64_t)current_device});
+    const AmdGpu *gpu = gpu_of(current_device);
     if (gpu) emu_time_as(&gpu->gpu);
     return gpu;
 }
 
+// Opens a call about any device, and declares `asked`.
+#define ENTER_DEVICE(device)                    \
+    ENTER();                                    \
+    const AmdGpu *const asked = gpu_of(device); \
+    REQUIRE(asked, hipErrorInvalidDevice)
+
 static HipError answer(int *to, int device, int value) {
-    ENTER();
+    ENTER_DEVICE(device);
     REQUIRE(to, hipErrorInvalidValue);
-    REQUIRE(device == 0, hipErrorInvalidDevice);
     *to = value;
     return hipSuccess;
 }
@@ -99,38 +117,36 @@ static HipError check_device(int device) {
     return answer(&(int){0}, device, 0);
 }
 
-// Another vendor's target is no mistake: the program may be looking for whichever driver has a device.
 HIP_API hipInit(unsigned flags) {
-    const char *name = getenv("HEDDLE_EMU_TARGET");
-    if (!hip_gpu() && strncmp(name, "sm_", 3) != 0)
-        fprintf(stderr, "heddle-emu: HEDDLE_EMU_TARGET is '%s', which is no target\n", name);
     REQUIRE(!flags, hipErrorInvalidValue);
-    return check_device(0);
-}
-
-HIP_API hipDriverGetVersion(int *version) {
-    return answer(version, 0, HIP_VERSION);
+    REQUIRE(list_devices(true).count, hipErrorNoDevice);
+    return hipSuccess;
 }
 
 HIP_API hipRuntimeGetVersion(int *version) {
-    return answer(version, 0, HIP_VERSION);
+    int own = emu_driver_version(USUAL_ROCM);
+    return answer(version, 0, own * 100000);
+}
+
+HIP_API hipDriverGetVersion(int *version) {
+    return hipRuntimeGetVersion(version);
 }
 
 HIP_API hipGetDeviceCount(int *count) {
     if (count) *count = 0;
-    return answer(count, 0, 1);
+    return answer(count, 0, list_devices(false).count);
 }
 
 HIP_API hipGetDevice(int *device) {
-    return answer(device, 0, 0);
+    return answer(device, 0, current_device);
 }
 
 HIP_API hipDeviceGet(int *device, int ordinal) {
-    return answer(device, ordinal, 0);
+    return answer(device, ordinal, ordinal);
 }
 
 HIP_API hipSetDevice(int device) {
-    return check_device(device);
+    return answer(&current_device, device, device);
 }
 
 HIP_API hipDeviceSynchronize(void) {
@@ -139,10 +155,10 @@ HIP_API hipDeviceSynchronize(void) {
 }
 
 HIP_API hipDeviceGetName(char *name, int length, int device) {
-    ENTER();
+    ENTER_DEVICE(device);
     REQUIRE(name && length > 0, hipErrorInvalidValue);
-    snprintf(name, (size_t)length, "Heddle emulator (%s)", gpu->gpu.name);
-    return check_device(device);
+    snprintf(name, (size_t)length, "Heddle emulator (%s)", asked->gpu.name);
+    return hipSuccess;
 }
 
 HIP_API hipDeviceTotalMem(size_t *bytes, int device) {
@@ -152,9 +168,9 @@ HIP_API hipDeviceTotalMem(size_t *bytes, int device) {
 }
 
 HIP_API hipDeviceComputeCapability(int *major, int *minor, int device) {
-    ENTER();
-    HipError error = answer(major, device, gpu->major);
-    return error ? error : answer(minor, device, gpu->minor);
+    ENTER_DEVICE(device);
+    HipError error = answer(major, device, asked->major);
+    return error ? error : answer(minor, device, asked->minor);
 }
 
 // ---- Attributes and properties
@@ -203,8 +219,8 @@ static Facts facts_of(const AmdGpu *amd) {
 // Whatever else HIP can ask about, such as textures and clocks, the emulator has none of.
 HIP_API hipDeviceGetAttribute(int *value, int attribute, int device) {
     enum { COMMON_ATTRIBUTES = 92, FIRST_AMD_ATTRIBUTE = 10000, LAST_AMD_ATTRIBUTE = 10018 };
-    ENTER();
-    Facts facts = facts_of(gpu);
+    ENTER_DEVICE(device);
+    Facts facts = facts_of(asked);
     for (int i = 0; i < FACT_COUNT; i++)
         if (facts.all[i].attribute == attribute) return answer(value, device, facts.all[i].value);
     bool is_amd = attribute >= FIRST_AMD_ATTRIBUTE && attribute <= LAST_AMD_ATTRIBUTE;
@@ -217,15 +233,15 @@ static HipError get_properties(char *properties, int device, bool old) {
     static const struct {
         size_t bytes, memory, architecture;
     } layouts[] = {{1472, 288, 1160}, {792, 256, 396}};
-    ENTER();
+    ENTER_DEVICE(device);
     REQUIRE(properties, hipErrorInvalidValue);
     memset(properties, 0, layouts[old].bytes);
-    Facts facts = facts_of(gpu);
+    Facts facts = facts_of(asked);
     for (const Fact *fact = facts.all; fact < facts.all + FACT_COUNT; fact++)
         if (fact->offsets[old])
             memcpy(properties + fact->offsets[old], &(int64_t){fact->value}, (size_t)fact->bytes);
     memcpy(properties + layouts[old].memory, &(uint64_t){DEVICE_BYTES}, sizeof(uint64_t));
-    snprintf(properties + layouts[old].architecture, NAME_BYTES, "%s:sramecc+:xnack-", gpu->gpu.name);
+    snprintf(properties + layouts[old].architecture, NAME_BYTES, "%s:sramecc+:xnack-", asked->gpu.name);
     return hipDeviceGetName(properties, NAME_BYTES, device);
 }
 
@@ -243,10 +259,15 @@ HIP_API hipGetDeviceProperties(void *properties, int device) {
 
 // ---- Contexts, which in HIP are only names for a device
 
+static bool is_context(const void *handle) {
+    return (uintptr_t)handle - (uintptr_t)contexts < MOST_DEVICES;
+}
+
 HIP_API hipDevicePrimaryCtxRetain(const void **handle, int device) {
+    ENTER_DEVICE(device);
     REQUIRE(handle, hipErrorInvalidValue);
-    *handle = &context;
-    return check_device(device);
+    *handle = &contexts[device];
+    return hipSuccess;
 }
 
 HIP_API hipDevicePrimaryCtxRelease(int device) {
@@ -254,21 +275,23 @@ HIP_API hipDevicePrimaryCtxRelease(int device) {
 }
 
 HIP_API hipCtxCreate(const void **handle, unsigned flags UNUSED, int device) {
-    return hipDevicePrimaryCtxRetain(handle, device);
+    HipError error = hipDevicePrimaryCtxRetain(handle, device);
+    return error ? error : hipSetDevice(device);
 }
 
 HIP_API hipCtxGetCurrent(const void **handle) {
-    return hipDevicePrimaryCtxRetain(handle, 0);
+    return hipDevicePrimaryCtxRetain(handle, current_device);
 }
 
 HIP_API hipCtxSetCurrent(const void *handle) {
-    REQUIRE(!handle || handle == &context, hipErrorInvalidContext);
-    return check_device(0);
+    REQUIRE(!handle || is_context(handle), hipErrorInvalidContext);
+    return hipSetDevice(handle ? (int)((const char *)handle - contexts) : current_device);
 }
 
 HIP_API hipCtxDestroy(const void *handle) {
     REQUIRE(handle, hipErrorInvalidValue);
-    return hipCtxSetCurrent(handle);
+    REQUIRE(is_context(handle), hipErrorInvalidContext);
+    return hipSuccess;
 }
 
 HIP_API hipCtxGetDevice(int *device) {

@@ -40,11 +40,11 @@ typedef enum { HIP_ERRORS(HIP_ERROR_NUMBER) } HipError;
 #define EXPORTED __attribute__((visibility("default")))
 #define HIP_API EXPORTED HipError
 
-const AmdGpu *hip_gpu(void); // NULL if HEDDLE_EMU_TARGET names no AMD GPU
+// Takes the lock, and returns the current device's GPU: NULL if HEDDLE_EMU_TARGET names none of AMD's.
+const AmdGpu *hip_enter(void);
 // Both remember a failure for hipGetLastError.
 HipError hip_error(HipError error);
 HipError hip_result(Status status);
-Stream *hip_stream(Stream *stream); // turns the names of the default streams into NULL
 HIP_API hipDeviceSynchronize(void);
 
 static inline void hip_leave(const AmdGpu *const *gpu UNUSED) {
@@ -52,9 +52,9 @@ static inline void hip_leave(const AmdGpu *const *gpu UNUSED) {
 }
 
 // Opens a call: holds the lock until it returns, and declares `gpu`.
-#define ENTER()                                                                            \
-    __attribute__((cleanup(hip_leave))) const AmdGpu *const gpu = (emu_lock(), hip_gpu()); \
-    if (!gpu) return hip_error(hipErrorNoDevice)
+#define ENTER()                                                                \
+    __attribute__((cleanup(hip_leave))) const AmdGpu *const gpu = hip_enter(); \
+    if (!gpu || emu_sticky_fault()) return gpu ? hip_result(emu_sticky_fault()) : hip_error(hipErrorNoDevice)
 
 #define REQUIRE(condition, error) \
     if (!(condition)) return hip_error(error)

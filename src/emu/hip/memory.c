@@ -56,6 +56,11 @@ HIP_API hipMemGetAddressRange(uint64_t *base, size_t *bytes, uint64_t address) {
     return hipSuccess;
 }
 
+HIP_API hipPointerGetAttribute(void *value, int attribute, uint64_t address) {
+    ENTER();
+    return hip_result(emu_pointer_attribute(value, attribute, address));
+}
+
 HIP_API hipMemGetInfo(size_t *available, size_t *total) {
     ENTER();
     if (available) *available = DEVICE_BYTES - emu_allocated_bytes();
@@ -67,7 +72,7 @@ HIP_API hipMemGetInfo(size_t *available, size_t *total) {
 
 static HipError enqueue(Stream *stream, Work work) {
     ENTER();
-    return hip_result(emu_enqueue(hip_stream(stream), work));
+    return hip_result(emu_enqueue(emu_named_stream(stream), work));
 }
 
 // A call that waits for its work also reports the fault of an earlier kernel.

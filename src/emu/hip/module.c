@@ -1,6 +1,8 @@
 // HIP's modules, functions and launches.
 #include "hip.h"
 
+#include <stdlib.h>
+
 // ---- Modules
 
 static HipError load(Module **handle, const char *image, size_t bytes) {
@@ -141,7 +143,13 @@ static HipError launch(const Kernel *kernel, LaunchShape shape, Stream *stream, 
         fprintf(stderr, "heddle-emu: cannot launch '%s': an axis has 2^32 threads or more\n", kernel->name);
         return hip_error(hipErrorInvalidConfiguration);
     }
-    return hip_result(emu_enqueue_launch(hip_stream(stream), kernel, shape, each, extra, LAUNCH_PARAM_END));
+    // Through ROCm 6.3 a capture misses a cooperative launch, which runs at once.
+    int version = emu_driver_version(USUAL_ROCM);
+    shape.escapes_capture = shape.cooperative && version <= DRIVER_VERSION(6, 3);
+    Status status =
+        emu_enqueue_launch(emu_named_stream(stream), kernel, shape, each, extra, LAUNCH_PARAM_END);
+    if (status == STATUS_TRAP && version <= DRIVER_VERSION(6, 2)) abort();
+    return hip_result(status);
 }
 
 #define SHAPE_PARAMETERS                                                                                     \

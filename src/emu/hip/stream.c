@@ -1,14 +1,9 @@
 // HIP's streams, events and graphs.
 #include "hip.h"
 
-enum { STREAM_NON_BLOCKING = 1, CAPTURE_RELAXED = 2 };
+enum { STREAM_NON_BLOCKING = 1 };
 
 // ---- Streams
-
-Stream *hip_stream(Stream *stream) {
-    enum { LEGACY = 1, PER_THREAD = 2 };
-    return (uintptr_t)stream == LEGACY || (uintptr_t)stream == PER_THREAD ? NULL : stream;
-}
 
 HIP_API hipStreamCreateWithFlags(Stream **stream, unsigned flags) {
     ENTER();
@@ -32,7 +27,7 @@ HIP_API hipStreamDestroy(Stream *stream) {
 
 HIP_API hipStreamSynchronize(Stream *stream) {
     ENTER();
-    return hip_result(emu_synchronize(hip_stream(stream)));
+    return hip_result(emu_synchronize(emu_named_stream(stream)));
 }
 
 HIP_API hipStreamQuery(Stream *stream) {
@@ -42,7 +37,8 @@ HIP_API hipStreamQuery(Stream *stream) {
 HIP_API hipLaunchHostFunc(Stream *stream, void (*call)(void *data), void *data) {
     ENTER();
     REQUIRE(call, hipErrorInvalidValue);
-    return hip_result(emu_enqueue(hip_stream(stream), (Work){.kind = WORK_CALL, .call = call, .data = data}));
+    return hip_result(
+        emu_enqueue(emu_named_stream(stream), (Work){.kind = WORK_CALL, .call = call, .data = data}));
 }
 
 // ---- Events
@@ -65,12 +61,12 @@ HIP_API hipEventDestroy(Marker *event) {
 
 HIP_API hipEventRecord(Marker *event, Stream *stream) {
     ENTER();
-    return hip_result(emu_record(event, hip_stream(stream)));
+    return hip_result(emu_record(event, emu_named_stream(stream)));
 }
 
 HIP_API hipStreamWaitEvent(Stream *stream, Marker *event, unsigned flags UNUSED) {
     ENTER();
-    return hip_result(emu_await(hip_stream(stream), event));
+    return hip_result(emu_await(emu_named_stream(stream), event));
 }
 
 HIP_API hipEventQuery(Marker *event) {
@@ -96,20 +92,24 @@ HIP_API hipEventElapsedTime(float *milliseconds, Marker *start, Marker *stop) {
 
 HIP_API hipStreamBeginCapture(Stream *stream, unsigned mode) {
     ENTER();
-    REQUIRE(mode <= CAPTURE_RELAXED, hipErrorInvalidValue);
-    return hip_result(emu_begin_capture(hip_stream(stream), mode == CAPTURE_RELAXED));
+    return hip_result(emu_begin_capture(emu_named_stream(stream), mode));
+}
+
+HIP_API hipThreadExchangeStreamCaptureMode(int *mode) {
+    ENTER();
+    return hip_result(emu_exchange_capture_mode(mode));
 }
 
 HIP_API hipStreamEndCapture(Stream *stream, Graph **graph) {
     ENTER();
     REQUIRE(graph, hipErrorInvalidValue);
-    return hip_result(emu_end_capture(hip_stream(stream), graph));
+    return hip_result(emu_end_capture(emu_named_stream(stream), graph));
 }
 
 HIP_API hipStreamIsCapturing(Stream *stream, int *state) {
     ENTER();
     REQUIRE(state, hipErrorInvalidValue);
-    return hip_result(emu_capture_state(hip_stream(stream), state));
+    return hip_result(emu_capture_state(emu_named_stream(stream), state));
 }
 
 HIP_API hipGraphGetNodes(const Graph *graph, const Work **nodes, size_t *count) {
@@ -138,7 +138,7 @@ HIP_API hipGraphInstantiate(Graph **executable, const Graph *graph, void *failed
 
 HIP_API hipGraphLaunch(const Graph *executable, Stream *stream) {
     ENTER();
-    return hip_result(emu_replay(executable, hip_stream(stream)));
+    return hip_result(emu_replay(executable, emu_named_stream(stream)));
 }
 
 HIP_API hipGraphDestroy(Graph *graph) {

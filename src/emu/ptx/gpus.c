@@ -25,6 +25,7 @@ static void block_finished(Warp *last) {
      .banks = 32,                                             \
      .block_shared_bytes = (shared_kib) << 10,                \
      .unit_shared_bytes = ((shared_kib) + 1) << 10,           \
+     .shared_step = 128,                                      \
      .reserved_shared_bytes = 1024,                           \
      .shared_base = 1024,                                     \
      .default_shared_bytes = 48 << 10,                        \

@@ -39,6 +39,9 @@ static Fragment issue(Warp *warp, const Inst *inst, LaneMask active, int registe
                          .origin = {tensor_lane(address), tensor_column(address)},
                          .spread = inst->mode & MODE_PACKED ? 2 : 1,
                          .split = (int)inst->offset};
+    // The second block of a pair may count its lanes from 128, a bit that the hardware seems to ignore.
+    if (warp->block->rank % 2 && !(warp->launch->rules & RULE_OPERANDS))
+        fragment.origin.lane &= ~TENSOR_LANES;
     int lanes = inst->op == SHAPE_32X32 ? QUARTER_LANES : BAND_LANES;
     int first = fragment.origin.lane, own = warp->index % QUARTERS * QUARTER_LANES;
     if (first % lanes || first / QUARTER_LANES * QUARTER_LANES != own)

@@ -51,6 +51,15 @@ static const char *copy_problem(const TensorMap *map) {
     return is_narrow ? "the layout of rows narrower than the swizzle is not documented" : NULL;
 }
 
+static bool is_small_with_gaps(const TensorMap *map) {
+    double dense = (map->last[0] + 1.0) * type_bytes(tensor_map_type(map)), span = dense;
+    for (int axis = 1; axis <= map->last_axis; axis++) {
+        dense *= map->last[axis] + 1.0;
+        span += (double)map->last[axis] * (double)map->stride_bytes[axis - 1];
+    }
+    return span < LARGE_TENSOR_BYTES && span != dense;
+}
+
 static Place resolve_map(Warp *warp, int lane, uint64_t address) {
     return emu_resolve(warp, lane, SPACE_GENERIC, address, TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT);
 }
@@ -79,6 +88,10 @@ TensorMap tensor_map_fetch(Warp *warp, int lane, uint64_t address, uint16_t site
     if (!problem) problem = copy_problem(&map);
     if (problem)
         EMU_FAULT(warp, lane, STATUS_ILLEGAL_INSTRUCTION, "the tensor map is not valid: %s", problem);
+    if (map.flags & MAP_IS_LARGE && is_small_with_gaps(&map))
+        EMU_FAULT(warp, lane, STATUS_OUT_OF_BOUNDS,
+                  "the tensor is under 128 KiB and not dense, so with this driver bit 21 of its map's second "
+                  "word must be cleared");
     return map;
 }
 

@@ -27,10 +27,14 @@ typedef enum {
 // Values of the fields below.
 enum { INTERLEAVE_32 = 2, SWIZZLE_32 = 1, SWIZZLE_128 = 3, ATOM_FLIPPED = 2, ATOM_64 = 3 };
 
+// Drivers through 13.1 set this whatever the tensor's size. On Blackwell, copies of a tensor that is small
+// and not dense then fault now and then [release notes of driver 595.71.05].
+enum { MAP_IS_LARGE = 1 << 21, LARGE_TENSOR_BYTES = 128 << 10 };
+
 // Axes go from the innermost out. Programs must not rely on this layout.
 typedef struct TensorMap {
     uint64_t address;
-    uint64_t unused; // CUTLASS changes a bit here
+    uint64_t flags; // MAP_IS_LARGE, in the place where programs clear it
     uint64_t stride_bytes[MOST_RANK - 1];
     uint32_t last[MOST_RANK]; // each size less one
     uint32_t box[MOST_RANK];
