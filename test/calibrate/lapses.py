@@ -79,7 +79,7 @@ LAPSES = [
 
 
 # What HEDDLE_EMU_WAIVE can name. By default the emulator waives them all.
-RULES = ["own-fence", "every-fence", "own-wait", "own-release", "invalidate", "tensor-fences", "operands"]
+RULES = ["own-fence", "every-fence", "own-wait", "own-release", "invalidate", "tensor-fences", "operands", "aligned"]
 
 
 def waiver(rules: list[str]) -> str:

@@ -9,7 +9,7 @@ import hip
 import numpy as np
 import pytest
 
-from emu.library import refused
+from emu.library import fault, refused
 from harness import EMULATOR
 
 INCREMENT = hip.kernel("""%old = load i32, ptr addrspace(1) %yt
@@ -183,3 +183,11 @@ def test_buffered_printf_reaches_the_host(capfd, traps):
     else:
         hip.run(text, threads=2)
     assert capfd.readouterr()[traps].endswith("a: 2.5%\n" * 2)
+
+
+def test_strict_checks_stop_a_format_that_is_inline(monkeypatch, capfd):
+    text = printing(0, "[8 x i8], i64", r'[8 x i8] c"is %d\0A\00\00", i64 7', "unused")
+    hip.run(text, threads=1)
+    assert capfd.readouterr().out == "is 7\n"
+    monkeypatch.setenv("HEDDLE_EMU_CHECKS", "strict")
+    assert "overrun the host's heap" in fault(capfd, hip.run, text, threads=1)

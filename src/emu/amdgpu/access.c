@@ -104,8 +104,18 @@ static bool is_uniform(const Warp *warp, const Inst *inst, LaneMask lanes) {
     return true;
 }
 
+static void check_coarse_grained(Warp *warp, const Inst *inst, LaneMask lanes) {
+    EACH_ACTIVE(lane, lanes) {
+        const Region *region = emu_find_region(emu_address(warp, inst, lane));
+        if (region && region->on_host)
+            EMU_FAULT(warp, lane, STATUS_ILLEGAL_INSTRUCTION,
+                      "on gfx90a this atomic does nothing to fine-grained memory, such as the host's");
+    }
+}
+
 // A load that may be scalar cannot be relied on to advance vmcnt, so it belongs to no queue.
 static void access_global(Warp *warp, Inst *inst, LaneMask lanes) {
+    if (inst->mode & MODE_COARSE_ONLY) check_coarse_grained(warp, inst, lanes);
     bool counted = !(inst->mode & MODE_MAYBE_SCALAR) || !is_uniform(warp, inst, lanes);
     inst->queue = counted ? QUEUE_GLOBAL : QUEUE_NONE;
     perform(warp, inst, lanes);

@@ -30,6 +30,6 @@ typedef struct Printer {
     Map formats; // text, by hash
 } Printer;
 
-Status amd_print_records(const Kernel *kernel, Status fault);
+void amd_print_records(struct Launch *launch);
 
 #endif

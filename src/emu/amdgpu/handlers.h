@@ -73,7 +73,8 @@ enum {
     MODE_MAYBE_SCALAR = MODE_VENDOR << 4, // LLVM may give a uniform one to the scalar unit
     MODE_SKIPS_LDS = MODE_VENDOR << 5,    // a fence for some address spaces only
     MODE_SKIPS_GLOBAL = MODE_VENDOR << 6,
-    MODE_INVARIANT = MODE_VENDOR << 7, // the memory never changes during a launch
+    MODE_INVARIANT = MODE_VENDOR << 7,   // the memory never changes during a launch
+    MODE_COARSE_ONLY = MODE_VENDOR << 8, // an atomic that does nothing on fine-grained memory
 };
 
 // A full field of s_waitcnt stands for no wait at all.

@@ -278,6 +278,9 @@ static Value decode_update(Decoder *d, LLVMValueRef instruction) {
     if ((int)op >= COUNT_OF(ops) || !ops[op]) refuse(d, "the operation is not supported");
     Access access = open_access(d, instruction, LLVMGetOperand(instruction, 0), 1);
     set_ordering(d, &access, instruction, LLVMGetOrdering(instruction));
+    if (d->gpu->chip == GFX90A && op == LLVMAtomicRMWBinOpFAdd &&
+        metadata(instruction, "amdgpu.no.fine.grained.memory"))
+        access.inst.mode |= MODE_COARSE_ONLY;
     bool is_signed = op == LLVMAtomicRMWBinOpMax || op == LLVMAtomicRMWBinOpMin;
     return update(d, instruction, access, ops[op], is_signed, shape_of_value(d, instruction),
                   operand(d, instruction, 1));

@@ -4,7 +4,9 @@
 //     buffer   u32 bytes used, u32 capacity, records
 //     record   u32 its bytes << 2 | flags; the format; 8 bytes a value, or a string padded to 8 bytes
 //
-// The format is the u64 hash under which the module lists it, or else inline like any string.
+// The format is the u64 hash under which the module lists it, or else inline like any string. HIP copies
+// a record of that kind into a buffer that is 4 bytes too short.
+#include "../core/machine.h"
 #include "decoder.h"
 
 #include <stdlib.h>
@@ -91,10 +93,19 @@ static void print_record(const Kernel *kernel, uint32_t control, Record record) 
                   (PrintArguments){take_number, take_string, &record});
 }
 
+static void report_overrun(Launch *launch) {
+    fprintf(stderr,
+            "heddle-emu: out of bounds in '%s': a printf record has its format inline, so HIP would overrun "
+            "the host's heap\n",
+            launch->kernel->name);
+    launch->status = STATUS_OUT_OF_BOUNDS;
+}
+
 // A fault stops threads that have reserved a record and not finished it. Their bytes are passed over.
-Status amd_print_records(const Kernel *kernel, Status fault) {
+void amd_print_records(Launch *launch) {
+    const Kernel *kernel = launch->kernel;
     Region *buffer = kernel->printer ? emu_find_region(kernel->printer->buffer) : NULL;
-    if (!buffer) return fault;
+    if (!buffer) return;
     uint32_t used, control;
     memcpy(&used, buffer->data, sizeof used);
     size_t end = HEADER_BYTES + (size_t)min_of(used, CAPACITY);
@@ -106,8 +117,9 @@ Status amd_print_records(const Kernel *kernel, Status fault) {
         } else if (!memchr(buffer->defined + at, 0, bytes)) {
             const char *start = (const char *)buffer->data + at;
             print_record(kernel, control, (Record){start + sizeof control, start + bytes});
+            if (!(control & HASHED) && launch->rules & RULE_HASHED_FORMATS && !launch->status)
+                report_overrun(launch);
         }
     }
     empty_buffer(buffer, end - HEADER_BYTES);
-    return fault;
 }

@@ -50,6 +50,17 @@ static NamedBarrier *join_barrier(Warp *warp, const Inst *inst, LaneMask active)
     return barrier;
 }
 
+// Copies of an inlined function's instruction count as one, so lines are compared.
+static void check_one_place(Warp *warp, const Inst *inst, const NamedBarrier *barrier) {
+    if (!barrier->sleepers || !(warp->launch->rules & RULE_ALIGNED)) return;
+    const Inst *other = warp->block->warps[first_lane(barrier->sleepers)].inst;
+    if (other->line == inst->line || !((other->mode | inst->mode) & MODE_ONE_PLACE)) return;
+    emu_report(warp, -1, STATUS_ILLEGAL_INSTRUCTION,
+               "warps meet at an aligned barrier from different instructions");
+    emu_report_inst("and at", other);
+    emu_abort(warp->launch);
+}
+
 Step emu_block_barrier(Warp *warp, const Inst *inst, LaneMask active) {
     NamedBarrier *barrier = join_barrier(warp, inst, active);
     if (inst->mode & MODE_RELEASE)
@@ -62,6 +73,7 @@ Step emu_block_barrier(Warp *warp, const Inst *inst, LaneMask active) {
         barrier->thread_count += __builtin_popcountll(active);
     }
     if (inst->op != BARRIER_ARRIVE) {
+        check_one_place(warp, inst, barrier);
         barrier->sleepers |= lane_bit(warp->index);
         emu_sleep(warp, &barrier->phase, "a block barrier", false);
     }

@@ -33,6 +33,7 @@ typedef enum {
 } Status;
 
 struct Block;
+struct Launch;
 
 typedef struct Gpu {
     const char *name;
@@ -51,7 +52,7 @@ typedef struct Gpu {
     const struct Timing *timing;                // what the clock asks of the vendor
     void (*block_started)(struct Block *block); // these may be NULL
     void (*block_finished)(struct Warp *last);
-    Status (*launch_ended)(const Kernel *kernel, Status fault); // may find a fault of its own
+    void (*launch_ended)(struct Launch *launch); // even by a fault
 } Gpu;
 
 // Whose an allocation or a handle is. No two contexts have the same number, even one after the other.

@@ -166,8 +166,9 @@ static void run_to_end(Launch *launch) {
 // ---- Settings
 
 static unsigned binding_rules(const char *waived) {
-    static const char *const names[] = {"own-fence",  "every-fence",   "own-wait", "own-release",
-                                        "invalidate", "tensor-fences", "operands"};
+    static const char *const names[] = {"own-fence",   "every-fence", "own-wait",
+                                        "own-release", "invalidate",  "tensor-fences",
+                                        "operands",    "aligned",     "hashed-formats"};
     if (!*waived && !emu_is_strict()) return 0;
     unsigned rules = 0;
     for (int i = 0; i < COUNT_OF(names); i++)
@@ -199,7 +200,7 @@ Status emu_run(const Kernel *kernel, const LaunchShape *shape, const void *param
                              .data = arena_copy(&launch.arena, params, (size_t)kernel->param_bytes)};
     if (*emu_setting("HEDDLE_EMU_FORMS")) launch.forms = fopen(emu_setting("HEDDLE_EMU_FORMS"), "a");
     run_until_fault(&launch);
-    if (launch.gpu->launch_ended) launch.status = launch.gpu->launch_ended(kernel, launch.status);
+    if (launch.gpu->launch_ended) launch.gpu->launch_ended(&launch);
     if (launch.forms) fclose(launch.forms);
     if (launch.counts) emu_append_stats(&launch, stats_path);
     fflush(stdout);

@@ -208,13 +208,15 @@ typedef struct Stats {
 // Rules that other compilers' code may break. They bind under strict checks, unless HEDDLE_EMU_WAIVE
 // names them. launch.c has their names, in this order.
 typedef enum {
-    RULE_OWN_FENCE = 1 << 0,     // a proxy fence covers only its own warp's accesses
-    RULE_EVERY_FENCE = 1 << 1,   // even cp.async, a new mbarrier and a tensor map's source need one
-    RULE_OWN_WAIT = 1 << 2,      // a warp's wait for products does not speak for its warpgroup
-    RULE_OWN_RELEASE = 1 << 3,   // a lane's release does not speak for its warp
-    RULE_INVALIDATE = 1 << 4,    // an idle mbarrier is invalidated before its memory is reused
-    RULE_TENSOR_FENCES = 1 << 5, // see ../ptx/tensor_memory.h
-    RULE_OPERANDS = 1 << 6,      // a parity is 0 or 1, and an address is in the space that is named
+    RULE_OWN_FENCE = 1 << 0,      // a proxy fence covers only its own warp's accesses
+    RULE_EVERY_FENCE = 1 << 1,    // even cp.async, a new mbarrier and a tensor map's source need one
+    RULE_OWN_WAIT = 1 << 2,       // a warp's wait for products does not speak for its warpgroup
+    RULE_OWN_RELEASE = 1 << 3,    // a lane's release does not speak for its warp
+    RULE_INVALIDATE = 1 << 4,     // an idle mbarrier is invalidated before its memory is reused
+    RULE_TENSOR_FENCES = 1 << 5,  // see ../ptx/tensor_memory.h
+    RULE_OPERANDS = 1 << 6,       // a parity is 0 or 1, and an address is in the space that is named
+    RULE_ALIGNED = 1 << 7,        // warps that wait at an aligned barrier do so at one instruction
+    RULE_HASHED_FORMATS = 1 << 8, // see ../amdgpu/print.c
 } Rule;
 
 struct Launch {

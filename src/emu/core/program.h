@@ -199,7 +199,8 @@ enum {
     MODE_NAN_IS_MIN = 1 << 8, // NaN converts to 1 << (bits - 1), not 0
     MODE_ACQUIRE = 1 << 9,
     MODE_RELEASE = 1 << 10,
-    MODE_PACKED = 1 << 11, // a memory access's narrow elements share slots; otherwise each has its own
+    MODE_PACKED = 1 << 11,    // a memory access's narrow elements share slots; otherwise each has its own
+    MODE_ONE_PLACE = 1 << 12, // all warps that wait at a block barrier promise to do so at this instruction
     MODE_VENDOR = 1 << 16,
 };
 

@@ -159,13 +159,16 @@ API cuCtxSetLimit(int limit UNUSED, size_t value UNUSED) {
     return CUDA_SUCCESS;
 }
 
+void *cuda_context_of(Owner owner) {
+    for (int i = 0; i < MOST_CONTEXTS; i++)
+        if (created[i].owner.context == owner.context) return &created[i];
+    return &primaries[owner.device];
+}
+
 API cuStreamGetCtx(Stream *handle, CudaContext **context) {
     ENTER(NEEDS_CONTEXT, context);
     const Stream *stream = emu_named_stream(handle);
     if (stream && !emu_is(stream, HANDLE_STREAM)) return CUDA_ERROR_INVALID_HANDLE;
-    Owner owner = emu_owner(stream);
-    *context = &primaries[owner.device];
-    for (int i = 0; i < MOST_CONTEXTS; i++)
-        if (created[i].owner.context == owner.context) *context = &created[i];
+    *context = cuda_context_of(emu_owner(stream));
     return CUDA_SUCCESS;
 }

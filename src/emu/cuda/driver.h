@@ -66,6 +66,7 @@ void cuda_leave(const Result *entered);
     ENTER(NEEDS_INIT, valid);       \
     if ((device) < 0 || (device) >= cuda_device_count()) return CUDA_ERROR_INVALID_DEVICE
 
+void *cuda_context_of(Owner owner);
 Result cuda_result(Status status);
 int cuda_device_count(void); // 0 before cuInit
 const Gpu *cuda_gpu(void);   // of the current context

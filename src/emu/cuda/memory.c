@@ -73,8 +73,11 @@ API cuMemGetAddressRange_v2(DeviceAddress *base, size_t *bytes, DeviceAddress ad
 }
 
 API cuPointerGetAttribute(void *value, int attribute, DeviceAddress address) {
-    ENTER(NEEDS_INIT, true);
-    return cuda_result(emu_pointer_attribute(value, attribute, address));
+    enum { CONTEXT = 1 };
+    ENTER(NEEDS_INIT, value && emu_find_region(address));
+    if (attribute != CONTEXT) return cuda_result(emu_pointer_attribute(value, attribute, address));
+    *(void **)value = cuda_context_of(emu_find_region(address)->owner);
+    return CUDA_SUCCESS;
 }
 
 // ---- Copies and fills. Each has a form that takes a stream, and one for the default stream.

@@ -103,9 +103,9 @@ static void decode_call(Decoder *d, int variant UNUSED) {
 
 // ---- Barriers
 
-static void decode_block_barrier(Decoder *d, int variant UNUSED) {
+static void decode_block_barrier(Decoder *d, int always_aligned) {
     ptx_take(d, "cta");
-    ptx_take(d, "aligned");
+    bool aligned = ptx_take(d, "aligned") || always_aligned;
     int op = ptx_need(d, "sync arrive red");
     if (op == BARRIER_COUNT_TRUE) {
         op += ptx_need(d, "popc and or");
@@ -119,7 +119,7 @@ static void decode_block_barrier(Decoder *d, int variant UNUSED) {
         ptx_input(d, ptx_constant(d, 0, 1));
     if (op >= BARRIER_COUNT_TRUE) ptx_read(d, PTX_PREDICATE);
     d->inst.op = (uint8_t)op;
-    d->inst.mode = MODE_ACQUIRE | MODE_RELEASE;
+    d->inst.mode = MODE_ACQUIRE | MODE_RELEASE | (aligned ? MODE_ONE_PLACE : 0);
     d->inst.flags |= INST_ALIGNED;
     ptx_protocol(d, emu_block_barrier);
 }
@@ -219,8 +219,8 @@ const Opcode ptx_control_opcodes[] = {
     {"call", decode_call, 0, 0},
     {"ret", decode_return, false, 0},
     {"exit", decode_return, true, 0},
-    {"bar", decode_block_barrier, 0, 0},
-    {"barrier", decode_block_barrier, 0, 0},
+    {"bar", decode_block_barrier, true, 0},
+    {"barrier", decode_block_barrier, false, 0},
     {"bar.warp.sync", decode_warp_barrier, 0, 0},
     {"barrier.cluster.arrive", decode_cluster_barrier, false, 90},
     {"barrier.cluster.wait", decode_cluster_barrier, true, 90},

@@ -191,3 +191,28 @@ def test_hip_promises_more_blocks_than_fit(monkeypatch, capfd, threads, lds, pro
     assert hip.number("hipModuleOccupancyMaxActiveBlocksPerMultiprocessor", entry, threads, c_size_t(lds)) == promised
     assert run(fitting) == fitting * threads
     assert "1 blocks are not resident" in fault(capfd, run, promised)
+
+
+# ---- What a GPU would get wrong with no message
+
+
+def test_gfx90a_has_no_float_atomic_for_the_hosts_memory(monkeypatch, capfd):
+    monkeypatch.setenv("HEDDLE_EMU_TARGET", "gfx90a")
+    add = '%old = atomicrmw fadd ptr addrspace(1) %y, double 1.0 syncscope("agent") monotonic'
+    native, loop = (hip.function(hip.kernel(add + hint)) for hint in (", !amdgpu.no.fine.grained.memory !{}", ""))
+    pinned, own = hip.made("hipHostMalloc", c_size_t(8), 0), hip.upload(ZEROS)
+    hip.launch(native, own, own)
+    hip.launch(loop, pinned, pinned)
+    assert "fine-grained" in fault(capfd, hip.launch, native, pinned, pinned)
+
+
+def test_warps_that_meet_from_different_instructions_need_an_unaligned_barrier(monkeypatch, capfd):
+    def meeting(barrier):
+        monkeypatch.setenv("HEDDLE_EMU_TARGET", "sm_80")
+        return cuda.kernel("setp.eq.u32 %p0, %warp, 0;", f"@%p0 {barrier} 1, 64;", f"@!%p0 {barrier} 1, 64;")
+
+    cuda.run(meeting("bar.sync"))
+    monkeypatch.setenv("HEDDLE_EMU_CHECKS", "strict")
+    cuda.run(meeting("barrier.sync"))
+    for aligned in "bar.sync", "barrier.sync.aligned":
+        assert "different instructions" in fault(capfd, cuda.run, meeting(aligned))
