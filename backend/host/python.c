@@ -32,7 +32,7 @@ static void print_description(Text *out, const HostKernel *kernel, int i) {
     text_puts(out, "], sizes=[");
     for (int d = 0; d < param->rank; d++) {
         const Param *size = plan_size_at(plan, plan->shapes[i].dimensions[d]);
-        text_printf(out, "%s%s", d ? ", " : "", size ? json_string(out->arena, size->name) : "None");
+        text_printf(out, "%s%s", d ? ", " : "", size ? python_string(out->arena, size->name) : "None");
     }
     text_printf(out, "], written=%s, strided=%s),\n", param->access == ACCESS_IN ? "False" : "True",
                 param->strided ? "True" : "False");
@@ -67,8 +67,8 @@ void host_print_python(Text *out, const HostLibrary *library, const char *stem) 
     Arena *arena = out->arena;
     template_expand(out, wrapper_template,
                     (Hole[]){{"version", library->version},
-                             {"source", json_string(arena, library->source)},
-                             {"stem", json_string(arena, stem)},
+                             {"source", python_string(arena, library->source)},
+                             {"stem", python_string(arena, stem)},
                              {0}});
     for (int i = 0; i < library->kernels.count; i++) print_kernel(out, &library->kernels.items[i], i);
 }

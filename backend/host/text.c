@@ -30,28 +30,29 @@ const char *c_string(Arena *arena, const char *text) {
     return out.data;
 }
 
-// The bytes of the UTF-8 character that starts here, or 0 if none does.
-static int character_bytes(const unsigned char *c) {
-    int bytes = *c < 0x80 ? 1 : *c < 0xc2 ? 0 : *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : *c < 0xf5 ? 4 : 0;
-    for (int i = 1; i < bytes; i++)
-        if ((c[i] & 0xc0) != 0x80) return 0;
-    bool too_long = (*c == 0xe0 && c[1] < 0xa0) || (*c == 0xf0 && c[1] < 0x90);
-    bool no_character = (*c == 0xed && c[1] >= 0xa0) || (*c == 0xf4 && c[1] >= 0x90);
-    return too_long || no_character ? 0 : bytes;
+// A file's name may be in any encoding. In one that is not UTF-8, only the ASCII characters can be trusted.
+json_t *json_text(Arena *arena, const char *text) {
+    json_t *string = json_string(text);
+    if (string) return string;
+    Text out = {.arena = arena};
+    for (const char *c = text; *c; c++) text_puts(&out, *c & 0x80 ? "\uFFFD" : (char[]){*c, 0});
+    return json_string(text_string(&out));
 }
 
-const char *json_string(Arena *arena, const char *text) {
+static int append_json(const char *part, size_t length, void *out) {
+    text_append(out, part, length);
+    return 0;
+}
+
+void print_json(Text *out, json_t *value) {
+    if (json_dump_callback(value, append_json, out, JSON_INDENT(1) | JSON_ENCODE_ANY))
+        internal_error("cannot write JSON");
+    json_decref(value);
+}
+
+// Python reads JSON's strings.
+const char *python_string(Arena *arena, const char *text) {
     Text out = {.arena = arena};
-    text_puts(&out, "\"");
-    for (const unsigned char *c = (const unsigned char *)text; *c;) {
-        int bytes = character_bytes(c);
-        if (*c == '"' || *c == '\\') text_puts(&out, "\\");
-        if (!bytes || *c < ' ')
-            text_printf(&out, "\\u%04x", bytes ? *c : 0xfffd);
-        else
-            text_append(&out, c, (size_t)bytes);
-        c += bytes ? bytes : 1;
-    }
-    text_puts(&out, "\"");
+    print_json(&out, json_text(arena, text));
     return out.data;
 }

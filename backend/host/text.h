@@ -4,6 +4,8 @@
 
 #include "heddle/support.h"
 
+#include <jansson.h>
+
 typedef struct Hole {
     const char *name, *text;
 } Hole;
@@ -11,7 +13,10 @@ typedef struct Hole {
 // Copies a template, with each `@name@` replaced. The list ends with a zeroed Hole.
 void template_expand(Text *out, const char *template, const Hole *holes);
 
-const char *c_string(Arena *arena, const char *text);    // with its quotes, and safe in a comment too
-const char *json_string(Arena *arena, const char *text); // which Python reads too
+const char *c_string(Arena *arena, const char *text); // with its quotes, and safe in a comment too
+const char *python_string(Arena *arena, const char *text);
+
+json_t *json_text(Arena *arena, const char *text); // takes any bytes
+void print_json(Text *out, json_t *value);         // and frees it
 
 #endif
