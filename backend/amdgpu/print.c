@@ -5,11 +5,11 @@
 // each a control word, the number under which the module lists the format, and eight bytes for each argument.
 // A record could also hold its format, but the runtime overruns its own heap when it copies such a one.
 #include "amdgpu.h"
+#include "heddle/plan.h"
 
 #include <string.h>
 
 enum { HEADER_BYTES = 8, ITEM_BYTES = 8, CONTROL_LISTED = 2, CONTROL_SIZE_SHIFT = 2 };
-typedef enum { STANDARD_OUTPUT, STANDARD_ERROR } Stream;
 typedef VEC(LLVMValueRef) Items;
 
 // Returns the format's number. The runtime calls it a hash, but asks only that no two be the same.
@@ -87,8 +87,7 @@ static Items record_items(Lowering *l, const char *format, int count, const LLVM
     return items;
 }
 
-static void write_record(Lowering *l, Stream stream, const char *format, int count,
-                         const LLVMValueRef *arguments) {
+void amdgpu_print(Lowering *l, const char *format, int count, const LLVMValueRef *arguments) {
     Emitter *e = l->e;
     Items items = record_items(l, format, count, arguments);
     int bytes = WORD_BYTES + items.count * ITEM_BYTES;
@@ -96,7 +95,7 @@ static void write_record(Lowering *l, Stream stream, const char *format, int cou
         amdgpu_hidden_argument(l, HIDDEN_PRINTF_BUFFER, LLVMPointerTypeInContext(e->context, GLOBAL_SPACE));
     LLVMValueRef record;
     Branch branch = branch_begin(l, reserve(l, buffer, bytes, &record));
-    LLVMBuildStore(e->builder, i32_of(e, bytes << CONTROL_SIZE_SHIFT | CONTROL_LISTED | stream), record);
+    LLVMBuildStore(e->builder, i32_of(e, bytes << CONTROL_SIZE_SHIFT | CONTROL_LISTED), record);
     for (int i = 0; i < items.count; i++) {
         LLVMValueRef place = offset_pointer(l, record, i32_of(e, WORD_BYTES + i * ITEM_BYTES));
         LLVMSetAlignment(LLVMBuildStore(e->builder, items.items[i], place), WORD_BYTES);
@@ -104,17 +103,14 @@ static void write_record(Lowering *l, Stream stream, const char *format, int cou
     branch_end(l, &branch, 0, NULL);
 }
 
-void amdgpu_print(Lowering *l, const char *format, int count, const LLVMValueRef *arguments) {
-    write_record(l, STANDARD_OUTPUT, format, count, arguments);
-}
-
+// The entry's last argument is its report; see `entry_reports_assertions`.
 void amdgpu_fail(Lowering *l, const Op *assertion) {
-    Loc loc = assertion->loc;
-    const char *path = loc.source ? loc.source->path : l->kernel->name;
-    const char *message = arena_printf(l->arena, "%s:%d: assertion failed: %s\n", file_name(path), loc.line,
-                                       assertion->at.text);
-    Text format = {.arena = l->arena};
-    for (const char *c = message; *c; c++) text_printf(&format, *c == '%' ? "%c%%" : "%c", *c);
-    write_record(l, STANDARD_ERROR, text_string(&format), 0, NULL);
-    emit_call(l->e, "llvm.trap", l->e->void_type, NO_ARGS);
+    Emitter *e = l->e;
+    LLVMValueRef report = LLVMGetLastParam(l->function);
+    Branch branch = branch_begin(l, LLVMBuildIsNotNull(e->builder, report, ""));
+    LLVMValueRef store = store_bits(l, report, i32_of(e, (int32_t)assertion_code(assertion)));
+    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic); // of the whole system
+    amdgpu_drain(l);
+    branch_end(l, &branch, 0, NULL);
+    emit_call(e, "llvm.trap", e->void_type, NO_ARGS);
 }

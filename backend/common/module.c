@@ -1,4 +1,5 @@
 // One module for a target: its functions, LLVM's passes, and the text or object that results.
+#include "heddle/plan.h"
 #include "lower.h"
 
 #include <llvm-c/Analysis.h>
@@ -42,6 +43,8 @@ static void add_entry(Emitter *e, Kernel *entry, LineTables *lines) {
     LLVMTypeRef *types = NEW_ARRAY(e->arena, LLVMTypeRef, l.arguments.count + 1);
     for (int i = 0; i < l.arguments.count; i++) types[i] = argument_type(e, &l.arguments.items[i]);
     unsigned count = (unsigned)l.arguments.count;
+    if (entry_reports_assertions(entry, e->target))
+        types[count++] = LLVMPointerTypeInContext(e->context, GLOBAL_SPACE);
     l.function = LLVMAddFunction(e->module, entry->name, LLVMFunctionType(e->void_type, types, count, false));
     add_attribute(&l, -1, "convergent", "");
     add_attribute(&l, -1, "nounwind", "");

@@ -2,6 +2,7 @@
 #include "c_terms.h"
 #include "text.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static const char header_template[] = {
@@ -19,11 +20,15 @@ static const char kernel_template[] = {
 static const char support[] = {
 #include "embed/backend/host/templates/support.h.in.inc"
 };
+static const char overlap[] = {
+#include "embed/backend/host/templates/overlap.h.in.inc"
+};
 static const char runtime[] = {
 #include "embed/backend/host/runtime.h.inc"
 };
 
 enum { LINE_BYTES = 100 };
+_Static_assert(MAX_RANK <= 8, "overlap.h.in has room for 8 dimensions");
 
 // TMA only moves bits, so the unsigned type of the element's width serves for all.
 int host_map_type(const PlanMap *map) {
@@ -157,11 +162,12 @@ static void print_launch(Text *out, const Plan *plan, int index) {
     if (entry->maps.count) print_maps(out, plan, entry);
     for (int i = 0; i < entry->maps.count; i++) text_printf(&pointers, "&descriptors[%d], ", i);
     text_printf(out, "        void *arguments[] = {%sNULL};\n", text_string(&pointers));
-    text_printf(
-        out,
-        "        const hd_dispatch launch = {%d, %s, %s, (uintptr_t)args->workspace, arguments, %d, %s};\n",
-        index, c_term(arena, plan, entry->iterations), c_term(arena, plan, entry->zeroed_bytes),
-        entry->maps.count, entry->maps.count ? "maps, descriptors" : "NULL, NULL");
+    text_printf(out,
+                "        const hd_dispatch launch = {%d, %s, %s, (uintptr_t)args->workspace, arguments, %d, "
+                "%d, %s};\n",
+                index, c_term(arena, plan, entry->iterations), c_term(arena, plan, entry->zeroed_bytes),
+                entry->arguments.count, entry->maps.count,
+                entry->maps.count ? "maps, descriptors" : "NULL, NULL");
     text_puts(out,
               "        return hd_enqueue(call->loaded, &launch, args->max_units, call->stream);\n    }\n");
 }
@@ -172,6 +178,28 @@ static void print_checks(Text *out, const Plan *plan, int first, int end, Messag
         text_printf(out, "    if (!%s) return HD_FIRST_CHECK + %d;\n", c_term(out->arena, plan, check->holds),
                     message_number(out->arena, messages, check->message));
     }
+}
+
+static void print_overlap_check(Text *out, const Plan *plan, const Names *names) {
+    Text dimensions = {.arena = out->arena}, tensors = dimensions;
+    int count = 0;
+    for (int i = 0, at = 0; i < plan->param_count; i++) {
+        const Param *param = &plan->kernel->params.items[i];
+        if (param->kind != PARAM_TENSOR) continue;
+        for (int d = 0; d < param->rank; d++)
+            text_printf(&dimensions, "(int64_t)%s, ",
+                        c_term(out->arena, plan, plan->shapes[i].dimensions[d]));
+        text_printf(&tensors, "        {(uintptr_t)args->%s, %d, %d, %d, dimensions + %d, %s%s},\n",
+                    names->fields[i], element_bytes(param->element), param->access != ACCESS_IN, param->rank,
+                    at, names->strides[i] ? "args->" : "", names->strides[i] ? names->strides[i] : "NULL");
+        at += param->rank;
+        count++;
+    }
+    if (!count) return;
+    text_printf(out, "    const int64_t dimensions[] = {%s0};\n", text_string(&dimensions));
+    text_printf(out, "    const hd_tensor tensors[] = {\n%s    };\n    uint64_t extents[%d];\n", tensors.data,
+                count);
+    text_printf(out, "    if (call->seeks_overlap) HD_TRY(hd_find_overlap(tensors, %d, extents));\n", count);
 }
 
 static const char *plan_body(Arena *arena, const Plan *plan, Messages *messages) {
@@ -190,6 +218,7 @@ static const char *plan_body(Arena *arena, const Plan *plan, Messages *messages)
     print_checks(&out, plan, 0, early_checks, messages);
     text_printf(&out, "    call->entry = %s;\n", c_term(arena, plan, plan->entry));
     print_checks(&out, plan, early_checks, plan->checks.count, messages);
+    print_overlap_check(&out, plan, &names);
     text_puts(&out, "    if (!call->loaded) return HD_OK;\n");
     for (int i = 0; i < plan->entries.count; i++) print_launch(&out, plan, i);
     return out.data;
@@ -228,6 +257,16 @@ static const char *print_image(Text *out, Text image, const char *name) {
     return name;
 }
 
+// Returns the name of the table.
+static const char *print_assertions(Text *out, const PlanEntry *entry, const char *name) {
+    if (!entry->assertions.count) return "NULL";
+    text_printf(out, "\nstatic const hd_assertion %s[] = {\n", name);
+    VEC_EACH(each, &entry->assertions)
+        text_printf(out, "    {%" PRIu32 "u, %s},\n", each->code, c_string(out->arena, each->message));
+    text_puts(out, "};\n");
+    return name;
+}
+
 static void print_code(Text *out, Text *images, const HostCode *code) {
     const Target *target = code->plan->target;
     text_printf(out, "    {%s, \"%s\", %d, %d, %d, {\n",
@@ -240,14 +279,16 @@ static void print_code(Text *out, Text *images, const HostCode *code) {
             print_image(images, code->images[i].binary, arena_printf(out->arena, "hd_binary%d_%s", i, stem));
         const char *text =
             print_image(images, code->images[i].fallback, arena_printf(out->arena, "hd_text%d_%s", i, stem));
-        text_printf(out, "        {\"%s\", %s, %s, %d, %d, %d, %d, %d},\n", entry->name, binary, text,
+        const char *assertions =
+            print_assertions(images, entry, arena_printf(out->arena, "hd_assertions%d_%s", i, stem));
+        text_printf(out, "        {\"%s\", %s, %s, %d, %d, %d, %d, %d, %s, %d},\n", entry->name, binary, text,
                     entry->threads, entry->shared_bytes, entry->cluster, entry->persistent,
-                    entry->cooperative);
+                    entry->cooperative, assertions, entry->assertions.count);
     }
     text_puts(out, "    }},\n");
 }
 
-static void print_kernel(Text *out, const HostKernel *kernel) {
+static void print_kernel(Text *out, const HostKernel *kernel, uint64_t digest) {
     Arena *arena = out->arena;
     const char *name = first_plan(kernel)->kernel->name;
     Text plans = {.arena = arena}, plan_names = plans, images = plans, codes = plans, cases = plans;
@@ -268,6 +309,13 @@ static void print_kernel(Text *out, const HostKernel *kernel) {
     for (int i = 0; i < messages.count; i++)
         text_printf(&cases, "    case HD_FIRST_CHECK + %d: return %s;\n", i,
                     c_string(arena, messages.items[i]));
+    Text tensor_names = {.arena = arena};
+    int tensor_count = 0;
+    VEC_EACH(param, &first_plan(kernel)->kernel->params) {
+        if (param->kind != PARAM_TENSOR) continue;
+        text_printf(&tensor_names, "%s, ", c_string(arena, param->name));
+        tensor_count++;
+    }
     template_expand(out, kernel_template,
                     (Hole[]){{"kernel", name},
                              {"signature", signature_of(arena, first_plan(kernel))},
@@ -277,6 +325,9 @@ static void print_kernel(Text *out, const HostKernel *kernel) {
                              {"images", text_string(&images)},
                              {"codes", codes.data},
                              {"messages", text_string(&cases)},
+                             {"tensor_names", text_string(&tensor_names)},
+                             {"tensor_count", arena_printf(arena, "%d", tensor_count)},
+                             {"digest", arena_printf(arena, "0x%016" PRIx64 "u", digest)},
                              {"code_count", arena_printf(arena, "%d", kernel->codes.count)},
                              {0}});
 }
@@ -290,6 +341,7 @@ void host_print_launcher(Text *out, const HostLibrary *library) {
                              {"declarations", declarations.data},
                              {"runtime", runtime},
                              {"support", support},
+                             {"overlap", overlap},
                              {0}});
-    VEC_EACH(kernel, &library->kernels) print_kernel(out, kernel);
+    VEC_EACH(kernel, &library->kernels) print_kernel(out, kernel, library->digest);
 }

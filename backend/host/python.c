@@ -2,6 +2,8 @@
 #include "parameters.h"
 #include "text.h"
 
+#include <inttypes.h>
+
 static const char wrapper_template[] = {
 #include "embed/backend/host/templates/wrapper.py.in.inc"
 };
@@ -69,6 +71,7 @@ void host_print_python(Text *out, const HostLibrary *library, const char *stem) 
                     (Hole[]){{"version", library->version},
                              {"source", python_string(arena, library->source)},
                              {"stem", python_string(arena, stem)},
+                             {"digest", arena_printf(arena, "0x%016" PRIX64, library->digest)},
                              {0}});
     for (int i = 0; i < library->kernels.count; i++) print_kernel(out, &library->kernels.items[i], i);
 }

@@ -24,6 +24,7 @@ int program_kernel_count(const Program *program); // in the first file
 const char *program_kernel_name(const Program *program, int kernel);
 int program_file_count(const Program *program); // read from disk, the first file first
 const char *program_file_path(const Program *program, int file);
+uint64_t program_digest(const Program *program); // of the text of all its files, the library's too
 void program_print(Text *out, const Program *program);
 
 // Runs a kernel's compile-time part and records the rest. The i-th `tiles(r)` with no width gets

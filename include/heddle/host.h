@@ -22,6 +22,7 @@ typedef struct HostKernel {
 typedef struct HostLibrary {
     const char *source; // the program's file, without its folder
     const char *version;
+    uint64_t digest; // of the compiler's version, the source and its constants; ties a wrapper to its library
     VEC(HostKernel) kernels;
 } HostLibrary;
 

@@ -86,6 +86,7 @@ typedef struct Map {
     size_t count, capacity;
 } Map;
 
+uint64_t hash_bytes(const void *data, size_t length);
 void *map_get(const Map *map, const void *key, size_t key_bytes); // NULL if absent
 void map_put(Arena *arena, Map *map, const void *key, size_t key_bytes, void *value);
 void *map_get_text(const Map *map, const char *key);

@@ -4,6 +4,7 @@
 #include "heddle/host.h"
 #include "heddle/system.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 typedef enum { STAGE_PARSED, STAGE_ELABORATED, STAGE_SCHEDULED } Stage;
@@ -172,9 +173,30 @@ static HostCode host_code(Build *build, const Unit *unit, bool with_images) {
     return code;
 }
 
+// Targets and tuning options are left out: a wrapper serves whatever code the same program was compiled to.
+static uint64_t digest_of(Build *build) {
+    Text all = {.arena = &build->cx.arena};
+    uint64_t defines = 0; // in any order, except that the last value for a name counts
+    Map seen = {0};
+    for (int i = build->options->front.defines.count - 1; i >= 0; i--) {
+        Define define = build->options->front.defines.items[i];
+        const char *text = arena_printf(all.arena, "%s=%s", define.name, define.value);
+        if (!map_get_text(&seen, define.name)) defines += hash_bytes(text, strlen(text));
+        map_put_text(all.arena, &seen, define.name, &seen);
+    }
+    text_printf(&all, "%s %" PRIx64 " %" PRIx64, HEDDLE_VERSION, defines,
+                build->program ? program_digest(build->program) : 0);
+    // The same symbol may have been given to another kernel.
+    if (build->options->symbol && build->options->kernel) text_puts(&all, build->options->kernel);
+    for (int i = 0; !build->program && i < build->kernel_count; i++)
+        ir_print(&all, build_unit(build, i, 0)->kernel);
+    return hash_bytes(all.data, all.length);
+}
+
 static bool print_for_host(Build *build, Output output, Text *out) {
     Arena *arena = &build->cx.arena;
-    HostLibrary library = {.source = file_name(build->options->path), .version = HEDDLE_VERSION};
+    HostLibrary library = {
+        .source = file_name(build->options->path), .version = HEDDLE_VERSION, .digest = digest_of(build)};
     for (int kernel = 0; kernel < build->kernel_count; kernel++) {
         HostKernel host = {0};
         for (int target = 0; target < build->options->targets.count; target++)

@@ -49,11 +49,10 @@ static int status_of(int own) {
 
 static const char *const library_names[HD_VENDORS] = {"libcuda.so.1", "libamdhip64.so"};
 
-static int fit(const Target *target) {
+static int fit(const Target *target, int ordinal) {
     hd_code code = {.vendor = target->vendor, target->name, target->architecture, target->portable};
     hd_device device;
-    unsigned long long context;
-    HD_TRY(hd_current_context(code.vendor, &context));
+    HD_TRY(hd_use_device(code.vendor, ordinal));
     HD_TRY(hd_describe_device(code.vendor, &device));
     return hd_fits(&code, &device) ? HD_OK : HD_NO_CODE;
 }
@@ -71,7 +70,7 @@ static const Target *find_gpu(const Options *options, Place place, int *failure)
         const Target *target = any ? target_at(i) : options->targets.items[i];
         if (place == ON_ANY && library_is_emulator(target->vendor)) continue;
         if (best && (best->vendor != target->vendor || best->architecture >= target->architecture)) continue;
-        int status = fit(target);
+        int status = fit(target, options->gpu);
         if (!status) best = target;
         // The driver's own errors, which are negative, say the most; then the later of ours.
         if ((unsigned)status > (unsigned)*failure) *failure = status;
@@ -87,7 +86,7 @@ static bool open_emulator(Context *cx, const Target *target) {
     setenv("HEDDLE_EMU_CHECKS", "strict", false);
     hd_drivers[target->vendor].opened = false;
     void *library = hd_drivers[target->vendor].library = dlopen(path, RTLD_NOW);
-    int status = library ? fit(target) : HD_NO_DRIVER;
+    int status = library ? fit(target, 0) : HD_NO_DRIVER;
     if (status)
         diag_error(cx, (Loc){0}, "cannot start the emulator as %s: %s", target->name,
                    library ? hd_describe(status) : dlerror());
@@ -110,7 +109,7 @@ bool device_open(Build *build, Place place, Device *device) {
     FUNCTIONS(LOOK_UP)
     hd_look_up(library, progress_symbol, (void *)&driver.progress);
     *device = (Device){.target = target, driver.progress, "the emulator"};
-    if (!device->is_emulator && CALL(name, device->name, sizeof device->name, 0))
+    if (!device->is_emulator && CALL(name, device->name, sizeof device->name, build->options->gpu))
         strcpy(device->name, "a GPU");
     return true;
 }
@@ -139,7 +138,7 @@ struct Job {
 static bool succeeded(Job *job, int status, const char *doing) {
     if (status)
         diag_error(job->cx, job->plan->kernel->loc, "%s %s failed: %s", doing, job->entry->name,
-                   hd_describe(status));
+                   hd_explain(&job->kernel, status));
     return !status;
 }
 
@@ -181,6 +180,7 @@ static hd_dispatch evaluate_launch(Job *job, uint64_t workspace) {
                          (int64_t)terms[entry->zeroed_bytes],
                          workspace,
                          arguments,
+                         entry->arguments.count,
                          entry->maps.count,
                          maps,
                          descriptors};
@@ -217,6 +217,9 @@ static bool compile_entry(Build *build, const Device *device, Job *job, Kernel *
     if (!build_emit(build) || !build_report(build)) return false;
     const Emitted *emitted = &module->assembly.emitted;
     if (device->has_clock) tell_clock_of_registers(&build->cx.arena, emitted->usage);
+    hd_assertion *assertions = NEW_ARRAY(&job->cx->arena, hd_assertion, job->entry->assertions.count),
+                 *next = assertions;
+    VEC_EACH(each, &job->entry->assertions) *next++ = (hd_assertion){each->code, each->message};
     hd_function loadable = {job->entry->name,
                             device->is_emulator ? NULL : module->assembly.binary.data,
                             is_ptx ? emitted->assembly.data : emitted->llvm_ir.data,
@@ -224,7 +227,9 @@ static bool compile_entry(Build *build, const Device *device, Job *job, Kernel *
                             (unsigned)job->entry->shared_bytes,
                             (unsigned)job->entry->cluster,
                             job->entry->persistent,
-                            job->entry->cooperative};
+                            job->entry->cooperative,
+                            assertions,
+                            job->entry->assertions.count};
     job->code =
         (hd_code){target->vendor, target->name, target->architecture, target->portable, 1, {loadable}};
     job->kernel = (hd_kernel){&job->code, 1, NULL};

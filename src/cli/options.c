@@ -102,11 +102,17 @@ static Schedule parse_schedule(const char *value) {
     usage_error("--schedule takes auto, static, temporal or spatial, not '%s'", value);
 }
 
-static Place parse_place(const char *value) {
+static Place parse_place(const char *value, int *gpu) {
     static const char *const names[] = {[ON_REFERENCE] = "ref", [ON_EMULATOR] = "emu", [ON_GPU] = "gpu"};
+    *gpu = 0;
     for (Place place = ON_REFERENCE; place <= ON_GPU; place++)
         if (strcmp(names[place], value) == 0) return place;
-    usage_error("--on takes ref, emu or gpu, not '%s'", value);
+    const char *number = strncmp(value, "gpu:", 4) == 0 ? value + 4 : "";
+    size_t digits = strspn(number, "0123456789");
+    if (!digits || digits > 4 || number[digits])
+        usage_error("--on takes ref, emu or gpu, or gpu:N, not '%s'", value);
+    *gpu = (int)strtol(number, NULL, 10);
+    return ON_GPU;
 }
 
 static double parse_positive(const char *option, const char *value, bool whole) {
@@ -173,7 +179,7 @@ enum {
     X("--time-passes", false, ANY,                     o->pipeline.time_passes = true)                        \
     X("--verify-each", false, ANY,                     o->pipeline.verify = true)                             \
     X("--no-assemble", false, EXPLAIN,                 o->no_assemble = true)                                 \
-    X("--on",          true,  RUN | CHECK,             o->on = parse_place(value))                            \
+    X("--on",          true,  RUN | CHECK,             o->on = parse_place(value, &o->gpu))                   \
     X("--max-units",   true,  TAKE_VALUES,             o->max_units = parse_count("--max-units", value))      \
     X("--time-limit",  true,  TAKE_VALUES,         o->time_limit_seconds = parse_count("--time-limit", value)) \
     X("--repeat",      true,  RUN,                     o->repeats = parse_count("--repeat", value))           \

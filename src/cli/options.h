@@ -43,6 +43,7 @@ typedef struct Options {
 
     VEC(Define) values; // NAME=VALUE
     Place on;
+    int gpu;                // which one
     int max_units;          // 0 for all
     int repeats;            // 0 if not given
     int time_limit_seconds; // for one launch; 0 for none

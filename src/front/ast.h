@@ -178,6 +178,7 @@ struct Program {
     VEC(const Node *) kernels;
     VEC(const char *) paths;
     int item_count;
+    uint64_t digest;
     int64_t bytes; // that it takes in memory
 };
 

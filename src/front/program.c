@@ -32,6 +32,7 @@ static File *file_new(Loader *loader, Source source, FileKind kind) {
     File *file = NEW(arena, File);
     *file = (File){source, kind, .items = NULL};
     Loc whole = {.source = &file->source};
+    loader->program->digest += hash_bytes(source.text, source.length);
     loader->source_bytes += kind == FILE_USER ? source.length : 0;
     if (loader->source_bytes > MAX_SOURCE_BYTES) {
         load_error(loader, whole, "the program is larger than the limit of %d MiB", MAX_SOURCE_BYTES >> 20);
@@ -248,6 +249,10 @@ int program_kernel_count(const Program *program) {
 
 const char *program_kernel_name(const Program *program, int kernel) {
     return program->kernels.items[kernel]->name->text;
+}
+
+uint64_t program_digest(const Program *program) {
+    return program->digest;
 }
 
 int program_file_count(const Program *program) {

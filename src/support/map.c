@@ -10,7 +10,8 @@ typedef struct MapEntry {
     void *value;
 } MapEntry;
 
-static uint64_t hash_bytes(const unsigned char *bytes, size_t length) {
+uint64_t hash_bytes(const void *data, size_t length) {
+    const unsigned char *bytes = data;
     uint64_t hash = length;
     for (size_t at = 0; at < length; at += 8) {
         uint64_t word = 0;

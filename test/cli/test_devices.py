@@ -32,6 +32,14 @@ def test_a_gpu_gets_binaries_for_the_target_that_suits_it(twice):
     assert "fits this GPU" in heddle("run", twice, "--on=gpu", "-tgfx942", "N=1", status=1, env=env).stderr
 
 
+@pytest.mark.parametrize("gpus", ["sm_90a,sm_86", "gfx942,gfx950"])
+def test_run_on_a_second_gpu(twice, gpus):
+    env, second = EMULATOR_AS_DRIVER | {"HEDDLE_EMU_TARGET": gpus}, gpus.split(",")[1]
+    assert run(twice, "--on=gpu:1", env=env, X=np.arange(3.0))["Y"].tolist() == [0, 2, 4]
+    assert second in heddle("check", twice, "--on=gpu:1", "N=3", env=env).stdout
+    assert "invalid device" in heddle("check", twice, "--on=gpu:2", "N=3", status=1, env=env).stderr
+
+
 def test_check_covers_each_target(twice):
     said = heddle("check", twice, "--on=emu", "-t", "sm_80,gfx942", "--seeds=2", "N=1000").stdout
     assert said.count("2 seeds: matches the reference\n  Y: largest error 0,") == 2

@@ -2,6 +2,7 @@
 // HIP's.
 #ifdef HIP
 #define __HIP_PLATFORM_AMD__
+#define __HIP_DISABLE_CPP_FUNCTIONS__
 #include <hip/hip_runtime_api.h>
 #else
 #include <cuda.h>
@@ -38,11 +39,19 @@ hipError_t hipGetDevicePropertiesR0600(hipDeviceProp_t *, int);
 hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t, HD_GRID_AND_BLOCK, unsigned, hipStream_t, void **);
 #endif
 HD_HIP_FUNCTIONS(AGREES)
+SAME(hipDeviceAttributeMaxSharedMemoryPerBlock);
+SAME(hipStreamCaptureModeRelaxed);
+static_assert(HD_hipHostMallocCoherent == hipHostMallocCoherent);
 SAME(hipDeviceAttributeMultiprocessorCount);
 static_assert(sizeof(hipDeviceProp_t) <= HD_HIP_PROPERTIES_BYTES);
 #else
 HD_CUDA_FUNCTIONS(AGREES)
 HD_CUDA_FUNCTIONS(KEEPS_ITS_NAME)
+SAME(CUDA_ERROR_STUB_LIBRARY);
+SAME(CUDA_ERROR_NO_DEVICE);
+SAME(CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+SAME(CUDA_ERROR_SYSTEM_NOT_READY);
+SAME(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH);
 SAME(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 SAME(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 SAME(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);

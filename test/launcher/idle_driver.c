@@ -1,5 +1,6 @@
 // A CUDA driver that does nothing, and says that it is an sm_90 GPU; IDLE_MAJOR gives it another major
-// version. It ignores the arguments that it does not name, which the C calling conventions allow.
+// version, and IDLE_INIT is the status of cuInit. It ignores the arguments that it does not name, which the C
+// calling conventions allow.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +17,8 @@ static unsigned last_blocks;
         return 0;                  \
     }
 
-DOES_NOTHING(cuInit)
+DOES_NOTHING(cuCtxSetCurrent)
+DOES_NOTHING(cuDevicePrimaryCtxRetain)
 DOES_NOTHING(cuCtxSynchronize)
 DOES_NOTHING(cuFuncSetAttribute)
 DOES_NOTHING(cuTensorMapEncodeTiled)
@@ -28,6 +30,8 @@ DOES_NOTHING(cuMemsetD8Async)
 DOES_NOTHING(cuEventRecord)
 ANSWERS(cuCtxGetCurrent, void *, &last_blocks)
 ANSWERS(cuCtxGetDevice, int, 0)
+ANSWERS(cuDeviceGet, int, 0)
+ANSWERS(cuDriverGetVersion, int, 13000)
 ANSWERS(cuModuleLoadData, void *, &last_blocks)
 ANSWERS(cuModuleGetFunction, void *, &last_blocks)
 ANSWERS(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, 1)
@@ -35,6 +39,11 @@ ANSWERS(cuOccupancyMaxActiveClusters, int, 64)
 ANSWERS(cuMemAlloc_v2, uint64_t, 1 << 20)
 ANSWERS(cuEventCreate, void *, &last_blocks)
 ANSWERS(cuEventElapsedTime, float, last_blocks % 2 ? 0.002F : 0.001F)
+
+int cuInit(void) {
+    const char *status = getenv("IDLE_INIT");
+    return status ? (int)strtol(status, NULL, 10) : 0;
+}
 
 int cuDeviceGetName(char *name, int bytes) {
     snprintf(name, (size_t)bytes, "an idle GPU");

@@ -13,8 +13,8 @@ static double nanoseconds(void) {
 }
 
 int main(void) {
-    void *somewhere = (void *)256;
-    gemm_args args = {.A = somewhere, .B = somewhere, .C = somewhere, .M = 4096, .K = 4096, .N = 4096};
+    void *somewhere = (void *)256, *elsewhere = (void *)0x40000000;
+    gemm_args args = {.A = somewhere, .B = somewhere, .C = elsewhere, .M = 4096, .K = 4096, .N = 4096};
     double least = 1e9, most = 0;
     int status = gemm_load();
     for (int round = 0; round < ROUNDS; round++) {

@@ -139,31 +139,73 @@ static void graph(void) {
     }
 }
 
+// Each device gets the code that fits it, and going back finds the first's still loaded.
+static void devices(void) {
+    for (int turn = 1; turn <= 3; turn++) {
+        void *context = NULL;
+        if (!is_hip) CALL("cuDevicePrimaryCtxRetain", "", &context, turn % 2, 0);
+        CALL("cuCtxSetCurrent", "hipSetDevice", is_hip ? (uintptr_t)(turn % 2) : (uintptr_t)context, 0, 0);
+        scale_view(new_stream(), 0, 80, 2);
+        multiply(70, 72, 64, 0, 0);
+    }
+}
+
+static void contexts(void) {
+    for (int turn = 0; turn < 2; turn++) {
+        void *context;
+        CALL("cuCtxCreate_v2", "", &context, 0, 0);
+        scale_view(NULL, 0, 80, 2);
+        CALL("cuCtxDestroy_v2", "", context, 0, 0);
+    }
+}
+
+// The first launch, which loads the code, is under capture. The last breaks the kernel's assertion.
+static void cooperative(void) {
+    enum { N = 40 };
+    int32_t x[N] = {5}, y[N];
+    checked_args args = {upload(x, sizeof x), allocate(sizeof y), N, NULL, 0};
+    args.workspace = allocate(checked_workspace(&args));
+    void *stream = new_stream(), *captured;
+    size_t nodes = 0;
+    CALL("cuStreamBeginCapture_v2", "hipStreamBeginCapture", stream, 0, 0);
+    puts(checked_error(checked_launch(stream, &args)));
+    CALL("cuStreamEndCapture", "hipStreamEndCapture", stream, &captured, 0);
+    CALL("cuGraphGetNodes", "hipGraphGetNodes", captured, NULL, &nodes);
+    printf("%d nodes\n", (int)nodes);
+
+    EXPECT(checked_launch(stream, &args) == 0);
+    download(y, args.Y, sizeof y);
+    EXPECT(y[0] == 1 && y[N - 1] == 6);
+    x[3] = -1;
+    args.X = upload(x, sizeof x);
+    puts(checked_error(checked_launch(stream, &args)));
+}
+
 // The last is right, so it fails only for want of a GPU.
 static void refusals(void) {
     char *somewhere = (char *)256;
     const scale_args good = {somewhere, {8}, 1, somewhere, {8}, 0, 8, NULL, 0};
-    scale_args args[7] = {good, good, good, good, good, good, good};
+    scale_args args[9] = {good, good, good, good, good, good, good, good, good};
     args[0].by = 1e-9F;
     args[1].N = -1;
     args[2].Y_strides[0] = -8;
     args[3].X = somewhere + 2;
     args[4].Y = NULL, args[4].M = 1;
     args[5].M = args[5].N = INT32_MAX;
+    args[6].M = 1, args[6].Y = somewhere + 28;
+    args[7].M = 2, args[7].Y = somewhere + 64, args[7].Y_strides[0] = 7;
     EXPECT(!scale_entry(&args[0]) && scale_entry(&good));
     puts(scale_error(scale_launch(NULL, NULL)));
-    for (int i = 0; i < 7; i++) puts(scale_error(scale_launch(NULL, &args[i])));
+    for (int i = 0; i < 9; i++) puts(scale_error(scale_launch(NULL, &args[i])));
 }
 
 int main(int count, char **words) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {{"views", views},
-                     {"threads", threads},
-                     {"products", products},
-                     {"graph", graph},
-                     {"refusals", refusals}};
+    } scenarios[] = {
+        {"views", views},     {"threads", threads},   {"products", products},       {"graph", graph},
+        {"devices", devices}, {"contexts", contexts}, {"cooperative", cooperative}, {"refusals", refusals}};
     EXPECT(count == 3);
     is_hip = strcmp(words[1], "hip") == 0;
     if (strcmp(words[1], "none") != 0) {

@@ -10,7 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from harness import EMULATOR, ROOT, assert_golden, execute, heddle
+from harness import EMULATOR, ROOT, assert_golden, completed, execute, heddle
 
 HERE = Path(__file__).parent
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -38,9 +38,9 @@ def emulating(gpu):
     return {"LD_LIBRARY_PATH": str(EMULATOR), "HEDDLE_EMU_TARGET": gpu, "HEDDLE_EMU_STATS": os.path.abspath("stats")}
 
 
-def play(built, gpu, scenario, language="c"):
+def play(built, gpu, scenario, language="c", **env):
     driver = "hip" if gpu.startswith("gfx") else "cuda"
-    return execute(built / language, driver, scenario, env=emulating(gpu)).split()
+    return execute(built / language, driver, scenario, env=emulating(gpu) | env).splitlines()
 
 
 def dispatches():
@@ -85,6 +85,8 @@ def test_refusals_name_their_cause(built, folder):
         "X is not aligned to its elements, which take 4 bytes",
         "Y is a null pointer",
         "the grid at kernels.tile:5 has 2^31 iterations or more",
+        "Y is written, but overlaps X",
+        "Y is written, but overlaps itself",
         "success",
     ]
 
@@ -92,6 +94,107 @@ def test_refusals_name_their_cause(built, folder):
 def test_a_gpu_that_no_target_fits(built, folder):
     said = execute(built / "c", "none", "refusals", env=emulating("gfx950")).splitlines()
     assert said[-1] == "no target that scale was compiled for (sm_80, sm_90a, gfx942) fits this GPU"
+
+
+@pytest.mark.parametrize("gpus", ["sm_90a,sm_89", "gfx942,gfx942"])
+def test_a_second_device(built, folder, gpus):
+    play(built, gpus, "devices")
+    second, first, again = (dispatch["threads"] for dispatch in dispatches()[1::2])
+    assert second == again and (first != second) == gpus.startswith("sm")
+
+
+def test_a_context_at_the_address_of_one_that_was_destroyed(built, folder):
+    play(built, "sm_90a", "contexts")
+    assert len(dispatches()) == 2
+
+
+def test_on_amd_a_launch_takes_only_the_blocks_that_fit_and_names_its_assertion(built, folder):
+    said = play(built, "gfx942", "cooperative")
+    assert said[:2] == ["success", "2 nodes"] and re.fullmatch(
+        r"the assertion at kernels.tile:\d+ .* negative", said[2]
+    )
+    assert (dispatches()[0]["threads"], dispatches()[0]["blocks"]) == (512, 3 * 4)
+
+
+def test_an_older_rocm_cannot_capture_a_cooperative_launch(built, folder):
+    said = play(built, "gfx942", "cooperative", HEDDLE_EMU_DRIVER="6.3")
+    assert "needs ROCm 6.4" in said[0] and said[1] == "0 nodes"
+
+
+def test_a_small_tensor_with_gaps_on_blackwell(folder):
+    Path("k.tile").write_text("""kernel k(A: strided f16[M, K], B: f16[K, N], C: out f32[M, N]) {
+        grid m in tiles(M, 128), n in tiles(N, 64) {
+            var sum = zeros((m, n), f32); for k in tiles(K, 64) { sum += A[m, k] @ B[k, n]; } C[m, n] = sum; } }""")
+    heddle("k.tile", "-tsm_100a", "--aligned", "-ok.c", "-ok.h")
+    Path("main.c").write_text("""
+        #include "k.h"
+        int cuMemAllocHost_v2(void *, size_t);
+        int main(void) {
+            uint16_t *ones;
+            float *c;
+            if (k_load() || cuMemAllocHost_v2(&ones, 1 << 16) || cuMemAllocHost_v2(&c, 1 << 16)) return 1;
+            for (int i = 0; i < 1 << 15; i++) ones[i] = 0x3c00;
+            return k_launch(NULL, &(k_args){ones, {128}, ones, c, 100, 64, 64}) || c[99 * 64] != 64;
+        }
+    """)
+    execute("cc", "main.c", "k.c", f"-L{EMULATOR}", "-lcuda", *LIBRARIES)
+    execute("./a.out", env=emulating("sm_100a") | {"HEDDLE_EMU_FORMS": "forms"})
+    assert "cp.async.bulk.tensor" in Path("forms").read_text()
+
+
+@pytest.mark.parametrize(("gpu", "version"), [("sm_89", "11.8"), ("gfx942", "5.7")])
+def test_a_driver_that_is_too_old(built, folder, gpu, version):
+    said = execute(built / "c", "none", "refusals", env=emulating(gpu) | {"HEDDLE_EMU_DRIVER": version})
+    assert said.endswith("needs CUDA 12.0 or ROCm 6.0\n")
+
+
+def test_a_driver_that_is_too_old_for_the_code(twice):
+    env = emulating("sm_120a") | {"HEDDLE_EMU_DRIVER": "12.4"}
+    assert "too old for this kernel" in heddle("check", twice, "--on=gpu", "N=3", status=1, env=env).stderr
+
+
+@pytest.mark.parametrize(("gpu", "version"), [("sm_90a", "12.0"), ("gfx942", "6.0")])
+def test_the_oldest_drivers(built, folder, gpu, version):
+    assert len(play(built, gpu, "products", HEDDLE_EMU_DRIVER=version)) == 6
+
+
+def test_a_requirement_of_the_library_in_a_run_time_loop(folder):
+    Path("k.tile").write_text("""import attention;
+        kernel k(Q: f16[1, H, 16, 16], V: f16[1, G, 16, 16], O: out f16[1, H, 16, 16], layers: i32) {
+            for _ in 0..layers { attention.forward(Q, V, V, O, scale = 1); } }""")
+    heddle("k.tile", "-tgfx942", "-ok.c", "-ok.h")
+    Path("main.c").write_text("""
+        #include "k.h"
+        #include <stdio.h>
+        int main(void) {
+            k_args args = {(void *)0x10000, (void *)0x20000, (void *)0x30000, .layers = 2, .H = 3, .G = 2};
+            puts(k_error(k_launch(NULL, &args)));
+            args.layers = 0;
+            return !k_entry(&args);
+        }
+    """)
+    execute("cc", "main.c", "k.c", *LIBRARIES)
+    assert execute("./a.out", env=emulating("gfx942")).startswith("the requirement at k.tile:3 failed: the number")
+
+
+@pytest.mark.parametrize(("status", "cause"), [(34, "stub"), (100, "no GPU"), (802, "not ready"), (803, "differ")])
+def test_why_cuda_does_not_start(built, idle_driver, status, cause):
+    said = execute(built / "c", "none", "refusals", env=idle_driver | {"IDLE_INIT": str(status)})
+    assert cause in said.splitlines()[-1]
+
+
+def test_the_copy_of_hip_that_is_loaded_is_the_one_used(built, folder):
+    """The program has loaded one under a versioned name, while the plain name would find another."""
+    image = (EMULATOR / "libamdhip64.so").read_bytes()
+    Path("libamdhip64.so.7").write_bytes(image.replace(b"libamdhip64.so\0", b"libamdhip64.xx\0"))
+    script = """if True:
+        import ctypes, sys
+        hip, launcher = ctypes.CDLL("libamdhip64.so.7"), ctypes.CDLL(sys.argv[1])
+        launcher.hd_driver_of_scale.restype = ctypes.c_size_t
+        assert launcher.scale_load() == 0 and launcher.hd_driver_of_scale(1) == hip._handle
+    """
+    env = emulating("gfx942") | {"LD_LIBRARY_PATH": f"{folder}:{EMULATOR}"}
+    execute(sys.executable, "-c", script, built / "libkernels.so", env=env)
 
 
 def can_open(library):
@@ -107,10 +210,30 @@ def test_a_missing_driver(built):
     assert "the size N is negative" in said and "cannot open the GPU's driver (libcuda.so.1" in said[-1]
 
 
-@pytest.mark.parametrize("gpu", ["sm_90a", "gfx942"])
-def test_the_python_wrapper(built, folder, gpu):
-    execute(sys.executable, HERE / "wrapper_scenario.py", env=emulating(gpu) | {"PYTHONPATH": str(built)}, cwd=built)
-    assert len(dispatches()) == 4
+@pytest.mark.parametrize("gpus", ["sm_90a,sm_80", "gfx942,gfx942"])
+def test_the_python_wrapper(built, folder, gpus):
+    execute(sys.executable, HERE / "wrapper_scenario.py", env=emulating(gpus) | {"PYTHONPATH": str(built)}, cwd=built)
+    assert len(dispatches()) > 10
+
+
+@pytest.mark.skipif("TORCH_PYTHON" not in os.environ, reason="TORCH_PYTHON names no Python that has PyTorch")
+def test_the_python_wrapper_with_pytorch(built, folder):
+    env = emulating("sm_90a") | {"PYTHONPATH": str(built)}
+    execute(os.environ["TORCH_PYTHON"], HERE / "torch_scenario.py", env=env, cwd=built)
+
+
+def test_the_python_wrapper_refuses_a_stale_library(twice):
+    def imported(*flags):
+        heddle(twice, *flags, "-otwice.py")
+        return completed([sys.executable, "-Bc", "import twice"], dict(os.environ)).stderr
+
+    heddle(twice, "-tsm_80", "-DW=64", "-DN=5", "-otwice.c")
+    execute("cc", "-shared", "-fPIC", "twice.c", "-o", "libtwice.so", *LIBRARIES)
+    assert imported("-DN=5", "-DW=64") == ""
+    for flags in ["-DN=5"], ["-DW=64", "-DN=6"], ["-DW=64", "-DN=5", "--name=other"]:
+        assert "libtwice.so is stale" in imported(*flags)
+    twice.write_text(twice.read_text().replace("+", "*"))
+    assert "libtwice.so is stale" in imported("-DN=5", "-DW=64")
 
 
 def test_the_python_wrapper_has_sound_types(built):
@@ -120,8 +243,13 @@ def test_the_python_wrapper_has_sound_types(built):
 def test_plans_follow_their_schema(built):
     document = json.loads((built / "kernels.json").read_text())
     jsonschema.validate(document, json.loads((ROOT / "docs/plan.schema.json").read_text()))
-    assert len(document["plans"]) == 9
+    assert len(document["plans"]) == 12
     assert any(check["message"].endswith("\\ façade") for check in document["plans"][0]["checks"])
+
+
+def test_a_file_name_that_is_not_utf_8(twice):
+    name = twice.rename(os.fsdecode(b'caf\xe9 ".tile'))
+    assert json.loads(heddle(name, "--emit=json").stdout)["source"] == 'caf\ufffd ".tile'
 
 
 @pytest.mark.parametrize("kind", ["h", "json"])

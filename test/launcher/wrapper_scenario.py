@@ -3,39 +3,16 @@
 import contextlib
 import ctypes
 import functools
-import importlib
-import os
 import sys
 import types
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pytest
-
-kernels: Any = importlib.import_module("kernels")
-IS_HIP = os.environ["HEDDLE_EMU_TARGET"].startswith("gfx")
-driver = ctypes.CDLL("libamdhip64.so" if IS_HIP else "libcuda.so.1")
-assert ctypes.CDLL("./libkernels.so").scale_load() == 0
-
-
-def call(cuda: str, hip: str, *words: int) -> None:
-    assert driver[hip if IS_HIP else cuda](*map(ctypes.c_size_t, words)) == 0
-
-
-class OnDevice:
-    """A copy of a NumPy array, which offers one view of itself."""
-
-    def __init__(self, whole: Any, view: Any = ..., read_only: bool = False) -> None:
-        self.whole, self.part, address = whole, whole[view], ctypes.c_size_t()
-        call("cuMemAlloc_v2", "hipMalloc", ctypes.addressof(address), whole.nbytes)
-        call("cuMemcpyHtoD_v2", "hipMemcpyHtoD", address.value, whole.ctypes.data, whole.nbytes)
-        self.address, self.start = address.value, address.value + self.part.ctypes.data - whole.ctypes.data
-        self.__cuda_array_interface__ = self.part.__array_interface__ | {"data": (self.start, read_only)}
-
-    def get(self) -> Any:
-        call("cuMemcpyDtoH_v2", "hipMemcpyDtoH", self.whole.ctypes.data, self.address, self.whole.nbytes)
-        return self.whole
+from numpy.lib.stride_tricks import as_strided
+from on_device import IS_HIP, OnDevice, call, get, kernels, new_stream
 
 
 def arrays() -> None:
@@ -57,6 +34,7 @@ def arrays() -> None:
         ("M is 6 from X, but 3 from Y", kernels.scale, (OnDevice(x), 2, Y)),
         ("last dimension must be contiguous", kernels.scale, (OnDevice(x, np.s_[:, ::2]), 2, Y)),
         ("Y is read-only", kernels.scale, (X, 2, OnDevice(x, read_only=True))),
+        ("X has a mask", kernels.scale, (OnDevice(x, mask=X), 2, Y)),
         ('a "zero" factor', kernels.scale, (X, 0, Y)),
         ("max_units is 4294967297, outside", functools.partial(kernels.scale, max_units=2**32 + 1), (X, 2, Y)),
         (r"needs the shape \(9,\)", kernels.mirror, (OnDevice(numbers), OnDevice(numbers))),
@@ -65,18 +43,113 @@ def arrays() -> None:
             function(*arguments)
 
 
+def overlap() -> None:
+    x = np.arange(80, dtype=np.float32).reshape(8, 10)
+    X, want = OnDevice(x), x.copy()
+    for message, source, target in [
+        ("X", x, x),
+        ("X", x[:, :5], x[:, 4:9]),
+        ("X", x[::2], x[3:7]),
+        ("itself", x[:2], as_strided(x[4:], (2, 10), (36, 4))),
+        ("itself", x[:2], as_strided(x[4:], (2, 10), (0, 4))),
+    ]:
+        with pytest.raises(ValueError, match=f"Y is written, but overlaps {message}"):
+            kernels.scale(X.view(source), 2, X.view(target))
+    for read, written in (np.s_[:, :5], np.s_[:, 5:]), (np.s_[::2], np.s_[1::2]), (np.s_[4:], np.s_[:4]):
+        kernels.scale(X.view(x[read]), 2, X.view(x[written]))
+        want[written] = 2 * want[read]
+    assert np.array_equal(X.get(), want)
+
+
+def mirror_arrays(**interface: Any) -> tuple[OnDevice, OnDevice]:
+    return OnDevice(np.arange(3, dtype=np.int32), **interface), OnDevice(np.zeros(4, np.int32))
+
+
+def use_device(ordinal: int) -> None:
+    call("cuCtxSetCurrent", "hipSetDevice", ordinal if IS_HIP else get("cuDevicePrimaryCtxRetain", "", ordinal))
+
+
+def devices() -> None:
+    first, _ = mirror_arrays()
+    use_device(1)
+    X, Y = mirror_arrays()
+    use_device(0)
+    kernels.mirror(X, Y)
+    assert Y.get().tolist() == [4, 2, 0, 0] and get("cuCtxGetDevice", "hipGetDevice") == 0
+    with ThreadPoolExecutor() as pool:
+        pool.submit(kernels.mirror, X, Y).result()
+    with pytest.raises(ValueError, match="different devices: X on 0, Y on 1"):
+        kernels.mirror(first, Y)
+
+
+def contexts() -> None:
+    """The second has the first's address, but not its workspace."""
+    for _ in range(0 if IS_HIP else 2):
+        context = get("cuCtxCreate_v2", "", 0, 0)
+        kernels.mirror(*mirror_arrays())
+        call("cuCtxDestroy_v2", "", context)
+
+
+def free_bytes() -> int:
+    return int(get("cuMemGetInfo_v2", "hipMemGetInfo", 0))
+
+
+def threads() -> None:
+    """Stream 2 is another in each thread, so each needs its own workspace."""
+    arrays, left = mirror_arrays(), [free_bytes()]
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(2):
+            kernels.mirror(*arrays, stream=2)
+            left.append(free_bytes())
+            pool.submit(kernels.mirror, *arrays, stream=2).result()
+            left.append(free_bytes())
+    assert left[0] > left[1] > left[2] == left[3] == left[4]
+
+
+@contextlib.contextmanager
+def replayed(stream: int, Y: OnDevice) -> Iterator[None]:
+    """What the body launches to write Y must be captured from the stream."""
+    graph = ctypes.c_size_t()
+    call("cuStreamBeginCapture_v2", "hipStreamBeginCapture", stream, 0)
+    yield
+    call("cuStreamEndCapture", "hipStreamEndCapture", stream, ctypes.addressof(graph))
+    assert not Y.get().any()
+    executable = get("cuGraphInstantiateWithFlags", "hipGraphInstantiateWithFlags", graph.value, 0)
+    call("cuGraphLaunch", "hipGraphLaunch", executable, stream)
+    assert Y.get().tolist() == [4, 2, 0, 0]
+
+
+def streams() -> None:
+    """A stream that waits for one under capture joins the capture, which shows that it waited."""
+    stream = new_stream()
+    X, Y = mirror_arrays(stream=1)
+    with replayed(stream, Y):  # There is no workspace for this stream yet.
+        kernels.mirror(X, Y, stream=stream)
+    X, Y = mirror_arrays(stream=stream)
+    with replayed(stream, Y):
+        kernels.mirror(X, Y, stream=new_stream())
+    X, Y = mirror_arrays(stream=new_stream())
+    Y.interface = {"stream": stream}
+    with replayed(stream, Y):
+        kernels.mirror(X, Y)
+
+
 def tensors() -> None:
-    """PyTorch cannot run on the emulator, so this stands in for the little of it that the wrapper calls."""
+    """This stands in for PyTorch's CUDA side, which cannot run on the emulator. torch_scenario.py has the rest."""
     asked: list[object] = []
 
     class Tensor:
-        is_cuda, device = True, "cuda:0"
+        is_cuda, requires_grad, negated, device = True, False, False, types.SimpleNamespace(index=0)
 
         def __init__(self, array: Any) -> None:
             self.copy, self.shape, self.dtype = OnDevice(array), array.shape, f"torch.{array.dtype}"
+            self.is_conj = self.is_inference = lambda: False
+
+        def is_neg(self) -> bool:
+            return self.negated
 
         def data_ptr(self) -> int:
-            return self.copy.address
+            return int(self.copy.address)
 
         def stride(self) -> tuple[int, ...]:
             return (1,)
@@ -86,23 +159,25 @@ def tensors() -> None:
         asked.append(what)
         yield
 
-    stream = ctypes.c_size_t()
-    call("cuStreamCreate", "hipStreamCreateWithFlags", ctypes.addressof(stream), 0)
-    current = types.SimpleNamespace(cuda_stream=stream.value)
+    current = types.SimpleNamespace(cuda_stream=new_stream())
     torch: Any = types.SimpleNamespace(
         Tensor=Tensor,
         uint8=np.uint8,
         empty=lambda size, dtype, device: Tensor(np.full(size, 255, dtype)),
         cuda=types.SimpleNamespace(device=record, stream=record, current_stream=lambda: current, ExternalStream=int),
+        autograd=types.SimpleNamespace(graph=types.SimpleNamespace(increment_version=asked.append)),
     )
     sys.modules["torch"] = torch
-    Y = Tensor(np.zeros(4, np.int32))
-    kernels.mirror(Tensor(np.arange(3, dtype=np.int32)), Y)
-    assert Y.copy.get().tolist() == [4, 2, 0, 0] and asked == ["cuda:0", stream.value]
-    Y.is_cuda, Y.device = False, "cpu"
-    with pytest.raises(ValueError, match="X is on cpu"):
-        kernels.mirror(Y, Y)
+    X, Y = Tensor(np.arange(3, dtype=np.int32)), Tensor(np.zeros(4, np.int32))
+    kernels.mirror(X, Y)
+    assert Y.copy.get().tolist() == [4, 2, 0, 0] and asked == [X.device, current.cuda_stream, Y]
+    X.negated = True
+    with pytest.raises(ValueError, match="resolve_neg"):
+        kernels.mirror(X, Y)
+    X.is_cuda = False
+    with pytest.raises(ValueError, match="not on a GPU"):
+        kernels.mirror(X, Y)
 
 
-arrays()
-tensors()
+for scenario in arrays, overlap, devices, contexts, threads, streams, tensors:
+    scenario()
