@@ -386,6 +386,32 @@ MULTICAST = Sound(
     {"blocks": 2, "cluster": 2},
 )
 
+# Copies that signal an mbarrier are fenced by the warps that wait for them.
+COPIED_OPERAND = Sound(
+    {
+        "init": INIT.format(128) + "st.global.b32 [%xt], 0x40004000; bar.sync 0;",
+        "copy": "cp.async.ca.shared.global [%own], [%xt], 4;",
+        "signal": "cp.async.mbarrier.arrive.shared.b64 [bar]; mbarrier.arrive.shared.b64 _, [bar];",
+        "filled": poll(0),
+        "proxy": "fence.proxy.async;",
+    }
+    | {name: line for name, line in PRODUCT.lines.items() if name not in ("write", "proxy", "barrier")},
+    PRODUCT.want,
+    {
+        "no proxy fence": ({"proxy": ""}, "race.*proxy fence is missing"),
+        "a fence before the wait": ({"filled": "fence.proxy.async;", "proxy": poll(0)}, "race.*proxy fence is missing"),
+        "a fence by one reader": (
+            {"proxy": "setp.eq.u32 %p0, %warp, 0; @%p0 fence.proxy.async;"},
+            "race.*proxy fence is missing",
+        ),
+        "copiers that wait and leave the fence to others": (
+            {"signal": "cp.async.wait_all; mbarrier.arrive.shared.b64 _, [bar];"},
+            "race.*proxy fence is missing",
+        ),
+    },
+    PRODUCT.options,
+)
+
 KERNELS = {name.lower(): value for name, value in globals().items() if isinstance(value, Sound)}
 SEEDS = range(4)
 

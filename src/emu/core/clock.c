@@ -181,6 +181,19 @@ void emu_converge(Warp *warp) {
     emu_publish(warp, &warp->clock, true);
 }
 
+// A warp that leaves its copies to signal an mbarrier never sees them end, so it cannot fence them. A warp of
+// its block that has seen them end may.
+static void fence_signalled_copies(Warp *warp, int plane) {
+    Launch *launch = warp->launch;
+    const uint32_t *known = near_plane(launch, &warp->clock, launch->plane[PLANE_VISIBLE]);
+    uint32_t *fenced = near_plane(launch, &warp->clock, plane);
+    for (int i = 0; launch->queue_agent[QUEUE_COPY] && i < launch->block_warps; i++) {
+        const Warp *copier = &warp->block->warps[i];
+        int agent = copier->agent + launch->queue_agent[QUEUE_COPY];
+        raise_one(&fenced[agent], (uint32_t)min_of(known[agent], copier->queues[QUEUE_COPY].signalled));
+    }
+}
+
 // The manual lets the fence stand anywhere on the way from the access to its consumer [PTX 8.9.5]. Strict
 // checks want it from the warp that made the access.
 void emu_proxy_fence(Warp *warp, Plane plane) {
@@ -188,6 +201,8 @@ void emu_proxy_fence(Warp *warp, Plane plane) {
     if (!launch->checks || !launch->plane[plane]) return;
     if (!(launch->rules & RULE_OWN_FENCE))
         join_plane(launch, &warp->clock, launch->plane[plane], &warp->clock, 0);
+    else
+        fence_signalled_copies(warp, launch->plane[plane]);
     add_own_times(warp, &warp->clock, launch->plane[plane]);
     warp->ticks[emu_tick(warp, &warp->queues[QUEUE_NONE].time) % RECENT_TICKS].is_proxy_fence = true;
 }

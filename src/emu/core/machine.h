@@ -81,7 +81,9 @@ typedef struct Group {
 // Work is issued at `time`. A commit closes a group and advances the time; a wait advances `done`.
 typedef struct Queue {
     uint32_t time, done;
-    LaneMask busy; // the lanes with work in no group yet
+    uint32_t signalled; // NVIDIA: copies up to this time announce their end on an mbarrier
+    uint32_t tracked;   // AMD: the time of the last load to LDS that LLVM waits for by itself
+    LaneMask busy;      // the lanes with work in no group yet
     VEC(Group) groups;
     MoveList moves;
 } Queue;

@@ -331,7 +331,7 @@ static Step count_bytes(Warp *warp, const Inst *inst, LaneMask active) {
 
 // MODE_EXPECTS adds to the pending count what the arrivals will take from it.
 static Step arrive_after_copies(Warp *warp, const Inst *inst, LaneMask active) {
-    uint32_t time = emu_tick(warp, &warp->queues[QUEUE_COPY].time);
+    uint32_t time = warp->queues[QUEUE_COPY].signalled = emu_tick(warp, &warp->queues[QUEUE_COPY].time);
     while (active) {
         int first = first_lane(active);
         LaneMask alike = 0;
