@@ -15,6 +15,7 @@ from harness import EMULATOR
 INCREMENT = hip.kernel("""%old = load i32, ptr addrspace(1) %yt
                           %new = add i32 %old, 1
                           store i32 %new, ptr addrspace(1) %yt""")
+WRONG_WAIT = "@llvm.amdgcn.wait.asyncmark()"
 ZEROS = np.zeros(64, np.int32)
 
 
@@ -83,6 +84,7 @@ def test_code_objects_and_bundles(folder, capfd):
             "line 9: llvm.amdgcn.s.memtime: the intrinsic is not supported",
         ),
         (hip.kernel('call void asm "v_nop", ""()'), "line 9: asm: 'v_nop' is not supported"),
+        (hip.kernel(f"call void {WRONG_WAIT}", f"declare void {WRONG_WAIT}"), "the function is not defined"),
         (hip.kernel("call void @f()", "declare void @f()"), "f: the function is not defined"),
         (hip.kernel("call void @f()", "define void @f() {\ncall void @f()\nret void\n}"), "recursion"),
         (hip.kernel("store i8 0, ptr addrspace(3) @big", "@big = addrspace(3) global [65537 x i8] poison"), "more LDS"),
@@ -92,6 +94,10 @@ def test_code_objects_and_bundles(folder, capfd):
 def test_a_module_is_refused_with_a_reason(capfd, image, message):
     refused("InvalidImage", hip.function, image)
     assert message in capfd.readouterr().err
+
+
+def test_a_later_llvms_triple():
+    assert (hip.run(INCREMENT.replace("amdgcn-amd", "amdgpu9.42-amd")) == 1).all()
 
 
 def test_variables():

@@ -17,6 +17,9 @@ NOTES = """
 !2 = distinct !{!2}
 !3 = distinct !{!3, !2}
 !4 = !{!3}
+declare void @llvm.amdgcn.global.load.async.lds(ptr addrspace(1), ptr addrspace(3), i32, i32, i32)
+declare void @llvm.amdgcn.asyncmark()
+declare void @llvm.amdgcn.wait.asyncmark(i16)
 """
 ONLY_LDS, ONLY_GLOBAL, SCOPED = f"{RELEASE}, !mmra !0", f"{RELEASE}, !mmra !1", ", !alias.scope !4"
 # Two waves. Each thread has a place, and a partner in the other wave.
@@ -32,6 +35,14 @@ def to_lds(place):
     return (
         f"call void @llvm.amdgcn.global.load.lds(ptr addrspace(1) %xt, ptr addrspace(3) {place}, i32 4, i32 0, i32 0)"
     )
+
+
+def marked(place):
+    return to_lds(place).replace("load.lds", "load.async.lds") + "\ncall void @llvm.amdgcn.asyncmark()"
+
+
+def wait_for_marks(left):
+    return f"call void @llvm.amdgcn.wait.asyncmark(i16 {left})"
 
 
 def two_waves(*lines):
@@ -67,6 +78,11 @@ HANDOVERS = {
     "direct_fence_for_global": ([to_lds("%own"), ONLY_GLOBAL], READ_LDS, False),
     "direct_older_of_two": ([to_lds("%own"), to_lds("%far"), wait(vm=1)], READ_LDS, True),
     "direct_newer_of_two": ([to_lds("%far"), to_lds("%own"), wait(vm=1)], READ_LDS, False),
+    "marked_older_of_two": ([marked("%own"), marked("%far"), wait_for_marks(1)], READ_LDS, True),
+    "marked_newer_of_two": ([marked("%far"), marked("%own"), wait_for_marks(1)], READ_LDS, False),
+    "marked_too_early": ([*reversed(marked("%own").split("\n")), wait_for_marks(0)], READ_LDS, False),
+    "marked_fence_for_lds": ([marked("%own"), ONLY_LDS], READ_LDS, False),
+    "marked_vmcnt": ([marked("%own"), wait(vm=0)], READ_LDS, True),
     "direct_twice": ([to_lds("%own"), to_lds("%own"), wait(vm=0)], READ_LDS, True),
     "direct_behind_twenty": ([to_lds("%own"), *[to_lds("%far")] * 20, wait(vm=20)], READ_LDS, True),
     "direct_behind_nineteen": ([to_lds("%own"), *[to_lds("%far")] * 19, wait(vm=20)], READ_LDS, False),
@@ -252,6 +268,19 @@ def test_each_word_of_a_buffer_must_end_in_range(monkeypatch, size):
                 %v = load <4 x i32>, ptr addrspace(3) %own
                 store <4 x i32> %v, ptr addrspace(1) %wide"""
     assert (hip.run(hip.kernel(buffer("%x", size) + direct), y=np.ones(256, np.int32)) == first_words(size // 4)).all()
+
+
+def test_a_marked_load_from_a_buffer():
+    name = "@llvm.amdgcn.raw.ptr.buffer.load.async.lds"
+    body = f"""%at = mul i32 %t, 4
+               call void {name}(ptr addrspace(8) %buffer, ptr addrspace(3) @lds, i32 4, i32 %at, i32 0, i32 0, i32 0)
+               call void @llvm.amdgcn.asyncmark()
+               {wait_for_marks(0)}
+               %own = getelementptr i32, ptr addrspace(3) @lds, i32 %t
+               %v = load i32, ptr addrspace(3) %own
+               store i32 %v, ptr addrspace(1) %yt"""
+    declared = f"declare void {name}(ptr addrspace(8), ptr addrspace(3), i32, i32, i32, i32, i32)"
+    assert (hip.run(hip.kernel(buffer("%x", 40) + body, NOTES + declared)) == first_words(10)[:64]).all()
 
 
 def test_buffers_stop_on_what_the_manual_leaves_open(capfd):

@@ -36,8 +36,25 @@ static void wait_for(Warp *warp, QueueKind kind, int pending) {
 }
 
 static void wait_for_loads_to_lds(Warp *warp) {
-    const MoveList *moves = &warp->queues[QUEUE_COPY].moves;
-    if (moves->count) finish_up_to(warp, QUEUE_COPY, moves->items[moves->count - 1].time);
+    finish_up_to(warp, QUEUE_COPY, warp->queues[QUEUE_COPY].tracked);
+}
+
+// A mark closes a group of loads to LDS [LLVM, "AMDGPU Asynchronous Operations"].
+Step amd_mark(Warp *warp, const Inst *inst UNUSED, LaneMask active UNUSED) {
+    Queue *queue = &warp->queues[QUEUE_COPY];
+    VEC_PUSH(&warp->launch->arena, &queue->groups, {.time = queue->time - 1});
+    return STEP_NEXT;
+}
+
+Step amd_wait_for_marks(Warp *warp, const Inst *inst, LaneMask active UNUSED) {
+    Queue *queue = &warp->queues[QUEUE_COPY];
+    Group *marks = queue->groups.items;
+    int finished = queue->groups.count - (int)inst->offset;
+    if (finished <= 0) return STEP_NEXT;
+    finish_up_to(warp, QUEUE_COPY, marks[finished - 1].time);
+    queue->groups.count -= finished;
+    memmove(marks, marks + finished, (size_t)queue->groups.count * sizeof *marks);
+    return STEP_NEXT;
 }
 
 Step amd_wait_counts(Warp *warp, const Inst *inst, LaneMask active UNUSED) {
@@ -234,6 +251,7 @@ Step amd_load_to_lds(Warp *warp, const Inst *inst, LaneMask active) {
                       emu_stamp(warp, QUEUE_COPY, inst->write_site, lane));
     }
     queue->done = done;
+    if (!(inst->mode & MODE_MARKED)) queue->tracked = queue->time;
     emu_count_access(warp->launch, sources, reading, (int)bytes, NULL);
     emu_count_access(warp->launch, targets, active, (int)pitch, NULL);
     issue_to_vm(warp);

@@ -150,6 +150,14 @@ static Action describe_fence(const Inst *inst) {
 }
 
 static Action describe_effect(const Inst *inst) {
+    enum { QUEUE_MARKED = QUEUE_TENSOR_LOAD }; // any that a wave has no other use for
+    if (inst->effect == amd_mark) return (Action){ACT_WAIT, .commits = QUEUE_BIT(MARKED)};
+    if (inst->effect == amd_wait_for_marks)
+        return (Action){ACT_WAIT, .count = 1,
+                        .waits[QUEUE_MARKED] = (uint8_t)(1 + min_of(inst->offset, ANY_VM))};
+    if (inst->effect == amd_load_to_lds && inst->mode & MODE_MARKED)
+        return (Action){ACT_COPY, .count = 1, .observed = first_inputs(inst->needed),
+                        .queues = QUEUE_BIT(GLOBAL) | QUEUE_BIT(MARKED), .commits = QUEUE_BIT(GLOBAL)};
     if (inst->effect == amd_access || inst->effect == amd_buffer_access) return describe_access(inst);
     if (inst->effect == amd_load_to_lds)
         return (Action){ACT_COPY, .count = 1, .observed = first_inputs(inst->needed),

@@ -75,6 +75,7 @@ enum {
     MODE_SKIPS_GLOBAL = MODE_VENDOR << 6,
     MODE_INVARIANT = MODE_VENDOR << 7,   // the memory never changes during a launch
     MODE_COARSE_ONLY = MODE_VENDOR << 8, // an atomic that does nothing on fine-grained memory
+    MODE_MARKED = MODE_VENDOR << 9,      // a load to LDS that LLVM waits for only at a wait for marks
 };
 
 // A full field of s_waitcnt stands for no wait at all.
@@ -88,7 +89,9 @@ Step amd_access(Warp *warp, const Inst *inst, LaneMask active);
 Step amd_buffer_access(Warp *warp, const Inst *inst, LaneMask active);
 // In: the address in LDS, then a buffer's address or a global one. `count` bytes; `offset` adds to both.
 Step amd_load_to_lds(Warp *warp, const Inst *inst, LaneMask active);
-Step amd_wait_counts(Warp *warp, const Inst *inst, LaneMask active); // `offset` is s_waitcnt's operand
+Step amd_mark(Warp *warp, const Inst *inst, LaneMask active);
+Step amd_wait_for_marks(Warp *warp, const Inst *inst, LaneMask active); // until `offset` of them are left
+Step amd_wait_counts(Warp *warp, const Inst *inst, LaneMask active);    // `offset` is s_waitcnt's operand
 Step amd_fence(Warp *warp, const Inst *inst, LaneMask active);
 Step amd_need_whole_wave(Warp *warp, const Inst *inst, LaneMask active);
 void amd_observe(Probe *probe, Warp *warp, const Inst *inst, const Action *action, LaneMask active);

@@ -111,7 +111,8 @@ static uint64_t code_object_version(LLVMModuleRef ir) {
 
 // The lines of bitcode are those that llvm-dis would print.
 static ImageStatus decode(Decoder *d, const char *text) {
-    if (strncmp(LLVMGetTarget(d->ir), "amdgcn", 6) != 0)
+    const char *triple = LLVMGetTarget(d->ir); // Later LLVMs write "amdgpu9.42" and the like.
+    if (strncmp(triple, "amdgcn", 6) != 0 && strncmp(triple, "amdgpu", 6) != 0)
         return reject(IMAGE_INVALID, "its target triple is not amdgcn");
     if (emu_driver_version(USUAL_ROCM) <= DRIVER_VERSION(6, 1) && code_object_version(d->ir) > 5)
         return reject(IMAGE_INVALID, "ROCm through 6.1 knows no code object version after 5");
@@ -121,6 +122,14 @@ static ImageStatus decode(Decoder *d, const char *text) {
     LLVMDisposeTargetData(d->layout);
     LLVMDisposeMessage(printed);
     return status;
+}
+
+// This LLVM would take a later one's buffer.load.async.lds for an overload of buffer.load, and reject its
+// type.
+static char *respell_later_intrinsics(char *text) {
+    static const char stem[] = "buffer.load", name[] = "buffer.load.async.lds";
+    for (char *at = text; (at = strstr(at, name));) at[strlen(stem)] = '_';
+    return text;
 }
 
 ImageStatus amd_load(Module *module, const AmdGpu *gpu, const char *data, size_t bytes) {
@@ -135,7 +144,7 @@ ImageStatus amd_load(Module *module, const AmdGpu *gpu, const char *data, size_t
     Decoder d = {.module = module, .gpu = gpu};
     if (!is_bitcode) {
         image.bytes = image.bytes == SIZE_MAX ? strlen(image.data) : strnlen(image.data, image.bytes);
-        image.data = arena_strndup(&d.arena, image.data, image.bytes);
+        image.data = respell_later_intrinsics(arena_strndup(&d.arena, image.data, image.bytes));
     }
     LLVMContextRef context = LLVMContextCreate();
     LLVMContextSetDiagnosticHandler(context, report_diagnostic, NULL);

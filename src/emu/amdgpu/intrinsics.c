@@ -91,6 +91,18 @@ static Value wait_counts(Decoder *d, LLVMValueRef call, const Intrinsic *row UNU
     return (Value){0};
 }
 
+static Value mark(Decoder *d, LLVMValueRef call UNUSED, const Intrinsic *row UNUSED) {
+    emit_bare(d, (Inst){.effect = amd_mark});
+    return (Value){0};
+}
+
+static Value wait_for_marks(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED) {
+    emit_bare(d, (Inst){.effect = amd_wait_for_marks,
+                        .offset = (uint16_t)immediate(d, call, 0),
+                        .flags = INST_LISTED});
+    return (Value){0};
+}
+
 // The one field that may be set is MODE.FP16_OVFL, and only where the decoder can know it from then on.
 static Value set_register(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED) {
     enum { MODE_REGISTER = 1, FP16_OVFL = MODE_REGISTER | 23 << 6 };
@@ -136,6 +148,8 @@ static const Intrinsic control_intrinsics[] = {
     {"amdgcn.dispatch.ptr", dispatch_packet},
     {"amdgcn.s.barrier", barrier},
     {"amdgcn.s.waitcnt", wait_counts},
+    {"amdgcn.asyncmark", mark},
+    {"amdgcn.wait.asyncmark", wait_for_marks},
     {"amdgcn.s.setreg", set_register},
     {"amdgcn.s.sleep", control, CONTROL_YIELD},
     {"trap", control, CONTROL_TRAP},
@@ -167,9 +181,28 @@ static const Intrinsic *find_row(const char *name) {
     return NULL;
 }
 
+// An intrinsic of a later LLVM goes unverified, so its type must be that of one which this LLVM knows.
+static bool is_later_intrinsic(LLVMValueRef function) {
+    static const char *const twins[][2] = {
+        {"llvm.amdgcn.asyncmark", "llvm.amdgcn.s.barrier"},
+        {"llvm.amdgcn.wait.asyncmark", "llvm.amdgcn.s.nop"},
+        {"llvm.amdgcn.global.load.async.lds", "llvm.amdgcn.global.load.lds"},
+        {"llvm.amdgcn.raw.buffer.load_async.lds", "llvm.amdgcn.raw.buffer.load.lds"},
+        {"llvm.amdgcn.raw.ptr.buffer.load_async.lds", "llvm.amdgcn.raw.ptr.buffer.load.lds"},
+    };
+    LLVMTypeRef type = LLVMGlobalGetValueType(function);
+    for (int i = 0; i < COUNT_OF(twins); i++) {
+        if (strcmp(name_of(function), twins[i][0]) != 0) continue;
+        unsigned twin = LLVMLookupIntrinsicID(twins[i][1], strlen(twins[i][1]));
+        return type == LLVMIntrinsicGetType(LLVMGetTypeContext(type), twin, NULL, 0);
+    }
+    return false;
+}
+
 // LLVM knows where the name ends and the overloaded types begin, and has verified the operands.
 static const char *base_name(Decoder *d, LLVMValueRef function) {
     unsigned id = LLVMGetIntrinsicID(function);
+    if (!id && is_later_intrinsic(function)) return name_of(function);
     if (!id) refuse(d, "the function is not defined");
     const char *name = name_of(function), *end = name + strlen(name);
     for (const char *dot; (dot = memrchr(name, '.', (size_t)(end - name))) &&

@@ -439,7 +439,7 @@ static Value buffer_update(Decoder *d, LLVMValueRef call, const Intrinsic *row) 
     return update(d, call, access, row->a, row->b, shape, data);
 }
 
-// `a` is whether the source is a buffer.
+// `a` is whether the source is a buffer, and `b` a mode.
 static Value load_to_lds(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
     uint64_t bytes = immediate(d, call, 2);
     if (bytes != 1 && bytes != 2 && bytes != 4) need_chip(d, bytes == 12 || bytes == 16 ? GFX950 : 0);
@@ -450,6 +450,7 @@ static Value load_to_lds(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
                  .count = (uint8_t)bytes,
                  .offset = (int32_t)immediate(d, call, row->a ? 5 : 3),
                  .queue = QUEUE_COPY,
+                 .mode = (uint32_t)row->b,
                  .needed = (uint16_t)(1 + source.size / 4),
                  .read_site = WANTS_SITE,
                  .write_site = WANTS_SITE,
@@ -478,6 +479,8 @@ const Intrinsic memory_intrinsics[] = {
     {"amdgcn.global.load.lds", load_to_lds, false},
     {"amdgcn.load.to.lds", load_to_lds, false},
     BUFFER("load.lds", load_to_lds, true),
+    {"amdgcn.global.load.async.lds", load_to_lds, false, MODE_MARKED},
+    BUFFER("load_async.lds", load_to_lds, true, MODE_MARKED), // as image.c respells it
     BUFFER("load", buffer_load),
     BUFFER("store", buffer_store),
     BUFFER("atomic.swap", buffer_update, ATOMIC_EXCHANGE),
