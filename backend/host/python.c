@@ -24,14 +24,11 @@ static void print_description(Text *out, const HostKernel *kernel, int i) {
                     element_name(field_element(param->element)));
         return;
     }
-    text_printf(out, "        _Tensor(\"%s\", [", param->name);
-    uint64_t listed = 0; // The element type may follow the target.
-    VEC_EACH(code, &kernel->codes) {
-        Element element = code->plan->kernel->params.items[i].element;
-        if (!(listed >> element & 1)) text_printf(out, "%s\"%s\"", listed ? ", " : "", element_name(element));
-        listed |= (uint64_t)1 << element;
-    }
-    text_puts(out, "], sizes=[");
+    text_printf(out, "        _Tensor(\"%s\", {", param->name);
+    VEC_EACH(code, &kernel->codes)
+        text_printf(out, "%s\"%s\": \"%s\"", code->plan == plan ? "" : ", ", code->plan->target->name,
+                    element_name(code->plan->kernel->params.items[i].element));
+    text_puts(out, "}, sizes=[");
     for (int d = 0; d < param->rank; d++) {
         const Param *size = plan_size_at(plan, plan->shapes[i].dimensions[d]);
         text_printf(out, "%s%s", d ? ", " : "", size ? python_string(out->arena, size->name) : "None");

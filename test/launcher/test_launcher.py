@@ -222,6 +222,22 @@ def test_the_python_wrapper_with_pytorch(built, folder):
     execute(os.environ["TORCH_PYTHON"], HERE / "torch_scenario.py", env=env, cwd=built)
 
 
+def test_the_python_wrapper_wants_the_element_type_of_the_device_at_hand(folder):
+    Path("k.tile").write_text("""const T = pick();
+        kernel k(Y: out T[N]) { grid i in 0..N { Y[i] = 1; } }
+        fn pick() { if target.vendor == "amd" { return i32; } else { return f32; } }""")
+    heddle("k.tile", "-tsm_80,gfx942", "-ok.c", "-ok.py")
+    execute("cc", "-shared", "-fPIC", "k.c", "-o", "libk.so", *LIBRARIES)
+    script = """if True:
+        import k
+        class Empty: __cuda_array_interface__ = {"typestr": "<f4", "shape": (0,), "data": (0, False)}
+        try: k.k(Empty())
+        except TypeError as error: print(error)
+    """
+    said = [execute(sys.executable, "-c", script, env=emulating(gpu)) for gpu in ("sm_80", "gfx942")]
+    assert said == ["", "on gfx942, Y must hold i32\n"]
+
+
 def test_the_python_wrapper_refuses_a_stale_library(twice):
     def imported(*flags):
         heddle(twice, *flags, "-otwice.py")
