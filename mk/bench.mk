@@ -1,11 +1,14 @@
-# The benchmarks. ONLY picks kernels and targets, as in `make bench-quick ONLY="gemm causal sm_90a"`.
+# The benchmarks. ONLY picks parts, kernels and targets, as in `make bench-quick ONLY="speed decode sm_90a"`.
 
-.PHONY: bench bench-quick
-bench: all peers ## Measure compile time and machine code beside Triton's and CUTLASS's
+.PHONY: bench bench-quick bench-answers
+bench: all peers ## Set estimated speed, machine code and compile time beside Triton's and CUTLASS's
 	$(WITH_PEERS) $(PYTHON) -m bench $(ONLY)
 
-bench-quick: all peers ## The same for tuning: the peers are not timed, and each hot loop's opcodes are listed
+bench-quick: all peers ## The same for tuning: the peers' figures are reused, and details are listed
 	$(WITH_PEERS) $(PYTHON) -m bench --quick $(ONLY)
+
+bench-answers: all peers ## Check the answers of the Triton kernels that `make bench` estimates
+	$(WITH_PEERS) $(PYTHON) -m bench.speed.answers $(ONLY)
 
 IDLE := $(BUILD)/idle
 

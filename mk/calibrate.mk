@@ -12,6 +12,7 @@ peers: ## Install Triton, CUTLASS and nvdisasm from their packages
 
 calibrate: all peers ## Run the peers' kernels on the emulator, and list our forms that none exercises
 	$(WITH_PEERS) $(PYTHON) -m calibrate $(ONLY)
+	$(if $(ONLY),,$(WITH_PEERS) $(PYTHON) -m calibrate.timings)
 
 calibrate-times: all peers ## Estimate the kernels whose times are published, and print the errors
 	$(WITH_PEERS) $(PYTHON) -m calibrate.timings $(ONLY)

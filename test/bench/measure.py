@@ -15,7 +15,7 @@ from pathlib import Path
 from calibrate import lapses, launch, problems
 from calibrate.cases import cutlass_cases, tuned_case
 from harness import BUILD, HEDDLE
-from peers.build import built, nvcc_command
+from peers.build import HAS_NVCC, built, nvcc_command
 from peers.specs import CudaSpec
 
 from .compile_peer import triton_spec
@@ -24,7 +24,6 @@ from .process import Command, Cost, Failed, cost_once, costs_of, output_of
 from .workloads import Workload
 
 LISTINGS = BUILD / "bench"
-HAS_NVCC = bool(shutil.which("nvcc"))
 # Triton is given the same one, through the variable.
 PTXAS = os.environ.setdefault(
     "HEDDLE_PTXAS", shutil.which("ptxas") or f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin/ptxas"

@@ -1,8 +1,9 @@
 """The tables, in Markdown. A figure that misses its target is set in bold and listed."""
 
 import math
-from collections.abc import Iterable
 from statistics import geometric_mean
+
+from tables import table
 
 from .machine_code import Loop, kind_of
 from .measure import Build, Row, is_amd
@@ -11,10 +12,6 @@ from .scaling import Growth
 
 LOOP_RATIO, CONFLICTS, SECTORS = 1.1, 0.02, 1.05
 TRITON_SPEEDUP, CUTLASS_SPEEDUP, OWN_SHARE, MEGABYTES, GROWTH = 3, 50, 0.1, 300, 15
-
-
-def table(heads: list[str], rows: Iterable[list[str]]) -> str:
-    return "\n".join("| " + " | ".join(cells) + " |" for cells in [heads, ["---"] * len(heads), *rows])
 
 
 def unrolling(ours: Loop, theirs: Loop) -> float:

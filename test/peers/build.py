@@ -83,12 +83,17 @@ def fill(folder: Path, write: Callable[[Path], object]) -> Path:
     return folder
 
 
+def folder_for(spec: TritonSpec | CudaSpec) -> Path:
+    if isinstance(spec, CudaSpec):
+        name = f"{Path(spec.source).stem}-{spec.target}"
+        return cache_folder(name, "nvidia-cutlass", spec, with_headers(spec.source))
+    module, name = spec.kernel.split(".")
+    sources = reachable_source(module, name), reachable_source("triton_compile", "compile_into")
+    return cache_folder(f"{name}-{spec.target}", "triton", spec, sources)
+
+
 def built(spec: TritonSpec | CudaSpec) -> Path:
     """The folder that holds the compiled peer."""
     if isinstance(spec, CudaSpec):
-        name = f"{Path(spec.source).stem}-{spec.target}"
-        folder = cache_folder(name, "nvidia-cutlass", spec, with_headers(spec.source))
-        return fill(folder, partial(compile_cuda, spec))
-    module, name = spec.kernel.split(".")
-    sources = reachable_source(module, name), reachable_source("triton_compile", "compile_into")
-    return fill(cache_folder(f"{name}-{spec.target}", "triton", spec, sources), partial(compile_triton, spec))
+        return fill(folder_for(spec), partial(compile_cuda, spec))
+    return fill(folder_for(spec), partial(compile_triton, spec))
