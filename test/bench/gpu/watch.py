@@ -6,22 +6,27 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.02
+OUT_OF_TIME = "out of time"
 
 
 @dataclass(frozen=True)
 class Outcome:
     output: str
+    errors: str
     failure: str | None
 
 
-def watched(command: Sequence[object], patience: float, deadline: float) -> Outcome:
-    """Ends the command and its children once it has been silent for `patience` seconds, or at the deadline."""
+def watched(command: Sequence[object], patience: float, is_late: Callable[[], bool], folder: Path | None) -> Outcome:
+    """Ends the command and its children once it has been silent for `patience` seconds, or once it is late."""
+    if is_late():
+        return Outcome("", "", OUT_OF_TIME)
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        child = subprocess.Popen([*map(str, command)], stdout=output, stderr=errors, start_new_session=True)
+        child = subprocess.Popen([*map(str, command)], stdout=output, stderr=errors, cwd=folder, start_new_session=True)
         heard, size, failure = time.monotonic(), 0, None
         try:
             while not failure and child.poll() is None:
@@ -31,8 +36,8 @@ def watched(command: Sequence[object], patience: float, deadline: float) -> Outc
                     heard, size = now, grown
                 if now - heard > patience:
                     failure = f"hung: no answer in {patience:g} s"
-                elif now > deadline:
-                    failure = "out of time"
+                elif is_late():
+                    failure = OUT_OF_TIME
         finally:
             if child.poll() is None:
                 os.killpg(child.pid, signal.SIGKILL)
@@ -40,6 +45,9 @@ def watched(command: Sequence[object], patience: float, deadline: float) -> Outc
                     child.wait(10)
         output.seek(0)
         errors.seek(0)
-        if child.returncode and not failure:
-            failure = errors.read().decode(errors="replace").strip() or f"exited with status {child.returncode}"
-        return Outcome(output.read().decode(errors="replace"), failure)
+        printed, said = (file.read().decode(errors="replace") for file in (output, errors))
+        if child.returncode == -signal.SIGALRM:
+            failure = "the launch hung: it did not end within the time limit"
+        elif child.returncode and not failure:
+            failure = said.strip() or f"exited with status {child.returncode}"
+        return Outcome(printed, said, failure)
