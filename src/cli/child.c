@@ -33,11 +33,16 @@ Child child_start(const Options *options, ChildWork *work, const void *state, si
     _exit(build_exit_status(&build, work(&build, state, child.answer)));
 }
 
+// A mistake that all of a sweep's children meet is told once.
 static void print_messages(const Child *child) {
-    char piece[BUFSIZ];
-    ssize_t length;
-    for (off_t at = 0; (length = pread(child->messages, piece, sizeof piece, at)) > 0; at += length)
-        fwrite(piece, 1, (size_t)length, stderr);
+    static Arena arena;
+    static Map printed;
+    size_t length;
+    const char *text = read_file(&arena, arena_printf(&arena, "/proc/self/fd/%d", child->messages), &length);
+    if (!text || !length || map_get(&printed, text, length)) return;
+    map_put(&arena, &printed, text, length, &printed);
+    if (isatty(STDERR_FILENO)) fputs("\r\033[K", stderr); // A meter may be on this line.
+    fwrite(text, 1, length, stderr);
 }
 
 static ChildEnd wait_for(const Child *child) {

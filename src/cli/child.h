@@ -21,8 +21,8 @@ typedef bool ChildWork(Build *build, const void *state, void *answer);
 
 // What the child writes to standard output, as a kernel's `print` does, is dropped.
 Child child_start(const Options *options, ChildWork *work, const void *state, size_t answer_bytes);
-// Waits for the child, copies out its answer, and prints its messages unless it ran out of time. Wrong usage
-// in the child ends this process too.
+// Waits for the child, copies out its answer, and prints its messages, unless it ran out of time or an
+// earlier child had the same. Wrong usage in the child ends this process too.
 ChildEnd child_finish(const Child *child, void *answer);
 // Ends the process with the status of an internal error if any child has had one. A sweep calls it last.
 void exit_if_a_child_crashed(void);

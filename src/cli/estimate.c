@@ -140,6 +140,9 @@ static bool estimate_target(Arena *arena, const Options *options, const Target *
     json_t **estimates = estimate_variants(arena, &variants, target);
     int fastest = -1;
     for (int i = 0; i < variants.count; i++) {
+        if (!estimates[i] && options->json && options->sweeps.count)
+            fprintf(stderr, "heddle: note: there is no estimate for %s with%s\n", target->name,
+                    variants.items[i].label);
         if (!estimates[i]) continue;
         if (fastest < 0 || number_in(estimates[i], "seconds") < number_in(estimates[fastest], "seconds"))
             fastest = i;

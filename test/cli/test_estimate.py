@@ -51,6 +51,11 @@ def test_a_sweep_names_the_fastest_and_passes_over_a_failure(twice):
     assert not heddle("estimate", twice, "--sweep", "W=0", "N=1", status=1).stdout
 
 
+def test_a_mistake_is_told_once_and_json_names_what_it_lacks(twice):
+    said = heddle("estimate", twice, "--json", "--sweep", "W=32,64", status=1).stderr
+    assert said.count("the size N is missing") == 1 and "no estimate for sm_90a with -DW=64" in said
+
+
 def test_only_tensors_that_steer_get_data(folder):
     Path("ragged.tile").write_text(RAGGED)
     np.save("order.npy", np.arange(64, dtype=np.int32))

@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     options = parser.parse_intermixed_args()
     known = COMMANDS[options.command][1](bool(options.rehearse))
     if options.list:
-        print(*known, sep="\n")
+        print("\n".join(known))
         sys.exit(0)
     matches = {word: [name for name in known if word in (name, name.partition("-")[0])] for word in options.names}
     options.names = list(dict.fromkeys(name for names in matches.values() for name in names)) or known
