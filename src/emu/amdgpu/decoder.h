@@ -98,7 +98,6 @@ Value decode_function(Decoder *d, LLVMValueRef function, const Value *arguments)
 Value decode_operation(Decoder *d, LLVMValueRef operation); // an instruction or a constant expression
 const Printer *decode_printer(Decoder *d);                  // print.c; NULL if the module does not print
 void number_lines(Decoder *d, const char *text);
-void share_slots(Kernel *kernel);
 
 // ---- Types and values (values.c)
 

@@ -184,7 +184,7 @@ static void decode_kernel(Decoder *d, LLVMValueRef function) {
     d->source = (Inst){.text = kernel->name};
     const char *problem = emu_finish(&d->builder);
     if (problem) refuse(d, "%s", problem);
-    share_slots(kernel);
+    emu_share_slots(kernel);
     emu_guess_registers(kernel);
     VEC_PUSH(&d->module->arena, &d->module->kernels, kernel);
 }

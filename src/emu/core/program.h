@@ -314,6 +314,7 @@ uint16_t emu_site(KernelBuilder *builder, Site site); // for the next instructio
 void emu_append(KernelBuilder *builder, Inst inst);   // copies the lists of operands
 // Call when every `target` is set. Returns NULL, or which of the emulator's limits the kernel passes.
 const char *emu_finish(KernelBuilder *builder);
+void emu_share_slots(Kernel *kernel); // lets values take turns in a slot (slots.c)
 
 // ---- Integer handlers (integer.c). Operands have the same type, except where noted.
 

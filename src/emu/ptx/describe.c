@@ -62,6 +62,8 @@ static Action describe_float(const Inst *inst) {
         {"mul", ON(PIPE_FLOAT, 1, .form = FORM_TIMES)},
         {"fma", ON(PIPE_FLOAT, 1)},
         {"mad", ON(PIPE_FLOAT, 1)},
+        {"min", ON(PIPE_INTEGER, 1, .form = FORM_EXTREME)},
+        {"max", ON(PIPE_INTEGER, 1, .form = FORM_EXTREME)},
         {"neg", ON(PIPE_FLOAT, 1, .form = FORM_SIGN)},
         {"abs", ON(PIPE_FLOAT, 1, .form = FORM_SIGN)},
         {"div.approx", ON(PIPE_FLOAT, 2, .special = 1)},
@@ -234,9 +236,11 @@ static uint16_t observed_inputs(const Inst *inst, ActionKind kind) {
     }
 }
 
-static Action describe(const Gpu *gpu UNUSED, const Inst *inst) {
+static Action describe(const Gpu *gpu, const Inst *inst) {
     Action action = inst->compute ? describe_compute(inst) : describe_effect(inst);
     if (inst->matrix_flops) describe_product(inst, &action);
+    // Blackwell's minimum and maximum take three operands.
+    if (action.form & FORM_EXTREME && gpu->version == 100 && inst->in_count == 2) action.absorbs |= FORM_EXTREME;
     if (inst->compute) return action;
     describe_waits(inst, &action);
     describe_ordering(inst, &action);

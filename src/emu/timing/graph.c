@@ -69,6 +69,37 @@ static void sum_up(const KernelGraph *graph, const BasicBlock *block, Schedule *
     }
 }
 
+// Most slots only ever take results that are ready at once, so a warp need not keep their times.
+static void number_values(Arena *arena, KernelGraph *graph) {
+    uint32_t slots = (uint32_t)graph->flow.kernel->slot_count, kept = 1;
+    uint32_t *numbers = NEW_ARRAY(arena, uint32_t, graph->value_count + 1);
+    Schedule *end = graph->schedules + graph->flow.blocks.count;
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (Schedule *schedule = graph->schedules; schedule < end; schedule++)
+            VEC_EACH(it, &schedule->exports) {
+                if (numbers[it->slot] || (it->value < slots && !numbers[it->value])) continue;
+                numbers[it->slot] = kept++;
+                grew = true;
+            }
+    }
+    for (uint32_t value = slots; value < (uint32_t)graph->value_count; value++) numbers[value] = kept++;
+    graph->value_count = (int)kept + 1;
+    for (Schedule *schedule = graph->schedules; schedule < end; schedule++) {
+        int exports = 0;
+        VEC_EACH(it, &schedule->exports)
+            if (numbers[it->value]) schedule->exports.items[exports++] = (Export){numbers[it->slot], numbers[it->value]};
+        schedule->exports.count = exports;
+        VEC_EACH(node, &schedule->nodes) {
+            int inputs = 0;
+            VEC_EACH(value, &node->inputs)
+                if (numbers[*value]) node->inputs.items[inputs++] = numbers[*value];
+            node->inputs.count = inputs;
+            node->result = numbers[node->result];
+        }
+    }
+}
+
 KernelGraph build_graph(Arena *arena, const Kernel *kernel, const Figures *figures, Assembly assembly) {
     KernelGraph graph = {.flow = build_flow(arena, kernel), .figures = figures, .assembly = assembly};
     int blocks = graph.flow.blocks.count;
@@ -82,6 +113,7 @@ KernelGraph build_graph(Arena *arena, const Kernel *kernel, const Figures *figur
         order_nodes(&graph, schedule);
         graph.most_exports = (int)max_of(graph.most_exports, schedule->exports.count);
     }
+    number_values(arena, &graph);
     add_spills(arena, &graph, assembly);
     for (int i = 0; i < blocks; i++) sum_up(&graph, &graph.flow.blocks.items[i], &graph.schedules[i]);
     return graph;

@@ -16,6 +16,7 @@ typedef struct Slicer {
     Slot zero;
     int *starts; // [pc]: where it lies in the slice
     uint64_t *live;
+    bool *is_opaque; // [pc]
     bool synchronizes, lands_copies, watches_shared;
 } Slicer;
 
@@ -33,11 +34,29 @@ static bool is_signal(const Inst *inst, ActionKind kind) {
     return is_access(kind) && inst->scope > SCOPE_BLOCK && is_global(inst) && !type_is_float(inst->type);
 }
 
+// A maximum over a product's zeros is zero too, which saves a softmax whose maximum steers.
+static void find_opaque(Slicer *s) {
+    bool *from_product = NEW_ARRAY(s->arena, bool, s->flow->kernel->slot_count);
+    s->is_opaque = NEW_ARRAY(s->arena, bool, s->flow->kernel->code.count);
+    for (int at = 0; at < s->flow->blocks.count; at++) {
+        const BasicBlock *block = &s->flow->blocks.items[s->flow->order[at]];
+        for (int pc = block->first; pc < block->end; pc++) {
+            const Inst *inst = &s->flow->code[pc];
+            const Action *action = &s->flow->actions[pc];
+            bool any = false;
+            for (int i = 0; inst->compute && i < inst->in_count; i++) any |= from_product[inst->in[i]];
+            s->is_opaque[pc] = is_product(action->kind) || action->kind == ACT_TENSOR_ACCESS || (any && action->form & FORM_EXTREME);
+            for (int i = 0; i < inst->out_count; i++)
+                from_product[inst->out[i]] = inst->out[i] && (inst->compute == emu_move ? from_product[inst->in[i]] : any || s->is_opaque[pc]);
+        }
+    }
+}
+
 static uint8_t need_of(const Slicer *s, int pc) {
     const Inst *inst = &s->flow->code[pc];
     ActionKind kind = s->flow->actions[pc].kind;
     PassKind pass = s->pass->kind;
-    uint8_t need = is_product(kind) || kind == ACT_TENSOR_ACCESS ? NEED_OPAQUE : 0;
+    uint8_t need = s->is_opaque[pc] ? NEED_OPAQUE : 0;
     bool moves_global = kind == ACT_COPY || kind == ACT_BULK || (is_access(kind) && is_global(inst));
     bool is_watched =
         s->watches_shared && writes_memory(kind) && (inst->space != SPACE_GLOBAL || kind >= ACT_COPY);
@@ -234,6 +253,7 @@ void build_slice(Pass *pass) {
                 .slots = NEW_ARRAY(arena, Slot, kernel->slot_count),
                 .starts = NEW_ARRAY(arena, int, kernel->code.count),
                 .synchronizes = pass->kind == PASS_RECORD};
+    find_opaque(&s);
     choose_instructions(&s);
     pass->runs_store = NEW_ARRAY(arena, bool, kernel->code.count);
     for (int pc = 0; pc < kernel->code.count; pc++) pass->runs_store[pc] = s.synchronizes && steers(&s, pc);
@@ -250,4 +270,5 @@ void build_slice(Pass *pass) {
         if (s.slots[preset->slot])
             VEC_PUSH(arena, &pass->slice.presets,
                      (Preset){preset->kind, preset->value, s.slots[preset->slot]});
+    emu_share_slots(&pass->slice);
 }

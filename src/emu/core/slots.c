@@ -3,7 +3,7 @@
 //
 // A slot's span runs from its first mention in the code to its last. It is free outside that span if the
 // first mention writes it, and no jump leads from outside the span to anywhere past that mention.
-#include "decoder.h"
+#include "program.h"
 
 typedef struct Span {
     int first, last;
@@ -83,7 +83,7 @@ static void rename_operands(Renamer *r, Inst *inst, int pc) {
     while (count) release_if_last(r, old[--count], pc);
 }
 
-void share_slots(Kernel *kernel) {
+void emu_share_slots(Kernel *kernel) {
     Arena arena = {0};
     Renamer r = {NEW_ARRAY(&arena, Span, kernel->slot_count), NEW_ARRAY(&arena, Slot, kernel->slot_count), 0,
                  1};
