@@ -35,7 +35,7 @@ static Demand sum_traffic(Estimate *estimate) {
     }
     double last_seconds = last_sectors ? last_sectors * SECTOR_BYTES / (figures->last_gbs * 1e9) : 0;
     return (Demand){fmax(l2_sectors * SECTOR_BYTES / (figures->l2_gbs * 1e9), last_seconds),
-                    estimate->memory_bytes / (figures->memory_gbs * 1e9), atomic_cycles};
+                    estimate->memory_bytes / (figures->memory_share * figures->peak_gbs * 1e9), atomic_cycles};
 }
 
 // The replay knows only the instructions of its own units, so the totals have the last word.

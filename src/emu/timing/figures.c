@@ -35,27 +35,27 @@ static const Figures rows[] = {
      .units = 108, .clock_mhz = 1410, .peak_tflops = 312, .peak_gbs = 2039, .matrix_flops = 2048,
      .float_cycles = 2, .double_cycles = 4, .l1_kib = 192, .l2_mib = 20, // [sheet]
      .product_latency = 17, // [1]
-     .l2_latency = 206, .memory_ns = 245, .l2_gbs = 5400, .memory_gbs = 1780, // [8]
+     .l2_latency = 206, .memory_ns = 245, .l2_gbs = 5400, .memory_share = 0.87, // [8]
      .droop = 0.05},
     {"sm_86", "A10", NVIDIA,
      .units = 72, .clock_mhz = 1695, .peak_tflops = 125, .peak_gbs = 600, .matrix_flops = 1024,
      .l1_kib = 128, .l2_mib = 6, // [sheet]
-     .l2_latency = 206, .memory_ns = 245, .l2_gbs = 2000, .memory_gbs = 520, .droop = 0.3}, // [like]
+     .l2_latency = 206, .memory_ns = 245, .l2_gbs = 2000, .memory_share = 0.87, .droop = 0.3}, // [like]
     {"sm_89", "L40S", NVIDIA,
      .units = 142, .clock_mhz = 2520, .peak_tflops = 366, .peak_gbs = 864, .matrix_flops = 1024,
      .l1_kib = 128, .l2_mib = 96, // [sheet]
-     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 5000, .memory_gbs = 750, .droop = 0.3}, // [like]
+     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 5000, .memory_share = 0.87, .droop = 0.3}, // [like]
     {"sm_90a", "H100 SXM", NVIDIA,
      .units = 132, .clock_mhz = 1980, .peak_tflops = 989.4, .peak_gbs = 3352, .matrix_flops = 4096,
      .double_cycles = 2, .l1_kib = 256, .l2_mib = 25, // [sheet]
      .warp_product_cost = 1.5, .async_latency = 66, // [2]
-     .memory_gbs = 3100, // [6], as a share of the peak
+     .memory_share = 0.92, // [6], as a share of the peak
      .l2_latency = 280, .memory_ns = 205, .l2_gbs = 7700, // [8]
      .droop = 0.21},
     {"sm_100a", "B200", NVIDIA,
      .units = 148, .clock_mhz = 1965, .peak_tflops = 2250, .peak_gbs = 8000, .matrix_flops = 8192,
      .double_cycles = 2, .l1_kib = 256, .l2_mib = 63, // [sheet]
-     .product_issue = 8, .async_latency = 100, .memory_ns = 330, .memory_gbs = 7200, // [3]
+     .product_issue = 8, .async_latency = 100, .memory_ns = 330, .memory_share = 0.90, // [3]
      .tensor_latency = 20, .tensor_bytes = 128, .signal_latency = 92, .barrier_latency = 30,
      .bulk_latency = 160, .bulk_bytes = 128, // [7]
      .warp_product_cost = 4, .l2_latency = 300, .l2_gbs = 20000, // [like]
@@ -63,20 +63,20 @@ static const Figures rows[] = {
     {"sm_120a", "RTX PRO 6000", NVIDIA,
      .units = 188, .clock_mhz = 2617, .peak_tflops = 503.8, .peak_gbs = 1792, .matrix_flops = 1024,
      .integer_cycles = 1, .l1_kib = 128, .l2_mib = 128, // [sheet]
-     .l2_latency = 350, .memory_ns = 205, .l2_gbs = 8000, .memory_gbs = 1600, .droop = 0.15}, // [like]
+     .l2_latency = 350, .memory_ns = 205, .l2_gbs = 8000, .memory_share = 0.89, .droop = 0.15}, // [like]
     {"gfx90a", "MI210", AMD,
      .units = 104, .clock_mhz = 1700, .peak_tflops = 181, .peak_gbs = 1638, .matrix_flops = 1024,
      .l1_kib = 16, .dies = 1, .l2_mib = 8, // [sheet]
-     .memory_ns = 330, .l2_gbs = 3400, .memory_gbs = 1350, .droop = 0.2}, // [like]
+     .memory_ns = 330, .l2_gbs = 3400, .memory_share = 0.82, .droop = 0.2}, // [like]
     {"gfx942", "MI300X", AMD,
      .units = 304, .clock_mhz = 2100, .peak_tflops = 1307.4, .peak_gbs = 5325, .matrix_flops = 2048,
      .dies = 8, .l2_mib = 4, .l2_gbs = 34400, .last_mib = 256, // [sheet]
-     .last_ns = 116, .memory_ns = 328, .last_gbs = 7900, .memory_gbs = 4200, // [8]
+     .last_ns = 116, .memory_ns = 328, .last_gbs = 7900, .memory_share = 0.79, // [8]
      .droop = 0.45},
     {"gfx950", "MI355X", AMD,
      .units = 256, .clock_mhz = 2400, .peak_tflops = 2516.6, .peak_gbs = 8000, .matrix_flops = 4096,
      .double_cycles = 4, .special_cycles = 8, .dies = 8, .l2_mib = 4, .l2_gbs = 39300, .last_mib = 256, // [sheet]
-     .last_ns = 116, .memory_ns = 328, .last_gbs = 9000, .memory_gbs = 6300, // [like]
+     .last_ns = 116, .memory_ns = 328, .last_gbs = 9000, .memory_share = 0.79, // [like]
      .droop = 0.33},
 };
 // clang-format on

@@ -43,7 +43,7 @@ enum { QUARTERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128, MIB = 1 << 20 };
     X(last_mib) X(last_ns) X(last_gbs)                                                                        \
     X(memory_ns)         /* beyond L2's latency, when idle */                                                 \
     X(queue_ns)          /* and beyond that, when fully loaded */                                             \
-    X(memory_gbs)                                                                                             \
+    X(memory_share)      /* of its peak that memory attains */                                                                                     \
     X(drift_cycles)      /* how far units drift apart, so that one uses the bandwidth that another leaves */  \
     X(atomic_sectors)    /* that L2 updates in a cycle */                                                     \
     X(warm)              /* 1 if what fits is in the cache at the start */

@@ -68,6 +68,7 @@ static void start_next(Pass *pass, Cluster *cluster) {
     launch->next_cluster = (uint64_t)(pass->clusters ? pass->clusters[pass->started] : pass->started);
     pass->started++;
     emu_start_cluster(cluster);
+    forget_writers(pass, (int)(cluster - launch->clusters));
     pass->spent +=
         launch->cluster_blocks * (launch->block_warps * (WARP_START_COST + pass->slice.presets.count) +
                                   (double)cluster->blocks->shared.bytes / FILLED_BYTES_PER_STEP);

@@ -15,9 +15,15 @@ typedef struct Hull {
     uint64_t begin, end;
 } Hull;
 
+static inline void widen_hull(Hull *hull, Hull part) {
+    if (!hull->end || part.begin < hull->begin) hull->begin = part.begin;
+    if (part.end > hull->end) hull->end = part.end;
+}
+
 // A load that steers has read where this store writes.
 typedef struct Feed {
     int store, load;
+    Space space;
 } Feed;
 
 // What the passes of a survey share.
@@ -28,16 +34,18 @@ typedef struct Surveyor {
     const LaunchShape *shape;
     const void *params;
     VEC(Feed) feeds;
+    Map known_feeds;
     Hull *hulls;     // [pc]: of what it writes
     VEC(int) stores; // those that have one
     int hull_changes;
+    bool *reads_shared; // [pc]: whether it has been seen to steer by shared memory
 } Surveyor;
 
 // What a pass has seen of one instruction's global accesses.
 typedef struct Usage {
     double bytes, sectors, first_sectors, l2_sectors, operations, wavefronts, conflicts;
-    double sampled, missed[2], evicted[2],
-        late[2]; // sectors of the lines that the model of the caches follows
+    // The sectors of those lines that the model of the caches follows
+    double sampled, missed[2], evicted[2], late[2];
     const Region *region;
     bool writes;
 } Usage;
@@ -71,8 +79,8 @@ typedef struct Pass {
     PassKind kind;
     Kernel slice;
     uint8_t *needs;   // [pc]
-    bool *runs_store; // [pc]
-    bool makes_maps;
+    bool *steers; // [pc]: it runs, and moves its data
+    bool makes_maps, watches_shared;
     bool communicates; // values that steer pass between blocks
     bool is_outdated;  // the slice lacks a store that steers
 
@@ -96,7 +104,8 @@ typedef struct Pass {
     Map footprints, flags, started_clusters, saved_places;
     VEC(Saved) saved;
     Footprint *footprint; // the last one in use
-    uint16_t *barrier_numbers;
+    uint16_t *barrier_numbers; // [shared address / 8]
+    uint16_t *writers; // [resident block][halfword of shared memory]: a site
 } Pass;
 
 // One instruction under observation, as Inst.detail holds it.
@@ -117,6 +126,14 @@ void build_slice(Pass *pass); // in the launch's arena; sets `slice`, `needs` an
 Step visit_block(Warp *warp, const Inst *inst, LaneMask active); // `offset` is the block
 Step observe_subject(Warp *warp, const Inst *inst, LaneMask active);
 Step await_subject(Warp *warp, const Inst *inst, LaneMask active); // stands for the subject too
+
+// ---- watch.c
+
+void watch_store(Pass *pass, const Subject *store, Hull part);
+void watch_load(Pass *pass, Subject *load, Hull part); // only one that steers
+// `reads` is set only for an access that steers.
+void watch_shared(Warp *warp, const Subject *subject, uint32_t address, int bytes, bool reads, bool writes);
+void forget_writers(Pass *pass, int place); // as a cluster starts there
 
 // ---- pass.c
 

@@ -98,54 +98,6 @@ void probe_product(Probe *probe, UnitProduct product) {
     write_note(probe);
 }
 
-// ---- Stores that steer
-
-static void widen(Hull *hull, Hull part) {
-    *hull = (Hull){hull->end && hull->begin < part.begin ? hull->begin : part.begin,
-                   hull->end > part.end ? hull->end : part.end};
-}
-
-static bool covers(Hull hull, Hull part) {
-    return hull.begin <= part.begin && part.end <= hull.end;
-}
-
-static bool meets(Hull a, Hull b) {
-    return a.begin < b.end && b.begin < a.end;
-}
-
-static void watch_store(Probe *probe, Hull part) {
-    Surveyor *surveyor = probe->pass->surveyor;
-    Hull *hull = &surveyor->hulls[probe->subject->pc];
-    if (covers(*hull, part)) return;
-    if (!hull->end) VEC_PUSH(surveyor->arena, &surveyor->stores, probe->subject->pc);
-    // A store to several spaces or allocations would cover all that lies between them.
-    if (space_of_generic(hull->begin) != space_of_generic(part.begin)) *hull = part;
-    widen(hull, part);
-    surveyor->hull_changes++;
-}
-
-static void watch_load(Probe *probe, Hull part) {
-    Surveyor *surveyor = probe->pass->surveyor;
-    Subject *load = probe->subject;
-    if (load->checked_changes == surveyor->hull_changes && covers(load->cleared, part)) return;
-    VEC_EACH(store, &surveyor->stores) {
-        bool is_new = meets(surveyor->hulls[*store], part);
-        for (int i = 0; is_new && i < surveyor->feeds.count; i++)
-            is_new = surveyor->feeds.items[i].store != *store || surveyor->feeds.items[i].load != load->pc;
-        if (!is_new) continue;
-        VEC_PUSH(surveyor->arena, &surveyor->feeds, (Feed){*store, load->pc});
-        probe->pass->is_outdated |= !probe->pass->runs_store[*store];
-    }
-    load->checked_changes = surveyor->hull_changes;
-    load->cleared = part;
-}
-
-static void watch(Probe *probe, Hull part, bool writes) {
-    ActionKind kind = probe->action->kind;
-    if (probe->subject->steers && (!writes || kind == ACT_ATOMIC)) watch_load(probe, part);
-    if (writes) watch_store(probe, part);
-}
-
 // ---- Global memory
 
 static void follow_line(Probe *probe, uint64_t line, unsigned sectors, unsigned first, bool writes) {
@@ -217,17 +169,18 @@ static unsigned sectors_between(uint64_t begin, uint64_t end) { // of the line t
 
 void probe_run(Probe *probe, uint64_t address, uint64_t bytes, bool writes) {
     if (writes && probe->subject->steers) save_memory(probe->pass, address, bytes);
+    if (!writes && probe->subject->steers) watch_load(probe->pass, probe->subject, (Hull){address, address + bytes});
     if (!bytes || probe->pass->kind == PASS_COUNT) return;
     probe->usage->bytes += (double)bytes;
-    if (writes) widen(&probe->written, (Hull){address, address + bytes});
+    if (writes) widen_hull(&probe->written, (Hull){address, address + bytes});
     for (uint64_t at = address; at < address + bytes; at = (at | (LINE_BYTES - 1)) + 1)
         probe->sectors += touch_line(probe, at / LINE_BYTES, sectors_between(at, address + bytes), writes);
 }
 
 void probe_bulk(Probe *probe, Bulk bulk) {
-    uint64_t shared = generic_base(SPACE_SHARED) + bulk.shared % (1U << RANK_SHIFT);
-    Hull written = bulk.barrier ? (Hull){shared, shared + (uint64_t)bulk.bytes} : probe->written;
-    if (written.end) watch_store(probe, written);
+    if (bulk.barrier) watch_shared(probe->warp, probe->subject, bulk.shared, bulk.bytes, false, true);
+    if (probe->written.end) watch_store(probe->pass, probe->subject, probe->written);
+    if (!bulk.barrier && probe->subject->steers) watch_shared(probe->warp, probe->subject, bulk.shared, bulk.bytes, true, false);
     if (bulk.reduces) probe->usage->operations += probe->sectors;
     probe->note = (Note){.object = bulk.barrier ? barrier_object(probe, bulk.barrier) : 0,
                          .count = bulk.rows,
@@ -337,21 +290,29 @@ static void probe_shared(Probe *probe, LaneMask lanes, const uint64_t *addresses
     probe->note.passes = (uint16_t)passes;
 }
 
-void probe_lanes(Probe *probe, Space space, LaneMask lanes, const uint64_t *addresses, int bytes,
-                 bool writes) {
+static void watch_lanes(Probe *probe, Space space, LaneMask lanes, const uint64_t *addresses, int bytes, bool writes) {
+    bool reads = probe->subject->steers && (!writes || probe->action->kind == ACT_ATOMIC);
+    if (space == SPACE_PARAM || (!reads && !writes)) return;
+    if (space == SPACE_SHARED || space == SPACE_CLUSTER) {
+        uint32_t own = space == SPACE_SHARED ? (uint32_t)probe->warp->block->rank << RANK_SHIFT : 0;
+        EACH_ACTIVE(lane, reads || probe->pass->watches_shared ? lanes : 0)
+            watch_shared(probe->warp, probe->subject, (uint32_t)addresses[lane] | own, bytes, reads, writes);
+        return;
+    }
+    Hull part = {0};
+    EACH_ACTIVE(lane, lanes) {
+        uint64_t address = space == SPACE_LOCAL ? generic_base(space) + (uint32_t)addresses[lane] : addresses[lane];
+        widen_hull(&part, (Hull){address, address + (uint64_t)bytes});
+    }
+    if (reads) watch_load(probe->pass, probe->subject, part);
+    if (writes) watch_store(probe->pass, probe->subject, part);
+}
+
+void probe_lanes(Probe *probe, Space space, LaneMask lanes, const uint64_t *addresses, int bytes, bool writes) {
     if (!lanes) return;
-    uint64_t low = UINT64_MAX, high = 0, any = addresses[first_lane(lanes)];
+    uint64_t any = addresses[first_lane(lanes)];
     if (space == SPACE_GENERIC) space = space_of_generic(any);
-    EACH_ACTIVE(lane, writes || probe->subject->steers ? lanes : 0) {
-        low = addresses[lane] < low ? addresses[lane] : low;
-        high = addresses[lane] > high ? addresses[lane] : high;
-    }
-    if (space != SPACE_GLOBAL) {
-        low = generic_base(space) + low % (1U << RANK_SHIFT);
-        high = generic_base(space) + high % (1U << RANK_SHIFT);
-    }
-    if ((writes || probe->subject->steers) && space != SPACE_PARAM)
-        watch(probe, (Hull){low, high + (uint64_t)bytes}, writes);
+    watch_lanes(probe, space, lanes, addresses, bytes, writes);
     probe->pass->spent += probe->warp->lanes / 8.0;
     if (space == SPACE_GLOBAL) probe_global(probe, lanes, addresses, bytes, writes);
     if (!probe->tracker || space == SPACE_GLOBAL) return;

@@ -22,7 +22,7 @@ void open_levels(Replay *r, double clock_hz) {
     double ns = clock_hz / 1e9, l2_bytes = figures->l2_mib * figures->dies * MIB;
     r->l2 = new_level(figures->l2_gbs, figures->l2_latency, 0, clock_hz);
     r->last = new_level(figures->last_gbs, figures->last_ns * ns, l2_bytes / 2, clock_hz);
-    r->memory = new_level(figures->memory_gbs, (figures->memory_ns - figures->last_ns) * ns,
+    r->memory = new_level(figures->memory_share * figures->peak_gbs, (figures->memory_ns - figures->last_ns) * ns,
                           later(l2_bytes, figures->last_mib * MIB) / 2, clock_hz);
     r->drift_cycles = survey->groups > 1 ? LOOKAHEAD : figures->drift_cycles;
     r->queue_cycles = figures->queue_ns * ns;

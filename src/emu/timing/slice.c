@@ -17,7 +17,7 @@ typedef struct Slicer {
     int *starts; // [pc]: where it lies in the slice
     uint64_t *live;
     bool *is_opaque; // [pc]
-    bool synchronizes, lands_copies, watches_shared;
+    bool synchronizes, lands_copies, watches_shared, watches_local;
 } Slicer;
 
 // ---- Choosing
@@ -58,15 +58,16 @@ static uint8_t need_of(const Slicer *s, int pc) {
     PassKind pass = s->pass->kind;
     uint8_t need = s->is_opaque[pc] ? NEED_OPAQUE : 0;
     bool moves_global = kind == ACT_COPY || kind == ACT_BULK || (is_access(kind) && is_global(inst));
-    bool is_watched =
-        s->watches_shared && writes_memory(kind) && (inst->space != SPACE_GLOBAL || kind >= ACT_COPY);
+    bool may_be_local = inst->space == SPACE_LOCAL || inst->space == SPACE_GENERIC;
+    bool is_watched = writes_memory(kind) && (kind >= ACT_COPY || inst->space != SPACE_GLOBAL) &&
+                      (s->watches_shared || (s->watches_local && may_be_local && kind < ACT_COPY));
     if (kind == ACT_BRANCH || (kind == ACT_END && inst->effect == emu_return)) return NEED_RUN;
     if (kind == ACT_END) return NEED_GUARD;
     if (s->pass->graph->note_of[pc] != NO_NOTE && (pass == PASS_RECORD || kind == ACT_UNIT_PRODUCT ||
                                                    is_watched || (pass == PASS_TRAFFIC && moves_global)))
         need |= NEED_OBSERVED;
     if (kind == ACT_AWAIT) return need | (s->synchronizes ? NEED_OBSERVED | NEED_RUN : NEED_OPAQUE);
-    if (kind == ACT_MAP && (pass != PASS_COUNT || s->synchronizes || s->watches_shared)) need |= NEED_RUN;
+    if (kind == ACT_MAP && (pass != PASS_COUNT || s->synchronizes)) need |= NEED_RUN;
     if (kind == ACT_WAIT && s->lands_copies && inst->queue != QUEUE_PRODUCT) need |= NEED_RUN;
     bool signals = kind == ACT_BULK && !s->flow->actions[pc].queues;
     if (s->synchronizes && (signals || (kind >= ACT_SETUP && kind <= ACT_CLUSTER_WAIT))) need |= NEED_RUN;
@@ -89,10 +90,10 @@ static bool draw_conclusions(Slicer *s) {
         if (!(needs[feed->load] & NEED_RUN)) continue;
         grew |= !(needs[feed->store] & NEED_RUN);
         needs[feed->store] |= NEED_RUN;
-        s->synchronizes = true;
+        s->synchronizes |= feed->space != SPACE_LOCAL;
         s->lands_copies |= s->flow->actions[feed->store].kind >= ACT_COPY;
         s->pass->communicates |=
-            space_of_generic(s->pass->surveyor->hulls[feed->store].begin) == SPACE_GLOBAL;
+            feed->space == SPACE_GLOBAL;
     }
     for (int pc = 0; pc < s->flow->kernel->code.count; pc++) {
         const Inst *inst = &s->flow->code[pc];
@@ -100,8 +101,11 @@ static bool draw_conclusions(Slicer *s) {
         if (!(needs[pc] & NEED_RUN)) continue;
         s->synchronizes |= kind == ACT_BARRIER || kind == ACT_MAP;
         s->pass->makes_maps |= kind == ACT_MAP;
+        s->watches_shared |= s->pass->surveyor->reads_shared[pc];
+        s->synchronizes |= s->watches_shared;
         if (kind != ACT_LOAD && kind != ACT_ATOMIC) continue;
-        s->watches_shared |= inst->space != SPACE_GLOBAL && inst->space != SPACE_PARAM;
+        s->watches_local |= inst->space == SPACE_LOCAL || inst->space == SPACE_GENERIC;
+        s->watches_shared |= inst->space == SPACE_SHARED || inst->space == SPACE_CLUSTER;
         polls |= inst->scope > SCOPE_BLOCK && is_global(inst);
     }
     // A pass may end before the store that a poll waits for has run once.
@@ -113,7 +117,7 @@ static bool draw_conclusions(Slicer *s) {
         s->synchronizes = s->pass->communicates = true;
     }
     return grew || s->synchronizes != before.synchronizes || s->lands_copies != before.lands_copies ||
-           s->watches_shared != before.watches_shared;
+           s->watches_shared != before.watches_shared || s->watches_local != before.watches_local;
 }
 
 static void choose_instructions(Slicer *s) {
@@ -255,8 +259,9 @@ void build_slice(Pass *pass) {
                 .synchronizes = pass->kind == PASS_RECORD};
     find_opaque(&s);
     choose_instructions(&s);
-    pass->runs_store = NEW_ARRAY(arena, bool, kernel->code.count);
-    for (int pc = 0; pc < kernel->code.count; pc++) pass->runs_store[pc] = s.synchronizes && steers(&s, pc);
+    pass->steers = NEW_ARRAY(arena, bool, kernel->code.count);
+    for (int pc = 0; pc < kernel->code.count; pc++) pass->steers[pc] = steers(&s, pc);
+    pass->watches_shared = s.watches_shared;
     pass->slice = *kernel;
     memset(&pass->slice.code, 0, sizeof pass->slice.code);
     memset(&pass->slice.presets, 0, sizeof pass->slice.presets);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 // Budgets, in instructions of a slice or work that takes as long, and in the nodes of a record.
-static const double traffic_budget = 14e6, count_budget = 10e6, slice_budget = 16e6, record_budget = 4e6;
+static const double traffic_budget = 12e6, count_budget = 10e6, slice_budget = 16e6, record_budget = 4e6;
 // Blocks that wait for each other are all recorded if they have no more nodes than this.
 static const double small_launch_nodes = 6e6;
 // A larger grid is planned as this many evenly spaced clusters, each of which stands for several.
@@ -360,6 +360,7 @@ Status survey_launch(Arena *arena, Survey *survey, const LaunchShape *shape, con
                          .flow = flow,
                          .shape = shape,
                          .params = params,
+                         .reads_shared = NEW_ARRAY(arena, bool, flow->kernel->code.count),
                          .hulls = NEW_ARRAY(arena, Hull, flow->kernel->code.count)};
     Findings *found = NEW(arena, Findings);
     found->plan = new_plan(&surveyor);
