@@ -116,7 +116,6 @@ static Action describe_product(Chip chip, const Inst *inst) {
 // ---- Memory and waits. Each access closes a group, since the counters count single accesses.
 
 static Action describe_access(const Inst *inst) {
-    if (inst->space == SPACE_PARAM) return (Action){.kind = ACT_LOAD};
     bool is_shared = inst->space == SPACE_SHARED;
     Action action = {.kind = inst->mode & MODE_UPDATES  ? ACT_ATOMIC
                              : inst->mode & MODE_STORES ? ACT_STORE
@@ -126,6 +125,9 @@ static Action describe_access(const Inst *inst) {
                      .skips_l1 = inst->scope > SCOPE_BLOCK,
                      .releases = inst->scope > SCOPE_BLOCK && inst->mode & MODE_RELEASE,
                      .is_scalar_if_uniform = inst->mode & MODE_MAYBE_SCALAR && !is_shared};
+    // The decoder builds the hidden arguments in private memory, where they are read as constants.
+    action.is_argument = inst->space == SPACE_PARAM || (inst->space == SPACE_LOCAL && has(inst, ".ptr")) ||
+                         (inst->space == SPACE_GENERIC && inst->mode & MODE_INVARIANT);
     action.queues = action.commits = is_shared ? QUEUE_BIT(SHARED) : QUEUE_BIT(GLOBAL);
     if (is_shared && !(inst->mode & MODE_SCOPED)) action.waits[QUEUE_COPY] = 1;
     return action;

@@ -88,7 +88,7 @@ static Action describe_float(const Inst *inst) {
     if (has(inst, "f64") && action.pipe != PIPE_SPECIAL && !is_named(inst, "selp")) action.pipe = PIPE_DOUBLE;
     if (action.pipe != PIPE_SPECIAL) return action;
     // The special-function pipe takes one value at a time, and a subnormal f32 must be scaled for it.
-    if (has(inst, "x2")) action.count = 2;
+    if (has(inst, "16x2")) action.count = 2;
     if (has(inst, "f32") && !has(inst, ".ftz") && !is_named(inst, "tanh"))
         return (Action)ON(PIPE_FLOAT, 4, .special = 1, .absorbs = FORM_SIGN);
     return action;
@@ -240,10 +240,12 @@ static Action describe(const Gpu *gpu, const Inst *inst) {
     Action action = inst->compute ? describe_compute(inst) : describe_effect(inst);
     if (inst->matrix_flops) describe_product(inst, &action);
     // Blackwell's minimum and maximum take three operands.
-    if (action.form & FORM_EXTREME && gpu->version == 100 && inst->in_count == 2) action.absorbs |= FORM_EXTREME;
+    if (action.form & FORM_EXTREME && gpu->version == 100 && inst->in_count == 2)
+        action.absorbs |= FORM_EXTREME;
     if (inst->compute) return action;
     describe_waits(inst, &action);
     describe_ordering(inst, &action);
+    action.is_argument = action.kind == ACT_LOAD && inst->space == SPACE_PARAM;
     action.observed = observed_inputs(inst, action.kind);
     return action;
 }

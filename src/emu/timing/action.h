@@ -72,6 +72,7 @@ typedef struct Action {
     int operand_bytes;         // that the unit reads from shared memory for a product in the background
     bool is_scalar_if_uniform; // the scalar unit can do it
     bool gives_uniform;        // its result is the same on all lanes, whatever its inputs
+    bool is_argument;          // it only reaches the kernel's arguments, which cost nothing
     bool skips_l1;
     bool releases;              // a fence comes first
     uint8_t after;              // a QueueKind

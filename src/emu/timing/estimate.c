@@ -23,19 +23,21 @@ typedef struct Demand {
 static Demand sum_traffic(Estimate *estimate) {
     const Survey *survey = estimate->survey;
     const Figures *figures = survey->graph->figures;
-    double l2_sectors = 0, last_sectors = 0, atomic_cycles = 0;
+    double l2_sectors = 0, last_sectors = 0, memory_sectors = 0, atomic_cycles = 0;
     for (const Traffic *it = survey->traffic; it < survey->traffic + survey->graph->flow.kernel->code.count;
          it++) {
         estimate->asked_bytes += it->bytes;
         estimate->sectors += it->sectors;
         estimate->memory_bytes += it->memory_sectors * SECTOR_BYTES;
+        memory_sectors += it->memory_sectors * (it->writes ? figures->write_cost : 1);
         l2_sectors += it->l2_sectors;
         last_sectors += it->last_sectors;
         if (it->operations) atomic_cycles += it->operations / atomic_rate(figures, it);
     }
     double last_seconds = last_sectors ? last_sectors * SECTOR_BYTES / (figures->last_gbs * 1e9) : 0;
     return (Demand){fmax(l2_sectors * SECTOR_BYTES / (figures->l2_gbs * 1e9), last_seconds),
-                    estimate->memory_bytes / (figures->memory_share * figures->peak_gbs * 1e9), atomic_cycles};
+                    memory_sectors * SECTOR_BYTES / (figures->memory_share * figures->peak_gbs * 1e9),
+                    atomic_cycles};
 }
 
 // The replay knows only the instructions of its own units, so the totals have the last word.
@@ -50,6 +52,11 @@ static void play(Arena *arena, Estimate *estimate, Demand demand, double most_we
     estimate->cycles = fmax(outcome->cycles * survey->weight / fmax(outcome->weight, 1), fmax(least, 1));
 }
 
+// A card whose clock is locked has no droop.
+static double droop_of(const Figures *figures) {
+    return figures->droop ? figures->droop + figures->sustained * figures->sustained_droop : 0;
+}
+
 // The power limit lowers the clock as the matrix units get busier, and they get busier as it falls, unless
 // memory keeps pace with it. `paced` is the share of the time that goes by memory's own clock.
 static void settle_clock(Estimate *estimate, Demand demand) {
@@ -60,7 +67,7 @@ static void settle_clock(Estimate *estimate, Demand demand) {
     double paced = pow(least_seconds / seconds, 4);
     for (int i = 0; i < 8; i++) {
         double load = survey->peak_flops / (figures->matrix_flops * figures->units * estimate->cycles);
-        estimate->clock_hz = figures->clock_mhz * 1e6 * (1 - figures->droop * fmin(load, 1));
+        estimate->clock_hz = top_clock_hz(figures) * (1 - droop_of(figures) * fmin(load, 1));
         estimate->cycles = fmax(cycles * (1 - paced) + paced * seconds * estimate->clock_hz,
                                 least_seconds * estimate->clock_hz);
     }
@@ -126,10 +133,11 @@ static Status time_survey(Arena *arena, Estimate *estimate) {
     const Figures *figures = survey->graph->figures;
     const Kernel *kernel = survey->graph->flow.kernel;
     Demand demand = sum_traffic(estimate);
-    estimate->clock_hz = figures->clock_mhz * 1e6;
-    if (figures->droop && survey->flops) {
-        estimate->clock_hz *= 1 - figures->droop / 2;
-        double trial_weight = trial_nodes * survey->total_weight / survey->nodes * survey->groups;
+    estimate->clock_hz = top_clock_hz(figures);
+    if (droop_of(figures) && survey->flops) {
+        estimate->clock_hz *= 1 - droop_of(figures) / 2;
+        double trial_weight =
+            trial_nodes * figures->effort * survey->total_weight / survey->nodes * survey->groups;
         play(arena, estimate, demand, trial_weight, NULL);
         settle_clock(estimate, demand);
     }

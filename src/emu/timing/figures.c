@@ -1,6 +1,6 @@
 // A row of figures for the usual GPU of each target. A number in brackets is a source in docs/estimates.md,
-// [sheet] is the vendor's data sheet or programming guide, [fit] was fitted there, and [like] is taken over
-// from the nearest GPU for want of a measurement.
+// [sheet] is the vendor's data sheet or programming guide, [fit] was fitted there, and [guess] is mostly
+// taken over from the nearest GPU, for want of a measurement.
 #include "figures.h"
 
 #include <math.h>
@@ -11,73 +11,81 @@
 #pragma GCC diagnostic ignored "-Woverride-init"
 
 // clang-format off
-#define NVIDIA                                                                                                \
-    .warp_cycles = 1, .float_cycles = 1, .integer_cycles = 2, .double_cycles = 64, .special_cycles = 8,       \
-    .dies = 1, .l1_is_shared = 1, .l1_bytes = 128, .l1_lines = 1, .shared_bytes = 128, .shuffle_cycles = 1, .load_bytes = 64, /* [sheet] */                            \
-    .arithmetic_latency = 4, .special_latency = 28, .product_latency = 16, .warp_product_cost = 1, /* [2] */  \
-    .bulk_bytes = 104, .store_bytes = 32, .bulk_issue = 48, .bulk_latency = 68, .barrier_latency = 20,        \
-    .signal_latency = 60, .await_latency = 24, .cluster_latency = 180, .proxy_latency = 20, /* [6] */                              \
-    .shared_latency = 29, .l1_latency = 33, .launch_ns = 2500, /* [8] */                                      \
-    .branch_latency = 10, .block_cycles = 600, .queue_ns = 300, .drift_cycles = 2000, .atomic_sectors = 40
+#define COMMON                                                                                               \
+    .boost = 1, .effort = 1, .l1_lines = 1, .shared_bytes = 128, .load_bytes = 64, /* [sheet] */             \
+    .launch_ns = 2300, /* [8] */                                                                             \
+    .queue_ns = 300, .drift_cycles = 1000, .write_cost = 1.2, .sustained_droop = 0.14 /* [fit] */
 
-#define AMD                                                                                                   \
-    .warp_cycles = 4, .float_cycles = 4, .integer_cycles = 4, .double_cycles = 4, .special_cycles = 16,       \
-    .one_pipe = 1, .arithmetic_latency = 4, .special_latency = 20, .l1_kib = 32, .l1_bytes = 64,              \
-    .l1_lines = 1, .shared_bytes = 128, .shuffle_cycles = 2, .load_bytes = 64, .store_bytes = 64, /* [sheet] */                                                        \
-    .warp_product_cost = 1, .product_latency = 4, /* [4] */                                                   \
-    .shared_latency = 60, /* [5] */                                                                           \
-    .l1_latency = 118, .l2_latency = 213, /* [8] */                                                           \
-    .launch_ns = 2500, .barrier_latency = 20, .branch_latency = 16, .block_cycles = 600, .queue_ns = 300,     \
-    .drift_cycles = 2000, .atomic_sectors = 64 /* [like] */
+#define NVIDIA COMMON,                                                                                       \
+    .warp_cycles = 1, .float_cycles = 1, .integer_cycles = 2, .double_cycles = 64, .special_cycles = 8,      \
+    .shuffle_cycles = 1, .dies = 1, .l1_is_shared = 1, .l1_bytes = 128, /* [sheet] */                        \
+    .arithmetic_latency = 4, .special_latency = 28, .product_latency = 16, .warp_product_cost = 1, /* [2] */ \
+    .bulk_bytes = 104, .store_bytes = 32, .bulk_issue = 48, .bulk_latency = 68, .barrier_latency = 20,       \
+    .signal_latency = 44, .await_latency = 30, .cluster_latency = 180, .proxy_latency = 20, /* [6] */        \
+    .shared_latency = 29, .l1_latency = 33, /* [8] */                                                        \
+    .atomic_sectors = 40, .branch_latency = 10, /* [guess] */                                                \
+    .block_cycles = 400 /* [fit] */
+
+#define AMD COMMON,                                                                                          \
+    .warp_cycles = 4, .float_cycles = 4, .integer_cycles = 4, .double_cycles = 4, .special_cycles = 16,      \
+    .shuffle_cycles = 2, .one_pipe = 1, .arithmetic_latency = 4, .special_latency = 20, .l1_kib = 32,        \
+    .l1_bytes = 64, .store_bytes = 64, /* [sheet] */                                                         \
+    .warp_product_cost = 1, .product_latency = 4, /* [4] */                                                  \
+    .shared_latency = 60, /* [5] */                                                                          \
+    .l1_latency = 118, .l2_latency = 213, /* [8] */                                                          \
+    .atomic_sectors = 64, .barrier_latency = 20, .branch_latency = 16, /* [guess] */                         \
+    .block_cycles = 400 /* [fit] */
 
 static const Figures rows[] = {
     {"sm_80", "A100", NVIDIA,
      .units = 108, .clock_mhz = 1410, .peak_tflops = 312, .peak_gbs = 2039, .matrix_flops = 2048,
      .float_cycles = 2, .double_cycles = 4, .l1_kib = 192, .l2_mib = 20, // [sheet]
      .product_latency = 17, // [1]
-     .l2_latency = 206, .memory_ns = 245, .l2_gbs = 5400, .memory_share = 0.87, // [8]
-     .droop = 0.05},
+     .l2_latency = 206, .memory_ns = 245, .l2_gbs = 5400, // [8]
+     .memory_share = 0.9, .droop = 0.04}, // [fit]
     {"sm_86", "A10", NVIDIA,
      .units = 72, .clock_mhz = 1695, .peak_tflops = 125, .peak_gbs = 600, .matrix_flops = 1024,
      .l1_kib = 128, .l2_mib = 6, // [sheet]
-     .l2_latency = 206, .memory_ns = 245, .l2_gbs = 2000, .memory_share = 0.87, .droop = 0.3}, // [like]
+     .l2_latency = 206, .memory_ns = 160, .l2_gbs = 2000, .droop = 0.3, // [guess]
+     .memory_share = 0.98}, // [fit]
     {"sm_89", "L40S", NVIDIA,
      .units = 142, .clock_mhz = 2520, .peak_tflops = 366, .peak_gbs = 864, .matrix_flops = 1024,
      .l1_kib = 128, .l2_mib = 96, // [sheet]
-     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 5000, .memory_share = 0.87, .droop = 0.3}, // [like]
+     .l2_latency = 280, .memory_ns = 160, .l2_gbs = 5000, .droop = 0.3, // [guess]
+     .memory_share = 0.98}, // [fit]
     {"sm_90a", "H100 SXM", NVIDIA,
      .units = 132, .clock_mhz = 1980, .peak_tflops = 989.4, .peak_gbs = 3352, .matrix_flops = 4096,
      .double_cycles = 2, .l1_kib = 256, .l2_mib = 25, // [sheet]
      .warp_product_cost = 1.5, .async_latency = 66, // [2]
-     .memory_share = 0.92, // [6], as a share of the peak
-     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 7700, // [8]
-     .droop = 0.21},
+     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 10000, // [8]
+     .memory_share = 0.95, .droop = 0.21}, // [fit]
     {"sm_100a", "B200", NVIDIA,
      .units = 148, .clock_mhz = 1965, .peak_tflops = 2250, .peak_gbs = 8000, .matrix_flops = 8192,
      .double_cycles = 2, .l1_kib = 256, .l2_mib = 63, // [sheet]
-     .product_issue = 8, .async_latency = 100, .memory_ns = 330, .memory_share = 0.90, // [3]
-     .tensor_latency = 20, .tensor_bytes = 128, .signal_latency = 92, .barrier_latency = 30,
-     .bulk_latency = 160, .bulk_bytes = 128, // [7]
-     .warp_product_cost = 4, .l2_latency = 300, .l2_gbs = 20000, // [like]
-     .droop = 0.3},
+     .async_latency = 50, .memory_ns = 330, .memory_share = 0.9, .bulk_bytes = 128, // [3]
+     .tensor_latency = 20, .tensor_bytes = 128, .barrier_latency = 30, // [7]
+     .warp_product_cost = 4, .l2_latency = 300, .l2_gbs = 20000, // [guess]
+     .bulk_issue = 32, .bulk_latency = 40, .product_issue = 16, .droop = 0.3}, // [fit]
     {"sm_120a", "RTX PRO 6000", NVIDIA,
      .units = 188, .clock_mhz = 2617, .peak_tflops = 503.8, .peak_gbs = 1792, .matrix_flops = 1024,
      .integer_cycles = 1, .l1_kib = 128, .l2_mib = 128, // [sheet]
-     .l2_latency = 350, .memory_ns = 205, .l2_gbs = 8000, .memory_share = 0.89, .droop = 0.15}, // [like]
+     .l2_latency = 350, .memory_ns = 160, .l2_gbs = 8000, .memory_share = 0.92, .droop = 0.2, // [guess]
+     .boost = 1.12}, // [fit]
     {"gfx90a", "MI210", AMD,
      .units = 104, .clock_mhz = 1700, .peak_tflops = 181, .peak_gbs = 1638, .matrix_flops = 1024,
      .l1_kib = 16, .dies = 1, .l2_mib = 8, // [sheet]
-     .memory_ns = 330, .l2_gbs = 3400, .memory_share = 0.82, .droop = 0.2}, // [like]
+     .memory_ns = 330, .l2_gbs = 3400, .droop = 0.2, // [guess]
+     .memory_share = 0.85}, // [fit]
     {"gfx942", "MI300X", AMD,
      .units = 304, .clock_mhz = 2100, .peak_tflops = 1307.4, .peak_gbs = 5325, .matrix_flops = 2048,
      .dies = 8, .l2_mib = 4, .l2_gbs = 34400, .last_mib = 256, // [sheet]
      .last_ns = 116, .memory_ns = 328, .last_gbs = 7900, .memory_share = 0.79, // [8]
-     .droop = 0.45},
+     .droop = 0.45}, // [fit]
     {"gfx950", "MI355X", AMD,
      .units = 256, .clock_mhz = 2400, .peak_tflops = 2516.6, .peak_gbs = 8000, .matrix_flops = 4096,
-     .double_cycles = 4, .special_cycles = 8, .dies = 8, .l2_mib = 4, .l2_gbs = 39300, .last_mib = 256, // [sheet]
-     .last_ns = 116, .memory_ns = 328, .last_gbs = 9000, .memory_share = 0.79, // [like]
-     .droop = 0.33},
+     .special_cycles = 8, .dies = 8, .l2_mib = 4, .l2_gbs = 39300, .last_mib = 256, // [sheet]
+     .last_ns = 116, .memory_ns = 328, .last_gbs = 9000, .memory_share = 0.79, // [guess]
+     .droop = 0.33}, // [fit]
 };
 // clang-format on
 
@@ -92,8 +100,9 @@ static double *figure_named(Figures *figures, const char *name, size_t length) {
 // A figure that the row has may be a divisor, so only these can be set to zero.
 static bool may_be_zero(const Figures *figures, const double *figure) {
     return !*figure || figure == &figures->droop || figure == &figures->warm ||
-           figure == &figures->launch_ns || figure == &figures->block_cycles ||
-           figure == &figures->queue_ns || figure == &figures->drift_cycles;
+           figure == &figures->sustained || figure == &figures->launch_ns ||
+           figure == &figures->block_cycles || figure == &figures->queue_ns ||
+           figure == &figures->drift_cycles;
 }
 
 const char *timing_figures(const Gpu *gpu, Figures *figures) {
@@ -102,15 +111,22 @@ const char *timing_figures(const Gpu *gpu, Figures *figures) {
     while (strcmp(row->target, gpu->name) != 0) row++;
     *figures = *row;
     for (const char *text = getenv("HEDDLE_EMU_FIGURES"); text && *(text += strspn(text, ", "));) {
-        size_t length = strcspn(text, "=,");
+        size_t length = strcspn(text, "*=,");
         double *figure = figure_named(figures, text, length);
+        bool scales = text[length] == '*';
+        length += scales;
         if (!figure || text[length] != '=') return text;
         char *end;
-        double value = strtod(text + length + 1, &end);
+        double value = strtod(text + length + 1, &end) * (scales ? *figure : 1);
         bool counts = figure == &figures->units || figure == &figures->dies;
-        double most = counts ? MOST_UNITS : figure == &figures->droop ? 0.9 : LARGEST;
+        double most = counts                                                              ? MOST_UNITS
+                      : figure == &figures->droop                                         ? 0.7
+                      : figure == &figures->sustained_droop                               ? 0.25
+                      : figure == &figures->memory_share || figure == &figures->sustained ? 1
+                                                                                          : LARGEST;
         bool fits = value ? value >= 1e-3 && value <= most : may_be_zero(figures, figure);
-        if (end == text + length + 1 || (*end && *end != ',') || !fits || (counts && value != floor(value)))
+        if (end == text + length + 1 || (*end && !strchr(", ", *end)) || !fits ||
+            (counts && value != floor(value)))
             return text;
         *figure = value;
         text = end;

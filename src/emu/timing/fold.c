@@ -121,10 +121,11 @@ static const int *find_repeat(Folder *f, const Inst *inst) {
 static Fact combine_inputs(const Folder *f, const Inst *inst, const Action *action) {
     bool is_pure = (inst->compute && action->kind <= ACT_COMPUTE) || action->kind == ACT_FREE;
     Fact all = {FROM_OUTSIDE, 0, is_pure && inst->in_count, is_pure, !inst->in_count || inst->matrix_flops};
-    for (int i = inst->guard ? -1 : 0; i < inst->in_count; i++) {
-        Fact fact = fact_of(f, i < 0 ? inst->guard : inst->in[i]);
-        all.is_constant &= fact.is_constant && !inst->guard;
-        all.is_invariant &= fact.is_invariant && !inst->guard;
+    // A guard chooses between the new results and the old ones.
+    for (int i = inst->guard ? -1 - inst->out_count : 0; i < inst->in_count; i++) {
+        Fact fact = fact_of(f, i >= 0 ? inst->in[i] : i == -1 ? inst->guard : inst->out[-2 - i]);
+        all.is_constant &= fact.is_constant;
+        all.is_invariant &= fact.is_invariant;
         all.is_divergent |= fact.is_divergent;
     }
     if (inst->flags & INST_CROSS_LANE || action->kind == ACT_ATOMIC) all.is_divergent = true;
@@ -165,8 +166,7 @@ static void fold_move(Folder *f, const Inst *inst) {
 static void fold_instruction(Folder *f, int pc) {
     const Inst *inst = &f->flow->code[pc];
     const Action *action = &f->flow->actions[pc];
-    bool is_free = action->kind == ACT_FREE,
-         reads_parameter = action->kind == ACT_LOAD && inst->space == SPACE_PARAM;
+    bool is_free = action->kind == ACT_FREE, reads_parameter = action->is_argument;
     if (!(f->graph->needs[pc] & NEED_RUN) || (is_free && !inst->out_count)) return;
     if (is_free && !inst->guard) {
         fold_move(f, inst);
@@ -175,6 +175,7 @@ static void fold_instruction(Folder *f, int pc) {
     Fact result = combine_inputs(f, inst, action);
     result.number = f->numbers;
     f->numbers += inst->out_count;
+    reads_parameter &= !result.is_divergent || !inst->out_count;
     result.is_invariant |= reads_parameter;
     if (!result.is_constant && !reads_parameter && !(result.is_invariant && f->loop)) {
         const int *earlier = action->kind == ACT_COMPUTE ? find_repeat(f, inst) : NULL;

@@ -5,6 +5,7 @@
 
 // Weights, in a quarter's cycles, of the instructions whose time depends on their operands.
 enum { ACCESS_WEIGHT = 16, BULK_WEIGHT = 256, UNIT_PRODUCT_WEIGHT = 256 };
+enum { LONGEST_PREDICATED = 7 };
 
 static double pipe_cycles(const Figures *figures, Pipe pipe) {
     const double cycles[PIPE_COUNT] = {[PIPE_FLOAT] = figures->float_cycles,
@@ -36,6 +37,19 @@ static void price_product(const Figures *figures, const Inst *inst, Node *node) 
     node->latency = node->hold + (float)figures->product_latency;
 }
 
+// An assembler lays blocks out as it likes, and predicates short ones. A spin's branch is part of its wait.
+static void price_branch(const KernelGraph *graph, Node *node) {
+    const Flow *flow = &graph->flow;
+    const Inst *inst = &flow->code[node->pc];
+    const BasicBlock *block = &flow->blocks.items[flow->block_of[node->pc]];
+    int next = block->successors[1];
+    bool skips_little = next != NO_BLOCK && flow->blocks.items[next].end == inst->target &&
+                        graph->schedules[next].nodes.count <= LONGEST_PREDICATED;
+    if (skips_little || (block->loop && block->loop->is_spin)) return;
+    double share = flow->code[inst->target].rank <= inst->rank ? 1 : inst->guard ? 0.5 : 0;
+    node->latency = (float)(share * graph->figures->branch_latency);
+}
+
 static bool needs_note(const Inst *inst, const Action *action) {
     if (action->kind <= ACT_PRODUCT || action->kind == ACT_GROUP_PRODUCT || action->kind >= ACT_BRANCH)
         return false;
@@ -45,6 +59,7 @@ static bool needs_note(const Inst *inst, const Action *action) {
 static void price(KernelGraph *graph, Schedule *schedule, Node *node) {
     const Inst *inst = &graph->flow.code[node->pc];
     if (node->action.kind == ACT_COMPUTE) price_compute(graph->figures, node);
+    if (node->action.kind == ACT_BRANCH) price_branch(graph, node);
     if (inst->matrix_flops) price_product(graph->figures, inst, node);
     node->issue = node->action.count;
     for (int kind = 0; kind < QUEUE_COUNT; kind++) node->waits |= node->action.waits[kind];
@@ -88,7 +103,8 @@ static void number_values(Arena *arena, KernelGraph *graph) {
     for (Schedule *schedule = graph->schedules; schedule < end; schedule++) {
         int exports = 0;
         VEC_EACH(it, &schedule->exports)
-            if (numbers[it->value]) schedule->exports.items[exports++] = (Export){numbers[it->slot], numbers[it->value]};
+            if (numbers[it->value])
+                schedule->exports.items[exports++] = (Export){numbers[it->slot], numbers[it->value]};
         schedule->exports.count = exports;
         VEC_EACH(node, &schedule->nodes) {
             int inputs = 0;

@@ -78,8 +78,8 @@ typedef struct Pass {
     const KernelGraph *graph;
     PassKind kind;
     Kernel slice;
-    uint8_t *needs;   // [pc]
-    bool *steers; // [pc]: it runs, and moves its data
+    uint8_t *needs; // [pc]
+    bool *steers;   // [pc]: it runs, and moves its data
     bool makes_maps, watches_shared;
     bool communicates; // values that steer pass between blocks
     bool is_outdated;  // the slice lacks a store that steers
@@ -103,9 +103,9 @@ typedef struct Pass {
     Cache *l1s;      // [recorded unit]
     Map footprints, flags, started_clusters, saved_places;
     VEC(Saved) saved;
-    Footprint *footprint; // the last one in use
+    Footprint *footprint;      // the last one in use
     uint16_t *barrier_numbers; // [shared address / 8]
-    uint16_t *writers; // [resident block][halfword of shared memory]: a site
+    uint16_t *writers;         // [resident block][halfword of shared memory]: a site
 } Pass;
 
 // One instruction under observation, as Inst.detail holds it.

@@ -169,7 +169,8 @@ static unsigned sectors_between(uint64_t begin, uint64_t end) { // of the line t
 
 void probe_run(Probe *probe, uint64_t address, uint64_t bytes, bool writes) {
     if (writes && probe->subject->steers) save_memory(probe->pass, address, bytes);
-    if (!writes && probe->subject->steers) watch_load(probe->pass, probe->subject, (Hull){address, address + bytes});
+    if (!writes && probe->subject->steers)
+        watch_load(probe->pass, probe->subject, (Hull){address, address + bytes});
     if (!bytes || probe->pass->kind == PASS_COUNT) return;
     probe->usage->bytes += (double)bytes;
     if (writes) widen_hull(&probe->written, (Hull){address, address + bytes});
@@ -180,7 +181,8 @@ void probe_run(Probe *probe, uint64_t address, uint64_t bytes, bool writes) {
 void probe_bulk(Probe *probe, Bulk bulk) {
     if (bulk.barrier) watch_shared(probe->warp, probe->subject, bulk.shared, bulk.bytes, false, true);
     if (probe->written.end) watch_store(probe->pass, probe->subject, probe->written);
-    if (!bulk.barrier && probe->subject->steers) watch_shared(probe->warp, probe->subject, bulk.shared, bulk.bytes, true, false);
+    if (!bulk.barrier && probe->subject->steers)
+        watch_shared(probe->warp, probe->subject, bulk.shared, bulk.bytes, true, false);
     if (bulk.reduces) probe->usage->operations += probe->sectors;
     probe->note = (Note){.object = bulk.barrier ? barrier_object(probe, bulk.barrier) : 0,
                          .count = bulk.rows,
@@ -290,7 +292,8 @@ static void probe_shared(Probe *probe, LaneMask lanes, const uint64_t *addresses
     probe->note.passes = (uint16_t)passes;
 }
 
-static void watch_lanes(Probe *probe, Space space, LaneMask lanes, const uint64_t *addresses, int bytes, bool writes) {
+static void watch_lanes(Probe *probe, Space space, LaneMask lanes, const uint64_t *addresses, int bytes,
+                        bool writes) {
     bool reads = probe->subject->steers && (!writes || probe->action->kind == ACT_ATOMIC);
     if (space == SPACE_PARAM || (!reads && !writes)) return;
     if (space == SPACE_SHARED || space == SPACE_CLUSTER) {
@@ -301,14 +304,16 @@ static void watch_lanes(Probe *probe, Space space, LaneMask lanes, const uint64_
     }
     Hull part = {0};
     EACH_ACTIVE(lane, lanes) {
-        uint64_t address = space == SPACE_LOCAL ? generic_base(space) + (uint32_t)addresses[lane] : addresses[lane];
+        uint64_t address =
+            space == SPACE_LOCAL ? generic_base(space) + (uint32_t)addresses[lane] : addresses[lane];
         widen_hull(&part, (Hull){address, address + (uint64_t)bytes});
     }
     if (reads) watch_load(probe->pass, probe->subject, part);
     if (writes) watch_store(probe->pass, probe->subject, part);
 }
 
-void probe_lanes(Probe *probe, Space space, LaneMask lanes, const uint64_t *addresses, int bytes, bool writes) {
+void probe_lanes(Probe *probe, Space space, LaneMask lanes, const uint64_t *addresses, int bytes,
+                 bool writes) {
     if (!lanes) return;
     uint64_t any = addresses[first_lane(lanes)];
     if (space == SPACE_GENERIC) space = space_of_generic(any);

@@ -96,8 +96,9 @@ static void await_queues(const Player *player, Moment *ready) {
         unsigned closes = action->kind == ACT_WAIT && action->commits >> kind & 1, back = action->waits[kind];
         if (!back || back > queue->committed + closes) continue;
         back -= closes;
+        Reason reason = queue->from_memory ? REASON_MEMORY : reasons[kind];
         put_off(ready, (Moment){back ? queue->groups[(queue->committed - back) % GROUPS_KEPT] : queue->latest,
-                                reasons[kind]});
+                                reason});
     }
 }
 
@@ -194,9 +195,7 @@ static void carry_out(Replay *r, Player *player, double now, Effects *effects) {
     case ACT_GROUP_PRODUCT: multiply_in_background(r, player, now, effects); break;
     case ACT_UNIT_PRODUCT: multiply_on_unit(r, player, now, effects); break;
     case ACT_TENSOR_ACCESS: access_tensor_memory(r, player, now, effects); break;
-    case ACT_BRANCH:
-        effects->next.time = later(effects->next.time, now + action->count * r->figures->branch_latency);
-        break;
+    case ACT_BRANCH: effects->next.time = later(effects->next.time, now + player->node->latency); break;
     default: synchronize(r, player, now, effects);
     }
     for (unsigned kinds = action->queues | action->commits; kinds; kinds &= kinds - 1) {
@@ -204,6 +203,7 @@ static void carry_out(Replay *r, Player *player, double now, Effects *effects) {
         Pending *queue = &player->queues[kind];
         if (action->queues >> kind & 1 && action->kind != ACT_BULK)
             queue->latest = later(queue->latest, effects->done.time);
+        queue->from_memory |= action->kind == ACT_COPY;
         if (action->commits >> kind & 1) queue->groups[queue->committed++ % GROUPS_KEPT] = queue->latest;
     }
 }

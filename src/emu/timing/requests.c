@@ -22,9 +22,12 @@ void open_levels(Replay *r, double clock_hz) {
     double ns = clock_hz / 1e9, l2_bytes = figures->l2_mib * figures->dies * MIB;
     r->l2 = new_level(figures->l2_gbs, figures->l2_latency, 0, clock_hz);
     r->last = new_level(figures->last_gbs, figures->last_ns * ns, l2_bytes / 2, clock_hz);
-    r->memory = new_level(figures->memory_share * figures->peak_gbs, (figures->memory_ns - figures->last_ns) * ns,
-                          later(l2_bytes, figures->last_mib * MIB) / 2, clock_hz);
-    r->drift_cycles = survey->groups > 1 ? LOOKAHEAD : figures->drift_cycles;
+    r->memory =
+        new_level(figures->memory_share * figures->peak_gbs, (figures->memory_ns - figures->last_ns) * ns,
+                  later(l2_bytes, figures->last_mib * MIB) / 2, clock_hz);
+    // Units that draw on L2 hardest read the same lines, which keeps them in step.
+    r->l2.drift = LOOKAHEAD;
+    r->last.drift = r->memory.drift = survey->groups > 1 ? LOOKAHEAD : figures->drift_cycles;
     r->queue_cycles = figures->queue_ns * ns;
     double spilled = (double)r->graph->assembly.stored_bytes * survey->block_threads * survey->places;
     r->spill_misses = spilled > survey->l1_bytes ? 1 - survey->l1_bytes / spilled : 0;
@@ -32,9 +35,9 @@ void open_levels(Replay *r, double clock_hz) {
 
 // Returns when the level has served the sectors. Units drift apart, so a burst can use what the level had to
 // spare a little earlier.
-static double draw_on(const Replay *r, Level *level, double now, double sectors, bool writes) {
+static double draw_on(Level *level, double now, double sectors, bool writes) {
     if (!sectors) return now;
-    double cycles = sectors * level->sector_cycles, earliest = now - r->drift_cycles;
+    double cycles = sectors * level->sector_cycles, earliest = now - level->drift;
     if (now > level->load_time) {
         level->load *= LOAD_MEMORY_CYCLES / (LOAD_MEMORY_CYCLES + now - level->load_time);
         level->load_time = now;
@@ -63,14 +66,17 @@ static Trip go_past_l1(Replay *r, const Player *player, const Note *note, double
     int step = (int)fmin(r->outcome.weight / survey->weight * ACTIVITY_STEPS, ACTIVITY_STEPS - 1);
     double crowd = later(traffic->crowd * survey->activity[step], 1), sectors = note->sectors * crowd;
     double share = sectors / traffic->l2_sectors, queueing = r->queue_cycles * fmin(r->memory.load, 1);
-    double served = draw_on(r, &r->l2, now, sectors, false);
-    served = later(served, draw_on(r, &r->last, now, share * traffic->last_sectors, writes));
-    served = later(served, draw_on(r, &r->memory, now, share * traffic->memory_sectors, writes));
+    double through_l2 = draw_on(&r->l2, now, sectors, false);
+    double served = later(through_l2, draw_on(&r->last, now, share * traffic->last_sectors, writes));
+    served = later(served,
+                   draw_on(&r->memory, now,
+                           share * traffic->memory_sectors * (writes ? r->figures->write_cost : 1), writes));
     if (note->operations)
         served = later(served,
                        serve(&r->atomics, now, note->operations * crowd / atomic_rate(r->figures, traffic)));
     if (writes && !inst_of(r, player)->out_count) return (Trip){.served = served};
-    return (Trip){served, traffic->late[0] * r->last.latency + traffic->late[1] * r->memory.latency,
+    return (Trip){later(served, through_l2 + traffic->late[1] * queueing),
+                  traffic->late[0] * r->last.latency + traffic->late[1] * r->memory.latency,
                   traffic->late[1] * queueing};
 }
 

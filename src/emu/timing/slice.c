@@ -45,9 +45,12 @@ static void find_opaque(Slicer *s) {
             const Action *action = &s->flow->actions[pc];
             bool any = false;
             for (int i = 0; inst->compute && i < inst->in_count; i++) any |= from_product[inst->in[i]];
-            s->is_opaque[pc] = is_product(action->kind) || action->kind == ACT_TENSOR_ACCESS || (any && action->form & FORM_EXTREME);
+            s->is_opaque[pc] = is_product(action->kind) || action->kind == ACT_TENSOR_ACCESS ||
+                               (any && action->form & FORM_EXTREME);
             for (int i = 0; i < inst->out_count; i++)
-                from_product[inst->out[i]] = inst->out[i] && (inst->compute == emu_move ? from_product[inst->in[i]] : any || s->is_opaque[pc]);
+                from_product[inst->out[i]] =
+                    inst->out[i] &&
+                    (inst->compute == emu_move ? from_product[inst->in[i]] : any || s->is_opaque[pc]);
         }
     }
 }
@@ -63,8 +66,9 @@ static uint8_t need_of(const Slicer *s, int pc) {
                       (s->watches_shared || (s->watches_local && may_be_local && kind < ACT_COPY));
     if (kind == ACT_BRANCH || (kind == ACT_END && inst->effect == emu_return)) return NEED_RUN;
     if (kind == ACT_END) return NEED_GUARD;
-    if (s->pass->graph->note_of[pc] != NO_NOTE && (pass == PASS_RECORD || kind == ACT_UNIT_PRODUCT ||
-                                                   is_watched || (pass == PASS_TRAFFIC && moves_global)))
+    if ((s->pass->graph->note_of[pc] != NO_NOTE || (s->flow->actions[pc].is_argument && is_watched)) &&
+        (pass == PASS_RECORD || kind == ACT_UNIT_PRODUCT || is_watched ||
+         (pass == PASS_TRAFFIC && moves_global)))
         need |= NEED_OBSERVED;
     if (kind == ACT_AWAIT) return need | (s->synchronizes ? NEED_OBSERVED | NEED_RUN : NEED_OPAQUE);
     if (kind == ACT_MAP && (pass != PASS_COUNT || s->synchronizes)) need |= NEED_RUN;
@@ -92,8 +96,7 @@ static bool draw_conclusions(Slicer *s) {
         needs[feed->store] |= NEED_RUN;
         s->synchronizes |= feed->space != SPACE_LOCAL;
         s->lands_copies |= s->flow->actions[feed->store].kind >= ACT_COPY;
-        s->pass->communicates |=
-            feed->space == SPACE_GLOBAL;
+        s->pass->communicates |= feed->space == SPACE_GLOBAL;
     }
     for (int pc = 0; pc < s->flow->kernel->code.count; pc++) {
         const Inst *inst = &s->flow->code[pc];

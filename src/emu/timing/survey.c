@@ -42,7 +42,7 @@ static Status follow_traffic(Surveyor *surveyor, Findings *found, bool is_whole)
     Pass *pass = &found->traffic;
     open_pass(pass, surveyor, PASS_TRAFFIC);
     pass->cluster_count = surveyor->survey->clusters;
-    pass->budget = is_whole ? INFINITY : traffic_budget;
+    pass->budget = is_whole ? INFINITY : traffic_budget * pass->graph->figures->effort;
     pass->record_budget = INFINITY;
     if (pass->cluster_count == found->plan.count) pass->weights = found->plan.weights;
     return run_pass(pass);
@@ -92,7 +92,7 @@ static Status count_work(Surveyor *surveyor, Findings *found) {
     pass->clusters = clusters;
     pass->cluster_count = plan->count;
     pass->places = 1;
-    pass->budget = count_budget;
+    pass->budget = count_budget * pass->graph->figures->effort;
     pass->weights = NEW_ARRAY(arena, double, plan->count);
     Status status = run_pass(pass);
     bool *is_counted = NEW_ARRAY(arena, bool, plan->count);
@@ -200,13 +200,13 @@ static Status record_unit(Surveyor *surveyor, Findings *found, bool is_whole) {
     const Plan *plan = &found->plan;
     Pass *pass = &found->record;
     open_pass(pass, surveyor, PASS_RECORD);
-    is_whole |= pass->communicates && survey->nodes <= small_launch_nodes;
+    is_whole |= pass->communicates && survey->nodes <= small_launch_nodes * pass->graph->figures->effort;
     survey->records.count = survey->barrier_count = survey->flag_count = 0;
     survey->groups = is_whole ? plan->groups : 1;
     survey->places = plan->places;
     pass->cluster_count = survey->clusters;
-    pass->budget = is_whole ? INFINITY : slice_budget;
-    pass->record_budget = is_whole ? INFINITY : record_budget;
+    pass->budget = is_whole ? INFINITY : slice_budget * pass->graph->figures->effort;
+    pass->record_budget = is_whole ? INFINITY : record_budget * pass->graph->figures->effort;
     if (!is_whole && pass->communicates) {
         pass->groups = plan->groups;
         pass->group = plan->busiest;

@@ -31,6 +31,7 @@ static inline void put_off(Moment *moment, Moment other) {
 typedef struct Pending {
     double latest, groups[GROUPS_KEPT];
     unsigned committed;
+    bool from_memory;
 } Pending;
 
 // A warp.
@@ -130,7 +131,7 @@ typedef struct FlagState {
 typedef struct Level {
     double sector_cycles, latency;
     double read_free, free; // writes give way to reads until they fill the cache
-    double write_slack;
+    double write_slack, drift;
     double load, load_time; // a running mean
 } Level;
 
@@ -150,7 +151,7 @@ typedef struct Replay {
     Moment *exported;
     Level l2, last, memory;
     Server atomics;
-    double queue_cycles, drift_cycles;
+    double queue_cycles;
     double spill_misses; // the share of spills that L1 has no room for
     double end;          // of all that has been started
 } Replay;

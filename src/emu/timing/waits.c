@@ -113,13 +113,14 @@ static void arrive(Replay *r, Player *player, double now) {
     }
 }
 
-// After a peek that passed, the real kernel skips the wait.
+// A peek's answer is not needed until much later. After one that passed, the real kernel skips the wait.
 static void await_phase(Replay *r, Player *player, double now, Effects *effects) {
     const Note *note = note_of(player);
     PhaseBarrier *barrier = mbarrier_of(player, note);
     bool passes = (barrier->phase ^ (unsigned)note->count) & 1,
          is_skipped = player->peeked == 1 + note->object;
-    effects->done = (Moment){is_skipped ? now : now + r->figures->await_latency, REASON_BARRIER};
+    effects->done = (Moment){is_skipped || note->flags & NOTE_PEEKS ? now : now + r->figures->await_latency,
+                             REASON_BARRIER};
     if (note->flags & NOTE_PEEKS || is_skipped)
         player->peeked = note->flags & NOTE_PEEKS && passes ? 1 + note->object : 0;
     if (!passes && !(note->flags & NOTE_PEEKS)) block_on(&barrier->waiters, player, effects);

@@ -17,7 +17,8 @@ static void add_feed(Pass *pass, Feed feed) {
     const Inst *store = &flow->code[feed.store];
     for (int pc = block->first; pc < block->end; pc++) {
         const Inst *other = &flow->code[pc];
-        if (pc == feed.store || (flow->actions[pc].kind == ACT_STORE && other->space == store->space && !strcmp(other->text, store->text)))
+        if (pc == feed.store || (flow->actions[pc].kind == ACT_STORE && other->space == store->space &&
+                                 !strcmp(other->text, store->text)))
             VEC_PUSH(surveyor->arena, &surveyor->feeds, (Feed){pc, feed.load, feed.space});
     }
     if (!(pass->needs[feed.load] & NEED_RUN)) return;
@@ -60,7 +61,8 @@ static size_t halfwords_of(const Pass *pass) {
 void forget_writers(Pass *pass, int place) {
     if (!pass->watches_shared) return;
     size_t each = halfwords_of(pass) * (size_t)pass->launch.cluster_blocks;
-    if (!pass->writers) pass->writers = NEW_ARRAY(&pass->launch.arena, uint16_t, each * pass->launch.cluster_count);
+    if (!pass->writers)
+        pass->writers = NEW_ARRAY(&pass->launch.arena, uint16_t, each * pass->launch.cluster_count);
     memset(pass->writers + each * (size_t)place, 0, each * sizeof *pass->writers);
 }
 
@@ -72,12 +74,14 @@ void watch_shared(Warp *warp, const Subject *subject, uint32_t address, int byte
         pass->is_outdated |= reads;
         return;
     }
-    uint64_t rank = address >> RANK_SHIFT, offset = address % (1U << RANK_SHIFT) - (uint64_t)launch->gpu->shared_base;
+    uint64_t rank = address >> RANK_SHIFT,
+             offset = address % (1U << RANK_SHIFT) - (uint64_t)launch->gpu->shared_base;
     if (rank >= (uint64_t)launch->cluster_blocks || offset > warp->block->shared.bytes ||
         (uint64_t)bytes > warp->block->shared.bytes - offset)
         return;
     size_t block = (size_t)place_of_warp(warp) * (size_t)launch->cluster_blocks + rank;
-    uint16_t *writers = pass->writers + block * halfwords_of(pass) + offset / 2, site = subject->inst.write_site;
+    uint16_t *writers = pass->writers + block * halfwords_of(pass) + offset / 2,
+             site = subject->inst.write_site;
     int count = (bytes + 1) / 2;
     // A store of one byte keeps the other, as if it had read it.
     for (int i = 0; (reads || bytes == 1) && i < count; i++)
