@@ -5,7 +5,7 @@
 // moves none of these across the end of a block.
 #include "nvptx.h"
 
-enum { LEAST_WORK = 16 }; // registers of results; less is not worth the instructions of a cut
+enum { LEAST_WORK = 16 }; // registers of results; a signal or product that sinks past fewer loses little
 
 // A loop that never goes round; ptxas would turn a mere branch into a predicate. It names the results that
 // nothing has used yet, or LLVM could sink their work past it.
@@ -47,10 +47,11 @@ static bool ends_work(const Op *op) {
            starts_product(op);
 }
 
+// Even two registers' worth can be a long chain, as a row's `tanh` is.
 void cut_before_wait(Lowering *l, const Op *finish) {
     int work = 0;
     for (const Op *op = finish->previous; !ends_work(op); op = op->previous) work += work_of(op);
-    if (work >= LEAST_WORK) nvptx_cut_block(l);
+    if (work) nvptx_cut_block(l);
 }
 
 static bool multiplies_in_background(const Lowering *l) {
