@@ -1,6 +1,7 @@
 // Line tables, which tie each instruction to the source line of its op.
 #include "lower.h"
 
+#include <limits.h>
 #include <llvm-c/DebugInfo.h>
 #include <string.h>
 
@@ -13,7 +14,9 @@ struct LineTables {
 };
 
 static LLVMMetadataRef file_of(LineTables *lines, Loc loc) {
-    const char *path = loc.source ? loc.source->path : "";
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", loc.source ? loc.source->path : "");
+    for (char *quote; (quote = strchr(path, '"'));) *quote = '\''; // ptxas reads no escape for it
     return LLVMDIBuilderCreateFile(lines->builder, path, strlen(path), "", 0);
 }
 
