@@ -81,26 +81,39 @@ static Patches find_patches(Lowering *l, const Issue *issue) {
     return patches;
 }
 
+// Neither LLVM nor ptxas knows that a launch has fewer than 2^31 blocks.
+static LLVMValueRef hidden_zero(Lowering *l) {
+    return index_with(l, LLVMLShr, l->backend->opaque(l, l->backend->special(l, SPECIAL_BLOCK_COUNT)), 31);
+}
+
 // The same word, in a register of its own that ptxas can neither fill anew nor share with an equal word. It
-// sees through a shuffle of what all lanes agree on, so each word first meets a zero of its own number: a
-// launch has fewer than 2^31 blocks.
+// sees through a shuffle of what all lanes agree on, so each word first meets a zero of its own number.
 static LLVMValueRef pinned(Lowering *l, LLVMValueRef word, int number) {
-    LLVMValueRef blocks = l->backend->opaque(l, l->backend->special(l, SPECIAL_BLOCK_COUNT));
     LLVMValueRef own = index_with(l, LLVMLShr, index_with(l, LLVMAdd, l->lane, number), 1);
-    LLVMValueRef zero = both(l, index_with(l, LLVMLShr, blocks, 31), own);
-    return l->backend->shuffle(l, index_op(l, LLVMXor, word, zero), l->lane);
+    return l->backend->shuffle(l, index_op(l, LLVMXor, word, both(l, hidden_zero(l), own)), l->lane);
+}
+
+// Whether A is carried round a loop that computes the next one before its last wait. ptxas would take both
+// for one register, written in flight, and serialize the products. So this A gets copies that it cannot fold.
+static bool is_replaced_in_flight(const Value *a) {
+    const Op *loop = a->op ? NULL : parent_op(a->region->last);
+    if (!loop || loop->code != OP_FOR) return false;
+    const Op *op = (*loop_next(loop, a->index - 1))->op;
+    while (op && op->parent == a->region && op->code != OP_FINISH) op = op->next;
+    return op && op->parent == a->region;
 }
 
 // Returns A's words, each in the place of its first lane. Lasting ones serve all later products.
 static const LLVMValueRef *operand_words(Lowering *l, const Value *a, bool lasting) {
     int count = register_count(a), run = WORD_BYTES / element_bytes(a->type.element);
     const int *order = vector_order(l, a->layout, COLUMNS, run);
-    LLVMValueRef *words = new_registers(l, count);
+    LLVMValueRef *words = new_registers(l, count), zero = is_replaced_in_flight(a) ? hidden_zero(l) : NULL;
     for (int i = 0; i < count; i += run) {
         const void *key[] = {registers_of(l, a) + order[i], a};
         LLVMValueRef *word = &words[order[i]];
         if ((*word = recall(l, (const void *)key, sizeof key))) continue;
         *word = pack_registers(l, registers_of(l, a), run, order + i);
+        if (zero) *word = index_op(l, LLVMXor, *word, zero);
         if (lasting) *word = remember(l, (const void *)key, sizeof key, pinned(l, *word, i));
     }
     return words;

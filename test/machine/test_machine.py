@@ -21,6 +21,7 @@ QUICK = [
     *(Subject(ATTENTION, target, CAUSAL) for target in ("sm_100a", "gfx942", "gfx950")),
     *(Subject(HAZARDS, target) for target in ("gfx90a", "gfx942", "gfx950")),
     Subject(ROOT / "test/schedule/tensor_memory.tile", "sm_90a", ("-k", "gated", "--aligned")),
+    Subject(ROOT / "test/schedule/halves.tile", "sm_90a", ("-k", "two_results", "--aligned")),
     *random_subjects(["sm_90a", "gfx942"], range(2)),
 ]
 
