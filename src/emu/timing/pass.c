@@ -12,7 +12,7 @@ void open_pass(Pass *pass, Surveyor *surveyor, PassKind kind) {
     const Flow *flow = surveyor->flow;
     *pass = (Pass){.surveyor = surveyor, .graph = surveyor->survey->graph, .kind = kind};
     Launch *launch = &pass->launch;
-    *launch = (Launch){.kernel = &pass->slice, .gpu = flow->kernel->gpu, .shape = *surveyor->shape};
+    *launch = (Launch){.kernel = &pass->own.kernel, .gpu = flow->kernel->gpu, .shape = *surveyor->shape};
     size_t bytes = (size_t)flow->kernel->param_bytes;
     launch->params = (Region){.space = SPACE_PARAM,
                               .bytes = bytes,
@@ -21,7 +21,7 @@ void open_pass(Pass *pass, Surveyor *surveyor, PassKind kind) {
     pass->visits = NEW_ARRAY(surveyor->arena, double, flow->blocks.count);
     pass->recorded_visits = NEW_ARRAY(surveyor->arena, double, flow->blocks.count);
     pass->usages = NEW_ARRAY(surveyor->arena, Usage, flow->kernel->code.count);
-    build_slice(pass);
+    pass->own = build_slice(&launch->arena, surveyor, kind, NULL);
 }
 
 void save_memory(Pass *pass, uint64_t address, uint64_t bytes) {
@@ -42,11 +42,26 @@ void save_memory(Pass *pass, uint64_t address, uint64_t bytes) {
 
 // ---- Clusters
 
+static bool is_left_out(const Pass *pass, int place) {
+    return pass->groups && place % pass->groups != pass->group;
+}
+
+static void turn_to(Pass *pass, int place) {
+    pass->slice = is_left_out(pass, place) ? &pass->lean : &pass->own;
+    pass->launch.kernel = &pass->slice->kernel;
+}
+
+// The pass goes on, to count.
+static void cut_record(Pass *pass) {
+    pass->is_record_cut = true;
+    for (int i = 0; i < pass->launch.warps.count; i++) pass->trackers[i].trace = NULL;
+}
+
 static void start_record(Pass *pass, Cluster *cluster) {
     Launch *launch = &pass->launch;
     Survey *survey = pass->surveyor->survey;
     int place = (int)(cluster - launch->clusters), warps = launch->cluster_blocks * launch->block_warps;
-    bool is_recorded = !pass->groups || place % pass->groups == pass->group;
+    bool is_recorded = !is_left_out(pass, place) && !pass->is_record_cut;
     Trace *traces = is_recorded ? NEW_ARRAY(pass->surveyor->arena, Trace, warps) : NULL;
     if (is_recorded) VEC_PUSH(pass->surveyor->arena, &survey->records, traces);
     bool is_repeated = map_get(&pass->started_clusters, &cluster->index, sizeof cluster->index);
@@ -69,11 +84,11 @@ static void start_next(Pass *pass, Cluster *cluster) {
     pass->started++;
     emu_start_cluster(cluster);
     forget_writers(pass, (int)(cluster - launch->clusters));
-    pass->spent +=
-        launch->cluster_blocks * (launch->block_warps * (WARP_START_COST + pass->slice.presets.count) +
-                                  (double)cluster->blocks->shared.bytes / FILLED_BYTES_PER_STEP);
+    pass->spent += launch->cluster_blocks *
+                   (launch->block_warps * (WARP_START_COST + pass->slice->kernel.presets.count) +
+                    (double)cluster->blocks->shared.bytes / FILLED_BYTES_PER_STEP);
     // The stores that clear a new tensor map are not in the slice.
-    for (int rank = 0; pass->makes_maps && rank < launch->cluster_blocks; rank++)
+    for (int rank = 0; pass->slice->makes_maps && rank < launch->cluster_blocks; rank++)
         memset(cluster->blocks[rank].shared.data, 0, cluster->blocks[rank].shared.bytes);
     if (pass->trackers) start_record(pass, cluster);
 }
@@ -89,7 +104,7 @@ static void retire(Pass *pass, int place) {
 
 static bool is_over_budget(const Pass *pass) {
     return pass->spent + (double)pass->launch.stats.instructions > pass->budget ||
-           pass->recorded_nodes > pass->record_budget;
+           (pass->recorded_nodes > pass->record_budget && !pass->groups);
 }
 
 // Returns whether any warp was awake.
@@ -103,7 +118,7 @@ static bool run_cluster(Pass *pass, Cluster *cluster) {
         if (warp->watch && *warp->watch != warp->watched) warp->watch = NULL;
         if (!warp->live || warp->watch) continue;
         any_awake = true;
-        emu_run_warp(warp, pass->kind == PASS_COUNT ? LONG_TURN : SHORT_TURN);
+        emu_run_warp(warp, pass->kind == PASS_COUNT || pass->groups ? LONG_TURN : SHORT_TURN);
         if (launch->events) emu_run_events(launch, cluster);
         if (!warp->live && pass->trackers && tracker_of(warp)->trace)
             tracker_of(warp)->trace->is_whole = true;
@@ -126,18 +141,22 @@ static void run_rounds(Pass *pass) {
     Launch *launch = &pass->launch;
     uint64_t last_progress = 0;
     for (int futile = 0;; launch->round++) {
-        bool any_live = false, any_awake = false, stops = is_over_budget(pass);
+        bool any_live = false, any_awake = false, stops = is_over_budget(pass) || pass->is_ending;
         for (int place = 0; place < launch->cluster_count; place++) {
             Cluster *cluster = &launch->clusters[place];
+            turn_to(pass, place);
             if (!cluster->live_blocks) retire(pass, place);
             if (!cluster->live_blocks && pass->started < pass->cluster_count && !stops)
                 start_next(pass, cluster);
             any_live |= cluster->live_blocks > 0;
             if (cluster->live_blocks) any_awake |= run_cluster(pass, cluster);
         }
+        if (pass->groups && pass->recorded_nodes > pass->record_budget && !pass->is_record_cut)
+            cut_record(pass);
         pass->is_cut = any_live || pass->started < pass->cluster_count;
-        if (!any_live || (stops && pass->kind != PASS_COUNT)) return;
-        if (any_awake) continue;
+        if (!any_live || (pass->is_ending && !any_awake)) return;
+        pass->is_ending = stops && pass->kind != PASS_COUNT;
+        if (any_awake || pass->is_ending) continue;
         if (launch->progress != last_progress) futile = 0;
         last_progress = launch->progress;
         int woken = futile < PATIENCE ? time_out_sleepers(launch) : 0;
@@ -151,6 +170,8 @@ static void make_room(Pass *pass) {
     Arena *arena = &launch->arena;
     const Figures *figures = pass->graph->figures;
     const Survey *survey = pass->surveyor->survey;
+    if (pass->groups) pass->lean = build_slice(arena, pass->surveyor, PASS_COUNT, &pass->own);
+    pass->own.kernel.slot_count = (int)max_of(pass->own.kernel.slot_count, pass->lean.kernel.slot_count);
     launch->most_clusters = pass->places;
     emu_build_clusters(launch);
     pass->running = NEW_ARRAY(arena, int64_t, launch->cluster_count);

@@ -38,7 +38,9 @@ typedef struct Surveyor {
     Hull *hulls;     // [pc]: of what it writes
     VEC(int) stores; // those that have one
     int hull_changes;
-    bool *reads_shared; // [pc]: whether it has been seen to steer by shared memory
+    double wasted;           // on passes that were outdated
+    bool keeps_plain_stores; // to shared memory, unless their data comes from a product
+    bool *reads_shared;      // [pc]: whether it has been seen to steer by shared memory
 } Surveyor;
 
 // What a pass has seen of one instruction's global accesses.
@@ -72,17 +74,23 @@ typedef struct Flag {
     int writes; // by recorded warps
 } Flag;
 
+typedef struct Slice {
+    PassKind kind;
+    Kernel kernel;
+    uint8_t *needs; // [pc]
+    bool *steers;   // [pc]: it runs, and moves its data
+    bool makes_maps, watches_shared;
+    bool communicates; // values that steer pass between blocks
+} Slice;
+
 typedef struct Pass {
     Launch launch; // first, so that a warp leads here
     Surveyor *surveyor;
     const KernelGraph *graph;
     PassKind kind;
-    Kernel slice;
-    uint8_t *needs; // [pc]
-    bool *steers;   // [pc]: it runs, and moves its data
-    bool makes_maps, watches_shared;
-    bool communicates; // values that steer pass between blocks
-    bool is_outdated;  // the slice lacks a store that steers
+    Slice own, lean;    // clusters that a record leaves out run the second, which only counts
+    const Slice *slice; // of the cluster that is running
+    bool is_outdated;   // the slice lacks a store that steers
 
     // The clusters to run, so many at a time. If they are NULL, the grid's come in order.
     const int64_t *clusters;
@@ -91,12 +99,14 @@ typedef struct Pass {
     int64_t *running;  // [place]: an index of `clusters`, or -1
     int group, groups; // with `groups`, only the places of one group of units are recorded
     double budget, spent, record_budget;
+    bool is_ending; // each warp only finishes its basic block, whose visit has been counted
+    bool is_record_cut;
     bool is_cut; // a budget ended it
 
     double *visits, *recorded_visits; // [block]
     double *weights, *place_weights;  // [index], if wanted; [place], of the cluster there
     double recorded_nodes, flops, peak_flops, matrix_cycles;
-    Usage *usages; // [pc]
+    Usage *usages, ignored; // [pc]
     Tracker *trackers;
     int *peeks;      // [warp]: since it last waited
     Cache caches[2]; // L2, and any last level
@@ -119,7 +129,8 @@ typedef struct Subject {
 
 // ---- slice.c
 
-void build_slice(Pass *pass); // in the launch's arena; sets `slice`, `needs` and `communicates`
+// The new slice also runs the global stores that steer `other`, unless that is NULL.
+Slice build_slice(Arena *arena, const Surveyor *surveyor, PassKind kind, const Slice *other);
 
 // ---- probe.c. These are the effects that a slice adds.
 

@@ -22,6 +22,10 @@ struct Probe {
 
 Step visit_block(Warp *warp, const Inst *inst, LaneMask active UNUSED) {
     Pass *pass = pass_of(warp);
+    if (pass->is_ending) {
+        emu_sleep(warp, &pass->launch.total_clusters, "the pass to end", false);
+        return STEP_RETRY;
+    }
     int block = (int)inst->offset;
     const Schedule *schedule = &pass->graph->schedules[block];
     pass->visits[block]++;
@@ -171,7 +175,7 @@ void probe_run(Probe *probe, uint64_t address, uint64_t bytes, bool writes) {
     if (writes && probe->subject->steers) save_memory(probe->pass, address, bytes);
     if (!writes && probe->subject->steers)
         watch_load(probe->pass, probe->subject, (Hull){address, address + bytes});
-    if (!bytes || probe->pass->kind == PASS_COUNT) return;
+    if (!bytes || probe->pass->slice->kind == PASS_COUNT) return;
     probe->usage->bytes += (double)bytes;
     if (writes) widen_hull(&probe->written, (Hull){address, address + bytes});
     for (uint64_t at = address; at < address + bytes; at = (at | (LINE_BYTES - 1)) + 1)
@@ -298,7 +302,7 @@ static void watch_lanes(Probe *probe, Space space, LaneMask lanes, const uint64_
     if (space == SPACE_PARAM || (!reads && !writes)) return;
     if (space == SPACE_SHARED || space == SPACE_CLUSTER) {
         uint32_t own = space == SPACE_SHARED ? (uint32_t)probe->warp->block->rank << RANK_SHIFT : 0;
-        EACH_ACTIVE(lane, reads || probe->pass->watches_shared ? lanes : 0)
+        EACH_ACTIVE(lane, reads || probe->pass->slice->watches_shared ? lanes : 0)
             watch_shared(probe->warp, probe->subject, (uint32_t)addresses[lane] | own, bytes, reads, writes);
         return;
     }
@@ -340,7 +344,9 @@ static Probe observe(Warp *warp, const Inst *inst, LaneMask active) {
                    .warp = warp,
                    .subject = subject,
                    .action = &pass->graph->flow.actions[subject->pc],
-                   .usage = &pass->usages[subject->pc],
+                   .usage = pass->kind == PASS_TRAFFIC || (tracker && tracker->trace)
+                                ? &pass->usages[subject->pc]
+                                : &pass->ignored,
                    .tracker = tracker && tracker->trace ? tracker : NULL};
     warp->inst = &subject->inst;
     if (probe.action->kind == ACT_BARRIER) {

@@ -8,7 +8,9 @@
 #include <string.h>
 
 typedef struct Slicer {
-    Pass *pass;
+    const Surveyor *surveyor;
+    const Slice *other;
+    Slice *made;
     const Flow *flow;
     Arena *arena;
     Kernel *slice;
@@ -16,7 +18,8 @@ typedef struct Slicer {
     Slot zero;
     int *starts; // [pc]: where it lies in the slice
     uint64_t *live;
-    bool *is_opaque; // [pc]
+    bool *reads_product; // [pc]: directly or in turn
+    bool *is_opaque;     // [pc]
     bool synchronizes, lands_copies, watches_shared, watches_local;
 } Slicer;
 
@@ -37,6 +40,7 @@ static bool is_signal(const Inst *inst, ActionKind kind) {
 // A maximum over a product's zeros is zero too, which saves a softmax whose maximum steers.
 static void find_opaque(Slicer *s) {
     bool *from_product = NEW_ARRAY(s->arena, bool, s->flow->kernel->slot_count);
+    s->reads_product = NEW_ARRAY(s->arena, bool, s->flow->kernel->code.count);
     s->is_opaque = NEW_ARRAY(s->arena, bool, s->flow->kernel->code.count);
     for (int at = 0; at < s->flow->blocks.count; at++) {
         const BasicBlock *block = &s->flow->blocks.items[s->flow->order[at]];
@@ -44,7 +48,8 @@ static void find_opaque(Slicer *s) {
             const Inst *inst = &s->flow->code[pc];
             const Action *action = &s->flow->actions[pc];
             bool any = false;
-            for (int i = 0; inst->compute && i < inst->in_count; i++) any |= from_product[inst->in[i]];
+            for (int i = 0; i < inst->in_count; i++) any |= from_product[inst->in[i]];
+            s->reads_product[pc] = any;
             s->is_opaque[pc] = is_product(action->kind) || action->kind == ACT_TENSOR_ACCESS ||
                                (any && action->form & FORM_EXTREME);
             for (int i = 0; i < inst->out_count; i++)
@@ -58,7 +63,7 @@ static void find_opaque(Slicer *s) {
 static uint8_t need_of(const Slicer *s, int pc) {
     const Inst *inst = &s->flow->code[pc];
     ActionKind kind = s->flow->actions[pc].kind;
-    PassKind pass = s->pass->kind;
+    PassKind pass = s->made->kind;
     uint8_t need = s->is_opaque[pc] ? NEED_OPAQUE : 0;
     bool moves_global = kind == ACT_COPY || kind == ACT_BULK || (is_access(kind) && is_global(inst));
     bool may_be_local = inst->space == SPACE_LOCAL || inst->space == SPACE_GENERIC;
@@ -66,10 +71,13 @@ static uint8_t need_of(const Slicer *s, int pc) {
                       (s->watches_shared || (s->watches_local && may_be_local && kind < ACT_COPY));
     if (kind == ACT_BRANCH || (kind == ACT_END && inst->effect == emu_return)) return NEED_RUN;
     if (kind == ACT_END) return NEED_GUARD;
-    if ((s->pass->graph->note_of[pc] != NO_NOTE || (s->flow->actions[pc].is_argument && is_watched)) &&
+    if ((s->surveyor->survey->graph->note_of[pc] != NO_NOTE ||
+         (s->flow->actions[pc].is_argument && is_watched)) &&
         (pass == PASS_RECORD || kind == ACT_UNIT_PRODUCT || is_watched ||
          (pass == PASS_TRAFFIC && moves_global)))
         need |= NEED_OBSERVED;
+    bool is_plain = kind == ACT_STORE && inst->space == SPACE_SHARED && !s->reads_product[pc];
+    if (is_plain && s->watches_shared && s->surveyor->keeps_plain_stores) need |= NEED_RUN;
     if (kind == ACT_AWAIT) return need | (s->synchronizes ? NEED_OBSERVED | NEED_RUN : NEED_OPAQUE);
     if (kind == ACT_MAP && (pass != PASS_COUNT || s->synchronizes)) need |= NEED_RUN;
     if (kind == ACT_WAIT && s->lands_copies && inst->queue != QUEUE_PRODUCT) need |= NEED_RUN;
@@ -78,33 +86,39 @@ static uint8_t need_of(const Slicer *s, int pc) {
     return need;
 }
 
+static bool is_needed(const Slicer *s, const Feed *feed) {
+    return (s->made->needs[feed->load] |
+            (s->other && feed->space == SPACE_GLOBAL ? s->other->needs[feed->load] : 0)) &
+           NEED_RUN;
+}
+
 static bool steers(const Slicer *s, int pc) {
-    if (s->flow->actions[pc].kind != ACT_BULK) return s->pass->needs[pc] & NEED_RUN;
-    VEC_EACH(feed, &s->pass->surveyor->feeds)
-        if (feed->store == pc && s->pass->needs[feed->load] & NEED_RUN) return true;
+    if (s->flow->actions[pc].kind != ACT_BULK) return s->made->needs[pc] & NEED_RUN;
+    VEC_EACH(feed, &s->surveyor->feeds)
+        if (feed->store == pc && is_needed(s, feed)) return true;
     return false;
 }
 
 // Returns whether that calls for more instructions.
 static bool draw_conclusions(Slicer *s) {
-    uint8_t *needs = s->pass->needs;
-    bool grew = false, polls = false;
+    uint8_t *needs = s->made->needs;
+    bool grew = false, polls = s->other && s->other->communicates;
     Slicer before = *s;
-    VEC_EACH(feed, &s->pass->surveyor->feeds) {
-        if (!(needs[feed->load] & NEED_RUN)) continue;
+    VEC_EACH(feed, &s->surveyor->feeds) {
+        if (!is_needed(s, feed)) continue;
         grew |= !(needs[feed->store] & NEED_RUN);
         needs[feed->store] |= NEED_RUN;
         s->synchronizes |= feed->space != SPACE_LOCAL;
         s->lands_copies |= s->flow->actions[feed->store].kind >= ACT_COPY;
-        s->pass->communicates |= feed->space == SPACE_GLOBAL;
+        s->made->communicates |= feed->space == SPACE_GLOBAL;
     }
     for (int pc = 0; pc < s->flow->kernel->code.count; pc++) {
         const Inst *inst = &s->flow->code[pc];
         ActionKind kind = s->flow->actions[pc].kind;
         if (!(needs[pc] & NEED_RUN)) continue;
         s->synchronizes |= kind == ACT_BARRIER || kind == ACT_MAP;
-        s->pass->makes_maps |= kind == ACT_MAP;
-        s->watches_shared |= s->pass->surveyor->reads_shared[pc];
+        s->made->makes_maps |= kind == ACT_MAP;
+        s->watches_shared |= s->surveyor->reads_shared[pc];
         s->synchronizes |= s->watches_shared;
         if (kind != ACT_LOAD && kind != ACT_ATOMIC) continue;
         s->watches_local |= inst->space == SPACE_LOCAL || inst->space == SPACE_GENERIC;
@@ -117,7 +131,7 @@ static bool draw_conclusions(Slicer *s) {
         if (!writes_memory(kind) || !is_signal(&s->flow->code[pc], kind)) continue;
         grew |= !(needs[pc] & NEED_RUN);
         needs[pc] |= NEED_RUN;
-        s->synchronizes = s->pass->communicates = true;
+        s->synchronizes = s->made->communicates = true;
     }
     return grew || s->synchronizes != before.synchronizes || s->lands_copies != before.lands_copies ||
            s->watches_shared != before.watches_shared || s->watches_local != before.watches_local;
@@ -125,7 +139,7 @@ static bool draw_conclusions(Slicer *s) {
 
 static void choose_instructions(Slicer *s) {
     int count = s->flow->kernel->code.count;
-    uint8_t *needs = s->pass->needs = NEW_ARRAY(s->arena, uint8_t, count);
+    uint8_t *needs = s->made->needs = NEW_ARRAY(s->arena, uint8_t, count);
     do {
         for (int pc = 0; pc < count; pc++) needs[pc] = (needs[pc] & ~NEED_OPAQUE) | need_of(s, pc);
         s->live = spread_needs(s->arena, s->flow, needs);
@@ -196,7 +210,7 @@ static Inst probe_of(Slicer *s, int pc, Effect effect) {
 static void add_backward(Slicer *s, int pc, const uint64_t *live) {
     const Inst *original = &s->flow->code[pc];
     ActionKind kind = s->flow->actions[pc].kind;
-    uint8_t need = s->pass->needs[pc];
+    uint8_t need = s->made->needs[pc];
     Inst inst = {0};
     if (kind == ACT_AWAIT && s->synchronizes) {
         inst = probe_of(s, pc, await_subject);
@@ -232,7 +246,7 @@ static void add_block(Slicer *s, int index) {
     s->starts[block->first] = s->slice->code.count;
     for (int pc = block->end - 1; pc >= block->first; pc--) {
         add_backward(s, pc, live);
-        step_back(s->flow, pc, s->pass->needs, live);
+        step_back(s->flow, pc, s->made->needs, live);
     }
     const Inst *first = &s->flow->code[block->first];
     VEC_PUSH(s->arena, &s->slice->code,
@@ -249,34 +263,34 @@ static void add_block(Slicer *s, int index) {
     }
 }
 
-void build_slice(Pass *pass) {
-    const Flow *flow = pass->surveyor->flow;
+Slice build_slice(Arena *arena, const Surveyor *surveyor, PassKind kind, const Slice *other) {
+    const Flow *flow = surveyor->flow;
     const Kernel *kernel = flow->kernel;
-    Arena *arena = &pass->launch.arena;
-    Slicer s = {.pass = pass,
+    Slice made = {.kind = kind, .kernel = *kernel, .steers = NEW_ARRAY(arena, bool, kernel->code.count)};
+    Slicer s = {.surveyor = surveyor,
+                .other = other,
+                .made = &made,
                 .flow = flow,
                 .arena = arena,
-                .slice = &pass->slice,
+                .slice = &made.kernel,
                 .slots = NEW_ARRAY(arena, Slot, kernel->slot_count),
+                .zero = 1,
                 .starts = NEW_ARRAY(arena, int, kernel->code.count),
-                .synchronizes = pass->kind == PASS_RECORD};
+                .synchronizes = kind == PASS_RECORD};
     find_opaque(&s);
     choose_instructions(&s);
-    pass->steers = NEW_ARRAY(arena, bool, kernel->code.count);
-    for (int pc = 0; pc < kernel->code.count; pc++) pass->steers[pc] = steers(&s, pc);
-    pass->watches_shared = s.watches_shared;
-    pass->slice = *kernel;
-    memset(&pass->slice.code, 0, sizeof pass->slice.code);
-    memset(&pass->slice.presets, 0, sizeof pass->slice.presets);
-    pass->slice.slot_count = 2;
-    s.zero = 1;
-    VEC_PUSH(arena, &pass->slice.presets, (Preset){PRESET_CONSTANT, 0, s.zero});
+    for (int pc = 0; pc < kernel->code.count; pc++) made.steers[pc] = steers(&s, pc);
+    made.watches_shared = s.watches_shared;
+    memset(&s.slice->code, 0, sizeof s.slice->code);
+    memset(&s.slice->presets, 0, sizeof s.slice->presets);
+    s.slice->slot_count = (int)s.zero + 1;
+    VEC_PUSH(arena, &s.slice->presets, (Preset){PRESET_CONSTANT, 0, s.zero});
     for (int i = 0; i < flow->blocks.count; i++) add_block(&s, i);
-    VEC_EACH(inst, &pass->slice.code)
+    VEC_EACH(inst, &s.slice->code)
         if (inst->flags & INST_BRANCH) inst->target = s.starts[inst->target];
     VEC_EACH(preset, &kernel->presets)
         if (s.slots[preset->slot])
-            VEC_PUSH(arena, &pass->slice.presets,
-                     (Preset){preset->kind, preset->value, s.slots[preset->slot]});
-    emu_share_slots(&pass->slice);
+            VEC_PUSH(arena, &s.slice->presets, (Preset){preset->kind, preset->value, s.slots[preset->slot]});
+    emu_share_slots(s.slice);
+    return made;
 }

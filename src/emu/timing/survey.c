@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 // Budgets, in instructions of a slice or work that takes as long, and in the nodes of a record.
-static const double traffic_budget = 12e6, count_budget = 10e6, slice_budget = 16e6, record_budget = 4e6;
+static const double traffic_budget = 12e6, count_budget = 10e6, record_budget = 4e6;
+static const double restart_budget = 1e6;
 // Blocks that wait for each other are all recorded if they have no more nodes than this.
 static const double small_launch_nodes = 6e6;
 // A larger grid is planned as this many evenly spaced clusters, each of which stands for several.
@@ -24,6 +25,7 @@ typedef struct Plan {
 typedef struct Findings {
     Pass traffic, count, record;
     Plan plan;
+    bool is_whole;
     double *visits; // [block]: of the whole launch
 } Findings;
 
@@ -38,11 +40,11 @@ static int64_t cluster_of_planned(const Survey *survey, const Plan *plan, int64_
 
 // ---- Counting
 
-static Status follow_traffic(Surveyor *surveyor, Findings *found, bool is_whole) {
+static Status follow_traffic(Surveyor *surveyor, Findings *found) {
     Pass *pass = &found->traffic;
     open_pass(pass, surveyor, PASS_TRAFFIC);
     pass->cluster_count = surveyor->survey->clusters;
-    pass->budget = is_whole ? INFINITY : traffic_budget * pass->graph->figures->effort;
+    pass->budget = found->is_whole ? INFINITY : traffic_budget * pass->graph->figures->effort;
     pass->record_budget = INFINITY;
     if (pass->cluster_count == found->plan.count) pass->weights = found->plan.weights;
     return run_pass(pass);
@@ -81,7 +83,7 @@ static Status count_work(Surveyor *surveyor, Findings *found) {
     }
     open_pass(pass, surveyor, PASS_COUNT);
     pass->record_budget = pass->budget = INFINITY;
-    if (pass->communicates) {
+    if (pass->own.communicates) {
         pass->cluster_count = surveyor->survey->clusters;
         pass->weights = pass->cluster_count == plan->count ? plan->weights : NULL;
         for (int i = 0; i < plan->count; i++) plan->weights[i] = 1;
@@ -176,7 +178,17 @@ static void find_activity(Survey *survey, const Plan *plan, bool is_even) {
     }
 }
 
+static double busiest_share(const Plan *plan) {
+    double all = 0;
+    for (int i = 0; i < plan->groups; i++) all += plan->loads[i];
+    return plan->loads[plan->busiest] / all;
+}
+
 // ---- Recording
+
+static bool is_small(const Survey *survey) {
+    return survey->nodes && survey->nodes <= small_launch_nodes * survey->graph->figures->effort;
+}
 
 static double weigh_records(Surveyor *surveyor, double *visits) {
     Survey *survey = surveyor->survey;
@@ -195,21 +207,23 @@ static double weigh_records(Surveyor *surveyor, double *visits) {
     return weight;
 }
 
-static Status record_unit(Surveyor *surveyor, Findings *found, bool is_whole) {
+// Blocks that communicate must all run. Then the record is a count too.
+static Status record_unit(Surveyor *surveyor, Findings *found) {
     Survey *survey = surveyor->survey;
     const Plan *plan = &found->plan;
     Pass *pass = &found->record;
     open_pass(pass, surveyor, PASS_RECORD);
-    is_whole |= pass->communicates && survey->nodes <= small_launch_nodes * pass->graph->figures->effort;
+    bool is_whole = found->is_whole || (pass->own.communicates && is_small(survey));
     survey->records.count = survey->barrier_count = survey->flag_count = 0;
     survey->groups = is_whole ? plan->groups : 1;
     survey->places = plan->places;
     pass->cluster_count = survey->clusters;
-    pass->budget = is_whole ? INFINITY : slice_budget * pass->graph->figures->effort;
+    pass->budget = INFINITY;
     pass->record_budget = is_whole ? INFINITY : record_budget * pass->graph->figures->effort;
-    if (!is_whole && pass->communicates) {
+    if (pass->own.communicates && !is_whole) {
         pass->groups = plan->groups;
         pass->group = plan->busiest;
+        if (pass->cluster_count == plan->count) pass->weights = plan->weights;
     } else if (!is_whole) {
         int64_t *clusters = NEW_ARRAY(surveyor->arena, int64_t, plan->count);
         pass->cluster_count = 0;
@@ -218,17 +232,22 @@ static Status record_unit(Surveyor *surveyor, Findings *found, bool is_whole) {
         pass->clusters = clusters;
         pass->places = plan->places;
     }
-    Status status = run_pass(pass);
-    survey->is_cut = pass->is_cut;
+    return run_pass(pass);
+}
+
+static void sum_record(Surveyor *surveyor, Findings *found) {
+    Survey *survey = surveyor->survey;
+    const Plan *plan = &found->plan;
+    const Pass *pass = &found->record;
+    bool is_whole = survey->records.count == survey->clusters && !pass->is_cut && !pass->is_record_cut;
+    survey->is_cut = pass->is_cut || pass->is_record_cut;
     survey->weight = survey->recorded_weight = weigh_records(surveyor, pass->recorded_visits);
-    if (pass->is_cut && found->count.weights)
-        survey->weight = fmax(survey->weight, plan->loads[plan->busiest]);
-    if (pass->is_cut && !found->count.weights)
-        survey->weight *= (double)survey->clusters / (double)pass->started;
-    if (!is_whole && found->count.weights) survey->weight *= (double)survey->clusters / plan->count;
-    survey->is_sampled = found->traffic.is_cut || pass->is_cut || survey->records.count < survey->clusters;
-    find_activity(survey, plan, is_whole || pass->is_cut || pass->communicates);
-    return status;
+    if (survey->is_cut)
+        survey->weight = fmax(survey->weight, survey->total_weight * busiest_share(plan));
+    else if (pass->clusters)
+        survey->weight *= (double)survey->clusters / plan->count;
+    survey->is_sampled = found->traffic.is_cut || !is_whole;
+    find_activity(survey, plan, survey->groups > 1 || survey->is_cut || pass->own.communicates);
 }
 
 // ---- Traffic
@@ -243,7 +262,7 @@ static void extend_usage(const Surveyor *surveyor, const Findings *found, int pc
     int block = surveyor->flow->block_of[pc], outer = survey->graph->figures->last_mib != 0;
     const Usage *recorded = &found->record.usages[pc], *seen = &found->traffic.usages[pc];
     double scale = ratio(found->visits[block], found->traffic.visits[block], 0);
-    double recorded_scale = ratio(found->visits[block], found->record.visits[block], 0);
+    double recorded_scale = ratio(found->visits[block], found->record.recorded_visits[block], 0);
     survey->shared_wavefronts += recorded_scale * recorded->wavefronts;
     survey->shared_conflicts += recorded_scale * recorded->conflicts;
     bool is_seen = seen->sectors > 0;
@@ -307,7 +326,7 @@ static void extend_traffic(Surveyor *surveyor, const Findings *found) {
     survey->is_warm = fits && figures->warm;
     VEC_EACH(pc, &accesses) {
         Traffic *traffic = &survey->traffic[*pc];
-        double share = survey->is_warm ? 0 : fits ? shares[*pc] : 1;
+        double share = survey->is_warm ? 0 : fits || !found->traffic.usages[*pc].sectors ? shares[*pc] : 1;
         traffic->memory_sectors = traffic->memory_sectors * !survey->is_warm + share * traffic->first_sectors;
         traffic->late[1] *= share;
         if (!figures->last_mib) traffic->late[0] = traffic->late[1];
@@ -342,13 +361,32 @@ static Plan new_plan(const Surveyor *surveyor) {
     return plan;
 }
 
-// Returns whether no pass faulted or found its slice outdated.
-static bool run_passes(Surveyor *surveyor, Findings *found, bool is_whole, Status *status) {
-    if ((*status = follow_traffic(surveyor, found, is_whole)) || found->traffic.is_outdated) return false;
-    if ((*status = count_work(surveyor, found)) || found->count.is_outdated) return false;
+// Each time that a pass finds its slice outdated, it starts again with more stores. If that gets costly, it
+// takes all that might steer.
+static Status run_until_current(Status (*run)(Surveyor *, Findings *), Surveyor *surveyor, Findings *found,
+                                const Pass *pass) {
+    for (;;) {
+        Status status = run(surveyor, found);
+        if (status || !pass->is_outdated) return status;
+        surveyor->wasted += pass->spent + (double)pass->launch.stats.instructions;
+        surveyor->keeps_plain_stores = surveyor->wasted > restart_budget;
+    }
+}
+
+// Where every block must run to the end, the first unit is recorded on the way. It is mostly the busiest.
+static Status count_and_record(Surveyor *surveyor, Findings *found) {
+    Plan *plan = &found->plan;
+    bool does_both =
+        found->traffic.own.communicates && found->traffic.is_cut && plan->count == surveyor->survey->clusters;
+    Status status = does_both ? run_until_current(record_unit, surveyor, found, &found->record)
+                              : run_until_current(count_work, surveyor, found, &found->count);
+    if (status) return status;
+    if (does_both) found->count = found->record;
     sum_work(surveyor, found);
-    deal_clusters(surveyor->arena, &found->plan);
-    return !(*status = record_unit(surveyor, found, is_whole)) && !found->record.is_outdated;
+    deal_clusters(surveyor->arena, plan);
+    if (does_both && !is_small(surveyor->survey) && plan->loads[0] >= 0.9 * plan->loads[plan->busiest])
+        return STATUS_OK;
+    return run_until_current(record_unit, surveyor, found, &found->record);
 }
 
 Status survey_launch(Arena *arena, Survey *survey, const LaunchShape *shape, const void *params,
@@ -364,9 +402,10 @@ Status survey_launch(Arena *arena, Survey *survey, const LaunchShape *shape, con
                          .hulls = NEW_ARRAY(arena, Hull, flow->kernel->code.count)};
     Findings *found = NEW(arena, Findings);
     found->plan = new_plan(&surveyor);
-    Status status = STATUS_OK;
-    while (!run_passes(&surveyor, found, is_whole, &status))
-        if (status) return status;
+    found->is_whole = is_whole;
+    Status status = run_until_current(follow_traffic, &surveyor, found, &found->traffic);
+    if (status || (status = count_and_record(&surveyor, found))) return status;
+    sum_record(&surveyor, found);
     extend_traffic(&surveyor, found);
     return STATUS_OK;
 }

@@ -21,8 +21,10 @@ static void add_feed(Pass *pass, Feed feed) {
                                  !strcmp(other->text, store->text)))
             VEC_PUSH(surveyor->arena, &surveyor->feeds, (Feed){pc, feed.load, feed.space});
     }
-    if (!(pass->needs[feed.load] & NEED_RUN)) return;
-    pass->is_outdated |= !pass->steers[feed.store] || (feed.space == SPACE_GLOBAL && !pass->communicates);
+    // What steers through global memory, every block must store.
+    const Slice *storer = feed.space == SPACE_GLOBAL && pass->groups ? &pass->lean : pass->slice;
+    if (!(pass->slice->needs[feed.load] & NEED_RUN)) return;
+    pass->is_outdated |= !storer->steers[feed.store] || (feed.space == SPACE_GLOBAL && !storer->communicates);
 }
 
 // ---- Global and local memory
@@ -59,7 +61,7 @@ static size_t halfwords_of(const Pass *pass) {
 }
 
 void forget_writers(Pass *pass, int place) {
-    if (!pass->watches_shared) return;
+    if (!pass->slice->watches_shared) return;
     size_t each = halfwords_of(pass) * (size_t)pass->launch.cluster_blocks;
     if (!pass->writers)
         pass->writers = NEW_ARRAY(&pass->launch.arena, uint16_t, each * pass->launch.cluster_count);
@@ -69,7 +71,7 @@ void forget_writers(Pass *pass, int place) {
 void watch_shared(Warp *warp, const Subject *subject, uint32_t address, int bytes, bool reads, bool writes) {
     Pass *pass = pass_of(warp);
     const Launch *launch = &pass->launch;
-    if (!pass->watches_shared) {
+    if (!pass->slice->watches_shared) {
         pass->surveyor->reads_shared[subject->pc] |= reads;
         pass->is_outdated |= reads;
         return;
@@ -86,6 +88,7 @@ void watch_shared(Warp *warp, const Subject *subject, uint32_t address, int byte
     // A store of one byte keeps the other, as if it had read it.
     for (int i = 0; (reads || bytes == 1) && i < count; i++)
         if (writers[i] && (reads || (writes && writers[i] != site)) && (!i || writers[i] != writers[i - 1]))
-            add_feed(pass, (Feed){pass->slice.sites.items[writers[i]].inst, subject->pc, SPACE_SHARED});
+            add_feed(pass,
+                     (Feed){pass->slice->kernel.sites.items[writers[i]].inst, subject->pc, SPACE_SHARED});
     for (int i = 0; writes && i < count; i++) writers[i] = site;
 }
