@@ -38,7 +38,7 @@ static json_t *constants_of(const Options *options) {
     json_t *constants = json_object();
     VEC_EACH(define, &options->front.defines) {
         json_t *value = json_loads(define->value, JSON_DECODE_ANY, NULL);
-        json_object_set_new(constants, define->name, value ? value : json_pack("s", define->value));
+        json_object_set_new(constants, define->name, value ? value : json_string(define->value));
     }
     return constants;
 }
@@ -47,8 +47,20 @@ static json_t *made_up_tensors(const Inputs *inputs) {
     json_t *names = json_array();
     for (int i = 0; i < inputs->count; i++)
         if (inputs->tensors[i].data && !inputs->tensors[i].given && inputs->params[i].access != ACCESS_OUT)
-            json_array_append_new(names, json_pack("s", inputs->params[i].name));
+            json_array_append_new(names, json_string(inputs->params[i].name));
     return names;
+}
+
+// PTX spells a path's bytes beyond ASCII in octal, and doubles its backslashes.
+static const char *unescaped(Arena *arena, const char *text) {
+    Text plain = {.arena = arena};
+    while (*text) {
+        bool is_octal = *text == '\\' && strspn(text + 1, "01234567") >= 3;
+        char byte = (char)(is_octal ? (text[1] & 3) << 6 | (text[2] & 7) << 3 | (text[3] & 7) : *text);
+        text_append(&plain, &byte, 1);
+        text += is_octal ? 4 : strncmp(text, "\\\\", 2) == 0 ? 2 : 1;
+    }
+    return text_string(&plain);
 }
 
 // The text of the line that `origin` names as FILE:LINE, or NULL if the kernel has nothing there.
@@ -76,8 +88,9 @@ static json_t *describe(Build *build, const Job *job, const Inputs *inputs, json
     size_t i;
     json_t *wait;
     json_array_foreach(json_object_get(estimate, "waits"), i, wait) {
-        json_object_set_new(wait, "source",
-                            source_line(&build->cx.arena, unit->kernel, text_in(wait, "origin")));
+        const char *origin = unescaped(&build->cx.arena, text_in(wait, "origin"));
+        json_object_set_new(wait, "origin", json_string(origin)); // This does nothing unless it is UTF-8.
+        json_object_set_new(wait, "source", source_line(&build->cx.arena, unit->kernel, origin));
     }
     return estimate;
 }

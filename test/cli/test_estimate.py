@@ -43,6 +43,11 @@ def test_the_report_is_labelled_and_names_the_lines_that_wait(folder):
     assert any(event["ph"] == "X" for event in (trace["traceEvents"] if isinstance(trace, dict) else trace))
 
 
+def test_a_line_is_found_in_a_file_of_any_name(twice):
+    said = heddle("estimate", twice.rename("zwölf mal.tile"), "N=99999").stdout
+    assert "zwölf mal.tile:3: grid i in tiles(N, W)" in said
+
+
 def test_a_sweep_names_the_fastest_and_passes_over_a_failure(twice):
     done = heddle("estimate", twice, "--sweep", "W=32,0,4096", f"N={1 << 20}")
     rows = done.stdout.splitlines()
