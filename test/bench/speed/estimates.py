@@ -22,6 +22,7 @@ from .launches import cutlass_for, launch_cutlass, launch_step, registers
 from .workload import Candidate, Workload
 
 FIGURES = os.environ.get("HEDDLE_EMU_FIGURES", "")
+CPU_SECONDS = 30  # for one of Heddle's estimates, which should take under five
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def estimate_heddle(workload: Workload, target: str) -> Estimate:
                 values.append(f"{name}={work}/{name}.npy")
         command = [HEDDLE, "estimate", ROOT / workload.source, *workload.options(target), "--json", *values]
         try:
-            printed = output_of(command)
+            printed = output_of(["prlimit", f"--cpu={CPU_SECONDS}", *command])
         except Failed as failure:
             return Estimate("", failure=str(failure))
     return total("", [json.loads(line) for line in printed.splitlines() if line.startswith("{")])
