@@ -12,7 +12,7 @@ from .report import Report
 from .scaling import Growth, measure_growth
 from .speed.catalog import workloads
 from .speed.estimates import clock, hold_contest
-from .speed.report import cells, details, failures_in, speed_tables
+from .speed.report import best, cells, details, failures_in, speed_tables
 from .workloads import TARGETS, WORKLOADS
 
 PAGE = "docs/performance.md"
@@ -34,8 +34,9 @@ def estimate_speeds(only: set[str], quick: bool, failures: list[str]) -> dict[st
             print(target, *cells(contest), sep=" | ", file=sys.stderr)
             print(details(contest) * quick, end="", file=sys.stderr)
             failures += failures_in(contest)
-    if stale := sum(each.clock != clock() for contest in contests for each in contest.triton + contest.cutlass):
-        print(f"{stale} of the peers' estimates come from another version of the emulator", file=sys.stderr)
+    winners = (best(contest.triton + contest.cutlass) for contest in contests)
+    if stale := sum(winner.clock != clock() for winner in winners if winner):
+        print(f"{stale} of the best peers' estimates come from another version of the emulator", file=sys.stderr)
     return speed_tables(contests)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import tempfile
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from .launches import cutlass_for, launch_cutlass, launch_step, registers
 from .workload import Candidate, Workload
 
 FIGURES = os.environ.get("HEDDLE_EMU_FIGURES", "")
+NEAR = 1.1
 CPU_SECONDS = 30  # for one of Heddle's estimates, which should take under five
 
 
@@ -115,7 +117,19 @@ def estimate_cutlass(workload: Workload, spec: CudaSpec, any_clock: bool) -> Est
     return kept("", (workload.sizes, folder_for(spec).name), launches, any_clock)
 
 
+def tune_triton(workload: Workload, target: str, any_clock: bool) -> list[Estimate]:
+    """After a change to the emulator, the points that were far behind are not estimated anew."""
+    grid = list(workload.candidates(target))
+    found = [estimate_triton(workload, target, each, any_clock=True) for each in grid]
+    shortest = math.inf
+    for index in sorted(range(len(grid)), key=lambda index: found[index].seconds):
+        if found[index].seconds < NEAR * shortest:
+            found[index] = estimate_triton(workload, target, grid[index], any_clock)
+            shortest = shortest if found[index].failure else min(shortest, found[index].seconds)
+    return found
+
+
 def hold_contest(workload: Workload, target: str, any_clock: bool) -> Contest:
-    triton = [estimate_triton(workload, target, each, any_clock) for each in workload.candidates(target)]
+    triton = tune_triton(workload, target, any_clock)
     cutlass = [estimate_cutlass(workload, spec, any_clock)] if (spec := cutlass_for(workload, target)) else []
     return Contest(workload, target, estimate_heddle(workload, target), triton, cutlass)

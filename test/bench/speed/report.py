@@ -13,8 +13,8 @@ def best(estimates: list[Estimate]) -> Estimate | None:
 
 def floor(contest: Contest) -> float:
     """Padding and scratch raise a kernel's own floor, so the lowest is the workload's."""
-    everyone = contest.heddle, *contest.triton, *contest.cutlass
-    return min((each.floor_seconds for each in everyone if not each.failure), default=0)
+    everyone = [contest.heddle], contest.triton, contest.cutlass
+    return min((winner.floor_seconds for winner in map(best, everyone) if winner), default=0)
 
 
 def speedup(contest: Contest) -> float | None:
