@@ -32,8 +32,10 @@ class Subject:
         with tempfile.TemporaryDirectory() as temporary:
             path = self.program
             if isinstance(path, int):
-                source, path = generate(path).source(), Path(temporary) / "kernel.tile"
-                path.write_text(source)
+                program = generate(path)
+                Trial.drawn(path, self.target).schedule_program(program)  # drops hints that cannot be met
+                path = Path(temporary) / "kernel.tile"
+                path.write_text(program.source())
             assembly = assembly_of(path, self.target, *self.flags)
         entries = entries_of(assembly, self.target) if can_have_faults(assembly) else []
         return [fault for entry in entries for fault in faults_of(entry)]
