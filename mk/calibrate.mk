@@ -4,7 +4,7 @@ PEERS ?= $(BUILD)/peers
 PEER_REQUIREMENTS := $(PEERS)/requirements.txt
 WITH_PEERS = PEERS=$(abspath $(PEERS)) HEDDLE_BUILD=$(abspath $(BUILD)) PYTHONPATH=test OPENBLAS_NUM_THREADS=1
 
-.PHONY: peers calibrate calibrate-times calibrate-quick mutate-ptx
+.PHONY: peers calibrate calibrate-times calibrate-fit calibrate-quick mutate-ptx
 peers: ## Install Triton, CUTLASS and nvdisasm from their packages
 	@cmp -s test/peers/requirements.txt $(PEER_REQUIREMENTS) || { rm -rf $(PEERS)/python && \
 	    $(PYTHON) -m pip install -q --no-deps --target $(PEERS)/python -r test/peers/requirements.txt && \
@@ -16,6 +16,9 @@ calibrate: all peers ## Run the peers' kernels on the emulator, and list our for
 
 calibrate-times: all peers ## Estimate the kernels whose times are published, and print the errors
 	$(WITH_PEERS) $(PYTHON) -m calibrate.timings $(ONLY)
+
+calibrate-fit: all peers ## Say how the clock's free figures should change to fit those times
+	$(WITH_PEERS) $(PYTHON) -m calibrate.timings.fit $(ONLY)
 
 calibrate-quick: all peers ## Run the few peers and mutants that CI does
 	$(WITH_PEERS) $(PYTHON) -m pytest -q test/calibrate/quick.py

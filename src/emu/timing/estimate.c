@@ -10,7 +10,7 @@ static const double share_of_cut_record = 0.85;
 // The first replay only finds the clock. It covers about so many nodes.
 static const double trial_nodes = 0.6e6;
 // A resource binds if it is in use for this share of the time.
-static const double binding_load = 0.75;
+static const double binding_load = 0.85;
 
 const char *const load_names[LOAD_COUNT] = {"matrix", "issue", "float", "integer", "special",
                                             "shared", "copy",  "l2",    "memory",  "atomic"};

@@ -23,7 +23,7 @@
     .bulk_bytes = 104, .store_bytes = 32, .bulk_issue = 48, .bulk_latency = 68, .barrier_latency = 20,       \
     .signal_latency = 44, .await_latency = 30, .cluster_latency = 180, .proxy_latency = 20, /* [6] */        \
     .shared_latency = 29, .l1_latency = 33, /* [8] */                                                        \
-    .atomic_sectors = 40, .branch_latency = 10, /* [guess] */                                                \
+    .atomic_sectors = 64, .branch_latency = 10, /* [guess] */                                                \
     .block_cycles = 400 /* [fit] */
 
 #define AMD COMMON,                                                                                          \

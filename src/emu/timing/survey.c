@@ -281,7 +281,8 @@ static void extend_usage(const Surveyor *surveyor, const Findings *found, int pc
     traffic->memory_sectors = traffic->sectors * ratio(seen->evicted[outer], seen->sampled, 0);
     traffic->last_sectors = outer ? traffic->sectors * ratio(seen->missed[0], seen->sampled, 1) : 0;
     for (int level = 0; level < 2; level++)
-        traffic->late[level] = ratio(seen->late[min_of(level, outer)], seen->sampled, 1);
+        traffic->late[level] = ratio(seen->late[min_of(level, outer)], seen->sampled,
+                                     fmin(traffic->first_sectors / traffic->sectors, 1));
     double own = found->record.recorded_visits[block] * ratio(survey->weight, survey->recorded_weight, 1);
     traffic->crowd = survey->groups > 1 ? 1 : fmax(ratio(found->visits[block], own, 1), 1);
     // A poll's visits are mostly turns of its spin, which the record leaves out.
