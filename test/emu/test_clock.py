@@ -13,7 +13,8 @@ from harness import ROOT, heddle
 
 FLOATS = ".reg .f32 %f<64>, %acc<128>; " + repeat(64, "add.s32 %v, %t, @i; mov.b32 %f@i, %v;")
 KEEP = repeat(64, "st.shared.f32 [%own], %f@i;")
-MMA = "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f@i0,%f@i1,%f@i2,%f@i3}, {%t,%t,%t,%t}, {%t,%t}, {%f@i0,%f@i1,%f@i2,%f@i3};"
+SUMS = "{%f@i0, %f@i1, %f@i2, %f@i3}"
+MMA = f"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {SUMS}, {{%t, %t, %t, %t}}, {{%t, %t}}, {SUMS};"
 # Each thread of the grid gets 16 bytes of x in %d0, and of y in %d1.
 OWN_VECTOR = """mov.u32 %r0, %ntid.x; mad.lo.u32 %r0, %block, %r0, %t;
 mad.wide.u32 %d0, %r0, 16, %x; mad.wide.u32 %d1, %r0, 16, %y;"""
@@ -105,7 +106,8 @@ loop:
   %i = phi i32 [0, %entry], [%next, %loop]
   %c = phi <16 x float> [zeroinitializer, %entry], [%d, %loop]
   %e = phi float [1.0, %entry], [%e{vectors}, %loop]
-  %d = call <16 x float> @llvm.amdgcn.mfma.f32.32x32x8f16(<4 x half> zeroinitializer, <4 x half> zeroinitializer, <16 x float> %c, i32 0, i32 0, i32 0)
+  %d = call <16 x float> @llvm.amdgcn.mfma.f32.32x32x8f16(
+      <4 x half> zeroinitializer, <4 x half> zeroinitializer, <16 x float> %c, i32 0, i32 0, i32 0)
   %first = extractelement <16 x float> %d, i32 0
   %e0 = fadd float %first, %e
   {chain}

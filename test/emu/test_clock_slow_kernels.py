@@ -30,12 +30,12 @@ def on_all_units(*lines, **shape):
 
 def ring(slots, *use, tile_bytes=TILE_BYTES, shared=False, pairs=False):
     """A thread copies each tile in bulk, `slots` ahead of its use. With `shared`, all blocks read the same tiles."""
-    bytes_each, suffix, mask = (tile_bytes // 2, ".multicast::cluster", ", 3") if pairs else (tile_bytes, "", "")
+    each, suffix, mask = (tile_bytes // 2, ".multicast::cluster", ", 3") if pairs else (tile_bytes, "", "")
     fetch = f"""rem.u32 %r2, %r1, {slots}; mad.lo.u32 %r3, %r2, 8, %tile; mad.lo.u32 %r2, %r2, {tile_bytes}, %r15;
 mad.wide.u32 %d1, %r1, {tile_bytes}, {"%x" if shared else "%d0"}; setp.lt.and.u32 %p0, %r1, {TRIPS}, %leader;
-mov.u32 %r4, %cluster_ctarank; mad.lo.u32 %r2, %r4, {bytes_each}, %r2; mad.wide.u32 %d1, %r4, {bytes_each}, %d1;
+mov.u32 %r4, %cluster_ctarank; mad.lo.u32 %r2, %r4, {each}, %r2; mad.wide.u32 %d1, %r4, {each}, %d1;
 @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [%r3], {tile_bytes};
-@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes{suffix} [%r2], [%d1], {bytes_each}, [%r3]{mask};"""
+@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes{suffix} [%r2], [%d1], {each}, [%r3]{mask};"""
     meet = "barrier.cluster.arrive.relaxed; barrier.cluster.wait;" if pairs else "bar.sync 0;"
     return "\n".join(
         [
