@@ -100,6 +100,23 @@ def test_a_later_llvms_triple():
     assert (hip.run(INCREMENT.replace("amdgcn-amd", "amdgpu9.42-amd")) == 1).all()
 
 
+@pytest.mark.parametrize(
+    ("literal", "bits"),
+    [
+        ("float -inf", 0xFF800000),
+        ("float +qnan", 0x7FC00000),
+        ("float f0x3FB8AA3B", 0x3FB8AA3B),
+        ("float 1.000000e-01", 0x3DCCCCCD),
+        ("float 1.401300e-45", 1),
+        ("<2 x half> <half f0x3C01, half -1.000000e-01>", 0xAE663C01),
+        ("<2 x bfloat> <bfloat +inf, bfloat f0x3F81>", 0x3F817F80),
+    ],
+)
+def test_a_later_llvms_floats(literal, bits):
+    text = hip.kernel(f"store {literal}, ptr addrspace(1) %yt").replace("amdgcn-amd", "amdgpu9.42-amd")
+    assert (hip.run(text).view(np.uint32) == bits).all()
+
+
 def test_variables():
     text = hip.kernel(
         "store i32 7, ptr addrspace(1) getelementptr (i32, ptr addrspace(1) @v, i32 1)",

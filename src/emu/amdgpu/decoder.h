@@ -91,6 +91,7 @@ typedef struct Decoder {
 // ---- The module and its functions (module.c, function.c, lines.c, slots.c)
 
 ImageStatus decode_module(Decoder *d, const char *text);
+char *respell_later_ir(Arena *arena, char *text); // may change `text`
 _Noreturn void refuse(Decoder *d, const char *format, ...) PRINTF_LIKE(2, 3);
 Value global_address(Decoder *d, LLVMValueRef global);
 LLVMTypeRef parameter_type(LLVMValueRef function, int index, const char *attribute); // NULL if absent

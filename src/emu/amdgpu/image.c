@@ -124,14 +124,6 @@ static ImageStatus decode(Decoder *d, const char *text) {
     return status;
 }
 
-// This LLVM would take a later one's buffer.load.async.lds for an overload of buffer.load, and reject its
-// type.
-static char *respell_later_intrinsics(char *text) {
-    static const char stem[] = "buffer.load", name[] = "buffer.load.async.lds";
-    for (char *at = text; (at = strstr(at, name));) at[strlen(stem)] = '_';
-    return text;
-}
-
 ImageStatus amd_load(Module *module, const AmdGpu *gpu, const char *data, size_t bytes) {
     Image image = {data, bytes};
     ImageStatus status = starts_with(image, bundle_magic) ? open_bundle(&image, gpu) : IMAGE_LOADED;
@@ -144,7 +136,8 @@ ImageStatus amd_load(Module *module, const AmdGpu *gpu, const char *data, size_t
     Decoder d = {.module = module, .gpu = gpu};
     if (!is_bitcode) {
         image.bytes = image.bytes == SIZE_MAX ? strlen(image.data) : strnlen(image.data, image.bytes);
-        image.data = respell_later_intrinsics(arena_strndup(&d.arena, image.data, image.bytes));
+        image.data = respell_later_ir(&d.arena, arena_strndup(&d.arena, image.data, image.bytes));
+        image.bytes = strlen(image.data);
     }
     LLVMContextRef context = LLVMContextCreate();
     LLVMContextSetDiagnosticHandler(context, report_diagnostic, NULL);
