@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from peers.build import PACKAGES
+from peers.build import triton_compiler
 from peers.specs import BF16, TritonSpec, tuned
 
 
@@ -27,8 +27,7 @@ def cpu_seconds() -> float:
 
 def main() -> None:
     spec = triton_spec(sys.argv[1], sys.argv[2])
-    sys.path.insert(0, str(PACKAGES))
-    compiler = importlib.import_module("peers.triton_compile")
+    compiler = triton_compiler()
     importlib.import_module(f"peers.{spec.kernel.partition('.')[0]}")
     importlib.import_module("triton.runtime.cache").triton_key()
     wall, cpu = time.perf_counter(), cpu_seconds()

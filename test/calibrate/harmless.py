@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
 
+from peers.build import triton_compiler
+
 from .launch import Outcome
 from .listing import Listing, Mutant, Statement, Test
 from .llvm_ir import ANY_LGKM, ANY_VM, counts_in
@@ -209,23 +211,30 @@ def only_accumulates(survivor: Survivor) -> bool:
 # ---- Machine code
 
 
-@cache
-def memory_instructions(text: str, target: str) -> list[tuple[list[str], list[str]]]:
-    """For each stretch of LLVM's code between barriers and branches: its accesses, and its last wait after them."""
+def assembly(text: str, subject: str) -> str:
+    """By the LLVM that the subject's compiler has."""
+    maker, target, _ = subject.split("/")
+    if maker == "peers":
+        return str(triton_compiler().amd_assembly(text, target))
     command = ["llc-22", f"-mcpu={target}", "-O3", "-o", "-"]
-    code = subprocess.run(command, input=text, text=True, capture_output=True, check=True).stdout
+    return subprocess.run(command, input=text, text=True, capture_output=True, check=True).stdout
+
+
+@cache
+def memory_instructions(text: str, subject: str) -> list[tuple[list[str], list[str]]]:
+    """For each stretch of LLVM's code between barriers and branches: its accesses, and its last wait after them."""
     stretches = []
-    for stretch in re.split(r"\bs_barrier|\bs_c?branch", code):
+    for stretch in re.split(r"\bs_barrier|\bs_c?branch", assembly(text, subject)):
         accesses = re.findall(access := r"\t(?:ds|buffer|global|flat)_\w+", stretch)
         stretches.append((sorted(accesses), re.findall(r"s_waitcnt.*", re.split(access, stretch)[-1])[-1:]))
     return stretches
 
 
 def same_machine_code(survivor: Survivor) -> bool:
-    target = survivor.subject.target
-    if not target.startswith("gfx"):
+    name = survivor.subject.name
+    if not survivor.subject.target.startswith("gfx"):
         return False
-    return memory_instructions(survivor.text, target) == memory_instructions(survivor.module.text, target)
+    return memory_instructions(survivor.text, name) == memory_instructions(survivor.module.text, name)
 
 
 # ---- Single cases, model-labelled: the subjects, the mutant's statement, and the one that it passes, if any
@@ -237,7 +246,7 @@ LABELLED_CASES = [
     # The wait is for TMA's operands. That for the accumulator comes earlier, and still has the fence after it.
     (r"heddle/sm_100a/gemm", POLL, r"tcgen05\.fence::after"),
     # A GEMM never writes what it reads of global memory, nor reads what it writes.
-    (r"heddle/gfx\w+/gemm", r"access\.global", r"fence"),
+    (r"\w+/gfx\w+/gemm", r"access\.global", r"fence"),
     # The first product does not read its accumulator, and the moves that zero it serve only a loop of no trips.
     (r"heddle/sm_90a/mlp", r"wgmma\.fence", r"wgmma\.(fence|mma)"),
     # Between grids stand two pairs of a proxy fence and a barrier, and a third fence on the readers' side. With no

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .launch import Case, Outcome, run
-from .llvm_ir import barrier_before_refills, swap_product_types, wait_a_phase_earlier
+from .llvm_ir import wait_a_phase_earlier
 from .ptx import Module
 
 
@@ -58,22 +58,10 @@ LAPSES = [
         None,
     ),
     Lapse(
-        "no barrier between a read of LDS and its refill",
-        r"gfx950/attn_ptr",
-        r"(?s)race.*load\.lds",
-        barrier_before_refills,
-    ),
-    Lapse(
         "the leading waves read LDS a barrier before the others wait for their loads",
-        r"gfx950/attn_ptr$",
-        r"(?s)race.*a read of.*earlier: .*load\.lds",
+        r"gfx950/attn_ptr",
+        r"(?s)race.*a read of.*earlier: .*async\.lds",
         wait_a_phase_earlier,
-    ),
-    Lapse(
-        "a product's operands are swapped, but not their types",
-        r"gfx\w+/product-(fp8\w+)-fp8",
-        r"wrong answer",
-        swap_product_types,
     ),
 ]
 

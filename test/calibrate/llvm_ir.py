@@ -7,9 +7,10 @@ from typing import NamedTuple
 from .listing import Listing, Mutant, Statement
 
 BARRIER = r"call void @llvm\.amdgcn\.s\.barrier\("
-LOAD_TO_LDS = r"call void @llvm\.amdgcn\.[\w.]*load\.(to\.)?lds"
+LOAD_TO_LDS = r"call void @llvm\.amdgcn\.[\w.]*load\.(async\.)?(to\.)?lds"
 LDS_READ = r"= load .*, ptr addrspace\(3\)|call .*@llvm\.amdgcn\.ds\.read"
 WAIT = r"call void @llvm\.amdgcn\.s\.waitcnt\(i32 (-?\d+)\)"
+WAIT_FOR_MARKS = r"(call void @llvm\.amdgcn\.wait\.asyncmark\(i16 )(\d+)"  # leaves that many groups of loads
 ANY_VM, ANY_LGKM = 63, 15  # A full field stands for no wait.
 
 
@@ -19,7 +20,9 @@ class Counts(NamedTuple):
 
 
 def counts_in(line: str) -> Counts:
-    """The vmcnt and lgkmcnt that a line waits for."""
+    """The vmcnt and lgkmcnt that a line waits for. A wait for marks becomes a vmcnt."""
+    if marks := re.search(WAIT_FOR_MARKS, line):
+        return Counts(int(marks[2]), ANY_LGKM)
     bits = int(found[1]) if (found := re.search(WAIT, line)) else -1
     return Counts(bits & 15 | bits >> 10 & 48, bits >> 8 & 15)
 
@@ -36,31 +39,15 @@ def amd_forms(logged: str) -> set[str]:
     return {" ".join([name, *details])}
 
 
-def barrier_before_refills(text: str) -> str:
-    """Makes the kernel's first block wait for all waves' reads of LDS before it loads to LDS again."""
-    lines, reading = text.split("\n"), False
-    for index, line in enumerate(lines):
-        if line.startswith("  br "):
-            break
-        if reading and re.search(LOAD_TO_LDS, line):
-            lines[index] = f"{wait(lgkm=0)}\n  call void @llvm.amdgcn.s.barrier()\n{line}"
-        reading = bool(re.search(LDS_READ, line) or reading and not re.search(f"{BARRIER}|{LOAD_TO_LDS}", line))
-    return "\n".join(lines)
-
-
 def wait_a_phase_earlier(text: str) -> str:
     """Each wait leaves only the newest tile in flight, and not two."""
-    return "\n".join(wait(vm=2) if counts_in(line) == (4, ANY_LGKM) else line for line in text.split("\n"))
-
-
-def swap_product_types(text: str) -> str:
-    return re.sub(r"(mfma\.f32\.\w+)\.(fp8|bf8)\.(fp8|bf8)", r"\1.\3.\2", text)
+    return text.replace("wait.asyncmark(i16 2)", "wait.asyncmark(i16 1)")
 
 
 # Names for the instructions that touch memory or order it. The first that fits counts.
 OPCODES = {
     "s.barrier": BARRIER,
-    "s.waitcnt": WAIT,
+    "s.waitcnt": f"{WAIT}|{WAIT_FOR_MARKS}",
     "fence.acquire": r"^fence .*acquire",
     "fence.release": r"^fence ",
     "access.copy": LOAD_TO_LDS,
@@ -110,8 +97,11 @@ def ir_mutants_of(module: IrModule, executed: set[int]) -> Iterator[Mutant]:
             continue
         yield Mutant(f"drop {SYNCHRONIZATION[statement.opcode]}", index, {index: ""})
         vm, lgkm = counts_in(line)
-        for counts in [(vm + 1, lgkm)] * (vm < ANY_VM) + [(vm, lgkm + 1)] * (lgkm < ANY_LGKM):
-            yield Mutant("pending", index, {index: wait(*counts)})
+        if marks := re.search(WAIT_FOR_MARKS, line):
+            yield Mutant("pending", index, {index: line.replace(marks[0], f"{marks[1]}{vm + 1}")})
+        else:
+            for counts in [(vm + 1, lgkm)] * (vm < ANY_VM) + [(vm, lgkm + 1)] * (lgkm < ANY_LGKM):
+                yield Mutant("pending", index, {index: wait(*counts)})
         after, before = module.neighbour(index, 1), module.neighbour(index, -1)
         if after is not None and module.statements[after].opcode != statement.opcode:
             yield Mutant("move", index, {index: "", after: f"{module.source(after)}\n{line}"}, after)

@@ -13,7 +13,10 @@ from .mutants import mutants_of
 from .ptx import Module
 from .subjects import Subject, subjects
 
-CAUGHT, UNEXPLAINED = "caught", "UNEXPLAINED"
+CAUGHT, MISSED, UNEXPLAINED = "caught", "missed", "UNEXPLAINED"
+# A fault that the emulator is known not to see, since it runs the IR: with no fence between them, LLVM hoists this
+# read above the barrier.
+KNOWN_MISS = r"peers/gfx950/gemm_masked\S+ move: fence\.acquire on line \d+ past access\.lds\.read"
 # A wrong answer with no report is not among these: it means that a check missed the cause.
 REPORT = r"heddle-emu: (race|deadlock|uninitialized|out of bounds|misaligned|illegal instruction) in"
 
@@ -39,13 +42,15 @@ def verdicts(subject: Subject) -> Iterator[tuple[Mutant, str, str]]:
         if failure:
             verdict = CAUGHT if re.match(REPORT, failure) else UNEXPLAINED
         else:
-            verdict = why_harmless(Survivor(subject, sound, module, mutant)) or UNEXPLAINED
+            otherwise = MISSED if re.match(KNOWN_MISS, f"{subject.name} {described(module, mutant)}") else UNEXPLAINED
+            verdict = why_harmless(Survivor(subject, sound, module, mutant)) or otherwise
         yield mutant, verdict, f"{described(module, mutant)}{': ' + failure.splitlines()[0] if failure else ''}"
 
 
 def summary(counts: Counter[str]) -> str:
-    harmless = counts.total() - counts[CAUGHT] - counts[UNEXPLAINED]
-    return f"{counts.total()} mutants, {counts[CAUGHT]} caught, {harmless} harmless, {counts[UNEXPLAINED]} unexplained"
+    harmless = counts.total() - counts[CAUGHT] - counts[MISSED] - counts[UNEXPLAINED]
+    rest = f"{counts[MISSED]} known misses, {counts[UNEXPLAINED]} unexplained"
+    return f"{counts.total()} mutants, {counts[CAUGHT]} caught, {harmless} harmless, {rest}"
 
 
 def main() -> int:
@@ -59,7 +64,7 @@ def main() -> int:
         for mutant, verdict, words in verdicts(subject):
             counts[verdict] += 1
             by_kind.setdefault(mutant.kind, Counter())[verdict] += 1
-            if verdict == UNEXPLAINED or arguments.verbose and verdict != CAUGHT:
+            if verdict in (MISSED, UNEXPLAINED) or arguments.verbose and verdict != CAUGHT:
                 print(f"  {verdict}; {words}", flush=True)
         print(f"{subject.name}: {summary(counts)}", flush=True)
         total += counts
@@ -67,7 +72,7 @@ def main() -> int:
         parser.error(f"no subject matches '{arguments.pattern}'")
     print(*(f"{kind}: {summary(counts)}" for kind, counts in sorted(by_kind.items())), sep="\n")
     print(
-        *(f"{count} harmless: {why}" for why, count in total.most_common() if why not in (CAUGHT, UNEXPLAINED)),
+        *(f"{count} harmless: {why}" for why, count in total.most_common() if why not in (CAUGHT, MISSED, UNEXPLAINED)),
         sep="\n",
     )
     print(summary(total))

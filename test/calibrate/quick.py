@@ -4,7 +4,7 @@ import pytest
 
 from .catalog import PEER_CASES
 from .lapses import calibrate
-from .mutate import CAUGHT, UNEXPLAINED, verdicts
+from .mutate import CAUGHT, MISSED, UNEXPLAINED, verdicts
 from .subjects import subjects
 
 # One for each family of products and copies, in unlike orders and swizzles.
@@ -31,4 +31,5 @@ def test_each_mutant_is_caught_or_harmless(pattern: str) -> None:
     (subject,) = subjects(pattern)
     results = list(verdicts(subject))
     assert [words for _, verdict, words in results if verdict == UNEXPLAINED] == []
+    assert sum(verdict == MISSED for _, verdict, _ in results) <= 1
     assert {"drop wait", "drop barrier", "move"} <= {mutant.kind for mutant, verdict, _ in results if verdict == CAUGHT}

@@ -110,6 +110,7 @@ def test_a_later_llvms_triple():
         ("float 1.401300e-45", 1),
         ("<2 x half> <half f0x3C01, half -1.000000e-01>", 0xAE663C01),
         ("<2 x bfloat> <bfloat +inf, bfloat f0x3F81>", 0x3F817F80),
+        ("<2 x bfloat> splat (bfloat +nan(0x3F))", 0x7FFF7FFF),
     ],
 )
 def test_a_later_llvms_floats(literal, bits):

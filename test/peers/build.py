@@ -5,6 +5,7 @@ $PEERS (default build/peers) holds the packages in python/ and the compiled peer
 
 import ast
 import hashlib
+import importlib
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ import tempfile
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from types import ModuleType
 
 from .specs import CudaSpec, TritonSpec
 
@@ -25,12 +27,15 @@ NVCC = ["nvcc", "-std=c++17", "-O3", "-DNDEBUG", "--expt-relaxed-constexpr"]
 NVCC += [f"-I{PACKAGES}/cutlass_library/source/include", f"-I{HERE}"]
 
 
-def compile_triton(spec: TritonSpec, folder: Path) -> None:
+def triton_compiler() -> ModuleType:
+    """Imported late, since that takes longer than most cases."""
     if str(PACKAGES) not in sys.path:
         sys.path.insert(0, str(PACKAGES))
-    from . import triton_compile  # Late, since importing Triton takes longer than most cases.
+    return importlib.import_module("peers.triton_compile")
 
-    triton_compile.compile_into(spec, folder)
+
+def compile_triton(spec: TritonSpec, folder: Path) -> None:
+    triton_compiler().compile_into(spec, folder)
 
 
 def nvcc_command(spec: CudaSpec) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
+from triton.compiler import ASTSource, make_backend
 from triton.experimental.gluon._runtime import GluonASTSource
 
 from .registers import registers_in
@@ -70,3 +70,9 @@ def compile_into(spec: TritonSpec, folder: Path) -> None:
         "registers": registers_in(outputs.get("amdgcn") or ptxas_log.getvalue()),
     }
     (folder / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")
+
+
+def amd_assembly(module: str, target: str) -> str:
+    """By Triton's own LLVM, which alone reads the IR that Triton prints."""
+    backend = make_backend(gpu_target(target))
+    return str(backend.make_amdgcn(module, {}, backend.parse_options({"enable_fp_fusion": True})))

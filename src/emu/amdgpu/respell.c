@@ -27,8 +27,9 @@ static double rounded(double value, const FloatType *type) {
     return ldexp(round(ldexp(value, -last_place)), last_place);
 }
 
-// A later LLVM writes -inf, +qnan, f0x and the type's own bits, or the shortest decimal that rounds to the
-// value. This one takes the bits of the equal double. Returns false if the word is no such literal.
+// A later LLVM writes -inf, +qnan, +nan(PAYLOAD), f0x and the type's own bits, or the shortest decimal that
+// rounds to the value. This one takes the bits of the equal double. Returns false if the word is no such
+// literal.
 static bool respell_float(FILE *out, const char *word, size_t length, const FloatType *type) {
     bool is_signed = *word == '-' || *word == '+', is_bits = !strncmp(word, "f0x", 3);
     union {
@@ -41,6 +42,9 @@ static bool respell_float(FILE *out, const char *word, size_t length, const Floa
         value.wide = type == float_types ? value.wide : value.narrow;
     else if (is_signed && is_word(word + 1, length - 1, "qnan"))
         value.wide = copysign(NAN, *word == '-' ? -1 : 1);
+    else if (is_signed && !strncmp(word + 1, "nan(", 4))
+        value.bits = (uint64_t)(*word == '-') << 63 | 0xFFFull << 51 |
+                     strtoull(word + 5, NULL, 16) << (53 - type->precision);
     else if (is_signed && is_word(word + 1, length - 1, "inf"))
         value.wide = *word == '-' ? -INFINITY : INFINITY;
     else if (isdigit((unsigned char)word[is_signed]) && memchr(word, '.', length))
@@ -57,6 +61,10 @@ static void respell_floats(FILE *out, const char *text) {
         size_t length = *text == '"'   ? 1 + strcspn(text + 1, "\"")
                         : *text == ';' ? strcspn(text, "\n")
                                        : strcspn(text, " \t\n,()[]<>{}\";");
+        if (is_word(text, length, "+nan") || is_word(text, length, "-nan")) { // A payload follows.
+            length = strcspn(text, ")");
+            length += text[length] == ')';
+        }
         length += !length || (*text == '"' && text[length]);
         for (size_t i = 0; i < sizeof float_types / sizeof *float_types; i++)
             if (is_word(text, length, float_types[i].name)) type = &float_types[i];
