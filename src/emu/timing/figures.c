@@ -14,7 +14,7 @@
 #define COMMON                                                                                               \
     .boost = 1, .effort = 1, .l1_lines = 1, .shared_bytes = 128, .load_bytes = 64, /* [sheet] */             \
     .launch_ns = 2300, /* [8] */                                                                             \
-    .queue_ns = 300, .drift_cycles = 1000, .write_cost = 1.2, .sustained_droop = 0.14 /* [fit] */
+    .queue_ns = 275, .drift_cycles = 1000, .write_cost = 1.3, .sustained_droop = 0.13 /* [fit] */
 
 #define NVIDIA COMMON,                                                                                       \
     .warp_cycles = 1, .float_cycles = 1, .integer_cycles = 2, .double_cycles = 64, .special_cycles = 8,      \
@@ -24,7 +24,7 @@
     .signal_latency = 44, .await_latency = 30, .cluster_latency = 180, .proxy_latency = 20, /* [6] */        \
     .shared_latency = 29, .l1_latency = 33, /* [8] */                                                        \
     .atomic_sectors = 64, .branch_latency = 10, /* [guess] */                                                \
-    .block_cycles = 400 /* [fit] */
+    .block_cycles = 430 /* [fit] */
 
 #define AMD COMMON,                                                                                          \
     .warp_cycles = 4, .float_cycles = 4, .integer_cycles = 4, .double_cycles = 4, .special_cycles = 16,      \
@@ -34,7 +34,7 @@
     .shared_latency = 60, /* [5] */                                                                          \
     .l1_latency = 118, .l2_latency = 213, /* [8] */                                                          \
     .atomic_sectors = 64, .barrier_latency = 20, .branch_latency = 16, /* [guess] */                         \
-    .block_cycles = 400 /* [fit] */
+    .block_cycles = 500 /* [fit] */
 
 static const Figures rows[] = {
     {"sm_80", "A100", NVIDIA,
@@ -42,35 +42,35 @@ static const Figures rows[] = {
      .float_cycles = 2, .double_cycles = 4, .l1_kib = 192, .l2_mib = 20, // [sheet]
      .product_latency = 17, // [1]
      .l2_latency = 206, .memory_ns = 245, .l2_gbs = 5400, // [8]
-     .memory_share = 0.9, .droop = 0.04}, // [fit]
+     .memory_share = 0.935, .droop = 0.055}, // [fit]
     {"sm_86", "A10", NVIDIA,
      .units = 72, .clock_mhz = 1695, .peak_tflops = 125, .peak_gbs = 600, .matrix_flops = 1024,
      .l1_kib = 128, .l2_mib = 6, // [sheet]
      .l2_latency = 206, .memory_ns = 160, .l2_gbs = 2000, .droop = 0.3, // [guess]
-     .memory_share = 0.98}, // [fit]
+     .memory_share = 0.99}, // [fit]
     {"sm_89", "L40S", NVIDIA,
      .units = 142, .clock_mhz = 2520, .peak_tflops = 366, .peak_gbs = 864, .matrix_flops = 1024,
      .l1_kib = 128, .l2_mib = 96, // [sheet]
      .l2_latency = 280, .memory_ns = 160, .l2_gbs = 5000, .droop = 0.3, // [guess]
-     .memory_share = 0.98}, // [fit]
+     .memory_share = 0.99}, // [fit]
     {"sm_90a", "H100 SXM", NVIDIA,
      .units = 132, .clock_mhz = 1980, .peak_tflops = 989.4, .peak_gbs = 3352, .matrix_flops = 4096,
      .double_cycles = 2, .l1_kib = 256, .l2_mib = 25, // [sheet]
      .warp_product_cost = 1.5, .async_latency = 66, // [2]
-     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 10000, // [8]
-     .memory_share = 0.95, .droop = 0.21}, // [fit]
+     .l2_latency = 280, .memory_ns = 205, .l2_gbs = 10000, .memory_share = 0.96, // [8]
+     .droop = 0.2}, // [fit]
     {"sm_100a", "B200", NVIDIA,
      .units = 148, .clock_mhz = 1965, .peak_tflops = 2250, .peak_gbs = 8000, .matrix_flops = 8192,
      .double_cycles = 2, .l1_kib = 256, .l2_mib = 63, // [sheet]
      .async_latency = 50, .memory_ns = 330, .memory_share = 0.9, .bulk_bytes = 128, // [3]
      .tensor_latency = 20, .tensor_bytes = 128, .barrier_latency = 30, // [7]
      .warp_product_cost = 4, .l2_latency = 300, .l2_gbs = 20000, // [guess]
-     .bulk_issue = 32, .bulk_latency = 40, .product_issue = 16, .droop = 0.3}, // [fit]
+     .bulk_issue = 24, .bulk_latency = 40, .product_issue = 17, .droop = 0.3}, // [fit]
     {"sm_120a", "RTX PRO 6000", NVIDIA,
      .units = 188, .clock_mhz = 2617, .peak_tflops = 503.8, .peak_gbs = 1792, .matrix_flops = 1024,
      .integer_cycles = 1, .l1_kib = 128, .l2_mib = 128, // [sheet]
      .l2_latency = 350, .memory_ns = 160, .l2_gbs = 8000, .memory_share = 0.92, .droop = 0.2, // [guess]
-     .boost = 1.12}, // [fit]
+     .boost = 1.15}, // [fit]
     {"gfx90a", "MI210", AMD,
      .units = 104, .clock_mhz = 1700, .peak_tflops = 181, .peak_gbs = 1638, .matrix_flops = 1024,
      .l1_kib = 16, .dies = 1, .l2_mib = 8, // [sheet]
@@ -80,12 +80,12 @@ static const Figures rows[] = {
      .units = 304, .clock_mhz = 2100, .peak_tflops = 1307.4, .peak_gbs = 5325, .matrix_flops = 2048,
      .dies = 8, .l2_mib = 4, .l2_gbs = 34400, .last_mib = 256, // [sheet]
      .last_ns = 116, .memory_ns = 328, .last_gbs = 7900, .memory_share = 0.79, // [8]
-     .droop = 0.45}, // [fit]
+     .droop = 0.55}, // [fit]
     {"gfx950", "MI355X", AMD,
      .units = 256, .clock_mhz = 2400, .peak_tflops = 2516.6, .peak_gbs = 8000, .matrix_flops = 4096,
      .special_cycles = 8, .dies = 8, .l2_mib = 4, .l2_gbs = 39300, .last_mib = 256, // [sheet]
      .last_ns = 116, .memory_ns = 328, .last_gbs = 9000, .memory_share = 0.79, // [guess]
-     .droop = 0.33}, // [fit]
+     .droop = 0.24}, // [fit]
 };
 // clang-format on
 

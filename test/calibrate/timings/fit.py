@@ -35,7 +35,7 @@ FREE = [
     Free("block_cycles", ("sm_", "gfx"), STREAMS),
     Free("queue_ns", ("",), "^(?!mainloop)"),
     Free("write_cost", ("",), STREAMS, 1.1),
-    Free("memory_share", ("sm_80", "sm_86", "sm_89", "sm_90a", "gfx90a"), STREAMS, 0.95),
+    Free("memory_share", ("sm_80", "sm_86", "sm_89", "gfx90a"), STREAMS, 0.95),
     Free("droop", ("sm_80", "sm_90a", "sm_100a", "gfx942", "gfx950"), PRODUCTS),
     Free("sustained_droop", ("",), PRODUCTS),
     Free("boost", ("sm_120a",), "", 1.05),
