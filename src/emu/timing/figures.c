@@ -58,7 +58,7 @@ static const Figures rows[] = {
      .double_cycles = 2, .l1_kib = 256, .l2_mib = 25, // [sheet]
      .warp_product_cost = 1.5, .async_latency = 66, // [2]
      .l2_latency = 280, .memory_ns = 205, .l2_gbs = 10000, .memory_share = 0.96, // [8]
-     .droop = 0.2}, // [fit]
+     .shadow_cost = 2, .droop = 0.2}, // [fit]
     {"sm_100a", "B200", NVIDIA,
      .units = 148, .clock_mhz = 1965, .peak_tflops = 2250, .peak_gbs = 8000, .matrix_flops = 8192,
      .double_cycles = 2, .l1_kib = 256, .l2_mib = 63, // [sheet]

@@ -29,6 +29,7 @@ enum { QUARTERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128, MIB = 1 << 20 };
     X(warp_product_cost) /* how many times slower than that one warp's products run */                       \
     X(product_latency)   /* of one warp's product, once it leaves the pipe */                                \
     X(async_latency)     /* the same for one in the background */                                            \
+    X(shadow_cost)       /* how many times slower arithmetic runs while one sums in the same registers */    \
     X(product_issue)     /* how long a lane takes to start one for the whole unit */                         \
     X(tensor_latency) X(tensor_bytes) /* of tensor memory, for one warp */                                   \
     /* A unit. A `_bytes` is how many pass in a cycle. */                                                    \

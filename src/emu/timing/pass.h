@@ -49,6 +49,7 @@ typedef struct Usage {
     // The sectors of those lines that the model of the caches follows
     double sampled, missed[2], evicted[2], late[2];
     const Region *region;
+    int64_t region_votes;
     bool writes;
 } Usage;
 

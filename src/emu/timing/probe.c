@@ -145,7 +145,9 @@ static int touch_line(Probe *probe, uint64_t line, unsigned sectors, bool writes
     Footprint *footprint =
         footprint_at(pass, line * LINE_BYTES + (uint64_t)__builtin_ctz(sectors) * SECTOR_BYTES);
     if (!footprint) return 0;
-    usage->region = footprint->region;
+    // A majority vote, since lanes that are masked off may read anywhere.
+    if (!usage->region_votes) usage->region = footprint->region;
+    usage->region_votes += usage->region == footprint->region ? 1 : -1;
     usage->writes = writes;
     usage->sectors += count_sectors(sectors);
     pass->spent++;

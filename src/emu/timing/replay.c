@@ -146,7 +146,7 @@ static void multiply_in_background(Replay *r, Player *player, double now, Effect
     Quarter *quarter = player->quarter;
     const Node *node = player->node;
     double start = later(now, quarter->pipe_free[PIPE_MATRIX]), end = start + node->hold;
-    quarter->pipe_free[PIPE_MATRIX] = end;
+    quarter->summing_until = quarter->pipe_free[PIPE_MATRIX] = end;
     effects->done = (Moment){end + r->figures->async_latency, REASON_MATRIX};
     r->outcome.busy[LOAD_SHARED] += node->action.operand_bytes / r->figures->shared_bytes / QUARTERS;
     if (r->timeline && quarter == quarter->unit->quarters)
@@ -216,16 +216,18 @@ static inline void issue(Replay *r, Player *player, double now) {
     Pipe pipe = node->action.pipe;
     blame(r, player, player->ready.reason, player->ready.time);
     blame(r, player, pipe == PIPE_MATRIX ? REASON_MATRIX : REASON_PIPE, now);
-    quarter->issue_free = now + node->issue;
+    // A product in the background keeps its sums in the registers, and takes their ports from arithmetic.
+    double stretch = pipe != PIPE_NONE && now < quarter->summing_until ? r->figures->shadow_cost : 1;
+    quarter->issue_free = now + stretch * node->issue;
     r->outcome.busy[LOAD_ISSUE] += node->issue / QUARTERS;
     player->since = now + node->action.count * r->figures->warp_cycles;
     Effects effects = {{now + node->latency, pipe == PIPE_MATRIX ? REASON_MATRIX : REASON_DEPENDENCE},
                        {player->since, REASON_DEPENDENCE}};
     if (pipe != PIPE_NONE) {
-        quarter->pipe_free[pipe] = now + node->hold;
+        quarter->pipe_free[pipe] = now + stretch * node->hold;
         r->outcome.busy[loads[pipe]] += node->hold / QUARTERS;
         if (node->special_hold) {
-            quarter->pipe_free[PIPE_SPECIAL] = now + node->special_hold;
+            quarter->pipe_free[PIPE_SPECIAL] = now + stretch * node->special_hold;
             r->outcome.busy[LOAD_SPECIAL] += node->special_hold / QUARTERS;
         }
         // Where all arithmetic has one way in, a product takes a turn of it.

@@ -54,7 +54,7 @@ typedef struct Traffic {
     double late[2];        // the shares that wait for more than L2, and for more than the last level
     double crowd;          // the whole GPU's traffic, for each byte of the recorded units'
     double operations;     // that atomics ask of L2
-    const Region *region;  // the last that it touched
+    const Region *region;  // where most of it goes
     bool writes;
     double lines; // over which they spread
 } Traffic;

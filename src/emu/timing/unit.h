@@ -79,6 +79,7 @@ struct Quarter {
     VEC(Player *) players; // oldest first
     Player *last;
     double issue_free, pipe_free[PIPE_COUNT], tensor_free;
+    double summing_until; // a product in the background works on its registers
     double due; // of its entry in the agenda
 };
 

@@ -38,6 +38,7 @@ FREE = [
     Free("memory_share", ("sm_80", "sm_86", "sm_89", "gfx90a"), STREAMS, 0.95),
     Free("droop", ("sm_80", "sm_90a", "sm_100a", "gfx942", "gfx950"), PRODUCTS),
     Free("sustained_droop", ("",), PRODUCTS),
+    Free("shadow_cost", ("sm_90a",), "attention"),
     Free("boost", ("sm_120a",), "", 1.05),
     Free("bulk_issue", ("sm_100a",), "mainloop"),
     Free("bulk_latency", ("sm_100a",), "mainloop", 1.5),
