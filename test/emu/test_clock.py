@@ -144,7 +144,7 @@ def test_a_tiny_kernel_costs_its_launch():
 def test_registers_decide_how_many_blocks_hide_latency():
     many, few = (estimate(COPY, blocks=8192, threads=256, settings={"registers": f"k={n}"}) for n in (32, 255))
     assert (many["resident_blocks"], few["resident_blocks"], few["limit"]) == (8, 1, "latency")
-    assert few["seconds"] > 2 * many["seconds"] and few["bytes_in_flight"] < many["bytes_in_flight"] / 2
+    assert few["seconds"] > 1.5 * many["seconds"] and few["bytes_in_flight"] < many["bytes_in_flight"] / 2
 
 
 def test_idle_units_and_a_last_wave_cost_their_time():

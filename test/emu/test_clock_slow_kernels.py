@@ -59,7 +59,7 @@ def test_a_product_that_is_waited_for_at_once_hides_no_arithmetic():
     exponentials = repeat(64, "ex2.approx.ftz.f32 %f@i, %f@i;")
     slow = on_all_units(loop(TRIPS, products(8), pending(0), exponentials), KEEP)
     fast = on_all_units(loop(TRIPS, products(8), exponentials, pending(0)), KEEP)
-    assert slow["cycles"] > 1.7 * fast["cycles"] and slow["limit"] == "overlap"
+    assert slow["cycles"] > 1.25 * fast["cycles"] and slow["limit"] == "overlap"
     assert slow["loads"]["matrix"] + slow["loads"]["special"] < 1 < fast["loads"]["matrix"] + fast["loads"]["special"]
 
 
@@ -136,6 +136,6 @@ def test_weights_that_are_stored_one_by_one_are_bound_by_shared_memory():
 def test_an_epilogue_is_exposed_unless_another_block_multiplies_meanwhile():
     stores = "mad.wide.u32 %d1, %block, 16384, %yt;" + repeat(32, "st.global.f32 [%d1], %f@i; add.s64 %d1, %d1, 512;")
     epilogue = repeat(64, "ex2.approx.ftz.f32 %f@i, %acc@i;") + stores
-    tile = loop(4, products(4), pending(1)), pending(0), epilogue
+    tile = loop(8, products(4), pending(1)), pending(0), epilogue
     slow, fast = (on_all_units(*tile, blocks=8 * H100_UNITS, shared_bytes=kib << 10) for kib in (200, 90))
-    assert (slow["resident_blocks"], fast["resident_blocks"]) == (1, 2) and slow["cycles"] > 1.15 * fast["cycles"]
+    assert (slow["resident_blocks"], fast["resident_blocks"]) == (1, 2) and slow["cycles"] > 1.1 * fast["cycles"]

@@ -57,8 +57,8 @@ static double droop_of(const Figures *figures) {
     return figures->droop ? figures->droop + figures->sustained * figures->sustained_droop : 0;
 }
 
-// The power limit lowers the clock as the matrix units get busier, and they get busier as it falls, unless
-// memory keeps pace with it. `paced` is the share of the time that goes by memory's own clock.
+// Power goes with the matrix units' load and with the cube of the clock, so past some load the power limit
+// lowers the clock. `paced` is the share of the time that goes by memory's own clock instead.
 static void settle_clock(Estimate *estimate, Demand demand) {
     const Survey *survey = estimate->survey;
     const Figures *figures = survey->graph->figures;
@@ -67,7 +67,8 @@ static void settle_clock(Estimate *estimate, Demand demand) {
     double paced = pow(least_seconds / seconds, 4);
     for (int i = 0; i < 8; i++) {
         double load = survey->peak_flops / (figures->matrix_flops * figures->units * estimate->cycles);
-        estimate->clock_hz = top_clock_hz(figures) * (1 - droop_of(figures) * fmin(load, 1));
+        estimate->clock_hz =
+            top_clock_hz(figures) * fmin((1 - droop_of(figures)) / cbrt(fmin(fmax(load, 1e-9), 1)), 1);
         estimate->cycles = fmax(cycles * (1 - paced) + paced * seconds * estimate->clock_hz,
                                 least_seconds * estimate->clock_hz);
     }

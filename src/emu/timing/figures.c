@@ -65,7 +65,7 @@ static const Figures rows[] = {
      .async_latency = 50, .memory_ns = 330, .memory_share = 0.9, .bulk_bytes = 128, // [3]
      .tensor_latency = 20, .tensor_bytes = 128, .barrier_latency = 30, // [7]
      .warp_product_cost = 4, .l2_latency = 300, .l2_gbs = 20000, // [guess]
-     .bulk_issue = 24, .bulk_latency = 40, .product_issue = 17, .droop = 0.3}, // [fit]
+     .bulk_issue = 24, .bulk_latency = 40, .product_issue = 17, .droop = 0.28}, // [fit]
     {"sm_120a", "RTX PRO 6000", NVIDIA,
      .units = 188, .clock_mhz = 2617, .peak_tflops = 503.8, .peak_gbs = 1792, .matrix_flops = 1024,
      .integer_cycles = 1, .l1_kib = 128, .l2_mib = 128, // [sheet]
@@ -80,12 +80,12 @@ static const Figures rows[] = {
      .units = 304, .clock_mhz = 2100, .peak_tflops = 1307.4, .peak_gbs = 5325, .matrix_flops = 2048,
      .dies = 8, .l2_mib = 4, .l2_gbs = 34400, .last_mib = 256, // [sheet]
      .last_ns = 116, .memory_ns = 328, .last_gbs = 7900, .memory_share = 0.79, // [8]
-     .droop = 0.55}, // [fit]
+     .droop = 0.4}, // [fit]
     {"gfx950", "MI355X", AMD,
      .units = 256, .clock_mhz = 2400, .peak_tflops = 2516.6, .peak_gbs = 8000, .matrix_flops = 4096,
      .special_cycles = 8, .dies = 8, .l2_mib = 4, .l2_gbs = 39300, .last_mib = 256, // [sheet]
      .last_ns = 116, .memory_ns = 328, .last_gbs = 9000, .memory_share = 0.79, // [guess]
-     .droop = 0.24}, // [fit]
+     .droop = 0.23}, // [fit]
 };
 // clang-format on
 

@@ -80,7 +80,7 @@ struct Quarter {
     Player *last;
     double issue_free, pipe_free[PIPE_COUNT], tensor_free;
     double summing_until; // a product in the background works on its registers
-    double due; // of its entry in the agenda
+    double due;           // of its entry in the agenda
 };
 
 struct Unit {
