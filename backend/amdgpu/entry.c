@@ -16,7 +16,8 @@ static const char *const unused_inputs[] = {
 };
 
 static void limit_registers(Lowering *l) {
-    int waves = (int)ceil_div(l->launch->at.warps, SIMDS);
+    const Attributes *launch = &l->launch->at;
+    int waves = launch->registers ? SIMD_REGISTERS / launch->registers : (int)ceil_div(launch->warps, SIMDS);
     add_attribute(l, -1, "amdgpu-waves-per-eu", arena_printf(l->arena, "%d", (int)min_of(waves, SIMD_WAVES)));
     // Only MFMA can compute in the accumulation registers, so they are left alone unless the others run out.
     if (SIMD_REGISTERS / waves <= VECTOR_REGISTERS) add_attribute(l, -1, "amdgpu-agpr-alloc", "0");

@@ -20,10 +20,10 @@
 
 // 16 x 16: four groups of 16 lanes, each with its own run of K, or of the result's columns.
 #define GROUPS(axis, run) SIXTEEN_LANES(!(axis)), LANE(axis, run), LANE(axis, 2 * (run))
-#define SMALL(element, name, run, result)                                                     \
+#define SMALL(element, name, run, result, speed)                                              \
     {"MFMA", "llvm.amdgcn.mfma." name, element, .m = 16, .n = 16, .k = 4 * (run), .warps = 1, \
      .k_major = K_MAJOR && (run) > 4, .a = LAYOUT(RUN_##run(1), GROUPS(1, run)),              \
-     .b = LAYOUT(RUN_##run(0), GROUPS(0, run)), .c = &(result)}
+     .b = LAYOUT(RUN_##run(0), GROUPS(0, run)), .c = &(result), .rate = (speed)}
 
 static const Layout words = {8, {RUN_4(1), GROUPS(1, 4)}};
 static const Layout doubles = {8, {REG(1, 4), REG(1, 8), GROUPS(1, 1)}};
@@ -32,9 +32,9 @@ static const Layout doubles = {8, {REG(1, 4), REG(1, 8), GROUPS(1, 1)}};
 // turn. With lanes 4..7 and 8..11 of B exchanged, a lane gets eight neighbours instead, which makes the
 // result the next product's A as it stands.
 #define HALVES SIXTEEN_LANES(0), LANE(0, 16), LANE(1, 8)
-#define LARGE(element, name)                                                           \
+#define LARGE(element, name, speed)                                                    \
     {"MFMA", "llvm.amdgcn.mfma." name, element, .m = 32, .n = 32, .k = 16, .warps = 1, \
-     .k_major = K_MAJOR, .a = &large_a, .b = &large_b, .c = &large_c}
+     .k_major = K_MAJOR, .a = &large_a, .b = &large_b, .c = &large_c, .rate = (speed)}
 
 static const Layout large_a = {9, {RUN_8(1), HALVES}};
 static const Layout large_b = {
@@ -45,56 +45,68 @@ static const Layout large_c = {10, {RUN_8(1), REG(1, 16), HALVES}};
 #define DEEP(element)                                                                            \
     {"MFMA", "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4", element, .m = 16, .n = 16, .k = 128, \
      .warps = 1, .a = LAYOUT(RUN_16(1), REG(1, 64), GROUPS(1, 16)),                              \
-     .b = LAYOUT(RUN_16(0), REG(0, 64), GROUPS(0, 16)), .c = &words}
+     .b = LAYOUT(RUN_16(0), REG(0, 64), GROUPS(0, 16)), .c = &words, .rate = 4096}
 
 #define WIDE_FLOATS                          \
-    SMALL(F32, "f32.16x16x4f32", 4, words),  \
-    SMALL(F64, "f64.16x16x4f64", 2, doubles)
-#define HALF_FLOATS_BY_FOURS                       \
-    SMALL(F16, "f32.16x16x16f16", 8, words),       \
-    SMALL(BF16, "f32.16x16x16bf16.1k", 8, words),  \
-    LARGE(F16, "f32.32x32x8f16"),                  \
-    LARGE(BF16, "f32.32x32x8bf16.1k")
+    SMALL(F32, "f32.16x16x4f32", 4, words, 128),  \
+    SMALL(F64, "f64.16x16x4f64", 2, doubles, 128)
+#define HALF_FLOATS_BY_FOURS(rate)                 \
+    SMALL(F16, "f32.16x16x16f16", 8, words, rate),       \
+    SMALL(BF16, "f32.16x16x16bf16.1k", 8, words, rate),  \
+    LARGE(F16, "f32.32x32x8f16", rate),                  \
+    LARGE(BF16, "f32.32x32x8bf16.1k", rate)
 
 // Without transposing reads, narrow operands are turned on their way into shared memory.
 #define K_MAJOR true
 static const MatrixUnit cdna2_units[] = {
-    HALF_FLOATS_BY_FOURS,
+    HALF_FLOATS_BY_FOURS(512),
     WIDE_FLOATS,
-    SMALL(TF32, "f32.16x16x4f32", 4, words),
-    SMALL(I8, "i32.16x16x16i8", 16, words),
+    SMALL(TF32, "f32.16x16x4f32", 4, words, 128),
+    SMALL(I8, "i32.16x16x16i8", 16, words, 512),
 };
 
 static const MatrixUnit cdna3_units[] = {
-    HALF_FLOATS_BY_FOURS,
+    HALF_FLOATS_BY_FOURS(1024),
     WIDE_FLOATS,
-    SMALL(TF32, "f32.16x16x8.xf32", 4, words),
-    SMALL(I8, "i32.16x16x32.i8", 16, words),
-    SMALL(E4M3_FNUZ, "f32.16x16x32.fp8.fp8", 16, words),
-    SMALL(E5M2_FNUZ, "f32.16x16x32.bf8.bf8", 16, words),
+    SMALL(TF32, "f32.16x16x8.xf32", 4, words, 512),
+    SMALL(I8, "i32.16x16x32.i8", 16, words, 2048),
+    SMALL(E4M3_FNUZ, "f32.16x16x32.fp8.fp8", 16, words, 2048),
+    SMALL(E5M2_FNUZ, "f32.16x16x32.bf8.bf8", 16, words, 2048),
 };
 
 #undef K_MAJOR
 #define K_MAJOR false
 static const MatrixUnit cdna4_units[] = {
-    SMALL(F16, "f32.16x16x32.f16", 8, words),
-    SMALL(BF16, "f32.16x16x32.bf16", 8, words),
-    LARGE(F16, "f32.32x32x16.f16"),
-    LARGE(BF16, "f32.32x32x16.bf16"),
+    SMALL(F16, "f32.16x16x32.f16", 8, words, 2048),
+    SMALL(BF16, "f32.16x16x32.bf16", 8, words, 2048),
+    LARGE(F16, "f32.32x32x16.f16", 2048),
+    LARGE(BF16, "f32.32x32x16.bf16", 2048),
     WIDE_FLOATS,
-    SMALL(TF32, "f32.16x16x4f32", 4, words),
-    SMALL(I8, "i32.16x16x64.i8", 16, words),
+    SMALL(TF32, "f32.16x16x4f32", 4, words, 128),
+    SMALL(I8, "i32.16x16x64.i8", 16, words, 4096),
     DEEP(E4M3),
     DEEP(E5M2),
-    SMALL(E4M3, "f32.16x16x32.fp8.fp8", 16, words),
-    SMALL(E5M2, "f32.16x16x32.bf8.bf8", 16, words),
+    SMALL(E4M3, "f32.16x16x32.fp8.fp8", 16, words, 2048),
+    SMALL(E5M2, "f32.16x16x32.bf8.bf8", 16, words, 2048),
 };
+
+// docs/schedules.md gives the sources of the costs. A GPU with no published figure takes its neighbour's.
+#define COSTS(name, cus, shared, l2, memory)                                                                   \
+    {.gpu = (name), .units = (cus), .resident_warps = 32, .vector_rate = 64, .special_rate = 16,               \
+     .shared_bytes = (shared), .port_bytes = 64, .store_bytes = 64, .l2_bytes = (l2), .memory_bytes = (memory), \
+     .shared_latency = 60, .l2_latency = 456, .memory_latency = 900, .product_latency = 32,                    \
+     .barrier_latency = 16, .block_cycles = 600}
+
+static const Costs cdna2_costs = COSTS("MI210", 104, 128, 19, 7.6);
+static const Costs cdna3_costs = COSTS("MI300X", 304, 128, 32, 6.6);
+static const Costs cdna4_costs = COSTS("MI355X", 256, 256, 40, 10.3);
 
 // Each of a compute unit's four SIMDs has 512 registers for a lane, all of which one wave may take.
 #define CDNA(generation)                                                                   \
     .vendor = VENDOR_AMD, .warp_size = WAVE_SIZE, .max_warps = 16, .max_cluster = 1,       \
     .register_file = 4 * WAVE_SIZE * 512, .thread_registers = 512, .named_barriers = 1,    \
-    .bounded_accesses = true, .loose_vectors = true, .phase_warps = 8,                     \
+    .bounded_accesses = true, .loose_vectors = true, .wave_group_warps = 8,                \
+    .loads_in_order = true, .costs = &generation##_costs,                                  \
     .units = generation##_units, .unit_count = COUNT_OF(generation##_units)
 
 const Target amdgpu_targets[AMDGPU_TARGET_COUNT] = {

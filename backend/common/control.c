@@ -1,6 +1,8 @@
 // The IR's control flow: branches and loops, and the tiles that cross them.
 #include "lower.h"
 
+#include "heddle/structure.h"
+
 // The registers of several values, one after another.
 typedef struct Lanes {
     LLVMValueRef *items;
@@ -56,14 +58,15 @@ static bool only_starts_copies(const Op *branch) {
     for (const Op *op = arm->first; op != arm->last; op = op->next) {
         bool cheap = !op_is(op, EFFECTS) && !op->regions[0] && !is_tile(result(op, 0)) &&
                      (!op->operands.count || !is_tile(operand(op, 0)));
-        if (op->code == OP_COPY ? op->at.engine != ENGINE_ASYNC : !cheap) return false;
+        if (op->code == OP_COPY ? op->at.engine != ENGINE_ASYNC || !access_tensor(op)->at.aligned : !cheap)
+            return false;
     }
-    return !branch->results.count && branch->regions[1]->first == branch->regions[1]->last;
+    return contains(branch, OP_COPY) && !branch->results.count &&
+           branch->regions[1]->first == branch->regions[1]->last;
 }
 
 void lower_if(Lowering *l, const Op *op) {
-    if (l->lag && only_starts_copies(op)) {
-        read_ahead(l, op);
+    if (l->backend->copy_async && l->role && !l->role->at.ahead && only_starts_copies(op)) {
         l->copies_when = scalar_of(l, operand(op, 0));
         lower_body(l, op->regions[0]);
         l->copies_when = NULL;
@@ -86,7 +89,6 @@ void lower_for(Lowering *l, const Op *op) {
     Branch guard = branch_begin(l, runs ? i1_of(l->e, true) : index_test(l, LLVMIntNE, trips, 0));
 
     Lanes lanes = gather(l, &op->operands, 1);
-    begin_lag(l, op);
     Loop loop = loop_begin(l, LLVMTypeOf(trips), lanes.count, lanes.items);
     *define(l, loop_trip(op)) = loop.trip;
     scatter(l, lanes, &body->arguments, 1);
@@ -95,9 +97,6 @@ void lower_for(Lowering *l, const Op *op) {
     locate(l, op->loc);
     loop_end(l, &loop, is_constant(operand(op, 0), ENDLESS) ? NULL : trips, scalar_of(l, *loop_again(op)),
              lanes.count, lanes.items);
-
-    end_lag(l, op);
-    lanes = gather(l, &body->last->operands, 1);
 
     if (lanes.count && !is_always(guard.condition)) {
         branch_else(l, &guard, lanes.count, lanes.items);

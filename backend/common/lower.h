@@ -77,7 +77,6 @@ typedef struct Backend {
     const char *device_scope; // LLVM's name for the scope of an atomic
     const char *passes;       // as for `opt -passes`
     bool has_objects;
-    bool products_lag;        // see product.c
     void (*initialize)(void); // registers it with LLVM; called once
     // ? As for `llc -mattr`.
     const char *(*features)(Arena *arena, const Target *target, Kernel *const *entries, int entry_count);
@@ -166,7 +165,6 @@ struct Lowering {
     Tensor *tensors; // by parameter
 
     LLVMValueRef copies_when; // stands for the branch around the asynchronous copies at hand, or is NULL
-    struct Lag *lag;          // of the loop at hand, or NULL
 
     Map known;               // see `recall`
     VEC(bool) scope_is_open; // for each arm and loop body so far
@@ -393,9 +391,6 @@ void lower_move(Lowering *l, const Op *op);     // convert, reshape, slice or co
 void spread_to_copies(Lowering *l, const Value *value);
 void lower_combine(Lowering *l, const Op *op); // reduce or scan
 void lower_product(Lowering *l, const Op *op); // a synchronous `issue`
-void begin_lag(Lowering *l, const Op *loop);
-void read_ahead(Lowering *l, const Op *copies);
-void end_lag(Lowering *l, const Op *loop); // completes the product's last result
 void lower_print(Lowering *l, const Op *op);
 void lower_assert(Lowering *l, const Op *op);
 LLVMValueRef constant_string(Lowering *l, const char *text);

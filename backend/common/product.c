@@ -42,103 +42,16 @@ static void multiply_step(Lowering *l, const Op *op, Operand a, Operand b) {
     }
 }
 
-// Each step's fragments are loaded during the step before. Where a loop does nothing but add one product to
-// what it carries, that goes on across its trips: the last step *lags* into the next trip, and keeps the unit
-// busy while that trip's copies start and its first fragments arrive. The first trip inherits zeros.
-struct Lag {
-    const Op *product;
-    Layout layouts[2];
-    LLVMValueRef *variables[2]; // one for each word
-    Operand first[2];           // if they have been read early
-};
-
-static const Op *only_product(Lowering *l, const Op *loop) {
-    const Op *product = NULL;
-    EACH_OP_DEEP(op, loop->regions[0]) {
-        bool needs_registers = op->code == OP_COPY
-                                   ? op->at.engine == ENGINE_THREADS ||
-                                         (op->at.engine == ENGINE_ASYNC && !access_tensor(op)->at.aligned)
-                                   : op->results.count && is_tile(result(op, 0));
-        if (needs_registers && (product || op->code != OP_ISSUE || parent_op(op) != loop)) return NULL;
-        if (needs_registers) product = op;
-    }
-    const MatrixUnit *unit = product ? product_unit(l->target, product) : NULL;
-    if (!unit || unit->asynchronous || is_tile(operand(product, 0)) || is_tile(operand(product, 1)))
-        return NULL;
-    const Value *sums = operand(product, 2), *out = result(product, 0);
-    bool carried = sums->region == loop->regions[0] && sums->uses.count == 1 && out->uses.count == 1 &&
-                   *loop_next(loop, sums->index - 1) == out;
-    return carried && operand(product, 0)->type.shape[COLUMNS] > unit->k ? product : NULL;
-}
-
-// Reads the lagging operand; or writes it, if there are `lanes`.
-static Operand visit_lag(Lowering *l, int which, const LLVMValueRef *lanes) {
-    const Layout *layout = &l->lag->layouts[which];
-    Element element = operand(l->lag->product, which)->type.element;
-    int count = layout_size(layout, LEVEL_REGISTER), run = WORD_BYTES / element_bytes(element);
-    LLVMValueRef *read = new_registers(l, count), *variable = l->lag->variables[which];
-    for (int r = 0; r < count; r += run, variable++) {
-        if (!*variable) *variable = new_variable(l, l->e->i32);
-        if (lanes)
-            store_bits(l, *variable, pack_lanes(l, run, lanes + r));
-        else
-            unpack_lanes(l, load_bits(l, *variable, WORD_BYTES), lane_type(l->e, element), run, read + r);
-    }
-    return (Operand){layout, read, 0};
-}
-
-void begin_lag(Lowering *l, const Op *loop) {
-    const Op *product = l->backend->products_lag ? only_product(l, loop) : NULL;
-    if (!product) return;
-    const MatrixUnit *unit = product_unit(l->target, product);
-    l->lag = NEW(l->arena, struct Lag);
-    l->lag->product = product;
-    for (int which = 0; which < 2; which++) {
-        l->lag->layouts[which] = layout_operand(unit, result(product, 0)->layout, which, unit->k);
-        int count = layout_size(&l->lag->layouts[which], LEVEL_REGISTER);
-        LLVMValueRef *zeros = new_registers(l, count);
-        for (int r = 0; r < count; r++) zeros[r] = lane_constant(l->e, unit->element, 0);
-        l->lag->variables[which] = new_registers(l, count);
-        visit_lag(l, which, zeros);
-    }
-}
-
-static void multiply_lag(Lowering *l) {
-    Operand a = visit_lag(l, 0, NULL);
-    multiply_step(l, l->lag->product, a, visit_lag(l, 1, NULL));
-}
-
-// No read of shared memory can pass a copy into it, so the first ones go before the trip's copies.
-void read_ahead(Lowering *l, const Op *copies) {
-    const Op *product = l->lag->product, *op = copies->next;
-    while (op->code == OP_VIEW || op->code == OP_COPY_GROUP || op->code == OP_ADVANCE) op = op->next;
-    for (int which = 0; op == product && which < 2; which++) {
-        lower_op(l, operand(product, which)->op);
-        l->lag->first[which] = operand_step(l, product, which, 0);
-    }
-}
-
-void end_lag(Lowering *l, const Op *loop) {
-    if (!l->lag || parent_op(l->lag->product) != loop) return;
-    multiply_lag(l);
-    l->lag = NULL;
-}
-
+// Each step's fragments are loaded during the step before.
 static void multiply_on_unit(Lowering *l, const Op *op) {
     int depth = operand(op, 0)->type.shape[COLUMNS], step = product_unit(l->target, op)->k;
     Operand now[2] = {0};
     for (int k = 0; k < depth; k += step) {
         Operand a = now[0], b = now[1];
-        for (int which = 0; which < 2; which++)
-            now[which] = !k && l->lag && l->lag->first[which].lanes ? l->lag->first[which]
-                                                                    : operand_step(l, op, which, k);
-        if (k)
-            multiply_step(l, op, a, b);
-        else if (l->lag)
-            multiply_lag(l);
+        for (int which = 0; which < 2; which++) now[which] = operand_step(l, op, which, k);
+        if (k) multiply_step(l, op, a, b);
     }
-    for (int which = 0; l->lag && which < 2; which++) visit_lag(l, which, now[which].lanes);
-    if (!l->lag) multiply_step(l, op, now[0], now[1]);
+    multiply_step(l, op, now[0], now[1]);
 }
 
 void lower_product(Lowering *l, const Op *op) {

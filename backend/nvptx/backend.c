@@ -205,7 +205,6 @@ const Backend nvptx_backend = {
     .triple = "nvptx64-nvidia-cuda",
     .device_scope = "device",
     .passes = "function(sroa,early-cse,adce,simplifycfg,loop-mssa(licm))",
-    .products_lag = true,
     .initialize = initialize,
     .features = features,
     .begin_entry = begin_entry,

@@ -61,6 +61,8 @@ static void arrive_in_cluster(Lowering *l, const Op *op, LLVMValueRef mbarrier) 
 }
 
 static void arrive(Lowering *l, const Op *op, LLVMValueRef mbarrier) {
+    // Each thread holds the phase open until its own copies have landed.
+    if (op->at.copies) ptx_do(l, NULL, "cp.async.mbarrier.arrive.shared::cta.b64 [?];", ARGS(mbarrier));
     nvptx_barrier(l, 0, 1); // one lane speaks for the accesses of all
     if (op->at.cluster > 1 || (op->at.pair && !op->at.bytes)) {
         arrive_in_cluster(l, op, mbarrier);

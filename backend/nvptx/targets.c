@@ -35,27 +35,33 @@ static const Layout group_c16 = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(ROWS, 8)
 
 // ---- Units. An instruction is the part of its name that follows the shape.
 
-#define MMA(element, run, types) \
-    {"mma.sync", types, element, 16, 8, 8 * (run), 1, false, false, &warp_a##run, &warp_b##run, &warp_c}
+#define MMA(element, run, types, rate) \
+    {"mma.sync", types, element, 16, 8, 8 * (run), 1, false, false, &warp_a##run, &warp_b##run, &warp_c, \
+     (rate) * (run) / 2}
 #define WGMMA(element, run, n, types) \
-    {"wgmma", types, element, 64, n, 8 * (run), GROUP_WARPS, true, (run) != 2, &group_a##run, NULL, &group_c##n}
+    {"wgmma", types, element, 64, n, 8 * (run), GROUP_WARPS, true, (run) != 2, &group_a##run, NULL, &group_c##n, \
+     1024 * (run)}
 #define TCGEN05(element, run, kind) \
-    {"tcgen05.mma", kind, element, 128, 16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c}, \
-    {"tcgen05.mma", kind, element, 64,  16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c}
+    {"tcgen05.mma", kind, element, 128, 16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c, \
+     2048 * (run)}, \
+    {"tcgen05.mma", kind, element, 64,  16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c, \
+     1024 * (run)}
 
-#define AMPERE_UNITS \
-    MMA(F16,  2, "f32.f16.f16.f32"), \
-    MMA(BF16, 2, "f32.bf16.bf16.f32"), \
-    MMA(TF32, 1, "f32.tf32.tf32.f32"), \
-    MMA(I8,   4, "s32.s8.s8.s32"), \
-    MMA(U8,   4, "s32.u8.u8.s32")
-#define ADA_UNITS \
-    AMPERE_UNITS, \
-    MMA(E4M3, 4, "f32.e4m3.e4m3.f32"), \
-    MMA(E5M2, 4, "f32.e5m2.e5m2.f32")
+// A rate is that of 16-bit products.
+#define AMPERE_UNITS(rate) \
+    MMA(F16,  2, "f32.f16.f16.f32", rate), \
+    MMA(BF16, 2, "f32.bf16.bf16.f32", rate), \
+    MMA(TF32, 1, "f32.tf32.tf32.f32", rate), \
+    MMA(I8,   4, "s32.s8.s8.s32", rate), \
+    MMA(U8,   4, "s32.u8.u8.s32", rate)
+#define ADA_UNITS(rate) \
+    AMPERE_UNITS(rate), \
+    MMA(E4M3, 4, "f32.e4m3.e4m3.f32", rate), \
+    MMA(E5M2, 4, "f32.e5m2.e5m2.f32", rate)
 
-static const MatrixUnit ampere_units[] = {AMPERE_UNITS};
-static const MatrixUnit ada_units[] = {ADA_UNITS};
+static const MatrixUnit a100_units[] = {AMPERE_UNITS(1024)};
+static const MatrixUnit ampere_units[] = {AMPERE_UNITS(512)};
+static const MatrixUnit ada_units[] = {ADA_UNITS(512)};
 static const MatrixUnit hopper_units[] = {
     WGMMA(F16,  2, 8,  "f32.f16.f16"),
     WGMMA(BF16, 2, 8,  "f32.bf16.bf16"),
@@ -64,7 +70,7 @@ static const MatrixUnit hopper_units[] = {
     WGMMA(U8,   4, 16, "s32.u8.u8"),
     WGMMA(E4M3, 4, 8,  "f32.e4m3.e4m3"),
     WGMMA(E5M2, 4, 8,  "f32.e5m2.e5m2"),
-    ADA_UNITS,
+    ADA_UNITS(1365),
 };
 static const MatrixUnit blackwell_units[] = {
     TCGEN05(F16,  2, "f16"),
@@ -74,23 +80,42 @@ static const MatrixUnit blackwell_units[] = {
     TCGEN05(U8,   4, "i8"),
     TCGEN05(E4M3, 4, "f8f6f4"),
     TCGEN05(E5M2, 4, "f8f6f4"),
-    ADA_UNITS,
+    ADA_UNITS(1024),
 };
+
+// ---- Costs. docs/schedules.md gives their sources. A GPU with no published figure takes its neighbour's.
+
+#define COSTS(name, sms, warps, vector, l2, memory) \
+    .gpu = (name), .units = (sms), .resident_warps = (warps), .vector_rate = (vector), .special_rate = 16, \
+    .shared_bytes = 128, .store_bytes = 32, .l2_bytes = (l2), .memory_bytes = (memory), .shared_latency = 30, \
+    .barrier_latency = 16, .signal_latency = 90, .copy_issue = 48, .block_cycles = 600
+#define AMPERE_COSTS .port_bytes = 64, .l2_latency = 206, .memory_latency = 552, .product_latency = 25
+
+static const Costs a100 = {COSTS("A100", 108, 64, 64, 35, 11.7), AMPERE_COSTS};
+static const Costs a10 = {COSTS("A10", 72, 48, 128, 20, 4.4), AMPERE_COSTS};
+static const Costs l40s = {COSTS("L40S", 142, 48, 128, 20, 2.2), AMPERE_COSTS};
+static const Costs h100 = {COSTS("H100 SXM", 132, 64, 128, 44, 13.4), .port_bytes = 104, .l2_latency = 340,
+                           .memory_latency = 690, .product_latency = 66};
+static const Costs b200 = {COSTS("B200", 148, 64, 128, 60, 28), .port_bytes = 128, .l2_latency = 460,
+                           .memory_latency = 1000, .product_latency = 120, .tensor_bytes = 490, .tensor_latency = 20};
+static const Costs rtx_pro = {COSTS("RTX PRO 6000", 188, 48, 128, 20, 3.3), .port_bytes = 64, .l2_latency = 340,
+                              .memory_latency = 690, .product_latency = 25};
 
 // ---- Targets
 
-#define NVIDIA(text, number, shared_kib, list) \
+#define NVIDIA(text, number, shared_kib, list, gpu) \
     .name = (text), .vendor = VENDOR_NVIDIA, .architecture = (number), .warp_size = WARP_SIZE, .max_warps = 32, \
     .shared_bytes = (shared_kib) * KIB, .register_file = 64 * KIB, .thread_registers = 255, \
-    .named_barriers = 16, .async_sizes = 4 | 8 | 16, .units = (list), .unit_count = COUNT_OF(list)
+    .reserved_shared_bytes = KIB, .named_barriers = 16, .async_sizes = 4 | 8 | 16, .units = (list), .unit_count = COUNT_OF(list), \
+    .costs = &(gpu)
 
 const Target nvptx_targets[NVPTX_TARGET_COUNT] = {
-    {NVIDIA("sm_80",   80,  163, ampere_units), .max_cluster = 1, .portable = true},
-    {NVIDIA("sm_86",   86,  99,  ampere_units), .max_cluster = 1, .portable = true},
-    {NVIDIA("sm_89",   89,  99,  ada_units),    .max_cluster = 1, .portable = true},
-    {NVIDIA("sm_90a",  90,  227, hopper_units), .max_cluster = 8, .spatial = true, .multicast = true},
-    {NVIDIA("sm_100a", 100, 227, blackwell_units), .max_cluster = 8, .spatial = true, .multicast = true,
+    {NVIDIA("sm_80",   80,  163, a100_units, a100), .max_cluster = 1, .portable = true},
+    {NVIDIA("sm_86",   86,  99,  ampere_units, a10), .max_cluster = 1, .portable = true},
+    {NVIDIA("sm_89",   89,  99,  ada_units, l40s),    .max_cluster = 1, .portable = true},
+    {NVIDIA("sm_90a",  90,  227, hopper_units, h100), .max_cluster = 8, .spatial = true, .multicast = true},
+    {NVIDIA("sm_100a", 100, 227, blackwell_units, b200), .max_cluster = 8, .spatial = true, .multicast = true,
      .tensor_columns = 512},
-    {NVIDIA("sm_120a", 120, 99,  ada_units),    .max_cluster = 8, .spatial = true},
+    {NVIDIA("sm_120a", 120, 99,  ada_units, rtx_pro),    .max_cluster = 8, .spatial = true},
 };
 // clang-format on

@@ -154,12 +154,15 @@ void lower_scale(Lowering *l, const Op *op) {
     const Value *view = operand(op, 0), *column = operand(op, 1);
     Layout layout = layout_in_tensor_memory(product_unit(l->target, view->op), view->type, l->warps);
     Layout rows = layout_without(&layout, COLUMNS);
-    if (!layout_equal(&rows, column->layout)) internal_error("tensor memory cannot take this layout");
-    LLVMValueRef *factors = registers_of(l, column), changes = i1_of(e, false);
+    LLVMValueRef changes = i1_of(e, false);
     LLVMValueRef one = LLVMConstReal(e->f32, 1), *exists = lanes_exist(l, &rows, column->type);
-    for (int r = 0; r < register_count(column); r++) {
-        LLVMValueRef factor = emit_select(e, exists[r], factors[r], one);
-        changes = binary(e, LLVMOr, changes, LLVMBuildFCmp(e->builder, LLVMRealUNE, factor, one, ""));
+    for (int f = 1; f < op->operands.count; f++) {
+        if (!layout_equal(&rows, operand(op, f)->layout))
+            internal_error("tensor memory cannot take this layout");
+        for (int r = 0; r < register_count(column); r++) {
+            LLVMValueRef factor = emit_select(e, exists[r], registers_of(l, operand(op, f))[r], one);
+            changes = binary(e, LLVMOr, changes, LLVMBuildFCmp(e->builder, LLVMRealUNE, factor, one, ""));
+        }
     }
     Branch branch =
         branch_begin(l, emit_call(e, "llvm.nvvm.vote.any.sync", e->i1, ARGS(i32_of(e, -1), changes)));
@@ -171,7 +174,9 @@ void lower_scale(Lowering *l, const Op *op) {
         for (int i = 0, place[MAX_RANK]; i < strip->words; i++) {
             layout_place(&layout, LEVEL_REGISTER, strip->first_word + i, place);
             place[COLUMNS] = 0;
-            sums[i] = binary(e, LLVMFMul, sums[i], factors[layout_register_at(&rows, place)]);
+            for (int f = 1; f < op->operands.count; f++)
+                sums[i] = binary(e, LLVMFMul, sums[i],
+                                 registers_of(l, operand(op, f))[layout_register_at(&rows, place)]);
         }
         store_strip(l, address, strip, sums);
     }

@@ -4,6 +4,8 @@
 // The swizzle's bits are wgmma's, and this marks the newer format [PTX 9.7.16.4.1].
 static const uint32_t descriptor_version = 1U << 14;
 
+enum { ISSUED_AT_ONCE = 8 };
+
 static uint32_t type_code(Element element) {
     return element == TF32 ? 2 : element == BF16 || element == E5M2 || element == I8;
 }
@@ -20,6 +22,13 @@ static LLVMValueRef cell_address(Lowering *l, const Value *view, int row, int co
     return index_with(l, LLVMAdd, scalar_of(l, view), tensor_memory_offset(l, view, row, column));
 }
 
+// ptxas computes all of a block's descriptors before its first product, and spills them if they are many.
+static void start_afresh(Lowering *l, Described views[2], bool a_is_shared) {
+    nvptx_cut_block(l);
+    for (int which = !a_is_shared; which < 2; which++)
+        views[which].low = l->backend->opaque(l, views[which].low);
+}
+
 void lower_multiply(Lowering *l, const Op *op) {
     const MatrixUnit *unit = product_unit(l->target, op);
     const Value *a = operand(op, 0), *sums = operand(op, 2);
@@ -33,10 +42,12 @@ void lower_multiply(Lowering *l, const Op *op) {
                                     product_blocks(l), unit->instruction, a_is_shared ? "?" : "[?]");
     ptx_plain(l, "tcgen05.fence::after_thread_sync;");
     Branch branch = branch_begin(l, elected_thread(l));
-    for (int k = 0; k < a->type.shape[COLUMNS]; k += unit->k) {
+    for (int k = 0, issued = 0; k < a->type.shape[COLUMNS]; k += unit->k) {
         for (int row = 0; row < sums->type.shape[ROWS]; row += unit->m) {
             for (int column = 0; column < sums->op->at.width; column += WIDEST_N) {
                 int n = (int)min_of(sums->op->at.width - column, WIDEST_N);
+                if (issued && issued % ISSUED_AT_ONCE == 0) start_afresh(l, views, a_is_shared);
+                issued++;
                 LLVMValueRef to = cell_address(l, sums, row, column);
                 LLVMValueRef left =
                     a_is_shared ? descriptor(l, &views[0], row, k) : cell_address(l, a, row, k);

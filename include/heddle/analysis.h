@@ -20,10 +20,8 @@ bool is_anchored(const Op *op, const Map *written);
 // ---- Products
 
 bool is_minifloat(Element element); // of 8 bits
-// Whether a product's rows are reduced or multiplied again, which is cheap only if a warp holds them whole.
-bool needs_whole_rows(Scheduler *s, const Op *grid);
-// The layout of a product's accumulator.
-Layout product_layout(const Scheduler *s, const Op *product, bool by_rows);
+// The layout of a product's accumulator. With `whole_rows`, warps share a row only as a last resort.
+Layout product_layout(const Scheduler *s, const Op *product, bool whole_rows);
 // Whether a product takes its first operand, which comes from `source`, from registers.
 bool first_operand_stays(const Scheduler *s, const Op *product, const Layout *accumulator,
                          const Value *source);
@@ -36,18 +34,20 @@ int tensor_memory_columns(const Scheduler *s, const Op *product, Type type);
 enum {
     REGISTER_STEP = 8,       // registers move between warps in multiples of this
     PRODUCER_REGISTERS = 24, // the fewest that a warp can keep
+    COPYING_REGISTERS = 56,  // for a producer whose threads copy
     SPARE_REGISTERS = 32,    // what a role needs beside its tiles
 };
 
-int tile_registers(const Value *value); // it has a layout
-// What each of `warps` computing warps can have, beside a producer.
-int register_budget(const Target *target, int warps);
-// The most words of tiles that are live at once: in each thread once they have layouts, and in all before.
-int64_t peak_words(Scheduler *s, Region *region);
+int register_budget(const Scheduler *s, int warps); // of each consumer, which has so many warps
+int tile_registers(const Target *target, const Value *value);
+int fragment_registers_for(const Target *target, const Op *issue, int depth); // of that much of its views
+int staging_registers(const Scheduler *s, const Op *copy);                    // while its tile waits in them
 
-int operand_registers(const Scheduler *s, const Op *issue, int depth); // for that much of its views
-int step_registers(const Scheduler *s, const Op *loop);     // the most of those for one instruction's depth
-int registers_left(const Scheduler *s, const Op *loop);     // beside its products' own
-int prefetch_registers(const Scheduler *s, const Op *copy); // that its tile takes while it is in flight
+typedef struct Pressure {
+    int most, in_loops;
+} Pressure;
+
+// The most that a grid, role or loop has live at once. Layouts make it more exact. Needs: uses.
+Pressure registers_needed(Kernel *kernel, const Target *target, const Op *scope);
 
 #endif

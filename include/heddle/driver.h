@@ -1,22 +1,26 @@
-// The list of passes, from a parsed program to entries that a backend can lower.
+// From a parsed program to entries that a backend can lower.
 #ifndef HEDDLE_DRIVER_H
 #define HEDDLE_DRIVER_H
 
 #include "heddle/front.h"
+#include "heddle/search.h"
 
 typedef struct PipelineOptions {
-    Schedule schedule;
+    Placement placement; // the choices that the command line makes for every grid
+    bool no_search;      // take the usual for every other choice
     bool aligned_only;
     bool verify;             // after every pass, and print and re-read the IR too
     const char *print_after; // a pass's name, or "all"
-    const char *last_pass;   // or NULL for all
     bool time_passes;
     Text *log; // takes what those two print
 } PipelineOptions;
 
+typedef VEC(Decision) Decisions;
+
 typedef struct Entries {
     Kernel *items[2]; // NAME_fast and NAME_general, or NAME alone if one entry takes everything
     int count;
+    Decisions decisions; // for each grid of the first
 } Entries;
 
 bool pipeline_has_pass(const char *name);

@@ -11,6 +11,7 @@ enum {
     MAX_RANK = 8,                             // of a tile or a tensor
     MAX_LANES = 1 << 26,                      // of a tile
     MAX_NESTING = 1024,                       // of regions
+    MAX_OP_LEAD = 128,                        // trips by which an op may run ahead of its loop
     MAX_SOURCE_LANES = 1 << 20,               // of a tile that a program makes
     FIRST_PROBE_WIDTH = MAX_SOURCE_LANES + 1, // see `elaborate`
     VECTOR_BYTES = 16, // the most that a thread moves at once, and what an `aligned` tensor is aligned to

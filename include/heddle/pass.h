@@ -2,6 +2,7 @@
 #ifndef HEDDLE_PASS_H
 #define HEDDLE_PASS_H
 
+#include "heddle/placement.h"
 #include "heddle/rewrite.h"
 #include "heddle/target.h"
 
@@ -18,43 +19,51 @@ enum { LEAST_SWIZZLE = 32, WIDEST_SWIZZLE = 128, SWIZZLE_ROWS = 8 }; // bytes, a
 // What the rings leave of shared memory to everything else: under the spatial schedule, and at the least.
 enum { SPATIAL_EPILOGUE_BYTES = 17 * 1024, RESERVED_BYTES = 2048 };
 
-// What is saved in tensor memory: left operands go through shared memory instead, and then also each
-// accumulator stays no longer than it must.
-typedef enum { THRIFT_NONE, THRIFT_OPERANDS, THRIFT_SUMS } Thrift;
+// Why a placement cannot be built.
+typedef enum {
+    MISS_NONE,
+    MISS_STAGING, // shared memory would be enough without the area for TMA stores
+    MISS_SHARED_MEMORY,
+    MISS_TENSOR_MEMORY,
+    MISS_WARPS,     // the block has no room for the roles
+    MISS_CONSUMERS, // the grid's work cannot be shared between two
+    MISS_CHECKER,
+} Miss;
 
-// What earlier attempts have ruled out for one grid. Zeroed, nothing is.
-typedef struct Limits {
-    Schedule schedule; // the highest left
-    int stages;
-    bool no_tasks;
-    bool one_slot;            // a temporal loop has room for no more than one trip's tiles
-    bool plain_stores;        // none goes by TMA
-    bool frugal;              // operands enter shared memory only as their product starts
-    const char *one_consumer; // why the halves of its rows cannot have one each, or NULL
-    Thrift thrift;
-    int too_many_columns; // if not 0, an accumulator that needs as many stays in registers
-    const char *why;      // the grid stepped down
-    const char *rejected; // what the schedule checker found, if it was the cause
-    // The hints, which the attempt overwrites with its choices.
-    Schedule hinted_schedule;
-    int hinted_stages;
-} Limits;
+// One try at building a grid's placement.
+typedef struct Attempt {
+    Placement asked; // by the search, and then by the hints too
+    Placement made;  // the same, with the open choices that the passes have settled
+    Placement hinted;
+    bool has_hinted_stages; // above 1, on the grid or on a loop
+    int products;
+    Miss miss;
+    const char *why;
+    int culprit; // the bit of the product that takes the most tensor memory
+} Attempt;
+
+typedef struct Memo {
+    Arena arena;
+    Map map;
+} Memo;
 
 typedef struct Scheduler {
     Kernel *kernel;
     const Target *target;
-    Schedule requested;
-    int grid_count;
-    int block_warps;  // that every grid must have, or 0
-    bool multiplies;  // some grid holds a product
     FactTable *facts; // fresh for each pass
-    Limits *limits;   // of the grid at hand
-    int most_blocks;  // that the workspace has room for, or 0
-    bool restart;     // a grid has stepped down, so the attempt is void
+    // These speak of the whole kernel, even while one of its grids is tried alone.
+    int grid_count, multiplying_grids;
+    Memo *orders;    // those found for the graphs of earlier attempts; or NULL
+    int most_blocks; // that the workspace has room for, or 0
+    // These speak of the grid at hand. The last two point into the first.
+    Attempt *attempt;
+    const Placement *asked;
+    Placement *placement;
 } Scheduler;
 
-// Rules out the current grid's schedule, and asks for another attempt. False if there is none below it.
-bool step_down(Scheduler *s, const Op *grid, const char *why);
+// Gives up the attempt. Only the first reason is kept.
+void rule_out(Scheduler *s, Miss miss, const char *format, ...) PRINTF_LIKE(3, 4);
+int shared_budget(const Scheduler *s); // the bytes that a block may have, beside the others on its SM
 
 static inline Arena *scratch(const Scheduler *s) {
     return &s->kernel->cx->scratch;

@@ -17,6 +17,9 @@ Op *guard_loop(Kernel *kernel, Op *loop, Value *condition);
 void carry_values(Kernel *kernel, Op *loop, Value **values, int count);
 // Ends a trip with these as the last of the loop's values, and replaces them by its results.
 void yield_values(Op *loop, Value **values, int count);
+// Copies a loop's body for one trip, which starts with the values in `state` and leaves the next trip's
+// there.
+void build_loop_body(Builder *b, const Op *loop, Value *trip, Value **state, Map *map);
 void splice_before(Region *region, Op *before); // moves all its ops but the yield
 void inline_region(Op *op);                     // puts its one region in its place
 

@@ -27,13 +27,18 @@ bool assume_alignment(Kernel *kernel);
 // Has the general entry move the same tensors in vectors, for a target whose vectors need no alignment.
 void loosen_tensors(Kernel *general, const Kernel *fast);
 
+// The choices that hints make for all the grids of a kernel. Reports hints that disagree.
+Placement shared_hints(const Kernel *kernel, const Target *target);
+
 // `dots` are the grid's, with their units.
-int choose_warps(Scheduler *s, const Op *grid, const Ops *dots);
+int usual_warps(Scheduler *s, const Op *grid, const Ops *dots);
 
 // ---- The passes, in order. Each says in its file what it needs and leaves.
 
+void read_hints(Scheduler *s, Op *grid);
 void resolve_futures(Scheduler *s, Op *grid);
-void choose_schedule(Scheduler *s, Op *grid);
+void hoist_reductions(Scheduler *s, Op *grid);
+void choose_units(Scheduler *s, Op *grid);
 void make_channels(Scheduler *s, Op *grid);
 void open_launch(Scheduler *s);
 void distribute_grid(Scheduler *s, Op *grid);
@@ -41,21 +46,24 @@ void invert_loops(Scheduler *s, Op *grid);
 void place_accumulators(Scheduler *s, Op *grid);
 void pair_blocks(Scheduler *s, Op *grid);
 void cut_epilogues(Scheduler *s, Op *grid);
-void overlap_products(Scheduler *s, Op *grid);
-void make_phases(Scheduler *s, Op *grid);
-void prefetch_loops(Scheduler *s, Op *grid);
+void mark_disjoint_stores(Scheduler *s, Op *grid);
+void order_products(Scheduler *s, Op *grid);
+void plan_temporal_loops(Scheduler *s, Op *grid);
+void prefetch_small_loads(Scheduler *s, Op *grid);
+void expand_loops(Scheduler *s, Op *grid);
+void count_pending_products(Scheduler *s, Op *grid);
+void peel_masks(Scheduler *s, Op *grid);
 void make_roles(Scheduler *s, Op *grid);
 void assign_layouts(Scheduler *s, Op *grid);
 void hoist_loads(Scheduler *s, Op *grid);
 void lower_channels(Scheduler *s, Op *grid);
 void order_accesses(Scheduler *s, Op *grid);
 void overlap_stores(Scheduler *s, Op *grid);
-void take_turns(Scheduler *s, Op *grid);
+void alternate_warpgroups(Scheduler *s, Op *grid);
 void allocate_memory(Scheduler *s, Op *grid);
 void order_grids(Scheduler *s);
 void size_launch(Scheduler *s);
-void deal_registers(Scheduler *s);
+void assign_registers(Scheduler *s);
 void assume_short_offsets(Scheduler *s);
-void peel_masks(Scheduler *s, Op *grid);
 
 #endif

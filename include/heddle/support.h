@@ -131,7 +131,7 @@ char *read_file_until(Arena *arena, const char *path, size_t limit_bytes, size_t
 // ---- Diagnostics. They collect in the context, so that parallel compiles report in a fixed order and a
 // failed attempt can be taken back by truncating the list.
 
-typedef enum { DIAG_ERROR, DIAG_WARNING, DIAG_REMARK, DIAG_NOTE } DiagKind;
+typedef enum { DIAG_ERROR, DIAG_WARNING, DIAG_REMARK, DIAG_ASIDE, DIAG_NOTE } DiagKind;
 
 typedef struct Diagnostic {
     DiagKind kind;
@@ -150,7 +150,9 @@ typedef struct Context {
 void diag_error(Context *cx, Loc loc, const char *format, ...) PRINTF_LIKE(3, 4);
 void diag_warning(Context *cx, Loc loc, const char *format, ...) PRINTF_LIKE(3, 4);
 void diag_remark(Context *cx, Loc loc, const char *format, ...) PRINTF_LIKE(3, 4); // a fast path given up
-void diag_note(Context *cx, Loc loc, const char *format, ...) PRINTF_LIKE(3, 4);   // adds to the one before
+void diag_aside(Context *cx, Loc loc, const char *format, ...)
+    PRINTF_LIKE(3, 4); // a remark that costs nothing
+void diag_note(Context *cx, Loc loc, const char *format, ...) PRINTF_LIKE(3, 4); // adds to the one before
 void diag_report(Context *cx, DiagKind kind, Loc loc, const char *format, va_list arguments)
     PRINTF_LIKE(4, 0);
 int diag_count(const Context *cx, DiagKind kind);

@@ -17,7 +17,24 @@ typedef struct MatrixUnit {
     bool k_major;      // an operand in shared memory must be contiguous along K
     // Of one instruction's operands and accumulator, where they may be in registers.
     const Layout *a, *b, *c;
+    int rate; // multiply-adds in a cycle, of one SM
 } MatrixUnit;
+
+// The speed of the target's usual GPU. Rates are for one cycle of one SM, and latencies are in cycles.
+typedef struct Costs {
+    const char *gpu;
+    int units;                        // SMs or CUs
+    int resident_warps;               // on one of them
+    double vector_rate, special_rate; // elements
+    double shared_bytes, tensor_bytes;
+    double port_bytes, store_bytes; // to and from L2, if the other SMs are idle
+    double l2_bytes, memory_bytes;  // if they are all at work
+    double shared_latency, tensor_latency, l2_latency, memory_latency;
+    double product_latency;                 // after its last instruction leaves the unit
+    double barrier_latency, signal_latency; // to pass or arrive; and from an arrival to a waiter's start
+    double copy_issue;                      // of a TMA instruction
+    double block_cycles;                    // from a block's start to its first load
+} Costs;
 
 typedef struct Target {
     const char *name;
@@ -25,10 +42,11 @@ typedef struct Target {
     int architecture; // NVIDIA: 10 * major + minor of the compute capability
     bool portable;    // its PTX also runs on later architectures
     int warp_size;
-    int max_warps;        // in a block
-    int shared_bytes;     // for one block
-    int register_file;    // 32-bit registers that the threads of a block share
-    int thread_registers; // the most that one thread can have
+    int max_warps;             // in a block
+    int shared_bytes;          // for one block
+    int reserved_shared_bytes; // that an SM has beyond those, and takes for each block
+    int register_file;         // 32-bit registers that the threads of a block share
+    int thread_registers;      // the most that one thread can have
     int named_barriers;
     bool spatial;          // has the spatial schedule: mbarriers, TMA, and registers that move between warps
     int max_cluster;       // blocks; 1 if there are no clusters
@@ -37,11 +55,13 @@ typedef struct Target {
     int async_chunk;       // if not 0, a warp's asynchronous copy writes this many neighbouring bytes
     bool bounded_accesses; // global memory has accesses with 32-bit offsets and a range check
     bool loose_vectors;    // a vector in global memory needs only its element's alignment
-    int phase_warps;       // if not 0, the warps of a block that swap phases, as two groups
-    int chiplets;          // if not 0, blocks go to this many caches in turn
-    int tensor_columns;    // of tensor memory, which then holds the accumulators of the asynchronous units
+    int wave_group_warps;  // if not 0, the warps of a block that can alternate as two wave groups
+    bool loads_in_order; // one counter tracks all of a warp's loads, so a wait for one covers those before it
+    int chiplets;        // if not 0, blocks go to this many caches in turn
+    int tensor_columns;  // of tensor memory, which then holds the accumulators of the asynchronous units
     const MatrixUnit *units; // the best first
     int unit_count;
+    const Costs *costs;
 } Target;
 
 // The unit of a `dot` or `issue`, or NULL for plain multiply-adds.
@@ -56,9 +76,15 @@ static inline bool uses_tensor_memory(const Target *target, const MatrixUnit *un
 // An accumulator or left operand of such a unit, on its way to or from tensor memory. The unit's own layouts
 // are then those of one warp. No lane has a copy.
 Layout layout_in_tensor_memory(const MatrixUnit *unit, Type type, int warps);
+
+typedef struct Sharing {
+    bool whole_rows;   // warps share a row only as a last resort
+    bool b_is_k_major; // in shared memory
+} Sharing;
+
 // The accumulator of a product: the unit's own layout, repeated over warps and registers. Along M the warps
-// come before the repeats, and along N after them. With `by_rows`, warps share a row only as a last resort.
-Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, bool by_rows);
+// come before the repeats, and along N after them.
+Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, Sharing sharing);
 // Operand 0 or 1, of depth `k`, in registers: each warp holds what its part of `accumulator` needs.
 Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int which, int k);
 

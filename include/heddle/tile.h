@@ -5,7 +5,9 @@
 #include "heddle/analysis.h"
 
 void cut_strips(Scheduler *s, Op *grid);
+void orient_products(Scheduler *s, Op *grid);
 void split_products(Scheduler *s, Op *grid);
 void halve_rows(Scheduler *s, Op *grid);
+void jam_iterations(Scheduler *s, Op *grid);
 
 #endif

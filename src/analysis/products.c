@@ -9,30 +9,25 @@ bool is_minifloat(Element element) {
     return element_is_float(element) && element_bytes(element) == 1;
 }
 
-Layout product_layout(const Scheduler *s, const Op *product, bool by_rows) {
+// A tile keeps in its buffer the contiguous axis that it was loaded with, or else its last.
+static bool is_k_major(const MatrixUnit *unit, const Value *b) {
+    bool transposed = defined_by(b, OP_TRANSPOSE) && b->op->at.axes.items[0] == 1;
+    const Op *load = defined_by(resolved(transposed ? operand(b->op, 0) : (Value *)b), OP_LOAD);
+    return unit->k_major || (transposed && (!load || access_contiguous_axis(load) != 0));
+}
+
+Layout product_layout(const Scheduler *s, const Op *product, bool whole_rows) {
     const MatrixUnit *unit = product_unit(s->target, product);
     Type type = result(product, 0)->type;
     int warps = warps_at(product);
     if (uses_tensor_memory(s->target, unit)) return layout_in_tensor_memory(unit, type, warps);
-    if (unit) return layout_accumulator(unit, type, warps, by_rows);
+    if (unit)
+        return layout_accumulator(unit, type, warps,
+                                  (Sharing){whole_rows, is_k_major(unit, operand(product, 1))});
     // A thread's part is square, so that each operand that it reads serves several multiply-adds.
     int64_t share = type_lanes(type) / ((int64_t)warps * s->target->warp_size);
     int run = (int)min_of(type.shape[1] & -type.shape[1], share >= 16 ? 4 : share >= 4 ? 2 : 1);
     return layout_blocked(type, 1, run, s->target->warp_size, warps);
-}
-
-static bool is_product_result(const Value *value, const void *data) {
-    (void)data;
-    return defined_by(value, OP_DOT);
-}
-
-bool needs_whole_rows(Scheduler *s, const Op *grid) {
-    Map derived = dependent_values(s, grid, is_product_result, NULL);
-    EACH_OP_DEEP(op, grid->regions[0]) {
-        bool by_row = op->code == OP_DOT || (op->code == OP_REDUCE && op->at.axis == 1 && loop_around(op));
-        if (by_row && set_has(&derived, operand(op, 0))) return true;
-    }
-    return false;
 }
 
 bool first_operand_stays(const Scheduler *s, const Op *product, const Layout *accumulator,
@@ -42,14 +37,16 @@ bool first_operand_stays(const Scheduler *s, const Op *product, const Layout *ac
     Type type = operand(product, 0)->type;
     const Op *loop = loop_around(product);
     if (uses_tensor_memory(s->target, unit)) // It passes through there, once for each product.
-        return !s->limits->thrift && !defined_by(source, OP_LOAD) && source == operand(product, 0) &&
-               (!loop || defined_inside(source, loop));
+        return !defined_by(source, OP_LOAD) && source == operand(product, 0) &&
+               (!loop || defined_inside(source, loop)) &&
+               settle(&s->placement->tmem, TMEM_OPERANDS) == TMEM_OPERANDS;
     Layout layout = layout_operand(unit, accumulator, 0, type.shape[1]);
     if (layout_size(&layout, LEVEL_REGISTER) * element_bytes(type.element) > 4 * MAX_OPERAND_REGISTERS)
         return false;
-    if (!defined_by(source, OP_LOAD)) return true;
-    // A warp that loads its own fragments need not load again those that every trip uses.
-    return !unit->asynchronous && loop && !defined_inside(source, loop);
+    // What every trip uses, a warp that loads its own fragments need not load again. A unit that reads shared
+    // memory leaves those registers to the loop.
+    if (loop && !defined_inside(source, loop)) return !unit->asynchronous;
+    return !defined_by(source, OP_LOAD);
 }
 
 int band_columns(const Scheduler *s, const Op *product, Type type) {

@@ -246,7 +246,9 @@ typedef enum {
 } FactKind;
 
 // What must happen before even the agent itself knows an access to be over.
-typedef enum { HOLD_NOTHING, HOLD_COPY_WAIT, HOLD_FINISH, HOLD_FENCE, HOLD_SIGNAL } Hold;
+// HOLD_READERS_FENCE stands for copies whose landing a role has learnt of from an mbarrier. Their threads
+// never waited for them, so each of that role's warps must fence before it uses the async proxy.
+typedef enum { HOLD_NOTHING, HOLD_COPY_WAIT, HOLD_FINISH, HOLD_FENCE, HOLD_SIGNAL, HOLD_READERS_FENCE } Hold;
 
 // A phase of an mbarrier: those who wait for it learn what it carries.
 typedef struct Carrier {
@@ -331,6 +333,7 @@ bool steps_check_end(State *state); // once every role has ended
 Fact *fact_add(State *state, FactKey key, Agents known, const Op *op);
 void facts_drop(State *state, FactKind kind, int object, int slot);
 void fact_lend(State *state, Fact *fact, Carrier carrier);
+bool fact_is_carried(const Fact *fact, Carrier carrier);
 void facts_learn(State *state, Carrier carrier, Agents agents); // they have waited for that phase
 void facts_share(State *state, Agents agents);                  // they have met at a barrier
 void facts_expire(State *state, int barrier, int turn);         // nobody can wait for that phase any more

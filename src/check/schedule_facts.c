@@ -88,6 +88,10 @@ void fact_lend(State *state, Fact *fact, Carrier carrier) {
     fact->carriers = intern(state->model, items, count + 1);
 }
 
+bool fact_is_carried(const Fact *fact, Carrier carrier) {
+    return carries(fact->carriers, carrier);
+}
+
 void facts_learn(State *state, Carrier carrier, Agents agents) {
     VEC_EACH(fact, &state->facts) {
         if (!carries(fact->carriers, carrier)) continue;

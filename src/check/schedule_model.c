@@ -358,8 +358,13 @@ static void add_loop(Writer *w, const Op *op) {
     int entry = constant_int(operand(op, 0), &count) && count ? add_leap(w, STEP_JUMP, op) : NONE;
     int head = add_leap(w, STEP_BRANCH, op), first_use = w->used.count;
     land(w, entry);
+    mention_all(w, carried, op->results.count);
     add_region(w, body);
+    int last_uses[op->results.count + 1];
+    for (int i = 0; i < op->results.count; i++) last_uses[i] = info_of(w->model, carried[i])->last_step;
     add_move(w, op, body->last->operands.items + 1, carried, op->results.count);
+    VEC_EACH(next, &body->last->operands)
+        if ((*next)->region == body && (*next)->index) last_uses[(*next)->index - 1] = here(w) - 1;
     add_step(w, STEP_JUMP, op)->target = head;
     for (int i = first_use; i < w->used.count; i++) { // What comes from outside lives through every trip.
         ValueInfo *info = info_of(w->model, w->used.items[i]);
@@ -367,6 +372,8 @@ static void add_loop(Writer *w, const Op *op) {
     }
     land(w, head);
     add_move(w, op, carried, op->results.items, op->results.count);
+    // Between its last use and the end of a trip, a carried value is dead, however long an inner loop runs.
+    for (int i = 0; i < op->results.count; i++) info_of(w->model, carried[i])->last_step = last_uses[i];
 }
 
 // A cursor that starts again may as well do so after its last use. Where it stopped then multiplies no later

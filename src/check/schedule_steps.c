@@ -28,13 +28,13 @@ static Binding *binding_of(State *state, const Value *value) {
     return NULL;
 }
 
-// Also forgets the role's values that have no use left.
+// Also forgets the role's values that have no use left; but not in a move, which may give a loop new ones.
 static void unbind(State *state, const Step *step, const Value *value) {
     const Model *model = state->model;
     int kept = 0, here = (int)(step - model->steps.items);
     VEC_EACH(binding, &state->bindings) {
         int last = model->checker->values[binding->id].last_step;
-        bool dead = last < here && model->steps.items[last].role == step->role;
+        bool dead = step->kind != STEP_MOVE && last < here && model->steps.items[last].role == step->role;
         if (binding->id != value->id && !dead) state->bindings.items[kept++] = *binding;
     }
     state->bindings.count = kept;
@@ -165,9 +165,9 @@ static void settle(State *state, int barrier, int turn, Agents agents) {
 }
 
 // Not even the thread that started these learns of their end but by waiting for such a phase.
-static void lend_products(State *state, const Step *step, int turn) {
+static void lend_work(State *state, const Step *step, Hold hold, int turn) {
     VEC_EACH(fact, &state->facts) {
-        if (!held_for(fact, step, HOLD_SIGNAL)) continue;
+        if (!held_for(fact, step, hold)) continue;
         bool everywhere = step->op->at.cluster > 1, own = fact->key.agent < PEER;
         if (everywhere || own) fact_lend(state, fact, (Carrier){step->barrier, false, turn});
         if (everywhere || !own) fact_lend(state, fact, (Carrier){step->barrier, true, turn});
@@ -194,7 +194,8 @@ static bool arrive(State *state, const Step *step) {
         return schedule_fault(state->model->checker, expected->op,
                               "the phase may end before it expects these bytes");
     lend(state, step, agents, phase->turn);
-    if (at->products) lend_products(state, step, phase->turn);
+    if (at->products) lend_work(state, step, HOLD_SIGNAL, phase->turn);
+    if (at->copies && at->each_warp) lend_work(state, step, HOLD_COPY_WAIT, phase->turn);
     return complete_phase(state, step, phase);
 }
 
@@ -209,6 +210,17 @@ static bool expect(State *state, const Step *step) {
     return true;
 }
 
+static void owe_fences(State *state, const Step *step, Carrier phase) {
+    for (int i = 0, count = state->facts.count; i < count; i++) {
+        Fact fact = state->facts.items[i];
+        bool unfenced = fact.key.for_proxy && fact.key.hold == HOLD_COPY_WAIT && !fact.known;
+        if (!unfenced || !fact_is_carried(&fact, phase)) continue;
+        fact.key.hold = HOLD_READERS_FENCE;
+        fact.key.agent = first_agent_of(step->role);
+        fact_add(state, fact.key, 0, fact.op);
+    }
+}
+
 static bool wait_for_phase(State *state, const Step *step) {
     int barrier = step->barrier, slots = slots_of(state, barrier);
     int turn = state->turns[step->cursor] - (step->op->at.inverted ? slots : 0);
@@ -220,6 +232,7 @@ static bool wait_for_phase(State *state, const Step *step) {
                      "wrong phase: the mbarrier may be two phases past the one that this waits for");
     if (phase->turn < turn || !know_begun(state, own_block(agents), barrier, turn))
         return FAULT(state, step, "wrong phase: this wait may pass before its phase has even begun");
+    owe_fences(state, step, (Carrier){barrier, false, turn});
     facts_learn(state, (Carrier){barrier, false, turn}, own_block(agents));
     if (peer_block(agents)) facts_learn(state, (Carrier){barrier, true, turn}, peer_block(agents));
     if (!state->model->barriers.items[barrier].mirrored) agents = own_block(agents);
@@ -267,6 +280,7 @@ static bool report_race(State *state, const Step *step, Cell cell, const Fact *f
     const char *verb = !step->writes ? "read" : "overwritten", *other = noun(state, fact->op);
     const char *channel = noun(state, cell.buffer->channel);
     switch (fact->key.hold) {
+    case HOLD_READERS_FENCE:
     case HOLD_FENCE:
         return FAULT(state, step, "%s is %s by the async proxy with no proxy fence after %s", channel, verb,
                      other);
@@ -417,6 +431,14 @@ static void land_work(State *state, const Step *step, Hold hold, int least_age) 
     }
 }
 
+static void fence_proxies(State *state, const Step *step) {
+    int kept = 0;
+    VEC_EACH(fact, &state->facts)
+        if (!held_for(fact, step, HOLD_READERS_FENCE)) state->facts.items[kept++] = *fact;
+    state->facts.count = kept;
+    land_work(state, step, HOLD_FENCE, 0);
+}
+
 // Runs before the product's accesses, so that those are the youngest.
 static void issue(State *state, const Step *step) {
     age_work(state, step, HOLD_FINISH);
@@ -498,7 +520,7 @@ static bool run_op(State *state, const Step *step) {
     case OP_FINISH: finish(state, step); break;
     case OP_COPY_GROUP: age_work(state, step, HOLD_COPY_WAIT); break;
     case OP_COPY_WAIT: land_work(state, step, HOLD_COPY_WAIT, step->op->at.pending + 1); break;
-    case OP_PROXY_FENCE: land_work(state, step, HOLD_FENCE, 0); break;
+    case OP_PROXY_FENCE: fence_proxies(state, step); break;
     default:
         return FAULT(state, step, "the checker does not know what '%s' does here",
                      op_table[step->op->code].text);

@@ -52,7 +52,7 @@ static int64_t count_differences(const HostTensor *got, const HostTensor *wanted
 
 static bool agrees_with_static_schedule(Build *build, const Device *device, const Inputs *got, bool *wrong) {
     Options options = *build->options;
-    options.pipeline.schedule = SCHEDULE_STATIC;
+    options.pipeline.placement.schedule = SCHEDULE_STATIC;
     options.style = (DiagStyle){.colour = options.style.colour};
     Build plain = {.options = &options};
     Inputs wanted;

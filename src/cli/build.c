@@ -101,7 +101,7 @@ static void schedule_unit(void *state, int i) {
     PipelineOptions options = build->options->pipeline;
     options.log = &unit->log;
     if (is_scheduled(unit->kernel))
-        unit->entries = (Entries){{unit->kernel}, 1};
+        unit->entries = (Entries){{unit->kernel}, .count = 1};
     else if (!pipeline_schedule(unit->kernel, unit->target, &options, &unit->entries))
         return;
     unit->plan = plan_make(unit->kernel, unit->target, unit->entries.items, unit->entries.count);
@@ -109,7 +109,7 @@ static void schedule_unit(void *state, int i) {
 
 bool build_schedule(Build *build) {
     VEC_EACH(target, &build->options->targets) {
-        if (build->options->pipeline.schedule == SCHEDULE_SPATIAL && !(*target)->spatial)
+        if (build->options->pipeline.placement.schedule == SCHEDULE_SPATIAL && !(*target)->spatial)
             diag_error(&build->cx, (Loc){0},
                        "%s has no spatial schedule; use --schedule=auto, temporal or static",
                        (*target)->name);

@@ -13,13 +13,10 @@ typedef struct Explainer {
     Arena *arena;
     Text *out;
     const Target *target;
-    const Kernel *entry;
+    Kernel *entry;
+    const Decisions *decisions;
     bool assembled;
 } Explainer;
-
-const char *access_name(const Kernel *kernel, const Op *access) {
-    return kernel->params.items[access_tensor(access)->at.param].name;
-}
 
 static const char *name_of(const Op *op) {
     return op->at.text ? op->at.text : op_table[op->code].text;
@@ -103,7 +100,7 @@ static const char *describe_access(const Explainer *e, const Op *op) {
                        : op->code == OP_LOAD  ? "loads"
                        : op->code == OP_STORE ? "stores"
                                               : "updates";
-    return arena_printf(e->arena, "%s %s%s%s", verb, access_name(e->entry, op), engines[op->at.engine],
+    return arena_printf(e->arena, "%s %s%s%s", verb, tensor_name(e->entry, op), engines[op->at.engine],
                         op->at.pair          ? " for the pair"
                         : op->at.cluster > 1 ? " to the cluster"
                                              : "");
@@ -135,6 +132,8 @@ static const char *describe_step(const Explainer *e, const Op *op) {
     case OP_ARRIVE:
         if (op->at.products)
             return arena_printf(e->arena, "has its products signal %s", name_of(operand(op, 0)->op));
+        if (op->at.copies)
+            return arena_printf(e->arena, "has its copies signal %s", name_of(operand(op, 0)->op));
         return arena_printf(e->arena, op->at.bytes ? "arms %s" : "signals %s", name_of(operand(op, 0)->op));
     case OP_FINISH:
     case OP_COPY_WAIT: {
@@ -144,7 +143,7 @@ static const char *describe_step(const Explainer *e, const Op *op) {
     }
     case OP_SYNC: return "meets at a barrier";
     case OP_PROXY_FENCE: return "fences the async proxy";
-    case OP_SWAP: return "swaps phases with the other group of warps";
+    case OP_SWAP: return "swaps with the other wave group";
     case OP_TAKE_TURN: return "takes its turn at the matrix unit";
     case OP_PASS_TURN: return "passes the turn on";
     default: {
@@ -203,7 +202,10 @@ static void print_lines(const Explainer *e, const Op *grid) {
 // ---- The steady state
 
 static bool is_pipelined_loop(const Op *loop) {
-    return loop->code == OP_FOR && (op_effects(loop) & SYNCS) && !has_synchronizing_loop(loop);
+    if (loop->code != OP_FOR || !(op_effects(loop) & SYNCS)) return false;
+    EACH_OP_DEEP(op, loop->regions[0])
+        if (op->code == OP_FOR && (op_effects(op) & SYNCS)) return false;
+    return true;
 }
 
 static void print_trip(const Explainer *e, const Op *role, const Op *loop) {
@@ -223,7 +225,8 @@ static void print_grid(const Explainer *e, const Op *grid, Timelines *timelines)
                 schedule_name((Schedule)grid->at.schedule));
     if (grid->at.stages > 1) text_printf(e->out, ", %d stages", grid->at.stages);
     if (grid->at.dynamic) text_puts(e->out, ", dynamic order");
-    text_printf(e->out, "\n    why: %s\n", grid->at.text ? grid->at.text : "as given");
+    text_printf(e->out, "\n    placement %s\n", grid->at.placement ? grid->at.placement : "as given");
+    if (grid->at.number < e->decisions->count) decision_print(e->out, &e->decisions->items[grid->at.number]);
     print_declarations(e, grid, OP_ROLE, "roles");
     print_declarations(e, grid, OP_CHANNEL, "channels");
     print_declarations(e, grid, OP_MBARRIERS, "mbarriers, one for each slot");
@@ -255,25 +258,31 @@ static void print_entry(const Explainer *e, const PlanEntry *entry, const Kernel
     text_puts(e->out, entry->cooperative ? ", cooperative\n" : entry->persistent ? ", persistent\n" : "\n");
 }
 
-// Remarks belong to the explanation, so they leave the list of diagnostics.
-static void print_remarks(const Explainer *e, Context *cx) {
+// Remarks belong to the explanation, so they leave the list of diagnostics. Returns whether there were any.
+static bool print_kind(const Explainer *e, Context *cx, DiagKind kind, const char *heading) {
     Map said = {0};
     int kept = 0;
     VEC_EACH(diagnostic, &cx->diagnostics) {
-        if (diagnostic->kind != DIAG_REMARK) {
+        if (diagnostic->kind != kind) {
             cx->diagnostics.items[kept++] = *diagnostic;
             continue;
         }
         const char *text =
             arena_printf(e->arena, "    line %d: %s\n", diagnostic->loc.line, diagnostic->message);
-        if (!said.count) text_puts(e->out, "\n  given up\n");
+        if (!said.count) text_printf(e->out, "\n  %s\n", heading);
         if (!map_get_text(&said, text)) text_puts(e->out, text);
         map_put_text(e->arena, &said, text, (void *)text);
     }
     cx->diagnostics.count = kept;
+    return said.count;
+}
+
+static void print_remarks(const Explainer *e, Context *cx) {
+    print_kind(e, cx, DIAG_ASIDE, "not needed");
+    bool lost = print_kind(e, cx, DIAG_REMARK, "given up");
     if (!e->assembled)
         text_puts(e->out, "\n  the code was not assembled, so any spills are unknown\n");
-    else if (!said.count)
+    else if (!lost)
         text_puts(e->out, "\n  no fast path was given up\n");
 }
 
@@ -281,12 +290,9 @@ static bool can_assemble(Build *build, const Target *target) {
     return !build->options->no_assemble && (target->vendor != VENDOR_NVIDIA || has_ptxas(&build->cx.arena));
 }
 
-// Only an assembler knows what spills, so the units are first compiled to the end. Of that, only what the
-// assemblers report is kept. It joins the unit's diagnostics, where a warning is also listed as given up.
+// Only an assembler knows what spills. What it reports joins the unit's diagnostics, where a warning is also
+// listed as given up.
 static bool assemble_units(Build *build) {
-    int *counts = NEW_ARRAY(&build->cx.arena, int, build->units.count);
-    for (int i = 0; i < build->units.count; i++) counts[i] = build->units.items[i]->cx.diagnostics.count;
-    if (!build_schedule(build)) return false;
     VEC_EACH(unit, &build->units) {
         const Target *target = (*unit)->target;
         Module *module = build_module(build, target, (*unit)->entries.items, (*unit)->entries.count);
@@ -297,8 +303,6 @@ static bool assemble_units(Build *build) {
     for (int i = 0; i < build->units.count; i++) {
         Unit *unit = build->units.items[i];
         Context *found = &build->modules.items[i]->cx;
-        unit->cx.diagnostics.count = counts[i];
-        unit->log = (Text){.arena = &unit->cx.arena};
         diag_copy(&unit->cx, found);
         VEC_EACH(it, &found->diagnostics)
             if (it->kind == DIAG_WARNING) diag_remark(&unit->cx, it->loc, "%s", it->message);
@@ -308,7 +312,12 @@ static bool assemble_units(Build *build) {
 }
 
 static void explain_unit(Build *build, Text *out, Unit *unit, Timelines *timelines) {
-    Explainer e = {out->arena, out, unit->target, unit->entries.items[0], can_assemble(build, unit->target)};
+    Explainer e = {out->arena,
+                   out,
+                   unit->target,
+                   unit->entries.items[0],
+                   &unit->entries.decisions,
+                   can_assemble(build, unit->target)};
     text_printf(out, "%skernel %s on %s\n", out->length ? "\n" : "", unit->kernel->name, unit->target->name);
     print_entry(&e, &unit->plan->entries.items[0], e.entry);
     EACH_OP_DEEP(op, e.entry->body)
@@ -320,14 +329,11 @@ static void explain_unit(Build *build, Text *out, Unit *unit, Timelines *timelin
 
 bool explain_command(Build *build) {
     Arena *arena = &build->cx.arena;
-    Options *options = arena_copy(arena, build->options, sizeof *options);
-    build->options = options;
+    const Options *options = build->options;
     VEC_EACH(path, &options->outputs)
         if (!has_suffix(*path, ".svg")) usage_error("explain draws a .svg file, and '%s' is not one", *path);
-    if (!build_load(build) || !build_elaborate(build)) return false;
+    if (!build_load(build) || !build_elaborate(build) || !build_schedule(build)) return false;
     if (!options->no_assemble && !assemble_units(build)) return false;
-    options->pipeline.last_pass = "check"; // Later ones only make more copies of the loops.
-    if (!build_schedule(build)) return false;
     Text text = {.arena = arena}, picture = {.arena = arena};
     Timelines timelines = {0};
     VEC_EACH(unit, &build->units) explain_unit(build, &text, *unit, &timelines);

@@ -1,10 +1,10 @@
-// Draws timelines: a lane for each role and engine, a bar for each step, and an arrow for each mbarrier
+// Draws timelines: a track for each role and engine, a bar for each step, and an arrow for each mbarrier
 // phase that ends a wait.
 #include "explain.h"
 
 #include <string.h>
 
-enum { WIDTH = 960, MARGIN = 16, NAMES = 104, TITLE = 40, LANE = 40, BAR = 24, LEGEND = 56, LETTER = 7 };
+enum { WIDTH = 960, MARGIN = 16, NAMES = 104, TITLE = 40, TRACK = 40, BAR = 24, LEGEND = 56, LETTER = 7 };
 
 static const struct {
     const char *name, *colours[2]; // in even and odd trips
@@ -41,7 +41,7 @@ static double x_of(const Timeline *timeline, double time) {
 static void draw_bar(Text *out, const Timeline *timeline, const Bar *bar, int top) {
     double x = x_of(timeline, bar->start), width = x_of(timeline, bar->end) - x;
     const char *label = bar->label ? bar->label : "";
-    int y = top + bar->lane * LANE;
+    int y = top + bar->track * TRACK;
     text_printf(out,
                 "<rect x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\" fill=\"%s\"%s><title>line %d %s ", x,
                 y, width < 2 ? 2 : width, BAR, kinds[bar->kind].colours[bar->trip & 1],
@@ -60,18 +60,18 @@ static void draw_arrow(Text *out, double x1, int y1, double x2, int y2, bool fre
 static int draw_timeline(Text *out, const Timeline *timeline, int top) {
     draw_text(out, MARGIN, top + 24, " font-weight=\"bold\" font-size=\"14\"", timeline->title);
     top += TITLE;
-    for (int lane = 0; lane < timeline->lanes.count; lane++)
-        draw_text(out, MARGIN, top + lane * LANE + 16, "", timeline->lanes.items[lane]);
+    for (int track = 0; track < timeline->tracks.count; track++)
+        draw_text(out, MARGIN, top + track * TRACK + 16, "", timeline->tracks.items[track]);
     for (BarKind kind = 0; kind < BAR_KINDS; kind++)
         VEC_EACH(bar, &timeline->bars)
             if (bar->kind == kind) draw_bar(out, timeline, bar, top);
     VEC_EACH(signal, &timeline->signals) {
         bool down = signal->to > signal->from;
         double x = x_of(timeline, signal->time);
-        draw_arrow(out, x, top + signal->from * LANE + (down ? BAR : 0), x,
-                   top + signal->to * LANE + (down ? 0 : BAR), signal->frees);
+        draw_arrow(out, x, top + signal->from * TRACK + (down ? BAR : 0), x,
+                   top + signal->to * TRACK + (down ? 0 : BAR), signal->frees);
     }
-    return top + timeline->lanes.count * LANE;
+    return top + timeline->tracks.count * TRACK;
 }
 
 static void draw_legend(Text *out, int top) {

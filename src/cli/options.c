@@ -96,6 +96,13 @@ static const char *checked_pass(const char *name) {
     return name;
 }
 
+static void parse_placement(const char *text, Placement *placement) {
+    Arena arena = {0};
+    const char *fault = placement_read(&arena, text, placement);
+    if (fault) usage_error("--placement: %s", fault);
+    arena_free(&arena);
+}
+
 static Schedule parse_schedule(const char *value) {
     for (Schedule schedule = SCHEDULE_AUTO; schedule <= SCHEDULE_SPATIAL; schedule++)
         if (strcmp(schedule_name(schedule), value) == 0) return schedule;
@@ -164,7 +171,9 @@ enum {
     X("-I",            true,  ANY,                     VEC_PUSH(arena, &o->front.include_folders, value))     \
     X("-k",            true,  ANY,                     o->kernel = value)                                     \
     X("--name",        true,  ANY,                     o->symbol = value)                                     \
-    X("--schedule",    true,  ANY,                     o->pipeline.schedule = parse_schedule(value))          \
+    X("--schedule",    true,  ANY,                     o->pipeline.placement.schedule = parse_schedule(value))          \
+    X("--placement",   true,  ANY,                     parse_placement(value, &o->pipeline.placement))        \
+    X("--no-search",   false, ANY,                     o->pipeline.no_search = true)                          \
     X("--aligned",     false, ANY,                     o->pipeline.aligned_only = true)                       \
     X("--remarks",     false, ANY,                     o->style.remarks = true)                               \
     X("-Werror",       false, ANY,                     o->style.warnings_are_errors = true)                   \
@@ -175,7 +184,7 @@ enum {
     X("-MP",           false, COMPILE,                 o->phony_targets = true)                               \
     X("--emit",        true,  COMPILE,                 o->emit = value + (*value == '.'))                     \
     X("--pass",        true,  COMPILE,                 add_passes(arena, o, value))                           \
-    X("--print-after", true,  ANY,     o->pipeline.print_after = strcmp(value, "all") ? checked_pass(value) : value) \
+    X("--print-after", true,  ANY,     o->pipeline.print_after = strcmp(value, "all") && strcmp(value, "search") ? checked_pass(value) : value) \
     X("--time-passes", false, ANY,                     o->pipeline.time_passes = true)                        \
     X("--verify-each", false, ANY,                     o->pipeline.verify = true)                             \
     X("--no-assemble", false, EXPLAIN,                 o->no_assemble = true)                                 \

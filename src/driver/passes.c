@@ -1,14 +1,10 @@
-// The list of passes, and the one runner that verifies, prints and times them. A grid that cannot have the
-// schedule it was given steps down, and the entry is then scheduled again from the start.
-#include "heddle/driver.h"
+// The list of passes, and the one runner that verifies, prints and times them.
+#include "passes.h"
 
 #include "heddle/check.h"
-#include "heddle/sched.h"
 #include "heddle/system.h"
 
 #include <string.h>
-
-typedef struct Run Run;
 
 // Exactly one of the three functions is set.
 typedef struct Pass {
@@ -18,21 +14,28 @@ typedef struct Pass {
     void (*on_run)(Run *run);
 } Pass;
 
-static void run_simplify(Scheduler *s) {
-    simplify(s->kernel);
+static void run_simplify(Run *run) {
+    Kernel *kernel = run->scheduler.kernel;
+    if (run->simplified_ops != kernel->op_count) simplify(kernel);
+    run->simplified_ops = kernel->op_count;
 }
 
 static void run_check(Run *run);
 
 // clang-format off
 static const Pass passes[] = {
+    {"hints", .on_grid = read_hints},
     {"strips", .on_grid = cut_strips},
     {"futures", .on_grid = resolve_futures},
-    {"simplify", .on_kernel = run_simplify},
-    {"choose", .on_grid = choose_schedule},
+    {"simplify", .on_run = run_simplify},
+    {"orient", .on_grid = orient_products},
+    {"fold", .on_run = run_simplify},
+    {"reductions", .on_grid = hoist_reductions},
+    {"units", .on_grid = choose_units},
     {"split", .on_grid = split_products},
-    {"tidy", .on_kernel = run_simplify},
+    {"tidy", .on_run = run_simplify},
     {"halves", .on_grid = halve_rows},
+    {"jam", .on_grid = jam_iterations},
     {"channels", .on_grid = make_channels},
     {"launch", .on_kernel = open_launch},
     {"distribute", .on_grid = distribute_grid},
@@ -40,54 +43,51 @@ static const Pass passes[] = {
     {"accumulators", .on_grid = place_accumulators},
     {"pairs", .on_grid = pair_blocks},
     {"epilogues", .on_grid = cut_epilogues},
-    {"overlap", .on_grid = overlap_products},
-    {"phases", .on_grid = make_phases},
-    {"prefetch", .on_grid = prefetch_loops},
+    {"disjoint", .on_grid = mark_disjoint_stores},
+    {"order", .on_grid = order_products},
+    {"temporal", .on_grid = plan_temporal_loops},
+    {"prefetch", .on_grid = prefetch_small_loads},
+    {"expand", .on_grid = expand_loops},
+    {"waits", .on_grid = count_pending_products},
+    {"peel", .on_grid = peel_masks},
     {"roles", .on_grid = make_roles},
     {"layouts", .on_grid = assign_layouts},
     {"hoist", .on_grid = hoist_loads},
     {"barriers", .on_grid = lower_channels},
     {"hazards", .on_grid = order_accesses},
     {"stores", .on_grid = overlap_stores},
-    {"turns", .on_grid = take_turns},
+    {"ping-pong", .on_grid = alternate_warpgroups},
     {"allocate", .on_grid = allocate_memory},
     {"grids", .on_kernel = order_grids},
     {"size", .on_kernel = size_launch},
-    {"registers", .on_kernel = deal_registers},
+    {"registers", .on_kernel = assign_registers},
     {"offsets", .on_kernel = assume_short_offsets},
     {"check", .on_run = run_check},
-    {"peel", .on_grid = peel_masks},
 };
 // clang-format on
 
-struct Run {
-    Scheduler scheduler;
-    const PipelineOptions *options;
-    bool alone; // one pass runs, on IR from a file
-    Map limits; // by the grid's id, which is the same in every copy of a kernel
-    double milliseconds[COUNT_OF(passes)];
-};
+_Static_assert(COUNT_OF(passes) <= MAX_PASSES, "a run has no room to time every pass");
 
 static void focus_on(Run *run, const Op *grid) {
-    Arena *arena = &run->scheduler.kernel->cx->arena;
-    Limits *limits = map_get(&run->limits, &grid->id, sizeof grid->id);
-    if (!limits) map_put(arena, &run->limits, &grid->id, sizeof grid->id, limits = NEW(arena, Limits));
-    run->scheduler.limits = limits;
+    Scheduler *s = &run->scheduler;
+    s->attempt = &run->attempts[grid->at.number];
+    s->asked = &s->attempt->asked;
+    s->placement = &s->attempt->made;
 }
 
 static void run_check(Run *run) {
     Scheduler *s = &run->scheduler;
     const Op *where = NULL;
-    const char *fault = check_schedule(s->kernel, &where);
-    if (fault && run->alone) diag_error(s->kernel->cx, where->loc, "%s", fault);
-    if (!fault || run->alone) return;
+    const char *fault = run->is_trial ? NULL : check_schedule(s->kernel, &where);
+    if (!fault) return;
     const Op *grid = where->code == OP_GRID ? where : enclosing(where, OP_GRID);
-    if (grid) focus_on(run, grid);
-    const char *why =
-        arena_printf(&s->kernel->cx->arena, "internal error: the schedule checker found that %s (line %d)",
-                     fault, where->loc.line);
-    if (!grid || !step_down(s, grid, why)) internal_error("%s", why);
-    s->limits->rejected = why;
+    if (!run->milliseconds) {
+        diag_error(s->kernel->cx, where->loc, "%s", fault);
+        return;
+    }
+    if (!grid) internal_error("the schedule checker found that %s (line %d)", fault, where->loc.line);
+    focus_on(run, grid);
+    rule_out(s, MISS_CHECKER, "the schedule checker found that %s (line %d)", fault, where->loc.line);
 }
 
 // ---- One pass
@@ -106,17 +106,34 @@ static void verify_after(const Kernel *kernel, const char *pass) {
     context_free(&cx);
 }
 
-// Returns the grids.
-static Ops survey(Scheduler *s) {
-    Ops grids = {0};
-    s->multiplies = false;
-    EACH_OP_DEEP(op, s->kernel->body) {
-        if (op->code == OP_GRID) VEC_PUSH(&s->kernel->cx->scratch, &grids, op);
-        s->multiplies |= op->code == OP_DOT || op->code == OP_ISSUE || op->code == OP_MULTIPLY;
-    }
-    s->grid_count = grids.count;
-    s->facts = facts_new(s->kernel);
+int count_multiplying_grids(Kernel *kernel) {
+    Ops grids = ops_with(kernel, kernel->body, OP_GRID);
+    int count = 0;
+    VEC_EACH(grid, &grids)
+        count += contains(*grid, OP_DOT) || contains(*grid, OP_ISSUE) || contains(*grid, OP_MULTIPLY);
+    return count;
+}
+
+// A grid's {number} finds its attempt, even once a pass has removed another grid.
+static Ops number_grids(Kernel *kernel) {
+    Ops grids = ops_with(kernel, kernel->body, OP_GRID);
+    for (int i = 0; i < grids.count; i++) grids.items[i]->at.number = i;
     return grids;
+}
+
+// The IR shows each grid's placement, so that a pass can run on it alone.
+static void show_placements(const Run *run) {
+    Kernel *kernel = run->scheduler.kernel;
+    Ops grids = ops_with(kernel, kernel->body, OP_GRID);
+    VEC_EACH(grid, &grids) {
+        const char *text = placement_text(&kernel->cx->arena, &run->attempts[(*grid)->at.number].made, NULL);
+        (*grid)->at.placement = *text ? text : NULL;
+    }
+}
+
+bool prints_after(const PipelineOptions *options, const char *name) {
+    return options->print_after &&
+           (!strcmp(options->print_after, "all") || !strcmp(options->print_after, name));
 }
 
 // Returns whether the next pass may run.
@@ -124,28 +141,49 @@ static bool run_pass(Run *run, const Pass *pass) {
     Scheduler *s = &run->scheduler;
     const PipelineOptions *options = run->options;
     Context *cx = s->kernel->cx;
-    int errors = diag_count(cx, DIAG_ERROR);
+    int errors = diag_count(cx, DIAG_ERROR), built = s->kernel->op_count;
     double start = clock_ms();
-    Ops grids = survey(s);
+    Ops grids = ops_with(s->kernel, s->kernel->body, OP_GRID);
+    s->facts = facts_new(s->kernel);
     if (pass->on_kernel) pass->on_kernel(s);
     if (pass->on_run) pass->on_run(run);
-    for (int i = 0; pass->on_grid && i < grids.count; i++) {
-        focus_on(run, grids.items[i]);
-        pass->on_grid(s, grids.items[i]);
+    bool failed = false;
+    VEC_EACH(grid, &grids) {
+        focus_on(run, *grid);
+        if (pass->on_grid) pass->on_grid(s, *grid);
+        Miss miss = s->attempt->miss;
+        failed |= miss && !(run->is_trial && (miss == MISS_STAGING || miss == MISS_SHARED_MEMORY));
     }
-    bool failed = s->restart || diag_count(cx, DIAG_ERROR) > errors;
-    if (!failed) remove_dead_code(s->kernel);
+    failed |= diag_count(cx, DIAG_ERROR) > errors;
+    // A trial saves the sweep after a pass that built nothing. What that leaves dead, a later sweep takes.
+    if (!failed && (!run->is_trial || s->kernel->op_count != built)) remove_dead_code(s->kernel);
+    if (!failed && !run->is_trial) show_placements(run);
     arena_free(&cx->scratch);
-    run->milliseconds[pass - passes] += clock_ms() - start;
+    if (run->milliseconds) run->milliseconds[pass - passes] += clock_ms() - start;
     if (failed) return false;
-    if (options->print_after &&
-        (!strcmp(options->print_after, "all") || !strcmp(options->print_after, pass->name))) {
+    if (prints_after(options, pass->name)) {
         text_printf(options->log, "// after %s, for %s\n", pass->name, s->target->name);
         ir_print(options->log, s->kernel);
     }
     if (options->verify) verify_after(s->kernel, pass->name);
     return true;
 }
+
+bool run_passes(Run *run) {
+    number_grids(run->scheduler.kernel);
+    run->simplified_ops = 0;
+    for (int i = 0; i < COUNT_OF(passes); i++)
+        if (!run_pass(run, &passes[i])) return false;
+    return true;
+}
+
+void log_pass_times(const Run *run) {
+    for (int i = 0; i < COUNT_OF(passes); i++)
+        text_printf(run->options->log, "%8.3f ms  %s (%s, %s)\n", run->milliseconds[i], passes[i].name,
+                    run->scheduler.kernel->name, run->scheduler.target->name);
+}
+
+// ---- One pass alone
 
 static const Pass *find_pass(const char *name) {
     for (int i = 0; i < COUNT_OF(passes); i++)
@@ -159,83 +197,24 @@ bool pipeline_has_pass(const char *name) {
 
 bool pipeline_run_pass(Kernel *kernel, const Target *target, const PipelineOptions *options,
                        const char *name) {
-    Run run = {{.kernel = kernel, .target = target, .requested = options->schedule},
-               .options = options,
-               .alone = true};
+    Context *cx = kernel->cx;
+    Ops grids = number_grids(kernel);
+    int count = grids.count;
+    Run run = {{kernel, target, .grid_count = count, .multiplying_grids = count_multiplying_grids(kernel)},
+               options,
+               .attempts = NEW_ARRAY(&cx->arena, Attempt, count + 1)};
+    for (int i = 0; i < count; i++) {
+        const Attributes *at = &grids.items[i]->at;
+        Placement *asked = &run.attempts[i].asked;
+        const char *fault = at->placement ? placement_read(&cx->arena, at->placement, asked) : NULL;
+        if (fault) diag_error(cx, grids.items[i]->loc, "%s", fault);
+        if (fault) return false;
+        placement_override(asked, &options->placement);
+        run.attempts[i].made = *asked;
+    }
     if (run_pass(&run, find_pass(name))) return true;
-    const Limits *limits = run.scheduler.limits;
-    if (run.scheduler.restart)
-        diag_error(kernel->cx, kernel->loc, "the pass '%s' gave up: %s", name,
-                   limits->why ? limits->why : "a grid does not fit");
+    for (int i = 0; i < count; i++)
+        if (run.attempts[i].miss)
+            diag_error(cx, kernel->loc, "the pass '%s' gave up: %s", name, run.attempts[i].why);
     return false;
-}
-
-// ---- Entries
-
-static Kernel *schedule_entry(const Kernel *kernel, const char *name, const Target *target,
-                              const PipelineOptions *options) {
-    Context *cx = kernel->cx;
-    Run run = {.options = options};
-    int reported = cx->diagnostics.count, done = 0;
-    int count = options->last_pass ? (int)(find_pass(options->last_pass) - passes) + 1 : COUNT_OF(passes);
-    do {
-        cx->diagnostics.count = reported;
-        run.scheduler =
-            (Scheduler){.kernel = kernel_clone(cx, kernel), .target = target, .requested = options->schedule};
-        run.scheduler.kernel->name = name;
-        for (done = 0; done < count && run_pass(&run, &passes[done]);) done++;
-    } while (run.scheduler.restart);
-    for (int i = 0; options->time_passes && i < COUNT_OF(passes); i++)
-        text_printf(options->log, "%8.3f ms  %s (%s, %s)\n", run.milliseconds[i], passes[i].name, name,
-                    target->name);
-    return done == count ? run.scheduler.kernel : NULL;
-}
-
-// The general entry gives up fast paths by design.
-static void drop_remarks(Context *cx, int first) {
-    int kept = first;
-    for (int i = first; i < cx->diagnostics.count; i++)
-        if (cx->diagnostics.items[i].kind != DIAG_REMARK)
-            cx->diagnostics.items[kept++] = cx->diagnostics.items[i];
-    cx->diagnostics.count = kept;
-}
-
-// A kernel's only entry takes its name, unless an assembler reserves that or another's entry may have it.
-static bool can_name_entry(const char *name) {
-    static const char *const reserved[] = {"A7", "WARP_SZ", "function_name", "inlined_at", "vprintf"};
-    for (int i = 0; i < COUNT_OF(reserved); i++)
-        if (!strcmp(name, reserved[i])) return false;
-    const char *ending = strrchr(name, '_');
-    return !ending || (*name != '_' && strcmp(ending, "_fast") != 0 && strcmp(ending, "_general") != 0);
-}
-
-bool pipeline_schedule(const Kernel *kernel, const Target *target, const PipelineOptions *options,
-                       Entries *out) {
-    Context *cx = kernel->cx;
-    Kernel *general = kernel_clone(cx, kernel);
-    drop_awaits(general);
-    simplify(general);
-    Kernel *fast = kernel_clone(cx, general);
-    bool differs = assume_alignment(fast);
-    if (target->loose_vectors) loosen_tensors(general, fast);
-    arena_free(&cx->scratch);
-    bool is_bare = !differs && can_name_entry(kernel->name);
-    const char *name = is_bare ? kernel->name : arena_printf(&cx->arena, "%s_fast", kernel->name);
-    *out = (Entries){{schedule_entry(fast, name, target, options)}, 1};
-    if (!out->items[0] || !differs || options->aligned_only) return out->items[0];
-    int reported = cx->diagnostics.count;
-    out->items[out->count++] =
-        schedule_entry(general, arena_printf(&cx->arena, "%s_general", kernel->name), target, options);
-    drop_remarks(cx, reported);
-    return out->items[1];
-}
-
-Kernel *pipeline_elaborate(Context *cx, const Program *program, int kernel, const Target *target) {
-    int reported = cx->diagnostics.count;
-    Kernel *probe = elaborate(cx, program, kernel, target, NULL, 0);
-    if (!probe || !probe->free_widths) return probe;
-    const int *widths = choose_widths(probe, target);
-    arena_free(&cx->scratch);
-    cx->diagnostics.count = reported;
-    return elaborate(cx, program, kernel, target, widths, probe->free_widths);
 }

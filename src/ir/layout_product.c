@@ -4,19 +4,22 @@
 enum { ROWS, COLUMNS, WIDEST_STRIP_LANES = 64 };
 
 // The axis along which `factor` times as many warps share the accumulator, or COPIES.
-static int axis_to_share(const MatrixUnit *unit, const int atoms[2], int factor, bool by_rows) {
+static int axis_to_share(const MatrixUnit *unit, const int atoms[2], int factor, Sharing sharing) {
+    bool whole_rows = sharing.whole_rows;
     int rows = atoms[ROWS] * unit->m, columns = atoms[COLUMNS] * unit->n;
-    // An asynchronous unit's part of B must start where a strip of its buffer does.
+    // An asynchronous unit's part of a B that is contiguous along N must start where a strip of its buffer
+    // does.
+    bool in_strips = unit->asynchronous && !sharing.b_is_k_major;
     bool columns_fit =
-        unit->asynchronous ? columns % (factor * WIDEST_STRIP_LANES) == 0 : atoms[COLUMNS] % factor == 0;
-    bool rows_first = by_rows || unit->asynchronous || rows >= columns;
+        in_strips ? columns % (factor * WIDEST_STRIP_LANES) == 0 : atoms[COLUMNS] % factor == 0;
+    bool rows_first = whole_rows || unit->asynchronous || rows >= columns;
     if (atoms[ROWS] % factor == 0 && (rows_first || !columns_fit)) return ROWS;
-    if (columns_fit && !(by_rows && atoms[ROWS] > 1)) return COLUMNS;
+    if (columns_fit && !(whole_rows && atoms[ROWS] > 1)) return COLUMNS;
     if (atoms[ROWS] > 1) return ROWS;
     return atoms[COLUMNS] > 1 && !unit->asynchronous ? COLUMNS : COPIES;
 }
 
-Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, bool by_rows) {
+Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, Sharing sharing) {
     int atoms[2] = {(int)ceil_div(type.shape[ROWS], unit->m), (int)ceil_div(type.shape[COLUMNS], unit->n)};
     int shares[2] = {1, 1}, copies = 1;
     for (int left = warps / unit->warps, factor = 2; left > 1;) {
@@ -24,7 +27,7 @@ Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, bool by_
             factor++;
             continue;
         }
-        int axis = axis_to_share(unit, atoms, factor, by_rows);
+        int axis = axis_to_share(unit, atoms, factor, sharing);
         *(axis == COPIES ? &copies : &shares[axis]) *= factor;
         if (axis != COPIES) atoms[axis] = (int)ceil_div(atoms[axis], factor);
         left /= factor;

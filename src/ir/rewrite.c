@@ -46,6 +46,13 @@ void yield_values(Op *loop, Value **values, int count) {
     }
 }
 
+void build_loop_body(Builder *b, const Op *loop, Value *trip, Value **state, Map *map) {
+    map_value(b->kernel, map, loop_trip(loop), build_trip(b, trip, operand(loop, 0)));
+    for (int i = 0; i < loop->results.count; i++) map_value(b->kernel, map, loop_argument(loop, i), state[i]);
+    clone_body(b, loop->regions[0], map);
+    for (int i = 0; i < loop->results.count; i++) state[i] = mapped(map, resolved(*loop_next(loop, i)));
+}
+
 void splice_before(Region *region, Op *before) {
     while (region->first != region->last) op_move_before(region->first, before);
 }

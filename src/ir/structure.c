@@ -85,13 +85,31 @@ Value *view_of(const Op *op) {
 }
 
 static bool reads_shared_memory(const Op *op) {
-    return op->code == OP_GET || op->code == OP_ISSUE || op->code == OP_MULTIPLY || op->code == OP_FINISH ||
-           op->code == OP_COPY_WAIT || contains(op, OP_GET) || contains(op, OP_ISSUE) ||
-           contains(op, OP_MULTIPLY);
+    if (op->code == OP_ISSUE) return !is_tile(operand(op, 0)) || !is_tile(operand(op, 1));
+    return op->code == OP_GET || op->code == OP_MULTIPLY || op->code == OP_FINISH || op->code == OP_COPY_WAIT;
+}
+
+typedef enum { READ_FIRST, NEITHER, BARRIER_FIRST } Found; // from the worst to the best
+
+// What comes first on the way back from an op to the start of its region, on the worst path.
+static Found look_back(const Op *op) {
+    while ((op = op->previous)) {
+        Found found = op->code == OP_SYNC || op->code == OP_SWAP ? BARRIER_FIRST
+                      : reads_shared_memory(op)                  ? READ_FIRST
+                                                                 : NEITHER;
+        if (op->code == OP_IF)
+            found = (Found)min_of(look_back(op->regions[0]->last), look_back(op->regions[1]->last));
+        if (op->code == OP_FOR) found = (Found)min_of(look_back(op->regions[0]->last), NEITHER);
+        if (found != NEITHER) return found;
+    }
+    return NEITHER;
 }
 
 bool follows_barrier(const Op *op) {
-    while ((op = op->previous) && !reads_shared_memory(op))
-        if (op->code == OP_SYNC) return true;
+    for (; op->code != OP_ROLE && op->code != OP_GRID; op = parent_op(op)) {
+        Found found = look_back(op);
+        if (found != NEITHER) return found == BARRIER_FIRST;
+        if (parent_op(op)->code == OP_FOR && look_back(op->parent->last) == READ_FIRST) return false;
+    }
     return false;
 }

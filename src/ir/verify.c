@@ -132,12 +132,15 @@ static bool matches_signature(const char *letters, const Values *values) {
 
 static const char *verify_attributes(const Attributes *at) {
     for (const AttributeInfo *info = attribute_table; info < attribute_table + ATTRIBUTE_COUNT; info++) {
-        if (info->kind == KIND_INT) NEED(FIELD(int, at, info) >= -1, "has a negative attribute");
+        bool is_signed = &FIELD(int, at, info) == &at->lag || &FIELD(int, at, info) == &at->place;
+        if (info->kind == KIND_INT && !is_signed)
+            NEED(FIELD(int, at, info) >= -1, "has a negative attribute");
         if (info->kind == KIND_WORD)
             NEED(word_at(info->words, FIELD(int, at, info)).text, "has an attribute with an unknown word");
         if (info->kind == KIND_LIST)
             NEED((unsigned)FIELD(IntList, at, info).count <= MAX_RANK, "has a list that is too long");
     }
+    NEED(at->lag >= -MAX_OP_LEAD && at->lag <= 1, "has a lag that no loop can have");
     return NULL;
 }
 

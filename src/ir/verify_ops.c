@@ -316,6 +316,8 @@ static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
         NEED(in_tensor_memory(operand(op, 0)) && operand_type(op, 0).rank == 2 &&
                  operand_type(op, 0).element == F32,
              "needs f32 sums in tensor memory");
+        for (int i = 2; i < op->operands.count; i++)
+            NEED(type_equal(operand_type(op, i), operand_type(op, 1)), "needs columns of one type");
         return verify_viewed(with_width(operand_type(op, 0), 1, 1), operand_type(op, 1));
     case OP_MULTIPLY:
         NEED(in_tensor_memory(operand(op, 2)) && !in_tensor_memory(operand(op, 1)),

@@ -32,6 +32,7 @@ void diag_report(Context *cx, DiagKind kind, Loc loc, const char *format, va_lis
 DEFINE_REPORTER(diag_error, DIAG_ERROR)
 DEFINE_REPORTER(diag_warning, DIAG_WARNING)
 DEFINE_REPORTER(diag_remark, DIAG_REMARK)
+DEFINE_REPORTER(diag_aside, DIAG_ASIDE)
 DEFINE_REPORTER(diag_note, DIAG_NOTE)
 
 int diag_count(const Context *cx, DiagKind kind) {
@@ -87,8 +88,9 @@ static void print_excerpt(Text *out, Loc loc, bool colour) {
 }
 
 static void print_one(Text *out, const Diagnostic *diagnostic, DiagKind kind, bool colour) {
-    static const char *const labels[] = {"error", "warning", "remark", "note"};
-    static const char *const colours[] = {"\033[1;31m", "\033[1;35m", "\033[1;34m", "\033[1;36m"};
+    static const char *const labels[] = {"error", "warning", "remark", "remark", "note"};
+    static const char *const colours[] = {"\033[1;31m", "\033[1;35m", "\033[1;34m", "\033[1;34m",
+                                          "\033[1;36m"};
     Loc loc = diagnostic->loc;
     if (colour) text_puts(out, "\033[1m");
     text_puts(out, loc.source ? loc.source->path : "heddle");
@@ -109,7 +111,9 @@ int diag_flush(Context *cx, FILE *out, DiagStyle style) {
         print_one(&group, &all[at], kind, style.colour);
         for (at++; at < cx->diagnostics.count && all[at].kind == DIAG_NOTE; at++)
             print_one(&group, &all[at], DIAG_NOTE, style.colour);
-        if ((kind == DIAG_REMARK && !style.remarks) || map_get_text(&printed, group.data)) continue;
+        if (((kind == DIAG_REMARK || kind == DIAG_ASIDE) && !style.remarks) ||
+            map_get_text(&printed, group.data))
+            continue;
         map_put_text(&arena, &printed, group.data, group.data);
         fputs(group.data, out);
         errors += kind == DIAG_ERROR;

@@ -5,7 +5,7 @@
 //     s = q @ k; o += f(s) @ v    ->    s0 = q0 @ k; s1 = q1 @ k; o0 += f(s0) @ v; o1 += f(s1) @ v
 //
 // The halves are built backwards from the stores, each op beside its original. If a whole product is still
-// needed afterwards, its rows depend on each other, and the grid is scheduled again with one consumer.
+// needed afterwards, its rows depend on each other, and the placement is ruled out.
 // Needs: units and warps. Leaves: one sequential program, with {consumer} on the ops of the second half.
 #include "heddle/windows.h"
 
@@ -120,14 +120,13 @@ static Value *half_of(Half *h, Value *tile, const Window *w) {
 
 // ---- The grid
 
-// Whether each product is two instructions tall, with a group of warps for each, and threads wait for some.
-static bool gains_from_halves(Scheduler *s, const Op *grid, const Ops *dots) {
-    if (grid->at.schedule != SCHEDULE_SPATIAL || grid->at.warps != MAX_CONSUMERS * WARPGROUP) return false;
-    VEC_EACH(dot, dots)
-        if (!uses_tensor_memory(s->target, product_unit(s->target, *dot)) ||
-            result(*dot, 0)->type.shape[0] != MAX_CONSUMERS * TENSOR_MEMORY_LANES)
+// Whether each product is two instructions tall.
+static bool can_halve_products(Scheduler *s, const Op *grid) {
+    EACH_OP_DEEP(op, grid->regions[0])
+        if (op->code == OP_DOT && (!uses_tensor_memory(s->target, product_unit(s->target, op)) ||
+                                   result(op, 0)->type.shape[0] != MAX_CONSUMERS * TENSOR_MEMORY_LANES))
             return false;
-    return dots->count && needs_whole_rows(s, grid);
+    return true;
 }
 
 // No barrier orders the consumers' accesses, so they must not meet in a tensor that either writes.
@@ -179,18 +178,11 @@ static bool halve_stores(Scheduler *s, Op *grid) {
 }
 
 void halve_rows(Scheduler *s, Op *grid) {
-    Ops dots = ops_with(s->kernel, grid->regions[0], OP_DOT);
-    if (!gains_from_halves(s, grid, &dots)) return;
-    const char *why = s->limits->one_consumer;
-    if (!why && !keeps_memory_apart(s, grid))
-        why = "it has a task, or touches a written tensor in two places";
-    if (why) {
-        diag_remark(s->kernel->cx, grid->loc, "this grid's rows have one consumer, not one for each half: %s",
-                    why);
-    } else if (halve_stores(s, grid)) {
-        grid->at.warps = WARPGROUP;
-    } else {
-        s->limits->one_consumer = "they depend on each other, or do not end in plain stores";
-        s->restart = true;
-    }
+    if (s->placement->consumers != CONSUMERS_HALVES) return;
+    if (!can_halve_products(s, grid))
+        rule_out(s, MISS_CONSUMERS, "its products are not two instructions tall");
+    else if (!keeps_memory_apart(s, grid))
+        rule_out(s, MISS_CONSUMERS, "it has a task, or touches a written tensor in two places");
+    else if (!halve_stores(s, grid))
+        rule_out(s, MISS_CONSUMERS, "its rows depend on each other, or do not end in plain stores");
 }

@@ -8,7 +8,7 @@ enum { MAX_TRACED_DEPTH = 6, EXCHANGE_BYTES = 32 /* for each thread */ };
 typedef struct Splitter {
     Scheduler *s;
     Map written;
-    bool by_rows;
+    bool whole_rows;
 } Splitter;
 
 static Op *clone_as(Builder *b, const Op *op, Type type) {
@@ -114,6 +114,10 @@ static bool streams(const Op *dot, const Value *x) {
     return defined_by(x, OP_LOAD) && loop_around(dot) && defined_inside(x, loop_around(dot));
 }
 
+static bool has_one_slot(const Scheduler *s) {
+    return s->asked->stages == 1 && s->placement->schedule == SCHEDULE_TEMPORAL;
+}
+
 // A producer needs two slots to run ahead in, unless that would leave their rows short.
 static int room_for_operands(const Scheduler *s, const Op *dot) {
     Type a = operand(dot, 0)->type;
@@ -121,12 +125,12 @@ static int room_for_operands(const Scheduler *s, const Op *dot) {
     bool is_deep = a.shape[1] * element_bytes(a.element) >= WIDEST_SWIZZLE;
     if (grid->at.schedule == SCHEDULE_SPATIAL && is_deep && streams(dot, operand(dot, 0)) &&
         streams(dot, operand(dot, 1)) && !grid->at.stages && !loop_around(dot)->at.stages)
-        return (s->target->shared_bytes - SPATIAL_EPILOGUE_BYTES) / 2;
-    if (s->limits->frugal) // The last resort leaves room for any exchange of lanes.
-        return s->target->shared_bytes -
+        return (shared_budget(s) - SPATIAL_EPILOGUE_BYTES) / 2;
+    if (s->placement->operands == OPERANDS_LATE) // The last resort leaves room for any exchange of lanes.
+        return shared_budget(s) -
                (int)max_of(RESERVED_BYTES, (int64_t)EXCHANGE_BYTES * s->target->warp_size * warps_at(dot));
-    bool reserves = s->target->spatial || s->limits->one_slot; // or first tries without
-    return s->target->shared_bytes - reserves * RESERVED_BYTES;
+    bool reserves = s->target->spatial || has_one_slot(s); // or first tries without
+    return shared_budget(s) - reserves * RESERVED_BYTES;
 }
 
 static bool takes_registers(const Scheduler *s, const Op *dot, const Layout *accumulator) {
@@ -138,12 +142,12 @@ static bool operands_fit(const Splitter *sp, const Op *dot) {
     const Scheduler *s = sp->s;
     Layout accumulator = product_layout(s, dot, true), other = product_layout(s, dot, false);
     int64_t lanes = 0;
-    for (int i = takes_registers(s, dot, sp->by_rows ? &accumulator : &other); i < 2; i++)
+    for (int i = takes_registers(s, dot, sp->whole_rows ? &accumulator : &other); i < 2; i++)
         lanes += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
     Type a = operand(dot, 0)->type;
     int64_t row_bytes = round_up((int64_t)a.shape[1] * element_bytes(a.element), LEAST_SWIZZLE);
     // Two halves with one slot each still take turns, where loads need no registers.
-    if (s->limits->one_slot && s->target->async_sizes) row_bytes *= 2;
+    if (has_one_slot(s) && s->target->async_sizes) row_bytes *= 2;
     return round_up(lanes, LEAST_SWIZZLE) * row_bytes <= room_for_operands(s, dot);
 }
 
@@ -176,7 +180,7 @@ static Value *fitted(const Splitter *sp, Op *dot) {
 }
 
 void split_products(Scheduler *s, Op *grid) {
-    Splitter sp = {s, tensors_written(scratch(s), grid), needs_whole_rows(s, grid)};
+    Splitter sp = {s, tensors_written(scratch(s), grid), s->placement->rows == ROWS_WHOLE};
     Ops dots = ops_with(s->kernel, grid->regions[0], OP_DOT);
     VEC_EACH(it, &dots) {
         Op *dot = *it;

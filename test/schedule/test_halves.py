@@ -1,4 +1,4 @@
-"""On sm_100a the halves of a 256-row tile have a consumer each, unless their rows depend on each other."""
+"""On sm_100a a second consumer takes half of a 256-row tile, or the next iteration, unless they depend on each other."""
 
 from pathlib import Path
 
@@ -25,23 +25,37 @@ CASES = [
     (HERE / "halves.tile", "-k nested", "M=300 N=200", ""),
     (HERE / "halves.tile", "-k reworked", "T=50 M=300 N=200", ""),
     (HERE / "halves.tile", "-k nearest", "M=300 N=200", ""),
-    (HERE / "halves.tile", "-k across_rows", "M=300 N=200", "they depend on each other"),
+    (HERE / "halves.tile", "-k across_rows", "M=300 N=200", "its rows depend on each other"),
     (HERE / "halves.tile", "-k in_place", "M=300 N=200", "touches a written tensor in two places"),
-    (HERE / "halves.tile", "-k two_results -DD=256", "M=130 N=72", "does not use tcgen05.mma"),
+    (HERE / "halves.tile", "-k two_results -DD=256", "M=130 N=72", "columns of tensor memory"),
 ]
 
 
 @pytest.mark.parametrize(("file", "flags", "sizes", "why"), CASES, ids=[f"{c[1]} {c[2]}" for c in CASES])
-def test_consumers(file, flags, sizes, why):
-    told = heddle("explain", "--no-assemble", file, "-t", "sm_100a", *flags.split()).stdout
-    assert ("consumer 2" in told) == (not why) and why in told, told
-    heddle("check", file, "-t", "sm_100a", *flags.split(), "--seeds=1", *sizes.split())
+def test_halves(file, flags, sizes, why):
+    words = [file, "-t", "sm_100a", *flags.split(), "--no-search", "--placement=consumers=halves,warps=4"]
+    told = heddle("explain", "--no-assemble", *words, "--print-after=search")
+    assert ("consumer 2" in told.stdout) == (not why) and why in told.stderr, told
+    heddle("check", *words, "--seeds=1", *sizes.split())
 
 
-@pytest.mark.parametrize("causal", ["false", "true"])
-def test_attention_keeps_two_query_tiles_in_tensor_memory(causal, tmp_path):
-    flags = [ATTENTION, "-t", "sm_100a", "--aligned", "-DBQ=256", f"-DCAUSAL={causal}"]
-    told = heddle("explain", "--no-assemble", *flags).stdout
+@pytest.mark.parametrize(
+    ("file", "flags", "sizes"),
+    [
+        (ATTENTION, "--aligned", HEADS),  # An odd count leaves the last iteration with no neighbour.
+        (ATTENTION, "-DD=64 -DBK=48", "B=2 H=1 G=1 S=200 scale=0.09"),
+        (HERE / "attentions.tile", "-k biased", "H=1 S=260 T=200"),
+        (HERE / "attentions.tile", "-k capped", "H=1 S=100"),
+    ],
+)
+def test_neighbouring_iterations(file, flags, sizes):
+    words = [file, "-t", "sm_100a", *flags.split(), "--no-search", "--placement=consumers=iterations,warps=4"]
+    assert "consumer 2" in heddle("explain", "--no-assemble", *words).stdout
+    heddle("check", *words, "--seeds=1", *sizes.split())
+
+
+@pytest.mark.parametrize("constants", ["", "-DBQ=256", "-DBQ=256 -DCAUSAL=true"])
+def test_attention_keeps_two_query_tiles_in_tensor_memory(constants):
+    told = heddle("explain", ATTENTION, "-t", "sm_100a", "--aligned", "-Werror", *constants.split()).stdout
     assert told.count("1 slot of 128 columns") == 4 and told.count("2 slots of 32 KiB") == 2
-    assert "writes to factor 2" in told and "no fast path was given up" in told
-    heddle(*flags, "-Werror", "-o", tmp_path / "attention.cubin")  # A spill is a warning.
+    assert "writes to operand 2" in told and "no fast path was given up" in told

@@ -32,10 +32,10 @@ CASES = [
     ("computed", "T=tf32 BK=16 WARPS=4", SIZES, "from tensor memory"),
     ("winding", "", "M=384 N=128 K=256 first=100 second=256", "2 slots of 64 columns"),
     ("winding", "", "M=256 N=128 K=64 first=0 second=0", ""),
-    ("running", "", "M=700 K=200", "reads from sums|writes to sums"),
-    ("decaying", "", SIZES, "scales sums in place"),
-    ("decaying", "BM=256 BN=80 WARPS=4", SIZES, "scales sums in place"),
-    ("gated", "", "M=90 K=136", "scales sums 2 in place"),
+    ("running", "", "M=700 K=200", "reads from accumulator|writes to accumulator"),
+    ("decaying", "", SIZES, "scales accumulator in place"),
+    ("decaying", "BM=256 BN=80 WARPS=4", SIZES, "scales accumulator in place"),
+    ("gated", "", "M=90 K=136", "scales accumulator 2 in place"),
     ("successive", "", "M=200 K=136", "2 slots of 256 columns|of both blocks"),
     ("two_readers", "", "M=300 K=520", "to matrix and matrix 2"),
     ("steered", "", "M=300", "from consumer to matrix"),
@@ -49,7 +49,16 @@ CASES = [
 
 
 def flags_of(kernel, constants):
-    return [FILE, "-k", kernel, "-t", "sm_100a", "--aligned", *(f"-D{word}" for word in constants.split())]
+    return [
+        FILE,
+        "-k",
+        kernel,
+        "-t",
+        "sm_100a",
+        "--aligned",
+        "--no-search",
+        *(f"-D{word}" for word in constants.split()),
+    ]
 
 
 @pytest.mark.parametrize(("kernel", "constants", "sizes", "phrases"), CASES, ids=[f"{c[0]} {c[1]}" for c in CASES])
@@ -73,10 +82,10 @@ def test_what_does_not_fit_steps_down():
     told = heddle("explain", "--no-assemble", *flags).stdout
     lines = told.partition("in each trip")[0]
     assert lines.count("multiplies with tcgen05.mma") == 2 and lines.count("multiplies with mma.sync") == 1
-    assert "does not use tcgen05.mma: it needs 256 of tensor memory's 512 columns" in told
+    assert "products stay out of tensor memory: it needs" in told
     heddle("check", *flags, "--seeds=1", "M=70", "K=72")
 
 
 @pytest.mark.parametrize("rows", [192, 256])
-def test_sums_beyond_the_registers_do_not_spill(rows, tmp_path):
+def test_accumulators_beyond_the_registers_do_not_spill(rows, tmp_path):
     heddle(*flags_of("wide", f"BM={rows}"), "-Werror", "-o", tmp_path / "wide.cubin")

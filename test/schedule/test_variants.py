@@ -29,13 +29,13 @@ PRODUCTS = {
     "bytes": ("M=130 N=144 K=912", True, "A"),
     "by_hand": ("M=130 N=136 K=456", True, "AB"),
     "prefetched": ("M=130 K=456", True, "AB"),
-    "linear_attention": ("H=2 S=500", False, "QKV"),
+    "linear_attention": ("H=2 S=500", True, "QKV"),
 }
 
 
 def trip_of(file, kernel, *flags):
     """All that `explain` says of the fast entry, and the steps of a consumer's trip."""
-    told = heddle("explain", "--no-assemble", HERE / file, "-k", kernel, "--aligned", *flags).stdout
+    told = heddle("explain", "--no-assemble", HERE / file, "-k", kernel, "--aligned", "--no-search", *flags).stdout
     return told, told.partition(", consumer\n")[2].partition("timeline")[0]
 
 
@@ -72,7 +72,8 @@ def test_variant_agrees_with_the_reference(file, kernel, sizes, target):
     heddle("check", HERE / file, "-k", kernel, "-t", target, "--aligned", "--on=emu", "--seeds=1", *sizes.split())
 
 
-def test_copying_producer_starts_a_slot_before_it_hands_over_the_last():
+def test_copying_producer_never_waits_for_its_own_copies():
     told = heddle("explain", "--no-assemble", HERE / "products.tile", "-k", "gathered", "--aligned").stdout
     trip = told.partition(", producer\n")[2].partition("in each trip")[0]
-    in_order(trip, "empty", "in the background", "waits for its copies but the last 1", "fences", "full")
+    in_order(trip, "empty", "in the background", "has its copies signal")
+    assert "waits for its copies" not in trip

@@ -17,6 +17,7 @@ static Passage *add_passage(Stager *st, Value *tile, Op *load, Op *place, int ax
     Passage *passage = NEW(scratch(st->s), Passage);
     *passage = (Passage){.tile = tile, .load = load, .place = place, .room = tile->type, .axis = axis};
     passage->consumer = tile->op ? tile->op->at.consumer : 0;
+    if (!load) set_add(st->s, &st->put, tile);
     VEC_PUSH(scratch(st->s), &st->passages, passage);
     return passage;
 }
@@ -33,7 +34,8 @@ static Passage *passage_for(Stager *st, Op *issue, Value *tile, int required) {
     Builder b = builder_before(st->s->kernel, first_view_before(issue));
     const Op *defining = tile->op ? tile->op : tile->region->last;
     Passage *known = map_get_pointer(&st->by_tile, tile);
-    bool shareable = !st->s->limits->frugal && enclosing(defining, OP_ASYNC) == enclosing(issue, OP_ASYNC);
+    bool shareable = st->s->placement->operands != OPERANDS_LATE &&
+                     enclosing(defining, OP_ASYNC) == enclosing(issue, OP_ASYNC);
     if (shareable && known && (required < 0 || required == known->axis)) return known;
     bool private = !shareable || known;
     if (private && is_steady_load(st, tile)) {
@@ -81,9 +83,9 @@ static Op *start_product(Stager *st, Op *dot) {
     const MatrixUnit *unit = product_unit(st->s->target, dot);
     Value *value = build_value(&b, OP_ISSUE, result(dot, 0)->type, dot->operands.count, dot->operands.items);
     Op *issue = value->op;
-    issue->at = (Attributes){
-        .unit = dot->at.unit, .asynchronous = unit && unit->asynchronous, .consumer = dot->at.consumer};
-    value->layout = layout_keep(b.kernel, product_layout(st->s, dot, st->by_rows));
+    issue->at = dot->at;
+    issue->at.asynchronous = unit && unit->asynchronous;
+    value->layout = layout_keep(b.kernel, product_layout(st->s, dot, st->s->placement->rows == ROWS_WHOLE));
     ir_replace(result(dot, 0), issue->at.asynchronous ? build_unary(&b, OP_FINISH, value) : value);
     op_remove(dot);
     return issue;
@@ -95,11 +97,10 @@ static bool is_worth_prefetching(const Stager *st, const Op *load) {
     Type type = result(load, 0)->type;
     bool is_index = type.element == I32 || type.element == I64;
     if (type_bytes(type) < LEAST_PREFETCHED_BYTES || access_contiguous_axis(load) < 0) return false;
-    if (is_index && st->s->multiplies) return false;
+    if (is_index && st->s->multiplying_grids) return false;
     // Beside a loop of products, shared memory is better spent on their stages.
     const Op *loop = loop_around(load);
-    bool streams = !st->passages.count || !st->passages.items[0]->is_operand;
-    return streams || (loop && contains(loop, OP_ISSUE));
+    return !st->multiplies_in_loop || (loop && contains(loop, OP_ISSUE));
 }
 
 static bool is_out_of_reach(const Value *value, const void *data) {
@@ -159,10 +160,10 @@ static void find_loads_ahead(Stager *st) {
 // ---- Readers
 
 // What only led to a product, which now reads a view instead.
-static bool is_unused(const Op *op) {
-    if (op->code != OP_TRANSPOSE && op->code != OP_CAST) return false;
+static bool is_unused(const Stager *st, const Op *op) {
+    if ((op->code != OP_TRANSPOSE && op->code != OP_CAST) || set_has(&st->put, result(op, 0))) return false;
     VEC_EACH(use, &result(op, 0)->uses)
-        if (!is_unused(use->op)) return false;
+        if (!is_unused(st, use->op)) return false;
     return true;
 }
 
@@ -172,7 +173,7 @@ static void add_gets(Stager *st, Passage *passage) {
     Op *get = NULL;
     VEC_EACH(use, &passage->tile->uses) {
         Op *user = use->op, *task = enclosing(user, OP_ASYNC);
-        if (is_unused(user)) continue;
+        if (is_unused(st, user)) continue;
         Op *place = task && task != enclosing(passage->load, OP_ASYNC) ? task : user;
         if (!get || !ancestor_in(get->parent, user)) {
             place = first_view_before(place);
@@ -285,22 +286,19 @@ static void confirm_schedule(Stager *st) {
     if (grid->at.schedule == SCHEDULE_STATIC || contains(grid, OP_ASYNC)) return;
     const char *why = grid->at.schedule == SCHEDULE_SPATIAL ? "no load can run ahead"
                                                             : "no loop has a load that can run ahead";
-    if (st->s->limits->hinted_schedule || st->s->requested)
+    if (st->s->asked->schedule > SCHEDULE_STATIC)
         diag_remark(st->s->kernel->cx, grid->loc,
                     "this grid steps down from the %s schedule to the static: %s",
                     schedule_name((Schedule)grid->at.schedule), why);
-    grid->at.schedule = SCHEDULE_STATIC;
-    grid->at.text = why;
+    grid->at.schedule = st->s->placement->schedule = SCHEDULE_STATIC;
 }
 
 void make_channels(Scheduler *s, Op *grid) {
-    Stager st = {.s = s,
-                 .grid = grid,
-                 .written = tensors_written(scratch(s), grid),
-                 .by_rows = needs_whole_rows(s, grid)};
+    Stager st = {.s = s, .grid = grid, .written = tensors_written(scratch(s), grid)};
     Region *body = grid->regions[0];
     Ops products = ops_with(s->kernel, body, OP_DOT);
     VEC_EACH(it, &products) *it = start_product(&st, *it);
+    VEC_EACH(it, &products) st.multiplies_in_loop |= loop_around(*it) != NULL;
     ir_resolve(body);
     VEC_EACH(it, &products)
         for (int i = 0; i < 2; i++) stage_operand(&st, *it, i);

@@ -37,7 +37,8 @@ typedef struct Stager {
     Map written;
     VEC(Passage *) passages;
     Map by_tile;
-    bool by_rows;
+    Map put; // the tiles that threads write to a buffer
+    bool multiplies_in_loop;
 } Stager;
 
 // The set of loops with a load that goes through a buffer somewhere in an inner loop.

@@ -6,7 +6,7 @@
 
 enum { MAX_TMA_RANK = 5 };
 
-enum { MAX_SPATIAL_STAGES = 6 };
+enum { USUAL_SPATIAL_STAGES = 6 }; // at the most; the search may try more
 
 // Adds a buffer to each of the channel's slots, for tiles of up to `type`, contiguous along `axis`.
 Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled);

@@ -29,15 +29,16 @@ static bool rules_out_roles(const Scheduler *s, const Op *grid) {
     Schedule asked = grid->at.schedule;
     EACH_OP_DEEP(op, grid->regions[0])
         if (!asked && op->code == OP_FOR && op->at.schedule != SCHEDULE_STATIC) asked = op->at.schedule;
-    if (!asked) asked = s->requested;
-    return s->limits->schedule || (asked && asked != SCHEDULE_SPATIAL);
+    if (!asked) asked = s->asked->schedule;
+    return asked && asked != SCHEDULE_SPATIAL;
 }
 
 // Why a task must run in its place, or NULL.
 static const char *obstacle(Scheduler *s, const Op *grid, const Op *async, int tasks) {
     if (!s->target->spatial) return arena_printf(scratch(s), "%s has no spatial schedule", s->target->name);
     if (rules_out_roles(s, grid)) return "the grid's schedule is not the spatial one";
-    if (s->limits->no_tasks) return "the block has no room for more roles";
+    if (settle(&s->placement->tasks, TASKS_ROLES) == TASKS_INLINE)
+        return "the block has no room for more roles";
     if (enclosing(async, OP_ASYNC)) return "it is part of another task";
     if (tasks == MAX_TASKS) return "a grid has at most two tasks";
     if (contains(async, OP_PRINT)) return "it prints";
@@ -89,12 +90,21 @@ static void sink_carried_loads(Scheduler *s, Op *grid) {
     }
 }
 
+// A load runs as far ahead as it can in any case. A product is held to its place, when its loop is ordered.
+static void mark_eager(Scheduler *s, const Op *async) {
+    EACH_OP_DEEP(op, async->regions[0]) op->at.eager |= op->code == OP_DOT;
+    if (!contains(async, OP_DOT) && contains(async, OP_LOAD))
+        diag_aside(s->kernel->cx, async->loc,
+                   "this 'async' changes nothing: a load runs as far ahead as it can without it");
+}
+
 void resolve_futures(Scheduler *s, Op *grid) {
     Ops asyncs = ops_with(s->kernel, grid->regions[0], OP_ASYNC);
     int tasks = 0;
     VEC_EACH(it, &asyncs) {
         const char *why = is_task(*it) ? obstacle(s, grid, *it, tasks) : "";
         if (why && *why) diag_remark(s->kernel->cx, (*it)->loc, "this task runs in program order: %s", why);
+        if (why && !*why) mark_eager(s, *it);
         if (why) inline_region(*it);
         tasks += !why;
     }

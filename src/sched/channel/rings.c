@@ -2,7 +2,7 @@
 #include "channels.h"
 
 enum {
-    MAX_TEMPORAL_STAGES = 3,
+    USUAL_TEMPORAL_STAGES = 3,
     MAX_HINTED_STAGES = 64,
     MAX_DOUBLED_BYTES = 32 * 1024,
 };
@@ -66,18 +66,16 @@ static void share_rings(Stager *st, const Map *numbers) {
 
 static int stages_that_fit(const Stager *st, int64_t fixed_bytes, int64_t stage_bytes) {
     bool spatial = st->grid->at.schedule == SCHEDULE_SPATIAL;
-    int64_t room = st->s->target->shared_bytes - fixed_bytes;
+    int64_t room = shared_budget(st->s) - fixed_bytes;
     int64_t stages = (room - (spatial ? SPATIAL_EPILOGUE_BYTES : RESERVED_BYTES)) / stage_bytes;
-    stages = min_of(max_of(stages, 2), spatial ? MAX_SPATIAL_STAGES : MAX_TEMPORAL_STAGES);
-    return (int)(st->s->limits->stages ? min_of(stages, st->s->limits->stages) : stages);
+    return (int)min_of(max_of(stages, 2), spatial ? USUAL_SPATIAL_STAGES : USUAL_TEMPORAL_STAGES);
 }
 
 // With a second slot, threads can make the next operand while a matrix role's product reads this one.
 static bool wants_second_slot(const Stager *st, const Passage *passage) {
-    const Limits *limits = st->s->limits;
     const Op *loop = loop_around(passage->place);
     if (!passage->for_issuer || passage->ahead || st->grid->at.schedule != SCHEDULE_SPATIAL) return false;
-    return loop && !loop->at.stages && !limits->stages && !limits->hinted_stages &&
+    return loop && !loop->at.stages && !st->s->asked->stages &&
            passage->group->channel->at.bytes <= MAX_DOUBLED_BYTES;
 }
 
@@ -102,8 +100,7 @@ static void choose_stages(Stager *st) {
         stage_bytes = max_of(stage_bytes, run_bytes);
         VEC_PUSH(scratch(st->s), &rings, *it);
     }
-    int usual = st->s->limits->hinted_stages ? st->s->limits->hinted_stages
-                                             : stages_that_fit(st, fixed_bytes, stage_bytes);
+    int usual = st->s->asked->stages ? st->s->asked->stages : stages_that_fit(st, fixed_bytes, stage_bytes);
     st->grid->at.stages = 1;
     VEC_EACH(it, &rings) {
         const Op *loop = enclosing((*it)->place, OP_FOR);
@@ -113,6 +110,11 @@ static void choose_stages(Stager *st) {
         (*it)->group->channel->at.slots = stages;
         st->grid->at.stages = (int)max_of(st->grid->at.stages, stages);
     }
+    if (rings.count)
+        st->s->placement->stages = st->grid->at.stages;
+    else if (st->s->attempt->has_hinted_stages)
+        diag_aside(st->s->kernel->cx, st->grid->loc,
+                   "the hint 'stages' changes nothing: no load here runs ahead");
 }
 
 void size_rings(Stager *st, const Map *numbers) {

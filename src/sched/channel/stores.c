@@ -30,17 +30,6 @@ static bool choose_box(const Value *tile, int widths[2]) {
     return row_bytes >= LEAST_SWIZZLE && widths[0] && !layout_has_copies(tile->layout);
 }
 
-// TMA's stores are ordered neither with the threads' accesses nor with each other.
-static bool stands_alone(const Op *store, const Map *accessed_twice) {
-    for (const Op *loop = loop_around(store); loop; loop = loop_around(loop)) {
-        bool moves_on = false;
-        for (int d = 0; d < access_rank(store); d++)
-            moves_on |= stride_in(access_index(store, d), loop) >= access_width(store, d);
-        if (!moves_on) return false;
-    }
-    return !set_has(accessed_twice, operand(store, 0));
-}
-
 // Why TMA cannot make the store, or else NULL and the map.
 static const char *find_map(Scheduler *s, const Op *store, const Value *tile, Value **map) {
     int rank = access_rank(store), widths[2], axes = 0;
@@ -83,24 +72,20 @@ static void hand_over(Scheduler *s, Op *store, Value *tile, Value *map) {
     store->at.bytes = warps_at(store) * bytes;
 }
 
-// No other role touches the elements that this one writes.
+// TMA's stores are ordered neither with the threads' accesses nor with each other, so each must be
+// {disjoint}.
 static void overlap_in_role(Scheduler *s, const Op *role) {
-    Map accessed = {0}, accessed_twice = {0};
-    EACH_OP_DEEP(op, role->regions[0])
-        if (is_access(op) && !set_add(s, &accessed, operand(op, 0)))
-            set_add(s, &accessed_twice, operand(op, 0));
     Ops stores = ops_with(s->kernel, role->regions[0], OP_STORE);
     VEC_EACH(it, &stores) {
         const Op *convert = defined_by(access_extra(*it, 0), OP_CONVERT);
         if (!convert || !exchange_bytes(s->target, convert).least) continue;
         Value *map = NULL;
-        const char *why = s->limits->plain_stores               ? "the stages leave no room in shared memory"
-                          : !stands_alone(*it, &accessed_twice) ? "the grid may touch its elements again"
-                                                                : find_map(s, *it, operand(convert, 0), &map);
+        const char *why = !(*it)->at.disjoint ? "the grid may touch its elements again"
+                                              : find_map(s, *it, operand(convert, 0), &map);
         if (why)
             diag_remark(s->kernel->cx, (*it)->loc, "this store to '%s' does not use TMA: %s",
                         tensor_name(s->kernel, *it), why);
-        else
+        else if (settle(&s->placement->stores, STORES_TMA) == STORES_TMA)
             hand_over(s, *it, operand(convert, 0), map);
     }
 }

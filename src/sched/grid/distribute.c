@@ -1,5 +1,6 @@
-// Deals a grid's iterations to blocks. Each iteration has a number, its *ticket*. A block starts with its own
-// number as the ticket, and then either strides by the number of blocks or draws the next from a queue.
+// Distributes a grid's iterations to blocks. Each iteration has a number, its *ticket*. A block starts with
+// its own number as the ticket, and then either strides by the number of blocks or draws the next from a
+// queue.
 //
 // The last ranges, as far back as their counts do not depend on each other, are numbered as one. Every block
 // walks the ranges before those in order, and skips the tickets that each of their trips holds:
@@ -9,13 +10,14 @@
 // Needs: a launch. Leaves: code that is right for any number of blocks.
 #include "../channel/copies.h"
 
+#include "heddle/costs.h"
 #include "heddle/plan.h"
 
 enum { TILE_GROUP_ROWS = 8, CHIPLET_RUN = 32, SHARING_BLOCKS = 2 };
 
 static const int64_t too_many = (int64_t)1 << 31; // iterations
 
-typedef struct Dealer {
+typedef struct Distributor {
     Scheduler *s;
     Op *grid;
     Ops ranges;    // outermost first
@@ -27,9 +29,9 @@ typedef struct Dealer {
     Values counts; // of each flat range, in tickets, as u32
     Value *stride; // tickets that are in work at once
     Value *queue;  // the tensor that holds the number of tickets drawn, or NULL
-} Dealer;
+} Distributor;
 
-static void find_ranges(Dealer *d) {
+static void find_ranges(Distributor *d) {
     for (Op *range = inner_range(d->grid->regions[0]); range; range = inner_range(range->regions[0]))
         VEC_PUSH(scratch(d->s), &d->ranges, range);
     if (!d->ranges.count) internal_error("a grid has no range");
@@ -44,7 +46,7 @@ static bool is_that_value(const Value *value, const void *data) {
     return value == data;
 }
 
-static Map follows_range(const Dealer *d, int range) {
+static Map follows_range(const Distributor *d, int range) {
     return dependent_values(d->s, d->grid, is_that_value, loop_trip(d->ranges.items[range]));
 }
 
@@ -55,7 +57,7 @@ static bool has_operand_in(const Op *op, const Map *set) {
 }
 
 // Bands keep both operands in the cache where one follows only the rows and the other only the columns.
-static void choose_order(Dealer *d) {
+static void choose_order(Distributor *d) {
     int last = d->ranges.count - 1;
     if (!contains(d->grid, OP_ISSUE)) return;
     Map by_column = follows_range(d, last), by_row = last > d->flat ? follows_range(d, last - 1) : by_column;
@@ -67,6 +69,21 @@ static void choose_order(Dealer *d) {
         columns_only |= has_operand_in(op, &by_column) && !has_operand_in(op, &by_row);
     }
     d->grouped = rows_only && columns_only;
+}
+
+// Tells each access how many iterations are likely to touch the same tile, so that all but one find it in L2.
+static void count_sharers(const Distributor *d) {
+    Guesses guesses = guess_values(d->s->kernel);
+    for (int i = 0; i < d->ranges.count; i++) {
+        const Guess *count = guess_of(&guesses, operand(d->ranges.items[i], 0));
+        Map follows = follows_range(d, i);
+        EACH_OP_DEEP(op, d->ranges.items[i]->regions[0]) {
+            if (!is_access(op) || has_operand_in(op, &follows)) continue;
+            int64_t sharers = max_of(op->at.sharers, 1) *
+                              (count->known ? min_of(count->number, LIKELY_SIZE) : LIKELY_TRIPS);
+            op->at.sharers = sharers > 1 ? (int)min_of(sharers, LIKELY_SIZE) : 0;
+        }
+    }
 }
 
 // Returns the quotient, and leaves the remainder.
@@ -86,7 +103,7 @@ static void split_in_bands(Builder *b, Value *ticket, Value *rows, Value *column
 }
 
 // The position in each flat range, the last one moving fastest.
-static Value **split_ticket(const Dealer *d, Builder *b, Value *ticket) {
+static Value **split_ticket(const Distributor *d, Builder *b, Value *ticket) {
     Value **counts = d->counts.items, **positions = NEW_ARRAY(scratch(d->s), Value *, d->counts.count);
     for (int end = d->counts.count; end > 0;) {
         int first = end - (d->grouped && end == d->counts.count ? 2 : 1);
@@ -127,7 +144,7 @@ static Value *follow_chiplets(Builder *b, Value *block, Value *blocks, int chipl
 }
 
 // A block that only completes its cluster repeats the last iteration, and keeps the effects to itself.
-static Value *position_in_cluster(const Dealer *d, Builder *b, Value *position, Value *count) {
+static Value *position_in_cluster(const Distributor *d, Builder *b, Value *position, Value *count) {
     position = build_binary(b, OP_ADD, build_with_int(b, OP_MUL, position, d->cluster),
                             build_block_number(b, OP_CLUSTER_RANK));
     Value *exists = build_binary(b, OP_LT, position, count);
@@ -138,7 +155,7 @@ static Value *position_in_cluster(const Dealer *d, Builder *b, Value *position, 
     return build_binary(b, OP_MIN, position, build_with_int(b, OP_SUB, count, 1));
 }
 
-static void build_iteration(const Dealer *d, Builder *b, Value *ticket) {
+static void build_iteration(const Distributor *d, Builder *b, Value *ticket) {
     Value **positions = split_ticket(d, b, ticket);
     for (int i = d->flat; i < d->ranges.count; i++) {
         Value *position = positions[i - d->flat], *count = operand(d->ranges.items[i], 0);
@@ -156,7 +173,7 @@ static void build_iteration(const Dealer *d, Builder *b, Value *ticket) {
 
 // ---- Tickets
 
-static Op *build_queue_op(const Dealer *d, Builder *b, AtomicKind kind, int number) {
+static Op *build_queue_op(const Distributor *d, Builder *b, AtomicKind kind, int number) {
     Value *zero = build_int(b, I32, 0), *change = build_int(b, U32, number);
     Op *op =
         build_value(b, OP_ATOMIC, change->type, VALUES(d->queue, zero, operand(d->queue->op, 0), change))->op;
@@ -171,7 +188,7 @@ static void build_limit(Builder *b, Value *total, bool on_host) {
 }
 
 // How many tickets the flat ranges hold. The launch has no more blocks than the largest grid can use.
-static Value *build_total(Dealer *d, Builder *b) {
+static Value *build_total(Distributor *d, Builder *b) {
     Op *launch = launch_of(b->kernel);
     bool on_host = !d->flat && !parent_op(d->grid);
     for (int i = d->flat; i < d->ranges.count; i++) {
@@ -200,7 +217,8 @@ static Value *build_total(Dealer *d, Builder *b) {
 
 // Runs the block's tickets below `total`, and returns its first one beyond, less `total`. `passed` counts the
 // tickets that earlier trips of the ranges before held.
-static Value *build_ticket_loop(const Dealer *d, Builder *b, Value *ticket, Value *total, Value *passed) {
+static Value *build_ticket_loop(const Distributor *d, Builder *b, Value *ticket, Value *total,
+                                Value *passed) {
     Op *branch = build_if(b, build_binary(b, OP_LT, ticket, total));
     Builder guarded = builder_at_end(b, branch->regions[0]);
     Op *loop = build_for(&guarded, build_int(&guarded, I64, ENDLESS));
@@ -217,7 +235,7 @@ static Value *build_ticket_loop(const Dealer *d, Builder *b, Value *ticket, Valu
 }
 
 // Threads a ticket and the count of those passed through this range and the ones inside it.
-static void deal_range(Dealer *d, int range, Value *state[2]) {
+static void distribute_range(Distributor *d, int range, Value *state[2]) {
     Op *loop = d->ranges.items[range];
     Kernel *kernel = d->s->kernel;
     if (range == d->flat) {
@@ -228,31 +246,33 @@ static void deal_range(Dealer *d, int range, Value *state[2]) {
         return;
     }
     carry_values(kernel, loop, state, 2);
-    deal_range(d, range + 1, state);
+    distribute_range(d, range + 1, state);
     yield_values(loop, state, 2);
 }
 
 // ---- Clusters
 
-static void choose_cluster(Dealer *d) {
+static void choose_cluster(Distributor *d) {
     Scheduler *s = d->s;
     Op *launch = launch_of(s->kernel);
-    bool hinted = launch->at.cluster;
-    d->cluster = hinted ? launch->at.cluster : SHARING_BLOCKS;
-    bool wanted = s->target->multicast && (hinted ? d->cluster > 1 : s->grid_count == 1);
-    d->shared =
-        wanted && !d->flat && !d->grid->at.dynamic ? share_loads(s, d->grid, &d->ranges, d->cluster) : -1;
-    if (d->shared < 0 && hinted && d->grid->at.cluster > 1)
-        diag_remark(s->kernel->cx, d->grid->loc, "the blocks of a cluster share no load here");
-    if (d->shared < 0 && !hinted) d->cluster = 1;
+    int asked = s->asked->cluster;
+    d->cluster = asked ? asked : SHARING_BLOCKS;
+    bool wanted = s->target->multicast && d->cluster > 1 && !d->flat && !d->grid->at.dynamic;
+    d->shared = wanted ? share_loads(s, d->grid, &d->ranges, d->cluster) : -1;
+    if (d->shared < 0 && d->grid->at.cluster > 1)
+        diag_aside(s->kernel->cx, d->grid->loc,
+                   "the hint 'cluster' changes nothing: the blocks of a cluster share no load here");
+    if (d->shared < 0 && !asked) d->cluster = 1;
+    if (d->cluster > 1) s->placement->cluster = d->cluster;
     d->grid->at.cluster = d->shared < 0 ? 0 : d->cluster;
     if (d->cluster > 1) launch->at.cluster = d->cluster;
 }
 
 void distribute_grid(Scheduler *s, Op *grid) {
-    Dealer d = {.s = s, .grid = grid};
+    Distributor d = {.s = s, .grid = grid};
     find_ranges(&d);
     choose_order(&d);
+    count_sharers(&d);
     choose_cluster(&d);
     Builder b = builder_before(s->kernel, d.ranges.items[0]);
     Value *ticket = build_block_number(&b, OP_CLUSTER_ID);
@@ -266,7 +286,7 @@ void distribute_grid(Scheduler *s, Op *grid) {
     }
     if (grid->at.dynamic) d.queue = add_control_word(s->kernel, "queue");
     Value *state[2] = {ticket, build_int(&b, U32, 0)};
-    deal_range(&d, 0, state);
+    distribute_range(&d, 0, state);
     if (d.queue) { // Whoever drew last leaves the queue as it was found, for the grid may run again.
         b = builder_at_end(&b, grid->regions[0]);
         Value *drew_last = build_binary(&b, OP_EQ, build_with_int(&b, OP_ADD, state[0], 1), d.stride);

@@ -1,32 +1,22 @@
-// What all the grids of an entry share: the size of a cluster, which is fixed before they are scheduled, and
-// the size of a block and the number of blocks, which follow from their schedules.
+// What all the grids of an entry share: the size of a block and the number of blocks.
 #include "heddle/sched.h"
-
-enum { RESIDENT_MARGIN = 1024 }; // bytes: an SM has a little more shared memory than one block may
 
 void open_launch(Scheduler *s) {
     Builder b = builder_before(s->kernel, s->kernel->body->last);
     bool acts_outside = !s->grid_count;
-    int cluster = 0;
-    EACH_OP_DEEP(op, s->kernel->body) {
+    EACH_OP_DEEP(op, s->kernel->body)
         acts_outside |= (op->code == OP_PRINT || op->code == OP_ASSERT) && !enclosing(op, OP_GRID);
-        if (op->code != OP_GRID || !op->at.cluster) continue;
-        if (cluster && cluster != op->at.cluster)
-            diag_error(s->kernel->cx, op->loc,
-                       "the grids of a kernel share one cluster size, and an earlier hint asks for %d",
-                       cluster);
-        cluster = op->at.cluster;
-    }
     b.loc = s->kernel->loc;
     Builder top = builder_before(s->kernel, s->kernel->body->first);
-    build_op(&b, OP_LAUNCH, VALUES(build_int(&top, I64, acts_outside)))->at.cluster = cluster;
+    build_op(&b, OP_LAUNCH, VALUES(build_int(&top, I64, acts_outside)));
 }
 
 // The driver counts how many blocks an SM can hold without their tensor memory. One too many would wait for
 // its columns, for ever if the others wait for it; so shared memory is made to run out first.
 static void limit_residents(const Target *target, Op *launch) {
     int blocks = target->tensor_columns / launch->at.columns;
-    launch->at.bytes = (int)max_of(launch->at.bytes, target->shared_bytes / (blocks + 1) + RESIDENT_MARGIN);
+    launch->at.bytes =
+        (int)max_of(launch->at.bytes, target->shared_bytes / (blocks + 1) + target->reserved_shared_bytes);
 }
 
 static void limit_blocks(const Scheduler *s, Op *launch) {

@@ -33,7 +33,7 @@ static bool bring_forward(Batch *batch, const Value *value, int depth) {
 }
 
 static bool join(Batch *batch, Op *load) {
-    int registers = batch->registers + tile_registers(result(load, 0));
+    int registers = batch->registers + tile_registers(batch->s->target, result(load, 0));
     if (!batch->last || registers > MAX_REGISTERS || set_has(&batch->written, operand(load, 0))) return false;
     VEC_EACH(value, &load->operands)
         if (!bring_forward(batch, *value, MAX_SCALAR_DEPTH)) return false;
@@ -47,7 +47,7 @@ static void hoist_in(Scheduler *s, const Region *region) {
     EACH_OP(op, region) {
         if (op->code == OP_LOAD && is_tile(result(op, 0))) {
             if (!join(&batch, op))
-                batch = (Batch){.s = s, .last = op, .registers = tile_registers(result(op, 0))};
+                batch = (Batch){.s = s, .last = op, .registers = tile_registers(s->target, result(op, 0))};
         } else if (op->code == OP_FOR || op->code == OP_IF || op_is(op, SYNCS)) {
             for (int r = 0; r < op_table[op->code].regions; r++) hoist_in(s, op->regions[r]);
             batch = (Batch){.s = s};

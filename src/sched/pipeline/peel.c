@@ -4,8 +4,8 @@
 //
 //     while t != count { for as long as the masks are idle { plain(t++) }; if t != count { masked(t++) } }
 //
-// Needs: a checked schedule, since roles no longer have the same loops afterwards.
-#include "heddle/sched.h"
+// Needs: expanded loops, in one sequential program, so that all roles get the same loops.
+#include "pipeline.h"
 
 enum { MAX_TRACED_OPS = 64 };
 
@@ -13,6 +13,7 @@ enum { MAX_TRACED_OPS = 64 };
 typedef struct Test {
     Scheduler *s;
     const Op *loop;
+    const Map *by_block; // values that differ within a cluster, whose blocks must take the same path
     Builder *b;
     Map scalars;  // of the loop, to their values on that trip
     Value *exact; // no sum of indices wraps
@@ -24,6 +25,7 @@ typedef struct Bounds {
 } Bounds;
 
 static Value *scalar_on_trip(Test *t, Value *value) {
+    if (set_has(t->by_block, value)) return NULL;
     if (!defined_inside(value, t->loop) || set_has(&t->scalars, value)) return mapped(&t->scalars, value);
     const Op *op = value->op;
     if (!op || --t->budget < 0 || element_is_float(value->type.element)) return NULL;
@@ -106,6 +108,10 @@ static int kept_operand(const Op *op) {
     return is_splat(operand(op, 2)) ? 1 : is_splat(operand(op, 1)) ? 2 : -1;
 }
 
+bool is_mask(const Op *op) {
+    return kept_operand(op) >= 0;
+}
+
 static Value *is_idle(Test *t, const Op *op) {
     t->budget = MAX_TRACED_OPS;
     if (op->code == OP_SELECT) return everywhere(t, operand(op, 0), kept_operand(op) == 1);
@@ -117,13 +123,14 @@ static Value *is_idle(Test *t, const Op *op) {
 }
 
 // Whether all of `masks` are idle on a trip. Drops from the list those of which it cannot tell.
-static Value *build_test(Scheduler *s, const Op *loop, Builder *b, Value *trip, Ops *masks) {
-    Test t = {.s = s, .loop = loop, .b = b, .exact = build_bits(b, BOOL, true)};
-    map_value(s->kernel, &t.scalars, loop_trip(loop), trip);
+static Value *build_test(Test t, Builder *b, Value *trip, Ops *masks) {
+    t.b = b;
+    t.exact = build_bits(b, BOOL, true);
+    map_value(b->kernel, &t.scalars, loop_trip(t.loop), trip);
     int kept = 0;
     VEC_EACH(mask, masks) {
         Value *idle = is_idle(&t, *mask);
-        if (!idle) continue;
+        if (!idle || !facts_of(t.s->facts, idle).max) continue;
         t.exact = both(b, t.exact, idle);
         masks->items[kept++] = *mask;
     }
@@ -135,21 +142,19 @@ static Value *build_test(Scheduler *s, const Op *loop, Builder *b, Value *trip, 
 static void build_body(const Op *loop, Builder *b, Value **state, const Ops *dropped) {
     int count = loop->results.count;
     Map map = {0};
-    map_value(b->kernel, &map, loop_trip(loop), build_trip(b, state[count], operand(loop, 0)));
-    for (int i = 0; i < count; i++) map_value(b->kernel, &map, loop_argument(loop, i), state[i]);
-    clone_body(b, loop->regions[0], &map);
+    build_loop_body(b, loop, state[count], state, &map);
     VEC_EACH(mask, dropped)
         ir_replace(mapped(&map, result(*mask, 0)), mapped(&map, operand(*mask, kept_operand(*mask))));
-    for (int i = 0; i < count; i++) state[i] = mapped(&map, *loop_next(loop, i));
     state[count] = build_with_int(b, OP_ADD, state[count], 1);
 }
 
-static void peel_loop(Scheduler *s, Op *loop, Ops masks) {
+static void peel_loop(Scheduler *s, Op *loop, Ops masks, const Map *by_block) {
+    Test test = {.s = s, .loop = loop, .by_block = by_block};
     Kernel *kernel = s->kernel;
     Builder b = builder_before(kernel, loop);
     int carried = loop->results.count + 1;
     Value *count = operand(loop, 0), *zero = build_int(&b, count->type.element, 0);
-    build_test(s, loop, &b, zero, &masks);
+    build_test(test, &b, zero, &masks);
     if (!masks.count) return;
     Value **state = NEW_ARRAY(scratch(s), Value *, carried), **trip = &state[carried - 1];
     for (int i = 0; i < carried; i++) state[i] = i < carried - 1 ? *loop_initial(loop, i) : zero;
@@ -157,12 +162,12 @@ static void peel_loop(Scheduler *s, Op *loop, Ops masks) {
     carry_values(kernel, outer, state, carried);
     b = builder_at_end(&b, outer->regions[0]);
 
-    Value *idle = build_test(s, loop, &b, *trip, &masks);
+    Value *idle = build_test(test, &b, *trip, &masks);
     Op *plain = build_for(&b, build_select(&b, idle, build_binary(&b, OP_SUB, count, *trip), zero));
     Builder inside = builder_at_end(&b, plain->regions[0]);
     carry_values(kernel, plain, state, carried);
     build_body(loop, &inside, state, &masks);
-    *loop_again(plain) = build_test(s, loop, &inside, *trip, &masks);
+    *loop_again(plain) = build_test(test, &inside, *trip, &masks);
     yield_values(plain, state, carried);
 
     Op *edge = build_if(&b, build_binary(&b, OP_NE, *trip, count));
@@ -183,14 +188,20 @@ static bool has_products(const Op *loop) {
 
 // An innermost loop of products that runs to its count, with none in flight from trip to trip.
 static bool may_peel(const Op *loop) {
-    if (!is_sequential_loop(loop) || !has_products(loop) || contains(loop, OP_FOR)) return false;
+    if (!may_pipeline(loop) || !has_products(loop)) return false;
     for (int i = 0; i < loop->results.count; i++)
         if (defined_by(*loop_next(loop, i), OP_ISSUE) && (*loop_next(loop, i))->op->at.asynchronous)
             return false;
     return is_constant(*loop_again(loop), true);
 }
 
+static bool is_rank(const Value *value, const void *data) {
+    (void)data;
+    return defined_by(value, OP_CLUSTER_RANK);
+}
+
 void peel_masks(Scheduler *s, Op *grid) {
+    Map by_block = grid->at.cluster > 1 ? dependent_values(s, grid, is_rank, NULL) : (Map){0};
     Ops loops = ops_with(s->kernel, grid->regions[0], OP_FOR), chosen = {0};
     VEC_EACH(loop, &loops)
         if (may_peel(*loop)) VEC_PUSH(scratch(s), &chosen, *loop);
@@ -199,7 +210,7 @@ void peel_masks(Scheduler *s, Op *grid) {
         VEC_EACH(value, &(*loop)->operands) *value = resolved(*value);
         ir_resolve((*loop)->regions[0]);
         EACH_OP_DEEP(op, (*loop)->regions[0])
-            if (kept_operand(op) >= 0) VEC_PUSH(scratch(s), &masks, op);
-        peel_loop(s, *loop, masks);
+            if (is_mask(op)) VEC_PUSH(scratch(s), &masks, op);
+        peel_loop(s, *loop, masks, &by_block);
     }
 }

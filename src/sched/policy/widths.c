@@ -208,7 +208,7 @@ const int *choose_widths(Kernel *probe, const Target *target) {
     Ops grids = ops_with(probe, probe->body, OP_GRID);
     VEC_EACH(grid, &grids) {
         Model m = {.target = target, .dots = ops_with(probe, (*grid)->regions[0], OP_DOT), .widths = widths};
-        m.sums_stay = target->tensor_columns && needs_whole_rows(&(Scheduler){.kernel = probe}, *grid);
+        m.sums_stay = target->tensor_columns && m.dots.count > 1;
         find_tiles(&m, arena, *grid);
         choose_product_widths(&m);
         choose_other_widths(&m, arena);

@@ -1,6 +1,6 @@
 // Places a grid's channels, mbarriers and each role's areas for exchanges and stores in shared memory.
-// Channels within one role share bytes when they are not live at once. A grid that does not fit gives up
-// stages, then tasks, then its schedule. Needs: layouts and barriers.
+// Channels within one role share bytes when they are not live at once. A grid that does not fit is
+// ruled out, but still placed, so that the search can tell what was lost. Needs: layouts and barriers.
 #include "heddle/sched.h"
 
 #include "heddle/exchange.h"
@@ -15,10 +15,17 @@ enum {
     MAX_EXCHANGE_BYTES = 32768, // more would save few rounds, and cost blocks their place on the SM
 };
 
+// From a write of a channel to the last read of what it wrote.
+typedef struct LiveRange {
+    const Op *first, *last; // in the innermost region that holds them all
+    int from, to;           // as numbers
+} LiveRange;
+
 typedef struct Lifetime {
     Op *channel;
-    const Op *first, *last; // in the innermost region that holds every use
-    int from, to;           // as numbers
+    const Op *role; // or NULL if several use it
+    VEC(LiveRange) ranges;
+    bool was_read; // by its latest use
     int alignment;
     int64_t bytes;
 } Lifetime;
@@ -27,10 +34,34 @@ typedef VEC(Lifetime *) Lifetimes;
 
 // ---- Lifetimes
 
-static void extend(Lifetime *life, const Op *op) {
-    if (!life->first) life->first = op;
-    while (!ancestor_in(life->first->parent, op)) life->first = parent_op(life->first);
-    life->last = ancestor_in(life->first->parent, op);
+// The op at which a product in the background is known to have read its operands.
+static const Op *end_of_reading(const Op *op) {
+    if (op->code != OP_ISSUE || !op->at.asynchronous) return op;
+    int younger = 0;
+    for (const Op *later = op->next; later; later = later->next) {
+        if (later->code == OP_FINISH && later->at.pending <= younger) return later;
+        younger += later->code == OP_ISSUE && later->at.asynchronous;
+    }
+    return op->parent->last;
+}
+
+static void note_use(Scheduler *s, Lifetime *life, const Op *op, const Map *numbers) {
+    LiveRange *range = life->ranges.count ? &life->ranges.items[life->ranges.count - 1] : NULL;
+    bool writes = op->code == OP_COPY || op->code == OP_PUT;
+    life->role = !range || life->role == enclosing(op, OP_ROLE) ? enclosing(op, OP_ROLE) : NULL;
+    bool starts_anew = range && writes && life->was_read && life->channel->at.slots == 1 &&
+                       number_of_op(numbers, op) >= number_of_op(numbers, range->last->next);
+    life->was_read = !writes;
+    if (!range || starts_anew) {
+        VEC_PUSH(scratch(s), &life->ranges, (LiveRange){op, .last = op});
+        return;
+    }
+    while (!ancestor_in(range->first->parent, op)) range->first = parent_op(range->first);
+    const Op *last = ancestor_in(range->first->parent, end_of_reading(op));
+    if (range->last->parent != last->parent ||
+        number_of_op(numbers, last) > number_of_op(numbers, range->last))
+        range->last = last;
+    if (last->code == OP_YIELD) range->first = range->last = parent_op(last);
 }
 
 static Lifetimes find_lifetimes(Scheduler *s, const Op *grid) {
@@ -48,24 +79,27 @@ static Lifetimes find_lifetimes(Scheduler *s, const Op *grid) {
         }
         VEC_EACH(value, &op->operands)
             if ((*value)->type.kind == TYPE_VIEW && !in_tensor_memory(*value))
-                extend(map_get_pointer(&by_channel, viewed_channel((*value))), op);
+                note_use(s, map_get_pointer(&by_channel, viewed_channel(*value)), op, &numbers);
     }
-    VEC_EACH(it, &lives) {
-        Lifetime *life = *it;
-        bool between_roles = life->first->code == OP_ROLE;
-        // A trip's first write would race with the last trip's reads of whatever shared its bytes.
-        if (loop_around(life->first) && !follows_barrier(life->first))
-            life->first = life->last = loop_around(life->first);
-        life->from = between_roles ? 0 : number_of_op(&numbers, life->first);
-        life->to = between_roles ? INT_MAX : number_of_op(&numbers, life->last->next);
+    VEC_EACH(life, &lives) {
+        VEC_EACH(range, &(*life)->ranges) {
+            // A trip's first write would race with the last trip's reads of whatever shared its bytes.
+            if (loop_around(range->first) && !follows_barrier(range->first))
+                range->first = range->last = loop_around(range->first);
+            range->from = number_of_op(&numbers, range->first);
+            range->to = number_of_op(&numbers, range->last->next);
+        }
     }
     return lives;
 }
 
 // Channels of different roles run side by side.
 static bool live_together(const Lifetime *a, const Lifetime *b) {
-    if (enclosing(a->first, OP_ROLE) != enclosing(b->first, OP_ROLE)) return true;
-    return a->from < b->to && b->from < a->to;
+    if (!a->role || a->role != b->role) return true;
+    VEC_EACH(x, &a->ranges)
+        VEC_EACH(y, &b->ranges)
+            if (x->from < y->to && y->from < x->to) return true;
+    return false;
 }
 
 static int compare_lifetimes(const void *x, const void *y) {
@@ -111,20 +145,25 @@ static ExchangeBytes role_exchange(const Target *target, const Op *role) {
     return most;
 }
 
-// A role's TMA stores have one area. With two boxes for each warp, it fills one while the other leaves.
+// A role's TMA stores have one area, with a box for each warp. With more boxes a warp fills one while others
+// leave, and with a whole tile's it never waits.
 static ExchangeBytes role_staging(const Op *role) {
-    int most = 0;
-    EACH_OP_DEEP(op, role->regions[0])
-        if (op->code == OP_STORE) most = (int)max_of(most, op->at.bytes);
-    most = (int)round_up(most, (int64_t)role->at.warps * STAGING_ALIGNMENT);
-    return (ExchangeBytes){most, 2 * most};
+    int64_t boxes = 0, tile = 0;
+    EACH_OP_DEEP(op, role->regions[0]) {
+        if (op->code != OP_STORE || op->at.engine != ENGINE_TMA) continue;
+        boxes = max_of(boxes, op->at.bytes);
+        tile = max_of(tile, type_bytes(access_type(op)));
+    }
+    boxes = round_up(boxes, (int64_t)role->at.warps * STAGING_ALIGNMENT);
+    return (ExchangeBytes){(int)boxes, boxes ? (int)(boxes * max_of(next_power_of_two(tile / boxes), 2)) : 0};
 }
 
 // Returns where the areas end, and takes what it can use of `spare`.
 static int64_t place_staging(const Ops *roles, int64_t end, int64_t *spare) {
     VEC_EACH(role, roles) {
         ExchangeBytes bytes = role_staging(*role);
-        int taken = bytes.wanted - bytes.least <= *spare ? bytes.wanted : bytes.least;
+        int taken = bytes.wanted;
+        while (taken - bytes.least > *spare) taken /= 2;
         EACH_OP_DEEP(op, (*role)->regions[0]) {
             if (op->code != OP_STORE || op->at.engine != ENGINE_TMA) continue;
             op->at.offset = (int)end;
@@ -136,41 +175,10 @@ static int64_t place_staging(const Ops *roles, int64_t end, int64_t *spare) {
     return end;
 }
 
-static bool has_hinted_stages(const Scheduler *s, const Op *grid) {
-    EACH_OP_DEEP(op, grid->regions[0])
-        if (op->code == OP_FOR && op->at.stages > 1) return true;
-    return s->limits->hinted_stages > 1;
-}
-
-static void give_way(Scheduler *s, const Op *grid, int64_t bytes) {
-    Limits *limits = s->limits;
-    Context *cx = s->kernel->cx;
-    const char *need = arena_printf(&cx->arena, "it needs %lld bytes of shared memory, and %s has %d",
-                                    (long long)bytes, s->target->name, s->target->shared_bytes);
-    int fewest = grid->at.schedule == SCHEDULE_SPATIAL ? 1 : 2;
-    bool has_tasks = false;
-    EACH_OP(op, grid->regions[0]) has_tasks |= op->code == OP_ROLE && op->at.asynchronous;
-    if (grid->at.stages > 1 && has_hinted_stages(s, grid)) {
-        diag_error(cx, grid->loc, "this grid cannot have %d stages: %s", grid->at.stages, need);
-    } else if (has_tasks && grid->at.stages <= 2) {
-        s->restart = limits->no_tasks = true;
-        limits->stages = 0;
-    } else if (grid->at.stages > fewest) {
-        limits->stages = grid->at.stages - 1;
-        s->restart = true;
-    } else if (s->target->phase_warps && grid->at.schedule == SCHEDULE_TEMPORAL && !limits->one_slot) {
-        s->restart = limits->one_slot = true;
-    } else if (limits->hinted_schedule > SCHEDULE_STATIC) {
-        diag_error(cx, grid->loc, "this grid cannot have the %s schedule: %s",
-                   schedule_name(limits->hinted_schedule), need);
-    } else if (!step_down(s, grid, need)) {
-        diag_error(cx, grid->loc, "this grid's tiles are too large: %s", need);
-    }
-}
-
 void allocate_memory(Scheduler *s, Op *grid) {
     Region *body = grid->regions[0];
     Ops roles = ops_with(s->kernel, body, OP_ROLE);
+    int budget = shared_budget(s);
     int64_t staging = 0;
     VEC_EACH(role, &roles) staging += role_staging(*role).least;
     int64_t end = round_up(place_channels(s, find_lifetimes(s, grid)),
@@ -178,12 +186,11 @@ void allocate_memory(Scheduler *s, Op *grid) {
     int64_t least = end + staging;
     EACH_OP(op, body) least += op->code == OP_MBARRIERS ? op->at.slots * MBARRIER_BYTES : 0;
     VEC_EACH(role, &roles) least += role_exchange(s->target, *role).least;
-    if (least > s->target->shared_bytes) {
-        s->restart |= s->limits->plain_stores = staging && least - staging <= s->target->shared_bytes;
-        if (!s->limits->plain_stores) give_way(s, grid, least);
-        return;
-    }
-    int64_t spare = (s->target->shared_bytes - least) / EXCHANGE_ALIGNMENT * EXCHANGE_ALIGNMENT;
+    if (least > budget)
+        rule_out(s, least - staging <= budget ? MISS_STAGING : MISS_SHARED_MEMORY,
+                 "it needs %lld bytes of shared memory, and %s has %d", (long long)least, s->target->name,
+                 budget);
+    int64_t spare = max_of(budget - least, 0) / EXCHANGE_ALIGNMENT * EXCHANGE_ALIGNMENT;
     end = place_staging(&roles, end, &spare);
     VEC_EACH(role, &roles) {
         ExchangeBytes bytes = role_exchange(s->target, *role);
@@ -199,5 +206,5 @@ void allocate_memory(Scheduler *s, Op *grid) {
         end += (int64_t)op->at.slots * MBARRIER_BYTES;
     }
     Op *launch = launch_of(s->kernel);
-    launch->at.bytes = (int)max_of(launch->at.bytes, end);
+    launch->at.bytes = (int)min_of(max_of(launch->at.bytes, end), INT_MAX);
 }

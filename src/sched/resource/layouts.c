@@ -377,7 +377,7 @@ static void lay_out_role(Scheduler *s, const Op *role) {
         if (is_access(op))
             fit_access(&f, op);
         else if (uses_cells(op) && op->code != OP_GET)
-            fit(&f, op, 1, tensor_memory_layout(&f, op));
+            fit_all(&f, op, tensor_memory_layout(&f, op));
         else if (op->code == OP_REDUCE)
             fit_reduction(&f, op);
         else if (!op->results.count || !set_has(&f.remade, result(op, 0)))

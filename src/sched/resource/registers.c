@@ -4,46 +4,41 @@
 #include "heddle/sched.h"
 
 enum {
-    COPYING_REGISTERS = 56, // for a producer whose threads copy
-    ROOMY_REGISTERS = 88,   // for the same, where the accumulators are not in registers
-    SCALAR_REGISTERS = 40,  // for one that only issues, where there is room
+    TENSOR_LOAD_REGISTERS = 64, // that one load from tensor memory fills
+    SCALAR_REGISTERS = 40,      // for one that only issues, where there is room
 };
 
 static int groups_of(const Op *role) {
     return (int)ceil_div(role->at.warps, WARPGROUP);
 }
 
-// Its largest tile, and the operand that a product has beside it.
-static int registers_needed(const Op *role, int copying) {
+static int least_registers(Scheduler *s, const Op *role, int copying) {
     if (role->at.issuer) return SCALAR_REGISTERS; // It leads a group only beside a producer that copies.
     if (role->at.ahead) return role->at.warps > 1 ? copying : PRODUCER_REGISTERS;
-    int largest = 0;
-    EACH_OP_DEEP(op, role->regions[0])
-        if (op->results.count && result(op, 0)->layout && op->code != OP_BROADCAST)
-            largest = (int)max_of(largest, tile_registers(result(op, 0)));
-    return (int)round_up(SPARE_REGISTERS + largest, REGISTER_STEP);
+    return (int)round_up(registers_needed(s->kernel, s->target, role).in_loops / 2 + SPARE_REGISTERS,
+                         REGISTER_STEP);
 }
 
 // More than the least, where the other roles have room for all their tiles even so.
-static int copying_registers(Scheduler *s, const Op *grid, const Ops *roles, int start) {
-    if (contains(grid, OP_MULTIPLY)) return ROOMY_REGISTERS;
+static int copying_registers(Scheduler *s, const Ops *roles, int start) {
     int64_t left = start;
     VEC_EACH(role, roles)
         if (!(*role)->at.ahead)
-            left += (start - 2 * SPARE_REGISTERS - peak_words(s, (*role)->regions[0])) * groups_of(*role);
+            left += (start - SPARE_REGISTERS - (int64_t)registers_needed(s->kernel, s->target, *role).most) *
+                    groups_of(*role);
     return (int)max_of(COPYING_REGISTERS, min_of(left / REGISTER_STEP * REGISTER_STEP, start));
 }
 
 // Every warp starts with `start` registers.
-static void deal_in_grid(Scheduler *s, const Op *grid, int start) {
+static void assign_in_grid(Scheduler *s, const Op *grid, int start) {
     Ops roles = {0};
     EACH_OP(op, grid->regions[0])
         if (op->code == OP_ROLE && op->at.first_warp % WARPGROUP == 0) VEC_PUSH(scratch(s), &roles, op);
     int left = 0, most = s->target->thread_registers / REGISTER_STEP * REGISTER_STEP;
     if (roles.count < 2) return;
-    int copying = copying_registers(s, grid, &roles, start);
+    int copying = copying_registers(s, &roles, start);
     VEC_EACH(role, &roles) {
-        (*role)->at.registers = (int)min_of(registers_needed(*role, copying), most);
+        (*role)->at.registers = (int)min_of(least_registers(s, *role, copying), most);
         left += (start - (*role)->at.registers) * groups_of(*role);
     }
     for (bool changed = true; changed;) {
@@ -67,12 +62,29 @@ static void deal_in_grid(Scheduler *s, const Op *grid, int start) {
             op->at.registers = op->previous->at.registers;
 }
 
-void deal_registers(Scheduler *s) {
+// ptxas holds each instruction to the registers that the launch starts with, whatever its role gets later.
+static int widest_instruction(const Scheduler *s) {
+    int widest = 0;
+    EACH_OP_DEEP(op, s->kernel->body) {
+        if (op->code == OP_MULTIPLY) widest = (int)max_of(widest, TENSOR_LOAD_REGISTERS);
+        if (op->code == OP_ISSUE && op->at.asynchronous)
+            widest = (int)max_of(widest, tile_registers(s->target, result(op, 0)));
+    }
+    return widest + SPARE_REGISTERS;
+}
+
+void assign_registers(Scheduler *s) {
     Op *launch = launch_of(s->kernel);
     Ops grids = ops_with(s->kernel, s->kernel->body, OP_GRID);
-    int start = s->target->register_file / (launch->at.warps * s->target->warp_size);
-    if (ops_with(s->kernel, s->kernel->body, OP_ROLE).count == grids.count) return;
+    int blocks = (int)max_of(s->placement ? s->placement->blocks : 1, 1);
+    int start = s->target->register_file /
+                (int)(round_up((int64_t)launch->at.warps * blocks, WARPGROUP) * s->target->warp_size);
+    if (blocks == 1 && ops_with(s->kernel, s->kernel->body, OP_ROLE).count == grids.count) return;
+    ir_find_uses(s->kernel, s->kernel->body);
     if (start >= s->target->thread_registers) return;
     launch->at.registers = start / REGISTER_STEP * REGISTER_STEP;
-    VEC_EACH(grid, &grids) deal_in_grid(s, *grid, launch->at.registers);
+    if (blocks > 1 && launch->at.registers < widest_instruction(s))
+        rule_out(s, MISS_WARPS, "%d blocks leave a thread too few registers for one product's accumulator",
+                 blocks);
+    VEC_EACH(grid, &grids) assign_in_grid(s, *grid, launch->at.registers);
 }

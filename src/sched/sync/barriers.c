@@ -7,12 +7,11 @@
 // Needs: roles. Leaves: channels as mere memory.
 #include "heddle/sched.h"
 
-enum { LAGGING_SLOTS = 3 };
-
 typedef struct Protocol {
     Op *channel;
     Op *writer;                             // a role
     Ops readers;                            // each waits for every slot, and releases it
+    Value *write, *read;                    // cursors, within a role
     Ops moves;                              // its acquires, commits, waits and releases, in order
     bool by_tma, by_threads, by_async_copy; // how it is filled
     bool by_unit, by_loads;                 // how it is read: in the background, or by threads
@@ -72,8 +71,8 @@ static Value *build_cursor(const Protocol *p, Kernel *kernel, Op *before) {
 
 typedef struct Signals {
     Value *full, *empty;
-    Value *write, *handed; // cursors: the slot to fill, and the next to hand over
-    bool single;           // the writer is one warp that only issues TMA copies
+    Value *write; // a cursor
+    bool single;  // the writer is one warp that only issues TMA copies
 } Signals;
 
 static Value *build_mbarriers(const Protocol *p, Kernel *kernel, int arrivals, const char *name) {
@@ -135,55 +134,22 @@ static void build_signal(const Protocol *p, Builder *b, const Op *role, Value *b
     bool to_first = p->channel->at.pair && !role->at.pair, to_all = role->at.pair || (frees && !to_first);
     build_op(b, OP_ARRIVE, VALUES(barriers, cursor))->at =
         (Attributes){.each_warp = !late,
+                     .copies = p->by_async_copy && !frees,
                      .products = late,
                      .cluster = to_all ? p->channel->at.cluster : 0,
                      .pair = to_first};
 }
 
-// Threads that copy must wait for their copies before they hand a slot over. So that the next slot's are in
-// flight meanwhile, each trip of a loop hands over the slot before its own, if a fill of that ring leads
-// straight into the loop:
-//
-//     fill; for { fill; wait for all but that; hand over }; wait; hand over
-//
-// Nothing else may block in between, and the ring needs a slot for each of those two and one for its reader.
-// Returns the commit of the fill that leads into the loop of this one, or NULL.
-static const Op *leading_commit(const Protocol *p, const Op *commit) {
-    const Op *loop = parent_op(commit), *before = loop->previous;
-    if (!p->by_async_copy || p->channel->at.slots < LAGGING_SLOTS || !is_sequential_loop(loop)) return NULL;
-    int blocking = 0;
-    EACH_OP(op, loop->regions[0]) blocking += (op_effects(op) & SYNCS) != 0;
-    while (before && !(op_effects(before) & SYNCS)) before = before->previous;
-    bool leads = before && before->code == OP_COMMIT && channel_of(before) == p->channel;
-    return leads && blocking == 2 ? before : NULL;
-}
-
-static void hand_over(const Protocol *p, const Signals *signals, Builder *b, int pending) {
-    if (p->by_async_copy) build_plain(b, OP_COPY_WAIT)->at.pending = pending;
-    fence_writes(p, b);
-    if (!signals->single) build_signal(p, b, p->writer, signals->full, signals->handed, false);
-    if (signals->handed != signals->write) build_op(b, OP_ADVANCE, VALUES(signals->handed));
-}
-
-static void lower_writer(Protocols *all, const Protocol *p, Signals *signals) {
-    Kernel *kernel = all->s->kernel;
-    Map leading = {0}, lagging = {0};
+// Threads never wait for their own asynchronous copies, which hold the phase open until they land. So the
+// readers fence for those, where the async proxy is to see them.
+static void lower_writer(Protocols *all, const Protocol *p, const Signals *signals) {
     VEC_EACH(it, &p->moves) {
-        const Op *leader = (*it)->code == OP_COMMIT ? leading_commit(p, *it) : NULL;
-        if (leader) set_add(all->s, &leading, leader);
-        if (leader) set_add(all->s, &lagging, *it);
-    }
-    signals->handed = lagging.count ? build_cursor(p, kernel, p->writer->regions[0]->first) : signals->write;
-    VEC_EACH(it, &p->moves) {
-        Builder b = builder_before(kernel, *it);
+        Builder b = builder_before(all->s->kernel, *it);
         if ((*it)->code == OP_ACQUIRE) lower_acquire(all, signals, &b, *it);
         if ((*it)->code != OP_COMMIT) continue;
-        if (p->by_async_copy) build_plain(&b, OP_COPY_GROUP);
-        if (!set_has(&leading, *it)) hand_over(p, signals, &b, set_has(&lagging, *it));
+        fence_writes(p, &b);
+        if (!signals->single) build_signal(p, &b, p->writer, signals->full, signals->write, false);
         build_op(&b, OP_ADVANCE, VALUES(signals->write));
-        if (!set_has(&lagging, *it)) continue;
-        b.before = parent_op(*it)->next;
-        hand_over(p, signals, &b, 0);
     }
 }
 
@@ -197,6 +163,7 @@ static void lower_reader(Protocols *all, const Protocol *p, const Signals *signa
         if ((*it)->code == OP_WAIT) {
             build_op(&b, OP_MBARRIER_WAIT, VALUES(signals->full, read));
             ir_replace(result(*it, 0), build_slot(&b, OP_POSITION, read));
+            if (p->by_async_copy && p->by_unit) build_plain(&b, OP_PROXY_FENCE);
             if (free != read) build_op(&b, OP_ADVANCE, VALUES(read));
         } else if ((*it)->code == OP_RELEASE) {
             if (p->by_loads && p->by_tma && !reader->at.issuer) build_plain(&b, OP_PROXY_FENCE);
@@ -236,33 +203,82 @@ static void lower_between_roles(Protocols *all, const Protocol *p) {
 
 // ---- Within a role
 
-static void lower_within_role(Protocols *all, const Protocol *p) {
-    Kernel *kernel = all->s->kernel;
-    bool is_ring = p->channel->at.slots > 1;
-    // A ring's cursors start afresh with its loop, so no fill that a `break` left behind needs making up for.
-    Value *write = is_ring ? build_cursor(p, kernel, p->moves.items[0]) : NULL;
-    Value *read = is_ring ? build_cursor(p, kernel, p->moves.items[0]) : NULL;
-    VEC_EACH(it, &p->moves) {
-        Op *op = *it;
-        Builder b = builder_before(kernel, op);
-        if (op->code == OP_ACQUIRE) {
-            if (!follows_barrier(op)) build_plain(&b, OP_SYNC);
-            ir_replace(result(op, 0), is_ring ? build_slot(&b, OP_POSITION, write) : build_int(&b, I32, 0));
-        } else if (op->code == OP_COMMIT) {
-            if (p->by_async_copy) build_plain(&b, OP_COPY_GROUP);
-            if (is_ring) build_op(&b, OP_ADVANCE, VALUES(write));
-        } else if (op->code == OP_WAIT) {
-            if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT)->at.pending = op->at.pending;
-            fence_writes(p, &b);
-            build_plain(&b, OP_SYNC);
-            ir_replace(result(op, 0), is_ring ? build_slot(&b, OP_POSITION, read) : build_int(&b, I32, 0));
-        } else if (is_ring) {
-            build_op(&b, OP_ADVANCE, VALUES(read));
-            b = builder_after(kernel, parent_op(op));
-            if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT);
-        }
-        op_remove(op);
+static bool is_within_role(const Protocol *p) {
+    return !p->readers.count || (p->readers.count == 1 && p->writer == p->readers.items[0]);
+}
+
+// Whether a barrier comes, or another wait that brings one, before anything reads shared memory.
+static bool precedes_barrier(Protocols *all, const Op *op) {
+    for (op = op->next; op->code != OP_YIELD && !(op_effects(op) & SHARED); op = op->next) {
+        if (op->code == OP_SWAP || op->code == OP_SYNC) return true;
+        if (op->code == OP_WAIT && is_within_role(protocol_of(all, channel_of(op)))) return true;
     }
+    return false;
+}
+
+// The groups of asynchronous copies that have been closed, oldest first: for each, its channel until that has
+// been waited for.
+typedef VEC(const Op *) Groups;
+
+static int younger_groups(Groups *groups, const Op *channel) {
+    for (int i = 0; i < groups->count; i++) {
+        if (groups->items[i] != channel) continue;
+        groups->items[i] = NULL;
+        return groups->count - 1 - i;
+    }
+    return 0;
+}
+
+static Value *next_slot(Builder *b, Value *cursor) {
+    if (!cursor) return build_int(b, I32, 0);
+    Value *slot = build_slot(b, OP_POSITION, cursor);
+    build_op(b, OP_ADVANCE, VALUES(cursor));
+    return slot;
+}
+
+static void lower_move(Protocols *all, Protocol *p, Op *op, Groups *groups) {
+    Builder b = builder_before(all->s->kernel, op);
+    // A ring's cursors start afresh with its loop, so no fill that a `break` left behind needs making up for.
+    if (p->channel->at.slots > 1 && !p->write) {
+        p->write = build_cursor(p, b.kernel, op);
+        p->read = build_cursor(p, b.kernel, op);
+    }
+    if (op->code == OP_ACQUIRE) {
+        if (!follows_barrier(op)) build_plain(&b, OP_SYNC);
+        ir_replace(result(op, 0), next_slot(&b, p->write));
+    } else if (op->code == OP_COMMIT && p->by_async_copy) {
+        build_plain(&b, OP_COPY_GROUP);
+        VEC_PUSH(scratch(all->s), groups, p->channel);
+    } else if (op->code == OP_WAIT) {
+        if (p->by_async_copy) build_plain(&b, OP_COPY_WAIT)->at.pending = younger_groups(groups, p->channel);
+        fence_writes(p, &b);
+        if (!precedes_barrier(all, op)) build_plain(&b, OP_SYNC);
+        ir_replace(result(op, 0), next_slot(&b, p->read));
+    }
+    op_remove(op);
+}
+
+// A loop starts each trip with as many groups in flight as its first. Groups that a branch or a loop closes
+// only add to those that are counted after it.
+static void lower_within_roles(Protocols *all, const Region *region, Groups outer) {
+    Groups groups = {0};
+    VEC_EACH(group, &outer)
+        if (*group || groups.count) VEC_PUSH(scratch(all->s), &groups, *group);
+    EACH_OP(op, region) {
+        if (op->code == OP_COPY_GROUP) VEC_PUSH(scratch(all->s), &groups, NULL);
+        for (int r = 0; r < op_table[op->code].regions; r++) lower_within_roles(all, op->regions[r], groups);
+        if (is_channel_op(op)) lower_move(all, protocol_of(all, channel_of(op)), op, &groups);
+    }
+}
+
+// No thread may end while its copies are in flight.
+static void await_last_copies(Kernel *kernel, const Op *role) {
+    bool copies = false;
+    EACH_OP_DEEP(op, role->regions[0]) copies |= op->code == OP_ARRIVE && op->at.copies;
+    if (!copies) return;
+    Builder b = builder_before(kernel, role->regions[0]->last);
+    build_plain(&b, OP_COPY_GROUP);
+    build_plain(&b, OP_COPY_WAIT);
 }
 
 // The barrier keeps the warp that issues from ending a phase before the others have seen the last one end.
@@ -301,12 +317,12 @@ void lower_channels(Scheduler *s, Op *grid) {
     EACH_OP_DEEP(op, body) note_op(&all, op);
     VEC_EACH(channel, &channels) {
         const Protocol *p = protocol_of(&all, *channel);
-        if (!p->moves.count) continue; // Its loop has phases.
-        if (!p->readers.count || (p->readers.count == 1 && p->writer == p->readers.items[0]))
-            lower_within_role(&all, p);
-        else
-            lower_between_roles(&all, p);
+        if (!is_within_role(p)) lower_between_roles(&all, p);
     }
-    EACH_OP(op, body)
-        if (op->code == OP_ROLE) finish_own_products(&all, op);
+    lower_within_roles(&all, body, (Groups){0});
+    EACH_OP(op, body) {
+        if (op->code != OP_ROLE) continue;
+        finish_own_products(&all, op);
+        await_last_copies(s->kernel, op);
+    }
 }

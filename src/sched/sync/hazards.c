@@ -66,11 +66,15 @@ static void add_unordered(Scheduler *s, Accesses *accesses, Unordered access) {
     if (accesses->count <= MAX_UNORDERED) VEC_PUSH(scratch(s), accesses, access);
 }
 
+static bool needs_order(const Op *op, const Map *written) {
+    return is_access(op) && set_has(written, operand(op, 0)) && !op->at.disjoint;
+}
+
 static Accesses order_region(Scheduler *s, const Region *region, const Accesses *before, const Map *written) {
     Accesses open = {0};
     VEC_EACH(access, before) add_unordered(s, &open, *access);
     EACH_OP(op, region) {
-        if (is_access(op) && set_has(written, operand(op, 0))) {
+        if (needs_order(op, written)) {
             bool needs_barrier = open.count > MAX_UNORDERED;
             VEC_EACH(access, &open) needs_barrier = needs_barrier || conflicts(s, *access, op);
             if (needs_barrier) {
@@ -84,8 +88,7 @@ static Accesses order_region(Scheduler *s, const Region *region, const Accesses 
             VEC_EACH(access, &open) add_unordered(s, &entering, *access);
             if (is_sequential_loop(op))
                 EACH_OP_DEEP(inner, op->regions[0])
-                    if (is_access(inner) && set_has(written, operand(inner, 0)))
-                        add_unordered(s, &entering, (Unordered){inner, op});
+                    if (needs_order(inner, written)) add_unordered(s, &entering, (Unordered){inner, op});
             if (op->code == OP_IF) open.count = 0;
             for (int r = 0; r < op_table[op->code].regions; r++) {
                 Accesses leaving = order_region(s, op->regions[r], &entering, written);
@@ -101,4 +104,30 @@ void order_accesses(Scheduler *s, Op *grid) {
     ir_find_uses(s->kernel, grid->regions[0]);
     EACH_OP(op, grid->regions[0])
         if (op->code == OP_ROLE) order_region(s, op->regions[0], &(Accesses){0}, &written);
+}
+
+// ---- Stores that need no order, found before pipelining copies them
+
+static bool moves_on_in_each_trip(const Op *store) {
+    for (const Op *loop = loop_around(store); loop; loop = loop_around(loop)) {
+        bool moves_on = false;
+        for (int d = 0; d < access_rank(store); d++)
+            moves_on |= stride_in(access_index(store, d), loop) >= access_width(store, d);
+        if (!moves_on) return false;
+    }
+    return true;
+}
+
+// A second consumer touches none of the first one's elements.
+void mark_disjoint_stores(Scheduler *s, Op *grid) {
+    Map first_access = {0};
+    EACH_OP_DEEP(op, grid->regions[0]) {
+        if (!is_access(op)) continue;
+        int key[] = {operand(op, 0)->id, op->at.consumer};
+        Op *first = map_get(&first_access, key, sizeof key);
+        if (first) first->at.disjoint = false;
+        if (first) continue;
+        map_put(scratch(s), &first_access, key, sizeof key, op);
+        op->at.disjoint = op->code == OP_STORE && !access_gathers(op) && moves_on_in_each_trip(op);
+    }
 }

@@ -24,7 +24,7 @@ static Value *build_move(Builder *b, Opcode code, const Pool *pool, int issuer) 
     op->at.issuer = issuer;
     if (code != OP_ACQUIRE && code != OP_WAIT) return NULL;
     Value *slot = add_result(b->kernel, op, scalar_type(I32));
-    return pool->purpose == FOR_LOAN ? build_int(b, I32, 0) : slot;
+    return pool->purpose == FOR_LOAN || pool->alternates ? build_int(b, I32, 0) : slot;
 }
 
 static Value *build_cells(const Placer *p, Builder *b, const Chain *chain, const Pool *pool, Value *slot,
@@ -91,6 +91,7 @@ static Value *build_fetch(const Placer *p, Op *before, const Chain *chain, Value
                             build_splat(&inside, build_bits(&inside, type.element, 0), type));
     }
     if (pool->purpose == FOR_RING) build_move(&b, OP_RELEASE, pool, 0);
+    if (pool->alternates) build_move(&b, OP_ACQUIRE, pool, chain->issuer); // before the other ring's turn
     return sums;
 }
 
@@ -111,20 +112,36 @@ static void hand_over_operand(const Placer *p, const Chain *chain, Op *issue) {
 static void build_multiply(Placer *p, const Chain *chain, Op *issue, Value *slot, Value *adds) {
     Builder b = builder_before(p->s->kernel, issue);
     Value *sums = build_cells(p, &b, chain, chain->pool, slot, chain->sums->type);
-    build_op(&b, OP_MULTIPLY, VALUES(operand(issue, 0), operand(issue, 1), sums, adds))->at =
-        (Attributes){.unit = issue->at.unit, .asynchronous = true, .issuer = chain->issuer};
+    build_op(&b, OP_MULTIPLY, VALUES(operand(issue, 0), operand(issue, 1), sums, adds))->at = (Attributes){
+        .unit = issue->at.unit, .asynchronous = true, .issuer = chain->issuer, .eager = issue->at.eager};
     if (!chain->issuer) build_op(&b, OP_FINISH, 0, NULL);
 }
 
-// The column by which the seed multiplies the rows of what the loop carries, if it is all that reads those.
-static Value *row_factors(const Chain *chain) {
-    const Value *carried = loop_argument(chain->keeper, chain->carried), *seed = seed_of(chain);
-    if (!defined_by(seed, OP_MUL) || seed->type.element != F32 || seed->uses.count != 1) return NULL;
-    if (carried->uses.count != 1 || carried->uses.items[0].op != seed->op) return NULL;
-    const Op *stretch = defined_by(operand(seed->op, !carried->uses.items[0].operand), OP_BROADCAST);
-    Type column = seed->type;
-    column.shape[1] = 1;
-    return stretch && type_equal(operand(stretch, 0)->type, column) ? operand(stretch, 0) : NULL;
+// What the seed multiplies the loop's value by, in order, if each is the same along a row and nothing else
+// reads that value.
+static Values row_factors(const Placer *p, const Chain *chain) {
+    Values factors = {0};
+    for (const Value *x = loop_argument(chain->keeper, chain->carried);
+         x->uses.count == 1 && x->type.element == F32;) {
+        if (x == seed_of(chain)) return factors;
+        Use use = x->uses.items[0];
+        const Op *stretch =
+            use.op->code == OP_MUL ? defined_by(operand(use.op, !use.operand), OP_BROADCAST) : NULL;
+        if (!stretch || (is_tile(operand(stretch, 0)) && operand(stretch, 0)->type.shape[1] != 1)) break;
+        VEC_PUSH(scratch(p->s), &factors, operand(stretch, 0));
+        x = result(use.op, 0);
+    }
+    return (Values){0};
+}
+
+static void build_scale(Builder *b, Value *cells, const Values *factors) {
+    Type column = with_width(with_kind(cells->type, TYPE_DATA), 1, 1);
+    Op *scale = build_op(b, OP_SCALE, VALUES(cells));
+    Builder before = builder_before(b->kernel, scale);
+    VEC_EACH(it, factors)
+        add_operand(
+            b->kernel, scale,
+            type_equal((*it)->type, column) ? *it : build_value(&before, OP_BROADCAST, column, VALUES(*it)));
 }
 
 // The loop's value is in the slot at the start of every trip, and after the last.
@@ -151,11 +168,16 @@ static void place_chain(Placer *p, const Chain *chain) {
     VEC_EACH(it, &chain->issues) // Before the sums are touched, which needs registers too.
         if (is_tile(operand(*it, 0))) hand_over_operand(p, chain, *it);
     Builder b = builder_before(kernel, chain->first), after = builder_after(kernel, chain->sums->op);
-    Value *factors = chain->keeper ? row_factors(chain) : NULL;
-    Value *slot = chain->keeper && !factors ? build_int(&b, I32, 0) // It was acquired for the fetch.
-                                            : build_move(&b, OP_ACQUIRE, pool, lent ? 0 : chain->issuer);
-    if (factors)
-        build_op(&b, OP_SCALE, VALUES(build_cells(p, &b, chain, pool, slot, chain->sums->type), factors));
+    Values factors = chain->keeper ? row_factors(p, chain) : (Values){0};
+    bool is_held = pool->alternates || (chain->keeper && !factors.count); // since the last fetch
+    Value *slot =
+        is_held ? build_int(&b, I32, 0) : build_move(&b, OP_ACQUIRE, pool, lent ? 0 : chain->issuer);
+    if (pool->alternates) {
+        Builder top = builder_before(kernel, ancestor_in(p->grid->regions[0], chain->first));
+        build_move(&top, OP_ACQUIRE, pool, chain->issuer);
+    }
+    if (factors.count)
+        build_scale(&b, build_cells(p, &b, chain, pool, slot, chain->sums->type), &factors);
     else if (seeded)
         build_put(p, &b, chain, pool, slot, seed_of(chain));
     if (lent) {
@@ -211,14 +233,14 @@ void place_accumulators(Scheduler *s, Op *grid) {
     Region *body = grid->regions[0];
     Placer p = {.s = s,
                 .grid = grid,
-                .frugal = s->limits->thrift == THRIFT_SUMS,
+                .frugal = s->placement->tmem == TMEM_LEAST,
                 .numbers = number_ops(scratch(s), body)};
     Ops channels = ops_with(s->kernel, body, OP_CHANNEL);
     ir_find_uses(s->kernel, body);
     find_chains(&p);
     if (!p.chains.count || !deal_columns(&p)) return;
     VEC_EACH(chain, &p.chains)
-        if ((*chain)->keeper && !row_factors(*chain)) fetch_in_trips(&p, *chain);
+        if ((*chain)->keeper && !row_factors(&p, *chain).count) fetch_in_trips(&p, *chain);
     VEC_EACH(chain, &p.chains) place_chain(&p, *chain);
     VEC_EACH(chain, &p.chains) {
         VEC_EACH(issue, &(*chain)->issues) {

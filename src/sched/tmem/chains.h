@@ -18,8 +18,9 @@ typedef struct Pool {
     Type type;     // of its first stay
     int unit;
     bool mixed;        // others have other types or units, so different warps may touch one cell
-    struct Pool *host; // of an operand that overwrites those sums, and has no columns of its own
+    struct Pool *host; // in whose columns it lies, since it has none of its own
     bool is_host;
+    bool alternates; // with another consumer's ring, in the same columns
     Loc loc;
     Value *channel, *buffer;
 } Pool;
@@ -59,8 +60,8 @@ static inline Value *final_sums(const Chain *chain) {
 
 // Needs: uses. Sets all of each chain but its pools.
 void find_chains(Placer *p);
-// Gives each chain its pools, and declares their channels. If they do not fit, asks for another attempt and
-// returns false.
+// Gives each chain its pools, and declares their channels. If they do not fit, rules the placement out
+// and returns false.
 bool deal_columns(Placer *p);
 
 #endif

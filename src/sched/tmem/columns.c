@@ -1,9 +1,10 @@
 // Deals the columns of tensor memory. Each chain, and each left operand that threads compute, has a *stay* in
 // a pool. Every pool gets one slot, and what is left goes to the rings.
 //
-// Two consumers of attention fill tensor memory with their scores and outputs alone. There a left operand
-// overwrites the sums that were fetched just before it, whose slot is then held until that product is over.
-// The other consumer has the matrix unit meanwhile.
+// Two consumers of attention would fill tensor memory with their scores and outputs alone. Scores leave for
+// the registers at once, so the consumers' rings *alternate* in one slot, which also keeps the two half a
+// trip apart. Failing that, a left operand overwrites the accumulator that was fetched just before it, whose
+// slot is then held until that product is over.
 #include "chains.h"
 
 enum { MAX_RING_SLOTS = 4 };
@@ -47,31 +48,32 @@ static void add_stays(Placer *p, Chain *chain) {
             chain->operands = add_stay(p, chain, FOR_OPERAND, operand(*issue, 0)->type, NULL, NULL);
 }
 
-static bool has_two_consumers(const Placer *p) {
-    VEC_EACH(pool, &p->pools)
-        if ((*pool)->consumer) return true;
-    return false;
+static int column_budget(const Placer *p) {
+    return p->s->target->tensor_columns / (int)next_power_of_two(p->s->placement->blocks);
 }
 
-// First the chains make do with less, then with one consumer, and then the largest gives up the unit.
-static void give_way(Placer *p) {
-    Limits *limits = p->s->limits;
-    p->s->restart = true;
-    limits->thrift = p->frugal ? THRIFT_NONE : (Thrift)(limits->thrift + 1);
-    if (!p->frugal) return;
-    if (has_two_consumers(p)) {
-        limits->one_consumer = "their accumulators do not fit tensor memory";
-        return;
-    }
-    limits->too_many_columns = 0;
-    VEC_EACH(pool, &p->pools)
-        limits->too_many_columns = (int)max_of(limits->too_many_columns, (*pool)->columns);
+// Whether another consumer, of this block or of a second one, has the matrix unit while this one waits.
+static bool has_two_consumers(const Placer *p) {
+    return p->s->placement->consumers > CONSUMERS_ONE || p->s->placement->blocks > 1;
+}
+
+static void report_overflow(Placer *p) {
+    const Chain *largest = p->chains.items[0];
+    int64_t columns = 0;
+    VEC_EACH(chain, &p->chains)
+        if ((*chain)->pool->columns > largest->pool->columns) largest = *chain;
+    VEC_EACH(pool, &p->pools) columns += (*pool)->host ? 0 : (*pool)->columns;
+    VEC_EACH(chain, &p->chains)
+        if ((*chain)->pool->columns == largest->pool->columns)
+            VEC_EACH(issue, &(*chain)->issues) p->s->attempt->culprit |= product_bit((*issue)->at.number);
+    rule_out(p->s, MISS_TENSOR_MEMORY, "it needs %lld columns of tensor memory, and has %d",
+             (long long)columns, column_budget(p));
 }
 
 // Whether the sums have been fetched, and nothing has taken their slot since, whenever the product starts.
 static bool can_overwrite(const Placer *p, const Chain *earlier, const Op *issue, const Pool *operands) {
     const Pool *sums = earlier->pool;
-    if (sums->purpose != FOR_RING || sums->stays > 1 || sums->is_host) return false;
+    if (sums->purpose != FOR_RING || sums->stays > 1 || sums->is_host || sums->host) return false;
     return sums->consumer == operands->consumer && sums->columns >= operands->columns &&
            earlier->reader->parent == issue->parent &&
            number_of_op(&p->numbers, earlier->reader) < number_of_op(&p->numbers, issue);
@@ -90,14 +92,38 @@ static void find_host(const Placer *p, const Chain *chain) {
     }
 }
 
+static bool can_alternate(const Chain *chain) {
+    const Pool *pool = chain->pool;
+    return pool->purpose == FOR_RING && pool->issuer && pool->stays == 1 && !pool->alternates &&
+           chain->first->code == OP_ISSUE;
+}
+
+// Each is fetched as soon as it is whole, and the other starts only then.
+static void alternate_rings(const Placer *p) {
+    for (int i = 0; i + 1 < p->chains.count; i++) {
+        Chain *first = p->chains.items[i], *second = p->chains.items[i + 1];
+        if (!can_alternate(first) || !can_alternate(second) || first->first->parent != second->first->parent)
+            continue;
+        if (first->pool->consumer == second->pool->consumer || first->issuer != second->issuer ||
+            first->pool->columns != second->pool->columns ||
+            number_of_op(&p->numbers, first->sums->op) > number_of_op(&p->numbers, second->first))
+            continue;
+        first->pool->alternates = second->pool->alternates = first->pool->is_host = true;
+        second->pool->host = first->pool;
+        first->reader = first->sums->op->next;
+        second->reader = second->sums->op->next;
+    }
+}
+
 static int64_t columns_left(const Placer *p) {
-    int64_t left = p->s->target->tensor_columns;
+    int64_t left = column_budget(p);
     VEC_EACH(pool, &p->pools) left -= (*pool)->host ? 0 : (*pool)->columns;
     return left;
 }
 
 // Returns false if even one slot for each does not fit.
 static bool deal_slots(Placer *p) {
+    if (columns_left(p) < 0) alternate_rings(p);
     if (columns_left(p) < 0 && has_two_consumers(p))
         VEC_EACH(chain, &p->chains) find_host(p, *chain);
     int64_t left = columns_left(p);
@@ -122,7 +148,7 @@ static void declare_pools(Placer *p) {
         Pool *pool = *it;
         Type cells = {TYPE_BUFFER, U32, 2, {TENSOR_MEMORY_LANES, pool->columns}};
         int bytes = (int)type_bytes(cells), number = ++counts[pool->purpose == FOR_OPERAND];
-        const char *name = pool->purpose == FOR_OPERAND ? "factor" : "sums";
+        const char *name = pool->purpose == FOR_OPERAND ? "operand" : "accumulator";
         pool->channel = declare_channel(kernel, p->grid, pool->slots);
         Op *channel = pool->channel->op;
         channel->loc = pool->loc;
@@ -147,6 +173,6 @@ static void declare_pools(Placer *p) {
 bool deal_columns(Placer *p) {
     VEC_EACH(chain, &p->chains) add_stays(p, *chain);
     bool fits = deal_slots(p);
-    (fits ? declare_pools : give_way)(p);
+    (fits ? declare_pools : report_overflow)(p);
     return fits;
 }

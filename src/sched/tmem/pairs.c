@@ -3,7 +3,7 @@
 // first block's matrix role issues the products of both.
 //
 // All of an entry's products must go alike, and signals from threads would have to cross between the blocks.
-// So this is for one grid whose operands all come by TMA.
+// So this is for the only grid that multiplies, if its operands all come by TMA.
 // Needs: accumulators in tensor memory, and loads that a cluster shares.
 #include "../channel/copies.h"
 
@@ -100,7 +100,7 @@ static void halve(Scheduler *s, Op *buffer, int axis) {
 // Closes the gaps in the slot, and spends what that saves on more of them.
 static void repack(Scheduler *s, Op *grid, Op *channel) {
     int64_t before = (int64_t)channel->at.slots * channel->at.bytes;
-    bool hinted = s->limits->hinted_stages;
+    bool hinted = s->asked->stages;
     channel->at.bytes = 0;
     VEC_EACH(use, &result(channel, 0)->uses) {
         if (use->op->code == OP_WAIT) hinted |= enclosing(use->op, OP_FOR)->at.stages != 0;
@@ -112,13 +112,13 @@ static void repack(Scheduler *s, Op *grid, Op *channel) {
         }
         move_buffer(use->op, channel);
     }
-    if (hinted || s->limits->stages || channel->at.slots == 1) return;
-    channel->at.slots = (int)min_of(before / channel->at.bytes, MAX_SPATIAL_STAGES);
-    grid->at.stages = (int)max_of(grid->at.stages, channel->at.slots);
+    if (hinted || channel->at.slots == 1) return;
+    channel->at.slots = (int)min_of(before / channel->at.bytes, USUAL_SPATIAL_STAGES);
+    s->placement->stages = grid->at.stages = (int)max_of(grid->at.stages, channel->at.slots);
 }
 
 void pair_blocks(Scheduler *s, Op *grid) {
-    if (grid->at.cluster != PAIR || s->grid_count > 1) return;
+    if (grid->at.cluster != PAIR || s->multiplying_grids > 1) return;
     Ops products = ops_with(s->kernel, grid->regions[0], OP_MULTIPLY), channels = {0};
     if (!products.count) return;
     ir_find_uses(s->kernel, grid->regions[0]);

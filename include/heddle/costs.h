@@ -1,0 +1,105 @@
+// The scheduler's model of time. It ranks placements and orders, and draws `explain`'s timeline. The
+// emulator's clock judges it, so the two share only published figures. Times are in cycles of one SM.
+#ifndef HEDDLE_COSTS_H
+#define HEDDLE_COSTS_H
+
+#include "heddle/analysis.h"
+
+// ---- One op
+
+// What ops share. Of the last two, an SM has its share when all SMs are at work.
+typedef enum {
+    PIPE_VECTOR,
+    PIPE_SPECIAL,
+    PIPE_MATRIX,
+    PIPE_SHARED,
+    PIPE_PORT, // between the SM and L2
+    PIPE_L2,
+    PIPE_MEMORY,
+    PIPE_COUNT,
+    FIRST_TRANSFER_PIPE = PIPE_PORT,
+} Pipe;
+
+const char *pipe_name(Pipe pipe);
+
+typedef struct Cost {
+    double busy[PIPE_COUNT]; // for all the warps of its role
+    double stall;            // for which those warps can do nothing else
+    double latency;          // from its end until its result is ready, if the warps go on meanwhile
+} Cost;
+
+// Of the op alone, without the regions of a loop or branch. Layouts make it more exact.
+Cost op_cost(const Target *target, const Op *op);
+void cost_add(Cost *sum, Cost cost);
+// How long some warps take over a run of ops that an assembler may interleave. Transfers do not hold them.
+double run_cycles(Cost cost, int warps);
+double product_cycles(Cost cost);                    // of one that runs in the background
+double fill_cycles(const Target *target, int bytes); // from a slot's release until it is full again
+double spill_factor(int needed, int room);           // by which a loop slows down
+
+// ---- Likely values of scalars
+
+// An integer or bool in a likely launch, where each size is as near LIKELY_SIZE as the kernel allows.
+typedef struct Guess {
+    bool known;
+    int64_t number;
+} Guess;
+
+enum { LIKELY_SIZE = 4096, LIKELY_TRIPS = 32 };
+
+typedef struct Guesses {
+    FactTable *facts;
+    Guess *values; // by id
+} Guesses;
+
+// Guesses every value on the first trip of each loop.
+Guesses guess_values(Kernel *kernel);
+void guess_op(Guesses *guesses, const Op *op); // from the guesses for its operands
+
+static inline Guess *guess_of(const Guesses *guesses, const Value *value) {
+    return &guesses->values[value->id];
+}
+
+// ---- A scheduled grid
+
+typedef enum { BAR_WAIT, BAR_COPY, BAR_PRODUCT, BAR_WORK, BAR_KINDS } BarKind;
+
+typedef struct Bar {
+    BarKind kind;
+    int track;
+    double start, end;
+    int trip; // of the loop around it, or -1
+    const Op *op;
+    const char *label;
+} Bar;
+
+// An mbarrier's phase, from its completion to the wait that it ends.
+typedef struct Signal {
+    int from, to; // tracks
+    double time;
+    bool frees; // a slot; or else it fills one
+} Signal;
+
+typedef struct Timeline {
+    const char *title;
+    VEC(const char *) tracks; // the roles, then the engines that work for them
+    VEC(Bar) bars;
+    VEC(Signal) signals;
+    double end;
+} Timeline;
+
+typedef struct Forecast {
+    double cycles;           // of the whole grid, in a likely launch
+    double unspilled_cycles; // the same if nothing spilled
+    double load[PIPE_COUNT]; // as shares of that time
+    double floor;            // what no placement can beat, in cycles
+    int resident;            // blocks on an SM
+    int registers, room;     // that its most crowded role needs, and has
+} Forecast;
+
+// Both need a whole entry, scheduled up to the checker.
+Forecast forecast_grid(Kernel *entry, const Target *target, const Op *grid);
+// Plays a few trips of one iteration.
+Timeline timeline_of(Arena *arena, Kernel *entry, const Target *target, const Op *grid);
+
+#endif
