@@ -1,8 +1,8 @@
 # The compiler, $(BUILD)/heddle.
 
 # The parts that need no LLVM, which fuzzers and unit tests link too.
-CORE_FOLDERS := src/support src/support/data src/ir src/front src/analysis src/tile src/sched \
-    $(patsubst %/,%,$(wildcard src/sched/*/)) src/check src/driver
+CORE_FOLDERS := src/support src/support/data src/ir src/front src/analysis src/tile \
+    $(patsubst %/,%,$(wildcard src/sched/*/)) src/launch src/reference src/check src/driver src/explain
 CORE_OBJECTS = $(call objects_in,$(CORE_FOLDERS)) $(FRONT_GENERATED_OBJECTS)
 COMPILER_OBJECTS = $(CORE_OBJECTS) $(call objects_in,src/cli $(wildcard backend/*))
 # What src/support/data and the plan need for JSON and zip archives, and AMD's metadata for YAML and MessagePack.

@@ -11,13 +11,15 @@ from harness import ROOT
 PUBLIC = {
     "support": ["support.h", "data.h", "system.h"],
     "ir": ["ir.h", "ops.def", "attributes.def", "layout.h", "exchange.h", "target.h", "plan.h"]
-    + ["structure.h", "rewrite.h"],
+    + ["structure.h", "rewrite.h", "placement.h", "placement.def"],
     "front": ["front.h"],
-    "analysis": ["analysis.h", "pass.h"],
+    "analysis": ["analysis.h", "pass.h", "costs.h"],
     "tile": ["tile.h", "windows.h"],
-    "sched": ["sched.h"],
+    "sched": ["sched.h", "search.h"],
     "driver": ["driver.h"],
+    "reference": ["reference.h"],
     "check": ["check.h"],
+    "explain": ["explain.h"],
     "common": ["backend.h", "assemble.h"],
     "host": ["host.h"],
 }

@@ -19,13 +19,13 @@
 // loop above comes to a fixed point after a few trips, and that covers every trip count.
 //
 //     schedule.c            the entry, and the checks of resources and of the order of grids
-//     schedule_model.c      roles become steps; rings, mbarriers and buffers are found
-//     schedule_swaps.c      the check of staggered warps
-//     schedule_numbering.c  which values of different roles are equal
-//     schedule_ties.c       which branches go the same way
-//     schedule_search.c     the walk over states
-//     schedule_steps.c      what one step does to a state
-//     schedule_facts.c      how facts spread, lapse and join
+//     model.c      roles become steps; rings, mbarriers and buffers are found
+//     swaps.c      the check of staggered warps
+//     numbering.c  which values of different roles are equal
+//     ties.c       which branches go the same way
+//     search.c     the walk over states
+//     steps.c      what one step does to a state
+//     facts.c      how facts spread, lapse and join
 #ifndef HEDDLE_CHECK_SCHEDULE_H
 #define HEDDLE_CHECK_SCHEDULE_H
 

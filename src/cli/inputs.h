@@ -4,8 +4,8 @@
 
 #include "build.h"
 
-#include "heddle/check.h"
 #include "heddle/data.h"
+#include "heddle/reference.h"
 
 // A dense tensor on the host, of its parameter's type.
 typedef struct HostTensor {

@@ -2,7 +2,7 @@
 #ifndef HEDDLE_CLI_PROGRESS_H
 #define HEDDLE_CLI_PROGRESS_H
 
-#include "heddle/check.h"
+#include "heddle/reference.h"
 #include "heddle/system.h"
 
 typedef struct Meter {

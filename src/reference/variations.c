@@ -5,7 +5,7 @@
 //
 // The noise is a function of the value that it is added to, so equal computations stay equal, as they do on a
 // GPU.
-#include "reference.h"
+#include "interpreter.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 // The reference interpreter: runs unscheduled IR in program order, one op at a time. This file has control
 // flow, elementwise ops and `print`.
-#include "reference.h"
+#include "interpreter.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 // Between the files of the reference interpreter. Every value has one array of lanes, row-major, each lane
 // held as bits. An op overwrites its results each time it runs, so memory does not grow with trips.
-#ifndef HEDDLE_CHECK_REFERENCE_H
-#define HEDDLE_CHECK_REFERENCE_H
+#ifndef HEDDLE_REFERENCE_INTERPRETER_H
+#define HEDDLE_REFERENCE_INTERPRETER_H
 
-#include "heddle/check.h"
+#include "heddle/reference.h"
 
 typedef struct Tensor {
     char *data;

@@ -1,5 +1,5 @@
 // Tells what the search chose for a grid, what it weighed against that, and what binds.
-#include "explain.h"
+#include "heddle/explain.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // Draws timelines: a track for each role and engine, a bar for each step, and an arrow for each mbarrier
 // phase that ends a wait.
-#include "explain.h"
+#include "heddle/explain.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // Makes the launch plan. The checks come from the kernel as it was elaborated, since the simplifier assumes
 // them and may rewrite what they guard. The rest comes from each entry's `launch`, `tensor` and `tensor_map`
 // ops.
-#include "plan_terms.h"
+#include "terms.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // The reference interpreter's tensors, loads, stores and atomics. Lanes take effect in row-major order.
-#include "reference.h"
+#include "interpreter.h"
 
 #include <inttypes.h>
 #include <math.h>

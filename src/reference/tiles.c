@@ -1,5 +1,5 @@
 // The reference interpreter's ops across lanes: shapes, reductions, scans and products.
-#include "reference.h"
+#include "interpreter.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // Prints a timeline as rows of letters.
-#include "explain.h"
+#include "heddle/explain.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // Making the terms of a plan. Equal terms are made once, and those with constant operands are folded.
-#ifndef HEDDLE_SCHED_PLAN_TERMS_H
-#define HEDDLE_SCHED_PLAN_TERMS_H
+#ifndef HEDDLE_LAUNCH_TERMS_H
+#define HEDDLE_LAUNCH_TERMS_H
 
 #include "heddle/plan.h"
 

@@ -1,5 +1,5 @@
 // The terms of a plan: making them from IR, and evaluating them.
-#include "plan_terms.h"
+#include "terms.h"
 
 #include <math.h>
 
