@@ -263,7 +263,7 @@ Step amd_load_to_lds(Warp *warp, const Inst *inst, LaneMask active) {
 void amd_observe(Probe *probe, Warp *warp, const Inst *inst, const Action *action, LaneMask active) {
     bool copies = action->kind == ACT_COPY, from_buffer = inst->needed >= BUFFER_INPUTS;
     uint32_t bytes = copies ? inst->count : (uint32_t)(inst->count * type_bytes(inst->type));
-    uint64_t addresses[WAVE_LANES];
+    uint64_t addresses[WAVE_LANES] = {0};
     LaneMask in_range = active;
     EACH_ACTIVE(lane, active) {
         if (!from_buffer)

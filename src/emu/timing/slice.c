@@ -1,8 +1,8 @@
 // Builds the kernel that a pass runs: the instructions that steer, with probes among them.
 //
 // Products give zeros, so nothing that feeds one is kept. Which stores reach a load is found as the slice
-// runs, by the probes, and the slice is then built again. Warps synchronize only if a store steers, or for a
-// record.
+// runs, by the probes, and the slice is then built again. Warps synchronize only if data that steers passes
+// between them, or for a record.
 #include "pass.h"
 
 #include <string.h>
