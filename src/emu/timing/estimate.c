@@ -29,7 +29,7 @@ static Demand sum_traffic(Estimate *estimate) {
         estimate->asked_bytes += it->bytes;
         estimate->sectors += it->sectors;
         estimate->memory_bytes += it->memory_sectors * SECTOR_BYTES;
-        memory_sectors += it->memory_sectors * (it->writes ? figures->write_cost : 1);
+        memory_sectors += it->memory_sectors * (it->writes ? survey->write_cost : 1);
         l2_sectors += it->l2_sectors;
         last_sectors += it->last_sectors;
         if (it->operations) atomic_cycles += it->operations / atomic_rate(figures, it);

@@ -51,7 +51,7 @@ enum { QUARTERS = 4, SECTOR_BYTES = 32, LINE_BYTES = 128, MIB = 1 << 20 };
     X(memory_ns)         /* beyond L2's latency, when idle */                                                \
     X(queue_ns)          /* and beyond that, when fully loaded */                                            \
     X(memory_share)      /* of its peak that reads attain */                                                 \
-    X(write_cost)        /* of a byte written, beside one read */                                            \
+    X(write_cost)        /* of a byte written among reads, beside one read */                                \
     X(drift_cycles)      /* how far units drift apart, so that one uses the bandwidth that another leaves */ \
     X(atomic_sectors)    /* that L2 updates in a cycle */                                                    \
     /* The run */                                                                                            \

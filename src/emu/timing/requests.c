@@ -70,7 +70,7 @@ static Trip go_past_l1(Replay *r, const Player *player, const Note *note, double
     double served = later(through_l2, draw_on(&r->last, now, share * traffic->last_sectors, writes));
     served = later(served,
                    draw_on(&r->memory, now,
-                           share * traffic->memory_sectors * (writes ? r->figures->write_cost : 1), writes));
+                           share * traffic->memory_sectors * (writes ? survey->write_cost : 1), writes));
     if (note->operations)
         served = later(served,
                        serve(&r->atomics, now, note->operations * crowd / atomic_rate(r->figures, traffic)));

@@ -78,7 +78,8 @@ typedef struct Survey {
     Traffic *traffic; // [pc]
     double instructions, nodes, total_weight, flops, peak_flops, matrix_cycles, unique_bytes;
     double shared_wavefronts, shared_conflicts;
-    bool is_warm; // all its data is in the cache
+    double write_cost; // of a byte written to memory, beside one read
+    bool is_warm;      // all its data is in the cache
     bool is_sampled;
     double busy_units;               // the share that have work, over time
     double activity[ACTIVITY_STEPS]; // how that varies as the busiest unit gets on; 1 on average

@@ -58,6 +58,15 @@ static double share_that_fits(const Surveyor *surveyor, const Findings *found, c
     return seen > ceil(size) + 1 ? 1 : fmin(ratio(size, extended, 1), 1);
 }
 
+// Memory loses time in turning from reads to writes and back, so only writes that meet reads cost more.
+static void price_writes(Survey *survey, const int *accesses, int count) {
+    double sectors[2] = {0};
+    for (const int *pc = accesses; pc < accesses + count; pc++)
+        sectors[survey->traffic[*pc].writes] += survey->traffic[*pc].memory_sectors;
+    survey->write_cost =
+        1 + (survey->graph->figures->write_cost - 1) * fmin(ratio(sectors[0], sectors[1], 1), 1);
+}
+
 void extend_traffic(Surveyor *surveyor, const Findings *found) {
     Survey *survey = surveyor->survey;
     const Figures *figures = survey->graph->figures;
@@ -84,4 +93,5 @@ void extend_traffic(Surveyor *surveyor, const Findings *found) {
         if (!figures->last_mib) traffic->late[0] = traffic->late[1];
         if (figures->last_mib) traffic->last_sectors = fmax(traffic->last_sectors, traffic->memory_sectors);
     }
+    price_writes(survey, accesses.items, accesses.count);
 }
