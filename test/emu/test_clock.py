@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from calibrate.timings.errors import errors_of
+from calibrate.timings.rows import grouped, held_back, read_rows
 from emu import cuda, hip
 from emu.clock import H100_UNITS, MIB, SHARED, STEADY, estimate, loop, repeat, wait, waits_for, wgmma
 from emu.library import fault
@@ -261,3 +263,12 @@ def test_a_kernel_that_hangs_or_traps_has_no_estimate(capfd):
     hangs = cuda.kernel("@%leader mbarrier.init.shared.b64 [bar], 1; bar.sync 0;", wait("bar", "0"), before=SHARED)
     assert "deadlock" in fault(capfd, estimate, hangs)
     assert "trap" in fault(capfd, estimate, cuda.kernel("setp.eq.u32 %p0, %block, 5; @%p0 trap;"), blocks=8)
+
+
+def test_each_gpu_states_the_error_that_was_recorded_for_it():
+    rows = read_rows()
+    for target, held in grouped(held_back(rows), lambda row: row.target).items():
+        errors = errors_of({row: row.recorded for row in held if row.recorded})
+        text = hip.kernel("") if target.startswith("gfx") else cuda.kernel().replace("sm_90a", target)
+        stated = estimate(text, settings={"target": target})["error"]
+        assert stated == approx({"median": errors.median, "p90": errors.ninth_decile, "rows": errors.rows}, abs=1e-3)

@@ -37,51 +37,51 @@
     .block_cycles = 500 /* [fit] */
 
 static const Figures rows[] = {
-    {"sm_80", "A100", NVIDIA,
+    {"sm_80", "A100", NVIDIA, .error = {0.079, 0.178, 9},
      .units = 108, .clock_mhz = 1410, .peak_tflops = 312, .peak_gbs = 2039, .matrix_flops = 2048,
      .float_cycles = 2, .double_cycles = 4, .l1_kib = 192, .l2_mib = 20, // [sheet]
      .product_latency = 17, // [1]
      .l2_latency = 206, .memory_ns = 245, .l2_gbs = 5400, // [8]
      .memory_share = 0.935, .droop = 0.055}, // [fit]
-    {"sm_86", "A10", NVIDIA,
+    {"sm_86", "A10", NVIDIA, .error = {0.029, 0.187, 4},
      .units = 72, .clock_mhz = 1695, .peak_tflops = 125, .peak_gbs = 600, .matrix_flops = 1024,
      .l1_kib = 128, .l2_mib = 6, // [sheet]
      .l2_latency = 206, .memory_ns = 160, .l2_gbs = 2000, .droop = 0.3, // [guess]
      .memory_share = 0.99}, // [fit]
-    {"sm_89", "L40S", NVIDIA,
+    {"sm_89", "L40S", NVIDIA, .error = {0.010, 0.296, 4},
      .units = 142, .clock_mhz = 2520, .peak_tflops = 366, .peak_gbs = 864, .matrix_flops = 1024,
      .l1_kib = 128, .l2_mib = 96, // [sheet]
      .l2_latency = 280, .memory_ns = 160, .l2_gbs = 5000, .droop = 0.3, // [guess]
      .memory_share = 0.99}, // [fit]
-    {"sm_90a", "H100 SXM", NVIDIA,
+    {"sm_90a", "H100 SXM", NVIDIA, .error = {0.052, 0.205, 24},
      .units = 132, .clock_mhz = 1980, .peak_tflops = 989.4, .peak_gbs = 3352, .matrix_flops = 4096,
      .double_cycles = 2, .l1_kib = 256, .l2_mib = 25, // [sheet]
      .warp_product_cost = 1.5, .async_latency = 66, // [2]
      .l2_latency = 280, .memory_ns = 205, .l2_gbs = 10000, .memory_share = 0.96, // [8]
      .shadow_cost = 2, .droop = 0.2}, // [fit]
-    {"sm_100a", "B200", NVIDIA,
+    {"sm_100a", "B200", NVIDIA, .error = {0.042, 0.154, 34},
      .units = 148, .clock_mhz = 1965, .peak_tflops = 2250, .peak_gbs = 8000, .matrix_flops = 8192,
      .double_cycles = 2, .l1_kib = 256, .l2_mib = 63, // [sheet]
      .async_latency = 50, .memory_ns = 330, .memory_share = 0.9, .bulk_bytes = 128, // [3]
      .tensor_latency = 20, .tensor_bytes = 128, .barrier_latency = 30, // [7]
      .warp_product_cost = 4, .l2_latency = 300, .l2_gbs = 20000, // [guess]
      .bulk_issue = 24, .bulk_latency = 40, .product_issue = 17, .droop = 0.28}, // [fit]
-    {"sm_120a", "RTX PRO 6000", NVIDIA,
+    {"sm_120a", "RTX PRO 6000", NVIDIA, .error = {0.031, 0.048, 7},
      .units = 188, .clock_mhz = 2617, .peak_tflops = 503.8, .peak_gbs = 1792, .matrix_flops = 1024,
      .integer_cycles = 1, .l1_kib = 128, .l2_mib = 128, // [sheet]
      .l2_latency = 350, .memory_ns = 160, .l2_gbs = 8000, .memory_share = 0.92, .droop = 0.2, // [guess]
      .boost = 1.15}, // [fit]
-    {"gfx90a", "MI210", AMD,
+    {"gfx90a", "MI210", AMD, .error = {0.296, 0.373, 4},
      .units = 104, .clock_mhz = 1700, .peak_tflops = 181, .peak_gbs = 1638, .matrix_flops = 1024,
      .l1_kib = 16, .dies = 1, .l2_mib = 8, // [sheet]
      .memory_ns = 330, .l2_gbs = 3400, .droop = 0.2, // [guess]
      .memory_share = 0.85}, // [fit]
-    {"gfx942", "MI300X", AMD,
+    {"gfx942", "MI300X", AMD, .error = {0.116, 0.257, 6},
      .units = 304, .clock_mhz = 2100, .peak_tflops = 1307.4, .peak_gbs = 5325, .matrix_flops = 2048,
      .dies = 8, .l2_mib = 4, .l2_gbs = 34400, .last_mib = 256, // [sheet]
      .last_ns = 116, .memory_ns = 328, .last_gbs = 7900, .memory_share = 0.79, // [8]
      .droop = 0.4}, // [fit]
-    {"gfx950", "MI355X", AMD,
+    {"gfx950", "MI355X", AMD, .error = {0.179, 0.229, 2},
      .units = 256, .clock_mhz = 2400, .peak_tflops = 2516.6, .peak_gbs = 8000, .matrix_flops = 4096,
      .special_cycles = 8, .dies = 8, .l2_mib = 4, .l2_gbs = 39300, .last_mib = 256, // [sheet]
      .last_ns = 116, .memory_ns = 328, .last_gbs = 9000, .memory_share = 0.79, // [guess]

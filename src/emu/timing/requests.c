@@ -68,9 +68,9 @@ static Trip go_past_l1(Replay *r, const Player *player, const Note *note, double
     double share = sectors / traffic->l2_sectors, queueing = r->queue_cycles * fmin(r->memory.load, 1);
     double through_l2 = draw_on(&r->l2, now, sectors, false);
     double served = later(through_l2, draw_on(&r->last, now, share * traffic->last_sectors, writes));
-    served = later(served,
-                   draw_on(&r->memory, now,
-                           share * traffic->memory_sectors * (writes ? survey->write_cost : 1), writes));
+    served =
+        later(served, draw_on(&r->memory, now,
+                              share * traffic->memory_sectors * (writes ? survey->write_cost : 1), writes));
     if (note->operations)
         served = later(served,
                        serve(&r->atomics, now, note->operations * crowd / atomic_rate(r->figures, traffic)));
