@@ -112,6 +112,7 @@ typedef struct OpInfo {
     const char *text, *operands, *results;
     int regions;
     unsigned traits;
+    const char *attributes; // the names of those that it may carry
 } OpInfo;
 
 extern const OpInfo op_table[OP_COUNT];

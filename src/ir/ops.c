@@ -2,7 +2,7 @@
 #include "heddle/ir.h"
 
 const OpInfo op_table[OP_COUNT] = {
-#define OP(id, text, operands, results, regions, traits) {text, operands, results, regions, traits},
+#define OP(id, ...) {__VA_ARGS__},
 #include "heddle/ops.def"
 #undef OP
 };

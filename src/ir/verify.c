@@ -2,6 +2,8 @@
 // the op table. One walk, in linear time. verify_ops.c has the rules of single ops.
 #include "verify.h"
 
+#include <string.h>
+
 typedef enum { UNSEEN, IN_SCOPE, OUT_OF_SCOPE } Scope;
 
 typedef struct {
@@ -130,8 +132,17 @@ static bool matches_signature(const char *letters, const Values *values) {
     return at == values->count;
 }
 
-static const char *verify_attributes(const Attributes *at) {
+static bool may_carry(const Op *op, const AttributeInfo *info) {
+    Word name = {(int)strlen(info->name), info->name};
+    return word_index(op_table[op->code].attributes, name) >= 0 ||
+           word_index("consumer issuer place lag", name) >= 0;
+}
+
+static const char *verify_attributes(const Verifier *v, const Op *op) {
+    static const Attributes defaults;
+    const Attributes *at = &op->at;
     for (const AttributeInfo *info = attribute_table; info < attribute_table + ATTRIBUTE_COUNT; info++) {
+        if (attribute_equal(info, at, &defaults)) continue;
         bool is_signed = &FIELD(int, at, info) == &at->lag || &FIELD(int, at, info) == &at->place;
         if (info->kind == KIND_INT && !is_signed)
             NEED(FIELD(int, at, info) >= -1, "has a negative attribute");
@@ -139,6 +150,7 @@ static const char *verify_attributes(const Attributes *at) {
             NEED(word_at(info->words, FIELD(int, at, info)).text, "has an attribute with an unknown word");
         if (info->kind == KIND_LIST)
             NEED((unsigned)FIELD(IntList, at, info).count <= MAX_RANK, "has a list that is too long");
+        NEED(may_carry(op, info), arena_printf(&v->kernel->cx->arena, "takes no attribute '%s'", info->name));
     }
     NEED(at->lag >= -MAX_OP_LEAD && at->lag <= 1, "has a lag that no loop can have");
     return NULL;
@@ -170,7 +182,7 @@ static const char *verify_op(Verifier *v, const Op *op, Around around) {
          "has an id that is not its own");
     v->ops_seen[op->id] = true;
     CHECK(verify_place(op, around));
-    CHECK(verify_attributes(&op->at));
+    CHECK(verify_attributes(v, op));
     VEC_EACH(value, &op->operands) CHECK(verify_use(v, *value));
     NEED(matches_signature(info->operands, &op->operands), "has the wrong number or kinds of operands");
     NEED(matches_signature(info->results, &op->results), "has the wrong number or kinds of results");

@@ -24,6 +24,7 @@ FAULTS = {
     "%n = add %n, %n : i32": "'%n' is already defined",
     "%a = const 256 : u8": "expected a constant of type u8",
     "%a = neg %n {colour = 1} : i32": "expected an attribute",
+    "%a = add %n, %n {pair, slots = 7} : i32": "'add' takes no attribute 'slots'",
     "%a = neg %x : f32[4] #2": "layout '#2' is not defined",
     "%a = add %n : i32": "'add' has the wrong number or kinds of operands",
     "%a = neg %x : f32[8]": "'neg' needs operands of its result's shape",
