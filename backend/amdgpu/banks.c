@@ -61,7 +61,7 @@ static Groups find_groups(Lowering *l, const Op *buffer, const SharedTile *tile)
             if (op->code == OP_GET) add_access(l, &groups, &seen, *result(op, 0)->layout, false);
             if (op->code == OP_PUT) add_access(l, &groups, &seen, *operand(op, 1)->layout, true);
             if (op->code == OP_COPY && op->at.engine != ENGINE_ASYNC)
-                add_access(l, &groups, &seen, copy_layout(l, op, access_vector_lanes(l->facts, op)), true);
+                add_access(l, &groups, &seen, copy_layout(l, op, access_vector_elements(l->facts, op)), true);
         }
     }
     return groups;

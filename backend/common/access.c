@@ -148,7 +148,7 @@ TileAccess access_in_vectors(Lowering *l, const Op *op, const Layout *layout, in
 }
 
 TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
-    return access_in_vectors(l, op, layout, op->code == OP_ATOMIC ? 1 : access_vector_lanes(l->facts, op));
+    return access_in_vectors(l, op, layout, op->code == OP_ATOMIC ? 1 : access_vector_elements(l->facts, op));
 }
 
 LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int lanes) {
@@ -205,7 +205,7 @@ static LLVMValueRef counts_along(Lowering *l, const TileAccess *a, int d, int r,
     // One comparison with a constant for each register.
     LLVMValueRef room = index_op(l, LLVMSub, a->limits[d], position);
     if (!place[axis]) return index_compare(l, LLVMIntSGT, room, thread);
-    if (facts.max > INT32_MAX - 2 * MAX_LANES && !starts_inside(l, a->op, d, 0))
+    if (facts.max > INT32_MAX - 2 * MAX_ELEMENTS && !starts_inside(l, a->op, d, 0))
         room = index_select(l, index_test(l, LLVMIntSGT, room, 0), room, i32_of(l->e, 0));
     return index_test(l, LLVMIntSGT, index_op(l, LLVMSub, room, thread), place[axis]);
 }

@@ -47,8 +47,8 @@ static void pass_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
 // In a loop, if a thread has many vectors. A gather's indices are in registers, which no loop can walk.
 static void copy_vectors(Lowering *l, const Copy *c, const Layout *whole, int lanes) {
     int most =
-        lanes *
-        (c->asynchronous && lanes == access_vector_lanes(l->facts, c->op) ? UNROLLED_ASYNC_COPIES : c->loads);
+        lanes * (c->asynchronous && lanes == access_vector_elements(l->facts, c->op) ? UNROLLED_ASYNC_COPIES
+                                                                                     : c->loads);
     Layout layout = access_gathers(c->op) ? *whole : layout_rolled(whole, most);
     int trips = layout_size(&layout, LEVEL_WARP) / l->warps;
     LLVMValueRef warp = l->warp;
@@ -70,7 +70,7 @@ Layout copy_layout(Lowering *l, const Op *copy, int lanes) {
     if (!type.rank) return *layout_of(l, access_extra(copy, 0));
     int axis = access_contiguous_axis(copy), in_buffer = operand(access_extra(copy, 0)->op, 0)->op->at.axis;
     if (axis >= 0 && axis != in_buffer && type.rank == 2)
-        return layout_turning(type, axis, lanes, l->target->warp_size, l->warps);
+        return layout_transposing(type, axis, lanes, l->target->warp_size, l->warps);
     return layout_blocked(type, axis < 0 ? in_buffer : axis, lanes, l->target->warp_size, l->warps);
 }
 
@@ -83,7 +83,7 @@ static bool can_start(Lowering *l, const Copy *c, const TileAccess *a) {
 
 // With vectors whose alignment is proven.
 static void copy_surely(Lowering *l, Copy c) {
-    Layout layout = copy_layout(l, c.op, access_vector_lanes(l->facts, c.op));
+    Layout layout = copy_layout(l, c.op, access_vector_elements(l->facts, c.op));
     TileAccess a = access_begin(l, c.op, &layout);
     c.asynchronous = can_start(l, &c, &a);
     int registers = l->role->at.registers;
@@ -106,14 +106,14 @@ static void copy_surely(Lowering *l, Copy c) {
 // not pass through registers, and its thread need not wait.
 static void copy_if_aligned(Lowering *l, Copy c, int lanes) {
     int bytes = element_bytes(access_type(c.op).element), in_word = WORD_BYTES / bytes;
-    if (lanes <= access_vector_lanes(l->facts, c.op)) {
+    if (lanes <= access_vector_elements(l->facts, c.op)) {
         copy_surely(l, c);
         return;
     }
     Layout layout = copy_layout(l, c.op, lanes);
     TileAccess a = access_in_vectors(l, c.op, &layout, lanes);
     int fewer = lanes > in_word && !access_gathers(c.op) ? in_word : 0;
-    c.asynchronous = a.lanes > access_vector_lanes(l->facts, c.op) && can_start(l, &c, &a);
+    c.asynchronous = a.lanes > access_vector_elements(l->facts, c.op) && can_start(l, &c, &a);
     if (!c.asynchronous) {
         copy_if_aligned(l, c, fewer);
         return;
@@ -127,5 +127,5 @@ static void copy_if_aligned(Lowering *l, Copy c, int lanes) {
 
 void lower_copy(Lowering *l, const Op *op) {
     Copy c = {.op = op, .tile = view_tile(l, access_extra(op, 0)), .loads = LOADS_IN_FLIGHT};
-    copy_if_aligned(l, c, access_possible_lanes(op));
+    copy_if_aligned(l, c, access_possible_elements(op));
 }

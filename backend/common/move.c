@@ -100,7 +100,7 @@ void lower_move(Lowering *l, const Op *op) {
     const Value *out = result(op, 0);
     int count = register_count(out);
     LLVMValueRef *lanes = define(l, out);
-    LaneSource *sources = NEW_ARRAY(l->arena, LaneSource, count);
+    ElementSource *sources = NEW_ARRAY(l->arena, ElementSource, count);
     if (move_renames(op, sources)) {
         for (int r = 0; r < count; r++)
             lanes[r] = sources[r].operand < 0

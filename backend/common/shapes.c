@@ -35,7 +35,7 @@ static LLVMValueRef mask_room(Lowering *l, const Value *start, const Value *end)
     Facts from = facts_of(l->facts, start), to = facts_of(l->facts, end);
     LLVMValueRef first = scalar_of(l, start), last = scalar_of(l, end);
     bool small = fits_i32(l, start) && fits_i32(l, end);
-    if (small && to.min - from.max >= INT32_MIN + 2LL * MAX_LANES && to.max - from.min <= INT32_MAX)
+    if (small && to.min - from.max >= INT32_MIN + 2LL * MAX_ELEMENTS && to.max - from.min <= INT32_MAX)
         return index_op(l, LLVMSub, index_of(l, end, last), index_of(l, start, first));
     LLVMTypeRef type = LLVMTypeOf(first) == LLVMTypeOf(last) ? LLVMTypeOf(first) : l->e->i64;
     LLVMValueRef room =

@@ -1,4 +1,4 @@
-// Prints terms as C that has no undefined behaviour, and that agrees with `fold_lane`.
+// Prints terms as C that has no undefined behaviour, and that agrees with `fold_element`.
 #include "c_terms.h"
 #include "text.h"
 

@@ -14,18 +14,18 @@ typedef bool SourceTest(const Value *value, const void *data);
 Map dependent_values(Scheduler *s, const Op *scope, SourceTest *is_source, const void *data);
 
 // Whether only the threads that run an op in its place can know its results: it reads what the grid writes,
-// exchanges lanes, or rounds in a way that may differ from one copy of the code to another.
+// exchanges elements, or rounds in a way that may differ from one copy of the code to another.
 bool is_anchored(const Op *op, const Map *written);
 
 // ---- Products
 
-bool is_minifloat(Element element); // of 8 bits
+bool is_minifloat(Element element); // whether it is an 8-bit float
 // The layout of a product's accumulator. With `whole_rows`, warps share a row only as a last resort.
 Layout product_layout(const Scheduler *s, const Op *product, bool whole_rows);
-// Whether a product takes its first operand, which comes from `source`, from registers.
-bool first_operand_stays(const Scheduler *s, const Op *product, const Layout *accumulator,
-                         const Value *source);
-// What its accumulator or left operand takes of tensor memory: for one instruction's rows, and for all.
+// Whether a product takes its A operand, which comes from `source`, from registers.
+bool takes_a_from_registers(const Scheduler *s, const Op *product, const Layout *accumulator,
+                            const Value *source);
+// The tensor memory columns that an accumulator or A operand takes: for one instruction's rows, and in all.
 int band_columns(const Scheduler *s, const Op *product, Type type);
 int tensor_memory_columns(const Scheduler *s, const Op *product, Type type);
 
@@ -38,16 +38,18 @@ enum {
     SPARE_REGISTERS = 32,    // what a role needs beside its tiles
 };
 
-int register_budget(const Scheduler *s, int warps); // of each consumer, which has so many warps
+int register_budget(const Scheduler *s, int warps); // the limit in a consumer of that many warps
 int tile_registers(const Target *target, const Value *value);
-int fragment_registers_for(const Target *target, const Op *issue, int depth); // of that much of its views
-int staging_registers(const Scheduler *s, const Op *copy);                    // while its tile waits in them
+// The registers for the fragments that a product loads from shared memory, for `depth` elements of K.
+int fragment_registers_for(const Target *target, const Op *issue, int depth);
+// The registers that hold a copy's tile between its global load and its shared store.
+int staging_registers(const Scheduler *s, const Op *copy);
 
 typedef struct Pressure {
     int most, in_loops;
 } Pressure;
 
-// The most that a grid, role or loop has live at once. Layouts make it more exact. Needs: uses.
+// The most registers that a grid, role or loop has live at once. Layouts make it more exact. Needs: uses.
 Pressure registers_needed(Kernel *kernel, const Target *target, const Op *scope);
 
 #endif

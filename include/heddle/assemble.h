@@ -17,7 +17,8 @@ typedef struct Assembly {
 // These two fill in `binary`: from the PTX, and from the relocatable object.
 bool assemble_cubin(Context *cx, Assembly *assembly);
 bool assemble_code_object(Context *cx, Assembly *assembly);
-bool assemble_fatbin(Context *cx, Assembly *const *parts, int part_count, Text *out); // each with its cubin
+// Each part must have its cubin.
+bool assemble_fatbin(Context *cx, Assembly *const *parts, int part_count, Text *out);
 
 bool has_ptxas(Arena *arena);
 

@@ -7,7 +7,7 @@
 
 // ---- One op
 
-// What ops share. Of the last two, an SM has its share when all SMs are at work.
+// The hardware resources that ops compete for. Each SM gets an even share of L2 and of memory.
 typedef enum {
     PIPE_VECTOR,
     PIPE_SPECIAL,
@@ -23,19 +23,19 @@ typedef enum {
 const char *pipe_name(Pipe pipe);
 
 typedef struct Cost {
-    double busy[PIPE_COUNT]; // for all the warps of its role
-    double stall;            // for which those warps can do nothing else
+    double busy[PIPE_COUNT]; // cycles on each pipe, for all the warps of the op's role
+    double stall;            // cycles in which those warps can do nothing else
     double latency;          // from its end until its result is ready, if the warps go on meanwhile
 } Cost;
 
-// Of the op alone, without the regions of a loop or branch. Layouts make it more exact.
+// The cost of the op alone, without the regions of a loop or branch. Layouts make it more exact.
 Cost op_cost(const Target *target, const Op *op);
 void cost_add(Cost *sum, Cost cost);
 // How long some warps take over a run of ops that an assembler may interleave. Transfers do not hold them.
 double run_cycles(Cost cost, int warps);
-double product_cycles(Cost cost);                    // of one that runs in the background
+double product_cycles(Cost cost);                    // the time of an asynchronous product
 double fill_cycles(const Target *target, int bytes); // from a slot's release until it is full again
-double spill_factor(int needed, int room);           // by which a loop slows down
+double spill_factor(int needed, int room);           // how much spills slow a loop down
 
 // ---- Likely values of scalars
 
@@ -77,7 +77,7 @@ typedef struct Bar {
 typedef struct Signal {
     int from, to; // tracks
     double time;
-    bool frees; // a slot; or else it fills one
+    bool frees; // the phase says that a slot is empty, not that it is full
 } Signal;
 
 typedef struct Timeline {
@@ -91,13 +91,13 @@ typedef struct Timeline {
 typedef struct Forecast {
     double cycles;           // of the whole grid, in a likely launch
     double unspilled_cycles; // the same if nothing spilled
-    double load[PIPE_COUNT]; // as shares of that time
-    double floor;            // what no placement can beat, in cycles
+    double load[PIPE_COUNT]; // the utilization of each pipe, from 0 to 1
+    double floor;            // a lower bound on any placement's cycles
     int resident;            // blocks on an SM
-    int registers, room;     // that its most crowded role needs, and has
+    int registers, room;     // what the most crowded role needs, and what it has
 } Forecast;
 
-// Both need a whole entry, scheduled up to the checker.
+// These two functions need a whole entry, scheduled up to the checker.
 Forecast forecast_grid(Kernel *entry, const Target *target, const Op *grid);
 // Plays a few trips of one iteration.
 Timeline timeline_of(Arena *arena, Kernel *entry, const Target *target, const Op *grid);

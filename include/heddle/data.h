@@ -18,7 +18,7 @@ typedef struct Array {
 int64_t array_count(const Array *array); // of elements; -1 if their bytes would overflow
 void array_print_shape(Text *out, int rank, const int64_t *shape); // as a Python tuple
 
-bool fits_in_memory(uint64_t bytes); // of this computer
+bool fits_in_memory(uint64_t bytes); // whether this computer's RAM could hold them
 
 // These return NULL, or what is wrong with the file, worded to follow its name. With a NULL key, the file
 // must hold just one tensor.
@@ -34,8 +34,8 @@ const char *safetensors_parse(Arena *arena, const char *bytes, size_t length, co
 const char *shard_index_parse(Arena *arena, const char *bytes, size_t length, const char **key,
                               const char **shard);
 
-bool is_safetensors(const char *bytes, size_t length); // by its start
-bool npy_has_type(const char *type);                   // NumPy itself, without ml_dtypes
+bool is_safetensors(const char *bytes, size_t length); // judges by the first bytes
+bool npy_has_type(const char *type);                   // whether NumPy has the type without ml_dtypes
 void npy_print(Text *out, const Array *array);
 
 #endif

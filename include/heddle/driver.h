@@ -7,12 +7,12 @@
 
 typedef struct PipelineOptions {
     Placement placement; // the choices that the command line makes for every grid
-    bool no_search;      // take the usual for every other choice
+    bool no_search;      // every other choice takes its default
     bool aligned_only;
     bool verify;             // after every pass, and print and re-read the IR too
     const char *print_after; // a pass's name, or "all"
     bool time_passes;
-    Text *log; // takes what those two print
+    Text *log; // receives the IR dumps and the pass times
 } PipelineOptions;
 
 typedef VEC(Decision) Decisions;
@@ -20,7 +20,7 @@ typedef VEC(Decision) Decisions;
 typedef struct Entries {
     Kernel *items[2]; // NAME_fast and NAME_general, or NAME alone if one entry takes everything
     int count;
-    Decisions decisions; // for each grid of the first
+    Decisions decisions; // one for each grid of the first entry
 } Entries;
 
 bool pipeline_has_pass(const char *name);

@@ -1,36 +1,37 @@
-// When lanes must leave their threads: what the scheduler and the backends agree on.
+// Which ops move elements between threads. The scheduler and the backends must agree on this.
 #ifndef HEDDLE_EXCHANGE_H
 #define HEDDLE_EXCHANGE_H
 
 #include "heddle/target.h"
 
-// The bytes of its role's shared memory through which the threads of an op exchange lanes: the fewest that it
-// can work with, in rounds, and what lets it work in one. Both are 0 for an op that neither uses that memory
-// nor holds a barrier. Needs: layouts.
+// The bytes of its role's shared memory through which the threads of an op exchange elements: the fewest that
+// it can work with, in rounds, and what lets it work in one. Both are 0 for an op that neither uses that
+// memory nor holds a barrier. Needs: layouts.
 typedef struct ExchangeBytes {
     int least, wanted;
 } ExchangeBytes;
 
 ExchangeBytes exchange_bytes(const Target *target, const Op *op);
 
-// A convert, reshape, slice or concat sets its operands and its result down in one space, where each lane of
-// the result meets the lane that it takes. A slice's space is its operand, for example, and that of a reshape
-// whose digits cannot be regrouped is one long axis.
+// A convert, reshape, slice or concat embeds its operands and its result in one coordinate space, where each
+// result element lies on the operand element that it takes. A slice's space is its operand, for example, and
+// that of a reshape whose digits cannot be regrouped is one long axis.
 typedef struct Embedding {
     Layout layout; // of a scalar: no digits
     int origin[MAX_RANK];
-    int ends[MAX_RANK]; // the lanes that exist lie between `origin` and here
+    int ends[MAX_RANK]; // the elements that exist lie between `origin` and here
 } Embedding;
 
 Type move_space(const Op *op);
 Embedding move_embedding(const Op *op, int i); // of operand i; of the result if that is -1
 
-typedef struct LaneSource {
-    int operand, number; // of a register; -1 for one that holds nothing but padding
-} LaneSource;
+typedef struct ElementSource {
+    // `number` is a register of that operand; -1 if the result's register is only padding.
+    int operand, number;
+} ElementSource;
 
-// Whether every thread already holds its lanes of the result. `sources`, unless it is NULL, then learns where
-// each register's lane is.
-bool move_renames(const Op *op, LaneSource *sources);
+// Whether every thread already holds its elements of the result. If so, and `sources` is not NULL, it
+// receives the source of each result register.
+bool move_renames(const Op *op, ElementSource *sources);
 
 #endif

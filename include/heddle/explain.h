@@ -9,12 +9,12 @@ typedef VEC(Timeline) Timelines;
 
 // A kernel, scheduled for one target.
 typedef struct Explained {
-    Context *cx; // whose remarks move into the report
+    Context *cx; // its remarks move into the report
     const Target *target;
     const Entries *entries;
     const Plan *plan;
     const char *name;
-    bool assembled; // so that its spills are among the remarks
+    bool assembled; // the assembler ran, so any spills are among the remarks
 } Explained;
 
 // Prints the report, and adds a timeline for each grid.

@@ -8,12 +8,12 @@
 #include "heddle/support.h"
 
 enum {
-    MAX_RANK = 8,                             // of a tile or a tensor
-    MAX_LANES = 1 << 26,                      // of a tile
-    MAX_NESTING = 1024,                       // of regions
-    MAX_OP_LEAD = 128,                        // trips by which an op may run ahead of its loop
-    MAX_SOURCE_LANES = 1 << 20,               // of a tile that a program makes
-    FIRST_PROBE_WIDTH = MAX_SOURCE_LANES + 1, // see `elaborate`
+    MAX_RANK = 8,                                // of a tile or a tensor
+    MAX_ELEMENTS = 1 << 26,                      // of a tile
+    MAX_NESTING = 1024,                          // of regions
+    MAX_OP_LEAD = 128,                           // trips by which an op may run ahead of its loop
+    MAX_SOURCE_ELEMENTS = 1 << 20,               // of a tile that a program makes
+    FIRST_PROBE_WIDTH = MAX_SOURCE_ELEMENTS + 1, // see `elaborate`
     VECTOR_BYTES = 16, // the most that a thread moves at once, and what an `aligned` tensor is aligned to
 };
 
@@ -78,8 +78,8 @@ static inline Type with_width(Type type, int axis, int width) {
 }
 bool type_equal(Type a, Type b);
 bool shape_equal(Type a, Type b);
-int64_t type_lanes(Type type);
-int64_t type_stride(Type type, int axis); // in lanes, between neighbours along it in row-major order
+int64_t type_elements(Type type);
+int64_t type_stride(Type type, int axis); // in elements, between neighbours along it in row-major order
 int64_t type_bytes(Type type);
 
 // ---- Ops
@@ -221,10 +221,10 @@ static inline bool param_is_tensor(const Param *param) {
 }
 
 typedef struct Kernel {
-    Context *cx; // owns it
+    Context *cx; // owns the kernel
     const char *name;
     Loc loc;
-    VEC(Param) params; // those written, in order; then sizes as they first appear; then the workspace's
+    VEC(Param) params; // the declared ones in order, then sizes as they first appear, then workspace tensors
     Region *body;
     int free_widths; // how many times elaboration met `tiles(r)` with no width
     int value_count, op_count;
@@ -375,8 +375,8 @@ uint64_t bits_from_int(Element element, int64_t number); // as a cast would
 uint64_t bits_from_double(Element element, double number);
 int64_t bits_to_int(Element element, uint64_t bits); // an integer or bool, by its sign
 double bits_to_double(Element element, uint64_t bits);
-// One lane of an elementwise op. `from` is the element type of its last operand.
-uint64_t fold_lane(Opcode code, Element from, Element to, int width, const uint64_t *operands);
+// Computes one element of an elementwise op. `from` is the element type of its last operand.
+uint64_t fold_element(Opcode code, Element from, Element to, int width, const uint64_t *operands);
 
 // ---- Text
 
@@ -388,7 +388,7 @@ const char *ir_verify(const Kernel *kernel, const Op **where);
 
 // ---- Facts
 
-// What is known of every lane of an integer or bool value.
+// What is known of every element of an integer or bool value.
 typedef struct Facts {
     int64_t min, max; // a u64 that may be 2^63 or more has the whole range
     int64_t multiple; // a power of two, at most 2^30, that divides it
@@ -399,8 +399,8 @@ typedef struct Facts {
 typedef struct FactTable FactTable;
 FactTable *facts_new(Kernel *kernel);
 Facts facts_of(FactTable *table, const Value *value);
-// Whether `x + gap <= y` provably holds in exact integers, lane by lane. Knows how spans relate to their
-// ranges.
+// Whether `x + gap <= y` provably holds in exact integers, element by element. Knows how spans relate to
+// their ranges.
 bool facts_ordered(FactTable *table, const Value *x, int64_t gap, const Value *y);
 
 // ---- Loads, stores, atomics and copies
@@ -411,12 +411,12 @@ int access_width(const Op *op, int dimension); // of the tile axis along it, or 
 int access_contiguous_axis(const Op *op);
 bool access_gathers(const Op *op);
 bool access_reads_input(const Kernel *kernel, const Op *op); // nothing writes its tensor during the launch
-// The sum of its widths times their strides, which bounds the offsets within a tile. Saturates at 2^31.
+// The sum of an access's widths times their strides, which bounds the offsets in a tile. Saturates at 2^31.
 Facts access_most_bytes(const Kernel *kernel, FactTable *table, const Op *op);
-// How many neighbours along that axis provably form an aligned vector of at most 16 bytes, wherever a whole
-// number of them lie before. The tensor's edge, or the access's end, may still cut one.
-int access_vector_lanes(FactTable *table, const Op *op);
-int access_possible_lanes(const Op *op); // the same, if its rows and its start turn out to be aligned
+// How many consecutive elements along the contiguous axis provably form an aligned vector of at most 16
+// bytes. The tensor's edge, or the access's end, may still cut a vector short.
+int access_vector_elements(FactTable *table, const Op *op);
+int access_possible_elements(const Op *op); // the same, if its rows and its start turn out to be aligned
 
 // ---- Simplifying
 

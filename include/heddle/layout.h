@@ -1,4 +1,4 @@
-// Layouts: which register of which thread holds each lane of a tile.
+// Layouts: which register of which thread holds each element of a tile.
 //
 // Take a 4 x 4 tile on four threads with four registers each, where a thread holds 2 x 2 neighbours:
 //
@@ -61,16 +61,16 @@ int layout_register_at(const Layout *layout, const int coordinates[MAX_RANK]); /
 void layout_insert(Layout *layout, Digit digit); // as the most significant of its level
 // Adds the most significant digits of a level: the prime factors of `extent`, past all others on the axis.
 void layout_extend(Layout *layout, Level level, int axis, int extent);
-// For memory that is contiguous along `axis`: a thread holds `run` neighbours, and the next lane the next
-// ones.
+// A coalesced layout for memory that is contiguous along `axis`: each thread holds `run` consecutive
+// elements, and the next lane holds the next `run`.
 Layout layout_blocked(Type type, int axis, int run, int warp_size, int warps);
-// For a tile of rank 2 on its way from such memory to memory that is contiguous along the other axis: a
-// thread holds the runs of neighbouring rows, and so has vectors for both.
-Layout layout_turning(Type type, int axis, int run, int warp_size, int warps);
+// The layout for a tile of rank 2 that is transposed between two memories. Each thread holds runs from
+// neighbouring rows, so it can both load and store vectors.
+Layout layout_transposing(Type type, int axis, int run, int warp_size, int warps);
 Layout layout_transposed(const Layout *layout, IntList axes);     // axis i of the result is axes[i]
 Layout layout_without(const Layout *layout, int axis);            // the axis shrinks to width 1
 Layout layout_resized(const Layout *layout, int axis, int width); // moves as few threads as it can
-bool layout_reshaped(const Layout *layout, Type from, Type to, Layout *out); // false if lanes must move
+bool layout_reshaped(const Layout *layout, Type from, Type to, Layout *out); // false if elements must move
 const Layout *layout_keep(Kernel *kernel, Layout layout); // a copy that a value may point at
 
 // ---- Tiles in shared memory
@@ -81,7 +81,7 @@ const Layout *layout_keep(Kernel *kernel, Layout layout); // a copy that a value
 // is one strip. The buffer's own type gives the widths: a view is its leading corner, and the rest is
 // padding.
 
-int buffer_strip_lanes(const Op *buffer);
+int buffer_strip_elements(const Op *buffer);
 int buffer_rows(const Op *buffer);
 int buffer_alignment(const Op *buffer); // in bytes
 

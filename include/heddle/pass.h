@@ -16,7 +16,7 @@ enum {
 
 enum { LEAST_SWIZZLE = 32, WIDEST_SWIZZLE = 128, SWIZZLE_ROWS = 8 }; // bytes, and the rows of one pattern
 
-// What the rings leave of shared memory to everything else: under the spatial schedule, and at the least.
+// The shared memory that rings leave for other uses: under the spatial schedule, and under any.
 enum { SPATIAL_EPILOGUE_BYTES = 17 * 1024, RESERVED_BYTES = 2048 };
 
 // Why a placement cannot be built.
@@ -32,14 +32,14 @@ typedef enum {
 
 // One try at building a grid's placement.
 typedef struct Attempt {
-    Placement asked; // by the search, and then by the hints too
+    Placement asked; // the choices that the search and the hints have made
     Placement made;  // the same, with the open choices that the passes have settled
     Placement hinted;
     bool has_hinted_stages; // above 1, on the grid or on a loop
     int products;
     Miss miss;
     const char *why;
-    int culprit; // the bit of the product that takes the most tensor memory
+    int culprit; // the `product_bit` of each product that takes the most tensor memory
 } Attempt;
 
 typedef struct Memo {
@@ -51,11 +51,11 @@ typedef struct Scheduler {
     Kernel *kernel;
     const Target *target;
     FactTable *facts; // fresh for each pass
-    // These speak of the whole kernel, even while one of its grids is tried alone.
+    // The next three fields describe the whole kernel, even while one of its grids is tried alone.
     int grid_count, multiplying_grids;
-    Memo *orders;    // those found for the graphs of earlier attempts; or NULL
-    int most_blocks; // that the workspace has room for, or 0
-    // These speak of the grid at hand. The last two point into the first.
+    Memo *orders;    // loop orders that earlier attempts found, or NULL
+    int most_blocks; // how many blocks the workspace has room for, or 0
+    // These fields describe the current grid. `asked` and `placement` point into `attempt`.
     Attempt *attempt;
     const Placement *asked;
     Placement *placement;
@@ -75,6 +75,6 @@ static inline bool set_has(const Map *set, const void *member) {
 }
 bool set_add(Scheduler *s, Map *set, const void *member); // whether it is new
 
-int warps_at(const Op *op); // of the role or task that runs it, once the grid's are chosen
+int warps_at(const Op *op); // the warps of the role or task that runs the op, once they are chosen
 
 #endif

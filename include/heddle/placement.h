@@ -18,8 +18,8 @@ enum { SMALL_LOADS_AHEAD = 1, SMALL_LOADS_IN_PLACE };
 enum { TASKS_ROLES = 1, TASKS_INLINE };
 enum { STORES_TMA = 1, STORES_THREADS };
 enum { OPERANDS_EARLY = 1, OPERANDS_LATE };
-// Accumulators and the A operands that threads compute; accumulators alone; or each of those only while its
-// products run.
+// Tensor memory holds accumulators and the A operands that threads compute; or only accumulators; or each
+// accumulator only while its products run.
 enum { TMEM_OPERANDS = 1, TMEM_ACCUMULATORS, TMEM_LEAST };
 
 typedef struct Placement {

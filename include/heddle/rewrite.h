@@ -13,9 +13,9 @@ Value *branch_yield(Kernel *kernel, Op *branch, Value *if_true, Value *if_false)
 void guard_op(Kernel *kernel, Op *op, Value *condition);
 // The same for a loop, which gives its initial values otherwise. Returns the op that now stands for it.
 Op *guard_loop(Kernel *kernel, Op *loop, Value *condition);
-// Has a loop carry some more values, and replaces them by what a trip starts with.
+// Adds loop-carried values that start as `values`, and replaces `values` by the loop's new arguments.
 void carry_values(Kernel *kernel, Op *loop, Value **values, int count);
-// Ends a trip with these as the last of the loop's values, and replaces them by its results.
+// Yields `values` as the loop's last carried values, and replaces them by the loop's results.
 void yield_values(Op *loop, Value **values, int count);
 // Copies a loop's body for one trip, which starts with the values in `state` and leaves the next trip's
 // there.

@@ -5,7 +5,7 @@
 //
 //     for k { s = acquire ring; copy A, B into s; commit ring; t = wait ring; issue t; finish; release ring }
 //
-// That is still one sequential program, and it never blocks. A schedule only deals its ops out. The static
+// That is still one sequential program, and it never blocks. A schedule only distributes its ops. The static
 // one leaves them where they are, the temporal one moves the first three some trips earlier, and the spatial
 // one gives them to a role of their own. Since every role follows a part of one order that does not block,
 // the roles cannot deadlock.
@@ -30,7 +30,7 @@ void loosen_tensors(Kernel *general, const Kernel *fast);
 // The choices that hints make for all the grids of a kernel. Reports hints that disagree.
 Placement shared_hints(const Kernel *kernel, const Target *target);
 
-// `dots` are the grid's, with their units.
+// The number of warps that the search starts from. `dots` are the grid's products, with their units chosen.
 int usual_warps(Scheduler *s, const Op *grid, const Ops *dots);
 
 // ---- The passes, in order. Each says in its file what it needs and leaves.

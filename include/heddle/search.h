@@ -8,7 +8,7 @@
 typedef struct Trial {
     Attempt attempt;
     Forecast forecast; // zeroed if the passes gave up before the end
-    bool refused;      // they reported an error, which no other placement can cure
+    bool refused;      // the passes reported an error, which no other placement can cure
 } Trial;
 
 // All that was tried for one grid.
@@ -23,16 +23,16 @@ typedef struct Search {
     const Target *target;
     Trial (*build)(void *builder, Placement asked);
     void *builder;
-    Placement fixed; // by the command line and by other grids; it yields only if nothing else fits
+    Placement fixed; // choices of the command line and of other grids; dropped only if nothing else fits
     int most_warps;  // of a consumer, or 0
-    int budget;      // of trials, beyond those that it takes to find one that fits
+    int budget;      // how many trials may follow the first one that fits
 } Search;
 
 void search_placements(const Search *search, Decision *decision);
 
-// Gives up the next thing that may cure a miss. Returns false if nothing is left.
+// Sets `next` to a more modest placement that may cure the attempt's miss. Returns false if there is none.
 bool retreat(const Target *target, const Attempt *attempt, Placement *next);
-void report_failure(Context *cx, Loc grid, const Attempt *attempt); // why there is no retreat
+void report_failure(Context *cx, Loc grid, const Attempt *attempt); // when no placement is left to try
 void report_retreat(Context *cx, Loc grid, const Attempt *attempt, const Placement *next);
 // Remarks on each placement that would have been better than the chosen one, had it fitted.
 void report_losses(Context *cx, const Target *target, const Decision *decision);

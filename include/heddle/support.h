@@ -144,7 +144,7 @@ typedef struct Context {
     Arena arena;
     Arena scratch; // a pass's own; the pass runner frees it when the pass returns
     VEC(Diagnostic) diagnostics;
-    bool gave_up; // at a limit, which other kernels and targets would only meet again
+    bool gave_up; // the compile hit a limit, which other kernels and targets would only meet again
 } Context;
 
 void diag_error(Context *cx, Loc loc, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -11,24 +11,24 @@ typedef struct MatrixUnit {
     const char *name;        // its family, as the manual calls it
     const char *instruction; // for the backend
     Element element;
-    int m, n, k;       // one that takes a range of N gives the step
-    int warps;         // that issue it together
+    int m, n, k;       // the instruction's shape; where N may vary, `n` is its step
+    int warps;         // how many warps issue it together
     bool asynchronous; // it reads B, and perhaps A, from shared memory in the background
     bool k_major;      // an operand in shared memory must be contiguous along K
-    // Of one instruction's operands and accumulator, where they may be in registers.
+    // The layouts of one instruction's operands and accumulator, where they may be in registers.
     const Layout *a, *b, *c;
-    int rate; // multiply-adds in a cycle, of one SM
+    int rate; // multiply-adds in one cycle of one SM
 } MatrixUnit;
 
 // The speed of the target's usual GPU. Rates are for one cycle of one SM, and latencies are in cycles.
 typedef struct Costs {
     const char *gpu;
     int units;                        // SMs or CUs
-    int resident_warps;               // on one of them
-    double vector_rate, special_rate; // elements
+    int resident_warps;               // the most warps on one SM or CU
+    double vector_rate, special_rate; // elements in a cycle
     double shared_bytes, tensor_bytes;
     double port_bytes, store_bytes; // to and from L2, if the other SMs are idle
-    double l2_bytes, memory_bytes;  // if they are all at work
+    double l2_bytes, memory_bytes;  // an SM's share when all SMs are busy
     double shared_latency, tensor_latency, l2_latency, memory_latency;
     double product_latency;                 // after its last instruction leaves the unit
     double barrier_latency, signal_latency; // to pass or arrive; and from an arrival to a waiter's start
@@ -44,13 +44,13 @@ typedef struct Target {
     int warp_size;
     int max_warps;             // in a block
     int shared_bytes;          // for one block
-    int reserved_shared_bytes; // that an SM has beyond those, and takes for each block
+    int reserved_shared_bytes; // what the driver takes for each block, beyond `shared_bytes`
     int register_file;         // 32-bit registers that the threads of a block share
     int thread_registers;      // the most that one thread can have
     int named_barriers;
     bool spatial;          // has the spatial schedule: mbarriers, TMA, and registers that move between warps
     int max_cluster;       // blocks; 1 if there are no clusters
-    bool multicast;        // is worth using
+    bool multicast;        // TMA multicast is worth using
     unsigned async_sizes;  // the bytes that a thread's asynchronous copy may move, as a set of powers of two
     int async_chunk;       // if not 0, a warp's asynchronous copy writes this many neighbouring bytes
     bool bounded_accesses; // global memory has accesses with 32-bit offsets and a range check
@@ -58,7 +58,7 @@ typedef struct Target {
     int wave_group_warps;  // if not 0, the warps of a block that can alternate as two wave groups
     bool loads_in_order; // one counter tracks all of a warp's loads, so a wait for one covers those before it
     int chiplets;        // if not 0, blocks go to this many caches in turn
-    int tensor_columns;  // of tensor memory, which then holds the accumulators of the asynchronous units
+    int tensor_columns;  // tensor memory's columns; if not 0, asynchronous units accumulate there
     const MatrixUnit *units; // the best first
     int unit_count;
     const Costs *costs;
@@ -73,8 +73,8 @@ static inline bool uses_tensor_memory(const Target *target, const MatrixUnit *un
     return unit && unit->asynchronous && target->tensor_columns;
 }
 
-// An accumulator or left operand of such a unit, on its way to or from tensor memory. The unit's own layouts
-// are then those of one warp. No lane has a copy.
+// The register layout of an accumulator or A operand on its way to or from tensor memory. The unit's own
+// layouts are then those of one warp. No element is replicated.
 Layout layout_in_tensor_memory(const MatrixUnit *unit, Type type, int warps);
 
 typedef struct Sharing {

@@ -1,5 +1,6 @@
-// A *window* is a part of a tile. Most ops compute each lane of their result from one lane of each operand,
-// so a window of the result follows from a window of each operand, and the whole tile need never exist:
+// A *window* is a part of a tile. Most ops compute each element of their result from one element of each
+// operand, so a window of the result follows from a window of each operand, and the whole tile need never
+// exist:
 //
 //     rows 64..128 of transpose(load X[0, j])    =    transpose(load X[0, j + 64]), of 64 columns
 //
@@ -10,7 +11,7 @@
 
 #include "heddle/tile.h"
 
-// It may reach past the tile's end, where its lanes mean nothing.
+// A window may reach past the tile's end, where its elements mean nothing.
 typedef struct Window {
     Value *origin[MAX_RANK]; // i32, or NULL for 0
     int widths[MAX_RANK];
@@ -21,16 +22,17 @@ Window window_along(Type type, int axis, Value *origin, int width); // and whole
 bool is_whole(Type type, const Window *w);
 Type seen_through(Type type, const Window *w);
 Value *origin_of(Builder *b, const Window *w, int axis);
-// An i32 tile of the window's shape, with each lane's position in the whole tile along an axis.
+// An i32 tile of the window's shape, with each element's position in the whole tile along an axis.
 Value *build_positions(Builder *b, Type type, const Window *w, int axis);
 
-// Whether it is such an op. A load, store or atomic is, but its caller must mind the order of memory.
+// Whether a window of the op's result follows from a window of each operand. That holds for a load, store or
+// atomic too, but the caller must keep the order of memory accesses.
 bool passes_windows(const Op *op);
-// Whether it is such an op, and may run again anywhere in a scope that writes these tensors.
+// Whether the op passes windows, and may be recomputed anywhere in a scope that writes these tensors.
 bool repeats_windows(const Op *op, const Map *written);
-// What such an op needs of its tile operands, for a window of its result or of what it stores.
+// The window that the op needs of its tile operands, for window `w` of its result or of what it stores.
 Window operand_window(const Op *op, const Window *w);
-// The op for that window. `operands` are its own, with their windows in the place of tiles.
+// Builds a copy of the op that computes only window `w`. Among `operands`, each tile is already a window.
 Op *build_in_window(Builder *b, const Op *op, const Window *w, Value *const *operands);
 
 // A map from a tile and a window to the value that holds that window.

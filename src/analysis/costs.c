@@ -69,7 +69,7 @@ static double threads(const Meter *m) {
 }
 
 static double share_of(const Meter *m, Type type) {
-    return ceil((double)type_lanes(type) / threads(m));
+    return ceil((double)type_elements(type) / threads(m));
 }
 
 // The elements that each thread holds.

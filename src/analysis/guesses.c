@@ -32,7 +32,7 @@ static Guess guess_result(const Guesses *guesses, const Op *op) {
     Element to = keeps_type || out->type.element == BOOL ? out->type.element : I64;
     for (int i = 0; keeps_type && i < 2; i++) bits[i] = bits_from_int(from, (int64_t)bits[i]);
     return (Guess){true,
-                   bits_to_int(to, fold_lane(op->code, keeps_type ? from : I64, to, op->at.width, bits))};
+                   bits_to_int(to, fold_element(op->code, keeps_type ? from : I64, to, op->at.width, bits))};
 }
 
 void guess_op(Guesses *guesses, const Op *op) {

@@ -25,13 +25,13 @@ Layout product_layout(const Scheduler *s, const Op *product, bool whole_rows) {
         return layout_accumulator(unit, type, warps,
                                   (Sharing){whole_rows, is_k_major(unit, operand(product, 1))});
     // A thread's part is square, so that each operand that it reads serves several multiply-adds.
-    int64_t share = type_lanes(type) / ((int64_t)warps * s->target->warp_size);
+    int64_t share = type_elements(type) / ((int64_t)warps * s->target->warp_size);
     int run = (int)min_of(type.shape[1] & -type.shape[1], share >= 16 ? 4 : share >= 4 ? 2 : 1);
     return layout_blocked(type, 1, run, s->target->warp_size, warps);
 }
 
-bool first_operand_stays(const Scheduler *s, const Op *product, const Layout *accumulator,
-                         const Value *source) {
+bool takes_a_from_registers(const Scheduler *s, const Op *product, const Layout *accumulator,
+                            const Value *source) {
     const MatrixUnit *unit = product_unit(s->target, product);
     if (!unit) return false;
     Type type = operand(product, 0)->type;

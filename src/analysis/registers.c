@@ -34,8 +34,8 @@ int tile_registers(const Target *target, const Value *value) {
     if (is_free(value, 4)) return 0;
     const Value *like = defined_by(value, OP_FINISH) ? operand(value->op, value->index) : value;
     int64_t threads = (int64_t)warps_at(region_of(value)->last) * target->warp_size;
-    int64_t elements =
-        like->layout ? layout_size(like->layout, LEVEL_REGISTER) : ceil_div(type_lanes(value->type), threads);
+    int64_t elements = like->layout ? layout_size(like->layout, LEVEL_REGISTER)
+                                    : ceil_div(type_elements(value->type), threads);
     return (int)ceil_div(elements * element_bytes(value->type.element), WORD_BYTES);
 }
 
@@ -51,8 +51,8 @@ int fragment_registers_for(const Target *target, const Op *issue, int depth) {
 
 int staging_registers(const Scheduler *s, const Op *copy) {
     Type type = access_type(copy);
-    int run = access_vector_lanes(s->facts, copy);
-    int64_t vectors = ceil_div(type_lanes(type), (int64_t)run * warps_at(copy) * s->target->warp_size);
+    int run = access_vector_elements(s->facts, copy);
+    int64_t vectors = ceil_div(type_elements(type), (int64_t)run * warps_at(copy) * s->target->warp_size);
     int address = access_tensor(copy)->at.loose ? 2 : 0; // Each has one of its own, of 64 bits.
     return (int)(vectors * (ceil_div((int64_t)run * element_bytes(type.element), WORD_BYTES) + address));
 }

@@ -47,7 +47,7 @@ static double useful_cycles(const Target *target, const Op *product) {
     Type a = operand(product, 0)->type;
     for (const MatrixUnit *unit = target->units; unit < target->units + target->unit_count; unit++)
         if (unit->element == a.element)
-            return (double)type_lanes(a) * operand(product, 2)->type.shape[1] / unit->rate;
+            return (double)type_elements(a) * operand(product, 2)->type.shape[1] / unit->rate;
     return 0;
 }
 

@@ -84,7 +84,7 @@ static Constructs find_constructs(Model *model) {
 
 static bool is_scalar_access(const Step *step, Opcode code) {
     if (step->kind != STEP_ACCESS || step->op->code != code) return false;
-    return type_lanes(operand(step->op, 0)->type) == 1;
+    return type_elements(operand(step->op, 0)->type) == 1;
 }
 
 // Supposes that each role's n-th get from a buffer gives what the n-th put, in another role, was given.

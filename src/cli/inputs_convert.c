@@ -31,7 +31,7 @@ static bool overflows(Element to, double number, double rounded) {
 static const char *convert_number(Arena *arena, Element from, Element to, uint64_t *bits) {
     const uint64_t e5m2_infinity = 0x7c, e5m2_sign = 0x80;
     long double number = number_of(from, *bits);
-    *bits = fold_lane(OP_CAST, from, to, 0, (uint64_t[]){*bits, 0, 0});
+    *bits = fold_element(OP_CAST, from, to, 0, (uint64_t[]){*bits, 0, 0});
     if (to == E5M2 && isinf(number)) {
         *bits = e5m2_infinity | (*bits & e5m2_sign);
         return NULL;

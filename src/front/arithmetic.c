@@ -95,7 +95,7 @@ static Object fold_literals(Elaborator *e, Opcode code, const char *what, Object
     if (needs_integers(code)) return complain_of(e, x.kind == KIND_REAL ? x : y, what, "integers");
     if (!may_become(e, x, F64) || !may_become(e, y, F64)) return POISON;
     const uint64_t operands[] = {explicit_cast(e, x, F64).bits, explicit_cast(e, y, F64).bits};
-    uint64_t bits = fold_lane(code, F64, compares(code) ? BOOL : F64, 0, operands);
+    uint64_t bits = fold_element(code, F64, compares(code) ? BOOL : F64, 0, operands);
     return compares(code) ? constant_object(BOOL, bits) : real_object(bits_to_double(F64, bits));
 }
 
@@ -111,7 +111,7 @@ static Object lane_by_lane(Elaborator *e, Opcode code, const char *what, Element
         bits[i] = operands[i].bits;
     }
     if (folds)
-        return constant_object(element, fold_lane(code, operands[count - 1].element, element, 0, bits));
+        return constant_object(element, fold_element(code, operands[count - 1].element, element, 0, bits));
     Shape shape = *shape_of(operands[0]);
     for (int i = 1; i < count; i++)
         if (!combine_shapes(e, &shape, shape_of(operands[i]), what, &shape)) return POISON;

@@ -177,7 +177,7 @@ static bool need_shape_item(Elaborator *e, Object x, Axis *axis) {
         *axis = span.axis;
         return true;
     }
-    if (x.kind != KIND_DATA) return need_integer(e, x, "a width", 1, MAX_SOURCE_LANES, &axis->width);
+    if (x.kind != KIND_DATA) return need_integer(e, x, "a width", 1, MAX_SOURCE_ELEMENTS, &axis->width);
     complain(e,
              "a shape holds spans and compile-time widths, not %s; 'span(n, W)' makes an axis of n lanes, at "
              "most W",

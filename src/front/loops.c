@@ -179,7 +179,7 @@ void execute_grid(Elaborator *e, const Node *node) {
 static int64_t static_count(Object over) {
     if (over.kind == KIND_TUPLE) return over.count;
     const uint64_t bounds[] = {over.sequence->lo.bits, over.sequence->hi.bits};
-    return (int64_t)fold_lane(OP_TRIPS, I32, I32, (int)max_of(over.sequence->width, 1), bounds);
+    return (int64_t)fold_element(OP_TRIPS, I32, I32, (int)max_of(over.sequence->width, 1), bounds);
 }
 
 static Object static_item(Elaborator *e, Object over, int64_t trip, int64_t trips) {

@@ -21,7 +21,7 @@ static uint64_t literal_bits(Object x, Element element) {
     if (fits_element(x.integer, I64) || element_is_integer(element))
         return bits_from_int(element, (int64_t)x.integer);
     if (fits_element(x.integer, U64))
-        return fold_lane(OP_CAST, U64, element, 0, &(uint64_t){(uint64_t)x.integer});
+        return fold_element(OP_CAST, U64, element, 0, &(uint64_t){(uint64_t)x.integer});
     return bits_from_double(element, (double)x.integer);
 }
 
@@ -89,7 +89,7 @@ Object explicit_cast(Elaborator *e, Object x, Element element) {
     if (!may_become(e, x, element)) return POISON;
     if (is_literal(x)) return constant_object(element, literal_bits(x, element));
     if (x.kind == KIND_CONSTANT)
-        return constant_object(element, fold_lane(OP_CAST, x.element, element, 0, &x.bits));
+        return constant_object(element, fold_element(OP_CAST, x.element, element, 0, &x.bits));
     return data_object(e, record_cast(e, x.value, element), x.shape);
 }
 

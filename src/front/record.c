@@ -106,9 +106,9 @@ Object data_object(Elaborator *e, Value *value, const Shape *shape) {
     double lanes = 1;
     for (const Axis *axis = shape->axes; axis < shape->axes + shape->rank; axis++)
         if (e->widths || !axis->extent || !axis->extent->free) lanes *= axis->width; // A probe may become 1.
-    if (lanes > MAX_SOURCE_LANES)
+    if (lanes > MAX_SOURCE_ELEMENTS)
         return complain(e, "the tile %s has %.0f lanes, and the limit is %d; loop over smaller tiles",
-                        describe_shape(e, shape), lanes, MAX_SOURCE_LANES);
+                        describe_shape(e, shape), lanes, MAX_SOURCE_ELEMENTS);
     return (Object){KIND_DATA, value->type.element, .value = value,
                     .shape = arena_copy(&e->arena, shape, sizeof *shape)};
 }

@@ -26,16 +26,16 @@ bool access_gathers(const Op *op) {
     return false;
 }
 
-int access_possible_lanes(const Op *op) {
+int access_possible_elements(const Op *op) {
     if (access_contiguous_axis(op) < 0) return 1;
     int width = access_width(op, access_rank(op) - 1);
     return (int)min_of(VECTOR_BYTES / element_bytes(access_type(op).element), width & -width);
 }
 
-int access_vector_lanes(FactTable *table, const Op *op) {
+int access_vector_elements(FactTable *table, const Op *op) {
     const Attributes *tensor = &access_tensor(op)->at;
     if (access_contiguous_axis(op) < 0 || (!tensor->aligned && !tensor->loose)) return 1;
-    return (int)min_of(access_possible_lanes(op),
+    return (int)min_of(access_possible_elements(op),
                        facts_of(table, access_index(op, access_rank(op) - 1)).multiple);
 }
 

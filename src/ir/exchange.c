@@ -19,7 +19,7 @@ Type move_space(const Op *op) {
     Type type = result(op, 0)->type;
     if (op->code == OP_SLICE) return operand(op, 0)->type;
     if (type.rank && (op->code != OP_RESHAPE || regroups(op, &regrouped))) return type;
-    return (Type){.element = type.element, .rank = 1, .shape = {(int)type_lanes(type)}};
+    return (Type){.element = type.element, .rank = 1, .shape = {(int)type_elements(type)}};
 }
 
 static Layout flattened(const Value *value) {
@@ -85,7 +85,7 @@ static bool has_padding(const Value *value) {
 }
 
 // Finds the registers of the result that lie in one operand.
-static bool rename_from(const Op *op, int i, const Embedding *to, LaneSource *sources) {
+static bool rename_from(const Op *op, int i, const Embedding *to, ElementSource *sources) {
     const Value *out = result(op, 0);
     Embedding from = move_embedding(op, i);
     int farthest[MAX_RANK] = {0}, axis = op->at.axis, place[MAX_RANK], own[MAX_RANK] = {0};
@@ -101,20 +101,20 @@ static bool rename_from(const Op *op, int i, const Embedding *to, LaneSource *so
         for (int a = 0; a < MAX_RANK; a++) place[a] += to->origin[a] - from.origin[a];
         int number = layout_register_at(&from.layout, place);
         if (number < 0) return false;
-        if (sources) sources[r] = (LaneSource){i, number};
+        if (sources) sources[r] = (ElementSource){i, number};
     }
     return true;
 }
 
-bool move_renames(const Op *op, LaneSource *sources) {
+bool move_renames(const Op *op, ElementSource *sources) {
     Embedding to = move_embedding(op, -1);
     Layout regrouped;
     // On one long axis, padding lies on top of other lanes.
     const Value *in = operand(op, 0);
-    if (op->code == OP_RESHAPE && type_lanes(in->type) > 1 && !regroups(op, &regrouped) && has_padding(in))
+    if (op->code == OP_RESHAPE && type_elements(in->type) > 1 && !regroups(op, &regrouped) && has_padding(in))
         return false;
     for (int r = sources ? layout_size(&to.layout, LEVEL_REGISTER) : 0; r--;)
-        sources[r] = (LaneSource){-1, -1};
+        sources[r] = (ElementSource){-1, -1};
     for (int i = 0; i < op->operands.count; i++)
         if (!rename_from(op, i, &to, sources)) return false;
     return true;

@@ -201,7 +201,7 @@ static double fold_float(Opcode code, double x, double y) {
     }
 }
 
-uint64_t fold_lane(Opcode code, Element from, Element to, int width, const uint64_t *operands) {
+uint64_t fold_element(Opcode code, Element from, Element to, int width, const uint64_t *operands) {
     uint64_t x = operands[0], y = op_table[code].operands[1] ? operands[1] : 0;
     switch (code) {
     case OP_SELECT: return x ? y : operands[2];

@@ -142,11 +142,11 @@ Layout layout_blocked(Type type, int axis, int run, int warp_size, int warps) {
     return completed(layout, type, axis, warp_size, warps);
 }
 
-Layout layout_turning(Type type, int axis, int run, int warp_size, int warps) {
+Layout layout_transposing(Type type, int axis, int run, int warp_size, int warps) {
     enum { LINE_BYTES = 128 };
     int bytes = element_bytes(type.element), rows = VECTOR_BYTES / bytes, lanes = 1;
     while (rows > 1 &&
-           (type.shape[!axis] % rows || type_lanes(type) < (int64_t)rows * run * warp_size * warps))
+           (type.shape[!axis] % rows || type_elements(type) < (int64_t)rows * run * warp_size * warps))
         rows /= 2;
     while (lanes < warp_size && run * lanes * bytes < LINE_BYTES && type.shape[axis] % (2 * run * lanes) == 0)
         lanes *= 2;
@@ -220,7 +220,7 @@ const Layout *layout_keep(Kernel *kernel, Layout layout) {
 
 // ---- Tiles in shared memory
 
-int buffer_strip_lanes(const Op *buffer) {
+int buffer_strip_elements(const Op *buffer) {
     Type type = result(buffer, 0)->type;
     if (buffer->at.swizzle) return buffer->at.swizzle / element_bytes(type.element);
     return type.rank ? type.shape[buffer->at.axis] : 1;
@@ -228,7 +228,7 @@ int buffer_strip_lanes(const Op *buffer) {
 
 int buffer_rows(const Op *buffer) {
     Type type = result(buffer, 0)->type;
-    return type.rank ? (int)(type_lanes(type) / type.shape[buffer->at.axis]) : 1;
+    return type.rank ? (int)(type_elements(type) / type.shape[buffer->at.axis]) : 1;
 }
 
 int buffer_alignment(const Op *buffer) {

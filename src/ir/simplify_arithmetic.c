@@ -24,7 +24,7 @@ static Value *fold(Simplifier *s, const Op *op) {
     while (count < op->operands.count && constant_bits(operand(op, count), &bits[count])) count++;
     if (count == op->operands.count) {
         Element from = operand(op, count - 1)->type.element;
-        return constant_like(s, value, fold_lane(op->code, from, value->type.element, op->at.width, bits));
+        return constant_like(s, value, fold_element(op->code, from, value->type.element, op->at.width, bits));
     }
     if (!is_countable(value)) return NULL;
     Range range = range_of(s->facts, value);

@@ -80,7 +80,7 @@ bool type_equal(Type a, Type b) {
     return a.kind == b.kind && a.element == b.element && shape_equal(a, b);
 }
 
-int64_t type_lanes(Type type) {
+int64_t type_elements(Type type) {
     int64_t lanes = 1;
     for (int axis = 0; axis < type.rank; axis++) lanes *= type.shape[axis];
     return lanes;
@@ -93,5 +93,5 @@ int64_t type_stride(Type type, int axis) {
 }
 
 int64_t type_bytes(Type type) {
-    return type_lanes(type) * element_bytes(type.element);
+    return type_elements(type) * element_bytes(type.element);
 }

@@ -32,7 +32,7 @@ static const char *verify_type(Type type) {
     for (int axis = 0; axis < type.rank; axis++) {
         NEED(type.shape[axis] > 0, "has a width that is not positive");
         lanes *= type.shape[axis];
-        NEED(lanes <= MAX_LANES, "has a tile with too many lanes");
+        NEED(lanes <= MAX_ELEMENTS, "has a tile with too many lanes");
     }
     return NULL;
 }

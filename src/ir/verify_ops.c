@@ -136,7 +136,7 @@ static const char *verify_shape_op(const Op *op) {
     switch (op->code) {
     case OP_BROADCAST: return verify_broadcast(from, to);
     case OP_TRANSPOSE: return verify_transpose(from, to, op->at.axes);
-    case OP_RESHAPE: return type_lanes(from) == type_lanes(to) ? NULL : "must keep the number of lanes";
+    case OP_RESHAPE: return type_elements(from) == type_elements(to) ? NULL : "must keep the number of lanes";
     default: return verify_along_axis(op);
     }
 }

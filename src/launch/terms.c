@@ -22,7 +22,7 @@ static bool term_is(const Terms *terms, int x, uint64_t bits) {
 
 static uint64_t fold_term(const Plan *plan, const Term *term, const uint64_t *operands) {
     Element from = plan->terms.items[term->operands[term->operand_count - 1]].element;
-    return fold_lane(term->code, from, term->element, term->width, operands);
+    return fold_element(term->code, from, term->element, term->width, operands);
 }
 
 // The operand that an op gives back unchanged, or NO_TERM.

@@ -16,8 +16,8 @@ static void run_elementwise(Interpreter *in, const Op *op) {
     const uint64_t *x = lanes_of(in, operand(op, 0)), *y = lanes_of(in, operand(op, count > 1 ? 1 : 0));
     const uint64_t *z = lanes_of(in, operand(op, count - 1));
     uint64_t *out = lanes_of(in, result(op, 0));
-    for (int64_t i = 0, lanes = type_lanes(result(op, 0)->type); i < lanes; i++)
-        out[i] = fold_lane(op->code, from, to, op->at.width, (uint64_t[]){x[i], y[i], z[i]});
+    for (int64_t i = 0, lanes = type_elements(result(op, 0)->type); i < lanes; i++)
+        out[i] = fold_element(op->code, from, to, op->at.width, (uint64_t[]){x[i], y[i], z[i]});
     if (in->run->variation) vary_elementwise(in, op);
 }
 
@@ -26,7 +26,7 @@ static void copy_values(Interpreter *in, const Values *to, const Values *from, i
     for (int i = 1; i <= count; i++) {
         const Value *value = from->items[from->count - i];
         memcpy(lanes_of(in, to->items[to->count - i]), lanes_of(in, value),
-               sizeof(uint64_t) * (size_t)type_lanes(value->type));
+               sizeof(uint64_t) * (size_t)type_elements(value->type));
         in->origins[to->items[to->count - i]->id] = in->origins[value->id];
     }
 }
@@ -100,7 +100,7 @@ static void run_print(Interpreter *in, const Op *op) {
 
 static bool run_check(Interpreter *in, const Op *op) {
     const uint64_t *holds = lanes_of(in, operand(op, 0));
-    for (int64_t i = 0, lanes = type_lanes(operand(op, 0)->type); i < lanes; i++) {
+    for (int64_t i = 0, lanes = type_elements(operand(op, 0)->type); i < lanes; i++) {
         if (holds[i]) continue;
         const char *why = op->at.text ? op->at.text : "";
         diag_error(in->cx, op->loc, "%s failed%s%s", op->code == OP_ASSERT ? "assertion" : "requirement",

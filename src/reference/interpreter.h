@@ -34,7 +34,7 @@ typedef struct Interpreter {
 
 static inline uint64_t *lanes_of(Interpreter *in, const Value *value) {
     uint64_t **lanes = &in->lanes[value->id];
-    if (!*lanes) *lanes = NEW_ARRAY(&in->arena, uint64_t, type_lanes(value->type));
+    if (!*lanes) *lanes = NEW_ARRAY(&in->arena, uint64_t, type_elements(value->type));
     return *lanes;
 }
 

@@ -38,7 +38,7 @@ static void add_dimension(Interpreter *in, const Op *op, Type tile, int d, int64
     const Tensor *tensor = &in->tensors[access_tensor(op)->at.param];
     const Value *index = access_index(op, d);
     const uint64_t *indices = lanes_of(in, index);
-    int64_t end = integer_of(in, access_end(op, d)), lanes = type_lanes(tile);
+    int64_t end = integer_of(in, access_end(op, d)), lanes = type_elements(tile);
     int64_t past_end = op->at.exact >> d & 1 ? READS_ZERO : READS_ANYTHING;
     bool gathers = index->type.rank;
     Axis axis = gathers ? (Axis){1, lanes, 1} : (Axis){1, 1, lanes};
@@ -78,7 +78,7 @@ static uint64_t updated(Interpreter *in, const Op *atomic, int64_t lane, uint64_
     switch (atomic->at.atomic) {
     case ATOMIC_EXCHANGE: return first;
     case ATOMIC_CAS: return old == first ? lanes_of(in, access_extra(atomic, 1))[lane] : old;
-    default: return fold_lane(opcodes[atomic->at.atomic], element, element, 0, (uint64_t[]){old, first});
+    default: return fold_element(opcodes[atomic->at.atomic], element, element, 0, (uint64_t[]){old, first});
     }
 }
 
@@ -112,7 +112,7 @@ static bool track_access(Interpreter *in, const Op *op, const int64_t *offsets, 
 bool run_access(Interpreter *in, const Op *op) {
     const Value *value = op->code == OP_STORE ? access_extra(op, 0) : result(op, 0);
     Type tile = value->type;
-    int64_t count = type_lanes(tile), *offsets = spare_of(in, op, count * (int64_t)sizeof *offsets);
+    int64_t count = type_elements(tile), *offsets = spare_of(in, op, count * (int64_t)sizeof *offsets);
     memset(offsets, 0, (size_t)count * sizeof *offsets);
     for (int d = 0; d < access_rank(op); d++) add_dimension(in, op, tile, d, offsets);
 

@@ -62,7 +62,7 @@ static void run_mask(Interpreter *in, const Op *op) {
 }
 
 void run_shape_op(Interpreter *in, const Op *op) {
-    uint64_t *to = lanes_of(in, result(op, 0)), lanes = (uint64_t)type_lanes(result(op, 0)->type);
+    uint64_t *to = lanes_of(in, result(op, 0)), lanes = (uint64_t)type_elements(result(op, 0)->type);
     if (op->code == OP_IOTA)
         for (uint64_t i = 0; i < lanes; i++) to[i] = i;
     else if (op->code == OP_CONCAT)

@@ -128,7 +128,7 @@ static double varied_multiply(Interpreter *in, const Op *op, double product, dou
 
 static double exact_result(const Op *op, double x, double y) {
     uint64_t operands[] = {bits_from_double(F64, x), bits_from_double(F64, y)};
-    return bits_to_double(F64, fold_lane(op->code, F64, F64, 0, operands));
+    return bits_to_double(F64, fold_element(op->code, F64, F64, 0, operands));
 }
 
 // A cast stands for the quotient or root that it narrows.
@@ -174,7 +174,7 @@ void vary_elementwise(Interpreter *in, const Op *op) {
     const uint64_t *xs = lanes_of(in, operand(op, 0)),
                    *ys = lanes_of(in, operand(op, op->operands.count - 1));
     uint64_t *out = lanes_of(in, result(op, 0));
-    for (int64_t i = 0, lanes = type_lanes(result(op, 0)->type); i < lanes; i++) {
+    for (int64_t i = 0, lanes = type_elements(result(op, 0)->type); i < lanes; i++) {
         double x = bits_to_double(from, xs[i]), y = bits_to_double(from, ys[i]), varied;
         switch (op->code) {
         case OP_ADD: varied = varied_sum(in, op, x + y, x, y); break;

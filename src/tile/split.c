@@ -135,7 +135,7 @@ static int room_for_operands(const Scheduler *s, const Op *dot) {
 
 static bool takes_registers(const Scheduler *s, const Op *dot, const Layout *accumulator) {
     const Value *a = operand(dot, 0);
-    return defined_by(a, OP_LOAD) && first_operand_stays(s, dot, accumulator, a);
+    return defined_by(a, OP_LOAD) && takes_a_from_registers(s, dot, accumulator, a);
 }
 
 static bool operands_fit(const Splitter *sp, const Op *dot) {

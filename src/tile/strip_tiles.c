@@ -11,7 +11,7 @@ enum {
 
 // Nearly square, which suits products and transposes alike.
 static Window strip_for(const Cutter *c, Type type) {
-    while (type_lanes(type) > c->strip_lanes) {
+    while (type_elements(type) > c->strip_lanes) {
         int widest = 0;
         for (int axis = 1; axis < type.rank; axis++)
             if (type.shape[axis] > type.shape[widest]) widest = axis;

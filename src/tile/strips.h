@@ -31,7 +31,7 @@ typedef struct Site {
 } Site;
 
 static inline bool is_large(const Cutter *c, const Value *value) {
-    return is_tile(value) && type_lanes(value->type) > c->most_lanes;
+    return is_tile(value) && type_elements(value->type) > c->most_lanes;
 }
 
 // ---- strips.c

@@ -66,7 +66,7 @@ static void stage_operand(Stager *st, Op *issue, int which) {
     // A unit ignores the bits that a tf32 lacks, which is one way to cast.
     if (unit && only_narrows_to_tf32(tile) && defined_by(operand(tile->op, 0), OP_LOAD))
         tile = operand(tile->op, 0);
-    if (!which && first_operand_stays(st->s, issue, result(issue, 0)->layout, tile)) return;
+    if (!which && takes_a_from_registers(st->s, issue, result(issue, 0)->layout, tile)) return;
     int outer = which != transposed; // the tile's axis that is not contracted
     Passage *passage = passage_for(st, issue, tile, unit && unit->k_major ? !outer : -1);
     int *room = &passage->room.shape[outer];
@@ -232,9 +232,9 @@ static void join_group(Stager *st, Passage *passage, Map *groups, const Map *num
     passage->group = group;
     VEC_PUSH(scratch(st->s), &group->members, passage);
     name_after(st, group->channel, passage);
-    bool swizzled = passage->is_operand ||
-                    (passage->room.rank > 1 &&
-                     type_lanes(passage->room) >= (int64_t)SWIZZLE_ROWS * passage->room.shape[passage->axis]);
+    bool swizzled = passage->is_operand || (passage->room.rank > 1 &&
+                                            type_elements(passage->room) >=
+                                                (int64_t)SWIZZLE_ROWS * passage->room.shape[passage->axis]);
     passage->buffer = add_buffer(st->s, group->channel, passage->room, passage->axis, swizzled);
 }
 

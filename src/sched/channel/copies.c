@@ -24,7 +24,7 @@ void move_buffer(Op *buffer, Op *channel) {
 Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled) {
     int bytes = element_bytes(type.element), swizzle = 0;
     if (swizzled && type.rank == 2) type.shape[!axis] = (int)round_up(type.shape[!axis], SWIZZLE_ROWS);
-    if (swizzled && type_lanes(type) / type.shape[axis] % SWIZZLE_ROWS == 0) {
+    if (swizzled && type_elements(type) / type.shape[axis] % SWIZZLE_ROWS == 0) {
         int row_bytes = (int)round_up((int64_t)type.shape[axis] * bytes, LEAST_SWIZZLE);
         swizzle = (int)min_of(row_bytes & -row_bytes, WIDEST_SWIZZLE);
         type.shape[axis] = row_bytes / bytes;
@@ -70,7 +70,7 @@ static const char *find_box(const Op *load, const Op *buffer, IntList *box) {
     if (access_contiguous_axis(load) < 0) return "it does not run along the tensor's last dimension";
     if (access_contiguous_axis(load) != buffer->at.axis)
         return "the matrix unit takes this type only contiguous along K; transpose the tensor";
-    if (!buffer->at.swizzle || type.shape[buffer->at.axis] % buffer_strip_lanes(buffer))
+    if (!buffer->at.swizzle || type.shape[buffer->at.axis] % buffer_strip_elements(buffer))
         return "its rows are too few, or no multiple of 32 bytes";
     if (!access_tensor(load)->at.aligned) return "its rows are not known to be aligned to 16 bytes";
     if (rank > MAX_TMA_RANK) return "the tensor has more than 5 dimensions";
@@ -78,7 +78,7 @@ static const char *find_box(const Op *load, const Op *buffer, IntList *box) {
     for (int d = 0; d < rank; d++) {
         int width = access_width(load, d), axis = load->at.axes.items[d];
         if (axis >= 0 && axis != axes++) return "its axes are not in the tensor's order";
-        box->items[d] = d == rank - 1    ? buffer_strip_lanes(buffer)
+        box->items[d] = d == rank - 1    ? buffer_strip_elements(buffer)
                         : type.rank == 2 ? box_rows(width, 1)
                                          : width;
         if (!box->items[d] || box->items[d] > MAX_BOX_WIDTH) return "it has more than 256 rows";
@@ -158,7 +158,8 @@ static Op *build_copy_by(Builder *b, const Op *load, Value *view, Engine engine)
 
 static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffer, Engine best) {
     // Where each thread starts its own copies, it can test for alignment at run time.
-    int lanes = s->target->async_chunk ? access_vector_lanes(s->facts, load) : access_possible_lanes(load);
+    int lanes =
+        s->target->async_chunk ? access_vector_elements(s->facts, load) : access_possible_elements(load);
     int bytes = lanes * element_bytes(access_type(load).element);
     bool in_background = best != ENGINE_THREADS && access_contiguous_axis(load) == buffer->at.axis;
     int chunk = s->target->async_chunk, strip_bytes = buffer_rows(buffer) * buffer->at.swizzle;

@@ -40,11 +40,11 @@ static Ops small_loads(const Prefetcher *p) {
     int64_t elements = 0;
     EACH_OP(op, p->loop->regions[0]) {
         int budget = MAX_TRACED_OPS;
-        if (op->code != OP_LOAD || elements + type_lanes(result(op, 0)->type) > MAX_PREFETCHED_ELEMENTS)
+        if (op->code != OP_LOAD || elements + type_elements(result(op, 0)->type) > MAX_PREFETCHED_ELEMENTS)
             continue;
         bool fills_ring = result(op, 0)->uses.items[0].op->code == OP_PUT && op->at.lag;
         if (fills_ring || !follows_trip(p, result(op, 0), &budget)) continue;
-        elements += type_lanes(result(op, 0)->type);
+        elements += type_elements(result(op, 0)->type);
         VEC_PUSH(scratch(p->s), &loads, op);
     }
     return loads;

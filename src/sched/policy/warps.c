@@ -32,7 +32,7 @@ static int warps_for_products(const Target *target, const Ops *dots) {
         bool is_doubled = !unit || (loop && dots->count == 1 && is_constant(operand(*it, 2), 0));
         if (!defined_by(operand(*it, 2), OP_DOT)) words += type_bytes(type) / (is_doubled ? 2 : 4);
         int64_t needed = ceil_div(words, (int64_t)ACCUMULATOR_REGISTERS * target->warp_size);
-        int64_t atoms = ceil_div(type_lanes(type), unit ? 2 * unit->m * unit->n : 2 * target->warp_size);
+        int64_t atoms = ceil_div(type_elements(type), unit ? 2 * unit->m * unit->n : 2 * target->warp_size);
         if (unit && unit->asynchronous)
             warps = max_of(
                 warps, max_of(warps_for_bands(target, *it), min_of(next_power_of_two(needed), USUAL_WARPS)));
@@ -48,8 +48,8 @@ int usual_warps(Scheduler *s, const Op *grid, const Ops *dots) {
     int64_t elements = 1, work = 0;
     EACH_OP_DEEP(op, grid->regions[0]) {
         if (op->results.count && !enclosing(op, OP_ASYNC))
-            elements = max_of(elements, type_lanes(result(op, 0)->type));
-        if (op_is(op, ELEMENTWISE)) work += type_lanes(result(op, 0)->type) / target->warp_size;
+            elements = max_of(elements, type_elements(result(op, 0)->type));
+        if (op_is(op, ELEMENTWISE)) work += type_elements(result(op, 0)->type) / target->warp_size;
     }
     int64_t each = ceil_div(elements, target->warp_size),
             warps = warps_for_products(target, dots); // of one warp

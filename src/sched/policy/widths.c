@@ -191,7 +191,7 @@ static void choose_other_widths(const Model *m, Arena *arena) {
 
 // An axis that a product or an earlier grid has chosen may be too wide for a tile with many other lanes.
 static void keep_within_limit(const Model *m, Type tile) {
-    while (lanes_now(m, tile) > MAX_SOURCE_LANES) {
+    while (lanes_now(m, tile) > MAX_SOURCE_ELEMENTS) {
         int *widest = NULL;
         for (int i = 0; i < tile.rank; i++) {
             int axis = free_axis(tile.shape[i]);

@@ -72,7 +72,7 @@ static bool derive(const Op *op, const Value *from, const Layout *layout, const 
     case OP_SLICE:
     case OP_CONCAT:
         *out = layout_resized(layout, op->at.axis, to->type.shape[op->at.axis]);
-        return type_lanes(to->type) <= type_lanes(from->type) || !layout_has_copies(layout);
+        return type_elements(to->type) <= type_elements(from->type) || !layout_has_copies(layout);
     default: return op_is(op, ELEMENTWISE) || is_access(op) || op->code == OP_MASK || op->code == OP_SCAN;
     }
 }
@@ -139,7 +139,7 @@ static void spread(Flood *f) {
 
 static Layout blocked(const Flood *f, Type type, int axis, int run) {
     int warp_size = f->s->target->warp_size;
-    while (run > 1 && (type.shape[axis] % run || type_lanes(type) < (int64_t)run * warp_size * f->warps))
+    while (run > 1 && (type.shape[axis] % run || type_elements(type) < (int64_t)run * warp_size * f->warps))
         run /= 2;
     return layout_blocked(type, axis, run, warp_size, f->warps);
 }
@@ -157,14 +157,14 @@ static Layout plain_layout(const Flood *f, Type type) {
 static Layout access_layout(const Flood *f, const Op *op) {
     Type type = access_type(op);
     int axis = access_contiguous_axis(op),
-        run = op->code == OP_ATOMIC ? 1 : access_vector_lanes(f->s->facts, op);
+        run = op->code == OP_ATOMIC ? 1 : access_vector_elements(f->s->facts, op);
     // Each row of a gather costs a thread an address, so it holds few rows, even if it has no vectors.
-    int64_t share = type_lanes(type) / ((int64_t)f->warps * f->s->target->warp_size);
+    int64_t share = type_elements(type) / ((int64_t)f->warps * f->s->target->warp_size);
     while (axis >= 0 && access_gathers(op) && op->code != OP_ATOMIC &&
            share > (int64_t)run * MAX_GATHERED_ROWS && run * element_bytes(type.element) < SECTOR_BYTES / 2)
         run *= 2;
-    if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC) run = access_possible_lanes(op);
-    if (op->at.transposed) return layout_turning(type, axis, run, f->s->target->warp_size, f->warps);
+    if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC) run = access_possible_elements(op);
+    if (op->at.transposed) return layout_transposing(type, axis, run, f->s->target->warp_size, f->warps);
     return blocked(f, type, axis < 0 ? widest_late_axis(type) : axis, run);
 }
 
@@ -238,7 +238,7 @@ static int compare_seeds(const void *x, const void *y) {
                      : access->code == OP_GET || access_contiguous_axis(access) < 0
                          ? 1
                          : 1 + element_bytes(access_type(access).element);
-        ranks[i] = 16 * type_lanes(type) * (access ? MOST_UNPACKED : 1) + weight;
+        ranks[i] = 16 * type_elements(type) * (access ? MOST_UNPACKED : 1) + weight;
     }
     return ranks[0] != ranks[1] ? (ranks[0] < ranks[1]) - (ranks[0] > ranks[1])
                                 : seeds[0]->order - seeds[1]->order;

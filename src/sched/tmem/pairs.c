@@ -29,7 +29,7 @@ static bool can_halve(const Op *product) {
     int axis = column_axis(product), n = operand(product, 1)->type.shape[1];
     if (n > WIDEST_N || n % N_STEP || operand(product, 2)->op->at.width != n) return false;
     if (result(buffer, 0)->type.shape[axis] != n) return false;
-    if (axis == buffer->at.axis && n / PAIR % buffer_strip_lanes(buffer)) return false;
+    if (axis == buffer->at.axis && n / PAIR % buffer_strip_elements(buffer)) return false;
     VEC_EACH(view, &result(buffer, 0)->uses) {
         VEC_EACH(use, &result(view->op, 0)->uses) {
             bool is_right = use->op->code == OP_MULTIPLY && use->operand == 1 && column_axis(use->op) == axis;
