@@ -395,6 +395,9 @@ static void record_access(State *state, const Step *step, Cell cell, Agents agen
         key.for_proxy = true;
         key.hold = hold ? hold : HOLD_FENCE;
         if (needs_fence) fact_add(state, key, 0, step->op);
+        // An asynchronous copy stores by threads where its data is not aligned, and no reader can fence that.
+        key.hold = HOLD_FENCE;
+        if (needs_fence && step->means == BY_ASYNC_COPY) fact_add(state, key, 0, step->op);
     }
 }
 
