@@ -11,7 +11,7 @@ MOVABLE = re.compile(
 )
 # What it matters to pass.
 LANDMARK = re.compile(r"(%\S+(, %\S+)* = )?(copy|put|get|issue|multiply|scale|finish|load|store|atomic|if|for|grid)\b")
-FINISH = re.compile(r"(%\S+(?:, %\S+)*) = finish (%\S+(?:, %\S+)*)")
+FINISH = re.compile(r"(%\w+(?:, %\w+)*) = finish (%\w+(?:, %\w+)*)")
 COUNTS = {"arrivals": (r"mbarriers", (-1, 1)), "bytes": (r"arrive|expect", (-16, 16))}
 
 

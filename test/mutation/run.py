@@ -6,25 +6,30 @@ import re
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from mutation.mutants import mutants_of
-from mutation.subjects import SUBJECTS, VERDICTS
+from mutation.subjects import SEEDS, SUBJECTS, VERDICTS
 
 
 def main() -> int:
     cli = argparse.ArgumentParser(description=__doc__, epilog="HEDDLE_BUILD names the build folder.")
     cli.add_argument("pattern", nargs="?", default="", help="of the kernels' names")
     cli.add_argument("-j", "--jobs", type=int, default=1)
+    cli.add_argument(
+        "--seeds", type=int, default=SEEDS, help="of the emulator, for each mutant that passes the checker"
+    )
     args = cli.parse_args()
     counts: Counter[tuple[str, str]] = Counter()
     with ThreadPoolExecutor(args.jobs) as pool:
         for subject in (s for s in SUBJECTS if re.search(args.pattern, str(s))):
-            assert subject.verdict(subject.ir) == "harmless", f"{subject} fails with no mutation"
+            assert subject.verdict(subject.ir, args.seeds) == "harmless", f"{subject} fails with no mutation"
             mutants = mutants_of(subject.ir)
-            for mutant, verdict in zip(mutants, pool.map(subject.verdict, (m.text for m in mutants))):
+            verdicts = pool.map(subject.verdict, (m.text for m in mutants), repeat(args.seeds))
+            for mutant, verdict in zip(mutants, verdicts):
                 counts[mutant.kind, verdict] += 1
                 if verdict != "checker":
                     print(f"{verdict:9}{subject}: {mutant}", flush=True)

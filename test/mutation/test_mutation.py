@@ -1,9 +1,11 @@
 """The checker alone must reject the mutants that can never be harmless. `make mutate` judges the rest."""
 
+import re
+
 import pytest
 
 from mutation.mutants import mutants_of
-from mutation.subjects import Subject
+from mutation.subjects import SUBJECTS, Subject
 
 
 @pytest.mark.parametrize("subject", [Subject("gemm", "sm_90a"), Subject("attention", "sm_90a")], ids=str)
@@ -23,3 +25,18 @@ def test_the_emulator_sees_what_the_checker_sees(tmp_path):
     for kind in ("drop", "phase", "count"):
         path.write_text(next(mutant for mutant in mutants_of(subject.ir) if mutant.kind == kind).text)
         assert subject.rejects(path) and subject.misbehaves(path), kind
+
+
+@pytest.mark.parametrize(
+    ("program", "target", "structure"),
+    [
+        ("mixed_copies", "sm_90a", r"arrive .*copies"),
+        ("attention", "sm_90a", r"take_turn"),
+        ("attn_bwd", "sm_90a", r"finish %\d+, %\d+.*pending"),
+        ("attention", "sm_100a", r"consumers=iterations"),
+        ("gemm", "gfx950", r"swap"),
+    ],
+)
+def test_the_subjects_keep_their_structures(program, target, structure):
+    subjects = [subject for subject in SUBJECTS if (subject.program, subject.target) == (program, target)]
+    assert any(re.search(structure, subject.ir) for subject in subjects)
