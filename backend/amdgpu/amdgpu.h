@@ -12,7 +12,7 @@ extern const Target amdgpu_targets[AMDGPU_TARGET_COUNT];
 extern const ScalarHooks amdgpu_scalar_hooks;
 
 typedef struct AmdgpuState {
-    bool staggered;            // half of the waves are a barrier behind
+    bool staggered;            // One wave group is a barrier behind the other.
     bool pins_reads, has_read; // see `amdgpu_lower_product`
     Map swizzles;              // from a buffer to its SharedTile
 } AmdgpuState;
@@ -57,7 +57,7 @@ void amdgpu_copy_wait(Lowering *l, const Op *wait);
 LLVMValueRef amdgpu_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
 void amdgpu_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
 bool amdgpu_copy_directly(Lowering *l, const Op *copy); // false if it must pass through registers
-// The loads to LDS that every wave is sure to issue.
+// Returns how many loads to LDS every wave is sure to issue for the copy.
 int amdgpu_copy_instructions(Lowering *l, const Op *copy);
 
 // ---- atomics.c
@@ -71,13 +71,13 @@ void amdgpu_swizzle(Lowering *l, const Op *buffer, SharedTile *tile);
 
 // ---- matrix.c
 
-enum { TRANSPOSED_BYTES = 8 }; // that each lane of a transposing read names
+enum { TRANSPOSED_BYTES = 8 }; // the bytes that each lane of a transposing read addresses
 
-// Whether transposing reads can fill `layout`. `naming` then tells which bytes each lane names.
+// Returns whether transposing reads can fill `layout`. `naming` then tells which bytes each lane addresses.
 bool amdgpu_naming_layout(const Target *target, const SharedTile *tile, const Layout *layout, Layout *naming);
-// False if there is nothing to add to `lower_product`.
+// Returns false if the portable `lower_product` needs nothing added.
 bool amdgpu_lower_product(Lowering *l, const Op *issue);
-int amdgpu_tuple_lanes(Lowering *l, const Value *tile);
+int amdgpu_tuple_width(Lowering *l, const Value *tile);
 void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                      LLVMValueRef *c);
 bool amdgpu_transfer(Lowering *l, const Transfer *transfer);

@@ -1,7 +1,8 @@
 // The atomics that have no instruction and that LLVM would expand badly.
 #include "amdgpu.h"
 
-// The maximum or minimum of floats. Where it changes nothing, as is usual, the load alone is the atomic.
+// Emits an atomic maximum or minimum of floats. An update that changes nothing, as is usual, needs only the
+// atomic load.
 LLVMValueRef amdgpu_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
                            LLVMValueRef value) {
     (void)expected;

@@ -7,12 +7,12 @@
 static void initialize(void) {
     static const char *const options[] = {
         "heddle",
-        // Accumulators stay where vector instructions reach them, for as long as there is room.
+        // Accumulators are kept in VGPRs, where vector instructions reach them, for as long as there is room.
         "--amdgpu-mfma-vgpr-form",
-        // Without its `readfirstlane`, a resource that a vector instruction had a part in turns an access
-        // into a loop.
+        // If LLVM drops a `readfirstlane`, an access becomes a waterfall loop whenever a vector instruction
+        // helped to compute its resource.
         "--amdgpu-enable-uniform-intrinsic-combine=0",
-        // Addresses, vectors and tuples are already as they should be, and these passes take quadratic time.
+        // Addresses, vectors and tuples need no more optimizing, and these passes take quadratic time.
         "--amdgpu-scalar-ir-passes=0",
         "--amdgpu-load-store-vectorizer=0",
         "--amdgpu-codegenprepare-break-large-phis=0",
@@ -27,7 +27,8 @@ static void initialize(void) {
 
 // ---- Keeping LLVM from spending registers to save a few instructions
 
-// Gives the thread's place new names, so that nothing that follows from it is shared with earlier code.
+// Makes opaque copies of the thread's indices, so that no value derived from them is shared with earlier
+// code.
 static void rename_thread(Lowering *l) {
     LLVMValueRef lane = emit_asm(l->e, ASM_ORDERED, l->e->i32, "", "=v,0", ARGS(l->lane));
     l->lane = index_with(l, LLVMURem, lane, WAVE_SIZE);
@@ -45,14 +46,14 @@ static bool lower_with_own_names(Lowering *l, const Op *op, void (*lower)(Loweri
     return true;
 }
 
-// A name that the body gives the thread ends with the loop.
+// The copy of the lane index that `rename_thread` makes in a loop's body ends with the loop.
 static void lower_loop(Lowering *l, const Op *loop) {
     LLVMValueRef lane = l->lane;
     lower_for(l, loop);
     l->lane = lane;
 }
 
-// Loads end in order, so those that run ahead must be issued in the order in which they are put.
+// Loads complete in order, so prefetches must be issued in the order in which they are written to LDS.
 static void lower_load_in_order(Lowering *l, const Op *op) {
     lower_load(l, op);
     VEC_EACH(use, &result(op, 0)->uses)
@@ -119,7 +120,7 @@ const Backend amdgpu_backend = {
     .store = amdgpu_store,
     .transfer = amdgpu_transfer,
     .swizzle = amdgpu_swizzle,
-    .tuple_lanes = amdgpu_tuple_lanes,
+    .tuple_width = amdgpu_tuple_width,
     .atomic = amdgpu_atomic,
     .multiply = amdgpu_multiply,
     .print = amdgpu_print,

@@ -12,7 +12,7 @@ enum { FIRST_SOURCE_BIT = 7, NARROW_BANK_BYTES = 1 << FIRST_SOURCE_BIT, MAX_GENE
 
 typedef struct Group {
     int offsets[MAX_GENERATORS], count;
-    int bank_bits; // as a mask of an offset; those within one lane's access aside
+    int bank_bits; // the offset bits that pick a bank, except those within one lane's access
     int weight;    // how many such groups a wave's accesses have
 } Group;
 
@@ -40,7 +40,7 @@ static void add_access(Lowering *l, Groups *groups, const SharedTile *tile, Layo
     Layout naming;
     bool transposes = !writes && amdgpu_naming_layout(l->target, tile, &layout, &naming);
     Transfer t = {.tile = tile, .layout = transposes ? &naming : &layout};
-    int bytes = transposes ? TRANSPOSED_BYTES : transfer_lanes(&t) * element_bytes(tile->type.element);
+    int bytes = transposes ? TRANSPOSED_BYTES : transfer_width(&t) * element_bytes(tile->type.element);
     bool wide = !writes && bytes > WORD_BYTES && l->target->architecture >= CDNA4;
     int bank_bytes = wide ? 2 * NARROW_BANK_BYTES : NARROW_BANK_BYTES;
     add_group(l, groups, &t, bytes, bank_bytes, neighbours);
@@ -67,7 +67,7 @@ static Groups find_groups(Lowering *l, const Op *buffer, const SharedTile *tile)
     return groups;
 }
 
-// Over GF(2).
+// Returns the rank of the vectors over GF(2).
 static int rank_of(const int *vectors, int count) {
     int basis[MAX_GENERATORS], rank = 0;
     for (int i = 0; i < count; i++) {
@@ -108,7 +108,7 @@ static int64_t descend(const Groups *groups, SharedTile *tile, int sources) {
     return least;
 }
 
-// One of the eight vectors that span the narrow banks, by a linear congruential generator.
+// Picks one of the eight vectors that span the narrow banks, by a linear congruential generator.
 static int random_flip(uint32_t *noise) {
     *noise = *noise * 1664525 + 1013904223;
     return (int)(*noise >> 29) * VECTOR_BYTES;

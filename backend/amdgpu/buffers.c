@@ -1,8 +1,8 @@
 // Global memory through buffer instructions, which need no branch at a tensor's edge, and their loads
 // straight into LDS [CDNA 9.1].
 //
-// Each access has a resource of its own that starts at the tile's first lane, so 32-bit offsets serve tensors
-// of any size. A lane that does not count is given an offset past the resource's end.
+// Each access has a resource of its own that starts at the tile's first element, so 32-bit offsets serve
+// tensors of any size. A masked element is given an offset past the resource's end.
 #include "../common/access.h"
 #include "amdgpu.h"
 
@@ -36,7 +36,7 @@ static const char *buffer_intrinsic(Lowering *l, const char *verb, int bytes) {
     return arena_printf(l->arena, "llvm.amdgcn.raw.ptr.buffer.%s.v%di32", verb, bytes / WORD_BYTES);
 }
 
-// What a lane without a resource reads in place of a position that does not count.
+// Returns the zeros that an access without a buffer resource reads in place of a masked position.
 static LLVMValueRef zeros(Lowering *l) {
     static const char name[] = "heddle.zeros";
     LLVMValueRef global = LLVMGetNamedGlobal(l->e->module, name);
@@ -73,16 +73,17 @@ void amdgpu_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMV
 
 // ---- Loads to LDS
 //
-// A wave writes 1 KiB in the order of its lanes, so the buffer is dealt out in such chunks, and each lane
-// fetches the vector that the swizzle puts in its place.
+// A wave writes 1 KiB in the order of its lanes, so the buffer is distributed to waves in such chunks, and
+// each lane fetches the vector that the swizzle puts in its place.
 
 static const Op *buffer_of(const Op *copy) {
     return operand(access_extra(copy, 0)->op, 0)->op;
 }
 
 static int chunks_of(Lowering *l, const Op *copy) {
-    int lanes = VECTOR_BYTES / element_bytes(access_type(copy).element);
-    if (copy->at.engine != ENGINE_ASYNC || !access_is_bounded(l, copy) || access_may_cut(l, copy, lanes))
+    int vector_width = VECTOR_BYTES / element_bytes(access_type(copy).element);
+    if (copy->at.engine != ENGINE_ASYNC || !access_is_bounded(l, copy) ||
+        access_may_cut(l, copy, vector_width))
         return 0;
     return (int)(type_bytes(result(buffer_of(copy), 0)->type) / WAVE_BYTES);
 }
@@ -91,15 +92,15 @@ int amdgpu_copy_instructions(Lowering *l, const Op *copy) {
     return chunks_of(l, copy) / l->warps;
 }
 
-// In the order of the buffer's bytes before the swizzle, with one warp for each chunk.
+// Returns a layout in the order of the buffer's bytes before the swizzle, with one warp for each chunk.
 static Layout chunk_layout(const SharedTile *tile) {
     int along = tile->axis, across = !along, vectors = tile->row_bytes / VECTOR_BYTES;
     Layout layout = {0};
-    layout_extend(&layout, LEVEL_REGISTER, along, tile->strip_lanes / vectors);
+    layout_extend(&layout, LEVEL_REGISTER, along, tile->strip_width / vectors);
     layout_extend(&layout, LEVEL_LANE, along, vectors);
     layout_extend(&layout, LEVEL_LANE, across, WAVE_SIZE / vectors);
     layout_extend(&layout, LEVEL_WARP, across, tile->strip_bytes / WAVE_BYTES);
-    layout_extend(&layout, LEVEL_WARP, along, tile->type.shape[along] / tile->strip_lanes);
+    layout_extend(&layout, LEVEL_WARP, along, tile->type.shape[along] / tile->strip_width);
     return layout;
 }
 
@@ -127,7 +128,7 @@ bool amdgpu_copy_directly(Lowering *l, const Op *copy) {
         TileAccess a = access_begin(l, copy, &layout);
         GlobalAddress from = access_address(l, &a, 0);
         LLVMValueRef offset =
-            offset_when(l, &from, both(l, access_inside(l, &a, 0), lanes_exist(l, &layout, a.type)[0]));
+            offset_when(l, &from, both(l, access_inside(l, &a, 0), elements_exist(l, &layout, a.type)[0]));
         LLVMValueRef to = offset_pointer(l, tile.base, index_with(l, LLVMMul, warp, WAVE_BYTES)),
                      source = resource(l, &from);
         Branch branch = branch_begin(

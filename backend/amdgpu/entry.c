@@ -7,7 +7,7 @@ enum { CONSTANT_SPACE = 4, SIMDS = 4, SIMD_WAVES = 8, SIMD_REGISTERS = 512, VECT
 
 static const char hidden_arguments[] = "llvm.amdgcn.implicitarg.ptr";
 
-// Each input that a kernel does not disclaim costs it a register, or the runtime some setting up.
+// Each of these inputs costs a register, or setup in the runtime, unless the kernel declares it unused.
 static const char *const unused_inputs[] = {
     "cluster-id-x",  "cluster-id-y",       "cluster-id-z", "completion-action", "default-queue",
     "dispatch-id",   "dispatch-ptr",       "heap-ptr",     "flat-scratch-init", "hostcall-ptr",
@@ -39,7 +39,8 @@ void amdgpu_begin_entry(Lowering *l) {
     LLVMSetFunctionCallConv(l->function, LLVMAMDGPUKERNELCallConv);
     add_attribute(l, -1, "amdgpu-flat-work-group-size", arena_printf(l->arena, "%d,%d", threads, threads));
     add_attribute(l, -1, "uniform-work-group-size", "true");
-    add_attribute(l, -1, "amdgpu-ieee", "false"); // or each maximum would first quiet its operands
+    // In IEEE mode, each maximum would first quiet its operands.
+    add_attribute(l, -1, "amdgpu-ieee", "false");
     add_attribute(l, -1, "target-cpu", l->target->name);
     for (int i = 0; i < COUNT_OF(unused_inputs); i++)
         add_attribute(l, -1, arena_printf(l->arena, "amdgpu-no-%s", unused_inputs[i]), "");
@@ -62,7 +63,7 @@ LLVMValueRef amdgpu_special(Lowering *l, Special which) {
                      e->i32, NO_ARGS);
 }
 
-// ---- Once the body stands
+// ---- After the body is lowered
 
 static bool calls(LLVMValueRef instruction, const char *prefix) {
     size_t length;

@@ -13,8 +13,8 @@ LLVMValueRef amdgpu_shuffle(Lowering *l, LLVMValueRef word, LLVMValueRef lane) {
                      ARGS(index_with(l, LLVMMul, lane, WORD_BYTES), word));
 }
 
-// Only these banks, of four lanes each, take part; the others keep `old`. LLVM folds a move of all banks into
-// the instruction that uses it.
+// Emits a DPP move in which only `banks`, of four lanes each, take part; the others keep `old`. LLVM folds a
+// move of all banks into the instruction that uses it.
 static LLVMValueRef permute_row(Emitter *e, LLVMValueRef old, LLVMValueRef word, int control, int banks) {
     return emit_overloaded(e, "llvm.amdgcn.update.dpp",
                            ARGS(old, word, i32_of(e, control), i32_of(e, EVERY_ROW), i32_of(e, banks),
@@ -34,8 +34,8 @@ static LLVMValueRef butterfly_in_row(Emitter *e, LLVMValueRef word, int mask) {
     return mask ? permute_row(e, LLVMGetPoison(e->i32), word, quad, EVERY_BANK) : word;
 }
 
-// Swapping between two copies of a word leaves every lane the lower partner's in one, the upper's in the
-// other.
+// Exchanges words between lanes `distance` apart. After a swap between two copies of the word, every lane has
+// the lower partner's word in one copy and the upper partner's in the other.
 static LLVMValueRef swap_partners(Lowering *l, LLVMValueRef word, int distance) {
     Emitter *e = l->e;
     LLVMTypeRef pair = LLVMStructTypeInContext(e->context, (LLVMTypeRef[]){e->i32, e->i32}, 2, false);

@@ -19,10 +19,10 @@ bool amdgpu_lower_product(Lowering *l, const Op *issue) {
     return true;
 }
 
-static LLVMValueRef eight_words(Lowering *l, const LLVMValueRef *lanes) {
+static LLVMValueRef eight_words(Lowering *l, const LLVMValueRef *elements) {
     LLVMValueRef words[8];
     for (int i = 0; i < COUNT_OF(words); i++)
-        words[i] = pack_lanes(l, WORD_BYTES, lanes + (ptrdiff_t)i * WORD_BYTES);
+        words[i] = pack_elements(l, WORD_BYTES, elements + (ptrdiff_t)i * WORD_BYTES);
     return emit_vector(l->e, COUNT_OF(words), words);
 }
 
@@ -43,8 +43,8 @@ static LLVMValueRef multiply_in_steps(Lowering *l, const MatrixUnit *unit, const
     LLVMValueRef plain = i32_of(e, 0);
     int depth = bytes_of(type) / element_bytes(unit->element);
     for (int k = 0; k < layout_size(unit->a, LEVEL_REGISTER); k += depth) {
-        LLVMValueRef first = emit_bitcast(e, pack_lanes(l, depth, b + k), type);
-        LLVMValueRef second = emit_bitcast(e, pack_lanes(l, depth, a + k), type);
+        LLVMValueRef first = emit_bitcast(e, pack_elements(l, depth, b + k), type);
+        LLVMValueRef second = emit_bitcast(e, pack_elements(l, depth, a + k), type);
         sum = emit_call(e, unit->instruction, LLVMTypeOf(sum), ARGS(first, second, sum, plain, plain, plain));
     }
     return sum;
@@ -55,23 +55,25 @@ void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a,
     Emitter *e = l->e;
     if (amdgpu_state(l)->pins_reads && amdgpu_state(l)->has_read) amdgpu_stop_scheduler(e);
     amdgpu_state(l)->has_read = false;
-    int sums = layout_size(unit->c, LEVEL_REGISTER);
+    int accumulators = layout_size(unit->c, LEVEL_REGISTER);
     bool deep = layout_size(unit->a, LEVEL_REGISTER) * element_bytes(unit->element) > VECTOR_BYTES;
-    LLVMValueRef sum = (deep ? multiply_unscaled : multiply_in_steps)(l, unit, a, b, emit_vector(e, sums, c));
-    for (int i = 0; i < sums; i++) c[i] = emit_lane(e, sum, i);
+    LLVMValueRef sum =
+        (deep ? multiply_unscaled : multiply_in_steps)(l, unit, a, b, emit_vector(e, accumulators, c));
+    for (int i = 0; i < accumulators; i++) c[i] = emit_extract(e, sum, i);
 }
 
-// An accumulator, or a vector from memory, lies in neighbouring registers. Saying so spares LLVM finding out.
-int amdgpu_tuple_lanes(Lowering *l, const Value *tile) {
+// An accumulator, or a vector from memory, lies in neighbouring registers. Passing it as one LLVM vector
+// saves LLVM the work of finding that out.
+int amdgpu_tuple_width(Lowering *l, const Value *tile) {
     const Layout *layout = tile->layout;
-    int count = register_count(tile), bytes = element_bytes(tile->type.element), lanes = VECTOR_BYTES / bytes;
+    int count = register_count(tile), bytes = element_bytes(tile->type.element), width = VECTOR_BYTES / bytes;
     for (const MatrixUnit *unit = l->target->units; unit < l->target->units + l->target->unit_count; unit++) {
-        int sums = layout_size(unit->c, LEVEL_REGISTER), digits = floor_log2(sums);
-        bool holds_sums = bytes >= WORD_BYTES && count >= sums &&
-                          !memcmp(layout->digits, unit->c->digits, (size_t)digits * sizeof(Digit));
-        if (holds_sums) lanes = (int)max_of(lanes, sums);
+        int accumulators = layout_size(unit->c, LEVEL_REGISTER), digits = floor_log2(accumulators);
+        bool is_accumulator = bytes >= WORD_BYTES && count >= accumulators &&
+                              !memcmp(layout->digits, unit->c->digits, (size_t)digits * sizeof(Digit));
+        if (is_accumulator) width = (int)max_of(width, accumulators);
     }
-    return tile->type.element == BOOL || count % lanes ? 1 : lanes;
+    return tile->type.element == BOOL || count % width ? 1 : width;
 }
 
 // ---- Transposing reads [CDNA 11.4]
@@ -121,8 +123,8 @@ bool amdgpu_transfer(Lowering *l, const Transfer *transfer) {
         layout_place(&naming, LEVEL_REGISTER, r, place);
         for (int axis = 0; axis < MAX_RANK; axis++) place[axis] += transfer->origin[axis];
         LLVMValueRef bits = emit_call(e, name, type, ARGS(shared_address(l, tile, &naming, place)));
-        unpack_lanes(l, emit_bitcast(e, bits, memory_type(l, TRANSPOSED_BYTES)),
-                     lane_type(e, tile->type.element), count, transfer->lanes + r);
+        unpack_elements(l, emit_bitcast(e, bits, memory_type(l, TRANSPOSED_BYTES)),
+                        element_type(e, tile->type.element), count, transfer->elements + r);
     }
     return true;
 }

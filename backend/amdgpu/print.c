@@ -12,7 +12,8 @@
 enum { HEADER_BYTES = 8, ITEM_BYTES = 8, CONTROL_LISTED = 2, CONTROL_SIZE_SHIFT = 2 };
 typedef VEC(LLVMValueRef) Items;
 
-// Returns the format's number. The runtime calls it a hash, but asks only that no two be the same.
+// Adds a format to the module's list, and returns its number. The runtime calls that a hash, but needs only
+// that no two be the same.
 static int list_format(Lowering *l, const char *format) {
     static const char list[] = "llvm.printf.fmts";
     Emitter *e = l->e;
@@ -81,7 +82,8 @@ static Items record_items(Lowering *l, const char *format, int count, const LLVM
             arguments++;
         }
     }
-    // The runtime pads a format that fills its last item with seven bytes too many, which must land on one.
+    // The runtime pads a format that fills its last item with seven bytes too many, so a spare item must
+    // follow.
     if (items.count == 1) VEC_PUSH(l->arena, &items, i64_of(l->e, 0));
     items.items[0] = i64_of(l->e, list_format(l, text_string(&listed)));
     return items;
@@ -109,7 +111,7 @@ void amdgpu_fail(Lowering *l, const Op *assertion) {
     LLVMValueRef report = LLVMGetLastParam(l->function);
     Branch branch = branch_begin(l, LLVMBuildIsNotNull(e->builder, report, ""));
     LLVMValueRef store = store_bits(l, report, i32_of(e, (int32_t)assertion_code(assertion)));
-    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic); // of the whole system
+    LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic); // The store has system scope.
     amdgpu_drain(l);
     branch_end(l, &branch, 0, NULL);
     emit_call(e, "llvm.trap", e->void_type, NO_ARGS);

@@ -1,7 +1,7 @@
 // AMD's approximations, conversions and cheaper forms of arithmetic [CDNA 7.3, ch. 12].
 #include "amdgpu.h"
 
-enum { UPPER_HALVES = 0x07060302 }; // of two words, as `v_perm_b32` picks bytes
+enum { UPPER_HALVES = 0x07060302 }; // the `v_perm_b32` selector for the upper halves of two words
 
 // With this much slack LLVM scales the operands and multiplies by `v_rcp_f32`, which keeps the whole range.
 static LLVMValueRef approximate_quotient(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
@@ -30,7 +30,8 @@ static const char *minifloat_name(const Emitter *e, Element element) {
     return element == (architecture < CDNA4 ? E5M2_FNUZ : E5M2) ? "bf8" : NULL;
 }
 
-// The conversions do not saturate, and `v_med3_f32` would turn a NaN into a number.
+// Clamps `x` to the range of `to`. The conversions do not saturate, and `v_med3_f32` would turn a NaN into a
+// number.
 static LLVMValueRef saturated(Emitter *e, LLVMValueRef x, Element to) {
     double largest = bits_to_double(to, bits_from_double(to, 0x1p100));
     LLVMValueRef clipped =
@@ -38,7 +39,8 @@ static LLVMValueRef saturated(Emitter *e, LLVMValueRef x, Element to) {
     return emit_select(e, is_nan(e, x), x, clipped);
 }
 
-// The bf16 is the upper half. LLVM's own expansion spends one more instruction on a NaN's payload.
+// Rounds `x` so that its upper half is the bf16. LLVM's own expansion spends one more instruction on a NaN's
+// payload.
 static LLVMValueRef rounded_for_bf16(Emitter *e, LLVMValueRef x) {
     LLVMValueRef bits = emit_bitcast(e, x, e->i32),
                  odd = with_int(e, LLVMAnd, with_int(e, LLVMLShr, bits, 16), 1);
@@ -47,7 +49,7 @@ static LLVMValueRef rounded_for_bf16(Emitter *e, LLVMValueRef x) {
 }
 
 static LLVMValueRef cast_pair(Emitter *e, LLVMValueRef low, LLVMValueRef high, Element from, Element to) {
-    LLVMTypeRef pair = LLVMVectorType(lane_type(e, to), 2);
+    LLVMTypeRef pair = LLVMVectorType(element_type(e, to), 2);
     if (from == F32 && (to == F16 || to == BF16) && e->target->architecture >= CDNA4)
         return convert(e, LLVMFPTrunc, emit_vector(e, ARGS(low, high)), pair);
     if (from == F32 && to == BF16) {
@@ -72,23 +74,23 @@ static LLVMValueRef cast_pair(Emitter *e, LLVMValueRef low, LLVMValueRef high, E
 static LLVMValueRef cast(Emitter *e, LLVMValueRef x, Element from, Element to) {
     LLVMValueRef pair =
         minifloat_name(e, from) || minifloat_name(e, to) ? cast_pair(e, x, x, from, to) : NULL;
-    return pair ? emit_lane(e, pair, 0) : NULL;
+    return pair ? emit_extract(e, pair, 0) : NULL;
 }
 
 const ScalarHooks amdgpu_scalar_hooks = {.approximate = approximate, .cast = cast, .cast_pair = cast_pair};
 
 // ---- Whole ops
 
-// One instruction adds or multiplies two f32 lanes, if they lie in neighbouring registers.
+// One instruction adds or multiplies two f32 elements, if they lie in neighbouring registers.
 bool amdgpu_compute_in_pairs(Lowering *l, const Op *op) {
     const Value *out = result(op, 0);
     int count = register_count(out);
     if (out->type.element != F32 || count % 4) return false;
-    LLVMValueRef *lanes = define(l, out), pairs[2];
+    LLVMValueRef *elements = define(l, out), pairs[2];
     for (int r = 0; r < count; r += 2) {
         for (int i = 0; i < 2; i++) pairs[i] = emit_vector(l->e, 2, registers_of(l, operand(op, i)) + r);
-        LLVMValueRef pair = lower_lane(l->e, l->facts, op, pairs);
-        for (int i = 0; i < 2; i++) lanes[r + i] = emit_lane(l->e, pair, i);
+        LLVMValueRef pair = lower_element(l->e, l->facts, op, pairs);
+        for (int i = 0; i < 2; i++) elements[r + i] = emit_extract(l->e, pair, i);
     }
     return true;
 }

@@ -1,11 +1,11 @@
-// The rows of AMD's CDNA GPUs, and the layouts of their matrix instructions [CDNA 7.1.4].
+// The target records of AMD's CDNA GPUs, and the layouts of their matrix instructions [CDNA 7.1.4].
 //
 // An MFMA leaves a lane four neighbours down a column. Given B and A in swapped order it computes the
 // transposed product, whose runs lie along rows, so that they can be stored as vectors.
 //
-// A sum may take its terms in any order, as long as both operands agree. So every unit has a lane hold 16
-// bytes of neighbours along K, one read of shared memory, and spends them on as many instructions as it
-// takes.
+// A sum may take its terms in any order, as long as both operands agree. So in every unit a lane holds 16
+// contiguous bytes along K, which is one read of shared memory, and feeds them to as many instructions as
+// needed.
 #include "amdgpu.h"
 
 // clang-format off
@@ -28,9 +28,9 @@
 static const Layout words = {8, {RUN_4(1), GROUPS(1, 4)}};
 static const Layout doubles = {8, {REG(1, 4), REG(1, 8), GROUPS(1, 1)}};
 
-// 32 x 32, of 16-bit floats. The hardware deals out the columns four at a time, to each half of the wave in
-// turn. With lanes 4..7 and 8..11 of B exchanged, a lane gets eight neighbours instead, which makes the
-// result the next product's A as it stands.
+// 32 x 32, of 16-bit floats. The hardware assigns the columns four at a time, alternately to each half of the
+// wave. With lanes 4..7 and 8..11 of B exchanged, a lane gets eight neighbours instead, so the result can be
+// the next product's A operand unchanged.
 #define HALVES SIXTEEN_LANES(0), LANE(0, 16), LANE(1, 8)
 #define LARGE(element, name, speed)                                                    \
     {"MFMA", "llvm.amdgcn.mfma." name, element, .m = 32, .n = 32, .k = 16, .warps = 1, \
@@ -56,7 +56,7 @@ static const Layout large_c = {10, {RUN_8(1), REG(1, 16), HALVES}};
     LARGE(F16, "f32.32x32x8f16", rate),                  \
     LARGE(BF16, "f32.32x32x8bf16.1k", rate)
 
-// Without transposing reads, narrow operands are turned on their way into shared memory.
+// Without transposing reads, narrow operands are transposed on their way into shared memory.
 #define K_MAJOR true
 static const MatrixUnit cdna2_units[] = {
     HALF_FLOATS_BY_FOURS(512),

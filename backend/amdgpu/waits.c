@@ -1,11 +1,12 @@
-// Barriers, phases, and waits for loads to LDS [CDNA 4.4].
+// Barriers, wave groups, and waits for loads to LDS [CDNA 4.4].
 #include "amdgpu.h"
 
 #include <string.h>
 
 enum { MOST_LOADS = 63, MOST_SHARED = 15, MOST_EXPORTS = 7 }; // a counter's largest value waits for nothing
 
-// Until only that many of this wave's accesses to global memory, and to shared memory, are in flight.
+// Waits until at most that many of this wave's accesses to global memory, and to shared memory, are in
+// flight.
 static void wait_counts(Emitter *e, int loads, int shared) {
     // The count of loads is split: its low four bits come first, and the rest last.
     int code = (loads & 15) | MOST_EXPORTS << 4 | shared << 8 | (loads >> 4) << 14;
@@ -49,7 +50,8 @@ void amdgpu_barrier(Lowering *l, int number, int warps) {
     }
     release(l);
     meet(l->e);
-    if (amdgpu_state(l)->staggered) meet(l->e); // The first only met the other group's one before.
+    // The first barrier only matched the other wave group's previous one.
+    if (amdgpu_state(l)->staggered) meet(l->e);
     acquire(l);
 }
 
@@ -57,9 +59,9 @@ void amdgpu_drain(Lowering *l) {
     wait_counts(l->e, 0, 0);
 }
 
-// ---- Two groups of waves that swap phases
+// ---- Two wave groups that alternate between loading and multiplying
 //
-// Waves w and w + 4 share a SIMD. With one of them a barrier behind, its MFMA unit is never without work.
+// Waves w and w + 4 share a SIMD. With one of them a barrier behind, the SIMD's MFMA unit is never idle.
 
 void amdgpu_stagger(Lowering *l, const Op *op) {
     Branch branch =
@@ -89,8 +91,8 @@ void amdgpu_swap(Lowering *l, const Op *op) {
 
 // ---- Groups of copies
 //
-// The hardware has no groups, only a count of instructions that end in order. To wait for a group is to let
-// no more be in flight than the fewest that can have been issued since, on any path to the wait.
+// The hardware has no copy groups, only a count of instructions that complete in order. So a wait for a group
+// allows as many in flight as the fewest that can have been issued after that group, on any path to the wait.
 
 typedef struct Search {
     Lowering *l;
@@ -105,7 +107,7 @@ static bool improves(Search *s, const Op *op, int groups, int issued) {
     return true;
 }
 
-// Goes backwards from just before `from`, past `groups` ends of groups, to the next.
+// Searches backwards from just before `from`, past `groups` ends of copy groups, to the next such end.
 static void search_back(Search *s, const Op *from, int groups, int issued) {
     if (issued >= s->fewest || !improves(s, from, groups, issued)) return;
     for (const Op *op = from->previous; op; op = op->previous) {

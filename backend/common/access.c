@@ -2,7 +2,8 @@
 // are 64 bits wide.
 #include "access.h"
 
-// Reading on past `end` is cheaper than minding it, but is a race in a tensor that others may write.
+// Returns whether an access must stop at its `end` along dimension `d`. Reading past `end` is cheaper, but is
+// a race in a tensor that others may write.
 static bool minds_end(Lowering *l, const Op *op, int d) {
     const Value *end = access_end(op, d), *dimension = operand(access_tensor(op), d);
     if (end == dimension || facts_ordered(l->facts, dimension, 0, end)) return false;
@@ -20,7 +21,7 @@ static LLVMValueRef limit_of(Lowering *l, const Op *op, int d) {
     return index_select(l, index_compare(l, LLVMIntSLT, limit, size), limit, size);
 }
 
-// Whether that many positions along a dimension provably count.
+// Returns whether the first `width` positions along dimension `d` are provably in bounds.
 static bool starts_inside(Lowering *l, const Op *op, int d, int width) {
     const Value *index = access_index(op, d);
     return !is_tile(index) && facts_of(l->facts, index).min >= 0 &&
@@ -32,11 +33,11 @@ static bool stays_inside(Lowering *l, const Op *op, int d) {
     return starts_inside(l, op, d, access_width(op, d));
 }
 
-bool access_may_cut(Lowering *l, const Op *op, int lanes) {
+bool access_may_cut(Lowering *l, const Op *op, int vector_width) {
     int last = access_rank(op) - 1;
-    if (lanes == 1 || stays_inside(l, op, last)) return false;
-    return facts_of(l->facts, operand(access_tensor(op), last)).multiple % lanes ||
-           (minds_end(l, op, last) && facts_of(l->facts, access_end(op, last)).multiple % lanes);
+    if (vector_width == 1 || stays_inside(l, op, last)) return false;
+    return facts_of(l->facts, operand(access_tensor(op), last)).multiple % vector_width ||
+           (minds_end(l, op, last) && facts_of(l->facts, access_end(op, last)).multiple % vector_width);
 }
 
 static LLVMValueRef position_of(Lowering *l, const Op *op, int d, int r) {
@@ -44,20 +45,21 @@ static LLVMValueRef position_of(Lowering *l, const Op *op, int d, int r) {
     return index_of(l, index, registers_of(l, index)[is_tile(index) ? r : 0]);
 }
 
-// `count` strides along a dimension. Two factors of 32 bits with no sign multiply in one instruction.
+// Returns `count` times dimension `d`'s stride. Two unsigned 32-bit factors multiply in one instruction.
 static LLVMValueRef strides(Lowering *l, const Op *op, int d, LLVMValueRef count) {
     LLVMValueRef stride = l->tensors[access_tensor(op)->at.param].strides[d];
     return index_op(l, LLVMMul, stride, index_cast(l, LLVMZExt, count, l->e->i64));
 }
 
-// Those that a bounded access runs along have 32 bits.
+// Returns a stride in bytes. It fits 32 bits if a hardware-bounded access runs along that dimension.
 static LLVMValueRef stride_bytes(Lowering *l, const Op *op, int d) {
     LLVMValueRef bytes = strides(l, op, d, i32_of(l->e, element_bytes(access_type(op).element)));
     if (op->at.axes.items[d] < 0 || !access_is_bounded(l, op)) return bytes;
     return index_cast(l, LLVMZExt, index_cast(l, LLVMTrunc, bytes, l->e->i32), l->e->i64);
 }
 
-// In bytes. A gathered position counts only if it is not negative, but a span may start before the tensor.
+// Returns a position's offset in bytes. A negative gathered position is masked, but a span may start before
+// the tensor, so only a span's position is sign-extended.
 static LLVMValueRef position_offset(Lowering *l, const Op *op, int d, int r) {
     bool has_sign = op->at.axes.items[d] >= 0 && facts_of(l->facts, access_index(op, d)).min < 0;
     LLVMValueRef position =
@@ -75,8 +77,8 @@ bool access_is_bounded(Lowering *l, const Op *op) {
     return access_tensor(op)->at.box.count || access_most_bytes(l->kernel, l->facts, op).max <= INT32_MAX;
 }
 
-// The dimension along which a lane counts just if its offset is below some bound, or -1: the outermost one
-// that the tile runs along, if the rows of the others stay within its stride.
+// Returns the dimension whose bounds check is just a bound on the offset, or -1. That is the outermost
+// dimension that the tile runs along, provided that the inner ones fit within its stride.
 static int ordered_dimension(Lowering *l, const Op *op) {
     int outer = -1;
     for (int d = 0; d < access_rank(op); d++) {
@@ -90,7 +92,7 @@ static int ordered_dimension(Lowering *l, const Op *op) {
                : outer;
 }
 
-// Moves into the extent the limits that it can stand for, where they cost no thread an instruction.
+// Folds what bounds checks it can into the extent, which the hardware checks at no cost in instructions.
 static void bound_access(Lowering *l, TileAccess *a) {
     const Op *op = a->op;
     int outer = ordered_dimension(l, op);
@@ -106,7 +108,7 @@ static void bound_access(Lowering *l, TileAccess *a) {
     if (!by_rows) return;
     LLVMValueRef rows = index_op(l, LLVMSub, a->limits[outer], position_of(l, op, outer, 0));
     rows = index_select(l, index_test(l, LLVMIntSGT, rows, 0), rows, i32_of(l->e, 0));
-    rows = l->backend->uniform(l, rows); // or LLVM would clamp it by a vector instruction
+    rows = l->backend->uniform(l, rows); // Otherwise LLVM would clamp it by a vector instruction.
     LLVMValueRef width = i32_of(l->e, access_width(op, outer));
     a->extent = index_op(l, LLVMMul, a->extent,
                          index_select(l, index_compare(l, LLVMIntULT, rows, width), rows, width));
@@ -115,8 +117,9 @@ static void bound_access(Lowering *l, TileAccess *a) {
 
 // ---- Registers
 
-// The terms that the innermost loop leaves alone come first, so that their sum can leave it.
-static LLVMValueRef first_lane(Lowering *l, const Op *op) {
+// Returns the address of the tile's first element. Loop-invariant terms are added first, so that LLVM can
+// hoist their sum.
+static LLVMValueRef first_element(Lowering *l, const Op *op) {
     const Op *loop = enclosing(op, OP_FOR);
     LLVMValueRef terms[2] = {i64_of(l->e, 0), i64_of(l->e, 0)},
                  pointer = l->tensors[access_tensor(op)->at.param].pointer;
@@ -140,9 +143,9 @@ TileAccess access_in_vectors(Lowering *l, const Op *op, const Layout *layout, in
         LLVMValueRef coordinate = index_with(l, LLVMMul, thread_coordinate(l, layout, axis), bytes);
         a.thread = index_op(l, LLVMAdd, a.thread, strides(l, op, d, coordinate));
     }
-    a.base = first_lane(l, op);
-    a.lanes = widest_vector(layout, a.axis, most);
-    a.cut = access_may_cut(l, op, a.lanes);
+    a.base = first_element(l, op);
+    a.vector_width = widest_vector(layout, a.axis, most);
+    a.cut = access_may_cut(l, op, a.vector_width);
     if (access_is_bounded(l, op)) bound_access(l, &a);
     return a;
 }
@@ -151,7 +154,7 @@ TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
     return access_in_vectors(l, op, layout, op->code == OP_ATOMIC ? 1 : access_vector_elements(l->facts, op));
 }
 
-LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int lanes) {
+LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int vector_width) {
     const Tensor *tensor = &l->tensors[access_tensor(op)->at.param];
     int last = access_rank(op) - 1, bytes = element_bytes(access_type(op).element);
     LLVMValueRef bits = i32_of(l->e, 0);
@@ -160,9 +163,9 @@ LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int lanes) {
         for (int d = 0; d < last; d++)
             bits = index_op(l, LLVMOr, bits, index_cast(l, LLVMTrunc, tensor->strides[d], l->e->i32));
     }
-    if (facts_of(l->facts, access_index(op, last)).multiple < lanes)
+    if (facts_of(l->facts, access_index(op, last)).multiple < vector_width)
         bits = index_op(l, LLVMOr, bits, position_of(l, op, last, 0));
-    return index_test(l, LLVMIntEQ, index_with(l, LLVMURem, bits, lanes), 0);
+    return index_test(l, LLVMIntEQ, index_with(l, LLVMURem, bits, vector_width), 0);
 }
 
 GlobalAddress access_address(Lowering *l, const TileAccess *a, int r) {
@@ -202,7 +205,7 @@ static LLVMValueRef counts_along(Lowering *l, const TileAccess *a, int d, int r,
         position = index_with(l, LLVMAdd, index_op(l, LLVMAdd, position, thread), place[axis]);
         return index_compare(l, LLVMIntULT, position, a->limits[d]);
     }
-    // One comparison with a constant for each register.
+    // The check is one comparison with a constant for each register.
     LLVMValueRef room = index_op(l, LLVMSub, a->limits[d], position);
     if (!place[axis]) return index_compare(l, LLVMIntSGT, room, thread);
     if (facts.max > INT32_MAX - 2 * MAX_ELEMENTS && !starts_inside(l, a->op, d, 0))
@@ -221,13 +224,13 @@ LLVMValueRef access_inside(Lowering *l, const TileAccess *a, int r) {
 
 LLVMValueRef access_present(Lowering *l, const TileAccess *a, int r) {
     int place[MAX_RANK], last = access_rank(a->op) - 1, bytes = element_bytes(a->type.element);
-    LLVMValueRef present = i32_of(l->e, (int64_t)a->lanes * bytes);
+    LLVMValueRef present = i32_of(l->e, (int64_t)a->vector_width * bytes);
     if (a->cut) {
         layout_place(a->layout, LEVEL_REGISTER, r, place);
         LLVMValueRef left = index_op(l, LLVMSub, a->limits[last], position_of(l, a->op, last, r));
         left = index_with(l, LLVMSub, index_op(l, LLVMSub, left, thread_coordinate(l, a->layout, a->axis)),
                           place[a->axis]);
-        present = index_select(l, index_test(l, LLVMIntULT, left, a->lanes),
+        present = index_select(l, index_test(l, LLVMIntULT, left, a->vector_width),
                                index_with(l, LLVMMul, left, bytes), present);
     }
     return index_select(l, access_inside(l, a, r), present, i32_of(l->e, 0));
@@ -238,12 +241,12 @@ LLVMValueRef access_is_uncut(Lowering *l, const TileAccess *a) {
     int last = access_rank(a->op) - 1;
     LLVMValueRef room = index_op(l, LLVMSub, a->limits[last], position_of(l, a->op, last, 0));
     return index_op(l, LLVMOr,
-                    index_test(l, LLVMIntEQ, index_with(l, LLVMURem, a->limits[last], a->lanes), 0),
+                    index_test(l, LLVMIntEQ, index_with(l, LLVMURem, a->limits[last], a->vector_width), 0),
                     index_test(l, LLVMIntUGE, room, a->type.shape[a->axis]));
 }
 
 LLVMValueRef access_load(Lowering *l, const TileAccess *a, int r, LLVMValueRef exists) {
-    int bytes = a->lanes * element_bytes(a->type.element);
+    int bytes = a->vector_width * element_bytes(a->type.element);
     LLVMValueRef when = is_never(exists) ? exists : both(l, access_inside(l, a, r), exists);
     if (is_never(when)) return LLVMConstNull(memory_type(l, bytes));
     GlobalAddress from = access_address(l, a, r);

@@ -8,26 +8,26 @@ typedef struct TileAccess {
     const Op *op;
     const Layout *layout;
     Type type;
-    int axis;                          // the contiguous one, or -1
-    int lanes;                         // in a vector
+    int axis;                          // the contiguous axis, or -1
+    int vector_width;                  // the elements in a vector
     bool cut;                          // the tensor's edge or the access's end may pass through a vector
     LLVMValueRef base, thread, extent; // as in a GlobalAddress
-    LLVMValueRef limits[MAX_RANK];     // for each dimension, as an i32: no position from there on counts
+    LLVMValueRef limits[MAX_RANK];     // for each dimension, the first position out of bounds, as an i32
 } TileAccess;
 
-bool access_is_bounded(Lowering *l, const Op *op); // its addresses have an extent
-bool access_may_cut(Lowering *l, const Op *op, int lanes);
+bool access_is_bounded(Lowering *l, const Op *op); // whether its addresses have an extent
+bool access_may_cut(Lowering *l, const Op *op, int vector_width);
 TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout);
-// The same, where vectors of up to `most` lanes are known to be aligned.
+// Like `access_begin`, where vectors of up to `most` elements are known to be aligned.
 TileAccess access_in_vectors(Lowering *l, const Op *op, const Layout *layout, int most);
-// Whether, this time, vectors of that many lanes are aligned. All threads agree.
-LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int lanes);
+// Tests at run time whether vectors of that width are aligned. All threads agree.
+LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int vector_width);
 GlobalAddress access_address(Lowering *l, const TileAccess *access, int r);
-// Whether register r's position counts. It may still be padding, or lie past the extent.
+// Tests whether register r's position is in bounds. It may still be padding, or lie past the extent.
 LLVMValueRef access_inside(Lowering *l, const TileAccess *access, int r);
-// How many bytes of the vector that starts there count, as an i32.
+// Returns how many bytes of the vector that starts at register r are in bounds, as an i32.
 LLVMValueRef access_present(Lowering *l, const TileAccess *access, int r);
-// Whether, this time, no vector is cut. All threads agree.
+// Tests at run time that no vector is cut. All threads agree.
 LLVMValueRef access_is_uncut(Lowering *l, const TileAccess *access);
 // Loads the vector that starts at register r, or gives 0.
 LLVMValueRef access_load(Lowering *l, const TileAccess *access, int r, LLVMValueRef exists);

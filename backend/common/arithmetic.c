@@ -1,8 +1,8 @@
-// Elementwise ops on one lane. LLVM leaves division by zero and long shifts undefined and the language does
-// not, so each is guarded unless the facts rule it out.
+// Elementwise ops on one element. LLVM leaves division by zero and long shifts undefined and the language
+// does not, so each is guarded unless the facts rule it out.
 #include "real.h"
 
-LLVMTypeRef lane_type(Emitter *e, Element element) {
+LLVMTypeRef element_type(Emitter *e, Element element) {
     switch (element) {
     case BOOL: return e->i1;
     case F16: return e->f16;
@@ -14,10 +14,10 @@ LLVMTypeRef lane_type(Emitter *e, Element element) {
     }
 }
 
-LLVMValueRef lane_constant(Emitter *e, Element element, uint64_t bits) {
+LLVMValueRef element_constant(Emitter *e, Element element, uint64_t bits) {
     if (element == BOOL) return i1_of(e, bits);
     LLVMTypeRef integer = LLVMIntTypeInContext(e->context, 8 * (unsigned)element_bytes(element));
-    return LLVMConstBitCast(int_of(integer, (int64_t)bits), lane_type(e, element));
+    return LLVMConstBitCast(int_of(integer, (int64_t)bits), element_type(e, element));
 }
 
 // ---- Integers
@@ -51,7 +51,7 @@ static LLVMValueRef divide_by_positive(Emitter *e, Integer x, LLVMValueRef divis
     return binary(e, LLVMXor, binary(e, LLVMUDiv, binary(e, LLVMXor, x.value, sign), divisor), sign);
 }
 
-// Divides the magnitudes, which as unsigned numbers cannot overflow.
+// Divides the magnitudes as unsigned numbers, which cannot overflow.
 static LLVMValueRef divide_by_signed(Emitter *e, LLVMValueRef x, LLVMValueRef divisor) {
     LLVMValueRef a = emit_overloaded(e, "llvm.abs", ARGS(x, i1_of(e, false)));
     LLVMValueRef b = emit_overloaded(e, "llvm.abs", ARGS(divisor, i1_of(e, false)));
@@ -89,7 +89,8 @@ static LLVMValueRef shift(Emitter *e, Opcode code, Integer x, Integer count) {
     return how == LLVMAShr ? shifted : zero_if(e, compare_int(e, LLVMIntUGE, count.value, width), shifted);
 }
 
-// By squaring, over the bits that the exponent can have. A negative one leaves only the powers of 1 and -1.
+// Computes a power by squaring, over the bits that the exponent can have. A negative exponent gives 0 unless
+// the base is 1 or -1.
 static LLVMValueRef integer_power(Emitter *e, Integer base, Integer exponent) {
     int bits = exponent.facts.min < 0 ? width_of(base.value) : floor_log2(exponent.facts.max | 1) + 1;
     LLVMValueRef one = int_like(base.value, 1), power = one, square = base.value;
@@ -167,12 +168,12 @@ static LLVMValueRef lower_integer(Emitter *e, FactTable *facts, const Op *op, co
     }
 }
 
-// ---- Where a float goes
+// ---- How a float is used
 
 enum { MAX_FOLLOWED_USES = 32 };
 
-// Whether the op's result holds lanes of its operands, unchanged.
-static bool passes_lanes_on(const Op *op) {
+// Whether the op's result holds elements of its operands, unchanged.
+static bool passes_elements_on(const Op *op) {
     switch (op->code) {
     case OP_BROADCAST:
     case OP_RESHAPE:
@@ -186,11 +187,11 @@ static bool passes_lanes_on(const Op *op) {
     }
 }
 
-// Whether such an op may compute on the value's lanes.
+// Returns whether an op that `matches` may compute on the value's elements.
 static bool may_reach(const Value *value, bool (*matches)(const Op *), int *budget) {
     VEC_EACH(use, &value->uses) {
         if (--*budget < 0) return true;
-        if (passes_lanes_on(use->op) ? may_reach(result(use->op, 0), matches, budget) : matches(use->op))
+        if (passes_elements_on(use->op) ? may_reach(result(use->op, 0), matches, budget) : matches(use->op))
             return true;
     }
     return false;
@@ -220,8 +221,8 @@ static bool picks_extreme(const Op *op) {
     return op->code == OP_MIN || op->code == OP_MAX || op->code == OP_FMIN || op->code == OP_FMAX;
 }
 
-// Were the product `x` fused into `x - max(x)`, the largest lane would give its rounding error and not 0, and
-// a softmax of large numbers would overflow. The product is computed anyway, so nothing is lost.
+// Were the product `x` fused into `x - max(x)`, the largest element would give its rounding error and not 0,
+// and a softmax of large numbers would overflow. The product is computed anyway, so nothing is lost.
 static bool may_fuse(const Op *product) {
     return !may_reach(result(product, 0), picks_extreme, &(int){MAX_FOLLOWED_USES});
 }
@@ -234,7 +235,7 @@ static LLVMValueRef fusable(Emitter *e, LLVMOpcode code, LLVMValueRef x, LLVMVal
     return value;
 }
 
-// The ops that LLVM has for every float type; NULL for the others.
+// Lowers the ops that LLVM has for every float type. Returns NULL for the others.
 static LLVMValueRef lower_basic(Emitter *e, const Op *op, LLVMValueRef x, LLVMValueRef y) {
     switch (op->code) {
     case OP_ADD: return fusable(e, LLVMFAdd, x, y);
@@ -269,17 +270,17 @@ static LLVMValueRef lower_float(Emitter *e, const Op *op, const LLVMValueRef *op
     if (must_round_correctly(op))
         return op->code == OP_DIV ? binary(e, LLVMFDiv, x, y) : emit_overloaded(e, "llvm.sqrt", ARGS(x));
     Element element = result(op, 0)->type.element, wide = element == F64 ? F64 : F32;
-    x = lane_cast(e, x, element, wide);
-    y = lane_cast(e, y, element, wide);
-    return lane_cast(e, lower_wide(e, op->code, x, y), wide, element);
+    x = element_cast(e, x, element, wide);
+    y = element_cast(e, y, element, wide);
+    return element_cast(e, lower_wide(e, op->code, x, y), wide, element);
 }
 
-LLVMValueRef lower_lane(Emitter *e, FactTable *facts, const Op *op, const LLVMValueRef *operands) {
+LLVMValueRef lower_element(Emitter *e, FactTable *facts, const Op *op, const LLVMValueRef *operands) {
     Element from = operand(op, 0)->type.element, to = result(op, 0)->type.element;
     if (op->code == OP_SELECT) return emit_select(e, operands[0], operands[1], operands[2]);
-    if (op->code == OP_CAST) return lane_cast(e, operands[0], from, to);
+    if (op->code == OP_CAST) return element_cast(e, operands[0], from, to);
     if (op->code == OP_BITCAST && (from == BOOL || to == BOOL))
-        return lane_cast(e, operands[0], from == BOOL ? BOOL : U8, to == BOOL ? BOOL : U8);
-    if (op->code == OP_BITCAST) return emit_bitcast(e, operands[0], lane_type(e, to));
+        return element_cast(e, operands[0], from == BOOL ? BOOL : U8, to == BOOL ? BOOL : U8);
+    if (op->code == OP_BITCAST) return emit_bitcast(e, operands[0], element_type(e, to));
     return element_is_float(from) ? lower_float(e, op, operands) : lower_integer(e, facts, op, operands);
 }

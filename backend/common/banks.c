@@ -1,4 +1,4 @@
-// Lays out the memory through which two layouts exchange lanes, so that neither meets bank conflicts.
+// Lays out the shared memory through which two layouts exchange elements, so that neither has bank conflicts.
 //
 // Shared memory serves 128 bytes at a time, one word from each of 32 banks. The lanes that are served
 // together differ in a few bits of their offsets. Those of these bits that lie above the banks are made to
@@ -8,7 +8,7 @@
 enum { BANK_BITS = 7, BANK_BYTES = 1 << BANK_BITS, BANKS = BANK_BYTES / WORD_BYTES };
 
 static int access_bytes(const Transfer *t) {
-    return transfer_lanes(t) * element_bytes(t->tile->type.element);
+    return transfer_width(t) * element_bytes(t->tile->type.element);
 }
 
 static int lanes_served(const Transfer *t) {
@@ -25,7 +25,7 @@ static int bank_of(const SharedTile *tile, int offset) {
     return swizzled_offset(tile, offset) / WORD_BYTES % BANKS;
 }
 
-// A set of banks, joined with its image under XOR by `bank`.
+// Returns the union of a set of banks and its image under XOR by `bank`.
 static uint32_t span_with(uint32_t span, int bank) {
     uint32_t joined = span;
     for (int other = 0; other < BANKS; other++) joined |= (span >> other & 1) << (other ^ bank);
@@ -66,7 +66,7 @@ static int64_t wavefronts(const Transfer *t) {
         while (words[first] != words[lane]) first++;
         if (first == lane) deepest = (int)max_of(deepest, ++depths[words[lane] % BANKS]);
     }
-    return (int64_t)layout_size(t->layout, LEVEL_REGISTER) / transfer_lanes(t) * (BANKS / served) * deepest;
+    return (int64_t)layout_size(t->layout, LEVEL_REGISTER) / transfer_width(t) * (BANKS / served) * deepest;
 }
 
 SharedTile exchange_tile(Lowering *l, Type type, Transfer write, Transfer read, int *most_bytes) {

@@ -22,7 +22,7 @@ static bool is_narrow_float(Element element) {
 }
 
 static LLVMValueRef power_of_two(Emitter *e, int exponent) {
-    return lane_constant(e, F32, (uint64_t)(exponent + SINGLE_BIAS) << SINGLE_FRACTION_BITS);
+    return element_constant(e, F32, (uint64_t)(exponent + SINGLE_BIAS) << SINGLE_FRACTION_BITS);
 }
 
 // Drops the low bits, rounding to nearest even.
@@ -54,7 +54,7 @@ static LLVMValueRef encode_minifloat(Emitter *e, LLVMValueRef x, const Minifloat
 }
 
 static LLVMValueRef narrow_single(Emitter *e, LLVMValueRef x, Element to) {
-    if (to == F16 || to == BF16) return convert(e, LLVMFPTrunc, x, lane_type(e, to));
+    if (to == F16 || to == BF16) return convert(e, LLVMFPTrunc, x, element_type(e, to));
     if (to != TF32) return encode_minifloat(e, x, &minifloats[to]);
     LLVMValueRef rounded =
         with_int(e, LLVMShl, shift_rounding(e, bits_of(e, x), TF32_UNUSED_BITS), TF32_UNUSED_BITS);
@@ -76,7 +76,7 @@ static LLVMValueRef decode_minifloat(Emitter *e, LLVMValueRef x, Element from) {
         binary(e, LLVMFMul, emit_bitcast(e, bits, e->f32), power_of_two(e, SINGLE_BIAS - format->bias));
     LLVMValueRef nan = format->unsigned_zero ? compare_int(e, LLVMIntEQ, x, 0x80)
                                              : compare_int(e, LLVMIntEQ, with_int(e, LLVMAnd, x, 0x7f), 0x7f);
-    return emit_select(e, nan, lane_constant(e, F32, INT32_MAX), value);
+    return emit_select(e, nan, element_constant(e, F32, INT32_MAX), value);
 }
 
 static LLVMValueRef widen_to_single(Emitter *e, LLVMValueRef x, Element from) {
@@ -105,21 +105,21 @@ static LLVMValueRef integer_to_odd(Emitter *e, LLVMValueRef x, Element from) {
     return convert(e, is_signed ? LLVMSIToFP : LLVMUIToFP, x, wide ? e->f64 : e->f32);
 }
 
-// An f32 that casts to `to` as `x` does.
+// Returns an f32 that casts to `to` with the same result as `x`.
 static LLVMValueRef stand_in(Emitter *e, LLVMValueRef x, Element from, Element to) {
     if (from == F64) return double_to_odd_single(e, x);
     // Of the narrow floats, only these reach the integers that f32 rounds.
     if (!element_is_integer(from) || element_bytes(from) < 4 || (to != BF16 && to != TF32))
-        return lane_cast(e, x, from, F32);
+        return element_cast(e, x, from, F32);
     x = integer_to_odd(e, x, from);
     return is_double(x) ? double_to_odd_single(e, x) : x;
 }
 
 // ---- Any to any
 
-// Between integers, bool, f32 and f64.
+// Casts between integers, bool, f32 and f64.
 static LLVMValueRef cast_directly(Emitter *e, LLVMValueRef x, Element from, Element to) {
-    LLVMTypeRef type = lane_type(e, to);
+    LLVMTypeRef type = element_type(e, to);
     if (!element_is_float(from)) {
         if (to == BOOL) return compare_int(e, LLVMIntNE, x, 0);
         if (!element_is_float(to)) return LLVMBuildIntCast2(e->builder, x, type, element_is_signed(from), "");
@@ -136,11 +136,11 @@ static bool passes_through_single(Element from, Element to) {
     return from != F32 && to != F32 && (is_narrow_float(from) || is_narrow_float(to));
 }
 
-LLVMValueRef lane_cast(Emitter *e, LLVMValueRef x, Element from, Element to) {
+LLVMValueRef element_cast(Emitter *e, LLVMValueRef x, Element from, Element to) {
     if (from == to) return x;
     LLVMValueRef value = e->scalar->cast ? e->scalar->cast(e, x, from, to) : NULL;
     if (value) return value;
-    if (passes_through_single(from, to)) return lane_cast(e, stand_in(e, x, from, to), F32, to);
+    if (passes_through_single(from, to)) return element_cast(e, stand_in(e, x, from, to), F32, to);
     if (is_narrow_float(from)) return widen_to_single(e, x, from);
     return is_narrow_float(to) ? narrow_single(e, x, to) : cast_directly(e, x, from, to);
 }
@@ -149,7 +149,8 @@ static void cast_pair(Emitter *e, const LLVMValueRef *x, Element from, Element t
     LLVMValueRef pair =
         from != to && e->scalar->cast_pair ? e->scalar->cast_pair(e, x[0], x[1], from, to) : NULL;
     if (pair || from == to || !passes_through_single(from, to)) {
-        for (int i = 0; i < 2; i++) out[i] = pair ? emit_lane(e, pair, i) : lane_cast(e, x[i], from, to);
+        for (int i = 0; i < 2; i++)
+            out[i] = pair ? emit_extract(e, pair, i) : element_cast(e, x[i], from, to);
         return;
     }
     LLVMValueRef singles[2];
@@ -160,7 +161,8 @@ static void cast_pair(Emitter *e, const LLVMValueRef *x, Element from, Element t
     cast_pair(e, singles, F32, to, out);
 }
 
-void lanes_cast(Emitter *e, int count, const LLVMValueRef *x, Element from, Element to, LLVMValueRef *out) {
+void elements_cast(Emitter *e, int count, const LLVMValueRef *x, Element from, Element to,
+                   LLVMValueRef *out) {
     for (int i = 0; i + 1 < count; i += 2) cast_pair(e, x + i, from, to, out + i);
-    if (count % 2) out[count - 1] = lane_cast(e, x[count - 1], from, to);
+    if (count % 2) out[count - 1] = element_cast(e, x[count - 1], from, to);
 }

@@ -3,19 +3,19 @@
 // Both take the axis's digits in *stages*: runs of digits of one level. A stage combines blocks into fewer,
 // larger ones, whose totals all threads that held a part then know. A reduction may take the digits in any
 // order, and is done when one block is left. A scan takes them by stride, and notes what comes before each
-// block within the larger one; on the way back, those notes add up to what comes before each lane.
+// block within the larger one; on the way back, those notes add up to what comes before each element.
 #include "lower.h"
 
-typedef const LLVMValueRef *Item; // one lane of each of the op's tiles; NULL for the identity
+typedef const LLVMValueRef *Item; // one element of each of the op's tiles; NULL for the identity
 
 typedef struct Combiner {
     Lowering *l;
     const Op *op;
     const Layout *layout;
-    int width; // of an item
+    int width; // the number of elements in an item
     bool scans;
     bool symmetric;                      // swapping its operands changes no bit
-    int digits[MAX_DIGITS], digit_count; // those along the axis, in the order that they are taken
+    int digits[MAX_DIGITS], digit_count; // the digits along the axis, in the order that they are taken
 } Combiner;
 
 // The blocks before a stage, and for a scan what comes before each within the block that it joins.
@@ -88,7 +88,7 @@ static Item combine_alike(const Combiner *c, Item x, Item y) {
 static void join_lane_bit(const Combiner *c, int mask, Item *total, Item *before) {
     Lowering *l = c->l;
     LLVMValueRef *other = new_registers(l, c->width);
-    for (int i = 0; i < c->width; i++) other[i] = butterfly_lane(l, (*total)[i], mask);
+    for (int i = 0; i < c->width; i++) other[i] = butterfly_element(l, (*total)[i], mask);
     LLVMValueRef is_later =
         index_test(l, c->op->at.reverse ? LLVMIntEQ : LLVMIntNE, index_with(l, LLVMAnd, l->lane, mask), 0);
     if (c->scans) *before = choose(c, is_later, combine(c, other, *before), *before);
@@ -111,12 +111,12 @@ static Item *join_lanes(const Combiner *c, Blocks *blocks, const int *digits, in
     return totals;
 }
 
-// Where a thread's totals go in shared memory. A round has, for each of some blocks and each lane of an item,
-// a row with a place for each thread that holds something of its own.
+// The shared memory through which warps combine their totals. A round has a row for each of its blocks and
+// each element of an item, and a row has a slot for each thread that holds a distinct value.
 typedef struct Meeting {
-    LLVMValueRef writes; // one of the threads that hold the same does
-    LLVMValueRef part;   // this warp's, among those that join
-    LLVMValueRef group;  // of the threads that join
+    LLVMValueRef writes; // true in just one of the threads that hold the same value
+    LLVMValueRef part;   // this warp's index among the warps that combine
+    LLVMValueRef group;  // the index of this group of combining threads
     int parts, groups, item_bytes;
 } Meeting;
 
@@ -159,9 +159,9 @@ static Item visit_place(const Combiner *c, const Meeting *m, int slot, LLVMValue
         LLVMValueRef pointer = offset_pointer(l, l->shared, index_with(l, LLVMMul, place, bytes));
         pointer = offset_pointer(l, pointer, i32_of(l->e, row + further * bytes));
         if (item)
-            store_bits(l, pointer, pack_lanes(l, 1, &item[i]));
+            store_bits(l, pointer, pack_elements(l, 1, &item[i]));
         else
-            unpack_lanes(l, load_bits(l, pointer, bytes), lane_type(l->e, element), 1, &read[i]);
+            unpack_elements(l, load_bits(l, pointer, bytes), element_type(l->e, element), 1, &read[i]);
         row += (int)round_up((int64_t)m->parts * m->groups * bytes, VECTOR_BYTES);
     }
     return read;
@@ -198,8 +198,8 @@ static Item *join_warps(const Combiner *c, Blocks *blocks, int first_digit, int 
     return totals;
 }
 
-// Takes the digits from `first` on. Returns the totals of a reduction, or what comes before each block of a
-// scan.
+// Combines along the digits from `first` on. Returns the totals of a reduction, or the prefix of each block
+// of a scan.
 static Item *take_digits(const Combiner *c, int first, Item *totals, int count) {
     if (first == c->digit_count) return c->scans ? NEW_ARRAY(c->l->arena, Item, count) : totals;
     Level level = c->layout->digits[c->digits[first]].level;
@@ -236,7 +236,7 @@ static void sort_digits(Combiner *c) {
     }
 }
 
-// The thread's lanes in `order`, with the identity for padding along the axis.
+// Returns the thread's elements in `order`, with the identity in place of padding along the axis.
 static Item *read_items(const Combiner *c, const int *order, int count) {
     Item *items = NEW_ARRAY(c->l->arena, Item, count);
     int axis = c->op->at.axis, place[MAX_RANK];

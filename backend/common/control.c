@@ -4,50 +4,50 @@
 #include "heddle/structure.h"
 
 // The registers of several values, one after another.
-typedef struct Lanes {
+typedef struct RegisterList {
     LLVMValueRef *items;
     int count;
-} Lanes;
+} RegisterList;
 
-static int tuple_lanes(Lowering *l, const Value *value) {
-    return is_tile(value) && l->backend->tuple_lanes ? l->backend->tuple_lanes(l, value) : 1;
+static int tuple_width(Lowering *l, const Value *value) {
+    return is_tile(value) && l->backend->tuple_width ? l->backend->tuple_width(l, value) : 1;
 }
 
 static bool is_narrow(const Value *value) {
     return element_bytes(value->type.element) < WORD_BYTES;
 }
 
-static Lanes gather(Lowering *l, const Values *values, int first) {
-    Lanes lanes = {0};
+static RegisterList gather(Lowering *l, const Values *values, int first) {
+    RegisterList registers = {0};
     for (int i = first; i < values->count; i++)
-        lanes.count += register_count(values->items[i]) / tuple_lanes(l, values->items[i]);
-    LLVMValueRef *next = lanes.items = new_registers(l, lanes.count);
+        registers.count += register_count(values->items[i]) / tuple_width(l, values->items[i]);
+    LLVMValueRef *next = registers.items = new_registers(l, registers.count);
     for (int i = first; i < values->count; i++) {
         const Value *value = values->items[i];
-        for (int r = 0, count = register_count(value), each = tuple_lanes(l, value); r < count; r += each) {
+        for (int r = 0, count = register_count(value), each = tuple_width(l, value); r < count; r += each) {
             const LLVMValueRef *from = registers_of(l, value) + r;
             *next++ = each == 1          ? *from
-                      : is_narrow(value) ? pack_lanes(l, each, from)
+                      : is_narrow(value) ? pack_elements(l, each, from)
                                          : emit_vector(l->e, each, from);
         }
     }
-    return lanes;
+    return registers;
 }
 
-static void scatter(Lowering *l, Lanes lanes, const Values *values, int first) {
+static void scatter(Lowering *l, RegisterList registers, const Values *values, int first) {
     for (int i = first; i < values->count; i++) {
         const Value *value = values->items[i];
         LLVMValueRef *to = define(l, value);
-        for (int r = 0, count = register_count(value), each = tuple_lanes(l, value); r < count; r += each) {
+        for (int r = 0, count = register_count(value), each = tuple_width(l, value); r < count; r += each) {
             if (each == 1)
-                to[r] = *lanes.items++;
+                to[r] = *registers.items++;
             else
-                unpack_lanes(l, *lanes.items++, lane_type(l->e, value->type.element), each, to + r);
+                unpack_elements(l, *registers.items++, element_type(l->e, value->type.element), each, to + r);
         }
     }
 }
 
-static Lanes lower_arm(Lowering *l, const Region *arm) {
+static RegisterList lower_arm(Lowering *l, const Region *arm) {
     lower_body(l, arm);
     return gather(l, &arm->last->operands, 0);
 }
@@ -73,13 +73,13 @@ void lower_if(Lowering *l, const Op *op) {
         return;
     }
     Branch branch = branch_begin(l, scalar_of(l, operand(op, 0)));
-    Lanes lanes = lower_arm(l, op->regions[0]);
-    if (lanes.count || op->regions[1]->first != op->regions[1]->last) {
-        branch_else(l, &branch, lanes.count, lanes.items);
-        lanes = lower_arm(l, op->regions[1]);
+    RegisterList registers = lower_arm(l, op->regions[0]);
+    if (registers.count || op->regions[1]->first != op->regions[1]->last) {
+        branch_else(l, &branch, registers.count, registers.items);
+        registers = lower_arm(l, op->regions[1]);
     }
-    branch_end(l, &branch, lanes.count, lanes.items);
-    scatter(l, lanes, &op->results, 0);
+    branch_end(l, &branch, registers.count, registers.items);
+    scatter(l, registers, &op->results, 0);
 }
 
 void lower_for(Lowering *l, const Op *op) {
@@ -88,20 +88,20 @@ void lower_for(Lowering *l, const Op *op) {
     bool runs = facts_of(l->facts, operand(op, 0)).min > 0;
     Branch guard = branch_begin(l, runs ? i1_of(l->e, true) : index_test(l, LLVMIntNE, trips, 0));
 
-    Lanes lanes = gather(l, &op->operands, 1);
-    Loop loop = loop_begin(l, LLVMTypeOf(trips), lanes.count, lanes.items);
+    RegisterList registers = gather(l, &op->operands, 1);
+    Loop loop = loop_begin(l, LLVMTypeOf(trips), registers.count, registers.items);
     *define(l, loop_trip(op)) = loop.trip;
-    scatter(l, lanes, &body->arguments, 1);
+    scatter(l, registers, &body->arguments, 1);
     (op->at.parallel && is_constant(operand(op, 0), ENDLESS) ? lower_iteration : lower_body)(l, body);
-    lanes = gather(l, &body->last->operands, 1);
+    registers = gather(l, &body->last->operands, 1);
     locate(l, op->loc);
     loop_end(l, &loop, is_constant(operand(op, 0), ENDLESS) ? NULL : trips, scalar_of(l, *loop_again(op)),
-             lanes.count, lanes.items);
+             registers.count, registers.items);
 
-    if (lanes.count && !is_always(guard.condition)) {
-        branch_else(l, &guard, lanes.count, lanes.items);
-        lanes = gather(l, &op->operands, 1);
+    if (registers.count && !is_always(guard.condition)) {
+        branch_else(l, &guard, registers.count, registers.items);
+        registers = gather(l, &op->operands, 1);
     }
-    branch_end(l, &guard, lanes.count, lanes.items);
-    scatter(l, lanes, &op->results, 0);
+    branch_end(l, &guard, registers.count, registers.items);
+    scatter(l, registers, &op->results, 0);
 }

@@ -8,13 +8,13 @@ typedef struct Copy {
     const Op *op;
     SharedTile tile;
     bool asynchronous;
-    int loads; // in flight
+    int loads; // how many loads may be in flight
 } Copy;
 
 static void start_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
-    const LLVMValueRef *owned = lanes_owned(l, a->layout, a->type);
-    const int *order = vector_order(l, a->layout, a->axis, a->lanes);
-    for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->lanes) {
+    const LLVMValueRef *owned = elements_owned(l, a->layout, a->type);
+    const int *order = vector_order(l, a->layout, a->axis, a->vector_width);
+    for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->vector_width) {
         if (is_never(owned[order[i]])) continue;
         int place[MAX_RANK];
         layout_place(a->layout, LEVEL_REGISTER, order[i], place);
@@ -22,33 +22,35 @@ static void start_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
                      present = access_present(l, a, order[i]);
         GlobalAddress from = access_address(l, a, order[i]);
         LLVMValueRef when = l->copies_when ? both(l, l->copies_when, owned[order[i]]) : owned[order[i]];
-        l->backend->copy_async(l, to, &from, a->lanes * element_bytes(a->type.element), present, when);
+        l->backend->copy_async(l, to, &from, a->vector_width * element_bytes(a->type.element), present, when);
     }
 }
 
-// In batches: all of a batch's loads, then its stores.
+// Copies through registers, in batches: all of a batch's loads, and then its stores.
 static void pass_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
-    int count = layout_size(a->layout, LEVEL_REGISTER), batch = c->loads * a->lanes;
-    const LLVMValueRef *owned = lanes_owned(l, a->layout, a->type);
-    const int *order = vector_order(l, a->layout, a->axis, a->lanes);
-    LLVMValueRef *lanes = new_registers(l, count), *when = new_registers(l, count);
+    int count = layout_size(a->layout, LEVEL_REGISTER), batch = c->loads * a->vector_width;
+    const LLVMValueRef *owned = elements_owned(l, a->layout, a->type);
+    const int *order = vector_order(l, a->layout, a->axis, a->vector_width);
+    LLVMValueRef *elements = new_registers(l, count), *when = new_registers(l, count);
     for (int first = 0; first < count; first += batch) {
         for (int i = 0; i < count; i++)
             when[order[i]] = i / batch == first / batch ? owned[order[i]] : i1_of(l->e, false);
-        for (int i = first; i < min_of(first + batch, count); i += a->lanes)
-            unpack_registers(l, access_load(l, a, order[i], owned[order[i]]), a->type.element, lanes,
-                             a->lanes, order + i);
+        for (int i = first; i < min_of(first + batch, count); i += a->vector_width)
+            unpack_registers(l, access_load(l, a, order[i], owned[order[i]]), a->type.element, elements,
+                             a->vector_width, order + i);
         shared_transfer(
             l,
-            &(Transfer){.tile = &c->tile, .layout = a->layout, .lanes = lanes, .when = when, .writes = true});
+            &(Transfer){
+                .tile = &c->tile, .layout = a->layout, .elements = elements, .when = when, .writes = true});
     }
 }
 
-// In a loop, if a thread has many vectors. A gather's indices are in registers, which no loop can walk.
-static void copy_vectors(Lowering *l, const Copy *c, const Layout *whole, int lanes) {
-    int most =
-        lanes * (c->asynchronous && lanes == access_vector_elements(l->facts, c->op) ? UNROLLED_ASYNC_COPIES
-                                                                                     : c->loads);
+// Copies the tile, in a loop if a thread has many vectors. A gather is always unrolled, since a loop cannot
+// index the registers that hold its indices.
+static void copy_vectors(Lowering *l, const Copy *c, const Layout *whole, int vector_width) {
+    int most = vector_width * (c->asynchronous && vector_width == access_vector_elements(l->facts, c->op)
+                                   ? UNROLLED_ASYNC_COPIES
+                                   : c->loads);
     Layout layout = access_gathers(c->op) ? *whole : layout_rolled(whole, most);
     int trips = layout_size(&layout, LEVEL_WARP) / l->warps;
     LLVMValueRef warp = l->warp;
@@ -57,42 +59,42 @@ static void copy_vectors(Lowering *l, const Copy *c, const Layout *whole, int la
         loop = loop_begin(l, l->e->i32, 0, NULL);
         l->warp = trip_warp(l, loop.trip);
     }
-    TileAccess a = access_in_vectors(l, c->op, &layout, lanes);
+    TileAccess a = access_in_vectors(l, c->op, &layout, vector_width);
     (c->asynchronous ? start_vectors : pass_vectors)(l, c, &a);
     if (trips > 1) loop_end(l, &loop, i32_of(l->e, trips), i1_of(l->e, true), 0, NULL);
     l->warp = warp;
 }
 
-Layout copy_layout(Lowering *l, const Op *copy, int lanes) {
+Layout copy_layout(Lowering *l, const Op *copy, int vector_width) {
     for (int d = 0; d < access_rank(copy); d++)
         if (is_tile(access_index(copy, d))) return *access_index(copy, d)->layout;
     Type type = access_type(copy);
     if (!type.rank) return *layout_of(l, access_extra(copy, 0));
     int axis = access_contiguous_axis(copy), in_buffer = operand(access_extra(copy, 0)->op, 0)->op->at.axis;
     if (axis >= 0 && axis != in_buffer && type.rank == 2)
-        return layout_transposing(type, axis, lanes, l->target->warp_size, l->warps);
-    return layout_blocked(type, axis < 0 ? in_buffer : axis, lanes, l->target->warp_size, l->warps);
+        return layout_transposing(type, axis, vector_width, l->target->warp_size, l->warps);
+    return layout_blocked(type, axis < 0 ? in_buffer : axis, vector_width, l->target->warp_size, l->warps);
 }
 
 static bool can_start(Lowering *l, const Copy *c, const TileAccess *a) {
-    int bytes = a->lanes * element_bytes(a->type.element);
+    int bytes = a->vector_width * element_bytes(a->type.element);
     return c->op->at.engine == ENGINE_ASYNC && l->backend->copy_async &&
-           l->target->async_sizes & (unsigned)bytes && (a->lanes == 1 || a->axis == c->tile.axis) &&
+           l->target->async_sizes & (unsigned)bytes && (a->vector_width == 1 || a->axis == c->tile.axis) &&
            aligned_bytes(&(Transfer){.tile = &c->tile}) >= bytes;
 }
 
-// With vectors whose alignment is proven.
+// Copies by the vectors whose alignment is proven.
 static void copy_surely(Lowering *l, Copy c) {
     Layout layout = copy_layout(l, c.op, access_vector_elements(l->facts, c.op));
     TileAccess a = access_begin(l, c.op, &layout);
     c.asynchronous = can_start(l, &c, &a);
     int registers = l->role->at.registers;
-    if (registers && registers < FEW_REGISTERS && a.lanes * element_bytes(a.type.element) > WORD_BYTES)
+    if (registers && registers < FEW_REGISTERS && a.vector_width * element_bytes(a.type.element) > WORD_BYTES)
         c.loads /= 2;
 
     Branch guard = branch_begin(l, l->copies_when && !c.asynchronous ? l->copies_when : i1_of(l->e, true));
     Branch branch = branch_begin(l, c.asynchronous ? i1_of(l->e, true) : access_is_uncut(l, &a));
-    copy_vectors(l, &c, &layout, a.lanes);
+    copy_vectors(l, &c, &layout, a.vector_width);
     if (!is_always(branch.condition)) {
         branch_else(l, &branch, 0, NULL);
         layout = copy_layout(l, c.op, 1);
@@ -102,24 +104,24 @@ static void copy_surely(Lowering *l, Copy c) {
     branch_end(l, &guard, 0, NULL);
 }
 
-// Most tensors that are not known to be aligned still are, to a whole vector or to a word. Then the copy need
-// not pass through registers, and its thread need not wait.
-static void copy_if_aligned(Lowering *l, Copy c, int lanes) {
+// Tests alignment at run time. Most tensors that are not known to be aligned still are, to a whole vector or
+// to a word. Then the copy need not pass through registers, and its thread need not wait.
+static void copy_if_aligned(Lowering *l, Copy c, int vector_width) {
     int bytes = element_bytes(access_type(c.op).element), in_word = WORD_BYTES / bytes;
-    if (lanes <= access_vector_elements(l->facts, c.op)) {
+    if (vector_width <= access_vector_elements(l->facts, c.op)) {
         copy_surely(l, c);
         return;
     }
-    Layout layout = copy_layout(l, c.op, lanes);
-    TileAccess a = access_in_vectors(l, c.op, &layout, lanes);
-    int fewer = lanes > in_word && !access_gathers(c.op) ? in_word : 0;
-    c.asynchronous = a.lanes > access_vector_elements(l->facts, c.op) && can_start(l, &c, &a);
+    Layout layout = copy_layout(l, c.op, vector_width);
+    TileAccess a = access_in_vectors(l, c.op, &layout, vector_width);
+    int fewer = vector_width > in_word && !access_gathers(c.op) ? in_word : 0;
+    c.asynchronous = a.vector_width > access_vector_elements(l->facts, c.op) && can_start(l, &c, &a);
     if (!c.asynchronous) {
         copy_if_aligned(l, c, fewer);
         return;
     }
-    Branch branch = branch_begin(l, access_is_aligned(l, c.op, a.lanes));
-    copy_vectors(l, &c, &layout, a.lanes);
+    Branch branch = branch_begin(l, access_is_aligned(l, c.op, a.vector_width));
+    copy_vectors(l, &c, &layout, a.vector_width);
     branch_else(l, &branch, 0, NULL);
     copy_if_aligned(l, c, fewer);
     branch_end(l, &branch, 0, NULL);

@@ -3,30 +3,30 @@
 //     q = x r        e = q y - x        q - e r
 //
 // (Brisebarre, Muller and Raina, "Accelerating correctly rounded floating-point division when the divisor is
-// known in advance", 2004). That holds while nothing overflows or underflows. So a few lanes at a time are
+// known in advance", 2004). That holds while nothing overflows or underflows. So a few elements at a time are
 // tested, and if one fails, they all take the target's full division.
 #include "division.h"
 
 #include <float.h>
 #include <math.h>
 
-enum { LEAST_EXACT_LANES = 4, LEAST_APPROXIMATE_LANES = 2 }; // for each divisor
+enum { LEAST_EXACT_ELEMENTS = 4, LEAST_APPROXIMATE_ELEMENTS = 2 }; // for each divisor
 
 static const double largest_divisor = 0x1p126; // from here on, the reciprocal is not safely normal
 static const double least_dividend = 0x1p-100; // below this, `e` may underflow
 
-// A NaN in `least` or `zero` fails every lane's comparison with it.
+// A NaN in `least` or `zero` fails every element's comparison with it.
 typedef struct Divisor {
     LLVMValueRef reciprocal;
     LLVMValueRef least; // the smallest magnitude of a quotient that can be trusted
     LLVMValueRef zero;  // 0, if a dividend of 0 gives its quotient the right sign
-    LLVMValueRef scale; // of an approximation: `reciprocal` is that of the divisor times this
+    LLVMValueRef scale; // If approximate, `reciprocal` is that of the divisor times this.
 } Divisor;
 
 struct Divisors {
     const Op *op;
     bool is_exact;
-    Map by_lane;
+    Map by_element;
 };
 
 Divisors *shared_divisors(Lowering *l, const Op *op) {
@@ -34,12 +34,12 @@ Divisors *shared_divisors(Lowering *l, const Op *op) {
     Divisors divisors = {op, must_round_correctly(op), {0}};
     const LLVMValueRef *y = registers_of(l, operand(op, 1));
     int count = register_count(result(op, 0));
-    int spare = count / (divisors.is_exact ? LEAST_EXACT_LANES : LEAST_APPROXIMATE_LANES);
+    int spare = count / (divisors.is_exact ? LEAST_EXACT_ELEMENTS : LEAST_APPROXIMATE_ELEMENTS);
     for (int r = 0; r < count; r++) {
-        if (!y[r]) return NULL; // its own chain has yet to compute it
-        if (map_get_pointer(&divisors.by_lane, y[r])) continue;
+        if (!y[r]) return NULL; // The divisor is in the same chain, and is not yet computed.
+        if (map_get_pointer(&divisors.by_element, y[r])) continue;
         if (--spare < 0) return NULL;
-        map_put_pointer(l->arena, &divisors.by_lane, y[r], NEW(l->arena, Divisor));
+        map_put_pointer(l->arena, &divisors.by_element, y[r], NEW(l->arena, Divisor));
     }
     return arena_copy(l->arena, &divisors, sizeof divisors);
 }
@@ -85,8 +85,8 @@ static LLVMValueRef corrected_quotient(Emitter *e, LLVMValueRef x, LLVMValueRef 
     return q;
 }
 
-// This path is rare, so it is a loop with one division: the lanes queue for it, and their quotients join the
-// end of the queue.
+// This path is rare, so it is a loop with one division. Each trip divides the first element and rotates the
+// quotient to the end.
 static void divide_in_full(Lowering *l, int count, const LLVMValueRef *x, const LLVMValueRef *y,
                            LLVMValueRef *q) {
     LLVMValueRef *queues = new_registers(l, 2 * count), *next = new_registers(l, 2 * count);
@@ -112,7 +112,7 @@ void divide_registers(Lowering *l, Divisors *divisors, int first, int count) {
                        *y = registers_of(l, operand(op, 1)) + first;
     LLVMValueRef *q = registers_of(l, result(op, 0)) + first, trusted = i1_of(e, true);
     for (int i = 0; i < count; i++) {
-        Divisor *divisor = map_get_pointer(&divisors->by_lane, y[i]);
+        Divisor *divisor = map_get_pointer(&divisors->by_element, y[i]);
         if (!divisor->reciprocal)
             *divisor = (divisors->is_exact ? exact_divisor : approximate_divisor)(e, y[i]);
         q[i] = divisors->is_exact ? corrected_quotient(e, x[i], y[i], divisor, &trusted)

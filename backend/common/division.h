@@ -6,8 +6,10 @@
 
 typedef struct Divisors Divisors;
 
-// NULL unless `op` is such a division, with enough lanes to each divisor to pay for its reciprocal.
+// Returns NULL unless `op` is such a division, with enough elements for each divisor to pay for its
+// reciprocal.
 Divisors *shared_divisors(Lowering *l, const Op *op);
-void divide_registers(Lowering *l, Divisors *divisors, int first, int count); // fills those of the result
+// Fills those registers of the result.
+void divide_registers(Lowering *l, Divisors *divisors, int first, int count);
 
 #endif

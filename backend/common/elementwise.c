@@ -1,4 +1,4 @@
-// The ops that work lane by lane.
+// The ops that work element by element.
 //
 // A long chain of them is emitted a few registers at a time. Op by op, each of its intermediate tiles would
 // be live as a whole, and an assembler does not reorder that much. It reorders nothing across the branches of
@@ -8,25 +8,26 @@
 enum {
     CHAIN_REGISTERS = 8,
     LEAST_CHAIN_OPS = 12,
-    MAX_BLOCK_LANES = 2500, // a few times what the hottest loops compute
+    MAX_BLOCK_ELEMENTS = 2500, // a few times what the hottest loops compute
 };
 
-// An op that is under way. Registers that a broadcast filled hold the same operands, and share one result.
-typedef struct Lanewise {
+// An op that is partly emitted. Registers that a broadcast filled hold the same operands, and share one
+// result.
+typedef struct Elementwise {
     const Op *op;
     Map seen;
-    Divisors *divisors; // of a division whose lanes share them
-} Lanewise;
+    Divisors *divisors; // for a division whose elements share divisors
+} Elementwise;
 
-// An assembler's time grows with the square of a basic block's length.
-static void bound_block(Lowering *l, int lanes) {
-    l->block_lanes += lanes;
-    if (l->block_lanes < MAX_BLOCK_LANES || !l->backend->cut_block) return;
+// Ends the basic block once it is long, since an assembler's time grows with the square of a block's length.
+static void bound_block(Lowering *l, int elements) {
+    l->block_elements += elements;
+    if (l->block_elements < MAX_BLOCK_ELEMENTS || !l->backend->cut_block) return;
     l->backend->cut_block(l);
-    l->block_lanes = 0;
+    l->block_elements = 0;
 }
 
-static void compute_registers(Lowering *l, Lanewise *work, int first, int count) {
+static void compute_registers(Lowering *l, Elementwise *work, int first, int count) {
     const Op *op = work->op;
     if (!first) work->divisors = shared_divisors(l, op);
     if (work->divisors) {
@@ -37,19 +38,21 @@ static void compute_registers(Lowering *l, Lanewise *work, int first, int count)
     int distinct = 0;
     LLVMValueRef *results = new_registers(l, count), **chosen = NEW_ARRAY(l->arena, LLVMValueRef *, count);
     for (int r = 0; r < count; r++) {
-        LLVMValueRef lanes[3] = {0};
+        LLVMValueRef elements[3] = {0};
         for (int i = 0; i < op->operands.count; i++)
-            lanes[i] = registers_of(l, operand(op, i))[is_tile(operand(op, i)) ? first + r : 0];
-        chosen[r] = (LLVMValueRef *)map_get(&work->seen, (const void *)lanes, sizeof lanes);
+            elements[i] = registers_of(l, operand(op, i))[is_tile(operand(op, i)) ? first + r : 0];
+        chosen[r] = (LLVMValueRef *)map_get(&work->seen, (const void *)elements, sizeof elements);
         if (chosen[r]) continue;
         chosen[r] = &results[distinct++];
-        *chosen[r] = op->code == OP_CAST ? lanes[0] : lower_lane(l->e, l->facts, op, lanes);
-        if (count > 1) map_put(l->arena, &work->seen, (const void *)lanes, sizeof lanes, (void *)chosen[r]);
+        *chosen[r] = op->code == OP_CAST ? elements[0] : lower_element(l->e, l->facts, op, elements);
+        if (count > 1)
+            map_put(l->arena, &work->seen, (const void *)elements, sizeof elements, (void *)chosen[r]);
     }
     if (op->code == OP_CAST) {
         const LLVMValueRef *from =
             arena_copy(l->arena, (const void *)results, (size_t)distinct * sizeof(LLVMValueRef));
-        lanes_cast(l->e, distinct, from, operand(op, 0)->type.element, result(op, 0)->type.element, results);
+        elements_cast(l->e, distinct, from, operand(op, 0)->type.element, result(op, 0)->type.element,
+                      results);
     }
     for (int r = 0; r < count; r++) registers_of(l, result(op, 0))[first + r] = *chosen[r];
     bound_block(l, distinct);
@@ -57,7 +60,7 @@ static void compute_registers(Lowering *l, Lanewise *work, int first, int count)
 
 void lower_elementwise(Lowering *l, const Op *op) {
     define(l, result(op, 0));
-    compute_registers(l, &(Lanewise){.op = op}, 0, register_count(result(op, 0)));
+    compute_registers(l, &(Elementwise){.op = op}, 0, register_count(result(op, 0)));
 }
 
 // ---- Chains
@@ -66,7 +69,7 @@ static bool is_link(const Op *op, int registers) {
     return op_is(op, ELEMENTWISE) && register_count(result(op, 0)) == registers;
 }
 
-// Whether it is cheap, and needs nothing from the chain.
+// Returns whether `op` can be emitted ahead of the chain: it is cheap, and uses none of the chain's results.
 static bool may_precede(const Op *op, int registers, const Map *links) {
     VEC_EACH(value, &op->operands)
         if (map_get_pointer(links, *value)) return false;
@@ -77,13 +80,13 @@ static bool may_precede(const Op *op, int registers, const Map *links) {
 const Op *lower_chain(Lowering *l, const Op *first) {
     int registers = op_is(first, ELEMENTWISE) ? register_count(result(first, 0)) : 0;
     if (registers <= 2 * CHAIN_REGISTERS) return first;
-    VEC(Lanewise) chain = {0};
+    VEC(Elementwise) chain = {0};
     Map links = {0};
     bool may_branch = false;
     const Op *end = first;
     for (; is_link(end, registers) || may_precede(end, registers, &links); end = end->next) {
         if (!is_link(end, registers)) continue;
-        VEC_PUSH(l->arena, &chain, (Lanewise){.op = end});
+        VEC_PUSH(l->arena, &chain, (Elementwise){.op = end});
         map_put_pointer(l->arena, &links, result(end, 0), result(end, 0));
         may_branch |= must_round_correctly(end);
     }

@@ -125,27 +125,27 @@ LLVMValueRef emit_bitcast(Emitter *e, LLVMValueRef x, LLVMTypeRef type) {
     return LLVMBuildBitCast(e->builder, x, type, "");
 }
 
-LLVMValueRef source_vector(Emitter *e, int count, const LLVMValueRef *lanes) {
-    LLVMValueRef vector = LLVMIsAExtractElementInst(lanes[0]) ? LLVMGetOperand(lanes[0], 0) : NULL;
+LLVMValueRef source_vector(Emitter *e, int count, const LLVMValueRef *elements) {
+    LLVMValueRef vector = LLVMIsAExtractElementInst(elements[0]) ? LLVMGetOperand(elements[0], 0) : NULL;
     if (!vector || (int)LLVMGetVectorSize(LLVMTypeOf(vector)) != count) return NULL;
     for (int i = 0; i < count; i++)
-        if (!LLVMIsAExtractElementInst(lanes[i]) || LLVMGetOperand(lanes[i], 0) != vector ||
-            LLVMGetOperand(lanes[i], 1) != i32_of(e, i))
+        if (!LLVMIsAExtractElementInst(elements[i]) || LLVMGetOperand(elements[i], 0) != vector ||
+            LLVMGetOperand(elements[i], 1) != i32_of(e, i))
             return NULL;
     return vector;
 }
 
-LLVMValueRef emit_vector(Emitter *e, int count, const LLVMValueRef *lanes) {
-    LLVMValueRef vector = source_vector(e, count, lanes);
+LLVMValueRef emit_vector(Emitter *e, int count, const LLVMValueRef *elements) {
+    LLVMValueRef vector = source_vector(e, count, elements);
     if (vector) return vector;
-    vector = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(lanes[0]), (unsigned)count));
+    vector = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(elements[0]), (unsigned)count));
     for (int i = 0; i < count; i++)
-        vector = LLVMBuildInsertElement(e->builder, vector, lanes[i], i32_of(e, i), "");
+        vector = LLVMBuildInsertElement(e->builder, vector, elements[i], i32_of(e, i), "");
     return vector;
 }
 
-LLVMValueRef emit_lane(Emitter *e, LLVMValueRef vector, int lane) {
-    return LLVMBuildExtractElement(e->builder, vector, i32_of(e, lane), "");
+LLVMValueRef emit_extract(Emitter *e, LLVMValueRef vector, int index) {
+    return LLVMBuildExtractElement(e->builder, vector, i32_of(e, index), "");
 }
 
 LLVMValueRef emit_text(Emitter *e, const char *text) {

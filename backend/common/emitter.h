@@ -10,10 +10,10 @@ typedef struct Emitter Emitter;
 
 // What a target does better than the portable code. Any hook may be missing, or return NULL to decline.
 typedef struct ScalarHooks {
-    // The hardware's f32 approximation of exp2, log2, sqrt, rsqrt or div, and the like.
+    // Emits the hardware's f32 approximation of exp2, log2, sqrt, rsqrt, div and the like.
     LLVMValueRef (*approximate)(Emitter *e, Opcode code, const LLVMValueRef *operands);
     LLVMValueRef (*cast)(Emitter *e, LLVMValueRef x, Element from, Element to);
-    // Two lanes at once, as a vector of two.
+    // Casts two elements at once, and returns a vector of two.
     LLVMValueRef (*cast_pair)(Emitter *e, LLVMValueRef low, LLVMValueRef high, Element from, Element to);
 } ScalarHooks;
 
@@ -41,7 +41,7 @@ LLVMValueRef int_of(LLVMTypeRef type, int64_t number);
 LLVMValueRef i32_of(Emitter *e, int64_t number);
 LLVMValueRef i64_of(Emitter *e, int64_t number);
 LLVMValueRef i1_of(Emitter *e, bool truth);
-bool is_number(LLVMValueRef x, int64_t number); // that integer constant
+bool is_number(LLVMValueRef x, int64_t number); // whether `x` is that integer constant
 
 // Calls a function or intrinsic by its full name, declaring it from the types at hand.
 LLVMValueRef emit_call(Emitter *e, const char *name, LLVMTypeRef returns, int count,
@@ -63,10 +63,10 @@ LLVMValueRef emit_and(Emitter *e, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef emit_compare(Emitter *e, LLVMIntPredicate predicate, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef emit_select(Emitter *e, LLVMValueRef condition, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef emit_bitcast(Emitter *e, LLVMValueRef x, LLVMTypeRef type);
-// The vector of which these are all the lanes, in order, or NULL.
-LLVMValueRef source_vector(Emitter *e, int count, const LLVMValueRef *lanes);
-LLVMValueRef emit_vector(Emitter *e, int count, const LLVMValueRef *lanes);
-LLVMValueRef emit_lane(Emitter *e, LLVMValueRef vector, int lane);
+// Returns the vector from which exactly these elements were extracted, in order, or NULL.
+LLVMValueRef source_vector(Emitter *e, int count, const LLVMValueRef *elements);
+LLVMValueRef emit_vector(Emitter *e, int count, const LLVMValueRef *elements);
+LLVMValueRef emit_extract(Emitter *e, LLVMValueRef vector, int index);
 
 // Metadata, as values.
 LLVMValueRef emit_text(Emitter *e, const char *text);

@@ -1,4 +1,4 @@
-// Branches and loops. Narrow lanes cross them packed into words, or each would take a register of its own.
+// Branches and loops. Narrow elements cross them packed into words, or each would take a register of its own.
 #include "lower.h"
 
 #include <llvm-c/DebugInfo.h>
@@ -15,7 +15,7 @@ static LLVMBasicBlockRef current_block(Lowering *l) {
 static void enter_block(Lowering *l, LLVMBasicBlockRef block) {
     LLVMAppendExistingBasicBlock(l->function, block);
     LLVMPositionBuilderAtEnd(l->e->builder, block);
-    l->block_lanes = 0;
+    l->block_elements = 0;
 }
 
 static void open_scope(Lowering *l) {
@@ -28,31 +28,31 @@ static void close_scope(Lowering *l, int outer) {
     l->scope = outer;
 }
 
-// How many of the values, from the first on, travel together.
-static int lanes_in_word(Lowering *l, const LLVMValueRef *values, int count) {
+// Returns how many of the values, from the first on, are packed into one word.
+static int elements_in_word(Lowering *l, const LLVMValueRef *values, int count) {
     LLVMTypeRef type = LLVMTypeOf(values[0]);
-    int lanes = type == l->e->i1 ? 1 : (int)max_of(1, WORD_BYTES / bytes_of(type));
-    for (int i = 1; i < lanes; i++)
+    int per_word = type == l->e->i1 ? 1 : (int)max_of(1, WORD_BYTES / bytes_of(type));
+    for (int i = 1; i < per_word; i++)
         if (i == count || LLVMTypeOf(values[i]) != type) return 1;
-    return lanes;
+    return per_word;
 }
 
-// Each word stands in the place of its first lane.
+// Packs narrow values into words. Each word is stored at the index of its first element.
 static LLVMValueRef *packed(Lowering *l, int count, const LLVMValueRef *values) {
     LLVMValueRef *words = new_registers(l, count);
-    for (int i = 0, lanes; i < count; i += lanes) {
-        lanes = lanes_in_word(l, values + i, count - i);
-        words[i] = lanes > 1 ? pack_lanes(l, lanes, values + i) : values[i];
+    for (int i = 0, per_word; i < count; i += per_word) {
+        per_word = elements_in_word(l, values + i, count - i);
+        words[i] = per_word > 1 ? pack_elements(l, per_word, values + i) : values[i];
     }
     return words;
 }
 
-// `values` gives the types, and takes the lanes.
+// Unpacks words into `values`, whose old contents give the types.
 static void unpack(Lowering *l, const LLVMValueRef *words, int count, LLVMValueRef *values) {
-    for (int i = 0, lanes; i < count; i += lanes) {
-        lanes = lanes_in_word(l, values + i, count - i);
-        if (lanes > 1)
-            unpack_lanes(l, words[i], LLVMTypeOf(values[i]), lanes, values + i);
+    for (int i = 0, per_word; i < count; i += per_word) {
+        per_word = elements_in_word(l, values + i, count - i);
+        if (per_word > 1)
+            unpack_elements(l, words[i], LLVMTypeOf(values[i]), per_word, values + i);
         else
             values[i] = words[i];
     }

@@ -1,8 +1,8 @@
 // Loads, stores and atomics. Where an edge may cut a vector, one branch picks between vectors and single
-// lanes.
+// elements.
 #include "access.h"
 
-enum { MOST_UNROLLED_LANES = 64 };
+enum { MOST_UNROLLED_ELEMENTS = 64 };
 
 void state_alignment(LLVMValueRef instruction, const Op *access) {
     if (access_tensor(access)->at.loose)
@@ -25,15 +25,15 @@ void store_portably(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLV
     branch_end(l, &branch, 0, NULL);
 }
 
-static void load_vectors(Lowering *l, const TileAccess *a, LLVMValueRef *lanes) {
-    const LLVMValueRef *exist = lanes_exist(l, a->layout, a->type);
-    const int *order = vector_order(l, a->layout, a->axis, a->lanes);
-    for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->lanes)
-        unpack_registers(l, access_load(l, a, order[i], exist[order[i]]), a->type.element, lanes, a->lanes,
-                         order + i);
+static void load_vectors(Lowering *l, const TileAccess *a, LLVMValueRef *elements) {
+    const LLVMValueRef *exist = elements_exist(l, a->layout, a->type);
+    const int *order = vector_order(l, a->layout, a->axis, a->vector_width);
+    for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->vector_width)
+        unpack_registers(l, access_load(l, a, order[i], exist[order[i]]), a->type.element, elements,
+                         a->vector_width, order + i);
 }
 
-// Moves a vector's words down by one lane, and makes `bits` its last.
+// Moves a vector's words down by one element, and makes `bits` its last.
 static void shift_in(Lowering *l, LLVMValueRef *words, int count, LLVMValueRef bits) {
     Emitter *e = l->e;
     int bytes = bytes_of(LLVMTypeOf(bits)), whole = bytes / WORD_BYTES;
@@ -47,18 +47,18 @@ static void shift_in(Lowering *l, LLVMValueRef *words, int count, LLVMValueRef b
     }
 }
 
-// Each trip loads one lane of every vector. Unrolled, a large tile's lanes and their addresses would all be
-// live at once, and an assembler would spend seconds on them.
-static void load_lanes_in_loop(Lowering *l, const TileAccess *a, LLVMValueRef *lanes) {
-    const LLVMValueRef *exist = lanes_exist(l, a->layout, a->type);
-    const int *order = vector_order(l, a->layout, a->axis, a->lanes);
-    int bytes = element_bytes(a->type.element), each = a->lanes * bytes / WORD_BYTES,
-        vectors = layout_size(a->layout, LEVEL_REGISTER) / a->lanes;
+// Each trip loads one element of every vector. Unrolled, a large tile's elements and their addresses would
+// all be live at once, and an assembler would spend seconds on them.
+static void load_elements_in_loop(Lowering *l, const TileAccess *a, LLVMValueRef *elements) {
+    const LLVMValueRef *exist = elements_exist(l, a->layout, a->type);
+    const int *order = vector_order(l, a->layout, a->axis, a->vector_width);
+    int bytes = element_bytes(a->type.element), each = a->vector_width * bytes / WORD_BYTES,
+        vectors = layout_size(a->layout, LEVEL_REGISTER) / a->vector_width;
     LLVMValueRef *words = new_registers(l, vectors * each);
     for (int i = 0; i < vectors * each; i++) words[i] = i32_of(l->e, 0);
     Loop loop = loop_begin(l, l->e->i32, vectors * each, words);
     LLVMValueRef offset = index_with(l, LLVMMul, loop.trip, bytes), *vector = words;
-    for (int i = 0; i < vectors * a->lanes; i += a->lanes, vector += each) {
+    for (int i = 0; i < vectors * a->vector_width; i += a->vector_width, vector += each) {
         if (is_never(exist[order[i]])) continue;
         GlobalAddress from = access_address(l, a, order[i]);
         from.step = index_op(l, LLVMAdd, from.step, index_cast(l, LLVMZExt, offset, l->e->i64));
@@ -67,37 +67,38 @@ static void load_lanes_in_loop(Lowering *l, const TileAccess *a, LLVMValueRef *l
         shift_in(l, vector, each,
                  (l->backend->load ? l->backend->load : load_portably)(l, &from, bytes, when));
     }
-    loop_end(l, &loop, i32_of(l->e, a->lanes), i1_of(l->e, true), vectors * each, words);
-    for (int i = 0; i < vectors * a->lanes; i += a->lanes, words += each)
-        unpack_registers(l, pack_lanes(l, each, words), a->type.element, lanes, a->lanes, order + i);
+    loop_end(l, &loop, i32_of(l->e, a->vector_width), i1_of(l->e, true), vectors * each, words);
+    for (int i = 0; i < vectors * a->vector_width; i += a->vector_width, words += each)
+        unpack_registers(l, pack_elements(l, each, words), a->type.element, elements, a->vector_width,
+                         order + i);
 }
 
 void lower_load(Lowering *l, const Op *op) {
     TileAccess a = access_begin(l, op, layout_of(l, result(op, 0)));
-    LLVMValueRef *lanes = define(l, result(op, 0));
+    LLVMValueRef *elements = define(l, result(op, 0));
     int count = register_count(result(op, 0));
     Branch branch = branch_begin(l, access_is_uncut(l, &a));
-    load_vectors(l, &a, lanes);
+    load_vectors(l, &a, elements);
     if (is_always(branch.condition)) return;
-    branch_else(l, &branch, count, lanes);
-    if (count > MOST_UNROLLED_LANES && a.lanes * element_bytes(a.type.element) >= WORD_BYTES) {
-        load_lanes_in_loop(l, &a, lanes);
+    branch_else(l, &branch, count, elements);
+    if (count > MOST_UNROLLED_ELEMENTS && a.vector_width * element_bytes(a.type.element) >= WORD_BYTES) {
+        load_elements_in_loop(l, &a, elements);
     } else {
-        a.lanes = 1;
-        load_vectors(l, &a, lanes);
+        a.vector_width = 1;
+        load_vectors(l, &a, elements);
     }
-    branch_end(l, &branch, count, lanes);
+    branch_end(l, &branch, count, elements);
 }
 
 static void store_vectors(Lowering *l, const TileAccess *a) {
-    const LLVMValueRef *owned = lanes_owned(l, a->layout, a->type),
-                       *lanes = registers_of(l, access_extra(a->op, 0));
-    const int *order = vector_order(l, a->layout, a->axis, a->lanes);
-    for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->lanes) {
+    const LLVMValueRef *owned = elements_owned(l, a->layout, a->type),
+                       *elements = registers_of(l, access_extra(a->op, 0));
+    const int *order = vector_order(l, a->layout, a->axis, a->vector_width);
+    for (int i = 0, count = layout_size(a->layout, LEVEL_REGISTER); i < count; i += a->vector_width) {
         LLVMValueRef when = both(l, access_inside(l, a, order[i]), owned[order[i]]);
         if (is_never(when)) continue;
         GlobalAddress to = access_address(l, a, order[i]);
-        LLVMValueRef bits = pack_registers(l, lanes, a->lanes, order + i);
+        LLVMValueRef bits = pack_registers(l, elements, a->vector_width, order + i);
         (l->backend->store ? l->backend->store : store_portably)(l, &to, bits, when);
     }
 }
@@ -108,7 +109,7 @@ void lower_store(Lowering *l, const Op *op) {
     store_vectors(l, &a);
     if (is_always(branch.condition)) return;
     branch_else(l, &branch, 0, NULL);
-    a.lanes = 1;
+    a.vector_width = 1;
     store_vectors(l, &a);
     branch_end(l, &branch, 0, NULL);
 }
@@ -141,7 +142,7 @@ LLVMValueRef device_swap(Lowering *l, LLVMValueRef pointer, LLVMValueRef expecte
     return LLVMBuildExtractValue(l->e->builder, on_device(l, pair), 0, "");
 }
 
-static LLVMValueRef update_lane(Lowering *l, const Op *op, LLVMValueRef pointer, int r) {
+static LLVMValueRef update_element(Lowering *l, const Op *op, LLVMValueRef pointer, int r) {
     bool compares = op->at.atomic == ATOMIC_CAS;
     LLVMValueRef expected = compares ? registers_of(l, access_extra(op, 0))[r] : NULL;
     LLVMValueRef value = registers_of(l, access_extra(op, compares))[r];
@@ -156,14 +157,14 @@ static LLVMValueRef update_lane(Lowering *l, const Op *op, LLVMValueRef pointer,
 void lower_atomic(Lowering *l, const Op *op) {
     const Value *out = result(op, 0);
     TileAccess a = access_begin(l, op, layout_of(l, out));
-    LLVMValueRef *old = define(l, out), *owned = lanes_owned(l, a.layout, a.type);
+    LLVMValueRef *old = define(l, out), *owned = elements_owned(l, a.layout, a.type);
     for (int r = 0, count = register_count(out); r < count; r++) {
-        old[r] = lane_constant(l->e, a.type.element, 0);
+        old[r] = element_constant(l->e, a.type.element, 0);
         if (is_never(owned[r])) continue;
         GlobalAddress address = access_address(l, &a, r);
         LLVMValueRef pointer = global_pointer(l, &address);
         Branch branch = branch_begin(l, both(l, access_inside(l, &a, r), owned[r]));
-        old[r] = branch_or_zero(l, &branch, update_lane(l, op, pointer, r));
+        old[r] = branch_or_zero(l, &branch, update_element(l, op, pointer, r));
     }
     if (out->uses.count) spread_to_copies(l, out);
 }

@@ -134,8 +134,8 @@ LLVMValueRef thread_coordinate(Lowering *l, const Layout *layout, int axis) {
     return thread_sum(l, layout, weights);
 }
 
-// The largest of the threads' coordinates that is below the positive `bound`, or `bound - 1` where digits
-// overlap, as those of a flattened layout with padding do. INT32_MAX if all are below it.
+// Returns the largest thread coordinate below the positive `bound`, or INT32_MAX if all are below it. Returns
+// `bound - 1` where digits overlap, as those of a flattened layout with padding do.
 static int last_below(const Layout *layout, int axis, int bound) {
     const Digit *sorted[MAX_DIGITS];
     int count = 0;
@@ -183,7 +183,7 @@ LLVMValueRef is_first_thread(Lowering *l) {
     return index_test(l, LLVMIntEQ, index_op(l, LLVMOr, l->lane, l->warp), 0);
 }
 
-LLVMValueRef *lanes_exist(Lowering *l, const Layout *layout, Type type) {
+LLVMValueRef *elements_exist(Lowering *l, const Layout *layout, Type type) {
     int count = layout_size(layout, LEVEL_REGISTER), place[MAX_RANK];
     LLVMValueRef *exist = new_registers(l, count);
     for (int r = 0; r < count; r++) exist[r] = i1_of(l->e, true);
@@ -197,8 +197,8 @@ LLVMValueRef *lanes_exist(Lowering *l, const Layout *layout, Type type) {
     return exist;
 }
 
-LLVMValueRef *lanes_owned(Lowering *l, const Layout *layout, Type type) {
-    LLVMValueRef *owned = lanes_exist(l, layout, type), first = is_first_copy(l, layout);
+LLVMValueRef *elements_owned(Lowering *l, const Layout *layout, Type type) {
+    LLVMValueRef *owned = elements_exist(l, layout, type), first = is_first_copy(l, layout);
     for (int r = layout_size(layout, LEVEL_REGISTER); r--;) owned[r] = both(l, owned[r], first);
     return owned;
 }

@@ -10,13 +10,13 @@ enum { DIRECTIVES_ONLY = 3 }; // a kind of emission that LLVM's C API has no nam
 struct LineTables {
     LLVMDIBuilderRef builder;
     LLVMMetadataRef function;
-    Map scopes; // of the function, by source
+    Map scopes; // the function's debug scopes, by source file
 };
 
 static LLVMMetadataRef file_of(LineTables *lines, Loc loc) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", loc.source ? loc.source->path : "");
-    for (char *quote; (quote = strchr(path, '"'));) *quote = '\''; // ptxas reads no escape for it
+    for (char *quote; (quote = strchr(path, '"'));) *quote = '\''; // ptxas has no escape for a double quote.
     return LLVMDIBuilderCreateFile(lines->builder, path, strlen(path), "", 0);
 }
 

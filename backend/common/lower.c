@@ -37,10 +37,10 @@ static LLVMValueRef parameter(Lowering *l, ArgumentKind kind, int param, int dim
 static LLVMValueRef lower_param(Lowering *l, const Op *op) {
     const Param *param = &l->kernel->params.items[op->at.param];
     Element element = result(op, 0)->type.element;
-    if (param->fixed) return lane_constant(l->e, element, param->fixed_bits);
+    if (param->fixed) return element_constant(l->e, element, param->fixed_bits);
     LLVMValueRef x = parameter(l, ARGUMENT_SCALAR, op->at.param, 0, NULL);
     if (element_bytes(element) >= WORD_BYTES && element != TF32) return x;
-    return lane_cast(l->e, x, element_is_float(element) ? F32 : I32, element);
+    return element_cast(l->e, x, element_is_float(element) ? F32 : I32, element);
 }
 
 static LLVMValueRef renamed(Lowering *l, LLVMValueRef word) {
@@ -71,7 +71,7 @@ static LLVMValueRef lower_position(Lowering *l, const Op *op) {
     if (op->code == OP_CLUSTER_COUNT)
         x = l->backend->special(l, clusters ? SPECIAL_CLUSTER_COUNT : SPECIAL_BLOCK_COUNT);
     if (op->code == OP_CLUSTER_RANK && clusters) x = l->backend->special(l, SPECIAL_CLUSTER_RANK);
-    return convert(l->e, LLVMZExt, x, lane_type(l->e, result(op, 0)->type.element));
+    return convert(l->e, LLVMZExt, x, element_type(l->e, result(op, 0)->type.element));
 }
 
 // ---- The walk
@@ -84,7 +84,7 @@ static void pass_operands_on(Lowering *l, const Op *op) {
 static void lower_portably(Lowering *l, const Op *op) {
     switch (op->code) {
     case OP_CONST:
-        *define(l, result(op, 0)) = lane_constant(l->e, result(op, 0)->type.element, op->at.bits);
+        *define(l, result(op, 0)) = element_constant(l->e, result(op, 0)->type.element, op->at.bits);
         break;
     case OP_PARAM: *define(l, result(op, 0)) = lower_param(l, op); break;
     case OP_TENSOR: lower_tensor(l, op, false); break;

@@ -69,7 +69,7 @@ static LLVMValueRef reciprocal(Emitter *e, LLVMValueRef x) {
     return lower_math(e, OP_RECIPROCAL, &x);
 }
 
-// `x`, unless `condition` holds.
+// Returns `number` if `condition` holds, and `x` otherwise.
 static LLVMValueRef except(Emitter *e, LLVMValueRef x, LLVMValueRef condition, double number) {
     return emit_select(e, condition, real_like(x, number), x);
 }
@@ -124,7 +124,7 @@ static LLVMValueRef exp2_of_pair(Emitter *e, Pair x) {
     LLVMValueRef f =
         add(e, subtract(e, high, with_real(e, LLVMFSub, shifted, shifter)), except(e, x.low, outside, 0));
     LLVMValueRef power = fused(e, evaluate(e, p->exp2, f), f, real_like(f, 1));
-    // In two halves, so that overflow and subnormals come out of the multiplication.
+    // The power of two is applied in two halves, so that the multiplication produces overflow and subnormals.
     LLVMValueRef half = with_int(e, LLVMAShr, whole, 1), rest = binary(e, LLVMSub, whole, half);
     power = multiply(e, power, from_biased_exponent(e, with_int(e, LLVMAdd, half, p->bias), f));
     return multiply(e, power, from_biased_exponent(e, with_int(e, LLVMAdd, rest, p->bias), f));
@@ -135,7 +135,7 @@ static LLVMValueRef lower_exp(Emitter *e, LLVMValueRef x) {
     return lower_math(e, OP_EXP2, (LLVMValueRef[]){with_real(e, LLVMFMul, x, log2_e.high)});
 }
 
-// Of a positive finite x = 2^exponent * m, with m near 1.
+// The logarithm of a positive finite x = 2^exponent * m, with m near 1.
 typedef struct Logarithm {
     LLVMValueRef exponent;
     Pair ln_m;
@@ -170,7 +170,7 @@ static Pair binary_logarithm(Emitter *e, LLVMValueRef x) {
     return (Pair){sum.high, add(e, sum.low, fused(e, parts.ln_m.low, factor.high, fraction.low))};
 }
 
-// `value`, unless `x` is not positive and finite.
+// Returns `value`, or the logarithm's special result if `x` is not positive and finite.
 static LLVMValueRef with_logarithm_edges(Emitter *e, LLVMValueRef value, LLVMValueRef x) {
     value = except(e, value, compare_real(e, LLVMRealOEQ, x, INFINITY), INFINITY);
     value = except(e, value, compare_real(e, LLVMRealOEQ, x, 0), -INFINITY);
@@ -255,7 +255,7 @@ static LLVMValueRef whole_significand(Emitter *e, LLVMValueRef size) {
                        with_int(e, LLVMOr, fraction, one));
 }
 
-// `count` words of the table from bit `position`, picked by a barrel shifter so that no memory is needed.
+// Extracts `count` words of the table from bit `position`, by a barrel shifter so that no memory is needed.
 static void turn_window(Emitter *e, LLVMValueRef position, int last_position, int count,
                         LLVMValueRef *window) {
     enum { ROOM = 2 * COUNT_OF(turns_per_radian) };
@@ -338,8 +338,8 @@ typedef struct Modulus {
     LLVMValueRef integer, inverse;
 } Modulus;
 
-// `x y` modulo m, within about m / 2 of 0. Floats guess the quotient, and wrapping integers take it off; the
-// first guess may miss by a few.
+// Returns `x y` modulo m, within about m / 2 of 0. Floats estimate the quotient, and wrapping integers
+// subtract its multiple of m. The first estimate may miss by a few.
 static LLVMValueRef multiply_modulo(Emitter *e, LLVMValueRef x, LLVMValueRef y, Modulus m) {
     LLVMTypeRef real = LLVMTypeOf(m.inverse);
     LLVMValueRef rest = binary(e, LLVMMul, x, y);
@@ -353,7 +353,7 @@ static LLVMValueRef multiply_modulo(Emitter *e, LLVMValueRef x, LLVMValueRef y, 
     return rest;
 }
 
-// Exact, for finite magnitudes with 0 < y <= x.
+// Returns the exact remainder of finite magnitudes with 0 < y <= x.
 static LLVMValueRef remainder_of_magnitudes(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
     const Precision *p = precision_of(x);
     Modulus m = {.integer = whole_significand(e, y)};
@@ -375,7 +375,7 @@ static LLVMValueRef remainder_of_magnitudes(Emitter *e, LLVMValueRef x, LLVMValu
     return multiply(e, fraction, from_biased_exponent(e, k, x));
 }
 
-// Takes the divisor's sign, as NumPy's does.
+// The result takes the divisor's sign, as in NumPy.
 static LLVMValueRef lower_mod(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
     LLVMValueRef a = magnitude_of(e, x), b = magnitude_of(e, y);
     LLVMValueRef rest =

@@ -14,7 +14,7 @@
 static LLVMTypeRef argument_type(Emitter *e, const Argument *given) {
     if (given->kind == ARGUMENT_POINTER) return LLVMPointerTypeInContext(e->context, GLOBAL_SPACE);
     return given->kind == ARGUMENT_MAP ? LLVMPointerTypeInContext(e->context, 0)
-                                       : lane_type(e, given->element);
+                                       : element_type(e, given->element);
 }
 
 void add_attribute(Lowering *l, int parameter, const char *name, const char *value) {
@@ -87,8 +87,7 @@ static void generate(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCod
     if (!last) LLVMDisposeModule(own);
 }
 
-// An object carries the module that it was made from, in a section that no loader maps. The emulator runs
-// that.
+// Embeds the LLVM module in the object, in a section that no loader maps. The emulator runs that module.
 static void embed_module(Emitter *e) {
     LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(e->module);
     LLVMValueRef bytes =

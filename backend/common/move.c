@@ -6,7 +6,7 @@
 // An operand or the result, in the op's space.
 typedef struct Side {
     Embedding at;
-    LLVMValueRef *lanes;
+    LLVMValueRef *elements;
     const LLVMValueRef *takes_part; // for each register
 } Side;
 
@@ -38,12 +38,13 @@ static Type choose_window(Type window, int64_t bytes, const Side *write, const S
 }
 
 static Transfer side_transfer(const Side *side, const int corner[MAX_RANK], bool writes) {
-    Transfer t = {.layout = &side->at.layout, .lanes = side->lanes, .writes = writes};
+    Transfer t = {.layout = &side->at.layout, .elements = side->elements, .writes = writes};
     for (int axis = 0; axis < MAX_RANK; axis++) t.origin[axis] = side->at.origin[axis] - corner[axis];
     return t;
 }
 
-// Moves the side's lanes that lie in the window. One that ends within it has only padding beyond.
+// Moves the side's elements that lie in the window. A side that ends within the window has only padding
+// beyond.
 static void move_window(Lowering *l, const Side *side, Transfer t) {
     int count = layout_size(t.layout, LEVEL_REGISTER), place[MAX_RANK];
     LLVMValueRef *when = new_registers(l, count);
@@ -71,7 +72,7 @@ static bool next_window(int corner[MAX_RANK], Type window, const Embedding *rang
 
 static void pass_through_shared(Lowering *l, Type space, const Side *writers, int count, const Side *reader) {
     if (!l->role || l->role->at.bytes < element_bytes(space.element))
-        internal_error("a role has no shared memory for its threads to exchange lanes");
+        internal_error("a role has no shared memory for its threads to exchange elements");
     int corner[MAX_RANK], most_bytes;
     for (int axis = 0; axis < MAX_RANK; axis++) corner[axis] = reader->at.origin[axis];
     for (int axis = 0; axis < space.rank; axis++) space.shape[axis] = reader->at.ends[axis] - corner[axis];
@@ -93,19 +94,20 @@ static void pass_through_shared(Lowering *l, Type space, const Side *writers, in
 static Side side_of(Lowering *l, const Value *value, Embedding at, bool writes) {
     const Layout *layout = layout_of(l, value);
     if (!is_tile(value)) at.layout = *layout;
-    return (Side){at, registers_of(l, value), (writes ? lanes_owned : lanes_exist)(l, layout, value->type)};
+    return (Side){at, registers_of(l, value),
+                  (writes ? elements_owned : elements_exist)(l, layout, value->type)};
 }
 
 void lower_move(Lowering *l, const Op *op) {
     const Value *out = result(op, 0);
     int count = register_count(out);
-    LLVMValueRef *lanes = define(l, out);
+    LLVMValueRef *elements = define(l, out);
     ElementSource *sources = NEW_ARRAY(l->arena, ElementSource, count);
     if (move_renames(op, sources)) {
         for (int r = 0; r < count; r++)
-            lanes[r] = sources[r].operand < 0
-                           ? lane_constant(l->e, out->type.element, 0)
-                           : registers_of(l, operand(op, sources[r].operand))[sources[r].number];
+            elements[r] = sources[r].operand < 0
+                              ? element_constant(l->e, out->type.element, 0)
+                              : registers_of(l, operand(op, sources[r].operand))[sources[r].number];
     } else {
         Side *writers = NEW_ARRAY(l->arena, Side, op->operands.count);
         for (int i = 0; i < op->operands.count; i++)
@@ -137,9 +139,9 @@ void spread_to_copies(Lowering *l, const Value *value) {
         pass_through_shared(l, space, &writer, 1, &reader);
         make_uniform(l, value);
     } else if (copy_bits) {
-        LLVMValueRef *lanes = registers_of(l, value);
+        LLVMValueRef *elements = registers_of(l, value);
         LLVMValueRef first = index_with(l, LLVMAnd, l->lane, (l->target->warp_size - 1) & ~copy_bits);
         for (int r = register_count(value); r--;)
-            lanes[r] = shuffle_lane(l, lanes[r], is_tile(value) ? first : i32_of(l->e, 0));
+            elements[r] = shuffle_element(l, elements[r], is_tile(value) ? first : i32_of(l->e, 0));
     }
 }

@@ -1,11 +1,11 @@
-// `print` and `assert`. A line of scalars is one call. A tile's lanes are printed one by one, each by the
+// `print` and `assert`. A line of scalars is one call. A tile's elements are printed one by one, each by the
 // thread that holds it, so a kernel that prints tiles takes a lock for each line.
 #include "lower.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { MAX_ARGUMENTS = 32 }; // of the device's printf
+enum { MAX_ARGUMENTS = 32 }; // the limit of the device's printf
 
 LLVMValueRef constant_string(Lowering *l, const char *text) {
     LLVMValueRef bytes = LLVMConstStringInContext2(l->e->context, text, strlen(text), false);
@@ -17,7 +17,7 @@ LLVMValueRef constant_string(Lowering *l, const char *text) {
     return LLVMConstAddrSpaceCast(global, LLVMPointerTypeInContext(l->e->context, 0));
 }
 
-// What has not been printed yet.
+// The format and arguments that have not been printed yet.
 typedef struct Pending {
     Text format;
     LLVMValueRef arguments[MAX_ARGUMENTS];
@@ -38,16 +38,16 @@ static void add_choice(Lowering *l, Pending *p, LLVMValueRef condition, const ch
     p->arguments[p->count++] = emit_select(l->e, condition, first, constant_string(l, no));
 }
 
-static void add_lane(Lowering *l, Pending *p, Element element, LLVMValueRef x) {
+static void add_element(Lowering *l, Pending *p, Element element, LLVMValueRef x) {
     if (element == BOOL) {
         add_choice(l, p, x, "true", "false");
     } else if (element_is_float(element)) {
         text_puts(&p->format, "%g");
-        x = lane_cast(l->e, x, element, F64);
+        x = element_cast(l->e, x, element, F64);
         p->arguments[p->count++] = emit_select(l->e, is_nan(l->e, x), real_like(x, NAN), x);
     } else {
         text_puts(&p->format, element_is_signed(element) ? "%lld" : "%llu");
-        p->arguments[p->count++] = lane_cast(l->e, x, element, element_is_signed(element) ? I64 : U64);
+        p->arguments[p->count++] = element_cast(l->e, x, element, element_is_signed(element) ? I64 : U64);
     }
 }
 
@@ -55,7 +55,7 @@ static void add_lane(Lowering *l, Pending *p, Element element, LLVMValueRef x) {
 
 typedef struct PrintedTile {
     Value *const *data;  // the tile, then its lengths
-    LLVMValueRef memory; // the thread's registers, where an index can reach them
+    LLVMValueRef memory; // a copy of the thread's registers, indexable at run time
     LLVMValueRef coordinates[MAX_RANK];
 } PrintedTile;
 
@@ -64,10 +64,10 @@ static LLVMValueRef register_pointer(Lowering *l, const PrintedTile *t, LLVMValu
                           index_with(l, LLVMMul, number, element_bytes(t->data[0]->type.element)));
 }
 
-static void print_lane(Lowering *l, const PrintedTile *t, Pending *p) {
+static void print_element(Lowering *l, const PrintedTile *t, Pending *p) {
     const Layout *layout = t->data[0]->layout;
     Element element = t->data[0]->type.element;
-    LLVMValueRef zero = i32_of(l->e, 0), numbers[LEVEL_COUNT] = {zero, zero, zero}, lane;
+    LLVMValueRef zero = i32_of(l->e, 0), numbers[LEVEL_COUNT] = {zero, zero, zero}, printed;
     int weights[LEVEL_COUNT] = {1, 1, 1};
     EACH_DIGIT(digit, layout) {
         LLVMValueRef x = digit->axis == COPIES
@@ -78,18 +78,18 @@ static void print_lane(Lowering *l, const PrintedTile *t, Pending *p) {
         weights[digit->level] *= digit->extent;
     }
     LLVMValueRef bits = load_bits(l, register_pointer(l, t, numbers[LEVEL_REGISTER]), element_bytes(element));
-    unpack_lanes(l, bits, lane_type(l->e, element), 1, &lane);
-    add_lane(l, p, element, lane);
+    unpack_elements(l, bits, element_type(l->e, element), 1, &printed);
+    add_element(l, p, element, printed);
     LLVMValueRef in_warp = index_compare(l, LLVMIntEQ, l->warp, numbers[LEVEL_WARP]);
     sync_role(l);
     flush(l, p, both(l, in_warp, index_compare(l, LLVMIntEQ, l->lane, numbers[LEVEL_LANE])));
     sync_role(l);
 }
 
-static void print_lanes(Lowering *l, PrintedTile *t, int axis, Pending *p) {
+static void print_elements(Lowering *l, PrintedTile *t, int axis, Pending *p) {
     Type type = t->data[0]->type;
     if (axis == type.rank) {
-        print_lane(l, t, p);
+        print_element(l, t, p);
         return;
     }
     text_puts(&p->format, "[");
@@ -99,7 +99,7 @@ static void print_lanes(Lowering *l, PrintedTile *t, int axis, Pending *p) {
     Loop loop = loop_begin(l, l->e->i32, 0, NULL);
     t->coordinates[axis] = loop.trip;
     add_choice(l, p, index_test(l, LLVMIntEQ, loop.trip, 0), "", ", ");
-    print_lanes(l, t, axis + 1, p);
+    print_elements(l, t, axis + 1, p);
     flush(l, p, is_first_thread(l));
     loop_end(l, &loop, length, i1_of(l->e, true), 0, NULL);
     branch_end(l, &any, 0, NULL);
@@ -112,8 +112,8 @@ static void print_tile(Lowering *l, Value *const *data, Pending *p) {
     PrintedTile t = {.data = data, .memory = new_variable(l, LLVMArrayType2(bits, (uint64_t)count))};
     for (int r = 0; r < count; r++)
         store_bits(l, register_pointer(l, &t, i32_of(l->e, r)),
-                   pack_lanes(l, 1, &registers_of(l, data[0])[r]));
-    print_lanes(l, &t, 0, p);
+                   pack_elements(l, 1, &registers_of(l, data[0])[r]));
+    print_elements(l, &t, 0, p);
 }
 
 // ---- Lines
@@ -159,7 +159,7 @@ void lower_print(Lowering *l, const Op *op) {
         if (is_tile(*next))
             print_tile(l, next, &p);
         else
-            add_lane(l, &p, (*next)->type.element, scalar_of(l, *next));
+            add_element(l, &p, (*next)->type.element, scalar_of(l, *next));
         next += 1 + (*next)->type.rank;
     }
     text_puts(&p.format, "\n");
@@ -169,7 +169,7 @@ void lower_print(Lowering *l, const Op *op) {
 
 void lower_assert(Lowering *l, const Op *op) {
     const Value *holds = operand(op, 0);
-    const LLVMValueRef *owned = lanes_owned(l, layout_of(l, holds), holds->type);
+    const LLVMValueRef *owned = elements_owned(l, layout_of(l, holds), holds->type);
     LLVMValueRef fails = i1_of(l->e, false);
     for (int r = 0, count = register_count(holds); r < count; r++)
         fails = index_op(l, LLVMOr, fails,

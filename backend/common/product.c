@@ -1,4 +1,4 @@
-// Products that are done when they return, as those of a synchronous matrix unit are.
+// Synchronous products, on a matrix unit whose instruction returns its result.
 #include "product.h"
 
 enum { MAX_FRAGMENT = 64 };
@@ -6,10 +6,10 @@ enum { MAX_FRAGMENT = 64 };
 Operand read_view(Lowering *l, const Value *view, const Layout *layout, int k_axis, int k) {
     SharedTile tile = view_tile(l, view);
     Transfer transfer = {.tile = &tile, .layout = layout};
-    transfer.lanes = new_registers(l, layout_size(layout, LEVEL_REGISTER));
+    transfer.elements = new_registers(l, layout_size(layout, LEVEL_REGISTER));
     transfer.origin[k_axis] = k;
     shared_transfer(l, &transfer);
-    return (Operand){layout, transfer.lanes, 0};
+    return (Operand){layout, transfer.elements, 0};
 }
 
 static Operand operand_step(Lowering *l, const Op *op, int which, int k) {
@@ -20,15 +20,16 @@ static Operand operand_step(Lowering *l, const Op *op, int which, int k) {
     return read_view(l, value, arena_copy(l->arena, &layout, sizeof layout), !which, k);
 }
 
-static void take_fragment(Operand from, const Layout *fragment, int row, int column, LLVMValueRef *lanes) {
+static void take_fragment(Operand from, const Layout *fragment, int row, int column, LLVMValueRef *elements) {
     int numbers[MAX_FRAGMENT], count = fragment_registers(from.layout, fragment, row, column, numbers);
-    for (int i = 0; i < count; i++) lanes[i] = from.lanes[numbers[i]];
+    for (int i = 0; i < count; i++) elements[i] = from.elements[numbers[i]];
 }
 
 static void multiply_step(Lowering *l, const Op *op, Operand a, Operand b) {
     const MatrixUnit *unit = product_unit(l->target, op);
     const Value *out = result(op, 0);
-    LLVMValueRef *sums = registers_of(l, out), left[MAX_FRAGMENT], right[MAX_FRAGMENT], c[MAX_FRAGMENT];
+    LLVMValueRef *accumulator = registers_of(l, out), left[MAX_FRAGMENT], right[MAX_FRAGMENT],
+                 c[MAX_FRAGMENT];
     for (int r = 0, registers = register_count(out); r < registers; r++) {
         int place[MAX_RANK], numbers[MAX_FRAGMENT];
         layout_place(out->layout, LEVEL_REGISTER, r, place);
@@ -36,9 +37,9 @@ static void multiply_step(Lowering *l, const Op *op, Operand a, Operand b) {
         take_fragment(a, unit->a, place[ROWS], a.k, left);
         take_fragment(b, unit->b, b.k, place[COLUMNS], right);
         int count = fragment_registers(out->layout, unit->c, place[ROWS], place[COLUMNS], numbers);
-        for (int i = 0; i < count; i++) c[i] = sums[numbers[i]];
+        for (int i = 0; i < count; i++) c[i] = accumulator[numbers[i]];
         l->backend->multiply(l, unit, left, right, c);
-        for (int i = 0; i < count; i++) sums[numbers[i]] = c[i];
+        for (int i = 0; i < count; i++) accumulator[numbers[i]] = c[i];
     }
 }
 
@@ -55,7 +56,7 @@ static void multiply_on_unit(Lowering *l, const Op *op) {
 }
 
 void lower_product(Lowering *l, const Op *op) {
-    LLVMValueRef *sums = define(l, result(op, 0));
-    for (int r = register_count(result(op, 0)); r--;) sums[r] = registers_of(l, operand(op, 2))[r];
+    LLVMValueRef *accumulator = define(l, result(op, 0));
+    for (int r = register_count(result(op, 0)); r--;) accumulator[r] = registers_of(l, operand(op, 2))[r];
     (op->at.unit ? multiply_on_unit : multiply_and_add)(l, op);
 }

@@ -1,5 +1,5 @@
-// Short names for arithmetic on one f32 or f64 lane and its bits, shared by arithmetic.c, casts.c and math.c.
-// None of these may fuse or reassociate, so error-free transformations survive LLVM.
+// Short names for arithmetic on one f32 or f64 element and its bits, shared by arithmetic.c, casts.c and
+// math.c. None of these may fuse or reassociate, so error-free transformations survive LLVM.
 #ifndef HEDDLE_BACKEND_REAL_H
 #define HEDDLE_BACKEND_REAL_H
 

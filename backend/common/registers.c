@@ -29,24 +29,25 @@ int *register_order(Lowering *l, const Layout *layout, int count, const int *dig
 }
 
 // Whether all digits along the axis but those inside a vector move by whole vectors.
-static bool keeps_vectors(const Layout *layout, int axis, int lanes) {
+static bool keeps_vectors(const Layout *layout, int axis, int vector_width) {
     int inside = 0;
     for (int d = 0; d < layout->count; d++)
-        inside += layout->digits[d].axis == axis && layout->digits[d].stride % lanes;
-    return inside == floor_log2(lanes);
+        inside += layout->digits[d].axis == axis && layout->digits[d].stride % vector_width;
+    return inside == floor_log2(vector_width);
 }
 
-int widest_vector(const Layout *layout, int axis, int most_lanes) {
-    int lanes = 1;
-    while (2 * lanes <= most_lanes && register_digit(layout, axis, lanes) >= 0 &&
-           keeps_vectors(layout, axis, 2 * lanes))
-        lanes *= 2;
-    return lanes;
+int widest_vector(const Layout *layout, int axis, int most_elements) {
+    int vector_width = 1;
+    while (2 * vector_width <= most_elements && register_digit(layout, axis, vector_width) >= 0 &&
+           keeps_vectors(layout, axis, 2 * vector_width))
+        vector_width *= 2;
+    return vector_width;
 }
 
-int *vector_order(Lowering *l, const Layout *layout, int axis, int lanes) {
+int *vector_order(Lowering *l, const Layout *layout, int axis, int vector_width) {
     int digits[MAX_DIGITS], count = 0;
-    for (int stride = 1; stride < lanes; stride *= 2) digits[count++] = register_digit(layout, axis, stride);
+    for (int stride = 1; stride < vector_width; stride *= 2)
+        digits[count++] = register_digit(layout, axis, stride);
     return register_order(l, layout, count, digits);
 }
 

@@ -40,7 +40,8 @@ static void initialize_each(void) {
     for (int b = 0; b < COUNT_OF(backends); b++) backends[b]->initialize();
 }
 
-// All at once, since LLVM's registry and options must not change while another thread compiles.
+// Initializes all backends at once, since LLVM's registry and options must not change while a thread
+// compiles.
 void initialize_backends(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, initialize_each);

@@ -142,7 +142,7 @@ void lower_cursor_op(Lowering *l, const Op *op) {
         advance(l, operand(op, 0));
     } else if (op->code == OP_POSITION) {
         *define(l, result(op, 0)) = convert(l->e, LLVMZExt, cursor_slot(l, operand(op, 0)),
-                                            lane_type(l->e, result(op, 0)->type.element));
+                                            element_type(l->e, result(op, 0)->type.element));
     } else {
         LLVMValueRef *parts = l->values[result(op, 0)->id] = new_registers(l, 2);
         for (int part = SLOT; part <= PHASE; part++) {

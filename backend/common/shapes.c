@@ -1,20 +1,20 @@
-// The shape ops under which no lane leaves its thread.
+// The shape ops that move no element between threads.
 #include "lower.h"
 
 static void lower_iota(Lowering *l, const Value *out) {
-    LLVMValueRef *lanes = define(l, out), first = thread_coordinate(l, out->layout, 0);
+    LLVMValueRef *elements = define(l, out), first = thread_coordinate(l, out->layout, 0);
     int place[MAX_RANK];
     for (int r = 0, count = register_count(out); r < count; r++) {
         layout_place(out->layout, LEVEL_REGISTER, r, place);
-        lanes[r] = index_with(l, LLVMAdd, first, place[0]);
-        if (lanes[r] != first && LLVMIsAInstruction(lanes[r])) LLVMSetNSW(lanes[r], true);
+        elements[r] = index_with(l, LLVMAdd, first, place[0]);
+        if (elements[r] != first && LLVMIsAInstruction(elements[r])) LLVMSetNSW(elements[r], true);
     }
 }
 
 // Each register of the result is the operand's at the same place, once axes are renamed and stretched.
 static void lower_renaming(Lowering *l, const Op *op) {
     const Value *in = operand(op, 0), *out = result(op, 0);
-    LLVMValueRef *lanes = define(l, out);
+    LLVMValueRef *elements = define(l, out);
     for (int r = 0, count = register_count(out); r < count; r++) {
         int place[MAX_RANK], from[MAX_RANK] = {0}, source = 0;
         if (is_tile(in)) {
@@ -26,7 +26,7 @@ static void lower_renaming(Lowering *l, const Op *op) {
             source = layout_register_at(in->layout, from);
         }
         if (source < 0) internal_error("the layouts of a '%s' do not match", op_table[op->code].text);
-        lanes[r] = registers_of(l, in)[source];
+        elements[r] = registers_of(l, in)[source];
     }
 }
 
@@ -46,14 +46,14 @@ static LLVMValueRef mask_room(Lowering *l, const Value *start, const Value *end)
 
 static void lower_mask(Lowering *l, const Op *op) {
     const Value *in = operand(op, 0), *fill = operand(op, 3);
-    LLVMValueRef *lanes = define(l, result(op, 0));
+    LLVMValueRef *elements = define(l, result(op, 0));
     LLVMValueRef room = index_op(l, LLVMSub, mask_room(l, operand(op, 1), operand(op, 2)),
                                  thread_coordinate(l, in->layout, op->at.axis));
     int place[MAX_RANK];
     for (int r = 0, count = register_count(in); r < count; r++) {
         layout_place(in->layout, LEVEL_REGISTER, r, place);
-        lanes[r] = index_select(l, index_test(l, LLVMIntSGT, room, place[op->at.axis]),
-                                registers_of(l, in)[r], registers_of(l, fill)[is_tile(fill) ? r : 0]);
+        elements[r] = index_select(l, index_test(l, LLVMIntSGT, room, place[op->at.axis]),
+                                   registers_of(l, in)[r], registers_of(l, fill)[is_tile(fill) ? r : 0]);
     }
 }
 

@@ -15,8 +15,8 @@ SharedTile shared_tile(LLVMValueRef base, Type type, int axis, int swizzle) {
         tile.rows[other] = rows;
         rows *= type.shape[other];
     }
-    tile.strip_lanes = swizzle ? swizzle / bytes : type.rank ? type.shape[axis] : 1;
-    tile.row_bytes = tile.strip_lanes * bytes;
+    tile.strip_width = swizzle ? swizzle / bytes : type.rank ? type.shape[axis] : 1;
+    tile.row_bytes = tile.strip_width * bytes;
     tile.strip_bytes = rows * tile.row_bytes;
     for (int bit = 0; VECTOR_BYTES << bit < swizzle; bit++)
         tile.flips[SWIZZLE_SOURCE_BIT + bit] = VECTOR_BYTES << bit;
@@ -24,13 +24,13 @@ SharedTile shared_tile(LLVMValueRef base, Type type, int axis, int swizzle) {
 }
 
 SharedTile transposed_tile(const SharedTile *tile) {
-    SharedTile turned = *tile;
-    turned.axis = !tile->axis;
+    SharedTile swapped = *tile;
+    swapped.axis = !tile->axis;
     for (int axis = 0; axis < 2; axis++) {
-        turned.type.shape[axis] = tile->type.shape[!axis];
-        turned.rows[axis] = tile->rows[!axis];
+        swapped.type.shape[axis] = tile->type.shape[!axis];
+        swapped.rows[axis] = tile->rows[!axis];
     }
-    return turned;
+    return swapped;
 }
 
 SharedTile view_tile(Lowering *l, const Value *view) {
@@ -44,14 +44,14 @@ SharedTile view_tile(Lowering *l, const Value *view) {
 // ---- Addresses
 
 static bool has_strips(const SharedTile *tile) {
-    return tile->type.rank && tile->strip_lanes < tile->type.shape[tile->axis];
+    return tile->type.rank && tile->strip_width < tile->type.shape[tile->axis];
 }
 
 int shared_offset(const SharedTile *tile, const int coordinates[MAX_RANK]) {
     int along = coordinates[tile->axis];
-    int column = has_strips(tile) ? floor_remainder(along, tile->strip_lanes) : along;
+    int column = has_strips(tile) ? floor_remainder(along, tile->strip_width) : along;
     int offset =
-        (along - column) / tile->strip_lanes * tile->strip_bytes + column * element_bytes(tile->type.element);
+        (along - column) / tile->strip_width * tile->strip_bytes + column * element_bytes(tile->type.element);
     for (int axis = 0; axis < tile->type.rank; axis++)
         offset += coordinates[axis] * tile->rows[axis] * tile->row_bytes;
     return offset;
@@ -81,11 +81,11 @@ static int swizzle_period(const SharedTile *tile) {
     return 1 << bits;
 }
 
-// What the lane and warp digits add to an offset.
+// The part of an offset that the lane and warp digits contribute.
 typedef struct ThreadOffset {
     int weights[MAX_DIGITS];
-    int bits;        // that the sum may have set
-    int last_column; // in a strip
+    int bits;        // the bits that the sum may have set
+    int last_column; // the highest column that it reaches in a strip
 } ThreadOffset;
 
 static ThreadOffset thread_offset(const SharedTile *tile, const Layout *layout) {
@@ -97,34 +97,34 @@ static ThreadOffset thread_offset(const SharedTile *tile, const Layout *layout) 
         step[digit->axis] = digit->stride;
         int weight = thread.weights[d] = shared_offset(tile, step);
         if (digit->axis == tile->axis)
-            thread.last_column += digit->stride % tile->strip_lanes * (digit->extent - 1);
+            thread.last_column += digit->stride % tile->strip_width * (digit->extent - 1);
         int bits = digit->extent == 2 ? weight : -(weight & -weight), common = bits & thread.bits;
         thread.bits |= bits | -(common & -common); // a carry may reach any higher bit
     }
     return thread;
 }
 
-// For a thread's part and a register's whose sum may cross into another strip.
+// Computes an offset where the sum of the thread's part and the register's part may cross into another strip.
 static LLVMValueRef offset_across_strips(Lowering *l, const SharedTile *tile, const Layout *layout,
                                          ThreadOffset *thread, int first_column) {
     for (int d = 0; d < layout->count; d++)
         if (layout->digits[d].axis == tile->axis) thread->weights[d] = 0;
     LLVMValueRef along = index_with(l, LLVMAdd, thread_coordinate(l, layout, tile->axis), first_column);
     LLVMValueRef strip =
-        index_with(l, LLVMMul, index_with(l, LLVMUDiv, along, tile->strip_lanes), tile->strip_bytes);
-    LLVMValueRef column = index_with(l, LLVMMul, index_with(l, LLVMURem, along, tile->strip_lanes),
+        index_with(l, LLVMMul, index_with(l, LLVMUDiv, along, tile->strip_width), tile->strip_bytes);
+    LLVMValueRef column = index_with(l, LLVMMul, index_with(l, LLVMURem, along, tile->strip_width),
                                      element_bytes(tile->type.element));
     return index_op(l, LLVMAdd, thread_sum(l, layout, thread->weights), index_op(l, LLVMAdd, strip, column));
 }
 
-// Whole periods of the swizzle are a constant in the instruction. What is left of the register's part mostly
-// shares no bit with the thread's, and then the two are swizzled apart.
+// Whole periods of the swizzle become the instruction's immediate offset. The rest of the register's part
+// usually shares no bit with the thread's part, and then the two are swizzled separately.
 LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *layout,
                             const int place[MAX_RANK]) {
     ThreadOffset thread = thread_offset(tile, layout);
-    int constant = shared_offset(tile, place), column = floor_remainder(place[tile->axis], tile->strip_lanes);
+    int constant = shared_offset(tile, place), column = floor_remainder(place[tile->axis], tile->strip_width);
     LLVMValueRef varying;
-    if (has_strips(tile) && thread.last_column + column >= tile->strip_lanes) {
+    if (has_strips(tile) && thread.last_column + column >= tile->strip_width) {
         varying = offset_across_strips(l, tile, layout, &thread, column);
         constant -= column * element_bytes(tile->type.element);
         thread.bits = -1;
@@ -155,13 +155,13 @@ int aligned_bytes(const Transfer *t) {
     return (int)max_of(bytes, bits & -bits);
 }
 
-int transfer_lanes(const Transfer *t) {
+int transfer_width(const Transfer *t) {
     return widest_vector(t->layout, t->tile->axis, aligned_bytes(t) / element_bytes(t->tile->type.element));
 }
 
-bool takes_part_together(const Transfer *t, const int *order, int lanes) {
+bool takes_part_together(const Transfer *t, const int *order, int vector_width) {
     for (int r = t->when ? layout_size(t->layout, LEVEL_REGISTER) : 0; r--;)
-        if (t->when[order[r]] != t->when[order[r - r % lanes]]) return false;
+        if (t->when[order[r]] != t->when[order[r - r % vector_width]]) return false;
     return true;
 }
 
@@ -173,41 +173,43 @@ LLVMValueRef transfer_address(Lowering *l, const Transfer *t, const Layout *thre
 }
 
 // Moves the vectors that start at these positions of `order`, under one condition.
-static void move_vectors(Lowering *l, const Transfer *t, const int *order, int lanes, const int *starts,
-                         int count, LLVMValueRef condition) {
+static void move_vectors(Lowering *l, const Transfer *t, const int *order, int vector_width,
+                         const int *starts, int count, LLVMValueRef condition) {
     Element element = t->tile->type.element;
-    LLVMValueRef *read = new_registers(l, count * lanes), *next = read;
+    LLVMValueRef *read = new_registers(l, count * vector_width), *next = read;
     Branch branch = branch_begin(l, condition);
-    for (const int *start = starts; start < starts + count; start++, next += lanes) {
+    for (const int *start = starts; start < starts + count; start++, next += vector_width) {
         LLVMValueRef address = transfer_address(l, t, t->layout, order[*start]);
         if (t->writes)
-            store_bits(l, address, pack_registers(l, t->lanes, lanes, order + *start));
+            store_bits(l, address, pack_registers(l, t->elements, vector_width, order + *start));
         else
-            unpack_lanes(l, load_bits(l, address, lanes * element_bytes(element)), lane_type(l->e, element),
-                         lanes, next);
+            unpack_elements(l, load_bits(l, address, vector_width * element_bytes(element)),
+                            element_type(l->e, element), vector_width, next);
     }
-    int merged = t->writes ? 0 : count * lanes;
+    int merged = t->writes ? 0 : count * vector_width;
     if (merged && !is_always(condition)) {
         branch_else(l, &branch, merged, read);
-        for (int i = 0; i < merged; i++) read[i] = t->lanes[order[starts[i / lanes] + i % lanes]];
+        for (int i = 0; i < merged; i++)
+            read[i] = t->elements[order[starts[i / vector_width] + i % vector_width]];
     }
     branch_end(l, &branch, merged, read);
-    for (int i = 0; i < merged; i++) t->lanes[order[starts[i / lanes] + i % lanes]] = read[i];
+    for (int i = 0; i < merged; i++)
+        t->elements[order[starts[i / vector_width] + i % vector_width]] = read[i];
 }
 
 void shared_transfer(Lowering *l, const Transfer *t) {
-    int count = layout_size(t->layout, LEVEL_REGISTER), lanes = transfer_lanes(t);
+    int count = layout_size(t->layout, LEVEL_REGISTER), vector_width = transfer_width(t);
     for (int r = 0; r < count; r++)
-        if (!t->lanes[r]) t->lanes[r] = lane_constant(l->e, t->tile->type.element, 0);
+        if (!t->elements[r]) t->elements[r] = element_constant(l->e, t->tile->type.element, 0);
     if (l->backend->transfer && l->backend->transfer(l, t)) return;
-    const int *order = vector_order(l, t->layout, t->tile->axis, lanes);
-    while (!takes_part_together(t, order, lanes)) lanes /= 2;
+    const int *order = vector_order(l, t->layout, t->tile->axis, vector_width);
+    while (!takes_part_together(t, order, vector_width)) vector_width /= 2;
 
     // The vectors that share a condition share a branch.
     typedef VEC(int) Starts;
     VEC(Starts *) groups = {0};
     Map by_condition = {0};
-    for (int start = 0; start < count; start += lanes) {
+    for (int start = 0; start < count; start += vector_width) {
         LLVMValueRef condition = t->when ? t->when[order[start]] : i1_of(l->e, true);
         if (is_never(condition)) continue;
         Starts *group = map_get_pointer(&by_condition, condition);
@@ -220,7 +222,7 @@ void shared_transfer(Lowering *l, const Transfer *t) {
     }
     VEC_EACH(group, &groups) {
         LLVMValueRef condition = t->when ? t->when[order[(*group)->items[0]]] : i1_of(l->e, true);
-        move_vectors(l, t, order, lanes, (*group)->items, (*group)->count, condition);
+        move_vectors(l, t, order, vector_width, (*group)->items, (*group)->count, condition);
     }
 }
 
@@ -243,8 +245,8 @@ void lower_view_op(Lowering *l, const Op *op) {
     SharedTile tile = view_tile(l, operand(op, 0));
     Transfer transfer = {.tile = &tile, .layout = layout, .writes = writes};
     transfer.origin[op->at.axis] = op->at.offset;
-    transfer.lanes = writes ? registers_of(l, data) : define(l, data);
-    transfer.when = writes ? lanes_owned(l, layout, tile.type) : lanes_exist(l, layout, tile.type);
+    transfer.elements = writes ? registers_of(l, data) : define(l, data);
+    transfer.when = writes ? elements_owned(l, layout, tile.type) : elements_exist(l, layout, tile.type);
     shared_transfer(l, &transfer);
     if (!writes) make_uniform(l, data);
 }

@@ -1,7 +1,7 @@
 // What an entry uses of the machine: bytes of arguments, registers, and memory for spills.
 #include "lower.h"
 
-enum { MAX_ARGUMENT_BYTES = 32764 }; // NVIDIA's [PTX 11.2.1], which holds for every target alike
+enum { MAX_ARGUMENT_BYTES = 32764 }; // NVIDIA's limit [PTX 11.2.1], applied to every target
 
 // ---- Arguments
 
@@ -36,7 +36,8 @@ bool arguments_fit(Context *cx, const Kernel *entry) {
 
 // ---- Registers
 
-// A grid's ranges are loops too, but a spill there is paid once for each tile.
+// Finds a loop that holds a product. A grid's ranges do not count, since a spill there is paid once for each
+// tile.
 static const Op *loop_of_products(const Kernel *entry) {
     EACH_OP_DEEP(op, entry->body) {
         const Op *loop = op->code == OP_ISSUE || op->code == OP_DOT || op->code == OP_MULTIPLY

@@ -1,4 +1,4 @@
-// Lanes as bits: packed into words for memory, shuffles and matrix instructions. Packing what was just
+// Elements as bits: packed into words for memory, shuffles and matrix instructions. Packing what was just
 // unpacked gives the words back, so a tile that is only moved is never taken apart.
 #include "lower.h"
 
@@ -22,61 +22,61 @@ static LLVMValueRef reinterpret(Lowering *l, LLVMValueRef x, LLVMTypeRef type) {
     return emit_bitcast(l->e, x, type);
 }
 
-static LLVMValueRef join(Lowering *l, int count, const LLVMValueRef *lanes, LLVMTypeRef type) {
-    return reinterpret(l, count == 1 ? lanes[0] : emit_vector(l->e, count, lanes), type);
+static LLVMValueRef join(Lowering *l, int count, const LLVMValueRef *elements, LLVMTypeRef type) {
+    return reinterpret(l, count == 1 ? elements[0] : emit_vector(l->e, count, elements), type);
 }
 
 LLVMValueRef word_of(Lowering *l, LLVMValueRef bits, int i) {
     if (LLVMGetTypeKind(LLVMTypeOf(bits)) != LLVMVectorTypeKind) return bits;
     for (; LLVMIsAInsertElementInst(bits); bits = LLVMGetOperand(bits, 0))
         if (LLVMGetOperand(bits, 2) == i32_of(l->e, i)) return LLVMGetOperand(bits, 1);
-    return emit_lane(l->e, bits, i);
+    return emit_extract(l->e, bits, i);
 }
 
-LLVMValueRef pack_lanes(Lowering *l, int count, const LLVMValueRef *lanes) {
+LLVMValueRef pack_elements(Lowering *l, int count, const LLVMValueRef *elements) {
     LLVMValueRef parts[VECTOR_BYTES] = {0};
-    if (LLVMTypeOf(lanes[0]) == l->e->i1) {
-        for (int i = 0; i < count; i++) parts[i] = convert(l->e, LLVMZExt, lanes[i], l->e->i8);
-        return pack_lanes(l, count, parts);
+    if (LLVMTypeOf(elements[0]) == l->e->i1) {
+        for (int i = 0; i < count; i++) parts[i] = convert(l->e, LLVMZExt, elements[i], l->e->i8);
+        return pack_elements(l, count, parts);
     }
-    int lane_bytes = bytes_of(LLVMTypeOf(lanes[0])), bytes = count * lane_bytes;
+    int scalar_bytes = bytes_of(LLVMTypeOf(elements[0])), bytes = count * scalar_bytes;
     // Conversions to 8-bit floats come in pairs.
-    bool pairs = bytes == WORD_BYTES && count == 4 && source_vector(l->e, 2, lanes) &&
-                 source_vector(l->e, 2, lanes + 2);
-    if (lane_bytes >= WORD_BYTES || (bytes <= WORD_BYTES && !pairs))
-        return join(l, count, lanes, memory_type(l, bytes));
-    int each = pairs ? 2 : WORD_BYTES / lane_bytes;
-    for (int i = 0; i < count; i += each) parts[i / each] = pack_lanes(l, each, lanes + i);
+    bool pairs = bytes == WORD_BYTES && count == 4 && source_vector(l->e, 2, elements) &&
+                 source_vector(l->e, 2, elements + 2);
+    if (scalar_bytes >= WORD_BYTES || (bytes <= WORD_BYTES && !pairs))
+        return join(l, count, elements, memory_type(l, bytes));
+    int each = pairs ? 2 : WORD_BYTES / scalar_bytes;
+    for (int i = 0; i < count; i += each) parts[i / each] = pack_elements(l, each, elements + i);
     return join(l, count / each, parts, memory_type(l, bytes));
 }
 
-void unpack_lanes(Lowering *l, LLVMValueRef bits, LLVMTypeRef type, int count, LLVMValueRef *lanes) {
-    int lane_bytes = bytes_of(type), each = WORD_BYTES / lane_bytes;
+void unpack_elements(Lowering *l, LLVMValueRef bits, LLVMTypeRef type, int count, LLVMValueRef *elements) {
+    int scalar_bytes = bytes_of(type), each = WORD_BYTES / scalar_bytes;
     if (type == l->e->i1) {
-        unpack_lanes(l, bits, l->e->i8, count, lanes);
-        for (int i = 0; i < count; i++) lanes[i] = compare_int(l->e, LLVMIntNE, lanes[i], 0);
+        unpack_elements(l, bits, l->e->i8, count, elements);
+        for (int i = 0; i < count; i++) elements[i] = compare_int(l->e, LLVMIntNE, elements[i], 0);
     } else if (count == 1) {
-        lanes[0] = reinterpret(l, bits, type);
+        elements[0] = reinterpret(l, bits, type);
     } else if (each && count > each) {
         for (int i = 0; i < count; i += each)
-            unpack_lanes(l, word_of(l, bits, i / each), type, each, lanes + i);
+            unpack_elements(l, word_of(l, bits, i / each), type, each, elements + i);
     } else {
         LLVMValueRef vector = reinterpret(l, bits, LLVMVectorType(type, (unsigned)count));
-        for (int i = 0; i < count; i++) lanes[i] = emit_lane(l->e, vector, i);
+        for (int i = 0; i < count; i++) elements[i] = emit_extract(l->e, vector, i);
     }
 }
 
 LLVMValueRef pack_registers(Lowering *l, const LLVMValueRef *registers, int count, const int *numbers) {
-    LLVMValueRef lanes[VECTOR_BYTES] = {registers[numbers[0]]};
-    for (int i = 1; i < count; i++) lanes[i] = registers[numbers[i]];
-    return pack_lanes(l, count, lanes);
+    LLVMValueRef elements[VECTOR_BYTES] = {registers[numbers[0]]};
+    for (int i = 1; i < count; i++) elements[i] = registers[numbers[i]];
+    return pack_elements(l, count, elements);
 }
 
 void unpack_registers(Lowering *l, LLVMValueRef bits, Element element, LLVMValueRef *registers, int count,
                       const int *numbers) {
-    LLVMValueRef lanes[VECTOR_BYTES] = {0};
-    unpack_lanes(l, bits, lane_type(l->e, element), count, lanes);
-    for (int i = 0; i < count; i++) registers[numbers[i]] = lanes[i];
+    LLVMValueRef elements[VECTOR_BYTES] = {0};
+    unpack_elements(l, bits, element_type(l->e, element), count, elements);
+    for (int i = 0; i < count; i++) registers[numbers[i]] = elements[i];
 }
 
 LLVMValueRef load_bits(Lowering *l, LLVMValueRef pointer, int bytes) {
@@ -102,7 +102,7 @@ static LLVMValueRef cross_word(Lowering *l, Crossing how, LLVMValueRef word, LLV
 
 static LLVMValueRef cross(Lowering *l, Crossing how, LLVMValueRef x, LLVMValueRef lane, int mask) {
     if (LLVMIsConstant(x)) return x;
-    LLVMValueRef bits = pack_lanes(l, 1, &x);
+    LLVMValueRef bits = pack_elements(l, 1, &x);
     if (bytes_of(LLVMTypeOf(x)) > WORD_BYTES) {
         LLVMValueRef low = cross_word(l, how, word_of(l, bits, 0), lane, mask);
         bits = emit_vector(l->e, ARGS(low, cross_word(l, how, word_of(l, bits, 1), lane, mask)));
@@ -110,15 +110,15 @@ static LLVMValueRef cross(Lowering *l, Crossing how, LLVMValueRef x, LLVMValueRe
         LLVMValueRef word = cross_word(l, how, convert(l->e, LLVMZExt, bits, l->e->i32), lane, mask);
         bits = convert(l->e, LLVMTrunc, word, LLVMTypeOf(bits));
     }
-    unpack_lanes(l, bits, LLVMTypeOf(x), 1, &x);
+    unpack_elements(l, bits, LLVMTypeOf(x), 1, &x);
     return x;
 }
 
-LLVMValueRef shuffle_lane(Lowering *l, LLVMValueRef x, LLVMValueRef lane) {
+LLVMValueRef shuffle_element(Lowering *l, LLVMValueRef x, LLVMValueRef lane) {
     return cross(l, SHUFFLE, x, lane, 0);
 }
 
-LLVMValueRef butterfly_lane(Lowering *l, LLVMValueRef x, int mask) {
+LLVMValueRef butterfly_element(Lowering *l, LLVMValueRef x, int mask) {
     return cross(l, BUTTERFLY, x, NULL, mask);
 }
 

@@ -114,7 +114,7 @@ void host_print_header(Text *out, const HostLibrary *library) {
 
 // ---- Plans
 
-typedef VEC(const char *) Messages; // of a kernel's checks, on all targets
+typedef VEC(const char *) Messages; // the messages of a kernel's checks, on all targets
 
 static int message_number(Arena *arena, Messages *messages, const char *message) {
     for (int i = 0; i < messages->count; i++)
@@ -213,7 +213,7 @@ static const char *plan_body(Arena *arena, const Plan *plan, Messages *messages)
             text_printf(&out, "        call->dimensions[%d] = (int64_t)%s;\n", at++,
                         c_term(arena, plan, plan->shapes[i].dimensions[d]));
     text_puts(&out, "    }\n");
-    // The entry is known without a workspace, and so before its checks.
+    // Choosing the entry needs no workspace, so it comes before the workspace's checks.
     int early_checks = plan->checks.count - plan->workspace_check_count;
     print_checks(&out, plan, 0, early_checks, messages);
     text_printf(&out, "    call->entry = %s;\n", c_term(arena, plan, plan->entry));
@@ -226,14 +226,14 @@ static const char *plan_body(Arena *arena, const Plan *plan, Messages *messages)
 
 // ---- Code
 
-// By hand, since an image may have a million such bytes.
+// Formats the byte without printf, since an image may have a million such bytes.
 static void print_octal(Text *out, unsigned char byte) {
     char escape[] = {'\\', (char)('0' + (byte >> 6)), (char)('0' + (byte >> 3 & 7)),
                      (char)('0' + (byte & 7))};
     text_append(out, escape, sizeof escape);
 }
 
-// As a string, which compilers read far faster than a list of numbers. Returns its name.
+// Prints an image as a string, which compilers read far faster than a list of numbers. Returns its name.
 static const char *print_image(Text *out, Text image, const char *name) {
     if (!image.length) return "NULL";
     text_printf(out, "\nstatic const char %s[] __attribute__((aligned(16))) =\n\"", name);
@@ -257,7 +257,7 @@ static const char *print_image(Text *out, Text image, const char *name) {
     return name;
 }
 
-// Returns the name of the table.
+// Prints the table of an entry's assertions, and returns the table's name.
 static const char *print_assertions(Text *out, const PlanEntry *entry, const char *name) {
     if (!entry->assertions.count) return "NULL";
     text_printf(out, "\nstatic const hd_assertion %s[] = {\n", name);

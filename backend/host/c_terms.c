@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-// In each form, @x@, @y@ and @z@ are the operands, and @X@ and @Y@ the same as uint64_t. A form for any
-// integer type serves where there is none for u64, and `any` where there is none at all.
+// In each form, @x@, @y@ and @z@ are the operands, and @X@ and @Y@ are the same as uint64_t. An op with no
+// form for u64 uses its form for integers, and an op with neither uses `any`.
 typedef struct {
     const char *any, *integer, *u64, *real;
 } Forms;

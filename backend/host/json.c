@@ -35,7 +35,7 @@ static json_t *parameter_json(Arena *arena, const Plan *plan, int index) {
     return object;
 }
 
-// A string, since JSON has no infinity and many readers have no 64-bit integer.
+// A constant is printed as a string, since JSON has no infinity and many readers have no 64-bit integer.
 static json_t *constant_json(const Term *term) {
     if (element_is_float(term->element))
         return json_sprintf("%.17g", bits_to_double(term->element, term->bits));

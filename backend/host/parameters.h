@@ -16,7 +16,7 @@ Names names_of(Arena *arena, const Plan *plan);
 // The type of a scalar's field: a float narrower than f32 is given as f32.
 Element field_element(Element element);
 const char *c_type(Element element);
-const char *signature_of(Arena *arena, const Plan *plan); // as the language spells it
+const char *signature_of(Arena *arena, const Plan *plan); // returns it in Heddle's syntax
 
 static inline const Plan *first_plan(const HostKernel *kernel) {
     return kernel->codes.items[0].plan;

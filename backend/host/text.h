@@ -13,10 +13,11 @@ typedef struct Hole {
 // Copies a template, with each `@name@` replaced. The list ends with a zeroed Hole.
 void template_expand(Text *out, const char *template, const Hole *holes);
 
-const char *c_string(Arena *arena, const char *text); // with its quotes, and safe in a comment too
+// Returns a quoted C literal that is safe in a comment too.
+const char *c_string(Arena *arena, const char *text);
 const char *python_string(Arena *arena, const char *text);
 
 json_t *json_text(Arena *arena, const char *text); // takes any bytes
-void print_json(Text *out, json_t *value);         // and frees it
+void print_json(Text *out, json_t *value);         // also frees `value`
 
 #endif

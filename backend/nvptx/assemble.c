@@ -6,13 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_THREADS = 8 }; // of ptxas, each with whole entries
+enum { MAX_THREADS = 8 }; // Each of ptxas's threads takes whole entries.
 
 static const Tool *cuda_tool(Arena *arena, const char *name, const char *variable) {
     const char **folders = NEW_ARRAY(arena, const char *, 5), **next = folders;
     const char *home = getenv("CUDA_HOME"), *own = executable_folder(arena);
     if (home && *home) *next++ = arena_printf(arena, "%s/bin", home);
-    // Where `make setup` and `make install` put them. A CUDA_HOME that is set replaces the usual one.
+    // `make setup` and `make install` put the tools in these folders. CUDA_HOME, if set, replaces
+    // /usr/local/cuda.
     *next++ = arena_printf(arena, "%s/cuda/bin", own);
     *next++ = arena_printf(arena, "%s/../lib/heddle/cuda/bin", own);
     if (!home || !*home) *next = "/usr/local/cuda/bin";
@@ -40,7 +41,7 @@ static const char *next_line(Arena *arena, const char **at) {
     return arena_strndup(arena, start, (size_t)(end - start));
 }
 
-// Returns false.
+// Reports that a tool failed, and returns false.
 static bool report_failure(Context *cx, Loc loc, const Tool *tool, const Target *target,
                            const CommandResult *result) {
     const char *messages = text_string(&result->messages);

@@ -11,7 +11,7 @@ static void initialize(void) {
     static const char *const options[] = {
         "heddle",
         "--nvptx-short-ptr",
-        // Addresses are already as they should be, and these two take up to a fifth of LLVM's time.
+        // Addresses need no more optimizing, and these two passes take up to a fifth of LLVM's time.
         "--opt-disable=slsr,nary-reassociate",
     };
     LLVMInitializeNVPTXTargetInfo();
@@ -25,7 +25,8 @@ static bool is_ocp_fp8(Element element) {
     return element == E4M3 || element == E5M2;
 }
 
-// The lowest version that has all that the entry uses, in tenths [PTX 13]. Every CUDA 12 driver takes 8.0.
+// Returns the lowest PTX version, in tenths, that has all that the entry uses [PTX 13]. Every CUDA 12 driver
+// takes 8.0.
 static int ptx_version(const Target *target, const Kernel *entry) {
     int architecture = target->architecture;
     int version = architecture >= 120 ? 87 : architecture >= 100 ? 86 : architecture >= 90 ? 80 : 78;
@@ -115,10 +116,10 @@ static bool lower_own_op(Lowering *l, const Op *op) {
         return true;
     case OP_MBARRIER_WAIT:
     case OP_EXPECT: lower_mbarrier_op(l, op); return true;
-    case OP_TAKE_TURN: lower_turn(l, op); return true;
+    case OP_TAKE_TURN: lower_ping_pong(l, op); return true;
     case OP_ARRIVE:
     case OP_PASS_TURN:
-        (op->code == OP_ARRIVE ? lower_mbarrier_op : lower_turn)(l, op);
+        (op->code == OP_ARRIVE ? lower_mbarrier_op : lower_ping_pong)(l, op);
         cut_after_start(l, op);
         return true;
     case OP_FOR: pack_lasting_operands(l, op); return false;

@@ -63,7 +63,7 @@ static void arrive_in_cluster(Lowering *l, const Op *op, LLVMValueRef mbarrier) 
 static void arrive(Lowering *l, const Op *op, LLVMValueRef mbarrier) {
     // Each thread holds the phase open until its own copies have landed.
     if (op->at.copies) ptx_do(l, NULL, "cp.async.mbarrier.arrive.shared::cta.b64 [?];", ARGS(mbarrier));
-    nvptx_barrier(l, 0, 1); // one lane speaks for the accesses of all
+    nvptx_barrier(l, 0, 1); // The warp syncs, so that one lane's arrival covers all lanes' accesses.
     if (op->at.cluster > 1 || (op->at.pair && !op->at.bytes)) {
         arrive_in_cluster(l, op, mbarrier);
     } else if (op->at.bytes) {
@@ -95,15 +95,16 @@ void lower_mbarrier_op(Lowering *l, const Op *op) {
     }
 }
 
-// A turn's barrier counts the replica that waits and the one that signals. They meet from different
-// instructions, which the `.aligned` forms rule out.
-void lower_turn(Lowering *l, const Op *op) {
+// Lowers a ping-pong wait or signal. Its named barrier counts the replica that waits and the one that
+// signals. They meet from different instructions, which the `.aligned` forms rule out.
+void lower_ping_pong(Lowering *l, const Op *op) {
     int replicas = l->warps / op->at.warps;
     bool takes = op->code == OP_TAKE_TURN;
     LLVMValueRef replica = index_with(l, LLVMUDiv, l->warp, op->at.warps);
-    LLVMValueRef turn =
+    LLVMValueRef waiter =
         takes ? replica : index_with(l, LLVMURem, index_with(l, LLVMAdd, replica, 1), replicas);
-    LLVMValueRef acts = op->at.edge ? index_test(l, LLVMIntEQ, turn, 0) : NULL;
-    ptx_do(l, acts, takes ? "barrier.sync ?, ?;" : "barrier.arrive ?, ?;",
-           ARGS(index_with(l, LLVMAdd, turn, op->at.barrier), i32_of(l->e, 2LL * op->at.warps * WARP_SIZE)));
+    LLVMValueRef acts = op->at.edge ? index_test(l, LLVMIntEQ, waiter, 0) : NULL;
+    ptx_do(
+        l, acts, takes ? "barrier.sync ?, ?;" : "barrier.arrive ?, ?;",
+        ARGS(index_with(l, LLVMAdd, waiter, op->at.barrier), i32_of(l->e, 2LL * op->at.warps * WARP_SIZE)));
 }

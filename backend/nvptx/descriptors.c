@@ -1,24 +1,25 @@
-// How wgmma and tcgen05.mma are told of an operand in shared memory [PTX 9.7.15.5.1.2].
+// The matrix descriptors by which wgmma and tcgen05.mma read an operand in shared memory [PTX 9.7.15.5.1.2].
 #include "nvptx.h"
 
 enum { CORE_ROWS = 8 };
 
-Described describe_operand(Lowering *l, const Value *view, int which, const Layout *sums) {
+Described describe_operand(Lowering *l, const Value *view, int which, const Layout *accumulator) {
     Described d = {.tile = view_tile(l, view)};
     d.k_major = d.tile.axis != which;
     int width = d.tile.row_bytes, weights[MAX_DIGITS] = {0}, warps = 1;
     if (!is_power_of_two(width) || width < VECTOR_BYTES || width > 128 ||
         (width > VECTOR_BYTES && !d.tile.flips[7]))
         internal_error("a matrix unit cannot read a buffer with rows of %d bytes and its swizzle", width);
-    for (int i = 0; i < sums->count; i++) {
-        const Digit *digit = &sums->digits[i];
+    for (int i = 0; i < accumulator->count; i++) {
+        const Digit *digit = &accumulator->digits[i];
         if (digit->level == LEVEL_WARP) warps *= digit->extent;
         if (warps <= GROUP_WARPS || digit->axis != which) continue;
         int step[MAX_RANK] = {0};
         step[which] = digit->stride;
         weights[i] = shared_offset(&d.tile, step) / VECTOR_BYTES;
     }
-    // Between strips and between groups of eight rows. With no swizzle, an MN-major operand swaps the two.
+    // These are the offsets between strips and between groups of eight rows. With no swizzle, an MN-major
+    // operand swaps the two.
     int leading = d.tile.strip_bytes / VECTOR_BYTES, stride = CORE_ROWS * width / VECTOR_BYTES;
     bool swaps = width == VECTOR_BYTES && !d.k_major;
     uint32_t mode = width == VECTOR_BYTES ? 0 : 8 - (uint32_t)floor_log2(width);
@@ -28,7 +29,7 @@ Described describe_operand(Lowering *l, const Value *view, int which, const Layo
     LLVMValueRef first = index_with(l, LLVMLShr, index_with(l, LLVMAnd, start, (1 << OFFSET_BITS) - 1), 4);
     const Op *buffer = operand(view->op, 0)->op, *channel = operand(buffer, 0)->op;
     int fixed = (channel->at.offset + buffer->at.offset) / VECTOR_BYTES + ((swaps ? stride : leading) << 16);
-    first = index_with(l, LLVMAdd, index_op(l, LLVMAdd, first, thread_sum(l, sums, weights)), fixed);
+    first = index_with(l, LLVMAdd, index_op(l, LLVMAdd, first, thread_sum(l, accumulator, weights)), fixed);
     LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(view->op, 1)), l->e->i32);
     d.low = index_op(l, LLVMAdd, first, index_with(l, LLVMMul, slot, channel->at.bytes / VECTOR_BYTES));
     return d;

@@ -1,7 +1,7 @@
 // The start and end of a grid: its mbarriers, and the registers that move between its warpgroups.
 #include "nvptx.h"
 
-enum { FEWEST_REGISTERS = 24 }; // that setmaxnreg allows
+enum { FEWEST_REGISTERS = 24 }; // the least that setmaxnreg allows
 
 void sync_cluster(Lowering *l) {
     ptx_plain(l, "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
@@ -49,7 +49,7 @@ static void change_registers(Lowering *l, int from, int to) {
     if (from != to) ptx_plain(l, "setmaxnreg.%s.sync.aligned.u32 %d;", to > from ? "inc" : "dec", to);
 }
 
-// A warpgroup must meet between two changes of its registers.
+// A warpgroup must synchronize between two setmaxnreg instructions.
 static void lower_bands(Lowering *l, const Op *grid, int first_warp) {
     Band band = band_from(l, grid, first_warp);
     bool last = band.end_warp >= l->launch->at.warps;
@@ -88,7 +88,7 @@ void nvptx_lower_grid(Lowering *l, const Op *grid) {
     else
         lower_roles(l, grid, 0, l->launch->at.warps);
 
-    // No block may leave, or take its mbarriers down, while others still signal them.
+    // No block may exit, or invalidate its mbarriers, while others still signal them.
     locate(l, grid->loc);
     if (has_mbarriers && (clusters || follows)) (clusters ? sync_cluster : sync_block)(l);
     if (!follows) return;

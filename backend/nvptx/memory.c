@@ -30,7 +30,7 @@ LLVMValueRef nvptx_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMV
                      : convert(l->e, LLVMTrunc, words[0], memory_type(l, bytes));
 }
 
-// Lanes of a scatter may name one position, which is a race unless their stores are relaxed.
+// Elements of a scatter may name the same position, which is a race unless their stores are relaxed.
 void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when) {
     LLVMValueRef words[VECTOR_BYTES / WORD_BYTES];
     int bytes = bytes_of(LLVMTypeOf(bits)), count = (int)ceil_div(bytes, WORD_BYTES);
@@ -45,7 +45,7 @@ void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMVa
 
 void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
                       LLVMValueRef present, LLVMValueRef when) {
-    // All or nothing is a predicate, that of ignoring the source.
+    // A copy of all bytes or none uses the ignore-src predicate in place of a size.
     if (LLVMIsASelectInst(present) && LLVMGetOperand(present, 1) == i32_of(l->e, bytes) &&
         LLVMGetOperand(present, 2) == i32_of(l->e, 0))
         present = index_with(l, LLVMXor, LLVMGetOperand(present, 0), 1);
@@ -56,9 +56,9 @@ void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, i
             bytes == VECTOR_BYTES ? "cg" : "ca", target, source, bytes, size);
 }
 
-// An update that has no instruction. LLVM's own loop would start from a load that races with other updates,
-// and would swap a whole word, half of which may lie outside the tensor. Where the update changes nothing, as
-// most of a running maximum's do, the load alone is the atomic.
+// Emits a compare-and-swap loop for an atomic that has no instruction. LLVM's own loop would start from a
+// load that races with other updates, and would swap a whole word, half of which may lie outside the tensor.
+// An update that changes nothing, like most updates of a running maximum, needs only the atomic load.
 static LLVMValueRef update_by_swapping(Lowering *l, const char *combine, LLVMValueRef pointer,
                                        LLVMValueRef value) {
     Emitter *e = l->e;

@@ -3,9 +3,9 @@
 
 enum { B_WORDS = 2, C_WORDS = 4 };
 
-static void pack_words(Lowering *l, const LLVMValueRef *lanes, int count, LLVMValueRef *words) {
-    int run = WORD_BYTES / bytes_of(LLVMTypeOf(lanes[0]));
-    for (int i = 0; i < count; i++, lanes += run) words[i] = pack_lanes(l, run, lanes);
+static void pack_words(Lowering *l, const LLVMValueRef *elements, int count, LLVMValueRef *words) {
+    int run = WORD_BYTES / bytes_of(LLVMTypeOf(elements[0]));
+    for (int i = 0; i < count; i++, elements += run) words[i] = pack_elements(l, run, elements);
 }
 
 void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,

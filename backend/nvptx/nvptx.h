@@ -25,12 +25,13 @@ Ptx ptx_begin(Lowering *l);
 const char *ptx_results(Ptx *p, LLVMTypeRef type, int count);
 const char *ptx_updates(Ptx *p, int count, const LLVMValueRef *values); // results that start as these values
 const char *ptx_operand(Ptx *p, LLVMValueRef value);
-const char *ptx_register(Ptx *p, LLVMValueRef value); // even for a constant
+const char *ptx_register(Ptx *p, LLVMValueRef value); // uses a register even for a constant
 const char *ptx_list(Ptx *p, int count, const LLVMValueRef *values);
 const char *ptx_guard(Ptx *p, LLVMValueRef condition); // "@p ", or nothing
 void ptx_end(Ptx *p, AsmKind kind, LLVMValueRef *results, const char *format, ...) PRINTF_LIKE(4, 5);
 
-// An instruction with no result, if `condition` holds (or is NULL). Each `?` in the text is the next operand.
+// Emits an instruction with no result, predicated on `condition` unless that is NULL. Each `?` in the text is
+// the next operand.
 void ptx_do(Lowering *l, LLVMValueRef condition, const char *text, int count, const LLVMValueRef *operands);
 void ptx_plain(Lowering *l, const char *format, ...) PRINTF_LIKE(2, 3);
 
@@ -46,32 +47,33 @@ LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMV
 // ---- barriers.c
 
 void nvptx_barrier(Lowering *l, int number, int warps);
-LLVMValueRef elected_lane(Lowering *l);   // one of each warp, always the same
-LLVMValueRef elected_thread(Lowering *l); // one of the role
+LLVMValueRef elected_lane(Lowering *l);   // true in one lane of each warp, always the same lane
+LLVMValueRef elected_thread(Lowering *l); // true in one thread of the role
 LLVMValueRef mbarrier_address(Lowering *l, const Value *mbarriers, LLVMValueRef slot);
-LLVMValueRef first_blocks_mbarrier(Lowering *l, const Value *mbarriers, LLVMValueRef slot); // of the cluster
+// Returns the address of the slot's mbarrier in the cluster's first block.
+LLVMValueRef first_blocks_mbarrier(Lowering *l, const Value *mbarriers, LLVMValueRef slot);
 void lower_mbarrier_op(Lowering *l, const Op *op); // mbarrier_wait, arrive or expect
-void lower_turn(Lowering *l, const Op *op);
+void lower_ping_pong(Lowering *l, const Op *op);
 
 // ---- order.c
 
 void nvptx_cut_block(Lowering *l);
-// These cut the block only if there is vector work on that side.
+// These end the basic block only if there is vector work on that side of the op.
 void cut_before_wait(Lowering *l, const Op *finish);
-void cut_after_start(Lowering *l, const Op *start); // of a product, or a signal
+void cut_after_start(Lowering *l, const Op *start); // `start` is a product or a signal.
 
 // ---- descriptors.c
 
-// An operand in shared memory, as far as this warpgroup reads it.
+// The descriptor of the part of a shared-memory operand that this warpgroup reads.
 typedef struct Described {
     SharedTile tile;
     bool k_major;
-    LLVMValueRef low; // the descriptor's low word, for the warpgroup's first lane
+    LLVMValueRef low; // the descriptor's low word, for the warpgroup's first element
     uint32_t high;
 } Described;
 
-// Operand 0 or 1 of a product. The warpgroups share it as they do `sums`.
-Described describe_operand(Lowering *l, const Value *view, int which, const Layout *sums);
+// Describes operand A (0) or B (1) of a product. The warpgroups divide it as they divide the accumulator.
+Described describe_operand(Lowering *l, const Value *view, int which, const Layout *accumulator);
 LLVMValueRef descriptor(Lowering *l, const Described *d, int row, int column);
 
 // ---- tensor_memory.c and tensor_product.c. A view of tensor memory is its address.
@@ -93,7 +95,7 @@ void sync_cluster(Lowering *l);
 void fence_proxies(Lowering *l); // in shared and global memory
 void lower_tma_copy(Lowering *l, const Op *op);
 void lower_tma_store(Lowering *l, const Op *op);
-void await_tma_stores(Lowering *l); // those of the role
+void await_tma_stores(Lowering *l); // waits for the role's own stores
 bool nvptx_transfer(Lowering *l, const Transfer *t);
 void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
                     LLVMValueRef *c);

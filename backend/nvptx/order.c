@@ -5,10 +5,10 @@
 // moves none of these across the end of a block.
 #include "nvptx.h"
 
-enum { LEAST_WORK = 16 }; // registers of results; a signal or product that sinks past fewer loses little
+enum { LEAST_WORK = 16 }; // in result registers; a signal or product that sinks past fewer loses little
 
-// A loop that never goes round; ptxas would turn a mere branch into a predicate. It names the results that
-// nothing has used yet, or LLVM could sink their work past it.
+// Ends the basic block with a loop that never repeats, since ptxas would turn a plain branch into a
+// predicate. The loop names the results that nothing has used yet, or LLVM could sink their work past it.
 void nvptx_cut_block(Lowering *l) {
     Emitter *e = l->e;
     Ptx p = ptx_begin(l);
@@ -22,7 +22,7 @@ void nvptx_cut_block(Lowering *l) {
     ptx_end(&p, ASM_ORDERED, NULL,
             "{\n\t.reg .pred none;\n\t.reg .b32 blocks;\n\tagain:\n\tmov.u32 blocks, %%nctaid.x;\n"
             "\tsetp.eq.u32 none, blocks, 0;\n\t@none bra again;\n\t}");
-    l->block_lanes = 0;
+    l->block_elements = 0;
 }
 
 static bool starts_product(const Op *op) {
@@ -47,7 +47,7 @@ static bool ends_work(const Op *op) {
            starts_product(op);
 }
 
-// Even two registers' worth can be a long chain, as a row's `tanh` is.
+// Ends the basic block before a wait. Even work on two registers can be a long chain, as a row's `tanh` is.
 void cut_before_wait(Lowering *l, const Op *finish) {
     int work = 0;
     for (const Op *op = finish->previous; !ends_work(op); op = op->previous) work += work_of(op);

@@ -22,18 +22,18 @@ static bool is_byte(Element element) {
     return element == I8 || element == U8;
 }
 
-// Integer conversions run at an eighth of the rate of additions. So a byte is set into the last places of a
-// float whose last place is 1, and that float is taken off again.
+// Integer conversions run at an eighth of the rate of additions. So the byte is placed in the low bits of a
+// float whose ulp is 1, and that float is then subtracted.
 static LLVMValueRef byte_to_float(Emitter *e, LLVMValueRef x, Element from, Element to) {
     uint64_t base = bits_from_double(to, (to == F16 ? 0x1p10 : 0x1p23) + (from == I8 ? 128 : 0));
     LLVMValueRef bits =
         with_int(e, LLVMXor, convert(e, LLVMZExt, x, to == F16 ? e->i16 : e->i32), (int64_t)base);
-    return binary(e, LLVMFSub, emit_bitcast(e, bits, lane_type(e, to)), lane_constant(e, to, base));
+    return binary(e, LLVMFSub, emit_bitcast(e, bits, element_type(e, to)), element_constant(e, to, base));
 }
 
 // A packing `cvt` takes the high half first.
 static LLVMValueRef cast_pair(Emitter *e, LLVMValueRef low, LLVMValueRef high, Element from, Element to) {
-    LLVMTypeRef pair = LLVMVectorType(lane_type(e, to), 2);
+    LLVMTypeRef pair = LLVMVectorType(element_type(e, to), 2);
     if (is_byte(from) && to == F16)
         return emit_vector(e, ARGS(byte_to_float(e, low, from, to), byte_to_float(e, high, from, to)));
     if (from == F32 && (to == F16 || to == BF16))
@@ -53,7 +53,7 @@ static LLVMValueRef cast(Emitter *e, LLVMValueRef x, Element from, Element to) {
     if (is_byte(from) && (to == F16 || to == F32)) return byte_to_float(e, x, from, to);
     if (!converts_minifloat(e, from) && !converts_minifloat(e, to)) return NULL;
     LLVMValueRef pair = cast_pair(e, x, x, from, to);
-    return pair ? emit_lane(e, pair, 0) : NULL;
+    return pair ? emit_extract(e, pair, 0) : NULL;
 }
 
 const ScalarHooks nvptx_scalar_hooks = {.approximate = approximate, .cast = cast, .cast_pair = cast_pair};

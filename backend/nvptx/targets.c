@@ -47,7 +47,7 @@ static const Layout group_c16 = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(ROWS, 8)
     {"tcgen05.mma", kind, element, 64,  16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c, \
      1024 * (run)}
 
-// A rate is that of 16-bit products.
+// `rate` is the rate of 16-bit products.
 #define AMPERE_UNITS(rate) \
     MMA(F16,  2, "f32.f16.f16.f32", rate), \
     MMA(BF16, 2, "f32.bf16.bf16.f32", rate), \

@@ -77,8 +77,8 @@ static LLVMValueRef warp_address(Lowering *l, const Value *view, const Layout *l
 
 // ---- Loads and stores
 //
-// The shape 16x256b holds 8 columns of sums as mma.sync does, and 16x128b holds 4 columns of its left operand
-// [PTX 9.7.16.2.3.1]. Both repeat along the columns, and the layout's registers come in that order.
+// The shape 16x256b holds 8 columns of an accumulator as mma.sync does, and 16x128b holds 4 columns of its A
+// operand [PTX 9.7.16.2.3.1]. Both repeat along the columns, and the layout's registers come in that order.
 
 typedef struct Strip {
     int first_word, words, offset;
@@ -106,7 +106,7 @@ static Strips find_strips(Lowering *l, const Value *view, const Layout *layout) 
     return strips;
 }
 
-// One statement, so that no use of a register can come before the wait.
+// The loads and their wait are one asm statement, so that no use of a register can come before the wait.
 static void load_strips(Lowering *l, LLVMValueRef address, const Strip *strips, int count, LLVMTypeRef type,
                         LLVMValueRef *words) {
     Ptx p = ptx_begin(l);
@@ -134,14 +134,15 @@ void lower_tensor_access(Lowering *l, const Op *op) {
     LLVMValueRef address = warp_address(l, view, &layout);
     ptx_plain(l, "tcgen05.fence::after_thread_sync;");
     if (op->code == OP_GET) {
-        load_strips(l, address, strips.items, strips.count, lane_type(l->e, data->type.element),
+        load_strips(l, address, strips.items, strips.count, element_type(l->e, data->type.element),
                     define(l, data));
     } else {
         int run = WORD_BYTES / element_bytes(data->type.element);
         VEC_EACH(strip, &strips) {
             LLVMValueRef words[MOST_WORDS];
-            const LLVMValueRef *lanes = registers_of(l, data) + (ptrdiff_t)strip->first_word * run;
-            for (int i = 0; i < strip->words; i++, lanes += run) words[i] = pack_lanes(l, run, lanes);
+            const LLVMValueRef *elements = registers_of(l, data) + (ptrdiff_t)strip->first_word * run;
+            for (int i = 0; i < strip->words; i++, elements += run)
+                words[i] = pack_elements(l, run, elements);
             store_strip(l, address, strip, words);
         }
         ptx_plain(l, "tcgen05.wait::st.sync.aligned;");
@@ -155,7 +156,7 @@ void lower_scale(Lowering *l, const Op *op) {
     Layout layout = layout_in_tensor_memory(product_unit(l->target, view->op), view->type, l->warps);
     Layout rows = layout_without(&layout, COLUMNS);
     LLVMValueRef changes = i1_of(e, false);
-    LLVMValueRef one = LLVMConstReal(e->f32, 1), *exists = lanes_exist(l, &rows, column->type);
+    LLVMValueRef one = LLVMConstReal(e->f32, 1), *exists = elements_exist(l, &rows, column->type);
     for (int f = 1; f < op->operands.count; f++) {
         if (!layout_equal(&rows, operand(op, f)->layout))
             internal_error("tensor memory cannot take this layout");
@@ -167,18 +168,18 @@ void lower_scale(Lowering *l, const Op *op) {
     Branch branch =
         branch_begin(l, emit_call(e, "llvm.nvvm.vote.any.sync", e->i1, ARGS(i32_of(e, -1), changes)));
     Strips strips = find_strips(l, view, &layout);
-    LLVMValueRef address = warp_address(l, view, &layout), sums[MOST_WORDS];
+    LLVMValueRef address = warp_address(l, view, &layout), accumulator[MOST_WORDS];
     ptx_plain(l, "tcgen05.fence::after_thread_sync;");
     VEC_EACH(strip, &strips) {
-        load_strips(l, address, strip, 1, e->f32, sums);
+        load_strips(l, address, strip, 1, e->f32, accumulator);
         for (int i = 0, place[MAX_RANK]; i < strip->words; i++) {
             layout_place(&layout, LEVEL_REGISTER, strip->first_word + i, place);
             place[COLUMNS] = 0;
             for (int f = 1; f < op->operands.count; f++)
-                sums[i] = binary(e, LLVMFMul, sums[i],
-                                 registers_of(l, operand(op, f))[layout_register_at(&rows, place)]);
+                accumulator[i] = binary(e, LLVMFMul, accumulator[i],
+                                        registers_of(l, operand(op, f))[layout_register_at(&rows, place)]);
         }
-        store_strip(l, address, strip, sums);
+        store_strip(l, address, strip, accumulator);
     }
     ptx_plain(l, "tcgen05.wait::st.sync.aligned;\n\ttcgen05.fence::before_thread_sync;");
     branch_end(l, &branch, 0, NULL);

@@ -24,7 +24,7 @@ static Box box_at(const Op *op, const Op *map, const SharedTile *tile, int numbe
     return box;
 }
 
-// `own` in the block of that rank, and `others` elsewhere.
+// Returns `own` in the block of that cluster rank, and `others` elsewhere.
 static LLVMValueRef by_rank(Lowering *l, int rank, int own, LLVMValueRef others) {
     if (!rank) return i32_of(l->e, own);
     static const char key[] = "rank";
@@ -38,7 +38,7 @@ static LLVMValueRef coordinate(Lowering *l, const Op *op, int d, LLVMValueRef st
     return index_op(l, LLVMAdd, index_of(l, index, scalar_of(l, index)), start);
 }
 
-// Innermost first.
+// Returns the operand list of a box's coordinates, innermost first.
 static const char *coordinates(Ptx *p, const Op *op, const LLVMValueRef *starts) {
     LLVMValueRef list[MAX_RANK];
     int rank = access_rank(op);
@@ -46,7 +46,7 @@ static const char *coordinates(Ptx *p, const Op *op, const LLVMValueRef *starts)
     return ptx_list(p, rank, list);
 }
 
-// For sm_120a, ptxas makes a call of a copy that could reach another block, and then ignores setmaxnreg.
+// For sm_120a, ptxas turns a copy that could reach another block into a call, and then ignores setmaxnreg.
 static const char *destination(const Lowering *l, const Op *copy) {
     bool is_local = copy->at.cluster <= 1 && !copy->at.pair;
     return is_local && l->target->architecture >= FIRST_WITH_LOCAL_TMA ? "cta" : "cluster";
@@ -87,7 +87,7 @@ void lower_tma_copy(Lowering *l, const Op *op) {
     }
 }
 
-// ---- Stores. A warp's boxes take turns in its share of the store's memory.
+// ---- Stores. A warp stages its boxes in a ring of slots, in its share of the store's memory.
 
 // The layout within one box, in which all warps are alike.
 static Layout box_layout(const Layout *layout, Type box) {
@@ -109,17 +109,17 @@ static LLVMValueRef warp_coordinate(Lowering *l, const Layout *layout, int axis)
 static void stage_box(Lowering *l, const Value *data, const SharedTile *tile, const int corner[MAX_RANK]) {
     Layout inner = box_layout(data->layout, tile->type);
     int count = layout_size(&inner, LEVEL_REGISTER), place[MAX_RANK];
-    Transfer transfer = {.tile = tile, .layout = &inner, .lanes = new_registers(l, count), .writes = true};
+    Transfer transfer = {.tile = tile, .layout = &inner, .elements = new_registers(l, count), .writes = true};
     for (int r = 0; r < count; r++) {
         layout_place(&inner, LEVEL_REGISTER, r, place);
         for (int axis = 0; axis < data->type.rank; axis++) place[axis] += corner[axis];
-        transfer.lanes[r] = registers_of(l, data)[layout_register_at(data->layout, place)];
+        transfer.elements[r] = registers_of(l, data)[layout_register_at(data->layout, place)];
     }
     shared_transfer(l, &transfer);
 }
 
-// Leaves out a box of padding, and one that starts outside the tensor, where its coordinates could be
-// negative.
+// Stores one box by TMA. It skips a box of padding, and a box that starts outside the tensor, where its
+// coordinates could be negative.
 static void send_box(Lowering *l, const Op *op, LLVMValueRef from, const int corner[MAX_RANK]) {
     const Value *data = access_extra(op, 0);
     LLVMValueRef starts[MAX_RANK], sends = elected_lane(l);
@@ -146,18 +146,18 @@ void lower_tma_store(Lowering *l, const Op *op) {
     Type box = data->type;
     for (int d = 0; d < access_rank(op); d++)
         if (op->at.axes.items[d] >= 0) box.shape[op->at.axes.items[d]] = map->at.box.items[d];
-    int share = op->at.bytes / l->warps, box_bytes = (int)type_bytes(box), turns = share / box_bytes,
+    int share = op->at.bytes / l->warps, box_bytes = (int)type_bytes(box), slots = share / box_bytes,
         corner[MAX_RANK];
     LLVMValueRef own = offset_pointer(l, l->shared, index_with(l, LLVMMul, l->warp, share));
     for (int r = 0, sent = 0, count = register_count(data); r < count; r++) {
         layout_place(data->layout, LEVEL_REGISTER, r, corner);
         if (corner[0] % box.shape[0] || corner[1] % box.shape[1]) continue;
-        if (!sent || sent >= turns) {
-            ptx_plain(l, "cp.async.bulk.wait_group.read %d;", sent ? turns - 1 : 0);
+        if (!sent || sent >= slots) {
+            ptx_plain(l, "cp.async.bulk.wait_group.read %d;", sent ? slots - 1 : 0);
             nvptx_barrier(l, 0, 1);
         }
         LLVMValueRef staged =
-            offset_pointer(l, own, i32_of(l->e, op->at.offset + sent++ % turns * box_bytes));
+            offset_pointer(l, own, i32_of(l->e, op->at.offset + sent++ % slots * box_bytes));
         SharedTile tile = shared_tile(staged, box, 1, map->at.swizzle);
         stage_box(l, data, &tile, corner);
         ptx_plain(l, "fence.proxy.async.shared::cta;");

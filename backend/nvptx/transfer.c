@@ -9,7 +9,7 @@ enum { FIRST_WITH_STMATRIX = 90, MAX_MATRICES = 4 };
 
 typedef struct Matrices {
     bool transposed;
-    int digits[MAX_DIGITS], word_digits, digit_count; // of the registers: those in a word, then the matrices'
+    int digits[MAX_DIGITS], word_digits, digit_count; // register digits: those in a word, then the matrices'
     Digit rows[3];
 } Matrices;
 
@@ -37,9 +37,9 @@ static bool find_rows(const Transfer *t, const Digit *lanes, Matrices *m) {
 
 // Whether every digit that does not move within a row moves by whole rows.
 static bool rows_are_whole(const Transfer *t) {
-    int row_lanes = VECTOR_BYTES / element_bytes(t->tile->type.element), within = 0;
-    EACH_DIGIT(digit, t->layout) within += digit->axis == t->tile->axis && digit->stride % row_lanes;
-    return within == floor_log2(row_lanes) && aligned_bytes(t) == VECTOR_BYTES;
+    int row_elements = VECTOR_BYTES / element_bytes(t->tile->type.element), within = 0;
+    EACH_DIGIT(digit, t->layout) within += digit->axis == t->tile->axis && digit->stride % row_elements;
+    return within == floor_log2(row_elements) && aligned_bytes(t) == VECTOR_BYTES;
 }
 
 // Takes as many matrices as can go together, and returns the order of the registers, or NULL.
@@ -85,7 +85,7 @@ static void move_matrices(Lowering *l, const Transfer *t, const Matrices *m, LLV
     Ptx p = ptx_begin(l);
     if (t->writes) {
         for (int i = 0; i < count; i++)
-            words[i] = pack_registers(l, t->lanes, run, &numbers[(ptrdiff_t)i * run]);
+            words[i] = pack_registers(l, t->elements, run, &numbers[(ptrdiff_t)i * run]);
         const char *to = ptx_operand(&p, address), *in = ptx_list(&p, count, words);
         ptx_end(&p, ASM_ORDERED, NULL, "stmatrix.%s [%s], %s;", form, to, in);
         return;
@@ -93,7 +93,7 @@ static void move_matrices(Lowering *l, const Transfer *t, const Matrices *m, LLV
     const char *out = ptx_results(&p, l->e->i32, count), *from = ptx_operand(&p, address);
     ptx_end(&p, ASM_ORDERED, words, "ldmatrix.%s %s, [%s];", form, out, from);
     for (int i = 0; i < count; i++)
-        unpack_registers(l, words[i], t->tile->type.element, t->lanes, run, &numbers[(ptrdiff_t)i * run]);
+        unpack_registers(l, words[i], t->tile->type.element, t->elements, run, &numbers[(ptrdiff_t)i * run]);
 }
 
 bool nvptx_transfer(Lowering *l, const Transfer *t) {

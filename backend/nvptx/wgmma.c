@@ -1,5 +1,5 @@
-// wgmma [PTX 9.7.15]. A whole product is one statement, since LLVM's time goes into each statement's
-// operands.
+// wgmma [PTX 9.7.15]. A whole product is one asm statement, since LLVM's compile time grows with the operands
+// of all statements.
 #include "nvptx.h"
 
 // The registers of one instruction's accumulator.
@@ -81,13 +81,14 @@ static Patches find_patches(Lowering *l, const Issue *issue) {
     return patches;
 }
 
-// Neither LLVM nor ptxas knows that a launch has fewer than 2^31 blocks.
+// Returns a zero that LLVM and ptxas cannot fold, since neither knows that a launch has fewer than 2^31
+// blocks.
 static LLVMValueRef hidden_zero(Lowering *l) {
     return index_with(l, LLVMLShr, l->backend->opaque(l, l->backend->special(l, SPECIAL_BLOCK_COUNT)), 31);
 }
 
-// The same word, in a register of its own that ptxas can neither fill anew nor share with an equal word. It
-// sees through a shuffle of what all lanes agree on, so each word first meets a zero of its own number.
+// Copies a word into a register that ptxas can neither rematerialize nor share with an equal word. ptxas sees
+// through a shuffle of a warp-uniform value, so each word is first XORed with a distinct hidden zero.
 static LLVMValueRef pinned(Lowering *l, LLVMValueRef word, int number) {
     LLVMValueRef own = index_with(l, LLVMLShr, index_with(l, LLVMAdd, l->lane, number), 1);
     return l->backend->shuffle(l, index_op(l, LLVMXor, word, both(l, hidden_zero(l), own)), l->lane);
@@ -103,7 +104,7 @@ static bool is_replaced_in_flight(const Value *a) {
     return op && op->parent == a->region;
 }
 
-// Returns A's words, each in the place of its first lane. Lasting ones serve all later products.
+// Packs A into words, each at the index of its first element. If `lasting`, later products reuse the words.
 static const LLVMValueRef *operand_words(Lowering *l, const Value *a, bool lasting) {
     int count = register_count(a), run = WORD_BYTES / element_bytes(a->type.element);
     const int *order = vector_order(l, a->layout, COLUMNS, run);
@@ -129,21 +130,22 @@ void pack_lasting_operands(Lowering *l, const Op *loop) {
     }
 }
 
-// A's words follow the result's registers, for `keep_operands`.
+// A's words are stored after the result's registers, for `keep_operands`.
 void lower_wgmma(Lowering *l, const Op *op) {
     const Value *a = operand(op, 0), *out = result(op, 0);
     Issue issue = {
         .op = op, .unit = product_unit(l->target, op), .from_zero = true, .text = {.arena = l->arena}};
     int count = register_count(out), a_count = is_tile(a) ? register_count(a) : 0;
-    const LLVMValueRef *sums = registers_of(l, operand(op, 2));
+    const LLVMValueRef *accumulator = registers_of(l, operand(op, 2));
     LLVMValueRef *registers = l->values[out->id] = new_registers(l, count + a_count),
                  *words = registers + count;
-    for (int r = 0; r < count; r++) issue.from_zero &= LLVMIsConstant(sums[r]) && LLVMIsNull(sums[r]);
+    for (int r = 0; r < count; r++)
+        issue.from_zero &= LLVMIsConstant(accumulator[r]) && LLVMIsNull(accumulator[r]);
     Ptx p = ptx_begin(l);
     if (issue.from_zero)
-        ptx_results(&p, LLVMTypeOf(sums[0]), count);
+        ptx_results(&p, LLVMTypeOf(accumulator[0]), count);
     else
-        ptx_updates(&p, count, sums);
+        ptx_updates(&p, count, accumulator);
     for (int which = is_tile(a); which < 2; which++) {
         issue.views[which] = describe_operand(l, operand(op, which), which, out->layout);
         issue.lows[which] = ptx_operand(&p, issue.views[which].low);
@@ -163,8 +165,8 @@ void lower_wgmma(Lowering *l, const Op *op) {
             text_string(&issue.text));
 }
 
-// A product reads A's registers until a wait covers it. Were they dead to LLVM, it could put the next trip's
-// there.
+// Keeps A's registers live until the wait that covers their product. Otherwise LLVM could put the next trip's
+// A there while the product still reads them.
 static void keep_operands(Lowering *l, const Op *finish) {
     int younger = 0,
         covered = INT32_MAX; // products since the one at hand; how many must be for an earlier wait
@@ -186,11 +188,11 @@ void lower_finish(Lowering *l, const Op *op) {
     LLVMValueRef *registers = new_registers(l, count), *next = registers;
     for (int i = 0; i < op->operands.count; i++) {
         const Value *value = operand(op, i);
-        bool sums = value->type.element == F32 || value->type.element == I32;
-        l->values[result(op, i)->id] = sums ? next : registers_of(l, value);
-        for (int r = 0; sums && r < register_count(value); r++) *next++ = registers_of(l, value)[r];
+        bool is_accumulator = value->type.element == F32 || value->type.element == I32;
+        l->values[result(op, i)->id] = is_accumulator ? next : registers_of(l, value);
+        for (int r = 0; is_accumulator && r < register_count(value); r++) *next++ = registers_of(l, value)[r];
     }
-    // They are tied to the wait, so that LLVM moves no access to them across it.
+    // The accumulators are operands of the wait, so that LLVM moves no access to them across it.
     Ptx p = ptx_begin(l);
     ptx_updates(&p, (int)(next - registers), registers);
     ptx_end(&p, ASM_ORDERED, registers, "wgmma.wait_group.sync.aligned %d;", op->at.pending);

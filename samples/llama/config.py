@@ -30,7 +30,7 @@ class Config:
     context: int  # the most tokens that the model can see
     eps: float
     tied: bool  # whether the table of embeddings also makes the logits
-    rates: NDArray[np.float64]  # for each pair of a head's lanes, the radians that it turns from a token to the next
+    rates: NDArray[np.float64]  # for each pair of a head's elements, the radians that it turns from a token to the next
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each of the checkpoint's tensors, by name."""

@@ -25,7 +25,7 @@ typedef struct Output {
     const Param *param;
     const HostTensor *wanted;
     double typical;                     // the root mean square of the finite elements that were stored
-    double *spreads;                    // by element, the most that a variation moved it
+    double *spreads;                    // for each element, the most that a variation moved it
     double largest_move, largest_error; // as `scaled` measures them
     int64_t most_moved;                 // how many elements one variation moved, at most
 } Output;
@@ -62,8 +62,8 @@ static double distance(const Output *output, const HostTensor *tensor, int64_t i
     return fmax(fabs(without_infinity(element, x) - without_infinity(element, y)), x == y ? 0 : DBL_TRUE_MIN);
 }
 
-// A distance at element `i` as it is reported: for floats relative, but so that an element near 0 does not
-// stand out.
+// Scales a distance at element `i` for reporting. For floats it is relative, with a floor so that an element
+// near 0 does not stand out.
 static double scaled(const Output *output, int64_t i, double amount) {
     Element element = output->param->element;
     if (amount == 0 || isinf(amount) || !element_is_float(element)) return amount;
@@ -100,7 +100,7 @@ static void widen(Output *output, const HostTensor *varied) {
     output->most_moved = max_of(output->most_moved, moved);
 }
 
-// Returns false if the bounds are final.
+// Runs one more variation to widen the bounds. Returns false if the bounds are final.
 static bool add_variation(Answer *answer) {
     if (answer->variations == MOST_VARIATIONS || (answer->variations && !answer->has_freedom)) return false;
     Arena arena = {0};
@@ -119,9 +119,9 @@ static int spreads_in_bound(const Output *output) {
     return element_is_float(output->param->element) || output->largest_move > 1 ? SPREADS_IN_BOUND : 1;
 }
 
-// Whether the kernel computes on with a number that it has rounded to a narrow type. After a few such
-// roundings, a variation is no further from the reference than a target is, so it tips no more ties than a
-// target does.
+// Returns whether the kernel keeps computing with a number that it has rounded to a narrow type. After a few
+// such roundings, a variation is no further from the reference than a target is, so it flips no more ties
+// than a target does.
 static bool rounds_midway(Kernel *kernel) {
     ir_find_uses(kernel, kernel->body);
     EACH_OP_DEEP(op, kernel->body) {
@@ -138,8 +138,8 @@ static bool rounds_midway(Kernel *kernel) {
     return false;
 }
 
-// A stray is an element beyond its own bound, but no further off than variations put others of its tensor. A
-// sound target has a few, where it tips a tie that no variation did.
+// A stray is an element beyond its own bound, but no further off than variations moved other elements of its
+// tensor. A correct target has a few, where it rounds a tie in a direction that no variation did.
 static int64_t strays_allowed(const Answer *answer, const Output *output) {
     if (answer->rounds_midway) return output->most_moved / MOVED_PER_STRAY + 2;
     return element_is_float(output->param->element) ? output->most_moved / MOVED_PER_STRAY : 0;
@@ -238,7 +238,8 @@ static bool ignores_blanks(Answer *answer, const Op *load) {
     return ignores;
 }
 
-// Any fault may hide behind NaN, or behind an overflow. A kernel that rounds nothing means its infinities.
+// Rejects an output of mostly NaN or overflows, which could hide any fault. Infinities count as intended in a
+// kernel that rounds nothing.
 static bool shows_something(Answer *answer, const Output *output) {
     int64_t stored = 0, blind = 0;
     for (int64_t i = 0; i < output->wanted->count; i++) {

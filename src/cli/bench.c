@@ -24,8 +24,8 @@ typedef struct {
 
 // ---- Checking
 
-// The reference's bounds are not at hand, so this tolerance is wide enough for any order of summing. It still
-// shows a tile that is stale, misplaced or missing.
+// The reference's bounds are not available here, so this tolerance is wide enough for any order of summing.
+// It still catches a tile that is stale, misplaced or missing.
 static double coarse_tolerance(const Options *options, Element element) {
     if (!element_is_float(element)) return 0;
     return options->tolerance ? options->tolerance : element_bytes(element) == 1 ? 0.26 : 0.03;

@@ -72,10 +72,11 @@ bool build_load(Build *build) {
 
 // ---- Elaborating and scheduling
 
-// One at a time, so that a program that is past a limit spends that limit's time and memory only once.
+// Elaborates one unit at a time, so that a program that exceeds a limit uses that much time and memory only
+// once.
 bool build_elaborate(Build *build) {
     if (!build->units.count) diag_error(&build->cx, (Loc){0}, "'%s' has no kernel", build->options->path);
-    int refused = -1; // the kernel whose other targets would mostly repeat its errors
+    int refused = -1; // the kernel that failed; its other targets would mostly repeat the errors
     VEC_EACH(it, &build->units) {
         Unit *unit = *it;
         if (unit->index == refused) continue;

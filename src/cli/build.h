@@ -9,8 +9,8 @@
 
 // One kernel on one target.
 typedef struct Unit {
-    Context cx; // owns all of this, and holds its diagnostics
-    int index;  // of the kernel in the program
+    Context cx; // owns the unit's memory and diagnostics
+    int index;  // the kernel's position in the program
     const Target *target;
     Kernel *kernel; // as elaborated
     Entries entries;
@@ -36,13 +36,14 @@ typedef struct Build {
     VEC(Module *) modules;
 } Build;
 
-void build_narrow(Build *build, const Target *target); // to just this one, before loading
+void build_narrow(Build *build, const Target *target); // keeps only this target; call it before loading
 
 // Each stage needs the one before it, and returns false if any error has been reported. None prints anything.
 bool build_load(Build *build);      // reads the program, and makes the units
 bool build_elaborate(Build *build); // each unit's kernel
 bool build_schedule(Build *build);  // each unit's entries and plan
-// The module of these entries, which is made only once. Say what is wanted of it before the next stage.
+// Returns the module of these entries, creating it on the first call. Set its wanted outputs before the next
+// stage.
 Module *build_module(Build *build, const Target *target, Kernel *const *entries, int entry_count);
 void module_want_binary(Module *module);
 bool build_emit(Build *build);
@@ -53,7 +54,7 @@ static inline Unit *build_unit(const Build *build, int kernel, int target) {
 
 // Prints and forgets the diagnostics so far. Returns false if any counted as an error.
 bool build_report(Build *build);
-// Reports what a command has left to report, and gives the status for the process to end with.
+// Prints the remaining diagnostics, and returns the process's exit status.
 int build_exit_status(Build *build, bool succeeded);
 void build_free(Build *build);
 

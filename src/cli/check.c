@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// Names what may make a sound kernel fail.
+// Adds notes on what may make a correct kernel fail the check.
 static void add_hints(Context *cx, Kernel *kernel, const Inputs *inputs) {
     ir_find_uses(kernel, kernel->body);
     EACH_OP_DEEP(op, kernel->body) {
@@ -28,7 +28,8 @@ static void add_hints(Context *cx, Kernel *kernel, const Inputs *inputs) {
 
 static int first_seed(void) {
     const char *given = getenv("HEDDLE_EMU_SEED");
-    return given ? (int)(strtol(given, NULL, 0) & (INT32_MAX >> 1)) : 0; // with room to count on from it
+    // The mask leaves room to count up from the seed.
+    return given ? (int)(strtol(given, NULL, 0) & (INT32_MAX >> 1)) : 0;
 }
 
 static bool check_job(Build *build, const Device *device, Job *job, const Inputs *inputs) {
@@ -69,7 +70,7 @@ static bool check_target(Build *build) {
     return matches;
 }
 
-// A driver is one GPU for the life of a process, so each target gets a process.
+// A process can use only one GPU model, so each target is checked in a child process.
 static bool check_in_child(Build *build, const Target *target) {
     pid_t child = fork();
     if (!child) {

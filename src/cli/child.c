@@ -33,7 +33,7 @@ Child child_start(const Options *options, ChildWork *work, const void *state, si
     _exit(build_exit_status(&build, work(&build, state, child.answer)));
 }
 
-// A mistake that all of a sweep's children meet is told once.
+// Prints a child's messages. An error that all of a sweep's children report is printed once.
 static void print_messages(const Child *child) {
     static Arena arena;
     static Map printed;

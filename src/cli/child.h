@@ -1,5 +1,6 @@
-// Work in a process of its own. A driver is one GPU for the life of a process, refuses all calls after a
-// kernel's fault, and cannot stop a kernel that hangs, so a command that must outlive those forks first.
+// Runs work in a child process. A driver is tied to one GPU for the life of a process, refuses all calls
+// after a kernel's fault, and cannot stop a kernel that hangs. A command that must survive any of these forks
+// first.
 #ifndef HEDDLE_CLI_CHILD_H
 #define HEDDLE_CLI_CHILD_H
 
@@ -9,14 +10,15 @@
 
 typedef struct Child {
     pid_t pid;
-    int messages; // a file in memory, which is its standard error
+    int messages; // an in-memory file that is the child's standard error
     void *answer; // zeroed memory that both processes see, however the child ends
     size_t answer_bytes;
 } Child;
 
 typedef enum { CHILD_SUCCEEDED, CHILD_FAILED, CHILD_OUT_OF_TIME } ChildEnd;
 
-// Gets a fresh build, and leaves its last diagnostics there. It may set an `alarm`, to run out of time.
+// The child's work gets a fresh build, and leaves its last diagnostics there. It may set an `alarm` as a
+// timeout.
 typedef bool ChildWork(Build *build, const void *state, void *answer);
 
 // What the child writes to standard output, as a kernel's `print` does, is dropped.

@@ -91,7 +91,7 @@ static Kind kind_of(const Options *options, const char *path) {
     return kind;
 }
 
-// NULL if none is wanted.
+// Returns the depfile's path, or NULL if none is wanted.
 static const char *depfile_path(Build *build) {
     const Options *options = build->options;
     if (!options->depfile && !options->depfile_path) return NULL;
@@ -173,10 +173,12 @@ static HostCode host_code(Build *build, const Unit *unit, bool with_images) {
     return code;
 }
 
-// Targets and tuning options are left out: a wrapper serves whatever code the same program was compiled to.
+// Hashes what ties a Python wrapper to its launcher. Targets and tuning options are left out, since a wrapper
+// serves any code that the same program was compiled to.
 static uint64_t digest_of(Build *build) {
     Text all = {.arena = &build->cx.arena};
-    uint64_t defines = 0; // in any order, except that the last value for a name counts
+    // The order of -D options does not matter, except that the last value for a name wins.
+    uint64_t defines = 0;
     Map seen = {0};
     for (int i = build->options->front.defines.count - 1; i >= 0; i--) {
         Define define = build->options->front.defines.items[i];
@@ -278,7 +280,7 @@ static bool paths_fit_depfile(Build *build) {
     return fit;
 }
 
-// As GCC escapes them, which is what both make and Ninja read.
+// Prints a path escaped as GCC does, which both make and Ninja read.
 static void print_make_word(Text *out, const char *path) {
     for (int backslashes = 0; *path; backslashes = *path == '\\' ? backslashes + 1 : 0, path++) {
         if (*path == ' ' || *path == '\t')

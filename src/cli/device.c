@@ -30,7 +30,7 @@ enum { CACHE_BYTES = 512 << 20 }; // more than any GPU's last cache
     F(record,      "cuEventRecord",       "hipEventRecord",       void *, void *)                             \
     F(elapsed,     "cuEventElapsedTime",  "hipEventElapsedTime",  float *, void *, void *)
 // clang-format on
-static const char progress_symbol[] = "heddle_emu_progress"; // which only the emulator has
+static const char progress_symbol[] = "heddle_emu_progress"; // Only the emulator has this symbol.
 
 #define POINTER(field, cuda, hip, ...) int (*field)(__VA_ARGS__);
 static struct {
@@ -72,7 +72,7 @@ static const Target *find_gpu(const Options *options, Place place, int *failure)
         if (best && (best->vendor != target->vendor || best->architecture >= target->architecture)) continue;
         int status = fit(target, options->gpu);
         if (!status) best = target;
-        // The driver's own errors, which are negative, say the most; then the later of ours.
+        // The most telling failure wins: a driver's own error, which is negative, or else our highest status.
         if ((unsigned)status > (unsigned)*failure) *failure = status;
     }
     return best;
@@ -301,7 +301,8 @@ bool job_run(Job *job, const Inputs *inputs) {
     return succeeded(job, status, "running");
 }
 
-// Filling the cache also keeps the GPU busy while the launch is enqueued, which hides the host's time.
+// Times launches with cold caches. Flushing the cache also keeps the GPU busy while a launch is enqueued,
+// which hides the host's time.
 static int time_launches(Job *job, int count, float *milliseconds) {
     static void *start, *stop;
     uint64_t cache;

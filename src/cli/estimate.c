@@ -18,7 +18,7 @@ enum { ESTIMATE_BYTES = 64 << 10, MOST_AT_ONCE = 8, DIGITS = 6 };
 
 // ---- One estimate, in a child
 
-// Names a new file in memory in the emulator's variable, and returns its path.
+// Points one of the emulator's environment variables at a new in-memory file, and returns the file's path.
 static const char *capture(Context *cx, const char *variable) {
     int file = memfd_create(variable, MFD_CLOEXEC);
     if (file < 0) diag_error(cx, (Loc){0}, "cannot make a file in memory: %s", strerror(errno));
@@ -122,9 +122,9 @@ static bool estimate_on(Build *build, const void *target, void *answer) {
     return !trace_path || write_trace(build, trace_path);
 }
 
-// ---- All of them
+// ---- All estimates, in the parent
 
-// Returns NULL for one that failed.
+// Waits for a child and returns its estimate, or NULL if it failed.
 static json_t *finish(const Child *child) {
     static char text[ESTIMATE_BYTES];
     return child_finish(child, text) == CHILD_SUCCEEDED ? json_loads(text, 0, NULL) : NULL;

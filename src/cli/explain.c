@@ -9,8 +9,8 @@ static bool can_assemble(Build *build, const Target *target) {
     return !build->options->no_assemble && (target->vendor != VENDOR_NVIDIA || has_ptxas(&build->cx.arena));
 }
 
-// Only an assembler knows what spills. What it reports joins the unit's diagnostics, where a warning is also
-// listed as given up.
+// Assembles each unit, since only an assembler knows what spills. Its reports join the unit's diagnostics,
+// where `explain` lists each warning as something that the compiler gave up.
 static bool assemble_units(Build *build) {
     VEC_EACH(unit, &build->units) {
         const Target *target = (*unit)->target;

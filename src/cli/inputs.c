@@ -33,7 +33,7 @@ static const char *shape_text(Arena *arena, int rank, const int64_t *shape) {
     return text.data;
 }
 
-// Returns whether there is no fault.
+// Reports `fault` against a parameter's file, unless it is NULL. Returns whether there is no fault.
 static bool report_file(Binder *b, int i, const char *fault) {
     const Param *param = &b->inputs->params[i];
     if (fault)
@@ -50,8 +50,8 @@ static bool read_array(Binder *b, int i) {
         fault = arena_printf(arena, "has the shape %s, but %s has %d dimension%s",
                              shape_text(arena, array->rank, array->shape), param->name, param->rank,
                              param->rank == 1 ? "" : "s");
-    // NumPy does not record which of the types that it lacks a file holds, so the parameter has to say. It
-    // does record f8e5m2, so a nameless byte is something else.
+    // A .npy file does not name a type that NumPy lacks, so the parameter's type decides. NumPy does name
+    // f8e5m2, so an unnamed byte is some other type.
     bool can_be_raw = array->element_bytes == element_bytes(param->element) &&
                       !npy_has_type(element_name(param->element)) && param->element != E5M2;
     if (!fault && !array->type && !can_be_raw)

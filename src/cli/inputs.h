@@ -29,8 +29,9 @@ typedef struct Inputs {
 // reporting errors.
 // A tensor whose flag in `needs_data` is clear gets only its shape; NULL stands for all set.
 bool inputs_bind(Build *build, const Plan *plan, bool make_up, const bool *needs_data, Inputs *inputs);
-Inputs inputs_copy(Arena *arena, const Inputs *inputs); // with its own data for the tensors that are written
-void fill_randomly(const Kernel *kernel, Inputs *inputs, int param); // a tensor that has its shape and room
+Inputs inputs_copy(Arena *arena, const Inputs *inputs); // copies the data only of tensors that are written
+// The tensor must already have its shape and memory.
+void fill_randomly(const Kernel *kernel, Inputs *inputs, int param);
 
 // Interprets the kernel, which changes the written tensors in place. Returns false after reporting errors.
 bool run_reference(Build *build, const Kernel *kernel, const Inputs *inputs, ReferenceRun *run);

@@ -20,14 +20,14 @@ static const char *out_of_range(Arena *arena, Element element) {
     return arena_printf(arena, "within the range of %s", element_name(element));
 }
 
-// A cast to an 8-bit float saturates, so its overflow shows only in that half the number does not round to
-// half.
+// A cast to an 8-bit float saturates, so it overflows where halving the number does not halve what it rounds
+// to.
 static bool overflows(Element to, double number, double rounded) {
     if (element_bytes(to) > 1) return isinf(rounded) && !isinf(number);
     return fabs(number) > 1 && 2 * bits_to_double(to, bits_from_double(to, number / 2)) != rounded;
 }
 
-// Returns NULL, or what the number is not.
+// Converts a number in place. Returns NULL, or a description of what the number would have to be.
 static const char *convert_number(Arena *arena, Element from, Element to, uint64_t *bits) {
     const uint64_t e5m2_infinity = 0x7c, e5m2_sign = 0x80;
     long double number = number_of(from, *bits);

@@ -34,7 +34,7 @@ typedef struct Options {
     Words outputs;
     const char *kernel, *symbol; // -k and --name
     const char *emit;
-    Words passes; // to run on IR
+    Words passes; // the passes to run on IR
     bool line_info;
     bool no_assemble; // for explain
 
@@ -43,7 +43,7 @@ typedef struct Options {
 
     VEC(Define) values; // NAME=VALUE
     Place on;
-    int gpu;                // which one
+    int gpu;                // the GPU's index
     int max_units;          // 0 for all
     int repeats;            // 0 if not given
     int time_limit_seconds; // for one launch; 0 for none
@@ -57,7 +57,7 @@ typedef struct Options {
 Options options_parse(Arena *arena, int count, char **words);
 _Noreturn void usage_error(const char *format, ...) PRINTF_LIKE(1, 2);
 
-bool reads_ir(const Options *options); // and not source
+bool reads_ir(const Options *options); // whether the input is IR and not source
 bool has_suffix(const char *text, const char *suffix);
 
 #endif

@@ -3,15 +3,15 @@
 
 #include <math.h>
 
-enum { SMALL_INTEGERS = 64 }; // they may be indices or trip counts
+enum { SMALL_INTEGERS = 64 }; // Random integers are small, since they may be indices or trip counts.
 enum { JUNK_INTEGER = 85 };
 
-// SplitMix64.
+// This generator is SplitMix64.
 static uint64_t next_bits(uint64_t *state) {
     return mix_bits(*state += 0x9e3779b97f4a7c15);
 }
 
-// Close to normal: the sum of four uniform numbers, scaled to a variance of 1.
+// Returns a nearly normal number: the sum of four uniform numbers, scaled to a variance of 1.
 static double next_float(uint64_t *state) {
     uint64_t bits = next_bits(state), sum = 0;
     for (int i = 0; i < 4; i++) sum += bits >> 16 * i & 0xffff;

@@ -70,7 +70,7 @@ static bool spares_inputs(Build *build, const Inputs *inputs, int launch) {
     return true;
 }
 
-// Runs the job, or without one the reference, and writes the outputs once every launch has finished.
+// Runs the job, or the reference if `job` is NULL, and writes the outputs once every launch has finished.
 static bool run_launches(Build *build, Job *job, const Inputs *inputs) {
     Context *cx = &build->cx;
     for (int launch = 0; launch < launch_count(build); launch++)

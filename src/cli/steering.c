@@ -57,7 +57,8 @@ static void spread(Marks *marks, const Op *op) {
     bool branches = op->code == OP_IF || op->code == OP_ASSERT;
     bool combines = op->code == OP_REDUCE || op->code == OP_SCAN;
     if (combines && any_is_marked(marks, &op->regions[0]->arguments)) {
-        VEC_EACH(combined, &op->results) mark(marks, *combined); // Each comes back as an argument.
+        // Each result feeds back into the region as an argument.
+        VEC_EACH(combined, &op->results) mark(marks, *combined);
     }
     if (branches || any_is_marked(marks, &op->results)) mark_operands(marks, op, 0, op->operands.count);
 }

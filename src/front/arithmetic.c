@@ -29,7 +29,7 @@ static bool check_element(Elaborator *e, Opcode code, const char *what, Element 
     return false;
 }
 
-// ---- Literals. Each of these gives false on overflow.
+// ---- Arithmetic on literals. Each function returns false on overflow.
 
 static bool divide_exactly(Opcode code, Integer x, Integer y, Integer *z) {
     *z = 0;
@@ -101,9 +101,9 @@ static Object fold_literals(Elaborator *e, Opcode code, const char *what, Object
 
 // ---- Numbers with types
 
-// The operands have the element types that the op needs.
-static Object lane_by_lane(Elaborator *e, Opcode code, const char *what, Element element, Object *operands,
-                           int count) {
+// Applies an op to each element. The caller has cast the operands to the types that the op needs.
+static Object apply_elementwise(Elaborator *e, Opcode code, const char *what, Element element,
+                                Object *operands, int count) {
     uint64_t bits[3] = {0};
     bool folds = true;
     for (int i = 0; i < count; i++) {
@@ -129,13 +129,13 @@ Object apply_unary(Elaborator *e, Opcode code, const char *what, Object x) {
     if (is_literal(x)) return fold_literals(e, code, what, x, x);
     if (!check_element(e, code, what, x.element)) return POISON;
     if (needs_floats(code) && element_is_integer(x.element)) x = explicit_cast(e, x, F32);
-    return is_poison(x) ? x : lane_by_lane(e, code, what, x.element, &x, 1);
+    return is_poison(x) ? x : apply_elementwise(e, code, what, x.element, &x, 1);
 }
 
 Object apply_binary(Elaborator *e, Opcode code, const char *what, Object x, Object y) {
     if (is_literal(x) && is_literal(y)) return fold_literals(e, code, what, x, y);
     if (!unify_elements(e, &x, &y, what) || !check_element(e, code, what, x.element)) return POISON;
-    return lane_by_lane(e, code, what, compares(code) ? BOOL : x.element, (Object[]){x, y}, 2);
+    return apply_elementwise(e, code, what, compares(code) ? BOOL : x.element, (Object[]){x, y}, 2);
 }
 
 Object apply_select(Elaborator *e, Object condition, Object x, Object y) {
@@ -148,7 +148,7 @@ Object apply_select(Elaborator *e, Object condition, Object x, Object y) {
     }
     Object operands[] = {condition, x, y};
     if (!unify_elements(e, &operands[1], &operands[2], "where")) return POISON;
-    Object chosen = lane_by_lane(e, OP_SELECT, "where", operands[1].element, operands, 3);
+    Object chosen = apply_elementwise(e, OP_SELECT, "where", operands[1].element, operands, 3);
     return is_literal(x) && is_literal(y) ? with_quotient_of(chosen, x, y) : chosen;
 }
 
@@ -163,7 +163,7 @@ Object apply_bitcast(Elaborator *e, Object x, Element element) {
     if (element_bytes(x.element) != element_bytes(element))
         return complain(e, "'bitcast' keeps the bits, but %s has %d and %s has %d", element_name(x.element),
                         element_bits(x.element), element_name(element), element_bits(element));
-    return lane_by_lane(e, OP_BITCAST, "bitcast", element, &x, 1);
+    return apply_elementwise(e, OP_BITCAST, "bitcast", element, &x, 1);
 }
 
 // ---- Products

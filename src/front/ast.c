@@ -75,7 +75,7 @@ const char *integer_text(Arena *arena, Integer number) {
 }
 
 const char *real_text(Arena *arena, double number) {
-    if (isnan(number)) return "nan"; // whatever its sign
+    if (isnan(number)) return "nan"; // A NaN prints without its sign.
     char text[32];
     for (int digits = 15; digits <= 17; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, number);
@@ -93,7 +93,7 @@ static void print_string(Text *out, const char *string) {
     text_puts(out, "\"");
 }
 
-// One line for each node, in source order, with its children indented below it.
+// Prints one line for each node, in source order, with its children indented below it.
 static void print_node(Text *out, const Node *node, int depth) {
     static const char *const kinds[] = {
 #define X(id, text) text,

@@ -5,7 +5,7 @@
 #include "heddle/front.h"
 
 enum {
-    MAX_SOURCE_BYTES = 6 << 20, // of a program, with its imports
+    MAX_SOURCE_BYTES = 6 << 20, // the limit for a program with its imports
     MAX_SYNTAX_DEPTH = 2000,
     MAX_IMPORT_DEPTH = 512,
     MAX_ERRORS = 20,
@@ -97,18 +97,18 @@ typedef struct Declaration Declaration;
 typedef struct File File;
 typedef struct Node Node;
 
-// One for each spelling in a program.
+// An interned name. A program has one Symbol for each distinct spelling.
 typedef struct Symbol {
     const char *text;
-    Declaration *innermost;    // while names are being resolved
-    const Declaration *latest; // of its local declarations; likewise
-    const Declaration *missed; // one that had left scope just before the name was found unknown
+    Declaration *innermost;    // the declaration in scope, while names are being resolved
+    const Declaration *latest; // its latest local declaration, while names are being resolved
+    const Declaration *missed; // a declaration that had left scope just before the name was found unknown
 } Symbol;
 
 struct Node {
     NodeKind kind;
     Operator op;
-    int depth; // of the tree below it
+    int depth; // the height of the tree below this node
     Loc loc;
     Symbol *name;
     Node *a, *b, *c;
@@ -120,13 +120,13 @@ struct Node {
         struct {                      // what a name, or a node with a name, declares or stands for
             Declaration *declaration; // NULL if it is unknown, which is an error only once it is elaborated
             union {
-                const Declaration *scope; // of an unknown name: the latest declaration in sight
+                const Declaration *scope; // for an unknown name, the latest declaration in scope
                 struct {                  // of a parameter
                     Access access;
                     bool strided;
                 };
                 struct {            // of a function or kernel
-                    int slot_count; // in its frame
+                    int slot_count; // the number of slots in its frame
                     bool captured;  // holds a closure, which may keep its frame alive
                 };
             };
@@ -137,12 +137,12 @@ struct Node {
 typedef enum {
     DECLARED_BUILTIN, // `slot` counts in the table of built-ins
     DECLARED_ITEM,    // `slot` counts among the program's items
-    DECLARED_LET,     // these and the rest have a slot in the frame of a function
+    DECLARED_LET,     // This kind and those below have a slot in a function's frame.
     DECLARED_VAR,
     DECLARED_CONST,
     DECLARED_ARGUMENT,
-    DECLARED_PARAMETER, // of a kernel, or a size
-    DECLARED_COUNTER,   // of a loop or grid
+    DECLARED_PARAMETER, // a kernel's parameter or size
+    DECLARED_COUNTER,   // the variable of a loop or grid
 } DeclarationKind;
 
 struct Declaration {
@@ -153,9 +153,9 @@ struct Declaration {
     bool used;
     const Node *item;
     const Node *override;  // its value from -D
-    const File *module;    // of an import
-    Declaration *earlier;  // the one before it that is in sight
-    Declaration *shadowed; // the one that had its name
+    const File *module;    // the file that an import names
+    Declaration *earlier;  // the previous declaration in scope
+    Declaration *shadowed; // the outer declaration of the same name
 };
 
 typedef enum { FILE_USER, FILE_LIBRARY, FILE_PRELUDE } FileKind;
@@ -179,10 +179,10 @@ struct Program {
     VEC(const char *) paths;
     int item_count;
     uint64_t digest;
-    int64_t bytes; // that it takes in memory
+    int64_t bytes; // the memory that the program takes
 };
 
-// What lasts while a program is read.
+// The state that is needed only while a program is being read.
 typedef struct Loader {
     Context *cx;
     const FrontOptions *options;
@@ -190,13 +190,13 @@ typedef struct Loader {
     Map symbols, files;
     size_t source_bytes;
     int errors, import_depth;
-    Declaration *scope; // the latest in sight
+    Declaration *scope; // the latest declaration in scope
 } Loader;
 
 // ---- ast.c
 
 Symbol *intern_symbol(Loader *loader, const char *text, size_t length);
-// Reports a fault in the source, unless there have been too many. Returns whether it did.
+// Reports an error in the source, unless there have been too many. Returns whether it reported.
 bool load_error(Loader *loader, Loc loc, const char *format, ...) PRINTF_LIKE(3, 4);
 Node *node_new(Loader *loader, NodeKind kind, Loc loc, Node *a, Node *b, Node *c);
 Node *node_append(Loader *loader, Node *node, Node *item);
@@ -205,12 +205,12 @@ const char *real_text(Arena *arena, double number);
 
 // ---- syntax.c
 
-bool parse_file(Loader *loader, File *file); // sets its items, or reports why not
+bool parse_file(Loader *loader, File *file); // sets the file's items, or reports errors
 
 // ---- names.c
 
 void declare_builtins(Loader *loader);
-// Declares a file's items, which stay in sight until `leave_scope`, and resolves the names in them.
+// Declares a file's items, which remain in scope until `leave_scope`, and resolves the names in them.
 void resolve_file(Loader *loader, File *file);
 void resolve_expression(Loader *loader, Node *node);
 void leave_scope(Loader *loader, const Declaration *outer);
@@ -221,7 +221,7 @@ bool is_library_module(const char *name);
 
 // ---- spelling.c
 
-// Keeps the best of the names that it is offered in place of a wrong one.
+// Finds the closest candidate to a misspelled name, for "did you mean".
 typedef struct Guess {
     const char *wrong, *best;
     int distance;

@@ -102,13 +102,13 @@ Object fit_shape(Elaborator *e, Object x, const Shape *shape, const char *what) 
     if (own->rank > shape->rank) return complain(e, "%s", opening);
     int at = 0;
     while (same_axis(both.axes[at], shape->axes[at])) at++;
-    return complain(e, "%s: %s cannot become %s%s", opening, describe_axis(e, both.axes[at]),
-                    describe_axis(e, shape->axes[at]),
-                    both.axes[at].width == shape->axes[at].width ? "; 'pad(x, fill)' fills the missing lanes"
-                                                                 : "");
+    return complain(
+        e, "%s: %s cannot become %s%s", opening, describe_axis(e, both.axes[at]),
+        describe_axis(e, shape->axes[at]),
+        both.axes[at].width == shape->axes[at].width ? "; 'pad(x, fill)' fills the missing elements" : "");
 }
 
-// ---- Recording
+// ---- Recording broadcasts and masks
 
 static Object recorded_as(Elaborator *e, Opcode code, Object x, const Shape *shape) {
     x = typed(e, x);
@@ -155,7 +155,7 @@ Object axis_size(Elaborator *e, Axis axis) {
     return scalar_object(record_binary(e, OP_SUB, end, axis.extent->start));
 }
 
-Object lane_numbers(Elaborator *e, Axis axis) {
+Object element_indices(Elaborator *e, Axis axis) {
     Shape shape = {1, {axis}};
     return data_object(e, record_value(e, OP_IOTA, shaped_type(I32, &shape), 0, NULL), &shape);
 }
@@ -178,10 +178,11 @@ static bool need_shape_item(Elaborator *e, Object x, Axis *axis) {
         return true;
     }
     if (x.kind != KIND_DATA) return need_integer(e, x, "a width", 1, MAX_SOURCE_ELEMENTS, &axis->width);
-    complain(e,
-             "a shape holds spans and compile-time widths, not %s; 'span(n, W)' makes an axis of n lanes, at "
-             "most W",
-             describe(e, x));
+    complain(
+        e,
+        "a shape holds spans and compile-time widths, not %s; 'span(n, W)' makes an axis of n elements, at "
+        "most W",
+        describe(e, x));
     return false;
 }
 

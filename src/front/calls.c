@@ -8,7 +8,7 @@ enum { FEW_ARGUMENTS = 4 };
 
 typedef struct Actuals {
     const Object *values;
-    Node *const *nodes; // which may name them; or NULL
+    Node *const *nodes; // the arguments' syntax, which may name them; or NULL
     int count;
 } Actuals;
 
@@ -43,7 +43,7 @@ static int formal_count(Object callee) {
     return count;
 }
 
-// With its aliases.
+// Returns the name of formal `i`, followed by its aliases.
 static const char *formal_names(Object callee, int i) {
     return callee.kind == KIND_FUNCTION ? callee.function->list.items[i]->name->text
                                         : callee.builtin->formals[i];
@@ -85,7 +85,7 @@ static bool refuse_call(Elaborator *e, Object callee) {
     return false;
 }
 
-// Fills a slot for each formal. Those that were left out, and may be, stay unset.
+// Fills a slot for each formal. The slot of an omitted optional argument is left unset.
 static bool match_arguments(Elaborator *e, Object callee, Actuals actuals, Object *slots) {
     int formals = formal_count(callee);
     bool after_named = false;
@@ -189,7 +189,8 @@ Object call_object(Elaborator *e, Object callee, const Object *args, int count) 
     return call_with(e, callee, (Actuals){args, NULL, count});
 }
 
-// After `let sum = sum(x);` the next `sum(y)` finds a number.
+// Evaluates what a call names. A local may hide a function: after `let sum = sum(x);`, `sum(y)` finds a
+// number.
 static Object evaluate_callee(Elaborator *e, const Node *node) {
     Object callee = evaluate(e, node);
     if (is_poison(callee) || is_callable(callee) || node->kind != NODE_NAME) return callee;

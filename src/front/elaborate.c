@@ -44,7 +44,7 @@ static Object evaluate_dimensions(Elaborator *e, const Node *param) {
     return dimensions;
 }
 
-// The dimensions of a tensor may use any scalar or size, so those come first.
+// Binds scalars and sizes before tensors, whose dimensions may use them.
 static void bind_params(Elaborator *e, const Node *kernel) {
     bool *has_type = NEW_ARRAY(&e->arena, bool, kernel->list.count);
     for (int i = 0; i < kernel->list.count; i++) {
@@ -86,7 +86,7 @@ static bool reads_output(const Elaborator *e, const Node *kernel) {
     return false;
 }
 
-// Warnings wait until there is no error, since one would often only follow from the other.
+// Reports warnings only if there is no error, since an error often causes false warnings.
 static void report_warnings(Elaborator *e, const Node *kernel) {
     VEC_EACH(param, &kernel->list) {
         Object x = e->frame->slots[(*param)->declaration->slot];

@@ -2,23 +2,23 @@
 //
 // In `acc += A[m, k] @ B[k, n]`, the names stand for Objects: a variable, two tensors and three spans. Each
 // subscript records a load, and gives an Object that pairs the IR value with its Shape: which span, if any,
-// owns each axis. The IR's tiles are all full, so only the Shape knows which lanes exist. `@` compares the
-// two contracted axes, and records the masks that hide the missing lanes. `+=` records no assignment: the
+// owns each axis. The IR's tiles are all full, so only the Shape knows which elements exist. `@` compares the
+// two contracted axes, and records the masks that hide the missing elements. `+=` records no assignment: the
 // variable just holds another value, and flow.c turns that into results of the branches and loops around it.
 //
-// An error is reported once, and gives poison. Whatever is handed poison gives poison, and says nothing.
+// An error is reported once, and yields poison. An operation on poison yields poison, and reports nothing.
 #ifndef HEDDLE_FRONT_ELABORATOR_H
 #define HEDDLE_FRONT_ELABORATOR_H
 
 #include "ast.h"
 
-// The manual states these.
+// docs/language.md states these limits.
 enum {
     MAX_STEPS = 40 * 1000 * 1000,
     MAX_RECORDED_OPS = 500 * 1000,
-    MAX_ELABORATION_BYTES = 640 << 20, // with the syntax tree
+    MAX_ELABORATION_BYTES = 640 << 20, // includes the syntax tree
     MAX_CALL_DEPTH = 512,
-    MAX_EVALUATION_DEPTH = 6000, // of calls, blocks and expressions together
+    MAX_EVALUATION_DEPTH = 6000, // counts calls, blocks and expressions together
     MAX_REGION_DEPTH = MAX_NESTING - 24,
     MAX_TUPLE_DEPTH = 512,
 };
@@ -31,7 +31,7 @@ typedef struct Object Object;
 // The indices of one span, from `start` up to `hi` or for its width. Its address is the identity of its axis.
 typedef struct Extent {
     Value *start, *hi;
-    const char *name; // that it was first given
+    const char *name; // the first name bound to it, for messages
     Loc loc;
     bool free; // the compiler picks its width
 } Extent;
@@ -46,7 +46,7 @@ typedef struct Shape {
     Axis axes[MAX_RANK];
 } Shape;
 
-// It starts `offset`, an i64, from the start of its axis. A full axis starts at 0.
+// A span is an axis and an i64 `offset` from the start of that axis. A full axis starts at 0.
 typedef struct Span {
     Axis axis;
     Value *offset; // NULL if it was never moved
@@ -63,7 +63,7 @@ typedef enum {
     KIND_CONSTANT, // a scalar with a type, known at compile time
     KIND_DATA,     // a scalar or a tile, known at run time
     KIND_TUPLE,
-    KIND_FUTURE, // of its one item
+    KIND_FUTURE, // an `async` value, which is its one item
     KIND_STRING,
     KIND_TYPE,
     KIND_SEQUENCE,
@@ -81,11 +81,11 @@ typedef enum {
 
 struct Object {
     ObjectKind kind;
-    Element element; // of a number with a type, or the type itself
-    int depth;       // of tuples within it
-    // If it is chosen at run time among literals, and so may still merge with another type: the two choices.
+    Element element; // the element type of a typed number, or the type that this object is
+    int depth;       // how deeply tuples nest within it
+    // The two alternatives, if this is a run-time choice among literals and so can still take another type.
     const Object *choices;
-    const struct Quotient *quotient; // the inexact one that this integer comes from: see numerals.c
+    const struct Quotient *quotient; // the inexact division behind this integer; see numerals.c
     union {
         Integer integer;
         double real;
@@ -140,7 +140,7 @@ typedef struct Selection {
 typedef struct Variable {
     Object value;
     const Declaration *declaration;
-    int position; // among the live variables
+    int position; // its index among the live variables
     bool ended;
 } Variable;
 
@@ -156,35 +156,35 @@ typedef struct Builtin {
     const char *name;
     Object (*call)(Elaborator *e, const struct Builtin *self, const Object *args);
     int required;
-    // A space parts the aliases of one. A built-in with none gets all of its arguments as one tuple.
+    // Spaces separate a formal's aliases. A built-in with no formals gets all of its arguments as one tuple.
     const char *formals[MAX_BUILTIN_FORMALS];
-    int code; // tells apart those that share `call`
+    int code; // tells apart the built-ins that share `call`
 } Builtin;
 
 // ---- The elaborator's state
 
 typedef enum { JUMP_CONTINUE, JUMP_BREAK, JUMP_RETURN, JUMP_COUNT } Jump;
 
-// `clear[j]` is the bool that says that neither jump j nor one that goes farther has been taken.
+// `clear[j]` is a run-time bool: neither jump j nor a jump that leaves more has been taken.
 typedef struct Flow {
     Value *clear[JUMP_COUNT];
-    Object result; // counts where `clear[JUMP_RETURN]` is false
+    Object result; // the returned value, valid where `clear[JUMP_RETURN]` is false
     Loc result_loc;
 } Flow;
 
-// What the code around a statement allows.
+// The assignments and jumps that the enclosing code allows a statement.
 typedef struct Setting {
     bool in_grid, in_range, in_combiner;
-    int first_assignable;            // among the live variables
-    const char *fence;               // what keeps those before it from being assigned
-    const char *barrier[JUMP_COUNT]; // what that jump would have to leave; "" if it has nowhere to go
+    int first_assignable;            // an index among the live variables
+    const char *fence;               // the construct that makes earlier variables read-only
+    const char *barrier[JUMP_COUNT]; // the construct that forbids that jump; "" if it has no target
     bool *breaks;                    // set by a `break` in the innermost loop
 } Setting;
 
 typedef struct Call {
     const struct Call *caller;
     const char *name;
-    bool is_constant; // then this is where it was first used
+    bool is_constant; // If set, the site is the constant's first use.
     Loc site;
     Loc user_site; // the nearest site that is in the author's own files
     int depth;
@@ -210,7 +210,7 @@ struct Elaborator {
     Op *last_constant;
     Op *outermost; // the open op in the kernel's body, if any
     int region_depth, grid_count;
-    VEC(bool) at_launch; // by value id: the launcher can compute it
+    VEC(bool) at_launch; // by value id: whether the launcher can compute it
     Value *yes, *no;
 
     Item *items; // the top-level constants, by slot
@@ -221,16 +221,16 @@ struct Elaborator {
     Flow flow;
     Setting setting;
 
-    Loc loc; // of what is being done
+    Loc loc; // the construct being elaborated
     int64_t steps, next_audit, effects;
-    int64_t spare_bytes; // that its own arena and the context's may hold
+    int64_t spare_bytes; // the memory limit for this arena and the context's together
     int depth, errors;
     int advice_at; // where a note on the latest error goes; -1 if that error was not shown
-    Map reported;  // places, names and nodes
+    Map reported;  // the places, names and nodes that already have an error
     VEC(Diagnostic) warnings;
     int quiet;          // errors go unreported while this is positive
-    bool in_dimension;  // of a parameter
-    bool has_quotients; // some integer has carried the mark of one
+    bool in_dimension;  // A parameter's dimension is being evaluated.
+    bool has_quotients; // Some integer has been marked as an inexact quotient.
     bool stopped;
 };
 
@@ -287,8 +287,8 @@ static inline void locate(Elaborator *e, Loc loc) {
 
 Object complain(Elaborator *e, const char *format, ...) PRINTF_LIKE(2, 3);      // at `e->loc`; gives poison
 void advise(Elaborator *e, Loc loc, const char *format, ...) PRINTF_LIKE(3, 4); // a note on the latest error
-Object give_up(Elaborator *e, const char *format, ...) PRINTF_LIKE(2, 3);       // an error that ends it all
-// "WHAT needs NEEDED, not X", unless `x` is poison.
+Object give_up(Elaborator *e, const char *format, ...) PRINTF_LIKE(2, 3);       // also stops elaboration
+// Reports "WHAT needs NEEDED, not X", unless `x` is poison.
 Object complain_of(Elaborator *e, Object x, const char *what, const char *needed);
 bool audit_limits(Elaborator *e); // gives up, and returns false, if one has been passed
 const char *describe(Elaborator *e, Object x);
@@ -297,12 +297,12 @@ const char *describe_shape(Elaborator *e, const Shape *shape);
 const char *plural(int64_t count, const char *one, const char *many);
 const char *quoted_name(Elaborator *e, const char *noun, const char *name); // "the tensor 'A'"
 
-// Counts work. False once elaboration must stop.
+// Counts steps against the limit on work. Returns false once elaboration must stop.
 static inline bool spend(Elaborator *e, int64_t steps) {
     return (e->steps += steps) < e->next_audit || audit_limits(e);
 }
 
-// Goes one level deeper, into `node`. If that succeeds, the caller takes one from `e->depth` afterwards.
+// Enters `node`, checking the limit on depth. On success, the caller must decrement `e->depth` afterwards.
 static inline bool descend(Elaborator *e, const Node *node) {
     if (e->depth == MAX_EVALUATION_DEPTH || (e->steps += 1) >= e->next_audit) {
         locate(e, node->loc);
@@ -320,7 +320,7 @@ typedef struct Outside {
 
 Value *record_constant(Elaborator *e, Element element, uint64_t bits);
 Value *record_int(Elaborator *e, Element element, int64_t number);
-// What the launcher can compute goes to the kernel's outermost region.
+// Records an op. If the launcher can compute it, the op goes to the kernel's outermost region.
 Value *record_value(Elaborator *e, Opcode code, Type type, int count, Value *const *operands);
 Value *record_binary(Elaborator *e, Opcode code, Value *x, Value *y);
 Value *record_cast(Elaborator *e, Value *x, Element element);
@@ -330,7 +330,7 @@ Builder launch_builder(const Elaborator *e);
 bool known_at_launch(const Elaborator *e, const Value *value);
 Outside enter_region(Elaborator *e, Region *region);
 void leave_region(Elaborator *e, Outside outside);
-Value *value_of(Elaborator *e, Object x); // of a number
+Value *value_of(Elaborator *e, Object x); // `x` must be a number.
 Object data_object(Elaborator *e, Value *value, const Shape *shape);
 Object scalar_object(Value *value);
 const Shape *shape_of(Object x);
@@ -346,29 +346,30 @@ typedef Object LeafMapper(Elaborator *e, Object leaf, void *state);
 Object map_leaves(Elaborator *e, Object x, LeafMapper *map, void *state);
 bool known_at_compile_time(Elaborator *e, Object x);
 bool same_object(Elaborator *e, Object x, Object y);
-bool integer_in(Object x, Integer *number); // if it is an integer known at compile time
-// These three report what they cannot take.
+bool integer_in(Object x, Integer *number); // false unless `x` is a compile-time integer
+// The `need_` functions report an error and return false if `x` does not suit.
 bool need_integer(Elaborator *e, Object x, const char *what, int64_t least, int64_t most, int *number);
 bool need_flag(Elaborator *e, Object x, const char *what, bool *flag); // false if it is unset
 bool need_type(Elaborator *e, Object x, const char *what);
 
 // ---- numbers.c
 
-Element element_of(Object x);          // of a number; a literal's is the one that it has alone
-Object typed(Elaborator *e, Object x); // a literal as it is alone; anything else unchanged
+Element element_of(Object x);          // for a literal, its default type
+Object typed(Elaborator *e, Object x); // gives a literal its default type
 bool fits_element(Integer number, Element element);
 Object explicit_cast(Elaborator *e, Object x, Element element);
-// Widens, and if `rounds`, rounds to any float. `what` is the destination, for errors.
+// Converts `x` by widening, or if `rounds`, by rounding to any float. `what` names the destination in errors.
 Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, const char *what);
-Object as_i64(Elaborator *e, Object x); // an integer; a huge u64 stays huge, and does not turn negative
-Object complain_of_storage(Elaborator *e, Element element, const char *what); // a type with no arithmetic
+Object as_i64(Elaborator *e, Object x); // A huge u64 is clamped, so that it does not become negative.
+// Reports a type that has no arithmetic.
+Object complain_of_storage(Elaborator *e, Element element, const char *what);
 bool unify_elements(Elaborator *e, Object *x, Object *y, const char *what);
 
 // ---- numerals.c
 
-// The result `z` of a division, marked if that is of integer numerals and leaves a remainder.
+// Returns the quotient `z`, marked as inexact if the division is of integer numerals and leaves a remainder.
 Object mark_quotient(Elaborator *e, const Node *division, Object x, Object y, Object z);
-Object with_quotient_of(Object z, Object x, Object y); // `z`, with the mark of either
+Object with_quotient_of(Object z, Object x, Object y); // returns `z` with the mark of `x` or `y`
 Object without_quotients(Elaborator *e, Object x);
 bool may_become(Elaborator *e, Object x, Element element); // reports a marked integer that becomes a float
 // Reports the subscripts that are written as negative numerals.
@@ -390,16 +391,19 @@ bool push_axis(Elaborator *e, Shape *shape, Axis axis);
 bool combine_axes(Axis a, Axis b, bool stretches, Axis *both);
 void advise_on_axes(Elaborator *e, Axis a, Axis b);
 bool combine_shapes(Elaborator *e, const Shape *a, const Shape *b, const char *what, Shape *both);
-Object stretch(Elaborator *e, Object x, const Shape *shape); // to a shape that it combines to
-Object fit_shape(Elaborator *e, Object x, const Shape *shape, const char *what); // the same, checked
+// Broadcasts `x` to a shape that is known to suit.
+Object stretch(Elaborator *e, Object x, const Shape *shape);
+// Broadcasts `x`, or reports why it cannot.
+Object fit_shape(Elaborator *e, Object x, const Shape *shape, const char *what);
 Object reshaped(Elaborator *e, Object x, const Shape *shape);
 // Gives `x` the rank `rank`, with new axes of width 1 around its own, which start at `first`.
 Object align_axes(Elaborator *e, Object x, int first, int rank);
-// Fills the lanes that do not exist along the axes in a bit set. `fill` is a scalar of x's type.
+// Fills the elements that do not exist along the axes in a bit set. `fill` is a scalar of x's type.
 Object mask_axes(Elaborator *e, Object x, unsigned axes, Object fill);
 Object axis_size(Elaborator *e, Axis axis);
-Object lane_numbers(Elaborator *e, Axis axis);
-bool may_show_width(Elaborator *e, Axis axis, const char *what); // reports one that the compiler picks
+Object element_indices(Elaborator *e, Axis axis);
+// Reports an error if the compiler picks the width.
+bool may_show_width(Elaborator *e, Axis axis, const char *what);
 bool need_shape(Elaborator *e, Object x, Shape *shape);
 bool need_axis(Elaborator *e, Object x, int rank, const char *what, int *axis);
 Object shape_tuple(Elaborator *e, const Shape *shape);
@@ -408,7 +412,7 @@ Object shape_tuple(Elaborator *e, const Shape *shape);
 
 Object range_object(Elaborator *e, Object lo, Object hi);
 Object span_object(Elaborator *e, Axis axis, Value *offset);
-bool fixed_range(Object x, int *lo, int *hi); // a plain range with compile-time bounds
+bool fixed_range(Object x, int *lo, int *hi); // whether `x` is a plain range with compile-time bounds
 bool need_span(Elaborator *e, Object x, const char *what, Span *span);
 Object move_span(Elaborator *e, Object span, Opcode code, Object distance);
 Object span_member(Elaborator *e, Object x, const char *name); // unset if there is none
@@ -437,52 +441,56 @@ Object transposed(Elaborator *e, Object x, Object axes);
 typedef struct Loop {
     Op *op;
     Outside outside;
-    Values initial; // of each argument
-    int settled;    // how many of those have been closed
+    Values initial; // each loop argument's initial value
+    int settled;    // how many arguments have been closed
 } Loop;
 
 Flow straight_flow(const Elaborator *e);
 void take_jump(Elaborator *e, Jump jump);
-Branch *open_branch(Elaborator *e, Value *condition); // and enters its first arm
+Branch *open_branch(Elaborator *e, Value *condition); // also enters the first arm
 void switch_arm(Elaborator *e, Branch *branch);
-void close_branch(Elaborator *e, Branch *branch, const char *results); // names them for errors
+// `results` names the results in errors.
+void close_branch(Elaborator *e, Branch *branch, const char *results);
 void close_statement_branch(Elaborator *e, Branch *branch);
-void dissolve_branch(Elaborator *e, Branch *branch); // the current arm runs regardless
+void dissolve_branch(Elaborator *e, Branch *branch); // makes the current arm unconditional
 void end_if(Elaborator *e, Branch *branch);          // closes it, or leaves it open as a guard
-bool reach_statement(Elaborator *e); // whether it can be reached; guards it if that is not certain
+bool reach_statement(Elaborator *e); // returns whether the next statement can run, and guards it if unsure
 void close_guards(Elaborator *e, int kept);
 Loop open_loop(Elaborator *e, Value *count);
 void close_loop(Elaborator *e, Loop *loop);
-Object pass_out(Elaborator *e, Region *region, Object x); // makes it usable after the op that owns the region
+// Makes `x` usable after the op that owns the region.
+Object pass_out(Elaborator *e, Region *region, Object x);
 
 // ---- scopes.c
 
 Object evaluate_name(Elaborator *e, const Node *node);
 Object item_object(Elaborator *e, const Declaration *declaration);
-Object overriding_value(Elaborator *e, const Declaration *declaration, Object like); // from -D
-Variable *assignable_variable(Elaborator *e, const Node *name);                      // NULL after an error
+// Returns the value that -D gives a declaration.
+Object overriding_value(Elaborator *e, const Declaration *declaration, Object like);
+Variable *assignable_variable(Elaborator *e, const Node *name); // NULL after an error
 void bind_name(Elaborator *e, const Declaration *declaration, Object x);
 void end_variables(Elaborator *e, int kept);
-Setting fenced_setting(const Elaborator *e, const char *fence); // no jump or assignment may leave it
+// Returns a setting that no jump or assignment may cross.
+Setting fenced_setting(const Elaborator *e, const char *fence);
 
 // ---- expressions.c and calls.c
 
 Object evaluate(Elaborator *e, const Node *node);
 Object evaluate_place(Elaborator *e, const Node *node); // as `evaluate`, but leaves `A[i]` a selection
-Object evaluate_list(Elaborator *e, const Node *node);  // its items or subscripts, as a tuple
+Object evaluate_list(Elaborator *e, const Node *node);  // evaluates the node's items or subscripts to a tuple
 int tuple_position(Elaborator *e, Object tuple, Object subscripts); // -1 after an error
 Object evaluate_condition(Elaborator *e, const Node *node, const char *what);
 Object evaluate_call(Elaborator *e, const Node *node);
 Object call_object(Elaborator *e, Object callee, const Object *args, int count);
-Call new_call(const Elaborator *e, const char *name); // from `e->loc`
+Call new_call(const Elaborator *e, const char *name); // a call at `e->loc`
 void enter_call(Elaborator *e, const Call *call);
 void leave_call(Elaborator *e, const Call *call);
 
 // ---- statements.c, loops.c and require.c
 
-Object execute_body(Elaborator *e, const Node *body); // of a function or kernel
+Object execute_body(Elaborator *e, const Node *body); // runs the body of a function or kernel
 void execute_block(Elaborator *e, const Node *block);
-void skip_statement(Elaborator *e); // whose condition is poison
+void skip_statement(Elaborator *e); // skips a statement whose condition is poison
 void execute_while(Elaborator *e, const Node *node);
 void execute_for(Elaborator *e, const Node *node);
 void execute_static_for(Elaborator *e, const Node *node);

@@ -118,12 +118,12 @@ Object evaluate_condition(Elaborator *e, const Node *node, const char *what) {
     if (!rank_of(x)) return x;
     return complain(
         e,
-        "'%s' needs a scalar bool, not %s; 'where(c, a, b)' chooses lane by lane, and 'any' or 'all' "
+        "'%s' needs a scalar bool, not %s; 'where(c, a, b)' chooses element by element, and 'any' or 'all' "
         "gives a scalar",
         what, describe(e, x));
 }
 
-// The two arms have left their values as the flow's result.
+// Closes the branch and returns the chosen value, which each arm has left as the flow's result.
 static Object close_choice(Elaborator *e, Branch *branch, const char *what) {
     close_branch(e, branch, what);
     Object x = e->flow.result;
@@ -150,7 +150,7 @@ static Object evaluate_bool(Elaborator *e, const Node *node, const Node *operati
     return need_bool(e, x, operator_text(operation->op));
 }
 
-// `&&` and `||`, which short-circuit between scalars.
+// Evaluates `&&` or `||`, which short-circuit between scalars.
 static Object evaluate_logical(Elaborator *e, const Node *node) {
     Object x = evaluate_bool(e, node->a, node), decided = constant_object(BOOL, node->op == OPERATOR_OR);
     if (is_poison(x)) return x;
@@ -184,7 +184,7 @@ static Object evaluate_task(Elaborator *e, const Node *node) {
     return x;
 }
 
-// Only the body of a grid has anything to overlap with.
+// `async` takes effect only in the body of a grid, since no other code has work to overlap with it.
 static Object evaluate_async(Elaborator *e, const Node *node) {
     if (!e->setting.in_grid || e->setting.in_range || e->setting.in_combiner)
         return future_object(e, evaluate_task(e, node->a));

@@ -11,13 +11,13 @@
 // The state at the end of an arm.
 typedef struct Path {
     Flow flow;
-    Object *variables; // the assignable ones
+    Object *variables; // the values of the assignable variables
 } Path;
 
 struct Branch {
     Op *op;
     Outside outside;
-    int arm; // the one that is being recorded
+    int arm; // the arm being recorded
     Path other;
     int first_variable, variable_count;
 };
@@ -32,7 +32,8 @@ void take_jump(Elaborator *e, Jump jump) {
 
 // ---- Values that leave a region
 
-// Elsewhere, and before a loop's first trip, the value is zero. No path that reads it comes that way.
+// Makes `value` a result of the region's op. The result is zero in the other arm, or if a loop makes no trip,
+// but no path that reads it comes that way.
 static Value *pass_value_out(Elaborator *e, Region *region, Value *value) {
     Op *op = region->owner;
     value = resolved(value);
@@ -92,7 +93,7 @@ Object pass_out(Elaborator *e, Region *region, Object x) {
 
 // ---- Merging the two arms of a branch
 
-// Leaves the builder in front of the branch; `close_branch` puts it back.
+// Records a select in front of the branch, and leaves the builder there until `close_branch`.
 static Value *select_before(Elaborator *e, Op *branch, Value *x, Value *y) {
     Value *condition = operand(branch, 0);
     e->b.before = branch;
@@ -117,7 +118,7 @@ static bool is_pliable(Object x) {
     return is_literal(x) || x.choices;
 }
 
-// Reports the first literal that does not fit.
+// Returns whether every literal of a choice fits the type, and reports the first that does not.
 static bool choices_fit(Elaborator *e, Object x, Element element) {
     if (!x.choices) return !is_poison(implicit_cast(e, x, element, false, "the other value"));
     return spend(e, 1) && choices_fit(e, x.choices[0], element) && choices_fit(e, x.choices[1], element);
@@ -277,7 +278,8 @@ static Object carry_leaf(Elaborator *e, Object x, void *state) {
     return x;
 }
 
-// Every variable gets an argument, since a closure may assign any. Those that keep their value lose it again.
+// Every variable becomes a loop argument, since a closure may assign any. The arguments of variables that the
+// body leaves unchanged are removed later.
 Loop open_loop(Elaborator *e, Value *count) {
     Loop loop = {.op = build_op(&e->b, OP_FOR, VALUES(count))};
     Region *body = loop.op->regions[0];
@@ -315,13 +317,13 @@ void close_loop(Elaborator *e, Loop *loop) {
     for (int i = e->setting.first_assignable; i < e->variables.count; i++)
         e->variables.items[i]->value = map_leaves(e, e->variables.items[i]->value, settle_leaf, loop);
     *loop_again(op) = e->flow.clear[JUMP_BREAK];
-    Value *stays = e->flow.clear[JUMP_RETURN];
-    if (stays != e->yes) {
+    Value *not_returned = e->flow.clear[JUMP_RETURN];
+    if (not_returned != e->yes) {
         int i = loop_carry(e->kernel, op, e->yes);
-        *loop_next(op, i) = stays;
-        stays = result(op, i);
+        *loop_next(op, i) = not_returned;
+        not_returned = result(op, i);
         e->flow.result = pass_out(e, body, e->flow.result);
     }
-    for (int j = 0; j < JUMP_COUNT; j++) e->flow.clear[j] = stays;
+    for (int j = 0; j < JUMP_COUNT; j++) e->flow.clear[j] = not_returned;
     leave_region(e, loop->outside);
 }

@@ -1,4 +1,4 @@
-// The values of literals, and what to say of characters that belong to no token.
+// Parses literals, and reports characters that belong to no token.
 #include "syntax.h"
 
 #include "front/parser.h"
@@ -114,5 +114,5 @@ int foreign_character(Parser *parser, Loc loc, const char *text) {
         load_error(parser->loader, loc, "stray control character 0x%02x", code);
     else
         load_error(parser->loader, loc, "stray '%c'", *text);
-    return TOKEN_TILE_error; // which makes the grammar recover without another word
+    return TOKEN_TILE_error; // This token makes the parser recover without a second error.
 }

@@ -108,7 +108,7 @@ static Object evaluate_range(Elaborator *e, const Node *loop, const Node *range)
     return complain_of(e, x, "a loop", "a range such as '0..n', or 'tiles(n, 64)'");
 }
 
-// After an error the loop is opened all the same, so that its body is checked.
+// Opens the loop even after an error in its range, so that its body is still checked.
 static Loop open_range(Elaborator *e, const Node *range, Object over, Value *trips) {
     Loop loop = open_loop(e, trips);
     locate(e, range->loc);

@@ -5,7 +5,7 @@ static const Param *param_of(const Elaborator *e, const Tensor *tensor) {
     return &e->kernel->params.items[tensor->param];
 }
 
-// An integer as the IR takes it for an index. A u64 that turns negative was outside any tensor already.
+// Converts an integer to an index type of the IR. A u64 that becomes negative was out of bounds already.
 static Object as_index(Elaborator *e, Object x) {
     if (x.kind == KIND_INTEGER)
         return implicit_cast(e, x, fits_element(x.integer, I32) ? I32 : I64, false, "an index");
@@ -105,7 +105,7 @@ static bool is_gather(Object subscript) {
     return rank_of(subscript) && is_integer_number(subscript);
 }
 
-// Gives an index tile the shape of the whole access. Lanes that do not exist get -1, which is outside any
+// Gives an index tile the shape of the whole access. Elements that do not exist get -1, which is outside any
 // tensor.
 static Object spread_index(Elaborator *e, Object index, int end, const Shape *shape) {
     index = as_index(e, index);
@@ -178,7 +178,8 @@ static bool may_write(Elaborator *e, const Tensor *tensor) {
     return false;
 }
 
-// A store or an atomic, with these values after its subscripts. NULL after an error.
+// Records a store or an atomic, whose operands are the subscripts and then `values`. Returns NULL after an
+// error.
 static Op *record_write(Elaborator *e, Opcode code, const Selection *selection, const Object *values,
                         int count) {
     const Param *param = param_of(e, selection->tensor);
@@ -204,7 +205,7 @@ void store_selection(Elaborator *e, const Selection *selection, Object x) {
     record_write(e, OP_STORE, selection, &x, 1);
 }
 
-// The element types that an atomic takes, if this is not one of them.
+// Returns NULL if the atomic takes this element type, or else a description of the types that it does take.
 static const char *atomic_refusal(AtomicKind kind, Element element) {
     if (element_is_integer(element) && element_bytes(element) >= 4) return NULL;
     if (kind == ATOMIC_ADD)

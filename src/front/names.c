@@ -7,7 +7,7 @@
 
 typedef struct Resolver {
     Loader *loader;
-    Node *function; // the innermost, or NULL
+    Node *function; // the innermost function, or NULL
     int level;
 } Resolver;
 
@@ -34,7 +34,7 @@ static void report_twice(Loader *loader, const Node *node, const Declaration *fi
         diag_note(loader->cx, first->loc, "the first is here");
 }
 
-// Declares the name of `node`, which must differ from those of the slots from `first_slot` on.
+// Declares the name of `node`, which must differ from the names in the slots from `first_slot` on.
 static void declare_local(Resolver *r, DeclarationKind kind, Node *node, int first_slot) {
     const Declaration *twin = node->name->innermost;
     if (twin && twin->level == r->level && twin->slot >= first_slot && strcmp(node->name->text, "_") != 0)
@@ -105,7 +105,8 @@ static void resolve_kernel(Loader *loader, Node *kernel) {
     Resolver r = {loader, kernel, 1};
     const Declaration *outer = loader->scope;
     kernel->b = node_new(loader, NODE_TUPLE, kernel->loc, NULL, NULL, NULL);
-    VEC_EACH(param, &kernel->list) resolve(&r, (*param)->a); // before a parameter can hide a type's name
+    // Types resolve first, so that no parameter hides a type's name.
+    VEC_EACH(param, &kernel->list) resolve(&r, (*param)->a);
     VEC_EACH(param, &kernel->list) declare_local(&r, DECLARED_PARAMETER, *param, 0);
     VEC_EACH(param, &kernel->list) {
         if (!(*param)->b) continue;

@@ -104,7 +104,7 @@ Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, cons
                     element_name(element), element_name(x.element), element_name(element));
 }
 
-// A u64 is cut off far beyond any tensor or axis, with room left to add to it.
+// A u64 is clamped to a bound far beyond any tensor or axis, which leaves room to add to it.
 Object as_i64(Elaborator *e, Object x) {
     if (is_literal(x)) return convert_literal(e, x, I64);
     if (x.element == U64) x = apply_binary(e, OP_MIN, "minimum", x, integer_object((Integer)1 << 62));

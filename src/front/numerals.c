@@ -1,8 +1,8 @@
 // Numerals that mean one thing here and another in Python: `x * (1 / 64)`, which is 0, and `X[-1]`, which is
 // outside the tensor. Both are errors where they are written out, since there they are never what was meant.
 //
-// An inexact quotient of numerals is a good integer, so it only carries a mark, which follows it through
-// literal arithmetic, `let` and calls. The mark ends at a constant's name, or at an integer with a type.
+// An inexact quotient of numerals is a valid integer, so it is only marked. The mark follows it through
+// literal arithmetic, `let` and calls, and is dropped by a named constant or a typed integer.
 #include "elaborator.h"
 
 typedef struct Quotient {
@@ -67,7 +67,7 @@ bool may_become(Elaborator *e, Object x, Element element) {
 
 // ---- Subscripts
 
-// How the author can write a dimension at this subscript.
+// Returns source text for dimension `d` that the author could write at this subscript.
 static const char *dimension_text(Elaborator *e, const Node *node, const Tensor *tensor, int d) {
     const Param *params = e->kernel->params.items;
     Object dimension = tensor->shape.items[d];

@@ -26,7 +26,7 @@ static bool looks_like_utf16(const unsigned char *text, size_t length) {
     return has_mark || !text[0] + !text[1] + !text[2] + !text[3] >= 2;
 }
 
-// Makes a file of text as an editor may have saved it. NULL after an error.
+// Makes a File from source text, in whichever form an editor saved it. Returns NULL after an error.
 static File *file_new(Loader *loader, Source source, FileKind kind) {
     Arena *arena = &loader->cx->arena;
     File *file = NEW(arena, File);
@@ -48,7 +48,7 @@ static File *file_new(Loader *loader, Source source, FileKind kind) {
         file->source.text += 3;
         file->source.length -= 3;
     }
-    if (!memchr(source.text, '\n', source.length)) { // then any CR ends a line on its own
+    if (!memchr(source.text, '\n', source.length)) { // In a file with no LF, each CR ends a line.
         char *text = arena_strndup(arena, file->source.text, file->source.length);
         for (size_t i = 0; i < file->source.length; i++) text[i] = text[i] == '\r' ? '\n' : text[i];
         file->source.text = text;
@@ -68,7 +68,7 @@ static bool read_source(Loader *loader, const char *path, Loc importer, Source *
 
 static void load_file(Loader *loader, File *file);
 
-// The same for every path to one file. NULL if there is no such file.
+// Returns a key that is the same for every path to one file, or NULL if there is no such file.
 static const char *identity_of(Loader *loader, const char *path) {
     char real[PATH_MAX];
     return realpath(path, real) ? arena_printf(&loader->cx->arena, "%s", real) : NULL;
@@ -90,7 +90,7 @@ static File *library_file(Loader *loader, const char *name, FileKind kind) {
     return file;
 }
 
-// The `choice`-th place to look: beside the importing file, and then in each -I folder.
+// Returns the `choice`-th path to try for an import: beside the importing file, and then in each -I folder.
 static const char *candidate_path(Loader *loader, const File *importer, const char *name, int choice) {
     Arena *arena = &loader->cx->arena;
     if (choice)

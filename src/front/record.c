@@ -86,7 +86,7 @@ void leave_region(Elaborator *e, Outside outside) {
     e->outermost = outside.outermost;
 }
 
-// Poison gives a stand-in, since a kernel with errors is thrown away.
+// Poison yields a placeholder value, since a kernel with errors is thrown away.
 Value *value_of(Elaborator *e, Object x) {
     x = typed(e, x);
     if (x.kind == KIND_DATA) return x.value;
@@ -103,12 +103,13 @@ Object data_object(Elaborator *e, Value *value, const Shape *shape) {
         return complain(e, "the function of a 'reduce' or 'scan' works on scalars, not tiles");
     if (!e->setting.in_grid)
         return complain(e, "a tile belongs inside a grid; outside one, a kernel has only scalars");
-    double lanes = 1;
+    double elements = 1;
     for (const Axis *axis = shape->axes; axis < shape->axes + shape->rank; axis++)
-        if (e->widths || !axis->extent || !axis->extent->free) lanes *= axis->width; // A probe may become 1.
-    if (lanes > MAX_SOURCE_ELEMENTS)
-        return complain(e, "the tile %s has %.0f lanes, and the limit is %d; loop over smaller tiles",
-                        describe_shape(e, shape), lanes, MAX_SOURCE_ELEMENTS);
+        // A width that the compiler picks may end up as 1.
+        if (e->widths || !axis->extent || !axis->extent->free) elements *= axis->width;
+    if (elements > MAX_SOURCE_ELEMENTS)
+        return complain(e, "the tile %s has %.0f elements, and the limit is %d; loop over smaller tiles",
+                        describe_shape(e, shape), elements, MAX_SOURCE_ELEMENTS);
     return (Object){KIND_DATA, value->type.element, .value = value,
                     .shape = arena_copy(&e->arena, shape, sizeof *shape)};
 }

@@ -1,4 +1,4 @@
-// Reductions and scans. Each is recorded one axis at a time, with its identity in the missing lanes.
+// Reductions and scans. Each is recorded one axis at a time, with its identity in the missing elements.
 #include "elaborator.h"
 
 #include <math.h>
@@ -11,7 +11,7 @@ typedef struct Fold {
     bool reverse;
     Object tiles, identities; // bundles
     Object function;          // combines two bundles of scalars
-    Opcode combiner;          // does that if `function` is unset
+    Opcode combiner;          // combines two scalars, if `function` is unset
 } Fold;
 
 // A *bundle* is a tuple, or one value that stands for a tuple of one.
@@ -69,7 +69,7 @@ static bool record_combiner(Elaborator *e, const Fold *fold, Region *region) {
     return done;
 }
 
-// A reduced axis stays, with width 1.
+// Records the op. A reduced axis remains in the result, with width 1.
 static Object record_fold(Elaborator *e, const Fold *fold) {
     if (is_poison(fold->tiles) || is_poison(fold->identities)) return POISON;
     int count = part_count(fold->tiles);
@@ -91,7 +91,7 @@ static Object record_fold(Elaborator *e, const Fold *fold) {
 
 // ---- Sets of axes, as bits
 
-// One axis, a tuple of them, or `all`, which is the default.
+// Reads an `axis` argument: one axis, a tuple of them, or `all`, which is the default.
 static bool need_axes(Elaborator *e, Object given, int rank, const char *what, unsigned *axes) {
     *axes = (1U << rank) - 1;
     bool is_all = given.kind == KIND_BUILTIN && given.builtin->call == builtin_reduction &&
@@ -110,7 +110,7 @@ static bool need_axes(Elaborator *e, Object given, int rank, const char *what, u
     return true;
 }
 
-// One axis, which may be left out if `x` has no other.
+// Reads an `axis` argument that names one axis. It may be omitted if `x` has only one.
 static bool need_sole_axis(Elaborator *e, Object given, Object x, const char *what, int *axis) {
     *axis = 0;
     if (given.kind != KIND_UNSET) return need_axis(e, given, rank_of(x), what, axis);
@@ -147,7 +147,7 @@ static Object reduce_with(Elaborator *e, const char *what, Opcode combiner, Obje
     return fold_axes(e, fold, axes, keeps_axes);
 }
 
-// The tile in the type that it is reduced in.
+// Returns `x` cast to the type that it is reduced in.
 static Object prepared(Elaborator *e, const char *what, Opcode combiner, Object x) {
     x = typed(e, x);
     if (!is_number(x)) return complain_of(e, x, what, "a tile");
@@ -183,7 +183,7 @@ Object builtin_cumsum(Elaborator *e, const Builtin *self, const Object *args) {
     return record_fold(e, &fold);
 }
 
-static Object lanes_in(Elaborator *e, const Shape *shape, unsigned axes) {
+static Object count_elements(Elaborator *e, const Shape *shape, unsigned axes) {
     Object count = UNSET;
     for (int i = 0; i < shape->rank; i++) {
         if (!(axes >> i & 1)) continue;
@@ -196,25 +196,27 @@ static Object lanes_in(Elaborator *e, const Shape *shape, unsigned axes) {
 Object builtin_size(Elaborator *e, const Builtin *self, const Object *args) {
     unsigned axes;
     if (!is_number(args[0])) return complain_of(e, args[0], self->name, "a tile");
-    return need_axes(e, args[1], rank_of(args[0]), self->name, &axes) ? lanes_in(e, shape_of(args[0]), axes)
-                                                                      : POISON;
+    return need_axes(e, args[1], rank_of(args[0]), self->name, &axes)
+               ? count_elements(e, shape_of(args[0]), axes)
+               : POISON;
 }
 
-// Numbers the lanes that exist along these axes, in row-major order.
+// Numbers the elements that exist along these axes, in row-major order.
 static Object positions_along(Elaborator *e, const Shape *shape, unsigned axes) {
     Object position = UNSET;
     for (int i = 0; i < shape->rank; i++) {
         if (!(axes >> i & 1)) continue;
-        Object lanes = align_axes(e, lane_numbers(e, shape->axes[i]), i, shape->rank);
+        Object indices = align_axes(e, element_indices(e, shape->axes[i]), i, shape->rank);
         if (position.kind != KIND_UNSET)
-            lanes = apply_binary(e, OP_ADD, "+",
-                                 apply_binary(e, OP_MUL, "*", position, axis_size(e, shape->axes[i])), lanes);
-        position = lanes;
+            indices =
+                apply_binary(e, OP_ADD, "+",
+                             apply_binary(e, OP_MUL, "*", position, axis_size(e, shape->axes[i])), indices);
+        position = indices;
     }
     return position.kind == KIND_UNSET ? i32_object(0) : position;
 }
 
-// `argmax` and `argmin`: the least position of a lane that equals the extreme, or is NaN.
+// `argmax` and `argmin`: the least position of an element that equals the extreme, or is NaN.
 Object builtin_arg_extreme(Elaborator *e, const Builtin *self, const Object *args) {
     const char *what = self->name;
     Object x = prepared(e, what, (Opcode)self->code, args[0]), none = identity_of(OP_MIN, I32);
@@ -242,27 +244,27 @@ static Object open_gap(Elaborator *e, Object x, int axis, int count) {
     return reshaped(e, x, &shape);
 }
 
-// Reduces the bits of the one lane that is wanted, which keeps every float as it is.
+// `take` is a reduction over the bits of the selected element, so every float comes through unchanged.
 Object builtin_take(Elaborator *e, const Builtin *self, const Object *args) {
     static const Element of_bytes[] = {[1] = U8, [2] = U16, [4] = U32, [8] = U64};
     const char *what = self->name;
-    Object x = args[0], lane = args[1], zero = integer_object(0);
+    Object x = args[0], index = args[1], zero = integer_object(0);
     int axis = 0;
     if (!rank_of(x)) return complain_of(e, x, what, "a tile");
-    if (!is_integer_number(lane)) return complain_of(e, lane, what, "an integer as the lane");
-    if (is_poison(lane = typed(e, lane))) return lane;
+    if (!is_integer_number(index)) return complain_of(e, index, what, "an integer as the index");
+    if (is_poison(index = typed(e, index))) return index;
     if (!need_sole_axis(e, args[2], x, what, &axis)) return POISON;
 
     Axis along = x.shape->axes[axis];
-    int added = rank_of(lane), rank = rank_of(x) + added;
+    int added = rank_of(index), rank = rank_of(x) + added;
     Element element = x.element, bits = element == BOOL ? BOOL : of_bytes[element_bytes(element)];
     if (is_poison(x = open_gap(e, x, axis, added))) return x;
-    if (lane.element != I32) lane = as_i64(e, lane);
-    Object from_end = apply_binary(e, OP_ADD, what, lane, axis_size(e, along));
-    lane =
-        align_axes(e, apply_select(e, apply_binary(e, OP_LT, what, lane, zero), from_end, lane), axis, rank);
+    if (index.element != I32) index = as_i64(e, index);
+    Object from_end = apply_binary(e, OP_ADD, what, index, axis_size(e, along));
+    index = align_axes(e, apply_select(e, apply_binary(e, OP_LT, what, index, zero), from_end, index), axis,
+                       rank);
     Object wanted =
-        apply_binary(e, OP_EQ, what, align_axes(e, lane_numbers(e, along), axis + added, rank), lane);
+        apply_binary(e, OP_EQ, what, align_axes(e, element_indices(e, along), axis + added, rank), index);
     Object kept = apply_select(e, wanted, apply_bitcast(e, x, bits), constant_object(bits, 0));
     return apply_bitcast(e, reduce_with(e, what, OP_OR, kept, 1U << (axis + added), false), element);
 }

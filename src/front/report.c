@@ -34,7 +34,7 @@ static void note_calls(Elaborator *e) {
     }
 }
 
-// Unrolling and repeated calls meet one mistake many times.
+// Returns whether this place has no error yet. Unrolling and repeated calls meet one mistake many times.
 static bool is_new_place(Elaborator *e) {
     Loc call = e->call ? e->call->user_site : (Loc){0};
     const intptr_t key[] = {(intptr_t)e->b.loc.source, e->b.loc.line, e->b.loc.column, call.line,

@@ -1,5 +1,5 @@
-// `require`. The launcher checks one wherever it stands, unless it can tell from the arguments that the
-// kernel does not get there. So
+// `require`. The launcher checks the condition wherever it is written, unless the arguments show that the
+// kernel does not reach it. So
 //
 //     for l in 0..L { if X[l] > 0 { require H % G == 0; } }
 //
@@ -16,8 +16,8 @@ static Value *both(Elaborator *e, Value *x, Value *y) {
     return x == e->no || y == e->no ? e->no : record_binary(e, OP_AND, x, y);
 }
 
-// A bool known at launch, which holds only where `condition` cannot be `truth`. `budget` bounds the work,
-// since conditions may share their parts.
+// Returns a bool known at launch, which is true only if `condition` cannot equal `truth`. `budget` bounds the
+// work, since conditions may share their parts.
 static Value *ruled_out(Elaborator *e, Value *condition, bool truth, int *budget) {
     condition = resolved(condition);
     if (known_at_launch(e, condition))
@@ -41,7 +41,7 @@ static Value *ruled_out(Elaborator *e, Value *condition, bool truth, int *budget
     return both(e, arms[0], arms[1]);
 }
 
-// A bool known at launch, which holds only where the region's owner does not enter it.
+// Returns a bool known at launch, which is true only if the region is never entered.
 static Value *is_skipped(Elaborator *e, const Region *region) {
     const Op *op = region->owner;
     if (op->code == OP_IF)

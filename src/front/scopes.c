@@ -22,7 +22,7 @@ Object overriding_value(Elaborator *e, const Declaration *declaration, Object li
     return implicit_cast(e, x, like.element, true, quoted_name(e, "the value of", declaration->name->text));
 }
 
-// A constant's own value, which only lends its type to the one from -D, and so may be wrong.
+// Evaluates a constant that -D overrides. Only the value's type is used, so errors in it do not matter.
 static Object replaced_value(Elaborator *e, const Node *node) {
     e->quiet++;
     Object x = evaluate(e, node);
@@ -76,7 +76,7 @@ Object item_object(Elaborator *e, const Declaration *declaration) {
 static Object complain_of_unknown(Elaborator *e, const Node *node) {
     const char *name = node->name->text, *advice = foreign_name_advice(name);
     e->advice_at = -1;
-    if (map_get_pointer(&e->reported, node->name)) return POISON; // once is enough
+    if (map_get_pointer(&e->reported, node->name)) return POISON; // An unknown name is reported only once.
     if (!e->quiet) map_put_pointer(&e->arena, &e->reported, node->name, e);
     if (node->name->missed) {
         complain(e, "'%s' is out of scope here", name);
@@ -133,7 +133,7 @@ static Object as_variable_leaf(Elaborator *e, Object x, void *declaration) {
 }
 
 // An axis and a scratch tensor take the first name that they are given, for messages.
-static void lend_name(Elaborator *e, const char *name, Object x) {
+static void adopt_name(Elaborator *e, const char *name, Object x) {
     if (x.kind == KIND_SPAN && x.span->axis.extent && !x.span->axis.extent->name)
         x.span->axis.extent->name = name;
     if (x.kind == KIND_TENSOR && !x.tensor->is_named) e->kernel->params.items[x.tensor->param].name = name;
@@ -150,7 +150,7 @@ void bind_name(Elaborator *e, const Declaration *declaration, Object x) {
         VEC_PUSH(&e->arena, &e->variables, variable);
         x = (Object){KIND_VARIABLE, .variable = variable};
     }
-    lend_name(e, declaration->name->text, x);
+    adopt_name(e, declaration->name->text, x);
     e->frame->slots[declaration->slot] = x;
 }
 

@@ -1,4 +1,4 @@
-// Making tiles and moving their lanes: subscripts, transposes, reshapes and joins.
+// Making tiles and moving their elements: subscripts, transposes, reshapes and joins.
 #include "elaborator.h"
 
 static bool need_tile(Elaborator *e, Object x, const char *what) {
@@ -6,7 +6,7 @@ static bool need_tile(Elaborator *e, Object x, const char *what) {
     return rank_of(x);
 }
 
-// ---- Making
+// ---- Making tiles
 
 Object builtin_broadcast_to(Elaborator *e, const Builtin *self, const Object *args) {
     Shape shape;
@@ -43,32 +43,32 @@ Object builtin_pad(Elaborator *e, const Builtin *self, const Object *args) {
 
 // ---- Subscripts
 
-// Keeps the lanes of `subscript`, which is an integer or a range, on a full axis.
+// Keeps the elements of `subscript`, which is an integer or a range, on a full axis.
 static Object slice_axis(Elaborator *e, Object x, int axis, Object subscript) {
     Shape shape = *x.shape;
     int lo, hi, width = shape.axes[axis].width;
-    Integer lane;
+    Integer position;
     if (subscript.kind == KIND_DATA && element_is_integer(subscript.element))
-        return complain(
-            e,
-            "a tile's subscript must be known at compile time; 'take(x, i, axis)' picks a lane at run time");
-    if (!integer_in(subscript, &lane) && !fixed_range(subscript, &lo, &hi))
+        return complain(e, "a tile's subscript must be known at compile time; 'take(x, i, axis)' picks an "
+                           "element at run time");
+    if (!integer_in(subscript, &position) && !fixed_range(subscript, &lo, &hi))
         return complain_of(e, subscript, "a tile's subscript",
                            "':', 'new', or a compile-time integer or range");
     if (shape.axes[axis].extent)
         return complain(
-            e, "%s takes only ':', since its lanes may not exist; use 'take(x, i, axis)', or 'pad' it first",
+            e,
+            "%s takes only ':', since its elements may not exist; use 'take(x, i, axis)', or 'pad' it first",
             describe_axis(e, shape.axes[axis]));
     if (subscript.kind != KIND_SEQUENCE) {
-        if (lane < -width || lane >= width)
-            return complain(e, "lane %s is outside an axis of width %d", integer_text(&e->arena, lane),
+        if (position < -width || position >= width)
+            return complain(e, "index %s is outside an axis of width %d", integer_text(&e->arena, position),
                             width);
-        lo = (int)(lane < 0 ? lane + width : lane);
+        lo = (int)(position < 0 ? position + width : position);
         hi = lo + 1;
     }
     if (lo < 0 || hi > width || hi <= lo)
         return complain(e, "the range %d..%d %s an axis of width %d", lo, hi,
-                        hi <= lo ? "takes no lane of" : "leaves", width);
+                        hi <= lo ? "takes no element of" : "leaves", width);
     if (hi - lo == width) return x;
     shape.axes[axis].width = hi - lo;
     Value *part = record_value(e, OP_SLICE, shaped_type(x.element, &shape), VALUES(x.value));
@@ -123,11 +123,11 @@ Object builtin_transpose(Elaborator *e, const Builtin *self, const Object *args)
     return transposed(e, args[0], args[1]);
 }
 
-// The product of the full axes from `*at` up to the next span's, where it leaves `*at`.
+// Multiplies the widths of the full axes from `*at` up to the next span's axis, and advances `*at` to there.
 static double run_of_full_axes(const Shape *shape, int *at) {
-    double lanes = 1;
-    for (; *at < shape->rank && !shape->axes[*at].extent; ++*at) lanes *= shape->axes[*at].width;
-    return lanes;
+    double elements = 1;
+    for (; *at < shape->rank && !shape->axes[*at].extent; ++*at) elements *= shape->axes[*at].width;
+    return elements;
 }
 
 static bool keeps_runs(const Shape *a, const Shape *b) {
@@ -138,10 +138,10 @@ static bool keeps_runs(const Shape *a, const Shape *b) {
     }
 }
 
-static double full_lanes(const Shape *shape) {
-    double lanes = 1;
-    for (int at = 0; at < shape->rank; at++) lanes *= run_of_full_axes(shape, &at);
-    return lanes;
+static double full_elements(const Shape *shape) {
+    double elements = 1;
+    for (int at = 0; at < shape->rank; at++) elements *= run_of_full_axes(shape, &at);
+    return elements;
 }
 
 Object builtin_reshape(Elaborator *e, const Builtin *self, const Object *args) {
@@ -158,7 +158,7 @@ Object builtin_reshape(Elaborator *e, const Builtin *self, const Object *args) {
     Shape shape;
     if (!need_shape(e, wanted, &shape)) return POISON;
     if (inferred >= 0)
-        shape.axes[inferred].width = (int)max_of((int64_t)(full_lanes(own) / full_lanes(&shape)), 1);
+        shape.axes[inferred].width = (int)max_of((int64_t)(full_elements(own) / full_elements(&shape)), 1);
     if (keeps_runs(own, &shape)) return reshaped(e, args[0], &shape);
     return complain(e,
                     "cannot reshape %s to %s; it must keep each span's axis, and the product of the full "
@@ -168,7 +168,7 @@ Object builtin_reshape(Elaborator *e, const Builtin *self, const Object *args) {
 
 // ---- Joins
 
-// The shape that the parts share apart from `axis`, along which they are joined.
+// Computes the shape that the parts share apart from `axis`, along which they are joined.
 static bool joined_shape(Elaborator *e, const char *what, Object parts, int axis, Shape *shape) {
     int64_t width = 0;
     *shape = *parts.items[0].shape;

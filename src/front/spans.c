@@ -136,7 +136,7 @@ Object move_span(Elaborator *e, Object x, Opcode code, Object distance) {
                        value_of(e, code == OP_SUB ? apply_unary(e, OP_NEG, "-", distance) : distance));
 }
 
-// One of the i32 positions of a span's axis, as far from there as the span was moved.
+// Adds the span's offset to `position`, an i32 position on the span's axis.
 static Object moved_position(Elaborator *e, const Span *span, Value *position) {
     if (!span->offset) return scalar_object(position);
     return scalar_object(record_binary(e, OP_ADD, position, record_cast(e, span->offset, I32)));
@@ -173,7 +173,7 @@ Object span_member(Elaborator *e, Object x, const char *name) {
 Object builtin_index(Elaborator *e, const Builtin *self, const Object *args) {
     Span span;
     if (!need_span(e, args[0], self->name, &span)) return POISON;
-    Object lanes = lane_numbers(e, span.axis);
-    if (!span.axis.extent && !span.offset) return lanes;
-    return apply_binary(e, OP_ADD, self->name, span_start(e, &span), lanes);
+    Object indices = element_indices(e, span.axis);
+    if (!span.axis.extent && !span.offset) return indices;
+    return apply_binary(e, OP_ADD, self->name, span_start(e, &span), indices);
 }

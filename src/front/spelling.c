@@ -1,4 +1,4 @@
-// What an author may have meant by a name that Heddle does not know.
+// Suggests what an author may have meant by an unknown name.
 #include "ast.h"
 
 #include <ctype.h>

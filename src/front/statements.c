@@ -14,7 +14,7 @@ static void warn_unused(Elaborator *e, const Node *node, const char *name) {
 
 // ---- Declarations and assignments
 
-// The item of `x` that goes with item `i` of a pattern.
+// Returns the item of `x` that item `i` of a pattern binds.
 static Object unpack(Elaborator *e, const Node *pattern, Object x, int i) {
     if (x.kind == KIND_TUPLE && x.count == pattern->list.count) return x.items[i];
     locate(e, pattern->loc);
@@ -41,7 +41,7 @@ static void execute_declaration(Elaborator *e, const Node *node) {
         warn_unused(e, name, name->name->text);
 }
 
-// A value in the form that a variable has had from the start.
+// Converts `x` to the type and shape of a variable's current value, `old`.
 static Object conform(Elaborator *e, Object old, Object x, const char *what) {
     if (is_poison(old) || is_poison(x) || !spend(e, 1)) return POISON;
     if (old.kind == KIND_DATA) {
@@ -64,7 +64,7 @@ typedef struct Descent {
     const struct Descent *next;
 } Descent;
 
-// `old`, with the item at the end of the descent assigned.
+// Returns `old` with the item at the end of the descent assigned.
 static Object updated(Elaborator *e, Operator op, Object old, const Descent *descent, Object x,
                       const char *what) {
     if (!descent) return conform(e, old, op ? apply_operator(e, op, old, x) : x, what);
@@ -140,7 +140,7 @@ static void execute_expression(Elaborator *e, const Node *node) {
 
 // ---- Control
 
-// Skips the rest of the function too, which may depend on the statement as a recursion does on its base case.
+// Skips the rest of the function too, since the statement may have been the base case that ends a recursion.
 void skip_statement(Elaborator *e) {
     if (!e->call || e->setting.barrier[JUMP_RETURN]) return;
     e->flow.result = POISON;

@@ -28,7 +28,8 @@ static const char *text_at(const Parser *parser, Loc loc) {
     return parser->line_starts.items[loc.line - 1] + loc.column - 1;
 }
 
-// Comments may hold any bytes, and a message must be text.
+// Quotes a stretch of source for a message. A message must be valid text, although comments may hold any
+// bytes.
 Node *quote_source(Parser *parser, Loc from, Loc before) {
     enum { LONGEST = 200 };
     Text text = {.arena = &parser->loader->cx->arena};
@@ -97,7 +98,8 @@ static int push_token(Parser *parser, tile_pstate *state, Token token) {
     int last = parser->current.kind;
     bool in_c_loop = parser->first_of_statement.kind == TOKEN_FOR && parser->open_parentheses > 0 &&
                      parser->loader->errors > parser->errors_before_statement;
-    if (token.kind == TOKEN_SEMICOLON && in_c_loop) return YYPUSH_MORE; // to recover at the loop's body
+    // The parser recovers at the loop's body.
+    if (token.kind == TOKEN_SEMICOLON && in_c_loop) return YYPUSH_MORE;
     parser->previous = parser->current;
     parser->current = token;
     if (last == TOKEN_SEMICOLON || last == TOKEN_OPEN_CURLY || last == TOKEN_CLOSE_CURLY) {

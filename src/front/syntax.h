@@ -12,7 +12,7 @@ typedef struct Token {
 
 typedef struct OpenBlock {
     Loc loc;
-    int indent; // of the statement that it belongs to
+    int indent; // the indentation of its statement
 } OpenBlock;
 
 typedef struct Parser {
@@ -21,16 +21,16 @@ typedef struct Parser {
     const unsigned char *cursor;
     Arena scratch;
     VEC(const char *) line_starts; // up to the cursor
-    Loc comment;                   // the latest that began with `//`
+    Loc comment;                   // the latest `//` comment
     bool comment_looks_like_code, ended_in_comment;
     Token current, previous;  // `current` is the one that the grammar is looking at
-    Token first_of_statement; // or of the item
+    Token first_of_statement; // or of the top-level item
     int open_subscripts, open_parentheses, errors_before_statement, statement_indent;
     VEC(OpenBlock) open_blocks;
     Loc outdented; // the first '{' of this item whose '}' stands to the left of its statement
 } Parser;
 
-// Reports what is no token, and goes on with the nearest thing that is.
+// Returns the next token. After invalid input, it reports an error and returns the closest valid token.
 Token next_token(Parser *parser);
 
 // ---- For the lexer's actions. Each takes the location of the token's text.
@@ -38,7 +38,7 @@ Token next_token(Parser *parser);
 Node *integer_literal(Parser *parser, Loc loc, const char *text, int base);
 Node *real_literal(Parser *parser, Loc loc, const char *text);
 Node *string_literal(Parser *parser, Loc loc, const char *text, size_t length);
-int foreign_character(Parser *parser, Loc loc, const char *text); // the token that it was meant as, or -1
+int foreign_character(Parser *parser, Loc loc, const char *text); // returns the token that was meant, or -1
 
 // ---- For the grammar's actions
 

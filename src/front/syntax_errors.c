@@ -23,7 +23,8 @@ static bool follows_first(const Parser *parser) {
     return parser->previous.node == parser->first_of_statement.node;
 }
 
-// Another language's keyword that has led the grammar astray, or else the token that it could not take.
+// Returns the token to blame: another language's keyword that misled the parser, or else the unexpected
+// token.
 static Token culprit(const Parser *parser, bool wants_block) {
     Token current = parser->current, previous = parser->previous, first = parser->first_of_statement;
     bool is_prefix = is_among(name_in(previous), (const char *[]){"not", "lambda", "mut"}, 3);
@@ -33,7 +34,7 @@ static Token culprit(const Parser *parser, bool wants_block) {
     return is_astray && foreign_keyword_advice(name_in(first)) ? first : current;
 }
 
-// Our spelling of what the author seems to have meant, or NULL.
+// Returns how Heddle spells what the author seems to have meant, or NULL.
 static const char *habit_advice(const Parser *parser, const char *const *expected, int count) {
     int found = parser->current.kind, before = parser->previous.kind, first = parser->first_of_statement.kind;
     bool wants_block = is_among("'{'", expected, count), follows_value = is_among("'*'", expected, count);
@@ -94,7 +95,7 @@ static Loc just_after(Loc loc) {
     return (Loc){loc.source, loc.line, loc.column + loc.length, 1};
 }
 
-// `a // b` is a common way to lose the rest of a line.
+// Adds a note where `a // b`, meant as a division, has commented out the rest of a line.
 static void note_lost_division(const Parser *parser, Token last) {
     Loc comment = parser->comment;
     if (comment.line != last.loc.line || !parser->comment_looks_like_code) return;
@@ -102,7 +103,7 @@ static void note_lost_division(const Parser *parser, Token last) {
     diag_note(parser->loader->cx, comment, "'//' starts a comment; '/' divides integers, rounding down");
 }
 
-// The indentation tells better than the nesting which block lacks its '}'.
+// Adds a note at the block that lacks its '}'. Indentation identifies that block better than nesting does.
 static void note_open_block(const Parser *parser) {
     if (!parser->open_blocks.count) return;
     Loc innermost = parser->open_blocks.items[parser->open_blocks.count - 1].loc;

@@ -24,8 +24,8 @@ static bool same_elements(const Op *a, const Op *b) {
     return true;
 }
 
-// Whether `value` is a sum or an extreme that takes in the very elements that `store` writes. A product is
-// not followed, nor a choice, since either may drop them on a loop's first trip.
+// Returns whether `value` is a sum, minimum or maximum that includes the elements that `store` overwrites.
+// The search stops at a product or a choice, since either may discard them on a loop's first trip.
 static bool takes_in_old(const Op *store, const Value *value, int *budget) {
     const Op *op = value->op;
     if (!op || --*budget < 0) return false;
@@ -76,8 +76,8 @@ static bool search_region(Search *search, const Region *region, bool in_loop) {
     return false;
 }
 
-// A simplified copy has lost the loads that nothing needs, as in `Y[i].shape`, and spells equal subscripts
-// alike.
+// The search runs on a simplified copy, which has no dead loads (as in `Y[i].shape`), and in which equal
+// subscripts are one value.
 void check_unwritten_reads(Elaborator *e) {
     Kernel *kernel = kernel_clone(e->cx, e->kernel);
     simplify(kernel);

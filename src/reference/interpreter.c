@@ -13,10 +13,10 @@ static void run_elementwise(Interpreter *in, const Op *op) {
     int count = op->operands.count;
     Element from = operand(op, count - 1)->type.element, to = result(op, 0)->type.element;
     // The last operand stands in for those that the op lacks.
-    const uint64_t *x = lanes_of(in, operand(op, 0)), *y = lanes_of(in, operand(op, count > 1 ? 1 : 0));
-    const uint64_t *z = lanes_of(in, operand(op, count - 1));
-    uint64_t *out = lanes_of(in, result(op, 0));
-    for (int64_t i = 0, lanes = type_elements(result(op, 0)->type); i < lanes; i++)
+    const uint64_t *x = elements_of(in, operand(op, 0)), *y = elements_of(in, operand(op, count > 1 ? 1 : 0));
+    const uint64_t *z = elements_of(in, operand(op, count - 1));
+    uint64_t *out = elements_of(in, result(op, 0));
+    for (int64_t i = 0, total = type_elements(result(op, 0)->type); i < total; i++)
         out[i] = fold_element(op->code, from, to, op->at.width, (uint64_t[]){x[i], y[i], z[i]});
     if (in->run->variation) vary_elementwise(in, op);
 }
@@ -25,7 +25,7 @@ static void run_elementwise(Interpreter *in, const Op *op) {
 static void copy_values(Interpreter *in, const Values *to, const Values *from, int count) {
     for (int i = 1; i <= count; i++) {
         const Value *value = from->items[from->count - i];
-        memcpy(lanes_of(in, to->items[to->count - i]), lanes_of(in, value),
+        memcpy(elements_of(in, to->items[to->count - i]), elements_of(in, value),
                sizeof(uint64_t) * (size_t)type_elements(value->type));
         in->origins[to->items[to->count - i]->id] = in->origins[value->id];
     }
@@ -37,26 +37,26 @@ static bool run_for_results(Interpreter *in, const Op *op, const Region *region)
     return true;
 }
 
-// The carried values rest in the loop's results between trips, so that a trip may swap them.
+// The carried values are kept in the loop's results between trips, so that a trip may swap them.
 static bool run_loop(Interpreter *in, const Op *loop) {
     const Region *body = loop->regions[0];
-    uint64_t count = *lanes_of(in, operand(loop, 0));
+    uint64_t count = *elements_of(in, operand(loop, 0));
     bool first_range = loop->at.parallel && !in->in_range, again = true;
     in->in_range |= first_range;
     copy_values(in, &loop->results, &loop->operands, loop->results.count);
     for (uint64_t trip = 0; trip < count && again; trip++) {
         if (first_range && in->run->progress.report && trip % (count / PROGRESS_REPORTS + 1) == 0)
             in->run->progress.report(in->run->progress.state, (int64_t)trip, (int64_t)count);
-        *lanes_of(in, loop_trip(loop)) = trip;
+        *elements_of(in, loop_trip(loop)) = trip;
         copy_values(in, &body->arguments, &loop->results, loop->results.count);
         if (!run_for_results(in, loop, body)) return false;
-        again = *lanes_of(in, *loop_again(loop));
+        again = *elements_of(in, *loop_again(loop));
     }
     in->in_range &= !first_range;
     return true;
 }
 
-static void print_lane(FILE *out, Element element, uint64_t bits) {
+static void print_element(FILE *out, Element element, uint64_t bits) {
     if (element == BOOL) {
         fputs(bits ? "true" : "false", out);
     } else if (element_is_float(element)) {
@@ -69,17 +69,17 @@ static void print_lane(FILE *out, Element element, uint64_t bits) {
     }
 }
 
-// Prints the lanes that exist of `data[0]`, whose lengths follow it, from `axis` inwards.
-static void print_lanes(Interpreter *in, Value *const *data, int axis, int64_t position) {
+// Prints the elements that exist of `data[0]`, whose lengths follow it, from `axis` inwards.
+static void print_elements(Interpreter *in, Value *const *data, int axis, int64_t position) {
     const Type *type = &data[0]->type;
     if (axis == type->rank) {
-        print_lane(in->run->out, type->element, lanes_of(in, data[0])[position]);
+        print_element(in->run->out, type->element, elements_of(in, data[0])[position]);
         return;
     }
     fputc('[', in->run->out);
     for (int64_t i = 0; i < min_of(integer_of(in, data[1 + axis]), type->shape[axis]); i++) {
         if (i) fputs(", ", in->run->out);
-        print_lanes(in, data, axis + 1, position * type->shape[axis] + i);
+        print_elements(in, data, axis + 1, position * type->shape[axis] + i);
     }
     fputc(']', in->run->out);
 }
@@ -88,7 +88,7 @@ static void run_print(Interpreter *in, const Op *op) {
     Value *const *next = op->operands.items;
     for (const char *c = op->at.text; *c; c++) {
         if (*c == '%' && c[1] != '%') {
-            print_lanes(in, next, 0, 0);
+            print_elements(in, next, 0, 0);
             next += 1 + next[0]->type.rank;
         } else {
             fputc(*c, in->run->out);
@@ -99,8 +99,8 @@ static void run_print(Interpreter *in, const Op *op) {
 }
 
 static bool run_check(Interpreter *in, const Op *op) {
-    const uint64_t *holds = lanes_of(in, operand(op, 0));
-    for (int64_t i = 0, lanes = type_elements(operand(op, 0)->type); i < lanes; i++) {
+    const uint64_t *holds = elements_of(in, operand(op, 0));
+    for (int64_t i = 0, total = type_elements(operand(op, 0)->type); i < total; i++) {
         if (holds[i]) continue;
         const char *why = op->at.text ? op->at.text : "";
         diag_error(in->cx, op->loc, "%s failed%s%s", op->code == OP_ASSERT ? "assertion" : "requirement",
@@ -117,8 +117,8 @@ static bool run_op(Interpreter *in, const Op *op) {
     }
     if (op->code == OP_PRINT ? !in->run->out : op->code == OP_ASSERT && in->run->variation) return true;
     switch (op->code) {
-    case OP_CONST: *lanes_of(in, result(op, 0)) = op->at.bits; return true;
-    case OP_PARAM: *lanes_of(in, result(op, 0)) = in->arguments[op->at.param].bits; return true;
+    case OP_CONST: *elements_of(in, result(op, 0)) = op->at.bits; return true;
+    case OP_PARAM: *elements_of(in, result(op, 0)) = in->arguments[op->at.param].bits; return true;
     case OP_TENSOR: return run_tensor(in, op);
     case OP_REQUIRE:
     case OP_ASSERT: return run_check(in, op);
@@ -135,7 +135,7 @@ static bool run_op(Interpreter *in, const Op *op) {
     case OP_LOAD:
     case OP_STORE:
     case OP_ATOMIC: return run_access(in, op);
-    case OP_IF: return run_for_results(in, op, op->regions[!*lanes_of(in, operand(op, 0))]);
+    case OP_IF: return run_for_results(in, op, op->regions[!*elements_of(in, operand(op, 0))]);
     case OP_FOR: return run_loop(in, op);
     case OP_GRID:
     case OP_ASYNC: return run_for_results(in, op, op->regions[0]);
@@ -160,7 +160,7 @@ bool run_region(Interpreter *in, const Region *region) {
 bool reference_run(Context *cx, const Kernel *kernel, const RunArgument *arguments, ReferenceRun *run) {
     Interpreter in = {.cx = cx, .kernel = kernel, .arguments = arguments, .run = run};
     in.origins = NEW_ARRAY(&in.arena, Origin, kernel->value_count);
-    in.lanes = NEW_ARRAY(&in.arena, uint64_t *, kernel->value_count);
+    in.elements = NEW_ARRAY(&in.arena, uint64_t *, kernel->value_count);
     in.spare = NEW_ARRAY(&in.arena, void *, kernel->op_count);
     in.tensors = NEW_ARRAY(&in.arena, Tensor, kernel->params.count);
     bool finished = run_region(&in, kernel->body);

@@ -1,4 +1,4 @@
-// Between the files of the reference interpreter. Every value has one array of lanes, row-major, each lane
+// What the files of the reference interpreter share. Every value has one row-major array of elements, each
 // held as bits. An op overwrites its results each time it runs, so memory does not grow with trips.
 #ifndef HEDDLE_REFERENCE_INTERPRETER_H
 #define HEDDLE_REFERENCE_INTERPRETER_H
@@ -11,11 +11,11 @@ typedef struct Tensor {
     int64_t shape[MAX_RANK], strides[MAX_RANK];
 } Tensor;
 
-// What a value's lanes came from, as far as that frees the rounding of what is done to them next.
+// How a value was computed, as far as that gives a target freedom in rounding the next op on it.
 typedef struct Origin {
-    bool is_rounded_product; // of a multiply, which may fuse with the addition
-    bool is_quotient;        // or a root, which may be approximate if it goes on to 16 bits
-    double product_error;    // relative, of an `@`, which may take the addition into its sum
+    bool is_rounded_product; // A multiply may fuse with the next addition.
+    bool is_quotient;        // A quotient or root may be approximate if it is narrowed to 16 bits.
+    double product_error;    // the relative error of an `@`, which may accumulate the next addition
 } Origin;
 
 typedef struct Interpreter {
@@ -24,25 +24,25 @@ typedef struct Interpreter {
     const RunArgument *arguments;
     ReferenceRun *run;
     Arena arena;
-    uint64_t **lanes;   // by value id
-    void **spare;       // by op id
-    Tensor *tensors;    // by parameter
-    Origin *origins;    // by value id, in a variation
-    int64_t line_width; // of the reduction or scan whose region is running, or 0
-    bool in_range;      // of a grid
+    uint64_t **elements; // by value id
+    void **spare;        // each op's working memory, by op id
+    Tensor *tensors;     // by parameter
+    Origin *origins;     // by value id, in a variation
+    int64_t line_width;  // the width of the reduction or scan whose region is running, or 0
+    bool in_range;       // A grid's range is being evaluated.
 } Interpreter;
 
-static inline uint64_t *lanes_of(Interpreter *in, const Value *value) {
-    uint64_t **lanes = &in->lanes[value->id];
-    if (!*lanes) *lanes = NEW_ARRAY(&in->arena, uint64_t, type_elements(value->type));
-    return *lanes;
+static inline uint64_t *elements_of(Interpreter *in, const Value *value) {
+    uint64_t **elements = &in->elements[value->id];
+    if (!*elements) *elements = NEW_ARRAY(&in->arena, uint64_t, type_elements(value->type));
+    return *elements;
 }
 
 static inline int64_t integer_of(Interpreter *in, const Value *scalar) {
-    return bits_to_int(scalar->type.element, *lanes_of(in, scalar));
+    return bits_to_int(scalar->type.element, *elements_of(in, scalar));
 }
 
-// An op's own working memory, of the same size each time it runs.
+// Returns an op's working memory, which must have the same size each time the op runs.
 static inline void *spare_of(Interpreter *in, const Op *op, int64_t bytes) {
     if (!in->spare[op->id]) in->spare[op->id] = arena_alloc(&in->arena, (size_t)bytes);
     return in->spare[op->id];
@@ -55,7 +55,7 @@ typedef struct Axis {
 
 Axis axis_of(Type type, int axis);
 
-// Those that return a bool return false after reporting an error.
+// The functions that return a bool return false after reporting an error.
 bool run_region(Interpreter *in, const Region *region);
 bool run_tensor(Interpreter *in, const Op *op);
 bool run_access(Interpreter *in, const Op *op);
@@ -66,10 +66,10 @@ void run_dot(Interpreter *in, const Op *op);
 // ---- Variations
 
 void pass_origin(Interpreter *in,
-                 const Op *op); // gives the op's result the origins of the lanes that it copies
-void vary_elementwise(Interpreter *in, const Op *op); // changes the result that the op has just given
+                 const Op *op); // gives the op's result the origins of the elements that it copies
+void vary_elementwise(Interpreter *in, const Op *op); // perturbs the result that the op has just computed
 uint64_t varied_atomic_sum(Interpreter *in, const Op *atomic, uint64_t old, uint64_t added);
-double varied_factor(const Interpreter *in, const Op *dot, double factor);
+double varied_operand(const Interpreter *in, const Op *dot, double x);
 // `magnitudes` is the sum of the absolute values of the terms of `sum`.
 double varied_product(Interpreter *in, const Op *dot, double sum, double magnitudes);
 

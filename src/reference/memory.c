@@ -1,4 +1,4 @@
-// The reference interpreter's tensors, loads, stores and atomics. Lanes take effect in row-major order.
+// The reference interpreter's tensors, loads, stores and atomics. Elements take effect in row-major order.
 #include "interpreter.h"
 
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// In place of a lane's offset. Of two reasons, the lesser stands.
+// These replace the offset of an element that is not accessed. If both apply, the lesser wins.
 enum { READS_ZERO = -2, READS_ANYTHING = -1 };
 
 bool run_tensor(Interpreter *in, const Op *op) {
@@ -33,15 +33,15 @@ bool run_tensor(Interpreter *in, const Op *op) {
     return tensor->data;
 }
 
-// Adds one dimension's share to each lane's offset.
+// Adds one dimension's share to each element's offset.
 static void add_dimension(Interpreter *in, const Op *op, Type tile, int d, int64_t *offsets) {
     const Tensor *tensor = &in->tensors[access_tensor(op)->at.param];
     const Value *index = access_index(op, d);
-    const uint64_t *indices = lanes_of(in, index);
-    int64_t end = integer_of(in, access_end(op, d)), lanes = type_elements(tile);
+    const uint64_t *indices = elements_of(in, index);
+    int64_t end = integer_of(in, access_end(op, d)), total = type_elements(tile);
     int64_t past_end = op->at.exact >> d & 1 ? READS_ZERO : READS_ANYTHING;
     bool gathers = index->type.rank;
-    Axis axis = gathers ? (Axis){1, lanes, 1} : (Axis){1, 1, lanes};
+    Axis axis = gathers ? (Axis){1, total, 1} : (Axis){1, 1, total};
     if (op->at.axes.items[d] >= 0) axis = axis_of(tile, op->at.axes.items[d]);
     for (int64_t i = 0; i < axis.width; i++) {
         // Unsigned, so that a negative position is beyond any dimension.
@@ -68,26 +68,28 @@ static void copy_element(void *to, const void *from, int bytes) {
     }
 }
 
-static uint64_t updated(Interpreter *in, const Op *atomic, int64_t lane, uint64_t old) {
+static uint64_t updated(Interpreter *in, const Op *atomic, int64_t at, uint64_t old) {
     static const Opcode opcodes[] = {[ATOMIC_ADD] = OP_ADD, [ATOMIC_MAX] = OP_MAX, [ATOMIC_MIN] = OP_MIN,
                                      [ATOMIC_AND] = OP_AND, [ATOMIC_OR] = OP_OR,   [ATOMIC_XOR] = OP_XOR};
     Element element = result(atomic, 0)->type.element;
-    uint64_t first = lanes_of(in, access_extra(atomic, 0))[lane];
+    uint64_t first = elements_of(in, access_extra(atomic, 0))[at];
     if (in->run->variation && atomic->at.atomic == ATOMIC_ADD && element_is_float(element))
         return varied_atomic_sum(in, atomic, old, first);
     switch (atomic->at.atomic) {
     case ATOMIC_EXCHANGE: return first;
-    case ATOMIC_CAS: return old == first ? lanes_of(in, access_extra(atomic, 1))[lane] : old;
+    case ATOMIC_CAS: return old == first ? elements_of(in, access_extra(atomic, 1))[at] : old;
     default: return fold_element(opcodes[atomic->at.atomic], element, element, 0, (uint64_t[]){old, first});
     }
 }
 
-// What a load gives where it may give anything: a value that shows up in the results if a mask is missing.
+// Returns the result of a load that may yield anything: a value that shows in the output if a mask is
+// missing.
 static uint64_t poison(Element element) {
     return bits_from_double(element, element_is_float(element) ? NAN : 1);
 }
 
-// Keeps the tensor's `stored` flags. A load of a blank element may yet be masked, so it is only noted.
+// Updates the tensor's `stored` flags. A load of an unwritten element is only noted, since it may yet be
+// masked.
 static bool track_access(Interpreter *in, const Op *op, const int64_t *offsets, int64_t count) {
     int param = access_tensor(op)->at.param;
     if (in->kernel->params.items[param].kind != PARAM_TENSOR) return true;
@@ -117,19 +119,19 @@ bool run_access(Interpreter *in, const Op *op) {
     for (int d = 0; d < access_rank(op); d++) add_dimension(in, op, tile, d, offsets);
 
     char *data = in->tensors[access_tensor(op)->at.param].data;
-    uint64_t *lanes = lanes_of(in, value), anything = op->code == OP_LOAD ? poison(tile.element) : 0;
+    uint64_t *elements = elements_of(in, value), anything = op->code == OP_LOAD ? poison(tile.element) : 0;
     int bytes = element_bytes(tile.element);
     for (int64_t i = 0; i < count; i++) {
-        if (op->code != OP_STORE) lanes[i] = offsets[i] == READS_ANYTHING ? anything : 0;
+        if (op->code != OP_STORE) elements[i] = offsets[i] == READS_ANYTHING ? anything : 0;
         if (offsets[i] < 0) continue;
         char *place = data + offsets[i] * bytes;
         if (op->code == OP_STORE) {
-            copy_element(place, &lanes[i], bytes);
+            copy_element(place, &elements[i], bytes);
             continue;
         }
-        copy_element(&lanes[i], place, bytes);
-        if (tile.element == BOOL) lanes[i] = lanes[i] != 0;
-        if (op->code == OP_ATOMIC) copy_element(place, &(uint64_t){updated(in, op, i, lanes[i])}, bytes);
+        copy_element(&elements[i], place, bytes);
+        if (tile.element == BOOL) elements[i] = elements[i] != 0;
+        if (op->code == OP_ATOMIC) copy_element(place, &(uint64_t){updated(in, op, i, elements[i])}, bytes);
     }
     return track_access(in, op, offsets, count);
 }

@@ -1,4 +1,4 @@
-// The reference interpreter's ops across lanes: shapes, reductions, scans and products.
+// The reference interpreter's ops across elements: shapes, reductions, scans and products.
 #include "interpreter.h"
 
 #include <math.h>
@@ -34,16 +34,16 @@ static void run_strided(Interpreter *in, const Op *op) {
         steps[axis] = source.width > 1 ? source.inner : 0;
     }
     int64_t start = op->code == OP_SLICE ? op->at.offset * steps[op->at.axis] : 0;
-    copy_strided(lanes_of(in, result(op, 0)), lanes_of(in, operand(op, 0)) + start, &to, steps, 0);
+    copy_strided(elements_of(in, result(op, 0)), elements_of(in, operand(op, 0)) + start, &to, steps, 0);
 }
 
 static void run_concat(Interpreter *in, const Op *op) {
-    uint64_t *to = lanes_of(in, result(op, 0));
+    uint64_t *to = elements_of(in, result(op, 0));
     for (int64_t outer = 0; outer < axis_of(result(op, 0)->type, op->at.axis).outer; outer++) {
         VEC_EACH(part, &op->operands) {
             Axis axis = axis_of((*part)->type, op->at.axis);
             int64_t run = axis.width * axis.inner;
-            memcpy(to, lanes_of(in, *part) + outer * run, (size_t)run * sizeof *to);
+            memcpy(to, elements_of(in, *part) + outer * run, (size_t)run * sizeof *to);
             to += run;
         }
     }
@@ -54,23 +54,23 @@ static void run_mask(Interpreter *in, const Op *op) {
     int64_t start = integer_of(in, operand(op, 1)), end = integer_of(in, operand(op, 2));
     uint64_t length = start < end ? (uint64_t)end - (uint64_t)start : 0;
     int64_t kept = length < (uint64_t)axis.width ? (int64_t)length : axis.width;
-    const uint64_t *from = lanes_of(in, operand(op, 0)), fill = *lanes_of(in, operand(op, 3));
-    uint64_t *to = lanes_of(in, result(op, 0));
+    const uint64_t *from = elements_of(in, operand(op, 0)), fill = *elements_of(in, operand(op, 3));
+    uint64_t *to = elements_of(in, result(op, 0));
     for (int64_t outer = 0; outer < axis.outer; outer++)
         for (int64_t i = 0; i < axis.width * axis.inner; i++, from++)
             *to++ = i < kept * axis.inner ? *from : fill;
 }
 
 void run_shape_op(Interpreter *in, const Op *op) {
-    uint64_t *to = lanes_of(in, result(op, 0)), lanes = (uint64_t)type_elements(result(op, 0)->type);
+    uint64_t *to = elements_of(in, result(op, 0)), total = (uint64_t)type_elements(result(op, 0)->type);
     if (op->code == OP_IOTA)
-        for (uint64_t i = 0; i < lanes; i++) to[i] = i;
+        for (uint64_t i = 0; i < total; i++) to[i] = i;
     else if (op->code == OP_CONCAT)
         run_concat(in, op);
     else if (op->code == OP_MASK)
         run_mask(in, op);
     else if (op->code == OP_RESHAPE || !result(op, 0)->type.rank)
-        memcpy(to, lanes_of(in, operand(op, 0)), lanes * sizeof *to);
+        memcpy(to, elements_of(in, operand(op, 0)), total * sizeof *to);
     else
         run_strided(in, op);
 }
@@ -82,21 +82,22 @@ static bool combine(Interpreter *in, const Op *op, const uint64_t *earlier, cons
     const Region *region = op->regions[0];
     int count = op->results.count;
     for (int i = 0; i < count; i++) {
-        *lanes_of(in, argument(region, i)) = earlier[i];
-        *lanes_of(in, argument(region, count + i)) = later[i];
+        *elements_of(in, argument(region, i)) = earlier[i];
+        *elements_of(in, argument(region, count + i)) = later[i];
     }
     if (!run_region(in, region)) return false;
-    for (int i = 0; i < count; i++) out[i] = *lanes_of(in, operand(region->last, i));
+    for (int i = 0; i < count; i++) out[i] = *elements_of(in, operand(region->last, i));
     return true;
 }
 
-// Pairwise, so that the rounding error of a long sum stays small. The identity follows the line.
+// Reduces pairwise, so that the rounding error of a long sum stays small. The identity is stored just
+// past the end of `line`.
 static bool reduce_line(Interpreter *in, const Op *op, uint64_t *line, int64_t width) {
     int64_t count = op->results.count, end = width * count;
     for (int64_t apart = count; apart < end; apart *= 2)
         for (int64_t at = 0; at + apart < end; at += 2 * apart)
             if (!combine(in, op, line + at, line + at + apart, line + at)) return false;
-    for (int i = 0; i < count; i++) line[end + i] = *lanes_of(in, operand(op, (int)count + i));
+    for (int i = 0; i < count; i++) line[end + i] = *elements_of(in, operand(op, (int)count + i));
     return combine(in, op, line + end, line, line);
 }
 
@@ -120,11 +121,11 @@ static void exchange_line(Interpreter *in, const Op *op, int64_t which, uint64_t
         const Value *tile = back ? result(op, i) : operand(op, i);
         Axis axis = axis_of(tile->type, op->at.axis);
         uint64_t *first =
-            lanes_of(in, tile) + which / axis.inner * axis.width * axis.inner + which % axis.inner;
+            elements_of(in, tile) + which / axis.inner * axis.width * axis.inner + which % axis.inner;
         for (int64_t at = 0; at < axis.width; at++) {
-            uint64_t *lane = first + (op->at.reverse ? axis.width - 1 - at : at) * axis.inner;
+            uint64_t *in_tile = first + (op->at.reverse ? axis.width - 1 - at : at) * axis.inner;
             uint64_t *item = &line[at * count + i];
-            *(back ? lane : item) = *(back ? item : lane);
+            *(back ? in_tile : item) = *(back ? item : in_tile);
         }
     }
 }
@@ -145,7 +146,7 @@ bool run_combiner(Interpreter *in, const Op *op) {
 
 // ---- Products
 
-enum { STRIP = 8 }; // columns whose sums stay in registers together
+enum { STRIP = 8 }; // the columns whose accumulators are in registers together
 
 typedef struct Product {
     Interpreter *in;
@@ -161,50 +162,52 @@ static void multiply_integers(const Product *p) {
     uint64_t sign = element_is_signed(p->from) ? (uint64_t)1 << (8 * element_bytes(p->from) - 1) : 0;
     uint64_t kept = bits_from_int(p->to, -1);
     for (int64_t row = 0; row < p->rows; row++) {
-        uint64_t *sums = p->out + row * p->columns;
-        memcpy(sums, p->c + row * p->columns, (size_t)p->columns * sizeof *sums);
+        uint64_t *accumulators = p->out + row * p->columns;
+        memcpy(accumulators, p->c + row * p->columns, (size_t)p->columns * sizeof *accumulators);
         for (int64_t k = 0; k < p->depth; k++) {
             uint64_t a = (p->a[row * p->depth + k] ^ sign) - sign;
             const uint64_t *b = p->b + k * p->columns;
-            for (int64_t j = 0; j < p->columns; j++) sums[j] = (sums[j] + a * ((b[j] ^ sign) - sign)) & kept;
+            for (int64_t j = 0; j < p->columns; j++)
+                accumulators[j] = (accumulators[j] + a * ((b[j] ^ sign) - sign)) & kept;
         }
     }
 }
 
-// `a` is decoded, and so is `strip`, the columns of b from `first` on.
+// Multiplies `a` by `strip`, which holds the columns of b from `first` on. Both are already decoded to
+// doubles.
 static void multiply_strip(const Product *p, const double *a, const double *strip, int64_t first) {
     bool varies = p->in->run->variation;
     for (int64_t row = 0; row < p->rows; row++, a += p->depth) {
-        double sums[STRIP] = {0}, magnitudes[STRIP] = {0};
+        double accumulators[STRIP] = {0}, magnitudes[STRIP] = {0};
         for (int64_t k = 0; k < p->depth; k++) {
 #pragma GCC unroll 8
-            for (int j = 0; j < STRIP; j++) sums[j] += a[k] * strip[k * STRIP + j];
+            for (int j = 0; j < STRIP; j++) accumulators[j] += a[k] * strip[k * STRIP + j];
         }
         for (int64_t k = 0; varies && k < p->depth; k++) {
 #pragma GCC unroll 8
             for (int j = 0; j < STRIP; j++) magnitudes[j] += fabs(a[k] * strip[k * STRIP + j]);
         }
         for (int64_t j = 0, at = row * p->columns + first; j < min_of(STRIP, p->columns - first); j++, at++) {
-            double sum = sums[j] + bits_to_double(p->to, p->c[at]);
+            double sum = accumulators[j] + bits_to_double(p->to, p->c[at]);
             p->out[at] =
                 bits_from_double(p->to, varies ? varied_product(p->in, p->op, sum, magnitudes[j]) : sum);
         }
     }
 }
 
-static double factor_of(const Product *p, uint64_t bits) {
-    double factor = bits_to_double(p->from, bits);
-    return p->in->run->variation ? varied_factor(p->in, p->op, factor) : factor;
+static double decode_operand(const Product *p, uint64_t bits) {
+    double x = bits_to_double(p->from, bits);
+    return p->in->run->variation ? varied_operand(p->in, p->op, x) : x;
 }
 
 // Sums in f64 and rounds once, which is at least as close as any order that a target may choose.
 static void multiply_floats(const Product *p, double *spare) {
     double *a = spare, *strip = spare + p->rows * p->depth;
-    for (int64_t i = 0; i < p->rows * p->depth; i++) a[i] = factor_of(p, p->a[i]);
+    for (int64_t i = 0; i < p->rows * p->depth; i++) a[i] = decode_operand(p, p->a[i]);
     for (int64_t first = 0; first < p->columns; first += STRIP) {
         for (int64_t k = 0; k < p->depth; k++)
             for (int64_t j = 0; j < min_of(STRIP, p->columns - first); j++)
-                strip[k * STRIP + j] = factor_of(p, p->b[k * p->columns + first + j]);
+                strip[k * STRIP + j] = decode_operand(p, p->b[k * p->columns + first + j]);
         multiply_strip(p, a, strip, first);
     }
 }
@@ -218,10 +221,10 @@ void run_dot(Interpreter *in, const Op *op) {
                  .columns = c.shape[1],
                  .from = a.element,
                  .to = c.element};
-    p.a = lanes_of(in, operand(op, 0));
-    p.b = lanes_of(in, operand(op, 1));
-    p.c = lanes_of(in, operand(op, 2));
-    p.out = lanes_of(in, result(op, 0));
+    p.a = elements_of(in, operand(op, 0));
+    p.b = elements_of(in, operand(op, 1));
+    p.c = elements_of(in, operand(op, 2));
+    p.out = elements_of(in, result(op, 0));
     if (element_is_float(p.from))
         multiply_floats(&p, spare_of(in, op, (p.rows + STRIP) * p.depth * (int64_t)sizeof(double)));
     else

@@ -14,7 +14,7 @@
 // a tie or a threshold is then tipped by about every second variation.
 enum { MARGIN = 8 };
 
-// In units in the last place; docs/math.md has each function's figure.
+// Errors are in units in the last place; docs/math.md has each function's figure.
 static const double rounding_ulps = 0.5, function_ulps = 4, f64_pow_ulps = 12, exp_ulps_per_unit = 1.25;
 static const double fp8_sum_epsilon = 0x1p-13, tf32_epsilon = 0x1p-10;
 
@@ -31,14 +31,15 @@ static double rounding_noise(Element element) {
     return epsilon_of(element) * (element_bytes(element) == 2 ? 1 : MARGIN * rounding_ulps);
 }
 
-// Sums of such numbers are exact in any order. Counts and indices that are held in floats rely on that.
+// Sums of small whole numbers are exact in any order. Counts and indices that are held in floats rely on
+// that.
 static bool is_small_whole(double x, double epsilon) {
     return fabs(x) * epsilon < 1 && x == (double)(int64_t)x;
 }
 
-// ---- Chance
+// ---- Random choices
 
-// Uniform in -1..1.
+// Returns a random number, uniform in -1..1.
 static double draw(const Interpreter *in, uint64_t key) {
     return (double)(int64_t)mix_bits(key + mix_bits((uint64_t)in->run->variation)) * 0x1p-63;
 }
@@ -48,7 +49,7 @@ static bool treats_ops_alike(const Interpreter *in) {
     return (in->run->variation - 1) % 4 < 2;
 }
 
-// Whether the op takes a freedom that is all or nothing.
+// Returns whether this variation applies a yes-or-no freedom, such as fusing, to the op.
 static bool takes_freedom(const Interpreter *in, const Op *op) {
     return treats_ops_alike(in) ? in->run->variation % 2 : draw(in, (uint64_t)op->id) < 0;
 }
@@ -131,9 +132,9 @@ static double exact_result(const Op *op, double x, double y) {
     return bits_to_double(F64, fold_element(op->code, F64, F64, 0, operands));
 }
 
-// A cast stands for the quotient or root that it narrows.
+// For a cast, this varies the quotient or root that the cast narrows.
 static double varied_function(Interpreter *in, const Op *op, double x, double y) {
-    Element element = result(op, 0)->type.element == F64 ? F64 : F32; // that it is computed in
+    Element element = result(op, 0)->type.element == F64 ? F64 : F32; // the type that the op is computed in
     x = flushed(in, op, element, x);
     double exact = op->code == OP_CAST ? x : exact_result(op, x, flushed(in, op, element, y));
     double ulps = op->code == OP_POW && element == F64 ? f64_pow_ulps : function_ulps;
@@ -171,10 +172,10 @@ static bool may_round_freely(const Interpreter *in, const Op *op) {
 void vary_elementwise(Interpreter *in, const Op *op) {
     if (!may_round_freely(in, op)) return;
     Element from = operand(op, 0)->type.element, to = result(op, 0)->type.element;
-    const uint64_t *xs = lanes_of(in, operand(op, 0)),
-                   *ys = lanes_of(in, operand(op, op->operands.count - 1));
-    uint64_t *out = lanes_of(in, result(op, 0));
-    for (int64_t i = 0, lanes = type_elements(result(op, 0)->type); i < lanes; i++) {
+    const uint64_t *xs = elements_of(in, operand(op, 0)),
+                   *ys = elements_of(in, operand(op, op->operands.count - 1));
+    uint64_t *out = elements_of(in, result(op, 0));
+    for (int64_t i = 0, total = type_elements(result(op, 0)->type); i < total; i++) {
         double x = bits_to_double(from, xs[i]), y = bits_to_double(from, ys[i]), varied;
         switch (op->code) {
         case OP_ADD: varied = varied_sum(in, op, x + y, x, y); break;
@@ -197,8 +198,8 @@ uint64_t varied_atomic_sum(Interpreter *in, const Op *atomic, uint64_t old, uint
     return bits_from_double(element, flushed(in, atomic, element, sum));
 }
 
-double varied_factor(const Interpreter *in, const Op *dot, double factor) {
-    return flushed(in, dot, operand(dot, 0)->type.element, factor);
+double varied_operand(const Interpreter *in, const Op *dot, double x) {
+    return flushed(in, dot, operand(dot, 0)->type.element, x);
 }
 
 double varied_product(Interpreter *in, const Op *dot, double sum, double magnitudes) {
