@@ -48,8 +48,8 @@ double fill_cycles(const Target *target, int bytes) {
            bytes / target->costs->port_bytes;
 }
 
-// A spilled word costs a store and a load in each trip, and keeps ptxas from overlapping products. An
-// assembler that has few registers also has little to give up before it spills.
+// A spilled word costs a store and a load in each trip, and keeps ptxas from overlapping products. Under a
+// low register limit, the assembler spills sooner than the estimate says.
 double spill_factor(int needed, int room) {
     return 1 + fmax(needed + (room <= FEW_REGISTERS ? REGISTER_STEP : 0) - room, 0) / 32;
 }
@@ -105,7 +105,7 @@ static Instructions instructions_for(const Op *op) {
     case OP_BITCAST:
     case OP_NEG:
     case OP_ABS: return (Instructions){0};
-    case OP_ADD: // It takes in a multiplication before it.
+    case OP_ADD: // An add fuses with a multiplication before it.
     case OP_SUB:
         return (Instructions){
             .plain = (defined_by(operand(op, 0), OP_MUL) || defined_by(operand(op, 1), OP_MUL) ? 0.2 : 1) /
@@ -133,7 +133,7 @@ static void compute(Meter *m, const Op *op, double elements) {
     m->cost.busy[PIPE_SPECIAL] += elements * each.special * threads(m) / m->rates->special_rate;
 }
 
-// In each thread, then among the lanes of a warp, and then among warps.
+// A reduction or scan combines within each thread, then among the lanes of a warp, and then among warps.
 static void combine(Meter *m) {
     const Op *op = m->op;
     const Value *x = operand(op, 0);
@@ -219,7 +219,7 @@ static void transfer(Meter *m) {
     double own = (tile ? elements_of(m, tile) : share_of(m, type)) * element,
            at_once = fmin(run, fmax(most, element));
     issue(m, ceil(own / at_once) * ACCESS_INSTRUCTIONS);
-    m->cost.busy[PIPE_SHARED] += bytes / rates->shared_bytes; // The two share their data path.
+    m->cost.busy[PIPE_SHARED] += bytes / rates->shared_bytes; // L1 and shared memory have one data path.
     if (op->code == OP_COPY && op->at.engine == ENGINE_THREADS) access_shared(m, own, (int)at_once);
 }
 
@@ -228,7 +228,7 @@ static void transfer(Meter *m) {
 static void multiply_in_registers(Meter *m) {
     const Op *op = m->op;
     const MatrixUnit *unit = product_unit(m->target, op);
-    const Layout *sums = result(op, 0)->layout;
+    const Layout *accumulator = result(op, 0)->layout;
     Type a = operand(op, 0)->type;
     double each = elements_of(m, result(op, 0)) * a.shape[1];
     if (!unit) {
@@ -245,8 +245,8 @@ static void multiply_in_registers(Meter *m) {
         return;
     }
     // Each instruction reads its own rows of A and columns of B.
-    int run = layout_reach(sums, 1);
-    EACH_DIGIT(digit, sums)
+    int run = layout_reach(accumulator, 1);
+    EACH_DIGIT(digit, accumulator)
         if (digit->axis == 1 && digit->level == LEVEL_WARP) run /= digit->extent;
     double rows = each * threads(m) / a.shape[1] / run;
     double elements = rows * a.shape[1] * ((double)run / unit->m + !is_tile(operand(op, 0)));

@@ -44,7 +44,7 @@ Map dependent_values(Scheduler *s, const Op *scope, SourceTest *is_source, const
     for (size_t before = SIZE_MAX; before != spread.set.count;) {
         before = spread.set.count;
         spread_through(&spread, scope);
-        // An op with regions is seen again at each of their yields.
+        // An op with regions is visited again at each of their yields.
         EACH_OP_DEEP(op, scope->regions[0])
             spread_through(&spread, op->code == OP_YIELD ? parent_op(op) : op);
     }

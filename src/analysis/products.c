@@ -1,3 +1,4 @@
+// The layouts of products, and where their A operands and accumulators live.
 #include "heddle/analysis.h"
 
 enum {
@@ -9,7 +10,8 @@ bool is_minifloat(Element element) {
     return element_is_float(element) && element_bytes(element) == 1;
 }
 
-// A tile keeps in its buffer the contiguous axis that it was loaded with, or else its last.
+// Whether the B operand is contiguous along K. A buffer keeps the contiguous axis of its tile's load, or else
+// uses the tile's last axis.
 static bool is_k_major(const MatrixUnit *unit, const Value *b) {
     bool transposed = defined_by(b, OP_TRANSPOSE) && b->op->at.axes.items[0] == 1;
     const Op *load = defined_by(resolved(transposed ? operand(b->op, 0) : (Value *)b), OP_LOAD);
@@ -36,15 +38,15 @@ bool takes_a_from_registers(const Scheduler *s, const Op *product, const Layout 
     if (!unit) return false;
     Type type = operand(product, 0)->type;
     const Op *loop = loop_around(product);
-    if (uses_tensor_memory(s->target, unit)) // It passes through there, once for each product.
+    if (uses_tensor_memory(s->target, unit)) // A goes through tensor memory for each product.
         return !defined_by(source, OP_LOAD) && source == operand(product, 0) &&
                (!loop || defined_inside(source, loop)) &&
                settle(&s->placement->tmem, TMEM_OPERANDS) == TMEM_OPERANDS;
     Layout layout = layout_operand(unit, accumulator, 0, type.shape[1]);
     if (layout_size(&layout, LEVEL_REGISTER) * element_bytes(type.element) > 4 * MAX_OPERAND_REGISTERS)
         return false;
-    // What every trip uses, a warp that loads its own fragments need not load again. A unit that reads shared
-    // memory leaves those registers to the loop.
+    // A loop-invariant A stays in registers if warps would otherwise reload its fragments on every trip. An
+    // asynchronous unit reads it from shared memory instead, which leaves those registers to the loop.
     if (loop && !defined_inside(source, loop)) return !unit->asynchronous;
     return !defined_by(source, OP_LOAD);
 }

@@ -53,7 +53,7 @@ int staging_registers(const Scheduler *s, const Op *copy) {
     Type type = access_type(copy);
     int run = access_vector_elements(s->facts, copy);
     int64_t vectors = ceil_div(type_elements(type), (int64_t)run * warps_at(copy) * s->target->warp_size);
-    int address = access_tensor(copy)->at.loose ? 2 : 0; // Each has one of its own, of 64 bits.
+    int address = access_tensor(copy)->at.loose ? 2 : 0; // Each vector has its own 64-bit address.
     return (int)(vectors * (ceil_div((int64_t)run * element_bytes(type.element), WORD_BYTES) + address));
 }
 
@@ -63,9 +63,9 @@ typedef struct Liveness {
     const Target *target;
     Arena *arena;
     bool *live;   // by value id
-    Values trail; // those that have become live, in that order
+    Values trail; // values in the order in which they became live
     int registers;
-    int loops; // around the op at hand
+    int loops; // how many loops surround the current op
     Pressure peak;
 } Liveness;
 
@@ -87,7 +87,7 @@ static void set_live(Liveness *l, const Value *value, bool live) {
     if (live) VEC_PUSH(l->arena, &l->trail, (Value *)value);
 }
 
-// Whether the tile is only taken apart, so that its registers are those of its slices.
+// Whether the tile is only sliced, so that its slices use its registers.
 static bool is_cut_up(const Value *value) {
     VEC_EACH(use, &value->uses)
         if (use->op->code != OP_SLICE || use->op->parent != region_of(value)) return false;
@@ -121,7 +121,7 @@ static void walk_region(Liveness *l, const Region *region) {
     VEC_EACH(value, &region->arguments) define(l, *value);
 }
 
-// What only the second arm needs is not live in the first.
+// Values that only the second arm needs are not live in the first.
 static void walk_branch(Liveness *l, const Op *branch) {
     int start = l->trail.count;
     walk_region(l, branch->regions[1]);

@@ -1,19 +1,19 @@
-// Plays the traces of a grid's roles against each other on one SM, to find what overlaps and who waits for
-// whom. Warps that nothing holds apart are one *player*. Engines serve in the order in which they are asked.
+// Simulates the traces of a grid's roles together on one SM, to find what overlaps and who waits for whom.
+// Warps that run in step are one *player*. Engines serve requests in order of arrival.
 #include "trace.h"
 
 #include <math.h>
 
 enum {
-    FORECAST_TRIPS = 16, // The second half must be past the deepest ring's start.
+    FORECAST_TRIPS = 16, // enough for the second half to be past the deepest ring's prologue
     DRAWN_TRIPS = 7,
     MOST_RESIDENT = 16,
-    STORE_BUFFER_BYTES = 16384, // that may be on their way before threads wait to store more
+    STORE_BUFFER_BYTES = 16384, // stores in flight before threads stall
 };
 
 typedef VEC(double) Times;
 
-// A role, or one of its groups of warps where they alternate.
+// A role, or one of its ping-pong warpgroups or wave groups.
 typedef struct Player {
     const Op *role;
     const Trace *trace;
@@ -22,17 +22,17 @@ typedef struct Player {
     int replica, replicas;
     double now;
     double skipped; // the time of the trips that were not traced
-    Times halfways; // of the loops that it is in
-    Map paces;      // by loop
-    double *landed; // by step: when a load's result is there
+    Times halfways; // when each enclosing loop was halfway through its traced trips
+    Map paces;      // by loop: the best time measured for its traced trips
+    double *landed; // by step: when a load's result arrives
     double copies_land;
     Times groups, products; // when each ends
-    Times turns;            // when each is passed to it
+    Times turns;            // when it is given each ping-pong turn
     int turns_taken;
-    Times meetings; // when it came to each barrier
+    Times meetings; // when it reached each barrier
     int met;
     bool staggered;
-    const Op *armed;        // an arrival that told of its bytes before their copies started
+    const Op *armed;        // an arrival that expects bytes whose copies have not started
     Map advances, arrivals; // from a cursor to a count, and from mbarriers to the times of its arrivals
 } Player;
 
@@ -65,7 +65,7 @@ static int track_of(const Replay *r, const Player *player) {
     return (int)(player - r->players.items);
 }
 
-// Work that follows work on a track lengthens the same bar.
+// Adds a bar to the timeline. Consecutive work on one track is merged into one bar.
 static void add_bar(Replay *r, const Player *player, Bar bar) {
     Timeline *timeline = r->timeline;
     if (!timeline || bar.end <= bar.start) return;
@@ -163,7 +163,7 @@ static void arrive(Replay *r, Player *player, const Op *op) {
     VEC_PUSH(r->arena, times, time + r->target->costs->signal_latency);
 }
 
-// Whoever arrives on these mbarriers at all arrives in each of their phases.
+// A player that arrives on these mbarriers anywhere is taken to arrive in each of their phases.
 static bool wait_for_phase(Replay *r, Player *player, const Op *op) {
     const Op *barriers = operand(op, 0)->op;
     int phase = *advances_of(r, player, operand(op, 1)) - (op->at.inverted ? barriers->at.slots : 0);
@@ -186,7 +186,7 @@ static bool wait_for_phase(Replay *r, Player *player, const Op *op) {
 static bool take_turn(Replay *r, Player *player, const Op *op) {
     if (op->at.edge) return true;
     if (player->turns_taken == player->turns.count) return false;
-    wait_until(r, player, player->turns.items[player->turns_taken++], "turn");
+    wait_until(r, player, player->turns.items[player->turns_taken++], "ping-pong");
     return true;
 }
 
@@ -251,7 +251,7 @@ static bool play_op(Replay *r, Player *player, const Op *op) {
     return true;
 }
 
-// A loop goes at the best pace that it has shown, since what held it up once does not recur on every trip.
+// Extrapolates a loop's untraced trips at its best measured pace, since a one-off stall does not recur.
 static void skip_rest(Replay *r, Player *player, double measured) {
     const Step *step = step_of(player);
     double *pace = map_get_pointer(&player->paces, step->op);
@@ -285,7 +285,7 @@ static Player *earliest(const Replay *r, bool even_if_stuck) {
     return best;
 }
 
-// Returns when the last player ends. A guess may leave all of them waiting, and then one goes on regardless.
+// Returns the time at which the last player ends. If a wrong guess leaves all waiting, the earliest goes on.
 static double play(Replay *r) {
     for (Player *p; (p = earliest(r, false)) || (p = earliest(r, true));) {
         if (!p->stuck && (p->stuck = !play_step(r, p))) continue;
@@ -356,7 +356,7 @@ static double weigh_registers(Kernel *entry, const Target *target, const Op *gri
     return factor;
 }
 
-// An assembler that is given no limit spends more registers than it must.
+// How many blocks fit on an SM. Without a register limit, the assembler uses more registers than it needs.
 static int resident_blocks(const Target *target, const Attributes *launch, const Forecast *forecast) {
     int64_t registers = launch->registers
                             ? launch->registers

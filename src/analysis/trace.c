@@ -16,7 +16,7 @@ typedef struct Tracer {
     int *loads;   // by value id: 1 + the step of a load whose result has had no use yet
     Step run;
     int trip;
-    double outer_trips; // of the ranges that a block walks, which the rounds stand for too
+    double outer_trips; // trips of the grid's outer ranges, which multiply the iterations
 } Tracer;
 
 static void end_run(Tracer *t) {
@@ -82,7 +82,7 @@ static int weight_of(const Region *region) {
     return weight;
 }
 
-// Where the data decide, the arm that synchronizes is taken, or else the one that does something.
+// A data-dependent branch takes the arm that synchronizes, or else the arm that is not empty.
 static void trace_branch(Tracer *t, const Op *branch) {
     const Guess *condition = guess_of(t->guesses, operand(branch, 0));
     int arm =
@@ -152,7 +152,7 @@ static void trace_loop(Tracer *t, const Op *loop) {
         add_step(t, (Step){STEP_REST, loop, .repeat = (count - trip) / measured});
         repeat_since(t, &halfway, (count - trip) / measured);
     }
-    for (int i = 0; trip && i < carried; i++) { // A counter goes on as it went.
+    for (int i = 0; trip && i < carried; i++) { // Counters are extrapolated over the untraced trips.
         Guess *counter = guess_of(t->guesses, arguments[i]);
         double last =
             (double)counter->number + (count - trip) * ((double)counter->number - (double)before[i].number);

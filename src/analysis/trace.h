@@ -7,10 +7,10 @@
 
 typedef enum {
     STEP_RUN,     // ops that neither wait nor start anything in the background
-    STEP_OP,      // one that does
+    STEP_OP,      // one op that waits, or starts something in the background
     STEP_AWAIT,   // the first use of a load's result
-    STEP_HALFWAY, // through the traced trips of a loop that has more
-    STEP_REST,    // of that loop, which goes at the pace of the trips since then
+    STEP_HALFWAY, // the midpoint of the traced trips, in a loop that has untraced ones
+    STEP_REST,    // the untraced trips, which go at the pace measured since the midpoint
 } StepKind;
 
 typedef struct Step {
@@ -27,12 +27,12 @@ typedef struct Trace {
     Cost total;        // of all trips, traced or not
     double useful;     // cycles of the best matrix unit, with no padding and no product done twice
     double iterations; // of the grid, counted in clusters
-    double rounds;     // of those that the trace stands for
+    double rounds;     // how many of a block's iterations the trace stands for
 } Trace;
 
 typedef struct TraceLimits {
     int trips, iterations;
-    int clusters; // that share the iterations, if blocks are persistent; or 0
+    int clusters; // how many share the iterations, if blocks are persistent; or 0
 } TraceLimits;
 
 Trace trace_role(Kernel *kernel, const Target *target, Guesses *guesses, const Op *role, TraceLimits limits);

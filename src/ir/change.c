@@ -94,7 +94,7 @@ Op *clone_op(Builder *b, const Op *op, Map *map) {
 }
 
 void clone_body(Builder *b, const Region *region, Map *map) {
-    // Bounded first, since the copies may go to the end of this very region.
+    // The last op is noted first, since the copies may be appended to this same region.
     const Op *final = region->last->previous;
     for (const Op *op = region->first; final; op = op->next) {
         clone_op(b, op, map);

@@ -7,7 +7,7 @@ typedef struct Liveness {
     Values pending;
 } Liveness;
 
-// Ops whose results come from their yields one by one, and so may die one by one.
+// Whether each of the op's results is a yielded value, and so can be removed on its own.
 static bool forwards_yields(const Op *op) {
     return op->code == OP_IF || op->code == OP_FOR || op->code == OP_ASYNC;
 }

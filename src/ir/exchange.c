@@ -1,4 +1,4 @@
-// Which ops pass lanes between threads through shared memory, and how much of it they need.
+// Which ops pass elements between threads through shared memory, and how much of it they need.
 #include "heddle/exchange.h"
 
 #include <string.h>
@@ -59,8 +59,8 @@ static bool lies_inside(const int place[MAX_RANK], Type type) {
     return true;
 }
 
-// Whether each thread that holds any lane of the result starts at the same place in both. `farthest` learns
-// the largest such start.
+// Whether each thread that holds part of the result starts at the same coordinates in both layouts.
+// `farthest` receives the largest such start.
 static bool threads_agree(const Op *op, const Layout *from, const Layout *to, int farthest[MAX_RANK]) {
     const Value *out = result(op, 0);
     for (Level level = LEVEL_LANE; level <= LEVEL_WARP; level++) {
@@ -109,7 +109,7 @@ static bool rename_from(const Op *op, int i, const Embedding *to, ElementSource 
 bool move_renames(const Op *op, ElementSource *sources) {
     Embedding to = move_embedding(op, -1);
     Layout regrouped;
-    // On one long axis, padding lies on top of other lanes.
+    // Flattening a padded layout would put its padding on top of real elements.
     const Value *in = operand(op, 0);
     if (op->code == OP_RESHAPE && type_elements(in->type) > 1 && !regroups(op, &regrouped) && has_padding(in))
         return false;
@@ -122,10 +122,10 @@ bool move_renames(const Op *op, ElementSource *sources) {
 
 // ---- Reductions and scans
 
-// How many threads hold parts of their own when warps meet, or 0 if no warp needs another's.
+// How many threads hold distinct partial results when warps combine theirs, or 0 if no warp needs another's.
 static int combine_threads(const Op *op) {
     const Layout *layout = operand(op, 0)->layout;
-    int threads = 1, joined_below = INT32_MAX; // the lanes that have joined before any warps do
+    int threads = 1, joined_below = INT32_MAX; // strides below this are combined before warps exchange
     EACH_DIGIT(digit, layout)
         if (digit->axis == op->at.axis && digit->level == LEVEL_WARP)
             joined_below = (int)min_of(joined_below, op->code == OP_SCAN ? digit->stride : INT32_MAX - 1);
@@ -168,7 +168,7 @@ static bool warps_hold_copies(const Op *op, const Value *value) {
     return false;
 }
 
-// It needs no memory, but its threads take turns at a barrier.
+// Printing a tile needs no memory, but it does need the barrier at which threads print one by one.
 static ExchangeBytes print_bytes(const Op *op) {
     VEC_EACH(value, &op->operands)
         if (is_tile(*value)) return (ExchangeBytes){VECTOR_BYTES, VECTOR_BYTES};

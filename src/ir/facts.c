@@ -41,7 +41,7 @@ static Range either(Range a, Range b) {
     return between(wide_min(a.min, b.min), wide_max(a.max, b.max), common_multiple(a, b));
 }
 
-// Contradictory ranges belong to code that never runs; `a` then stands.
+// Intersects two ranges. If they contradict each other the code never runs, and the result is `a`.
 static Range both(Range a, Range b) {
     int64_t multiple = max_of(a.multiple, b.multiple);
     Wide min = -(-wide_max(a.min, b.min) & -(Wide)multiple), max = wide_min(a.max, b.max) & -(Wide)multiple;
@@ -187,7 +187,7 @@ const Value *count_above(const Value *value) {
     return loop && loop->code == OP_FOR ? current_operand(loop, 0) : NULL;
 }
 
-// The same, forwards or as `count - 1 - trip`.
+// Like `count_above`, but also accepts a trip that is counted backwards, as `count - 1 - trip`.
 static const Value *counted_by(const Value *value) {
     const Op *sub = defined_by(value, OP_SUB);
     if (!sub) return count_above(value);
@@ -210,7 +210,7 @@ static Range trip_range(FactTable *table, const Value *trips) {
     return count.min < 0 ? anything(1) : between(0, wide_max(count.max - 1, 0), 1);
 }
 
-// A carried value that moves by a fixed amount keeps what divides both that and its start.
+// A loop-carried value with a fixed stride is a multiple of whatever divides both the stride and its start.
 static Range carried_range(FactTable *table, const Op *loop, int i) {
     const Op *next = resolved(*loop_next(loop, i))->op;
     if (!next || (next->code != OP_ADD && next->code != OP_SUB)) return anything(1);
@@ -287,7 +287,7 @@ static Range derive(FactTable *table, const Value *value) {
     range = both(range, fits ? exact : anything(exact.multiple));
     const Range *assumed = assumption(table, value);
     if (assumed) range = both(range, *assumed);
-    // Wrapping moves a value by whole periods, which an assumption may leave no room for.
+    // Wrapping changes a value by a multiple of the type's period, which an assumed range may rule out.
     bool may_wrap = exact.max - range.min >= period || range.max - exact.min >= period;
     if (!may_wrap) range = both(range, exact);
     range.may_wrap = may_wrap;
@@ -329,7 +329,7 @@ static void assume_range(FactTable *table, const Value *value, Range range, int 
     *known = both(*known, range);
     cached(table, value)->generation = 0;
 
-    // What holds of `K + 1` or `i64(K)` tells of K.
+    // An assumption about `K + 1` or `i64(K)` also bounds K.
     const Op *op = value->op;
     if (!op || depth == MAX_ASSUMED_DEPTH || range_of(table, value).may_wrap) return;
     if (op->code == OP_CAST && value->type.element != BOOL && is_countable(operand(op, 0)))
@@ -437,7 +437,7 @@ FactTable *facts_unassuming(Kernel *kernel) {
 
 FactTable *facts_new(Kernel *kernel) {
     FactTable *table = facts_unassuming(kernel);
-    // Twice, so that a check also gains from those after it.
+    // The second pass lets each `require` use the facts from those after it.
     for (int pass = 0; pass < 2; pass++) {
         table->not_negative.count = table->divisible.count = 0;
         EACH_OP(op, kernel->body) {

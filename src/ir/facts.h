@@ -6,7 +6,7 @@
 
 typedef __int128 Wide; // holds any element's value, and any sum of a few
 
-// Facts about true values, so that a u64 is no special case.
+// A range holds mathematical integers, not bits, so a u64 is no special case.
 typedef struct Range {
     Wide min, max;
     int64_t multiple;
@@ -20,7 +20,7 @@ typedef struct Addend {
     int64_t factor;
 } Addend;
 
-// A sum of multiples of values, in exact integers. Tiles among them are read at one and the same lane.
+// A sum of multiples of values, in exact integers. All tiles among them are read at the same position.
 typedef struct Sum {
     Wide constant;
     int count; // above MAX_TERMS once it is too long to say anything about

@@ -1,4 +1,4 @@
-// The language's arithmetic on one lane, held as bits.
+// The language's arithmetic on one element, held as bits.
 //
 // Floats are computed in f64 and rounded to their type. For +, -, *, / and sqrt that equals rounding the
 // exact result once, because f64 has more than twice the precision of any narrower type.

@@ -17,7 +17,7 @@ int layout_reach(const Layout *layout, int axis) {
     return reach;
 }
 
-// The stride of the axis's least significant lane or warp digit is where a thread's run ends.
+// A thread's run ends at the stride of the axis's least significant lane or warp digit.
 int layout_run(const Layout *layout, int axis) {
     int run = layout_reach(layout, axis);
     EACH_DIGIT(digit, layout)
@@ -97,7 +97,7 @@ static void cover_with_registers(Layout *layout, int axis, int width) {
     layout_extend(layout, LEVEL_REGISTER, axis, (int)ceil_div(width, layout_reach(layout, axis)));
 }
 
-// The contiguous axis, then the others from the last to the first.
+// The i-th axis in this order: the contiguous one, then the others from the last to the first.
 static int axis_in_order(Type type, int contiguous, int i) {
     if (!i) return contiguous;
     int axis = type.rank - i;
@@ -121,7 +121,7 @@ static int roomy_axis(const Layout *layout, Type type, int contiguous, int exten
     return best;
 }
 
-// Deals that many more lanes and warps, and then registers, along `axis` first.
+// Completes a layout by distributing the remaining lanes, warps and then registers, along `axis` first.
 static Layout completed(Layout layout, Type type, int axis, int warp_size, int warps) {
     for (Level level = LEVEL_LANE; level <= LEVEL_WARP; level++) {
         for (int left = level == LEVEL_LANE ? warp_size : warps; left > 1; left /= least_factor(left)) {
@@ -191,7 +191,7 @@ Layout layout_resized(const Layout *layout, int axis, int width) {
     return out;
 }
 
-// Moves a digit to the axis of `to` that holds its stride. A digit of padding stays with the lanes before it.
+// Moves a digit to the axis of `to` that holds its stride. A padding digit follows the elements before it.
 static bool regroup_digit(Digit *digit, Type from, Type to) {
     int64_t inner = type_stride(from, digit->axis), outer = inner * from.shape[digit->axis];
     int64_t stride = digit->stride * inner, last = min_of(stride, outer - 1);

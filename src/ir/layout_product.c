@@ -1,7 +1,7 @@
 // The layouts of a whole product, from those of one matrix instruction.
 #include "heddle/target.h"
 
-enum { ROWS, COLUMNS, WIDEST_STRIP_LANES = 64 };
+enum { ROWS, COLUMNS, WIDEST_STRIP_ELEMENTS = 64 };
 
 // The axis along which `factor` times as many warps share the accumulator, or COPIES.
 static int axis_to_share(const MatrixUnit *unit, const int atoms[2], int factor, Sharing sharing) {
@@ -11,7 +11,7 @@ static int axis_to_share(const MatrixUnit *unit, const int atoms[2], int factor,
     // does.
     bool in_strips = unit->asynchronous && !sharing.b_is_k_major;
     bool columns_fit =
-        in_strips ? columns % (factor * WIDEST_STRIP_LANES) == 0 : atoms[COLUMNS] % factor == 0;
+        in_strips ? columns % (factor * WIDEST_STRIP_ELEMENTS) == 0 : atoms[COLUMNS] % factor == 0;
     bool rows_first = whole_rows || unit->asynchronous || rows >= columns;
     if (atoms[ROWS] % factor == 0 && (rows_first || !columns_fit)) return ROWS;
     if (columns_fit && !(whole_rows && atoms[ROWS] > 1)) return COLUMNS;
@@ -56,8 +56,8 @@ Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int whi
     return layout;
 }
 
-// Warp w reaches only quarter w % 4 of the lanes, and a band's rows are spread evenly over the quarters. So
-// further groups of warps take other bands, then half of each quarter's rows, and then other columns.
+// Warp w reaches only quarter w % 4 of tensor memory's lanes, and a band's rows are spread evenly over the
+// quarters. So further warpgroups take other bands, then half of each quarter's rows, and then other columns.
 Layout layout_in_tensor_memory(const MatrixUnit *unit, Type type, int warps) {
     bool is_operand = type.element == unit->element;
     Layout layout = is_operand ? *unit->a : *unit->c;

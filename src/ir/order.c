@@ -162,7 +162,7 @@ static bool holds_by_definition(Search *search, const Sum *sum, int i) {
     }
 }
 
-// A value's bounds are made of earlier values, so it is by replacing the latest that terms cancel.
+// A value's bounds are made of earlier values, so terms cancel soonest if the latest is replaced first.
 static void sort_latest_first(Sum *sum) {
     for (int i = 1; i < sum->count; i++) {
         for (int j = i; j && sum->terms[j - 1].value->id < sum->terms[j].value->id; j--) {

@@ -74,7 +74,7 @@ static bool accept(Reader *r, const char *text) {
     return true;
 }
 
-// The index of the token in a list of words, having passed it; or -1.
+// Consumes the token and returns its index if it is one of the words. Returns -1 otherwise.
 static int accept_one_of(Reader *r, const char *words) {
     int index = word_index(words, r->token);
     if (index >= 0) advance(r);
@@ -148,7 +148,7 @@ static const char *read_name(Reader *r) {
     return name;
 }
 
-// `[1, 2]`, or with `blanks`, `[_, _]`.
+// Reads `[1, 2]`, or with `blanks`, `[_, _]`.
 static IntList read_list(Reader *r, bool blanks) {
     IntList list = {0};
     expect(r, "[");

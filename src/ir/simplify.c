@@ -151,7 +151,7 @@ static bool same_op(Walk *w, const Op *a, const Op *b, Map *pairs, int *budget) 
     if (a->code != b->code || a->operands.count != b->operands.count || a->results.count != b->results.count)
         return false;
     Attributes at = a->at;
-    if (a->code == OP_LOAD) at.exact = b->at.exact; // the merged load keeps both promises
+    if (a->code == OP_LOAD) at.exact = b->at.exact; // the merged load is exact wherever either was
     if (!attributes_equal(&at, &b->at)) return false;
     for (int i = 0; i < a->results.count; i++)
         if (!type_equal(result(a, i)->type, result(b, i)->type)) return false;
@@ -267,7 +267,7 @@ static void walk(Walk *w, Op *first, const Op *stop) {
 }
 
 static bool simplify_once(Kernel *kernel) {
-    // A round's tables die with it, and the caller's stay.
+    // Each round has its own scratch arena, so its tables are freed and the caller's are kept.
     Arena callers = kernel->cx->scratch, *arena = &kernel->cx->scratch;
     *arena = (Arena){0};
     Walk w = {.rules.b = &w.builder,

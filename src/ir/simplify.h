@@ -24,9 +24,9 @@ Value *simplify_elementwise(Simplifier *s, Op *op);
 Value *narrowed(Simplifier *s, Value *value); // an i64 as an i32, where that costs nothing; or NULL
 
 Value *simplify_shape(Simplifier *s, Op *op);
-Value *sink_shape_ops(Simplifier *s, Op *op); // does an elementwise op before what only moves its operands
-Value *splat_of(Value *value);                // the scalar in all of its lanes, or NULL
-int source_axis(const Op *op, int axis);      // that a shape op carries whole into this one, or -1
+Value *sink_shape_ops(Simplifier *s, Op *op); // moves an elementwise op above its operands' shape ops
+Value *splat_of(Value *value);                // the scalar that the value broadcasts, or NULL
+int source_axis(const Op *op, int axis);      // the operand axis that becomes this result axis, or -1
 
 Value *simplify_mask(Simplifier *s, Op *op);
 bool simplify_access(Simplifier *s, Op *op); // in place

@@ -42,7 +42,7 @@ static bool cast_is_exact(Simplifier *s, const Op *cast) {
     const Value *x = operand(cast, 0);
     Element from = x->type.element, to = result(cast, 0)->type.element;
     if (!element_is_float(from)) return !element_is_float(to) && fits(range_of(s->facts, x), to);
-    // Not from e5m2: its infinities would saturate on the way back.
+    // A cast from e5m2 is not undone exactly, since its infinities would saturate on the way back.
     return (to == F32 || to == F64) && from != E5M2 && from != F64;
 }
 
@@ -186,7 +186,7 @@ static Value *simplify_difference(Simplifier *s, const Op *op) {
     return collapse_sum(s, result(op, 0));
 }
 
-// `(x op a) op b` as `x op (a op b)`, for constants.
+// Rewrites `(x op a) op b` as `x op (a op b)`, for constants a and b.
 static Value *gather_constants(Simplifier *s, const Op *op) {
     const Op *inner = defined_by(operand(op, 0), op->code);
     if (!inner || !is_any_constant(operand(op, 1)) || !is_any_constant(operand(inner, 1))) return NULL;

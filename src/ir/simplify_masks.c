@@ -1,5 +1,6 @@
-// Rules for masks and for the limits of accesses. A mask is dropped if it keeps every lane, or if the lanes
-// that it would clear are zero already, or a load can be told to clear them. Else it rises towards its load.
+// Rules for masks and for the bounds of accesses. A mask is dropped if it keeps every element, if the
+// elements that it would clear are zero already, or if a load can clear them. Otherwise it moves towards its
+// load.
 #include "simplify.h"
 
 enum { MAX_TRACED_DEPTH = 8 };
@@ -8,22 +9,22 @@ static bool is_zero_sum(const Sum *sum) {
     return !sum->count && !sum->constant;
 }
 
-// A number `n` such that, of `width` lanes from `start`, lane `i` lies below `end` just if `i < n`. The end
-// of a span stands for the end of its range, which is what tensors and other spans can be compared with.
-static Sum lanes_below(Simplifier *s, const Value *start, const Value *end, int width) {
-    Sum lanes = sum_difference(s->facts, end, start);
-    for (int i = 0; i < lanes.count && lanes.count <= MAX_TERMS; i++) {
-        const Op *span = defined_by(lanes.terms[i].value, OP_SPAN_END);
+// A number `n` such that, of `width` elements from `start`, element `i` lies below `end` just if `i < n`. The
+// end of a span stands for the end of its range, which is what tensors and other spans can be compared with.
+static Sum elements_below(Simplifier *s, const Value *start, const Value *end, int width) {
+    Sum elements = sum_difference(s->facts, end, start);
+    for (int i = 0; i < elements.count && elements.count <= MAX_TERMS; i++) {
+        const Op *span = defined_by(elements.terms[i].value, OP_SPAN_END);
         if (!span || span->at.width < width) continue;
         Sum size = sum_difference(s->facts, result(span, 0), operand(span, 0));
-        Sum rest = sum_minus(lanes, &size);
+        Sum rest = sum_minus(elements, &size);
         if (is_zero_sum(&rest)) return sum_difference(s->facts, operand(span, 1), operand(span, 0));
     }
-    return lanes;
+    return elements;
 }
 
-static Sum lanes_kept(Simplifier *s, const Op *mask) {
-    return lanes_below(s, operand(mask, 1), operand(mask, 2), result(mask, 0)->type.shape[mask->at.axis]);
+static Sum elements_kept(Simplifier *s, const Op *mask) {
+    return elements_below(s, operand(mask, 1), operand(mask, 2), result(mask, 0)->type.shape[mask->at.axis]);
 }
 
 static bool no_more_than(Simplifier *s, Sum x, const Sum *y) {
@@ -40,9 +41,9 @@ static Value *dimension_of(const Op *access, int dimension) {
 static bool end_is_idle(Simplifier *s, const Op *op, int dimension) {
     const Value *index = access_index(op, dimension);
     int width = access_width(op, dimension);
-    Sum lanes = lanes_below(s, index, access_end(op, dimension), width);
-    return sum_at_least(s->facts, lanes, width) ||
-           no_more_than(s, sum_difference(s->facts, dimension_of(op, dimension), index), &lanes);
+    Sum elements = elements_below(s, index, access_end(op, dimension), width);
+    return sum_at_least(s->facts, elements, width) ||
+           no_more_than(s, sum_difference(s->facts, dimension_of(op, dimension), index), &elements);
 }
 
 bool simplify_access(Simplifier *s, Op *op) {
@@ -64,13 +65,13 @@ bool simplify_access(Simplifier *s, Op *op) {
     return changed;
 }
 
-// ---- Lanes that need no mask
+// ---- Elements that need no mask
 
-// Asks whether every lane from `count` on, along some axis, is `fill`.
+// Asks whether every element from `count` on, along some axis, is `fill`.
 typedef struct Query {
     Simplifier *s;
     Sum count;
-    bool commits; // to the answer: the loads that it relies on become exact
+    bool commits; // whether to mark as exact the loads that the answer relies on
 } Query;
 
 static bool is_filled(const Query *q, Value *value, int axis, int fill, int depth);
@@ -82,7 +83,7 @@ static bool load_is_zero(const Query *q, Op *load, int axis, int depth) {
         if (load->at.axes.items[d] != axis) continue;
         if (no_more_than(q->s, sum_difference(q->s->facts, dimension_of(load, d), index), &q->count))
             return true;
-        if (!no_more_than(q->s, lanes_below(q->s, index, end, access_width(load, d)), &q->count)) continue;
+        if (!no_more_than(q->s, elements_below(q->s, index, end, access_width(load, d)), &q->count)) continue;
         if (q->commits) load->at.exact |= 1 << d;
         return true;
     }
@@ -106,7 +107,7 @@ static bool is_filled(const Query *q, Value *value, int axis, int fill, int dept
         return is_filled(q, operand(op, 0), axis, fill, depth);
     case OP_MASK:
         if (!is_constant(operand(op, 3), fill)) return false;
-        if (op->at.axis == axis && no_more_than(q->s, lanes_kept(q->s, op), &q->count)) return true;
+        if (op->at.axis == axis && no_more_than(q->s, elements_kept(q->s, op), &q->count)) return true;
         return is_filled(q, operand(op, 0), axis, fill, depth);
     case OP_ADD:
     case OP_SUB:
@@ -119,7 +120,7 @@ static bool is_filled(const Query *q, Value *value, int axis, int fill, int dept
 
 // ---- Masks
 
-// The same mask on the operand of the op that it masks, followed by that op.
+// Rewrites `mask(op(x))` as `op(mask(x))`.
 static Value *raise_mask(Simplifier *s, const Op *mask, int axis, Value *fill) {
     const Op *op = operand(mask, 0)->op;
     Value *x = operand(op, 0);
@@ -131,7 +132,7 @@ static Value *raise_mask(Simplifier *s, const Op *mask, int axis, Value *fill) {
 Value *simplify_mask(Simplifier *s, Op *op) {
     Value *x = operand(op, 0), *fill = operand(op, 3);
     int axis = op->at.axis;
-    Query query = {s, lanes_kept(s, op), false};
+    Query query = {s, elements_kept(s, op), false};
     if (splat_of(x) == fill || sum_at_least(s->facts, query.count, x->type.shape[axis])) return x;
     if (no_more_than(s, query.count, &(Sum){0})) return build_splat(s->b, fill, x->type);
     if (is_constant(fill, 0) && is_filled(&query, x, axis, 0, 0)) {
@@ -142,7 +143,7 @@ Value *simplify_mask(Simplifier *s, Op *op) {
     const Op *source = x->op;
     if (!source) return NULL;
     if (source->code == OP_MASK && source->at.axis == axis) {
-        Sum inner = lanes_kept(s, source);
+        Sum inner = elements_kept(s, source);
         if (no_more_than(s, query.count, &inner))
             return rebuild(s, op, x->type,
                            (Value *[]){operand(source, 0), operand(op, 1), operand(op, 2), fill});

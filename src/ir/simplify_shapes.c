@@ -1,5 +1,6 @@
-// Rules for ops that only move lanes. Chains of them shrink, and they sink below elementwise ops: a broadcast
-// so that fewer lanes are computed, and a transpose so that it ends next to the product that can absorb it.
+// Rules for ops that only move elements. Chains of them shrink, and they sink below elementwise ops: a
+// broadcast so that fewer elements are computed, and a transpose so that it ends next to the product that can
+// absorb it.
 #include "simplify.h"
 
 Value *splat_of(Value *value) {
@@ -30,7 +31,7 @@ static Value *build_transpose(Simplifier *s, Value *x, IntList axes) {
     return value;
 }
 
-// Whether the lanes stay in row-major order, because only axes of width 1 move.
+// Whether the elements stay in row-major order, because only axes of width 1 move.
 static bool keeps_order(const Op *transpose) {
     int last = -1;
     for (int i = 0; i < transpose->at.axes.count; i++) {

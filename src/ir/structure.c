@@ -91,7 +91,8 @@ static bool reads_shared_memory(const Op *op) {
 
 typedef enum { READ_FIRST, NEITHER, BARRIER_FIRST } Found; // from the worst to the best
 
-// What comes first on the way back from an op to the start of its region, on the worst path.
+// Whether a barrier or a shared memory read comes first, going back from an op to the start of its region. Of
+// several paths, the worst counts.
 static Found look_back(const Op *op) {
     while ((op = op->previous)) {
         Found found = op->code == OP_SYNC || op->code == OP_SWAP ? BARRIER_FIRST

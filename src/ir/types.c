@@ -81,15 +81,15 @@ bool type_equal(Type a, Type b) {
 }
 
 int64_t type_elements(Type type) {
-    int64_t lanes = 1;
-    for (int axis = 0; axis < type.rank; axis++) lanes *= type.shape[axis];
-    return lanes;
+    int64_t count = 1;
+    for (int axis = 0; axis < type.rank; axis++) count *= type.shape[axis];
+    return count;
 }
 
 int64_t type_stride(Type type, int axis) {
-    int64_t lanes = 1;
-    while (++axis < type.rank) lanes *= type.shape[axis];
-    return lanes;
+    int64_t count = 1;
+    while (++axis < type.rank) count *= type.shape[axis];
+    return count;
 }
 
 int64_t type_bytes(Type type) {

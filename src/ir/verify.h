@@ -1,4 +1,4 @@
-// Between the two halves of the verifier. Each check returns NULL, or what is wrong.
+// What the two files of the verifier share. Each check returns NULL, or what is wrong.
 #ifndef HEDDLE_IR_VERIFY_H
 #define HEDDLE_IR_VERIFY_H
 

@@ -1,5 +1,5 @@
-// The rules of single ops that their rows in the op table do not spell: types, shapes and attributes. A fault
-// reads on from the op's name.
+// Verifies the rules of single ops that the op table cannot express: types, shapes and attributes. Each
+// message is worded to follow the op's name.
 #include "verify.h"
 
 static Type operand_type(const Op *op, int i) {
@@ -136,12 +136,13 @@ static const char *verify_shape_op(const Op *op) {
     switch (op->code) {
     case OP_BROADCAST: return verify_broadcast(from, to);
     case OP_TRANSPOSE: return verify_transpose(from, to, op->at.axes);
-    case OP_RESHAPE: return type_elements(from) == type_elements(to) ? NULL : "must keep the number of lanes";
+    case OP_RESHAPE:
+        return type_elements(from) == type_elements(to) ? NULL : "must keep the number of elements";
     default: return verify_along_axis(op);
     }
 }
 
-// ---- Across lanes
+// ---- Across elements
 
 static const char *verify_combiner(const Op *op) {
     int count = op->results.count;
@@ -315,13 +316,13 @@ static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
     case OP_SCALE:
         NEED(in_tensor_memory(operand(op, 0)) && operand_type(op, 0).rank == 2 &&
                  operand_type(op, 0).element == F32,
-             "needs f32 sums in tensor memory");
+             "needs an f32 accumulator in tensor memory");
         for (int i = 2; i < op->operands.count; i++)
             NEED(type_equal(operand_type(op, i), operand_type(op, 1)), "needs columns of one type");
         return verify_viewed(with_width(operand_type(op, 0), 1, 1), operand_type(op, 1));
     case OP_MULTIPLY:
         NEED(in_tensor_memory(operand(op, 2)) && !in_tensor_memory(operand(op, 1)),
-             "needs its sums in tensor memory, and its right operand in shared memory");
+             "needs its accumulator in tensor memory, and its B operand in shared memory");
         return verify_product(op);
     case OP_VIEW:
         NEED(op->operands.count == 2 || in_tensor_memory(result(op, 0)),
