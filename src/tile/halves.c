@@ -1,6 +1,6 @@
 // Gives each half of a tall tile's rows to a consumer of its own. Where threads work between two products, as
 // in attention, the matrix unit then serves one half while the other's threads are busy, and both halves
-// share the loads of the right operands:
+// share the loads of the B operands:
 //
 //     s = q @ k; o += f(s) @ v    ->    s0 = q0 @ k; s1 = q1 @ k; o0 += f(s0) @ v; o1 += f(s1) @ v
 //
@@ -34,7 +34,7 @@ static Value *const *halves_of(Half *h, const Op *op, const Window *w) {
     return operands.items;
 }
 
-static Op *build_by_lanes(Half *h, Op *op, const Window *w) {
+static Op *build_by_elements(Half *h, Op *op, const Window *w) {
     Window from = operand_window(op, w);
     Value *const *operands = halves_of(h, op, &from);
     Builder b = builder_before(h->s->kernel, op);
@@ -75,7 +75,8 @@ static void carry_half(Half *h, Op *loop, int whole, const Window *w) {
     VEC_PUSH(scratch(h->s), &h->open, (Carried){loop, whole, half, *w});
 }
 
-// These come last, since the ops on the way to them may have been half built.
+// Builds the next values of the carried halves. This comes last, since they may depend on ops that were still
+// being built.
 static void close_loops(Half *h) {
     while (h->open.count) {
         Carried c = h->open.items[--h->open.count];
@@ -95,14 +96,14 @@ static bool works_along_axis(const Op *op) {
            op->code == OP_CONCAT;
 }
 
-// A tile that both halves need whole is computed by each, unless that takes an exchange of lanes.
+// A tile that both halves need whole is computed by each, unless that takes an exchange of elements.
 static Value *half_of(Half *h, Value *tile, const Window *w) {
     if (!is_tile(tile) || h->stuck) return tile;
     Value *known = recall_window(&h->made, tile, w);
     if (known) return known;
     Op *op = tile->op ? tile->op : tile->region->owner, *half = NULL;
     if (passes_windows(op) && op->code != OP_ATOMIC)
-        half = build_by_lanes(h, op, w);
+        half = build_by_elements(h, op, w);
     else if (is_whole(tile->type, w))
         return tile;
     else if (works_along_axis(op))
@@ -129,7 +130,7 @@ static bool can_halve_products(Scheduler *s, const Op *grid) {
     return true;
 }
 
-// No barrier orders the consumers' accesses, so they must not meet in a tensor that either writes.
+// No barrier orders the two consumers' accesses, so a written tensor may be accessed in only one place.
 static bool keeps_memory_apart(Scheduler *s, const Op *grid) {
     Map written = tensors_written(scratch(s), grid), accessed = {0};
     EACH_OP_DEEP(op, grid->regions[0]) {
@@ -140,7 +141,7 @@ static bool keeps_memory_apart(Scheduler *s, const Op *grid) {
     return true;
 }
 
-// The axis of its tile along which the halves of a store never meet, or -1.
+// The tile axis along which a store can be halved so that the halves never overlap, or -1.
 static int row_axis(const Op *store) {
     int found = -1;
     for (int d = 0; d < access_rank(store) && !access_gathers(store); d++) {
@@ -165,7 +166,7 @@ static bool halve_stores(Scheduler *s, Op *grid) {
         Value *origin = consumer ? build_int(&top, I32, (int64_t)consumer * TENSOR_MEMORY_LANES) : NULL;
         VEC_EACH(store, &halved) {
             Window w = window_along(access_type(*store), row_axis(*store), origin, TENSOR_MEMORY_LANES);
-            build_by_lanes(&h, *store, &w)->at.consumer = consumer;
+            build_by_elements(&h, *store, &w)->at.consumer = consumer;
         }
         close_loops(&h);
         if (h.stuck) return false;

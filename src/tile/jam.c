@@ -1,11 +1,11 @@
 // Gives a block two neighbouring iterations of a grid at once, each with a consumer of its own. Their loops
-// become one, so the matrix unit serves one iteration while the other's threads are busy, and a right operand
+// become one, so the matrix unit serves one iteration while the other's threads are busy, and a B operand
 // that both need is loaded once:
 //
 //     for q { for k { o += f(Q[q] @ K[k]) @ V[k] } }
 //     for q in steps of 2 { for k { o0 += f(Q[q] @ K[k]) @ V[k]; o1 += f(Q[q + 1] @ K[k]) @ V[k] } }
 //
-// The last iteration of an odd range is its own neighbour, which stores nothing.
+// If the range is odd, its last iteration is paired with a copy of itself that stores nothing.
 // Needs: units and warps. Leaves: one sequential program, with {consumer} on the ops of the second iteration.
 #include "heddle/tile.h"
 
@@ -15,7 +15,7 @@ typedef struct Jam {
     const Map *written;
     Map varying; // the values that may differ between the two iterations
     Map twins;
-    Value *exists; // the second iteration
+    Value *exists; // whether the second iteration is within the range
 } Jam;
 
 static bool may_vary(const Value *value, const void *data) {
@@ -23,14 +23,14 @@ static bool may_vary(const Value *value, const void *data) {
     return value == loop_trip(jam->range) || (value->op && is_anchored(value->op, jam->written));
 }
 
-// The load behind a right operand that both iterations have, or NULL.
+// The load of a B operand that is the same in both iterations, or NULL.
 static const Op *shared_operand(const Jam *jam, const Op *dot) {
     const Value *x = operand(dot, 1);
     while (defined_by(x, OP_TRANSPOSE)) x = operand(x->op, 0);
     return set_has(&jam->varying, x) ? NULL : defined_by(x, OP_LOAD);
 }
 
-// The bytes that the iterations share; or -1 if their paths may part.
+// The bytes of operands that the iterations share, or -1 if their control flow may diverge.
 static int64_t shared_bytes(const Jam *jam) {
     int64_t bytes = 0;
     EACH_OP_DEEP(op, jam->range->regions[0]) {

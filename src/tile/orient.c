@@ -1,6 +1,6 @@
-// Turns products round. `a @ b` may run as `(b.T @ a.T).T`, which puts a thin operand on the matrix unit's
-// narrow side, and a computed one in registers. What follows from a turned product element by element is
-// turned with it, so that an accumulator stays one from trip to trip.
+// Transposes products. `a @ b` may run as `(b.T @ a.T).T`, which puts a thin operand on the matrix unit's
+// narrow side, and a computed one in registers. Elementwise ops on the result are transposed with it, so that
+// an accumulator keeps its layout from trip to trip.
 //
 // A product whose result the program only transposes counts as written the other way round. So the two
 // spellings get the same code.
@@ -9,11 +9,11 @@
 
 enum { MAX_TRACED_OPS = 32 };
 
-typedef struct Turner {
+typedef struct Transposer {
     Scheduler *s;
-    Map turned; // products, and the tiles that are now their own transposes
+    Map transposed; // products, and the tiles that are now their own transposes
     Values pending;
-} Turner;
+} Transposer;
 
 static bool keeps_elements_in_place(const Op *op) {
     return op_is(op, ELEMENTWISE) || op->code == OP_MASK;
@@ -43,42 +43,43 @@ static Value *successor(const Op *op, int i) {
     return keeps_elements_in_place(op) ? result(op, 0) : NULL;
 }
 
-static void turn(Turner *t, Value *tile) {
-    if (!set_add(t->s, &t->turned, tile)) return;
+static void transpose_tile(Transposer *t, Value *tile) {
+    if (!set_add(t->s, &t->transposed, tile)) return;
     int rows = tile->type.shape[0];
     tile->type.shape[0] = tile->type.shape[1];
     tile->type.shape[1] = rows;
     VEC_PUSH(scratch(t->s), &t->pending, tile);
     if (defined_by(tile, OP_MASK)) tile->op->at.axis ^= 1;
-    if (defined_by(tile, OP_FOR)) turn(t, loop_argument(tile->op, tile->index));
+    if (defined_by(tile, OP_FOR)) transpose_tile(t, loop_argument(tile->op, tile->index));
 }
 
-static void transpose_operands(Turner *t, Op *op) {
+static void transpose_operands(Transposer *t, Op *op) {
     Builder b = builder_before(t->s->kernel, op);
-    bool is_turned_product = op->code == OP_DOT && set_has(&t->turned, op);
+    bool is_transposed_product = op->code == OP_DOT && set_has(&t->transposed, op);
     for (int i = 0; i < op->operands.count; i++) {
         Value *x = operand(op, i), *next = successor(op, i);
-        if ((is_turned_product || (next && set_has(&t->turned, next))) == set_has(&t->turned, x)) continue;
+        if ((is_transposed_product || (next && set_has(&t->transposed, next))) == set_has(&t->transposed, x))
+            continue;
         Type type = with_width(with_width(x->type, 0, x->type.shape[1]), 1, x->type.shape[0]);
         op->operands.items[i] = build_value(&b, OP_TRANSPOSE, type, VALUES(x));
         operand(op, i)->op->at.axes = (IntList){2, {1, 0}};
     }
-    if (!is_turned_product) return;
+    if (!is_transposed_product) return;
     Value *left = operand(op, 1);
     op->operands.items[1] = operand(op, 0);
     op->operands.items[0] = left;
 }
 
-static void turn_products(Scheduler *s, Op *grid, const Ops *dots) {
-    Turner t = {.s = s};
+static void transpose_products(Scheduler *s, Op *grid, const Ops *dots) {
+    Transposer t = {.s = s};
     VEC_EACH(dot, dots) {
-        set_add(s, &t.turned, *dot);
-        turn(&t, result(*dot, 0));
+        set_add(s, &t.transposed, *dot);
+        transpose_tile(&t, result(*dot, 0));
     }
     while (t.pending.count) {
         const Value *tile = t.pending.items[--t.pending.count];
         VEC_EACH(use, &tile->uses)
-            if (successor(use->op, use->operand)) turn(&t, successor(use->op, use->operand));
+            if (successor(use->op, use->operand)) transpose_tile(&t, successor(use->op, use->operand));
     }
     if (dots->count)
         EACH_OP_DEEP(op, grid->regions[0]) transpose_operands(&t, op);
@@ -93,5 +94,5 @@ void orient_products(Scheduler *s, Op *grid) {
         bool asked = s->placement->transposed & product_bit(i);
         if (asked != is_written_transposed(dots.items[i])) VEC_PUSH(scratch(s), &chosen, dots.items[i]);
     }
-    turn_products(s, grid, &chosen);
+    transpose_products(s, grid, &chosen);
 }

@@ -23,7 +23,7 @@ typedef struct Part {
     int axis, offset, width;
 } Part;
 
-// The tile is cut along at most one axis. What cannot be computed again in part is sliced.
+// Builds a window that cuts the tile along at most one axis, by recomputing where it can and else by slicing.
 static Value *window_of(const Splitter *sp, Builder *b, Value *x, const Window *w, int depth) {
     const Op *op = x->op;
     if (!is_tile(x) || is_whole(x->type, w)) return x;
@@ -48,13 +48,13 @@ static Value *part_of(const Splitter *sp, Builder *b, Value *x, Part part) {
 
 // ---- Padding
 
-// A copy of a load, of which only the first `lanes` (an i64) along an axis are not zero.
-static Value *limited_load(Builder *b, const Op *load, Type type, int axis, Value *lanes) {
+// A copy of a load, in which only the first `elements` (an i64) along an axis are not zero.
+static Value *limited_load(Builder *b, const Op *load, Type type, int axis, Value *elements) {
     Op *copy = clone_as(b, load, type);
     Builder before = builder_before(b->kernel, copy);
     for (int d = 0; d < access_rank(load); d++) {
         if (load->at.axes.items[d] != axis) continue;
-        Value *end = build_binary(&before, OP_ADD, build_cast(&before, access_index(load, d), I64), lanes);
+        Value *end = build_binary(&before, OP_ADD, build_cast(&before, access_index(load, d), I64), elements);
         if (load->at.exact >> d & 1)
             end = build_binary(&before, OP_MIN, end, build_cast(&before, access_end(load, d), I64));
         copy->operands.items[2 + 2 * d] = end;
@@ -69,7 +69,7 @@ static Value *with_operand(Builder *b, const Op *op, Type type, Value *x) {
     return result(copy, 0);
 }
 
-// Gives a mask to the load that it stands on, so that the operand need not pass through registers.
+// Folds a mask into the load that it masks, so that the operand need not pass through registers.
 static Value *unmasked(const Splitter *sp, Builder *b, Value *x) {
     const Op *op = x->op;
     if (defined_by(x, OP_TRANSPOSE) || only_narrows_to_tf32(x)) {
@@ -81,13 +81,14 @@ static Value *unmasked(const Splitter *sp, Builder *b, Value *x) {
         access_gathers(load))
         return x;
     Builder place = builder_before(b->kernel, x->op);
-    Value *lanes = build_binary(&place, OP_SUB, build_cast(&place, operand(op, 2), I64),
-                                build_cast(&place, operand(op, 1), I64));
+    Value *elements = build_binary(&place, OP_SUB, build_cast(&place, operand(op, 2), I64),
+                                   build_cast(&place, operand(op, 1), I64));
     place.loc = load->loc;
-    return limited_load(&place, load, x->type, op->at.axis, lanes);
+    return limited_load(&place, load, x->type, op->at.axis, elements);
 }
 
-// The tile followed by zeros. A load makes them itself, if it is told where its lanes end.
+// Pads the tile with zeros along an axis. A load is widened instead, with a bound that makes it fill in
+// zeros.
 static Value *padded(Builder *b, Value *x, int axis, int width) {
     Op *op = x->op;
     Type type = with_width(x->type, axis, width);
@@ -118,7 +119,8 @@ static bool has_one_slot(const Scheduler *s) {
     return s->asked->stages == 1 && s->placement->schedule == SCHEDULE_TEMPORAL;
 }
 
-// A producer needs two slots to run ahead in, unless that would leave their rows short.
+// The shared memory that a product's operands may take. A producer needs two slots to run ahead, unless
+// halving would make the operands' rows too short.
 static int room_for_operands(const Scheduler *s, const Op *dot) {
     Type a = operand(dot, 0)->type;
     const Op *grid = enclosing(dot, OP_GRID);
@@ -126,10 +128,10 @@ static int room_for_operands(const Scheduler *s, const Op *dot) {
     if (grid->at.schedule == SCHEDULE_SPATIAL && is_deep && streams(dot, operand(dot, 0)) &&
         streams(dot, operand(dot, 1)) && !grid->at.stages && !loop_around(dot)->at.stages)
         return (shared_budget(s) - SPATIAL_EPILOGUE_BYTES) / 2;
-    if (s->placement->operands == OPERANDS_LATE) // The last resort leaves room for any exchange of lanes.
+    if (s->placement->operands == OPERANDS_LATE) // The last resort leaves room for any exchange of elements.
         return shared_budget(s) -
                (int)max_of(RESERVED_BYTES, (int64_t)EXCHANGE_BYTES * s->target->warp_size * warps_at(dot));
-    bool reserves = s->target->spatial || has_one_slot(s); // or first tries without
+    bool reserves = s->target->spatial || has_one_slot(s); // other targets first try without the reserve
     return shared_budget(s) - reserves * RESERVED_BYTES;
 }
 
@@ -141,19 +143,19 @@ static bool takes_registers(const Scheduler *s, const Op *dot, const Layout *acc
 static bool operands_fit(const Splitter *sp, const Op *dot) {
     const Scheduler *s = sp->s;
     Layout accumulator = product_layout(s, dot, true), other = product_layout(s, dot, false);
-    int64_t lanes = 0;
+    int64_t elements = 0;
     for (int i = takes_registers(s, dot, sp->whole_rows ? &accumulator : &other); i < 2; i++)
-        lanes += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
+        elements += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
     Type a = operand(dot, 0)->type;
     int64_t row_bytes = round_up((int64_t)a.shape[1] * element_bytes(a.element), LEAST_SWIZZLE);
-    // Two halves with one slot each still take turns, where loads need no registers.
+    // With asynchronous copies, two halves of one slot each can still overlap a load with a product.
     if (has_one_slot(s) && s->target->async_sizes) row_bytes *= 2;
-    return round_up(lanes, LEAST_SWIZZLE) * row_bytes <= room_for_operands(s, dot);
+    return round_up(elements, LEAST_SWIZZLE) * row_bytes <= room_for_operands(s, dot);
 }
 
 static Value *fitted(const Splitter *sp, Op *dot);
 
-// One of two parts along M, N or K, which are axes 0, 1 and 2.
+// Builds one of two parts of a product along M, N or K, which are axes 0, 1 and 2.
 static Value *part_product(const Splitter *sp, Op *dot, Part part, Value *c) {
     Builder b = builder_before(sp->s->kernel, dot);
     Value *x = operand(dot, 0), *y = operand(dot, 1);

@@ -1,17 +1,17 @@
-// How a strip of a large tile comes about: it is computed again, or loaded from the tile's home.
+// Produces one strip of a large tile, by recomputing it or by loading it from the tile's spill buffer.
 #include "strips.h"
 
 enum {
-    STRIP_DEPTH = 64,  // of a product
-    MAX_REPEATED = 48, // ops that are computed again rather than stored
-    ROW_LANES = 16,    // keeps a home's rows aligned
+    STRIP_DEPTH = 64,  // along K, of each step of a product
+    MAX_REPEATED = 48, // the most ops that are recomputed to avoid a spill
+    ROW_ELEMENTS = 16, // keeps a spill buffer's rows aligned
 };
 
 // ---- Walking over strips
 
-// Nearly square, which suits products and transposes alike.
+// Chooses a strip that is nearly square, which suits products and transposes alike.
 static Window strip_for(const Cutter *c, Type type) {
-    while (type_elements(type) > c->strip_lanes) {
+    while (type_elements(type) > c->strip_elements) {
         int widest = 0;
         for (int axis = 1; axis < type.rank; axis++)
             if (type.shape[axis] > type.shape[widest]) widest = axis;
@@ -47,36 +47,37 @@ Value *trimmed(Builder *b, Value *strip, const Window *w, int axis, int width, V
     return strip;
 }
 
-// ---- Homes
+// ---- Spill buffers
 
-const Home *set_home(Cutter *c, const Value *tile, Home home) {
-    Home *kept = arena_copy(scratch(c->s), &home, sizeof home);
-    map_put_pointer(scratch(c->s), &c->homes, tile, kept);
+const SpillBuffer *set_spill(Cutter *c, const Value *tile, SpillBuffer spill) {
+    SpillBuffer *kept = arena_copy(scratch(c->s), &spill, sizeof spill);
+    map_put_pointer(scratch(c->s), &c->spills, tile, kept);
     return kept;
 }
 
-Home new_home(Cutter *c, Type type, int parts) {
+SpillBuffer new_spill(Cutter *c, Type type, int parts) {
     Kernel *kernel = c->s->kernel;
     Builder b = builder_before(kernel, ancestor_in(kernel->body, c->grid));
     Value *dimensions[MAX_RANK];
-    type.shape[type.rank - 1] = (int)round_up(type.shape[type.rank - 1], ROW_LANES);
+    type.shape[type.rank - 1] = (int)round_up(type.shape[type.rank - 1], ROW_ELEMENTS);
     for (int d = 0; d < type.rank; d++) dimensions[d] = build_int(&b, I32, type.shape[d]);
-    Home home = {add_workspace_tensor(&b, "strips", PARAM_SCRATCH, type.element, type.rank, dimensions),
-                 type.shape[0], parts, NULL};
-    home.tensor->op->at.aligned = true;
-    VEC_PUSH(scratch(c->s), &c->tensors, home);
-    return home;
+    SpillBuffer spill = {
+        add_workspace_tensor(&b, "strips", PARAM_SCRATCH, type.element, type.rank, dimensions), type.shape[0],
+        parts, NULL};
+    spill.tensor->op->at.aligned = true;
+    VEC_PUSH(scratch(c->s), &c->tensors, spill);
+    return spill;
 }
 
-static Value *first_row(const Cutter *c, Builder *b, const Home *home) {
-    Value *part = build_with_int(b, OP_MUL, c->block, home->parts);
-    if (home->part) part = build_binary(b, OP_ADD, part, home->part);
-    return build_with_int(b, OP_MUL, part, home->rows);
+static Value *first_row(const Cutter *c, Builder *b, const SpillBuffer *spill) {
+    Value *part = build_with_int(b, OP_MUL, c->block, spill->parts);
+    if (spill->part) part = build_binary(b, OP_ADD, part, spill->part);
+    return build_with_int(b, OP_MUL, part, spill->rows);
 }
 
-Op *visit_home(Site *site, Opcode code, const Home *home, Type type, const Window *w) {
+Op *access_spill(Site *site, Opcode code, const SpillBuffer *spill, Type type, const Window *w) {
     Builder *b = &site->b;
-    Value *operands[1 + 2 * MAX_RANK] = {home->tensor}, *first = first_row(site->c, b, home);
+    Value *operands[1 + 2 * MAX_RANK] = {spill->tensor}, *first = first_row(site->c, b, spill);
     IntList axes = {.count = type.rank};
     for (int d = 0; d < type.rank; d++) {
         Value *index = origin_of(b, w, d), *end = build_int(b, I32, type.shape[d]);
@@ -89,34 +90,34 @@ Op *visit_home(Site *site, Opcode code, const Home *home, Type type, const Windo
     return op;
 }
 
-void store_home(Site *site, const Home *home, Type type, const Window *w, Value *strip) {
-    add_operand(site->b.kernel, visit_home(site, OP_STORE, home, type, w), strip);
+void store_spill(Site *site, const SpillBuffer *spill, Type type, const Window *w, Value *strip) {
+    add_operand(site->b.kernel, access_spill(site, OP_STORE, spill, type, w), strip);
 }
 
-void fill_home(Cutter *c, Builder b, const Home *home, Value *tile, int axis, int offset) {
+void fill_spill(Cutter *c, Builder b, const SpillBuffer *spill, Value *tile, int axis, int offset) {
     Window w = whole_window(tile->type);
     Site site = is_large(c, tile) ? walk_strips(c, b, tile->type, &w, -1) : (Site){.c = c, .b = b};
-    bool has_source = !is_large(c, tile) || set_has(&c->costs, tile) || set_has(&c->homes, tile);
+    bool has_source = !is_large(c, tile) || set_has(&c->costs, tile) || set_has(&c->spills, tile);
     Value *strip = has_source ? strip_of(&site, tile, w) : compute_strip(&site, tile->op, w);
     Type type = tile->type;
     type.shape[axis] += offset;
     if (offset) w.origin[axis] = build_with_int(&site.b, OP_ADD, origin_of(&site.b, &w, axis), offset);
-    store_home(&site, home, type, &w, strip);
+    store_spill(&site, spill, type, &w, strip);
 }
 
-const Home *home_of(Cutter *c, Value *tile) {
-    const Home *known = map_get_pointer(&c->homes, tile);
+const SpillBuffer *spill_of(Cutter *c, Value *tile) {
+    const SpillBuffer *known = map_get_pointer(&c->spills, tile);
     if (known) return known;
     Kernel *kernel = c->s->kernel;
     Builder b = tile->op ? builder_after(kernel, tile->op) : builder_before(kernel, tile->region->first);
-    Home home = new_home(c, tile->type, 1);
+    SpillBuffer spill = new_spill(c, tile->type, 1);
     const Op *concat = is_large(c, tile) ? defined_by(tile, OP_CONCAT) : NULL;
     for (int i = 0, offset = 0; concat && i < concat->operands.count; i++) {
-        fill_home(c, b, &home, resolved(operand(concat, i)), concat->at.axis, offset);
+        fill_spill(c, b, &spill, resolved(operand(concat, i)), concat->at.axis, offset);
         offset += operand(concat, i)->type.shape[concat->at.axis];
     }
-    if (!concat) fill_home(c, b, &home, tile, 0, 0);
-    return set_home(c, tile, home);
+    if (!concat) fill_spill(c, b, &spill, tile, 0, 0);
+    return set_spill(c, tile, spill);
 }
 
 // ---- One strip of one op
@@ -142,26 +143,27 @@ Value **strips_of(Site *site, const Values *values, const Window *w) {
     return strips;
 }
 
-// A reshape that passes no windows gathers from its operand's home.
+// A reshape that passes no windows gathers from its operand's spill buffer.
 static Value *gather_reshaped(Site *site, const Op *op, const Window *w) {
     Builder *b = &site->b;
     Type from = operand(op, 0)->type, to = result(op, 0)->type, strip = seen_through(to, w),
          indices = with_element(strip, I32);
-    const Home *home = home_of(site->c, resolved(operand(op, 0)));
-    Value *lane = build_positions(b, to, w, 0), *operands[1 + 2 * MAX_RANK] = {home->tensor};
+    const SpillBuffer *spill = spill_of(site->c, resolved(operand(op, 0)));
+    Value *position = build_positions(b, to, w, 0), *operands[1 + 2 * MAX_RANK] = {spill->tensor};
     for (int axis = 1; axis < to.rank; axis++) {
-        lane = build_binary(b, OP_MUL, lane, build_splat(b, build_int(b, I32, to.shape[axis]), indices));
-        lane = build_binary(b, OP_ADD, lane, build_positions(b, to, w, axis));
+        position =
+            build_binary(b, OP_MUL, position, build_splat(b, build_int(b, I32, to.shape[axis]), indices));
+        position = build_binary(b, OP_ADD, position, build_positions(b, to, w, axis));
     }
     IntList axes = {.count = from.rank};
     for (int d = from.rank - 1; d >= 0; d--) {
         Value *width = build_splat(b, build_int(b, I32, from.shape[d]), indices);
-        operands[1 + 2 * d] = build_binary(b, OP_MOD, lane, width);
+        operands[1 + 2 * d] = build_binary(b, OP_MOD, position, width);
         operands[2 + 2 * d] = build_int(b, I32, INT32_MAX);
-        lane = build_binary(b, OP_DIV, lane, width);
+        position = build_binary(b, OP_DIV, position, width);
         axes.items[d] = -1;
     }
-    operands[1] = build_binary(b, OP_ADD, operands[1], build_splat(b, first_row(site->c, b, home), indices));
+    operands[1] = build_binary(b, OP_ADD, operands[1], build_splat(b, first_row(site->c, b, spill), indices));
     Value *gathered = build_value(b, OP_LOAD, strip, 1 + 2 * from.rank, operands);
     gathered->op->at.axes = axes;
     return gathered;
@@ -170,23 +172,23 @@ static Value *gather_reshaped(Site *site, const Op *op, const Window *w) {
 static Value *multiply_strips(Site *site, const Op *dot, const Window *w) {
     Kernel *kernel = site->b.kernel;
     int depth = operand(dot, 0)->type.shape[1];
-    Value *sum = strip_of(site, operand(dot, 2), *w), *factors[2];
+    Value *accumulator = strip_of(site, operand(dot, 2), *w), *inputs[2];
     Window k = {.widths = {(int)min_of(depth, STRIP_DEPTH)}};
     Site inner = *site;
     Op *loop = depth > STRIP_DEPTH ? walk_axis(&inner, &k, 0, depth, false) : NULL;
-    if (loop) sum = loop_argument(loop, loop_carry(kernel, loop, sum));
+    if (loop) accumulator = loop_argument(loop, loop_carry(kernel, loop, accumulator));
     for (int i = 0; i < 2; i++) {
         Window part = *w;
         part.origin[!i] = k.origin[0];
         part.widths[!i] = k.widths[0];
-        factors[i] = strip_of(loop ? &inner : site, operand(dot, i), part);
+        inputs[i] = strip_of(loop ? &inner : site, operand(dot, i), part);
         if (depth % k.widths[0])
-            factors[i] = trimmed(&inner.b, factors[i], &part, !i, depth,
-                                 build_bits(&inner.b, factors[i]->type.element, 0));
+            inputs[i] = trimmed(&inner.b, inputs[i], &part, !i, depth,
+                                build_bits(&inner.b, inputs[i]->type.element, 0));
     }
-    sum = build_value(&inner.b, OP_DOT, sum->type, VALUES(factors[0], factors[1], sum));
-    if (!loop) return sum;
-    *loop_next(loop, 0) = sum;
+    accumulator = build_value(&inner.b, OP_DOT, accumulator->type, VALUES(inputs[0], inputs[1], accumulator));
+    if (!loop) return accumulator;
+    *loop_next(loop, 0) = accumulator;
     return result(loop, 0);
 }
 
@@ -198,14 +200,14 @@ bool only_accumulates(const Cutter *c, const Op *loop) {
     if (loop->code != OP_FOR || loop->results.count != 1 || !is_large(c, result(loop, 0))) return false;
     EACH_OP_DEEP(op, loop->regions[0])
         if (is_effect(op) || (op->code == OP_LOAD && set_has(&c->written, operand(op, 0)))) return false;
-    const Value *sums = loop_argument(loop, 0);
-    for (int links = 0; sums->uses.count == 1 && links < MAX_REPEATED; links++) {
-        Use use = sums->uses.items[0];
+    const Value *accumulator = loop_argument(loop, 0);
+    for (int links = 0; accumulator->uses.count == 1 && links < MAX_REPEATED; links++) {
+        Use use = accumulator->uses.items[0];
         if (use.op->parent != loop->regions[0]) return false;
         if (use.op->code == OP_YIELD) return true;
         bool adds = use.op->code == OP_DOT && use.operand == 2;
         if (!adds && !op_is(use.op, ELEMENTWISE) && !only_accumulates(c, use.op)) return false;
-        sums = result(use.op, 0);
+        accumulator = result(use.op, 0);
     }
     return false;
 }
@@ -217,8 +219,8 @@ static Value *accumulate_strip(Site *site, const Op *original, const Window *w) 
     Region *body = loop->regions[0];
     ir_resolve(body);
     ir_find_uses(site->b.kernel, body);
-    for (const Value *sums = loop_argument(loop, 0); sums != *loop_next(loop, 0);)
-        set_cost(c, sums = result(sums->uses.items[0].op, 0), 1);
+    for (const Value *accumulator = loop_argument(loop, 0); accumulator != *loop_next(loop, 0);)
+        set_cost(c, accumulator = result(accumulator->uses.items[0].op, 0), 1);
     Site inner = {.c = c, .b = builder_at_end(&site->b, body)};
     Value *next = *loop_next(loop, 0);
     int carried = loop_carry(site->b.kernel, loop, initial);
@@ -254,7 +256,7 @@ Value *strip_of(Site *site, Value *tile, Window w) {
         site->b.loc = tile->op->loc;
         strip = compute_strip(site, tile->op, w);
     } else {
-        Op *load = visit_home(site, OP_LOAD, home_of(c, tile), tile->type, &w);
+        Op *load = access_spill(site, OP_LOAD, spill_of(c, tile), tile->type, &w);
         strip = add_result(site->b.kernel, load, seen_through(tile->type, &w));
     }
     site->b.loc = loc;
@@ -269,7 +271,7 @@ static bool can_repeat(const Cutter *c, const Op *op) {
            (only_if_large && is_large(c, result(op, 0)));
 }
 
-// Whether each of the tile's lanes is asked for just once.
+// Whether each of the tile's elements is asked for just once.
 static bool is_needed_once(const Value *tile) {
     if (tile->uses.count != 1) return false;
     Use use = tile->uses.items[0];
@@ -289,5 +291,5 @@ void place_tile(Cutter *c, const Op *op) {
     if (cheap && can_repeat(c, op))
         set_cost(c, tile, cost);
     else if (is_large(c, tile))
-        home_of(c, tile);
+        spill_of(c, tile);
 }

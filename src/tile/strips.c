@@ -6,19 +6,18 @@
 //     x = load X; store Y, x / sum(x)    ->    for s { total += sum(load X[s]) }
 //                                              for s { store Y[s], load X[s] / total }
 //
-// A tile that cannot be computed again, or only at great cost, is stored once in a *home*: the block's part
-// of a scratch tensor. A loop that only accumulates a tile runs once for each strip; any other tile that a
-// loop carries alternates between two homes.
-// Needs: a simplified kernel. Leaves: no large tile, unless it is
-// printed.
+// A tile that cannot be recomputed, or only at great cost, is stored once in a *spill buffer*: the block's
+// part of a scratch tensor. A loop that only accumulates a tile runs once for each strip; any other tile that
+// a loop carries alternates between two spill buffers.
+// Needs: a simplified kernel. Leaves: no large tile, unless it is printed.
 #include "strips.h"
 
 #include "heddle/plan.h"
 
 enum {
-    STRIP_LANES = 8192,
-    MAX_BLOCKS = 256,      // that have homes,
-    HOMES_BYTES = 1 << 27, // and what they may take together, unless one cluster needs more
+    STRIP_ELEMENTS = 8192,
+    MAX_BLOCKS = 256,      // the most blocks that have spill buffers
+    SPILL_BYTES = 1 << 27, // the budget for all of them, unless one cluster needs more
 };
 
 static bool any_large(const Cutter *c, const Values *values) {
@@ -29,7 +28,7 @@ static bool any_large(const Cutter *c, const Values *values) {
 
 // ---- The ops that need whole tiles
 
-// A reduction or scan like `op`, of these tiles. Its results replace them.
+// Builds a reduction or scan like `op` of these tiles, and replaces them by its results.
 static void combine(Site *site, const Op *op, Value **tiles) {
     Op *copy = clone_op(&site->b, op, &(Map){0});
     for (int i = 0; i < op->results.count; i++) {
@@ -41,7 +40,7 @@ static void combine(Site *site, const Op *op, Value **tiles) {
     }
 }
 
-// The total of the strips so far joins each strip, or that strip's total, as one more lane.
+// Reduces or scans strip by strip. The running total joins each strip, or its total, as one more element.
 static void cut_combination(Cutter *c, Op *op) {
     Kernel *kernel = c->s->kernel;
     int axis = op->at.axis, count = op->results.count;
@@ -73,16 +72,17 @@ static void cut_combination(Cutter *c, Op *op) {
             ir_replace(out, result(loop, i));
             continue;
         }
-        const Home *home = set_home(c, out, new_home(c, out->type, 1));
+        const SpillBuffer *spill = set_spill(c, out, new_spill(c, out->type, 1));
         if (scans)
-            store_home(&site, home, out->type, &w, build_slice(b, tiles[i], axis, !reverse, w.widths[axis]));
+            store_spill(&site, spill, out->type, &w,
+                        build_slice(b, tiles[i], axis, !reverse, w.widths[axis]));
         else
-            store_home(&outer, home, out->type, &total, result(loop, i));
+            store_spill(&outer, spill, out->type, &total, result(loop, i));
         if (is_large(c, out)) continue;
         Site after = {.c = c, .b = builder_before(kernel, op)};
         Window all = whole_window(out->type);
-        ir_replace(out, add_result(kernel, visit_home(&after, OP_LOAD, home, out->type, &all), out->type));
-        set_home(c, resolved(out), *home);
+        ir_replace(out, add_result(kernel, access_spill(&after, OP_LOAD, spill, out->type, &all), out->type));
+        set_spill(c, resolved(out), *spill);
     }
 }
 
@@ -99,27 +99,28 @@ static void cut_effect(Cutter *c, Op *op) {
     } else {
         Op *access = build_access(&site, op, &w, operands);
         if (op->results.count && result(op, 0)->uses.count)
-            store_home(&site, set_home(c, result(op, 0), new_home(c, type, 1)), type, &w, result(access, 0));
+            store_spill(&site, set_spill(c, result(op, 0), new_spill(c, type, 1)), type, &w,
+                        result(access, 0));
     }
     op_remove(op);
 }
 
-// The loop carries which of its two homes holds the tile.
+// Gives spill buffers to an op's large results. A loop has two for each, and carries which is current.
 static void enter_control(Cutter *c, Op *op) {
     Builder b = builder_before(c->s->kernel, op);
     for (int i = 0, count = op->results.count; i < count; i++) {
         if (!is_large(c, result(op, i))) continue;
-        Home home = new_home(c, result(op, i)->type, op->code == OP_FOR ? 2 : 1);
+        SpillBuffer spill = new_spill(c, result(op, i)->type, op->code == OP_FOR ? 2 : 1);
         if (op->code == OP_FOR) {
-            fill_home(c, b, &home, *loop_initial(op, i), 0, 0);
+            fill_spill(c, b, &spill, *loop_initial(op, i), 0, 0);
             int part = loop_carry(b.kernel, op, build_int(&b, I32, 0));
             Builder top = builder_before(b.kernel, op->regions[0]->first);
-            home.part = loop_argument(op, part);
-            *loop_next(op, part) = build_with_int(&top, OP_XOR, home.part, 1);
-            set_home(c, loop_argument(op, i), home);
-            home.part = result(op, part);
+            spill.part = loop_argument(op, part);
+            *loop_next(op, part) = build_with_int(&top, OP_XOR, spill.part, 1);
+            set_spill(c, loop_argument(op, i), spill);
+            spill.part = result(op, part);
         }
-        set_home(c, result(op, i), home);
+        set_spill(c, result(op, i), spill);
     }
 }
 
@@ -128,9 +129,9 @@ static void leave_control(Cutter *c, Op *yield) {
     bool loops = op->code == OP_FOR;
     for (int i = 0; i < op->results.count; i++) {
         if (!is_large(c, result(op, i))) continue;
-        Home home = *home_of(c, result(op, i));
-        if (loops) home.part = *loop_next(op, home.part->index);
-        fill_home(c, builder_before(c->s->kernel, yield), &home, operand(yield, i + loops), 0, 0);
+        SpillBuffer spill = *spill_of(c, result(op, i));
+        if (loops) spill.part = *loop_next(op, spill.part->index);
+        fill_spill(c, builder_before(c->s->kernel, yield), &spill, operand(yield, i + loops), 0, 0);
     }
 }
 
@@ -159,7 +160,7 @@ static void cut_op(Cutter *c, Op *op) {
     }
 }
 
-// An op that has a cost already is a link in an accumulation.
+// An op that already has a cost is part of an accumulation, and is skipped.
 void cut_region(Cutter *c, Region *region) {
     Ops ops = {0};
     for (Op *op = region->first; op != region->last; op = op->next) VEC_PUSH(scratch(c->s), &ops, op);
@@ -175,16 +176,17 @@ static int hinted_cluster(const Kernel *kernel) {
     return cluster;
 }
 
-// Gives homes to as many blocks as the budget allows, and as the launcher knows to have an iteration.
-static void size_homes(Cutter *c, int cluster) {
+// Sizes the spill buffers for as many blocks as the budget allows and the grid has iterations for.
+static void size_spills(Cutter *c, int cluster) {
     Kernel *kernel = c->s->kernel;
     int64_t bytes = 0;
-    VEC_EACH(home, &c->tensors) {
-        int64_t size = (int64_t)home->parts * element_bytes(home->tensor->type.element), width;
-        VEC_EACH(dimension, &home->tensor->op->operands) size *= constant_int(*dimension, &width) ? width : 1;
+    VEC_EACH(spill, &c->tensors) {
+        int64_t size = (int64_t)spill->parts * element_bytes(spill->tensor->type.element), width;
+        VEC_EACH(dimension, &spill->tensor->op->operands)
+            size *= constant_int(*dimension, &width) ? width : 1;
         bytes += size;
     }
-    int most = (int)max_of(min_of(HOMES_BYTES / bytes, MAX_BLOCKS), cluster);
+    int most = (int)max_of(min_of(SPILL_BYTES / bytes, MAX_BLOCKS), cluster);
     c->s->most_blocks = c->s->most_blocks ? (int)min_of(c->s->most_blocks, most) : most;
     Builder b = builder_before(kernel, c->tensors.items[0].tensor->op);
     Value *blocks = build_int(&b, I64, 1);
@@ -195,10 +197,10 @@ static void size_homes(Cutter *c, int cluster) {
         count = known ? build_cast(&b, build_cast(&b, count, U32), I64) : build_int(&b, I64, most);
         blocks = build_with_int(&b, OP_MIN, build_binary(&b, OP_MUL, blocks, count), most);
     }
-    VEC_EACH(home, &c->tensors)
-        home->tensor->op->operands.items[0] =
-            build_with_int(&b, OP_MUL, build_cast(&b, blocks, I32), (int64_t)home->parts * home->rows);
-    // A block's next iteration has the same homes.
+    VEC_EACH(spill, &c->tensors)
+        spill->tensor->op->operands.items[0] =
+            build_with_int(&b, OP_MUL, build_cast(&b, blocks, I32), (int64_t)spill->parts * spill->rows);
+    // A block's next iteration reuses its spill buffers, so it starts with a barrier.
     b = builder_before(kernel, range->regions[0]->first);
     build_op(&b, OP_SYNC, 0, NULL)->at.global = true;
 }
@@ -207,8 +209,8 @@ void cut_strips(Scheduler *s, Op *grid) {
     Cutter c = {.s = s, .grid = grid, .written = tensors_written(scratch(s), grid)};
     // An accumulator may fill most of the registers, or lie in memory of its own.
     bool multiplies = contains(grid, OP_DOT);
-    c.most_lanes = s->target->register_file / 4 * (!multiplies ? 2 : s->target->tensor_columns ? 4 : 3);
-    c.strip_lanes = multiplies ? 2 * STRIP_LANES : STRIP_LANES;
+    c.most_elements = s->target->register_file / 4 * (!multiplies ? 2 : s->target->tensor_columns ? 4 : 3);
+    c.strip_elements = multiplies ? 2 * STRIP_ELEMENTS : STRIP_ELEMENTS;
     Region *body = grid->regions[0];
     const Op *large = NULL;
     EACH_OP_DEEP(op, body)
@@ -224,9 +226,9 @@ void cut_strips(Scheduler *s, Op *grid) {
     c.block = build_binary(&b, OP_ADD, c.block, build_value(&b, OP_CLUSTER_RANK, scalar_type(I32), 0, NULL));
     c.block = build_trip(&b, c.block, build_int(&b, I32, MAX_BLOCKS));
     cut_region(&c, body);
-    if (c.tensors.count) size_homes(&c, cluster);
+    if (c.tensors.count) size_spills(&c, cluster);
     diag_remark(s->kernel->cx, large->loc,
-                "this grid works in strips%s%s: %s has registers for tiles of at most %d lanes",
+                "this grid works in strips%s%s: %s has registers for tiles of at most %d elements",
                 c.tensors.count ? ", through the workspace" : "",
-                asyncs.count ? ", with its tasks in program order" : "", s->target->name, c.most_lanes);
+                asyncs.count ? ", with its tasks in program order" : "", s->target->name, c.most_elements);
 }

@@ -1,3 +1,4 @@
+// Computes a window of an op from windows of its operands. windows.h explains the rule.
 #include "heddle/windows.h"
 
 Window whole_window(Type type) {
@@ -29,11 +30,12 @@ Value *origin_of(Builder *b, const Window *w, int axis) {
 
 Value *build_positions(Builder *b, Type type, const Window *w, int axis) {
     Type strip = with_element(seen_through(type, w), I32);
-    Type line = {.element = I32, .rank = 1, .shape = {w->widths[axis]}}, turned = strip;
-    for (int other = 0; other < strip.rank; other++) turned.shape[other] = other == axis ? line.shape[0] : 1;
+    Type line = {.element = I32, .rank = 1, .shape = {w->widths[axis]}}, reshaped = strip;
+    for (int other = 0; other < strip.rank; other++)
+        reshaped.shape[other] = other == axis ? line.shape[0] : 1;
     Value *x = build_value(b, OP_IOTA, line, 0, NULL);
     x = build_binary(b, OP_ADD, x, build_splat(b, origin_of(b, w, axis), line));
-    return build_value(b, OP_BROADCAST, strip, VALUES(build_value(b, OP_RESHAPE, turned, VALUES(x))));
+    return build_value(b, OP_BROADCAST, strip, VALUES(build_value(b, OP_RESHAPE, reshaped, VALUES(x))));
 }
 
 // ---- Through one op
