@@ -22,8 +22,8 @@ static Passage *add_passage(Stager *st, Value *tile, Op *load, Op *place, int ax
     return passage;
 }
 
-// The views of a product stand together just before it. Nothing may come between them, or their slots would
-// be released before the product has read them.
+// Finds the first of the views that directly precede a product. Nothing may be inserted between them, or
+// their slots would be released before the product has read them.
 static Op *first_view_before(Op *op) {
     while (op->previous && op->previous->code == OP_VIEW) op = op->previous;
     return op;
@@ -50,7 +50,7 @@ static Passage *passage_for(Stager *st, Op *issue, Value *tile, int required) {
     return passage;
 }
 
-// Its buffer and slot are set once they exist.
+// Adds a view without operands. Its buffer and slot are added once they exist.
 static Value *add_view(Stager *st, Passage *passage, Op *reader, Type type) {
     Builder b = builder_before(st->s->kernel, reader);
     Value *view = build_value(&b, OP_VIEW, with_kind(type, TYPE_VIEW), 0, NULL);
@@ -63,7 +63,7 @@ static void stage_operand(Stager *st, Op *issue, int which) {
     Value *value = operand(issue, which);
     bool transposed = defined_by(value, OP_TRANSPOSE) && value->op->at.axes.items[0] == 1;
     Value *tile = transposed ? operand(value->op, 0) : value;
-    // A unit ignores the bits that a tf32 lacks, which is one way to cast.
+    // A matrix unit ignores the low bits of an f32, which is a valid cast to tf32.
     if (unit && only_narrows_to_tf32(tile) && defined_by(operand(tile->op, 0), OP_LOAD))
         tile = operand(tile->op, 0);
     if (!which && takes_a_from_registers(st->s, issue, result(issue, 0)->layout, tile)) return;
@@ -115,7 +115,8 @@ static bool opts_out(const Op *op) {
     return enclosing(op, OP_ASYNC);
 }
 
-// A producer can be sent any scalar that it needs, but an earlier trip cannot.
+// Whether a load depends on results that are not ready early. A producer can be sent any scalar that it
+// needs, but an earlier trip cannot.
 static bool needs_later_results(Stager *st, const Op *load, Map *by_scope) {
     bool spatial = st->grid->at.schedule == SCHEDULE_SPATIAL;
     const Op *scope = spatial ? st->grid : loop_around(load);
@@ -159,7 +160,7 @@ static void find_loads_ahead(Stager *st) {
 
 // ---- Readers
 
-// What only led to a product, which now reads a view instead.
+// Whether a transpose or cast is dead because its only users were products that now read a view.
 static bool is_unused(const Stager *st, const Op *op) {
     if ((op->code != OP_TRANSPOSE && op->code != OP_CAST) || set_has(&st->put, result(op, 0))) return false;
     VEC_EACH(use, &result(op, 0)->uses)
@@ -167,8 +168,8 @@ static bool is_unused(const Stager *st, const Op *op) {
     return true;
 }
 
-// Gives the other users of a load a `get`. A task is sent what it needs, so it reads no channel of the
-// grid's.
+// Gives a `get` to the users of a load that are not products. A task's `get` stands outside it, since a task
+// reads none of the grid's channels and is sent what it needs.
 static void add_gets(Stager *st, Passage *passage) {
     Op *get = NULL;
     VEC_EACH(use, &passage->tile->uses) {
@@ -186,13 +187,13 @@ static void add_gets(Stager *st, Passage *passage) {
 }
 
 static void find_extent(Passage *passage, const Map *numbers) {
-    const Region *home = passage->place->parent;
+    const Region *region = passage->place->parent;
     VEC_EACH(view, &passage->views) {
         Op *first = first_view_before(*view), *last = *view;
         while (last->code == OP_VIEW) last = last->next;
         if (last->at.asynchronous) last = last->next; // its finish
-        first = ancestor_in(home, first);
-        last = ancestor_in(home, last);
+        first = ancestor_in(region, first);
+        last = ancestor_in(region, last);
         if (!passage->first || number_of_op(numbers, first) < number_of_op(numbers, passage->first))
             passage->first = first;
         if (!passage->last || number_of_op(numbers, last) > number_of_op(numbers, passage->last))

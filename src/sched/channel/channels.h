@@ -1,4 +1,4 @@
-// What channels.c, which finds the tiles that go through shared memory, tells stages.c, which sizes their
+// What channels.c, which finds the tiles that go through shared memory, tells rings.c, which sizes their
 // rings.
 #ifndef HEDDLE_SCHED_CHANNELS_H
 #define HEDDLE_SCHED_CHANNELS_H
@@ -10,11 +10,11 @@ typedef struct Group Group;
 // A tile on its way through a buffer.
 typedef struct Passage {
     Value *tile;
-    Op *load;  // that the fill replaces; or else the tile is put
+    Op *load;  // the load that fills the buffer; NULL if threads put the tile
     Op *place; // the fill goes before it
-    Type room; // what its readers may touch
+    Type room; // the tile's type, padded to all that its readers may touch
     int axis;
-    int consumer; // that puts it or gets it
+    int consumer; // which consumer puts it or gets it
     bool is_operand, ahead;
     bool for_issuer;  // a matrix role may read it
     Ops views;        // of its readers, in program order once they are all known

@@ -83,7 +83,7 @@ static const char *find_box(const Op *load, const Op *buffer, IntList *box) {
                                          : width;
         if (!box->items[d] || box->items[d] > MAX_BOX_WIDTH) return "it has more than 256 rows";
     }
-    return axes == type.rank ? NULL : "it repeats lanes";
+    return axes == type.rank ? NULL : "it repeats elements";
 }
 
 bool divide_boxes(Scheduler *s, Op *copy, int parts) {
@@ -109,7 +109,8 @@ static bool end_is_natural(Scheduler *s, const Op *access, int dimension) {
     const Value *edge = operand(access_tensor(access), dimension);
     int width = access_width(access, dimension);
     if (end == edge) return true;
-    // A tile that starts before an end that falls between tiles lies wholly before it.
+    // If `index` and `end` are both multiples of the width, a tile that starts before `end` lies wholly
+    // before it.
     if (!facts_ordered(s->facts, index, 1, end) || facts_of(s->facts, index).multiple % width) return false;
     const Op *span = defined_by(end, OP_SPAN_END);
     if (!span) return facts_of(s->facts, end).multiple % width == 0;
@@ -122,18 +123,18 @@ static Value *and_also(Builder *b, Value *holds, Value *condition) {
     return holds ? build_binary(b, OP_AND, holds, condition) : condition;
 }
 
-static Value *is_aligned(Scheduler *s, Builder *b, Value *holds, Value *x, int lanes) {
-    if (facts_of(s->facts, x).multiple >= lanes) return holds;
-    return and_also(b, holds, build_with_int(b, OP_EQ, build_with_int(b, OP_AND, x, lanes - 1), 0));
+static Value *is_aligned(Scheduler *s, Builder *b, Value *holds, Value *x, int elements) {
+    if (facts_of(s->facts, x).multiple >= elements) return holds;
+    return and_also(b, holds, build_with_int(b, OP_EQ, build_with_int(b, OP_AND, x, elements - 1), 0));
 }
 
 // TMA needs an aligned start, and minds only the tensor's own edge. A store may not start before the tensor,
 // and is clipped in whole units of 16 bytes.
 Value *tma_condition(Scheduler *s, Builder *b, const Op *access) {
-    int last = access_rank(access) - 1, lanes = TMA_ALIGNMENT / element_bytes(access_type(access).element);
+    int last = access_rank(access) - 1, elements = TMA_ALIGNMENT / element_bytes(access_type(access).element);
     bool stores = access->code == OP_STORE;
-    Value *holds = is_aligned(s, b, NULL, access_index(access, last), lanes);
-    if (stores) holds = is_aligned(s, b, holds, operand(access_tensor(access), last), lanes);
+    Value *holds = is_aligned(s, b, NULL, access_index(access, last), elements);
+    if (stores) holds = is_aligned(s, b, holds, operand(access_tensor(access), last), elements);
     for (int d = 0; d <= last; d++) {
         Value *index = access_index(access, d);
         if (stores && access->at.axes.items[d] >= 0 && facts_of(s->facts, index).min < 0)
@@ -158,9 +159,9 @@ static Op *build_copy_by(Builder *b, const Op *load, Value *view, Engine engine)
 
 static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffer, Engine best) {
     // Where each thread starts its own copies, it can test for alignment at run time.
-    int lanes =
+    int elements =
         s->target->async_chunk ? access_vector_elements(s->facts, load) : access_possible_elements(load);
-    int bytes = lanes * element_bytes(access_type(load).element);
+    int bytes = elements * element_bytes(access_type(load).element);
     bool in_background = best != ENGINE_THREADS && access_contiguous_axis(load) == buffer->at.axis;
     int chunk = s->target->async_chunk, strip_bytes = buffer_rows(buffer) * buffer->at.swizzle;
     if (chunk && (!access_tensor(load)->at.aligned || access_gathers(load) || access_type(load).rank != 2 ||

@@ -6,7 +6,7 @@
 
 enum { MAX_TMA_RANK = 5 };
 
-enum { USUAL_SPATIAL_STAGES = 6 }; // at the most; the search may try more
+enum { USUAL_SPATIAL_STAGES = 6 }; // the default's upper limit; the search may try more
 
 // Adds a buffer to each of the channel's slots, for tiles of up to `type`, contiguous along `axis`.
 Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled);
@@ -20,7 +20,7 @@ void build_copy(Scheduler *s, Builder *b, const Op *load, Value *view, Engine be
 Value *load_instead(Kernel *kernel, Op *copy);
 // The map for a tensor, box and swizzle, or NULL if the entry can take no more.
 Value *tensor_map_for(Scheduler *s, Value *tensor, IntList box, int swizzle);
-// When TMA does what the load or store does; NULL if always.
+// Builds the run-time condition under which TMA can do the load or store; NULL if it always can.
 Value *tma_condition(Scheduler *s, Builder *b, const Op *access);
 // Cuts a TMA copy into a number of boxes that `parts` divides. False if it cannot.
 bool divide_boxes(Scheduler *s, Op *copy, int parts);

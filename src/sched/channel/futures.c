@@ -90,7 +90,8 @@ static void sink_carried_loads(Scheduler *s, Op *grid) {
     }
 }
 
-// A load runs as far ahead as it can in any case. A product is held to its place, when its loop is ordered.
+// A product in an `async` is marked to start no later than the source says. A load needs no mark, since it
+// always runs as far ahead as it can.
 static void mark_eager(Scheduler *s, const Op *async) {
     EACH_OP_DEEP(op, async->regions[0]) op->at.eager |= op->code == OP_DOT;
     if (!contains(async, OP_DOT) && contains(async, OP_LOAD))

@@ -18,14 +18,14 @@ Map outer_loops(Stager *st) {
 
 // ---- Rings that several loops share
 
-// Whether they feed two parts of one sum, on a unit that is done with the first before it starts the second.
+// Whether two groups feed consecutive products into one accumulator, on a unit that finishes the first before
+// it starts the second.
 static bool continues_product(const Group *earlier, const Group *group) {
     const Op *first = earlier->first->last, *second = group->first->last;
     return first->code == OP_ISSUE && second->code == OP_ISSUE && operand(second, 2) == result(first, 0);
 }
 
-// Whether a group can go on in the ring of an earlier one. Within a loop each keeps its own, since its trips
-// overlap.
+// Whether a group can reuse the ring of an earlier one. Groups in one loop cannot, since its trips overlap.
 static bool can_follow(const Group *earlier, const Group *group, const Map *numbers) {
     const Op *a = earlier->first->place, *b = group->first->place, *loop = loop_around(b);
     bool overlaps = loop && ancestor_in(loop->regions[0], a) && !continues_product(earlier, group);
@@ -41,7 +41,8 @@ static bool can_follow(const Group *earlier, const Group *group, const Map *numb
     return true;
 }
 
-// A producer keeps all its rings at once, so an unrolled loop would leave each too few stages.
+// Lets consecutive groups share a ring. All of a producer's rings are allocated at once, so an unrolled loop
+// would otherwise leave each too few stages.
 static void share_rings(Stager *st, const Map *numbers) {
     Map outer = outer_loops(st);
     VEC(Group *) latest = {0}; // of each ring

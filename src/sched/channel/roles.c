@@ -1,7 +1,8 @@
-// Deals the ops of a grid to roles. The producer owns the fills of the channels that run ahead, each task
-// owns its body, each matrix role what is marked with its {issuer}, and the {consumer} owns every other
-// effect. A role is a copy of the whole program with only its own effects, and all that they need. It works
-// out again what any threads can, and is sent the rest through a channel, so all roles take the same path.
+// Assigns the ops of a grid to roles, which is warp specialization. The producer owns the fills of the
+// channels that run ahead, each task owns its body, each matrix role what is marked with its {issuer}, and
+// the {consumer} owns every other effect. A role is a copy of the whole program with only its own effects,
+// and all that they need. It recomputes the values that any thread can, and is sent the rest through a
+// channel, so all roles take the same path.
 // Needs: channels, in one sequential program. Leaves: declarations and roles in the grid, and no `async`.
 #include "copies.h"
 
@@ -38,8 +39,8 @@ static const Op *channel_touched(const Op *op) {
 }
 
 static int owner_of(const Splitter *sp, const Op *op) {
-    const int *dealt = map_get_pointer(&sp->owners, op);
-    if (dealt) return *dealt;
+    const int *assigned = map_get_pointer(&sp->owners, op);
+    if (assigned) return *assigned;
     const Op *task = op->code == OP_ASYNC ? op : enclosing(op, OP_ASYNC);
     for (int i = 0; i < sp->tasks.count; i++)
         if (sp->tasks.items[i] == task) return FIRST_TASK + i;
@@ -90,7 +91,7 @@ static void need_definition(Splitter *sp, Need need) {
 
 // ---- Sending
 
-static void deal(Splitter *sp, const Op *op, int role) {
+static void assign_role(Splitter *sp, const Op *op, int role) {
     map_put_pointer(scratch(sp->s), &sp->owners, op, &sp->numbers[role]);
 }
 
@@ -107,16 +108,16 @@ static void send(Splitter *sp, Need need) {
         add_buffer(sp->s, channel->op, value->type, last, last && value->type.shape[0] >= SWIZZLE_ROWS);
 
     Value *slot = build_slot(&b, OP_ACQUIRE, channel);
-    deal(sp, slot->op, sender);
-    deal(sp, build_op(&b, OP_PUT, VALUES(build_view(&b, buffer, slot, value->type), value)), sender);
-    deal(sp, build_op(&b, OP_COMMIT, VALUES(channel)), sender);
+    assign_role(sp, slot->op, sender);
+    assign_role(sp, build_op(&b, OP_PUT, VALUES(build_view(&b, buffer, slot, value->type), value)), sender);
+    assign_role(sp, build_op(&b, OP_COMMIT, VALUES(channel)), sender);
 
     if (value->op->code == OP_ASYNC) b.before = ancestor_in(value->op->parent, value->uses.items[0].op);
     slot = build_slot(&b, OP_WAIT, channel);
     Value *got = build_value(&b, OP_GET, value->type, VALUES(build_view(&b, buffer, slot, value->type)));
-    deal(sp, slot->op, need.role);
-    deal(sp, got->op, need.role);
-    deal(sp, build_op(&b, OP_RELEASE, VALUES(channel)), need.role);
+    assign_role(sp, slot->op, need.role);
+    assign_role(sp, got->op, need.role);
+    assign_role(sp, build_op(&b, OP_RELEASE, VALUES(channel)), need.role);
     map_value(kernel, &sp->received[need.role], value, got);
 }
 

@@ -1,14 +1,14 @@
-// Gives TMA the stores whose tiles would otherwise change their layout first, as an accumulator's must. Each
-// warp then writes its own lanes to shared memory, box by box, and goes on while they leave: no warp waits
-// for another, and the next tile's products start at once. Needs: layouts. Leaves: stores with a tensor map,
-// and in {bytes} what one box for each warp takes.
+// Uses TMA for stores whose tiles would otherwise need a layout conversion, as an accumulator does. Each warp
+// writes its own elements to shared memory, box by box, and goes on while TMA stores them: no warp waits for
+// another, and the next tile's products start at once.
+// Needs: layouts. Leaves: stores with a tensor map, and in {bytes} the size of one box for each warp.
 #include "copies.h"
 
 #include "heddle/exchange.h"
 
 enum { BOX_BYTES = 2048 };
 
-// Whether boxes this wide divide the tile along an axis, and each lies in one warp and has all its lanes.
+// Whether boxes this wide divide the tile along an axis, and each lies in one warp and has all its elements.
 static bool cuts_cleanly(const Value *tile, int axis, int width) {
     const Layout *layout = tile->layout;
     EACH_DIGIT(digit, layout) {
@@ -19,7 +19,8 @@ static bool cuts_cleanly(const Value *tile, int axis, int width) {
     return tile->type.shape[axis] % width == 0;
 }
 
-// Rows as long as the swizzle allows, and enough of them to be worth an instruction. False if there are none.
+// Chooses a box with rows as long as the swizzle allows, and enough of them to be worth an instruction.
+// Returns false if no box fits.
 static bool choose_box(const Value *tile, int widths[2]) {
     int bytes = element_bytes(tile->type.element), row_bytes = WIDEST_SWIZZLE;
     while (row_bytes >= LEAST_SWIZZLE && !cuts_cleanly(tile, 1, row_bytes / bytes)) row_bytes /= 2;
@@ -49,7 +50,7 @@ static const char *find_map(Scheduler *s, const Op *store, const Value *tile, Va
     return *map ? NULL : "the entry has no room for another tensor map";
 }
 
-// Where TMA may not serve, the threads store their lanes as they hold them.
+// Makes the store a TMA store. Where TMA's conditions fail at run time, threads store from their registers.
 static void hand_over(Scheduler *s, Op *store, Value *tile, Value *map) {
     Builder b = builder_before(s->kernel, store);
     store->operands.items[store->operands.count - 1] = tile;

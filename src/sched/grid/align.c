@@ -18,15 +18,16 @@ static bool gains_from_alignment(const Kernel *kernel, FactTable *facts, const O
     if ((op->code != OP_LOAD && op->code != OP_STORE) || access_contiguous_axis(op) < 0) return false;
     const Op *tensor = access_tensor(op);
     Type type = access_type(op);
-    int last = access_rank(op) - 1, lanes = VECTOR_BYTES / element_bytes(type.element);
+    int last = access_rank(op) - 1, elements = VECTOR_BYTES / element_bytes(type.element);
     int64_t row = 0;
     if (last && !kernel->params.items[tensor->at.param].strided &&
-        constant_int(operand(tensor, last), &row) && row % lanes)
+        constant_int(operand(tensor, last), &row) && row % elements)
         return false; // No launch could meet the condition.
-    if (access_width(op, last) % lanes) return false;
+    if (access_width(op, last) % elements) return false;
     // The producer tests an operand's start at run time.
     if (op->code == OP_LOAD && !access_gathers(op) && feeds_product(result(op, 0))) return true;
-    return type_bytes(type) >= LEAST_TILE_BYTES && facts_of(facts, access_index(op, last)).multiple >= lanes;
+    return type_bytes(type) >= LEAST_TILE_BYTES &&
+           facts_of(facts, access_index(op, last)).multiple >= elements;
 }
 
 bool assume_alignment(Kernel *kernel) {

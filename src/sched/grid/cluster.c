@@ -1,6 +1,6 @@
-// Finds the range of a grid along which neighbouring iterations load the same tiles, and has the blocks of a
-// cluster load a share each, into all. Blocks that fill each other's slots must take the same path through
-// every channel op, so nothing that steers those may depend on the range.
+// Finds the range of a grid along which neighbouring iterations load the same tiles, so that each block of a
+// cluster can load a share and multicast it. Blocks that fill each other's slots must take the same path
+// through every channel op, so no branch around those may depend on the range.
 #include "../channel/copies.h"
 
 enum { LEAST_SHARED_BYTES = 16384 }; // below this, waiting for the other block costs more than it saves
@@ -17,7 +17,8 @@ static bool may_vary(const Value *value, const void *data) {
     return value == variation->trip || (op && !is_slot && is_anchored(op, variation->written));
 }
 
-// The partner of an odd iteration repeats it without its effects, which must then not feed back.
+// A block without an iteration repeats its partner's without the effects, so no iteration may read those
+// back.
 static bool can_repeat_iterations(const Op *grid, const Map *written) {
     EACH_OP_DEEP(op, grid->regions[0]) {
         if (op->code == OP_ASYNC || (op->code == OP_ATOMIC && result(op, 0)->uses.count)) return false;
@@ -28,8 +29,8 @@ static bool can_repeat_iterations(const Op *grid, const Map *written) {
     return true;
 }
 
-// A block may free a slot in its partner only once that has freed the slot's last contents, and it learns so
-// from the partner's copy. So a channel is shared either in every fill or in none.
+// Keeps the copies whose channels are multicast in every fill. A block may release a slot in its partner only
+// after the partner has released the previous contents, and it learns that from the partner's copy.
 static Ops in_every_fill(Scheduler *s, const Op *grid, const Ops *copies) {
     Map slots = {0}, unshared = {0};
     Ops kept = {0};
@@ -41,7 +42,7 @@ static Ops in_every_fill(Scheduler *s, const Op *grid, const Ops *copies) {
     return kept;
 }
 
-// The copies that the blocks could share, or none if their paths may part.
+// The copies that the blocks could share, or none if their control flow may diverge.
 static Ops common_copies(Scheduler *s, const Op *grid, const Op *range, const Map *written) {
     Map varying = dependent_values(s, grid, may_vary, &(Variation){loop_trip(range), written});
     Ops copies = {0};
@@ -57,7 +58,7 @@ static Ops common_copies(Scheduler *s, const Op *grid, const Op *range, const Ma
     return in_every_fill(s, grid, &copies);
 }
 
-// A right operand that blocks can halve between them also saves them shared memory, and reading it.
+// The benefit of sharing a copy. A B operand that two blocks can split also saves shared memory and reads.
 static int64_t worth_of(const Scheduler *s, const Op *copy) {
     int64_t bytes = type_bytes(access_type(copy));
     VEC_EACH(view, &operand(view_of(copy)->op, 0)->uses)

@@ -27,7 +27,7 @@ typedef struct Distributor {
     bool grouped;  // the last two ranges are walked in bands of rows
     bool uneven;   // later trips of the last range take longer
     Values counts; // of each flat range, in tickets, as u32
-    Value *stride; // tickets that are in work at once
+    Value *stride; // how many tickets are in progress at once
     Value *queue;  // the tensor that holds the number of tickets drawn, or NULL
 } Distributor;
 
@@ -56,7 +56,8 @@ static bool has_operand_in(const Op *op, const Map *set) {
     return false;
 }
 
-// Bands keep both operands in the cache where one follows only the rows and the other only the columns.
+// Walking in bands of rows keeps both operands in L2, where one depends only on the row and the other only on
+// the column.
 static void choose_order(Distributor *d) {
     int last = d->ranges.count - 1;
     if (!contains(d->grid, OP_ISSUE)) return;
@@ -143,7 +144,7 @@ static Value *follow_chiplets(Builder *b, Value *block, Value *blocks, int chipl
                         build_with_int(b, OP_DIV, within, chiplets));
 }
 
-// A block that only completes its cluster repeats the last iteration, and keeps the effects to itself.
+// A block that only pads its cluster repeats the last iteration with its effects masked off.
 static Value *position_in_cluster(const Distributor *d, Builder *b, Value *position, Value *count) {
     position = build_binary(b, OP_ADD, build_with_int(b, OP_MUL, position, d->cluster),
                             build_block_number(b, OP_CLUSTER_RANK));
@@ -159,7 +160,7 @@ static void build_iteration(const Distributor *d, Builder *b, Value *ticket) {
     Value **positions = split_ticket(d, b, ticket);
     for (int i = d->flat; i < d->ranges.count; i++) {
         Value *position = positions[i - d->flat], *count = operand(d->ranges.items[i], 0);
-        if (d->uneven && i == d->ranges.count - 1) // the longest first
+        if (d->uneven && i == d->ranges.count - 1) // The longest iterations go first.
             position =
                 build_binary(b, OP_SUB, build_with_int(b, OP_SUB, d->counts.items[i - d->flat], 1), position);
         if (i == d->shared) position = position_in_cluster(d, b, position, build_cast(b, count, U32));
@@ -287,7 +288,7 @@ void distribute_grid(Scheduler *s, Op *grid) {
     if (grid->at.dynamic) d.queue = add_control_word(s->kernel, "queue");
     Value *state[2] = {ticket, build_int(&b, U32, 0)};
     distribute_range(&d, 0, state);
-    if (d.queue) { // Whoever drew last leaves the queue as it was found, for the grid may run again.
+    if (d.queue) { // The last block to draw resets the queue, since the grid may run again.
         b = builder_at_end(&b, grid->regions[0]);
         Value *drew_last = build_binary(&b, OP_EQ, build_with_int(&b, OP_ADD, state[0], 1), d.stride);
         guard_op(s->kernel, build_queue_op(&d, &b, ATOMIC_EXCHANGE, 0), drew_last);

@@ -1,6 +1,6 @@
-// Keeps program order from one grid to the next, with a barrier over the whole launch. One also stands
-// between a grid and a scalar load, outside the grids, of a tensor that the kernel writes. Needs: a launch.
-// Leaves: it cooperative, if there is such a barrier.
+// Keeps program order from one grid to the next, with a barrier over the whole launch. Such a barrier also
+// separates a grid from a scalar load, outside the grids, of a tensor that the kernel writes.
+// Needs: a launch. Leaves: the launch cooperative, if there is such a barrier.
 #include "heddle/sched.h"
 
 typedef struct GridOrder {

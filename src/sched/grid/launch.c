@@ -11,8 +11,8 @@ void open_launch(Scheduler *s) {
     build_op(&b, OP_LAUNCH, VALUES(build_int(&top, I64, acts_outside)));
 }
 
-// The driver counts how many blocks an SM can hold without their tensor memory. One too many would wait for
-// its columns, for ever if the others wait for it; so shared memory is made to run out first.
+// The driver ignores tensor memory when it counts how many blocks fit on an SM. An extra block would wait for
+// its columns, and deadlock if the others wait for it. So shared memory is padded to run out first.
 static void limit_residents(const Target *target, Op *launch) {
     int blocks = target->tensor_columns / launch->at.columns;
     launch->at.bytes =

@@ -26,7 +26,7 @@ typedef struct Pass {
     Map made; // by value and lag; or in the prologue, by value and trip
 } Pass;
 
-// A value of the trip at some lag, which an earlier pass made.
+// A value that an earlier pass made for the trip at some lag, and that the new loop carries.
 typedef struct Carried {
     Value *value;
     int lag;
@@ -40,7 +40,7 @@ typedef struct Expander {
     int least_lag, most_lag;
     int first;       // i, when the steady state starts
     Value *trip;     // i, in the steady state
-    bool speculates; // the ops at hand stand under no branch, whether their trip exists or not
+    bool speculates; // the current ops run unguarded, even if their trip does not exist
     Pass prologue, body, epilogue;
     VEC(Carried) carried;
 } Expander;
@@ -92,7 +92,8 @@ static Value *remember(const Expander *e, Pass *pass, const Value *value, int la
     return made;
 }
 
-// A view cannot be carried, and the others would waste registers, so each user makes these for itself.
+// Whether each user rebuilds the op instead of carrying it. A view cannot be carried, and the others would
+// waste registers.
 static bool is_remade(const Op *op) {
     return op->code == OP_VIEW || op->code == OP_BROADCAST || op->code == OP_CONST || op->code == OP_IOTA;
 }
@@ -173,8 +174,9 @@ static void build_op_at(Expander *e, Pass *pass, const Op *op, Value *exists) {
         EACH_OP_DEEP(inner, copy->regions[r]) mask_access(e, inner, exists);
 }
 
-// Where loads end in order, a branch would leave the number in flight unknown. A load into registers would be
-// waited for where the paths join.
+// Whether ops that run past the last trip need a branch, or can be masked instead. Where loads complete in
+// order, a branch would leave the number in flight unknown, and a load into registers would be waited for
+// where the paths join.
 static bool needs_branch(const Expander *e, Op *const *ops, int count) {
     for (int i = 0; i < count; i++) {
         bool copies = ops[i]->code == OP_COPY || contains(ops[i], OP_COPY);
@@ -201,7 +203,8 @@ static void build_under_branch(Expander *e, Pass *pass, Op *const *ops, int coun
     pass->b = outside;
 }
 
-// Builds neighbours with one lag. Channel ops stand alone, since each trip takes its slots, existing or not.
+// Builds consecutive ops of one lag. A channel op is built alone and unguarded, since every trip takes its
+// slots, even one that does not exist.
 static void build_run(Expander *e, Pass *pass, Op *const *ops, int count) {
     int lag = ops[0]->at.lag;
     if (pass->part == EPILOGUE && lag <= 0) return;
@@ -231,8 +234,8 @@ static void build_pass(Expander *e, Pass *pass) {
 
 // ---- The loop
 
-// A product of zeros changes nothing. So where only products that end when they return have a lag, they run
-// for a trip before the first, and the prologue needs no copy of the rest.
+// A product of zeros changes nothing. So if only synchronous products have a lag, they run on zeros for a
+// trip before the first, and the prologue needs no copy of the other ops.
 static bool starts_from_zeros(Expander *e) {
     VEC_EACH(op, &e->ops)
         if ((*op)->at.lag > 0 && ((*op)->code != OP_ISSUE || (*op)->at.asynchronous)) return false;
@@ -272,7 +275,7 @@ static void build_steady_state(Expander *e) {
     *loop_again(e->steady) = goes_on;
 }
 
-// Each carried value moves on by one trip, which may need still others carried.
+// Yields the next trip's version of each carried value, which may add further carried values.
 static void close_steady_state(Expander *e) {
     for (int i = 0; i < e->carried.count; i++) {
         Carried carried = e->carried.items[i];

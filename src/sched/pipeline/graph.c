@@ -2,7 +2,7 @@
 //
 // Some ops are *anchors*, and stay nodes of their own: products, their finishes, the ops that make their
 // register operands, and releases. Other ops that follow the same anchors and lead to the same ones are
-// contracted into one node, since no order gains from parting them. Attention keeps about a dozen nodes.
+// contracted into one node, since no order gains from separating them. Attention keeps about a dozen nodes.
 #include "pipeline.h"
 
 enum { MAX_ANCHORS = 63 };
@@ -10,7 +10,7 @@ enum { MAX_ANCHORS = 63 };
 static const uint64_t after_vector_work = (uint64_t)1 << MAX_ANCHORS;
 
 typedef struct Signature {
-    uint64_t follows, follows_earlier, leads; // anchors of this trip, of the trip before, and of this trip
+    uint64_t follows, follows_earlier, leads; // sets of anchors; `follows_earlier` is of the last trip
 } Signature;
 
 typedef struct Vertex {
@@ -103,7 +103,7 @@ static bool only_reads(const Grapher *g, const Resource *resource, int vertex) {
     return resource->channel && (code == OP_GET || code == OP_ISSUE);
 }
 
-// Users keep their order, but for readers of a channel among themselves. Returns how many are channel ops.
+// Keeps a resource's users in order, except among readers of a channel. Returns how many are channel ops.
 static int order_users(Grapher *g, const Resource *resource) {
     int moves = 0;
     for (int i = 0, last = -1; i < resource->users.count; i++) {
@@ -118,7 +118,7 @@ static int order_users(Grapher *g, const Resource *resource) {
     return moves;
 }
 
-// With a second slot, a trip may use a channel before the last one has released it.
+// With a second slot, a trip may use a channel before the previous trip has released it.
 static void order_resource(Grapher *g, const Resource *resource) {
     int moves = order_users(g, resource), last = resource->users.items[resource->users.count - 1];
     const Op *end = g->vertices.items[last].op;
@@ -153,13 +153,15 @@ static Op *continuation(const Grapher *g, const Value *value, const Op *earlier)
                                                                                                  : NULL;
 }
 
-// The same in the next trip, for a product that reads nothing which this trip has in registers.
+// The next trip's product that continues this accumulator, or -1. The finished product must not read an A
+// operand that this trip computed in registers.
 static int next_continuation(const Grapher *g, const Op *finish) {
-    const Value *sum = result(finish, 0), *a = operand(finish->previous, 0);
-    if (!g->graph.loop || sum->uses.count != 1 || sum->uses.items[0].op != g->region->last) return -1;
+    const Value *accumulator = result(finish, 0), *a = operand(finish->previous, 0);
+    if (!g->graph.loop || accumulator->uses.count != 1 || accumulator->uses.items[0].op != g->region->last)
+        return -1;
     if (is_tile(a) && defined_inside(a, g->graph.loop)) return -1;
-    const Op *next =
-        continuation(g, loop_argument(g->graph.loop, sum->uses.items[0].operand - 1), finish->previous);
+    const Op *next = continuation(g, loop_argument(g->graph.loop, accumulator->uses.items[0].operand - 1),
+                                  finish->previous);
     return next ? vertex_of(g, next) : -1;
 }
 
@@ -218,7 +220,8 @@ static void find_signatures(Grapher *g) {
     }
 }
 
-// A tile that follows from indices and scalars alone is best made element by element, so it joins its user.
+// A tile that depends only on indices and scalars is cheapest to compute in place, so it joins its user's
+// node.
 static void sink_index_tiles(Grapher *g) {
     Map derived = {0};
     VEC_EACH(v, &g->vertices) {

@@ -10,8 +10,8 @@ typedef struct Batch {
     Scheduler *s;
     Op *last;
     int registers;
-    Map later;   // the ops since then
-    Map written; // and the tensors that they write
+    Map later;   // the ops after `last`
+    Map written; // the tensors that those ops write
 } Batch;
 
 static void append(Batch *batch, Op *op) {
@@ -19,7 +19,7 @@ static void append(Batch *batch, Op *op) {
     batch->last = op;
 }
 
-// Moves the scalar work behind a value to the batch. False if it takes more than that.
+// Moves the scalar ops that compute a value up into the batch. Returns false if other ops are needed too.
 static bool bring_forward(Batch *batch, const Value *value, int depth) {
     Op *op = value->op;
     if (!op || !set_has(&batch->later, op)) return true;

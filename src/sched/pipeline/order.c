@@ -15,13 +15,13 @@
 enum {
     PLAYED_TRIPS = 4,
     IMPROVED_ORDERS = 2,
-    MAX_PLAYS = 200,     // for each of those
-    MOVED_REGISTERS = 8, // a tile of this many may be copied from trip to trip
+    MAX_PLAYS = 200,     // for each improved order
+    MOVED_REGISTERS = 8, // a tile of up to this many registers may be copied from trip to trip
 };
 
 // What a more complex order must gain before it is preferred, since the model lacks some of its costs.
 static const double price_of_lags = 1.03, price_of_unrolling = 1.04, price_of_full_wait = 1.001;
-static const double price_of_all_registers = 0.03; // an assembler that has none to spare makes worse code
+static const double price_of_all_registers = 0.03; // an assembler with no spare registers makes worse code
 
 typedef struct Order {
     int *sequence, *lags; // the first is a list of nodes, and the second is by node
@@ -35,7 +35,7 @@ typedef struct Orderer {
     int count;  // of nodes
     int budget; // of registers
     bool may_lag, may_cross, may_unroll, heeds_async;
-    // These serve the candidate at hand.
+    // The remaining fields describe the current candidate.
     const int *lags;
     int *sequence, length;
     int *position; // of each node: -1 at first, and -2 while its inputs are placed
@@ -55,7 +55,7 @@ static int *new_list(const Orderer *o, const int *model) {
 
 // ---- From priorities to a sequence
 
-// Whether a finish waits for the product of the trip before, which the next one has continued by then.
+// Whether a finish waits for the previous trip's product, after this trip's product has been issued onto it.
 static bool crosses_trips(const Orderer *o, int node) {
     return node_at(o, node)->kind == NODE_FINISH && o->lags[node] > o->lags[node_at(o, node)->partner];
 }
@@ -77,7 +77,7 @@ static void append(Orderer *o, int node) {
     o->sequence[o->position[node] = o->length++] = node;
 }
 
-// Products end in order, so a finish brings along those of older ones. Slots are released at once.
+// Products complete in order, so a finish is followed by those of older products. Releases follow at once.
 static void append_followers(Orderer *o, int node) {
     int product = node_at(o, node)->partner;
     bool finishes = node_at(o, node)->kind == NODE_FINISH && !crosses_trips(o, node);
@@ -165,7 +165,8 @@ static bool must_stay_put(const LiveRange *range) {
     return range->in_flight || range->registers > MOVED_REGISTERS;
 }
 
-// The most registers that are live at once. `twice` learns whether some tile outlives its successor's birth.
+// The most registers that are live at once. Sets `twice` if a tile is still live when the next trip defines
+// it.
 static int count_registers(const Orderer *o, bool *twice) {
     int *changes = memset(o->live, 0, (size_t)(o->count + 1) * sizeof *o->live),
         live = o->graph.fixed_registers, most = 0;
@@ -212,7 +213,7 @@ static int count_full_waits(const Orderer *o) {
     return count;
 }
 
-// Takes the candidate at hand into `best` if it is better.
+// Replaces `best` by the current candidate if that is better.
 static bool consider(const Orderer *o, Order *best) {
     bool twice = false, lags = false, crosses = false;
     int registers = count_registers(o, &twice) + SPARE_REGISTERS;
@@ -245,8 +246,8 @@ static bool would_double(const Orderer *o, int node) {
 }
 
 // Each product starts as soon as it can, and is waited for only when nothing else is left to do. With
-// `thrifty`, a tile is made only once its registers are free.
-static void list_schedule(Orderer *o, const int *lags, bool thrifty, int *priorities) {
+// `saves_registers`, a tile is defined only once the previous trip's is dead.
+static void list_schedule(Orderer *o, const int *lags, bool saves_registers, int *priorities) {
     static const int ranks[] = {
         [NODE_SCALAR] = 0, [NODE_RELEASE] = 1, [NODE_PRODUCT] = 2, [NODE_VECTOR] = 3, [NODE_FINISH] = 4};
     start_sequence(o, lags);
@@ -254,8 +255,8 @@ static void list_schedule(Orderer *o, const int *lags, bool thrifty, int *priori
         int chosen = -1, best = INT32_MAX;
         for (int node = 0; node < o->count; node++) {
             if (ranks[node_at(o, node)->kind] >= best || !is_ready(o, node)) continue;
-            int rank =
-                ranks[node_at(o, node)->kind] + (thrifty && would_double(o, node) ? COUNT_OF(ranks) : 0);
+            int rank = ranks[node_at(o, node)->kind] +
+                       (saves_registers && would_double(o, node) ? COUNT_OF(ranks) : 0);
             if (rank < best) chosen = node;
             best = (int)min_of(best, rank);
         }
@@ -327,8 +328,8 @@ static void try_lags(Orderer *o, const int *lags, Order kept[IMPROVED_ORDERS]) {
     source_order(o, priorities);
     arrange(o, priorities, lags);
     consider(o, &best);
-    for (int thrifty = 0; thrifty < 2; thrifty++) {
-        list_schedule(o, lags, thrifty, priorities);
+    for (int saves_registers = 0; saves_registers < 2; saves_registers++) {
+        list_schedule(o, lags, saves_registers, priorities);
         arrange(o, priorities, lags);
         consider(o, &best);
     }
@@ -377,7 +378,7 @@ static Order search_orders(Orderer *o) {
     return *best;
 }
 
-// Too many products to search among keep the source's order, and are waited for only where they are needed.
+// The order for a region with too many products to search: the source's, with each wait as late as possible.
 static Order plain_order(Orderer *o) {
     int *lags = lags_from(o, -1, false), *priorities = new_list(o, NULL);
     source_order(o, priorities);
@@ -392,7 +393,7 @@ static bool same_order(const Orderer *o, const Order *a, const Order *b) {
     return !memcmp(a->sequence, b->sequence, bytes) && !memcmp(a->lags, b->lags, bytes);
 }
 
-// All that the search looks at.
+// Serializes every input of the search, as a key for the memo.
 static Text describe_problem(const Orderer *o) {
     Text key = {.arena = scratch(o->s)};
     int whole[] = {
@@ -415,7 +416,7 @@ static Text describe_problem(const Orderer *o) {
     return key;
 }
 
-// Most placements of a grid give a loop the same graph.
+// Memoizes the search, since most placements of a grid give a loop the same graph.
 static Order search_once(Orderer *o) {
     Memo *memo = o->s->orders;
     if (!memo) return search_orders(o);
@@ -446,7 +447,7 @@ static Order choose_order(Orderer *o) {
     return steered;
 }
 
-// A product that is continued before its finish hands its accumulator on in flight.
+// Where the next product is issued before the finish, it takes the accumulator while that is still in flight.
 static void bypass_finishes(const Orderer *o, const Order *order) {
     for (int i = 0, *seen = new_list(o, NULL); i < o->count; i++) {
         int at = order->sequence[i];

@@ -1,6 +1,6 @@
-// Gives a loop of products a second body without masks, for the trips on which they keep every lane: all but
-// a ragged end, a causal diagonal or the edges of a window. The trips keep their order and their channel ops,
-// so the pipeline does not drain between the two bodies:
+// Gives a loop of products a second body without masks, for the trips on which they keep every element: all
+// but a ragged end, a causal diagonal or the edges of a window. The trips keep their order and their channel
+// ops, so the pipeline does not drain between the two bodies:
 //
 //     while t != count { for as long as the masks are idle { plain(t++) }; if t != count { masked(t++) } }
 //
@@ -9,7 +9,8 @@
 
 enum { MAX_TRACED_OPS = 64 };
 
-// Builds the test for one trip. It gives up, with NULL, on what does not follow from the trip's number.
+// The state for building the test of one trip. Builders return NULL for a value that does not follow from the
+// trip's number.
 typedef struct Test {
     Scheduler *s;
     const Op *loop;
@@ -21,7 +22,7 @@ typedef struct Test {
 } Test;
 
 typedef struct Bounds {
-    Value *least, *most; // over all lanes, as i64
+    Value *least, *most; // over all elements, as i64
 } Bounds;
 
 static Value *scalar_on_trip(Test *t, Value *value) {
@@ -35,7 +36,7 @@ static Value *scalar_on_trip(Test *t, Value *value) {
     return result(clone_op(t->b, op, &t->scalars), 0);
 }
 
-static bool only_moves_lanes(const Op *op) {
+static bool only_moves_elements(const Op *op) {
     return op->code == OP_BROADCAST || op->code == OP_RESHAPE || op->code == OP_TRANSPOSE ||
            op->code == OP_CONVERT;
 }
@@ -65,7 +66,7 @@ static Bounds bounds_of(Test *t, Value *value) {
     if (!op) return (Bounds){0};
     if (op->code == OP_IOTA)
         return (Bounds){build_int(t->b, I64, 0), build_int(t->b, I64, value->type.shape[0] - 1)};
-    if (only_moves_lanes(op)) return bounds_of(t, operand(op, 0));
+    if (only_moves_elements(op)) return bounds_of(t, operand(op, 0));
     if (op->code != OP_ADD && op->code != OP_SUB) return (Bounds){0};
     Bounds x = bounds_of(t, operand(op, 0)), y = bounds_of(t, operand(op, 1));
     if (!x.least || !y.least) return (Bounds){0};
@@ -76,7 +77,7 @@ static Bounds bounds_of(Test *t, Value *value) {
     return bounds;
 }
 
-// A scalar that is true only if every lane of the condition is `truth`.
+// A scalar that is true only if every element of the condition is `truth`.
 static Value *everywhere(Test *t, Value *condition, bool truth) {
     const Op *op = condition->op;
     if (!is_tile(condition)) {
@@ -84,7 +85,7 @@ static Value *everywhere(Test *t, Value *condition, bool truth) {
         return scalar && !truth ? build_unary(t->b, OP_NOT, scalar) : scalar;
     }
     if (!op || --t->budget < 0) return NULL;
-    if (only_moves_lanes(op) || op->code == OP_NOT)
+    if (only_moves_elements(op) || op->code == OP_NOT)
         return everywhere(t, operand(op, 0), truth != (op->code == OP_NOT));
     if (op->code == OP_AND || op->code == OP_OR) {
         Value *x = everywhere(t, operand(op, 0), truth), *y = everywhere(t, operand(op, 1), truth);
@@ -122,7 +123,7 @@ static Value *is_idle(Test *t, const Op *op) {
     return build_binary(t->b, OP_LE, past, build_cast(t->b, end, I64));
 }
 
-// Whether all of `masks` are idle on a trip. Drops from the list those of which it cannot tell.
+// Builds the test that all of `masks` are idle on a trip. Drops from the list those that it cannot test.
 static Value *build_test(Test t, Builder *b, Value *trip, Ops *masks) {
     t.b = b;
     t.exact = build_bits(b, BOOL, true);
@@ -186,7 +187,7 @@ static bool has_products(const Op *loop) {
     return false;
 }
 
-// An innermost loop of products that runs to its count, with none in flight from trip to trip.
+// Whether this is an innermost loop of products with no early exit and no product in flight between trips.
 static bool may_peel(const Op *loop) {
     if (!may_pipeline(loop) || !has_products(loop)) return false;
     for (int i = 0; i < loop->results.count; i++)

@@ -1,14 +1,14 @@
-// Has the warpgroups that share a role's rows take turns at issuing their products. One group's vector work
-// then falls while another has the matrix unit. Where the loops do nothing but multiply, the turn is at the
-// start of each iteration, and what falls under the other group's products is the epilogue. Needs: expanded
-// loops, and every barrier in place, since none may stand within a turn.
+// Ping-pong scheduling: the warpgroups that share a role's rows take turns at issuing their products, so one
+// group's vector work overlaps another's products. Where the loops only multiply, a turn is at the start of
+// each iteration, and it is the epilogue that overlaps.
+// Needs: expanded loops, and every barrier in place, since none may stand within a turn.
 #include "heddle/exchange.h"
 #include "heddle/sched.h"
 
 enum { FIRST_TURN_BARRIER = 3 + MAX_TASKS }; // after the block's and the roles'
 
 typedef struct Turn {
-    Op *first, *last; // issues
+    Op *first, *last; // the first and last `issue` within the turn
 } Turn;
 
 static bool holds_barrier(const Target *target, const Op *op) {
@@ -16,7 +16,7 @@ static bool holds_barrier(const Target *target, const Op *op) {
            exchange_bytes(target, op).least;
 }
 
-// A region's first products, up to a wait for one of them.
+// A turn covers a region's first products, up to a wait for one of them.
 static Turn find_turn(const Target *target, const Region *region) {
     Turn turn = {0};
     EACH_OP(op, region) {

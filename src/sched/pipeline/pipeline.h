@@ -8,8 +8,8 @@
 // ---- expand.c
 
 bool has_places(const Op *loop);
-void keep_program_order(const Op *loop); // gives each op the place that it has
-// Whether trips may overlap. The first trip is copied, so the loop holds no other, and no task.
+void keep_program_order(const Op *loop); // numbers the ops' places in program order
+// Whether a loop's trips may overlap. Its first trip is copied, so it may hold no inner loop and no task.
 bool may_pipeline(const Op *loop);
 
 // ---- peel.c
@@ -19,7 +19,7 @@ bool is_mask(const Op *op); // a `mask`, or a choice between a tile and a fill
 // ---- graph.c: the dependences of a region that has asynchronous products
 
 typedef enum {
-    NODE_SCALAR,  // and whatever else costs next to nothing, such as a ring's wait
+    NODE_SCALAR,  // scalar ops and others that cost almost nothing, such as a ring's wait
     NODE_VECTOR,  // a run of work on tiles
     NODE_PRODUCT, // one `issue`
     NODE_FINISH,
@@ -37,8 +37,8 @@ typedef struct Node {
     NodeKind kind;
     Ops ops; // in program order
     Edges inputs;
-    double cycles;  // for which it holds the role's warps
-    double busy;    // and the matrix unit
+    double cycles;  // how long it occupies the role's warps
+    double busy;    // how long it occupies the matrix unit
     double latency; // until its result is ready, after both
     int partner;    // of a finish, its product; of a ring's release, its wait; or -1
     int continued;  // of a finish whose result only the next trip's product adds to: that product; or -1
@@ -58,7 +58,7 @@ typedef struct Graph {
     VEC(LiveRange) ranges;
     int fixed_registers; // of the tiles from outside
     int condition;       // the node that says whether the loop goes on, or -1
-    bool contracted;     // or else it has too many products, and each op is a node
+    bool contracted;     // false if there are too many products, and then each op is a node
 } Graph;
 
 Graph build_graph(Scheduler *s, Region *region);

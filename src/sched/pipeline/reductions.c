@@ -32,7 +32,7 @@ void hoist_reductions(Scheduler *s, Op *grid) {
     ir_find_uses(s->kernel, grid->regions[0]);
     VEC_EACH(it, &reductions) {
         Mover m = {s, .numbers = &numbers};
-        bool is_plain = true; // Its region uses nothing from outside but constants.
+        bool is_plain = true; // whether the combiner uses only constants from outside
         EACH_OP(op, (*it)->regions[0])
             VEC_EACH(value, &op->operands) is_plain &= region_of(*value) != (*it)->parent;
         gather(&m, *it, 0);
@@ -43,7 +43,7 @@ void hoist_reductions(Scheduler *s, Op *grid) {
             if (*op == place) place = place->next;
             op_move_before(*op, place);
         }
-        // They now count as part of that op, so that whatever moves there later follows them.
+        // The moved ops take the number of `latest`, so that ops which move there later go after them.
         VEC_EACH(op, &m.moved)
             map_put_pointer(scratch(s), &numbers, *op, map_get_pointer(&numbers, m.latest));
     }

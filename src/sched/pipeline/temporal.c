@@ -19,9 +19,9 @@ enum { MAX_INTERVALS = 16 }; // bounds the work, since each ring's fill starts a
 typedef struct Ring {
     Op *channel;
     Ops direct, staged; // its copies: straight to shared memory, and through registers
-    bool asynchronous;  // some copy is
-    int first, last;    // intervals that read it
-    int interval, lead; // that interval fills the slot of so many trips later
+    bool asynchronous;  // whether any of its copies is asynchronous
+    int first, last;    // the first and last intervals that read it
+    int interval, lead; // it is filled in `interval`, for the trip that is `lead` trips later
     Op *acquire, *commit, *wait, *release;
     Ops fill, reload; // the ops that write the slot, and those that load the next tiles into registers
 } Ring;
@@ -30,11 +30,11 @@ typedef struct Planner {
     Scheduler *s;
     Op *loop;
     VEC(Ring) rings;
-    Ops ends;      // of each interval, its product; or NULL
-    int registers; // that a thread has left
+    Ops ends;      // the product that ends each interval, or NULL
+    int registers; // how many a thread has to spare
     bool wave_groups;
     Op *lagging;     // the last step of the last product, if it runs on into the next trip
-    Ops first_reads; // of that product's fragments
+    Ops first_reads; // the loads of that product's first fragments
     int place;
 } Planner;
 
@@ -86,7 +86,7 @@ static void note_reads(Planner *p, const Op *op, int interval) {
 
 // ---- Products in steps
 
-// Of a view or a tile, in registers.
+// Reads a part of a view, or slices a part of a tile, into registers.
 static Value *build_part(Builder *b, Value *x, int axis, int offset, int width) {
     Type type = with_width(with_kind(x->type, TYPE_DATA), axis, width);
     Value *part = build_value(b, is_tile(x) ? OP_SLICE : OP_GET, type, VALUES(x));
@@ -99,15 +99,16 @@ static Value *part_along_k(Builder *b, Value *x, int axis, int offset, int depth
 }
 
 static Op *build_issue(Builder *b, const Op *model, Value *x, Value *y, Value *c) {
-    Value *sum = build_value(b, OP_ISSUE, c->type, VALUES(x, y, c));
-    sum->op->at = model->at;
+    Value *accumulator = build_value(b, OP_ISSUE, c->type, VALUES(x, y, c));
+    accumulator->op->at = model->at;
     const Layout *layout = result(model, 0)->layout;
     bool whole = shape_equal(c->type, result(model, 0)->type);
-    sum->layout = whole ? layout : layout_keep(b->kernel, layout_resized(layout, 0, c->type.shape[0]));
-    return sum->op;
+    accumulator->layout =
+        whole ? layout : layout_keep(b->kernel, layout_resized(layout, 0, c->type.shape[0]));
+    return accumulator->op;
 }
 
-// Cuts a product along K into steps whose operands are in registers. It becomes the last step itself.
+// Cuts a product along K into steps whose operands are in registers. The original op becomes the last step.
 static void cut_along_k(Planner *p, Op *issue, int depth, Ops *steps) {
     Builder b = builder_before(p->s->kernel, issue);
     Value **operands = issue->operands.items, *a = operands[0], *right = operands[1];
@@ -121,25 +122,25 @@ static void cut_along_k(Planner *p, Op *issue, int depth, Ops *steps) {
 }
 
 static bool can_halve_along_m(const Planner *p, const Op *issue) {
-    const Value *sum = result(issue, 0);
-    int half = sum->type.shape[0] / 2;
-    if (sum->type.shape[0] % (2 * product_unit(p->s->target, issue)->m)) return false;
-    Layout part = layout_resized(sum->layout, 0, half);
-    return layout_same_threads(&part, sum->layout) && layout_reach(&part, 0) == half;
+    const Value *accumulator = result(issue, 0);
+    int half = accumulator->type.shape[0] / 2;
+    if (accumulator->type.shape[0] % (2 * product_unit(p->s->target, issue)->m)) return false;
+    Layout part = layout_resized(accumulator->layout, 0, half);
+    return layout_same_threads(&part, accumulator->layout) && layout_reach(&part, 0) == half;
 }
 
 static void halve_along_m(Planner *p, Op *issue) {
     Builder b = builder_before(p->s->kernel, issue);
     int half = result(issue, 0)->type.shape[0] / 2;
-    Value *sums[2];
+    Value *accumulators[2];
     for (int i = 0; i < 2; i++) {
         Value *x = build_part(&b, operand(issue, 0), 0, i * half, half);
         Op *part = build_issue(&b, issue, x, operand(issue, 1),
                                build_part(&b, operand(issue, 2), 0, i * half, half));
         VEC_PUSH(scratch(p->s), &p->ends, part);
-        sums[i] = result(part, 0);
+        accumulators[i] = result(part, 0);
     }
-    ir_replace(result(issue, 0), build_concat(&b, sums[0], sums[1], 0));
+    ir_replace(result(issue, 0), build_concat(&b, accumulators[0], accumulators[1], 0));
     op_remove(issue);
     ir_resolve(p->loop->regions[0]);
 }
@@ -160,11 +161,12 @@ static bool is_warp_product(const Op *op) {
 // Where a loop ends by adding a product of two rings to what it carries, the last step of that product runs
 // in the next trip. It keeps the unit busy while that trip's copies start and its first fragments arrive.
 static void lag_last_step(Planner *p, Op *issue) {
-    const Value *sum = result(issue, 0);
+    const Value *accumulator = result(issue, 0);
     int step = product_unit(p->s->target, issue)->k;
-    bool only_carried = sum->uses.count == 1 && sum->uses.items[0].op == p->loop->regions[0]->last;
+    bool only_carried =
+        accumulator->uses.count == 1 && accumulator->uses.items[0].op == p->loop->regions[0]->last;
     if (!only_carried || is_tile(operand(issue, 0)) || operand(issue, 0)->type.shape[1] == step) return;
-    const Value *carried = loop_argument(p->loop, sum->uses.items[0].operand - 1);
+    const Value *carried = loop_argument(p->loop, accumulator->uses.items[0].operand - 1);
     if (operand(issue, 2) != carried || carried->uses.count > 1) return;
     if (p->registers < fragment_registers_for(p->s->target, issue, step)) return;
     if (settle(&p->s->placement->overlap, OVERLAP_TRIPS) != OVERLAP_TRIPS) return;
@@ -285,7 +287,8 @@ static void merge_rings(Planner *p) {
     p->rings.count = kept;
 }
 
-// A trip takes its slots whether or not a branch skips its loads. Returns the ops of the trip as it was.
+// Moves the rings' channel ops out of branches, since a trip takes its slots even if it skips its loads.
+// Returns the trip's other ops.
 static Ops hoist_channel_ops(Planner *p) {
     Region *body = p->loop->regions[0];
     Ops old = {0}, trip = {0};
@@ -313,7 +316,7 @@ static Ops hoist_channel_ops(Planner *p) {
 }
 
 // Copies a trip, with its own carried values, and keeps only the effects among `copies`. What those do not
-// need is then dead. `twins` learns their copies.
+// need is then dead. `twins` receives their clones.
 static Ops slice_trip(Planner *p, const Ops *trip, const Ops *copies, Op *before, Ops *twins) {
     Kernel *kernel = p->s->kernel;
     Builder b = builder_before(kernel, before);
@@ -384,7 +387,7 @@ static void place_waits(Planner *p, int interval) {
 static void place_fills(Planner *p, int interval) {
     VEC_EACH(ring, &p->rings)
         if (ring->interval == interval) place(p, ring->acquire, -ring->lead);
-    VEC_EACH(op, &p->first_reads) place(p, *op, 0); // No read of shared memory can pass a copy into it.
+    VEC_EACH(op, &p->first_reads) place(p, *op, 0); // Reads cannot be moved past a later copy.
     VEC_EACH(ring, &p->rings) {
         if (ring->interval != interval) continue;
         VEC_EACH(op, &ring->fill) place(p, *op, -ring->lead);

@@ -43,7 +43,8 @@ void read_hints(Scheduler *s, Op *grid) {
     placement_override(&attempt->made, &attempt->hinted);
 }
 
-// Where a barrier always counts the whole block, every grid takes all its warps.
+// The hints that hold for all of a kernel's grids: the cluster size, and the number of warps on a target
+// whose barriers always count the whole block.
 Placement shared_hints(const Kernel *kernel, const Target *target) {
     Placement shared = {0};
     EACH_OP_DEEP(op, kernel->body) {

@@ -37,7 +37,7 @@ static void save_tensor_memory(const Attempt *attempt, Placement *next) {
     if (made->tmem == TMEM_LEAST) next->synchronous |= attempt->culprit;
 }
 
-// Whether the placement can make do with less, and still keep its second consumer or block.
+// Whether the placement can fit with less memory and still keep its second consumer or block.
 static bool has_cheap_cure(const Attempt *attempt) {
     if (attempt->miss == MISS_TENSOR_MEMORY) return attempt->made.tmem != TMEM_LEAST;
     return attempt->miss == MISS_STAGING || (attempt->miss == MISS_SHARED_MEMORY && attempt->made.stages > 1);
@@ -84,7 +84,7 @@ void report_retreat(Context *cx, Loc grid, const Attempt *attempt, const Placeme
                     attempt->why);
 }
 
-// What would make a placement fit.
+// Tells the user how to make a placement fit.
 static const char *advice(const Trial *trial) {
     if (trial->attempt.miss == MISS_SHARED_MEMORY || trial->attempt.miss == MISS_STAGING)
         return "fewer elements in each trip would make room";
@@ -102,7 +102,7 @@ void report_losses(Context *cx, const Target *target, const Decision *decision) 
     }
     VEC_EACH(trial, &decision->trials) {
         double cycles = trial->forecast.unspilled_cycles;
-        Placement deeper = chosen->attempt.made; // Every grid would like more room for its rings.
+        Placement deeper = chosen->attempt.made; // More stages alone are not worth a remark.
         deeper.stages = trial->attempt.made.stages;
         deeper.blocks = trial->attempt.made.blocks;
         deeper.stores = trial->attempt.made.stores;

@@ -7,12 +7,12 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_STAGES = 8, MAX_BLOCKS = 4, MAX_TURNED_ALONE = 6, MAX_RETREATS = 2 };
+enum { MAX_STAGES = 8, MAX_BLOCKS = 4, MAX_TRANSPOSED_ALONE = 6, MAX_RETREATS = 2 };
 
 // The model knows least of the memory system, where a streaming grid's time lies, and of how other units and
 // schedules compare. Such moves must gain more.
 static const double clear_gain = 0.97, large_gain = 0.85, near_floor = 1.08;
-// Sizes at launch may bind elsewhere than the likely ones, so a busier matrix unit counts against a
+// Real sizes may have another bottleneck than the likely ones, so a busier matrix unit counts against a
 // placement.
 static const double price_of_matrix_load = 0.1;
 
@@ -97,7 +97,7 @@ static Placement resized(const Searcher *s) {
     return p;
 }
 
-static void try_turning(Searcher *s, int products) {
+static void try_transposing(Searcher *s, int products) {
     Placement p = resized(s);
     p.transposed ^= products;
     p.synchronous = 0;
@@ -105,10 +105,11 @@ static void try_turning(Searcher *s, int products) {
     try_move(s, p);
 }
 
-static void turn_products(Searcher *s) {
+static void transpose_products(Searcher *s) {
     int count = chosen(s)->attempt.products;
-    if (count) try_turning(s, (int)(2U * (unsigned)product_bit(count - 1) - 1));
-    for (int i = 0; count > 1 && count <= MAX_TURNED_ALONE && i < count; i++) try_turning(s, product_bit(i));
+    if (count) try_transposing(s, (int)(2U * (unsigned)product_bit(count - 1) - 1));
+    for (int i = 0; count > 1 && count <= MAX_TRANSPOSED_ALONE && i < count; i++)
+        try_transposing(s, product_bit(i));
 }
 
 static void add_consumer(Searcher *s) {
@@ -137,7 +138,7 @@ static void change_warps(Searcher *s) {
         if (p.warps < (chosen(s)->attempt.products ? WARPGROUP : 1) || p.warps > most) continue;
         try_move(s, p);
         if (i || chosen(s)->attempt.products < 2) continue;
-        p.rows = ROWS_SPLIT; // Whole rows may be too few for more warps.
+        p.rows = ROWS_SPLIT; // More warps may need to share rows.
         try_move(s, p);
     }
 }
@@ -189,7 +190,7 @@ static void vary(Searcher *s, size_t field, int values) {
 
 static void try_every_move(Searcher *s) {
     add_consumer(s);
-    turn_products(s);
+    transpose_products(s);
     change_warps(s);
     vary(s, offsetof(Placement, rows), ROWS_SPLIT);
     add_block(s);

@@ -10,13 +10,13 @@ static const MatrixUnit *best_unit(const Target *target, const Op *dot, Element 
         bool half_empty = 2 * result(dot, 0)->type.shape[0] <= unit->m;
         if (unit->element != element || (unit->asynchronous && (!background || half_empty))) continue;
         if (!best || (unit->m == best->m && unit->k < best->k)) best = unit;
-        // A shallower unit is only for a product that would leave half of this one empty.
+        // A unit with a smaller K is taken only if the product would leave half of this one empty.
         if (best->asynchronous || 2 * operand(dot, 0)->type.shape[1] > best->k) break;
     }
     return best;
 }
 
-// Whether its result is another product's A with no lane moved.
+// Whether the unit's accumulator can become another product's A operand without moving between threads.
 static bool chains(const MatrixUnit *unit) {
     return unit->asynchronous || layout_same_threads(unit->a, unit->c);
 }

@@ -3,10 +3,10 @@
 #include "heddle/sched.h"
 
 enum {
-    STREAMING_ELEMENTS = 8,      // for each thread: a couple of vectors
+    STREAMING_ELEMENTS = 8,      // for each thread: about two vectors
     CROWDED_ELEMENTS = 64,       // beyond this, more warps are better than more registers
     ACCUMULATOR_REGISTERS = 128, // half of the most that a thread can have on every target
-    LONG_CODE = 8192,            // operations of each thread, which overflow its instruction cache
+    LONG_CODE = 8192,            // this many operations in a thread overflow its instruction cache
     USUAL_WARPS = 2 * WARPGROUP,
 };
 
@@ -52,7 +52,7 @@ int usual_warps(Scheduler *s, const Op *grid, const Ops *dots) {
         if (op_is(op, ELEMENTWISE)) work += type_elements(result(op, 0)->type) / target->warp_size;
     }
     int64_t each = ceil_div(elements, target->warp_size),
-            warps = warps_for_products(target, dots); // of one warp
+            warps = warps_for_products(target, dots); // 0 if the grid has no products
     if (!warps) warps = min_of(next_power_of_two(each / STREAMING_ELEMENTS), USUAL_WARPS);
     while (work > warps * LONG_CODE && warps < USUAL_WARPS && each >= warps * CROWDED_ELEMENTS) warps *= 2;
     ir_find_uses(s->kernel, grid->regions[0]);

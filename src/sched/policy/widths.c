@@ -16,7 +16,7 @@ enum {
     WIDEST = 256,
     MAX_SEARCHED_AXES = 5,
     TRIP_BYTES = 4096, // what a trip's barriers cost, in bytes that could be loaded meanwhile
-    STREAMING_LANES = 4096,
+    STREAMING_ELEMENTS = 4096,
     STREAMING_WIDTH = 2048,
 };
 
@@ -24,7 +24,7 @@ typedef struct Model {
     const Target *target;
     Ops dots;
     VEC(Type) tiles; // the grid's distinct shapes that follow a free axis
-    bool sums_stay;  // in tensor memory, while threads work on one accumulator at a time
+    bool in_tmem;    // threads then work on one accumulator at a time
     int *widths;     // 0 until chosen
 } Model;
 
@@ -38,10 +38,10 @@ static int64_t width_now(const Model *m, int width) {
     return axis < 0 ? width : max_of(m->widths[axis], 1);
 }
 
-static int64_t lanes_now(const Model *m, Type type) {
-    int64_t lanes = 1;
-    for (int i = 0; i < type.rank; i++) lanes = min_of(lanes * width_now(m, type.shape[i]), INT32_MAX);
-    return lanes;
+static int64_t elements_now(const Model *m, Type type) {
+    int64_t elements = 1;
+    for (int i = 0; i < type.rank; i++) elements = min_of(elements * width_now(m, type.shape[i]), INT32_MAX);
+    return elements;
 }
 
 static void find_tiles(Model *m, Arena *arena, const Op *grid) {
@@ -76,21 +76,21 @@ static const Op *load_behind(const Value *value) {
 static double merit(const Model *m) {
     const Target *target = m->target;
     double work = 0, streamed = 0, resident = 0, registers = 0, largest = 0;
-    int64_t most_lanes = target->register_file / 2; // of any other tile
+    int64_t most_elements = target->register_file / 2; // of any other tile
     VEC_EACH(it, &m->dots) {
         const Op *dot = *it, *loop = loop_around(dot);
         Type a = operand(dot, 0)->type;
         const MatrixUnit *unit = unit_for(target, a.element);
-        double lanes = (double)lanes_now(m, result(dot, 0)->type);
-        work += lanes * (double)width_now(m, a.shape[1]);
-        double words = lanes * element_bytes(result(dot, 0)->type.element) /
+        double elements = (double)elements_now(m, result(dot, 0)->type);
+        work += elements * (double)width_now(m, a.shape[1]);
+        double words = elements * element_bytes(result(dot, 0)->type.element) /
                        (unit || element_bytes(a.element) == 1 ? 4 : 2);
         registers += words;
         largest = fmax(largest, words);
         for (int i = 0; i < 2; i++) {
             const Op *load = load_behind(operand(dot, i));
-            double bytes = (double)lanes_now(m, operand(dot, i)->type) * element_bytes(a.element);
-            most_lanes = max_of(most_lanes, lanes_now(m, operand(dot, i)->type));
+            double bytes = (double)elements_now(m, operand(dot, i)->type) * element_bytes(a.element);
+            most_elements = max_of(most_elements, elements_now(m, operand(dot, i)->type));
             if (!load) continue;
             if (!loop || ancestor_in(loop->regions[0], load))
                 streamed += bytes;
@@ -103,9 +103,9 @@ static double merit(const Model *m) {
     // Without asynchronous copies, registers stand in for the second stage.
     double shared = target->async_sizes ? resident + 2 * streamed + RESERVED_BYTES : resident + streamed;
     double excess = fmax(shared - target->shared_bytes, 0);
-    excess += 4 * fmax((m->sums_stay ? largest : registers) - target->register_file / 2.0, 0);
-    if (m->sums_stay) excess += fmax(4 * registers - (double)target->tensor_columns * TENSOR_COLUMN_BYTES, 0);
-    VEC_EACH(tile, &m->tiles) excess += 4.0 * (double)max_of(lanes_now(m, *tile) - most_lanes, 0);
+    excess += 4 * fmax((m->in_tmem ? largest : registers) - target->register_file / 2.0, 0);
+    if (m->in_tmem) excess += fmax(4 * registers - (double)target->tensor_columns * TENSOR_COLUMN_BYTES, 0);
+    VEC_EACH(tile, &m->tiles) excess += 4.0 * (double)max_of(elements_now(m, *tile) - most_elements, 0);
     return excess > 0 ? -excess : work / (streamed + TRIP_BYTES);
 }
 
@@ -115,7 +115,7 @@ typedef struct Search {
     double best_merit;
 } Search;
 
-// Of equals it keeps the first, whose later axes are the wider.
+// Tries all widths. On a tie it keeps the first found, whose later axes are the wider.
 static void search(const Model *m, Search *s, int depth) {
     if (depth < s->count) {
         for (int width = NARROWEST; width <= s->widest[depth]; width *= 2) {
@@ -156,7 +156,8 @@ static void choose_product_widths(const Model *m) {
 static bool has_room(const Model *m, int axis) {
     VEC_EACH(tile, &m->tiles)
         for (int i = 0; i < tile->rank; i++)
-            if (free_axis(tile->shape[i]) == axis && lanes_now(m, *tile) > STREAMING_LANES) return false;
+            if (free_axis(tile->shape[i]) == axis && elements_now(m, *tile) > STREAMING_ELEMENTS)
+                return false;
     return m->widths[axis] <= STREAMING_WIDTH;
 }
 
@@ -189,9 +190,9 @@ static void choose_other_widths(const Model *m, Arena *arena) {
     }
 }
 
-// An axis that a product or an earlier grid has chosen may be too wide for a tile with many other lanes.
+// An axis that a product or an earlier grid has chosen may be too wide for a tile with many other elements.
 static void keep_within_limit(const Model *m, Type tile) {
-    while (lanes_now(m, tile) > MAX_SOURCE_ELEMENTS) {
+    while (elements_now(m, tile) > MAX_SOURCE_ELEMENTS) {
         int *widest = NULL;
         for (int i = 0; i < tile.rank; i++) {
             int axis = free_axis(tile.shape[i]);
@@ -208,7 +209,7 @@ const int *choose_widths(Kernel *probe, const Target *target) {
     Ops grids = ops_with(probe, probe->body, OP_GRID);
     VEC_EACH(grid, &grids) {
         Model m = {.target = target, .dots = ops_with(probe, (*grid)->regions[0], OP_DOT), .widths = widths};
-        m.sums_stay = target->tensor_columns && m.dots.count > 1;
+        m.in_tmem = target->tensor_columns && m.dots.count > 1;
         find_tiles(&m, arena, *grid);
         choose_product_widths(&m);
         choose_other_widths(&m, arena);

@@ -12,7 +12,7 @@ enum {
     MBARRIER_BYTES = 8,
     EXCHANGE_ALIGNMENT = 128,
     STAGING_ALIGNMENT = 1024,
-    MAX_EXCHANGE_BYTES = 32768, // more would save few rounds, and cost blocks their place on the SM
+    MAX_EXCHANGE_BYTES = 32768, // more would save few rounds, and fit fewer blocks on an SM
 };
 
 // From a write of a channel to the last read of what it wrote.
@@ -83,7 +83,8 @@ static Lifetimes find_lifetimes(Scheduler *s, const Op *grid) {
     }
     VEC_EACH(life, &lives) {
         VEC_EACH(range, &(*life)->ranges) {
-            // A trip's first write would race with the last trip's reads of whatever shared its bytes.
+            // Without a barrier, a trip's first write would race with the previous trip's reads of a channel
+            // that shares its bytes.
             if (loop_around(range->first) && !follows_barrier(range->first))
                 range->first = range->last = loop_around(range->first);
             range->from = number_of_op(&numbers, range->first);
@@ -93,7 +94,7 @@ static Lifetimes find_lifetimes(Scheduler *s, const Op *grid) {
     return lives;
 }
 
-// Channels of different roles run side by side.
+// Channels of different roles are always live together, since roles run concurrently.
 static bool live_together(const Lifetime *a, const Lifetime *b) {
     if (!a->role || a->role != b->role) return true;
     VEC_EACH(x, &a->ranges)
@@ -109,7 +110,7 @@ static int compare_lifetimes(const void *x, const void *y) {
                                 : a->channel->id - b->channel->id;
 }
 
-// First fit. Returns where the channels end.
+// Places the channels by first fit, and returns where they end.
 static int64_t place_channels(const Scheduler *s, Lifetimes lives) {
     int64_t end = 0;
     if (lives.count) qsort((void *)lives.items, (size_t)lives.count, sizeof(Lifetime *), compare_lifetimes);
@@ -145,8 +146,8 @@ static ExchangeBytes role_exchange(const Target *target, const Op *role) {
     return most;
 }
 
-// A role's TMA stores have one area, with a box for each warp. With more boxes a warp fills one while others
-// leave, and with a whole tile's it never waits.
+// A role's TMA stores share one staging area, with at least a box for each warp. With more boxes a warp fills
+// one while TMA reads the others, and with room for a whole tile it never waits.
 static ExchangeBytes role_staging(const Op *role) {
     int64_t boxes = 0, tile = 0;
     EACH_OP_DEEP(op, role->regions[0]) {

@@ -10,8 +10,8 @@ enum {
     MAX_REMADE_OPS = 24,
     MAX_GATHERED_ROWS = 8, // in each thread
     SECTOR_BYTES = 32,
-    MOST_UNPACKED = 8, // lanes from one
-    PLAIN_RUN = 4,     // of a tile that no access or product has a say in
+    MOST_UNPACKED = 8, // the most elements that are unpacked from one
+    PLAIN_RUN = 4,     // consecutive elements in a thread, where no access or product decides
 };
 
 typedef struct Flood {
@@ -20,7 +20,7 @@ typedef struct Flood {
     Map remade;    // from a tile that is made afresh for each layout to the number of its ops
     Map converted; // from a value and a layout to the value in that layout
     Values reached;
-    int spread; // how many of those have passed their layouts on
+    int spread; // how many of `reached` have propagated their layouts
 } Flood;
 
 // ---- Tiles that cost less to make than to move
@@ -52,8 +52,8 @@ static IntList inverse(IntList axes) {
     return out;
 }
 
-// The layout for `to` that lets the op keep each lane in its thread, given one for `from`. False if the op
-// has no wish, or if `to` is larger and would inherit copies.
+// The layout for `to` that lets the op keep each element in its thread, given one for `from`. Returns false
+// if the op has no preference, or if `to` is larger and would inherit replicated elements.
 static bool derive(const Op *op, const Value *from, const Layout *layout, const Value *to, Layout *out) {
     bool forwards = to->op == op, backwards = from->op == op;
     *out = *layout;
@@ -180,12 +180,12 @@ static Layout operand_layout(const Flood *f, const Op *issue, int which) {
                           operand(issue, 0)->type.shape[1]);
 }
 
-static bool uses_cells(const Op *op) {
+static bool accesses_tensor_memory(const Op *op) {
     return op->code == OP_SCALE ||
            ((op->code == OP_GET || op->code == OP_PUT) && in_tensor_memory(operand(op, 0)));
 }
 
-// The layout of the tile that such an op gives or takes.
+// The layout of the tile that an op reads from or writes to tensor memory.
 static const Layout *tensor_memory_layout(const Flood *f, const Op *op) {
     const Value *view = operand(op, 0);
     Layout layout = layout_in_tensor_memory(product_unit(f->s->target, view->op), view->type, f->warps);
@@ -194,11 +194,11 @@ static const Layout *tensor_memory_layout(const Flood *f, const Op *op) {
 
 static void start_at_tensor_memory(Flood *f, const Ops *ops, bool gets) {
     VEC_EACH(it, ops)
-        if (uses_cells(*it) && ((*it)->code == OP_GET) == gets)
+        if (accesses_tensor_memory(*it) && ((*it)->code == OP_GET) == gets)
             assign(f, gets ? result(*it, 0) : operand(*it, 1), tensor_memory_layout(f, *it));
 }
 
-// Warps hold copies of an operand, and so of what it is cut from.
+// An operand is replicated across warps, so a tile that it is sliced from is loaded replicated too.
 static void start_at_operand(Flood *f, Value *value, Layout layout) {
     assign(f, value, layout_keep(f->s->kernel, layout));
     const Op *slice = defined_by(value, OP_SLICE);
@@ -226,8 +226,8 @@ typedef struct Seed {
     int order;
 } Seed;
 
-// The largest first, but what comes from memory goes before what it is unpacked into. Among equals, the
-// access of the widest elements: narrower ones stay coalesced in its layout.
+// Sorts the largest tiles first, but a load before the tiles that it is unpacked into. On a tie, the access
+// with the widest elements goes first, since narrower ones stay coalesced in its layout.
 static int compare_seeds(const void *x, const void *y) {
     const Seed *seeds[2] = {x, y};
     int64_t ranks[2];
@@ -312,7 +312,8 @@ static int64_t coalesced_bytes(const Layout *layout, const Op *access) {
     return (int64_t)reach * element_bytes(access_type(access).element);
 }
 
-// A load gets the other half of a sector from the cache.
+// Whether a layout coalesces well enough. A load needs only half a sector, since the cache has the other
+// half.
 static bool suits_access(const Op *op, const Layout *layout, const Layout *own) {
     if (op->code == OP_COPY) return layout_equal(layout, own);
     if (access_contiguous_axis(op) < 0 || layout_size(own, LEVEL_REGISTER) < PLAIN_RUN) return true;
@@ -360,7 +361,7 @@ static void lay_out_role(Scheduler *s, const Op *role) {
     EACH_OP_DEEP(op, body) {
         note_if_remade(&f, op);
         VEC_PUSH(scratch(s), &ops, op);
-        // Copies of products kept theirs, but a loop or branch may have taken one from them too early.
+        // Only products keep their layouts. A loop or branch may have copied one from a product too early.
         for (int i = 0; i < op->results.count && op->code != OP_ISSUE; i++) {
             result(op, i)->layout = NULL;
             if (op->code == OP_FOR) loop_argument(op, i)->layout = NULL;
@@ -376,7 +377,7 @@ static void lay_out_role(Scheduler *s, const Op *role) {
         Op *op = *it;
         if (is_access(op))
             fit_access(&f, op);
-        else if (uses_cells(op) && op->code != OP_GET)
+        else if (accesses_tensor_memory(op) && op->code != OP_GET)
             fit_all(&f, op, tensor_memory_layout(&f, op));
         else if (op->code == OP_REDUCE)
             fit_reduction(&f, op);

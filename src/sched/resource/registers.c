@@ -1,11 +1,12 @@
-// Deals a block's registers to its roles, in whole groups of warps: each role gets what it needs, and those
-// that compute share the rest. Needs: layouts, and the size of the block. Leaves: {registers} on the launch
-// and the roles, unless every thread can have all that it could use.
+// Distributes a block's registers among its roles, in whole warpgroups: each role gets what it needs, and
+// those that compute share the rest.
+// Needs: layouts, and the size of the block. Leaves: {registers} on the launch and the roles, unless every
+// thread can have all that it could use.
 #include "heddle/sched.h"
 
 enum {
     TENSOR_LOAD_REGISTERS = 64, // that one load from tensor memory fills
-    SCALAR_REGISTERS = 40,      // for one that only issues, where there is room
+    SCALAR_REGISTERS = 40,      // for a role that only issues products, where there is room
 };
 
 static int groups_of(const Op *role) {
@@ -13,13 +14,13 @@ static int groups_of(const Op *role) {
 }
 
 static int least_registers(Scheduler *s, const Op *role, int copying) {
-    if (role->at.issuer) return SCALAR_REGISTERS; // It leads a group only beside a producer that copies.
+    if (role->at.issuer) return SCALAR_REGISTERS; // It is first in its group only if the producer copies.
     if (role->at.ahead) return role->at.warps > 1 ? copying : PRODUCER_REGISTERS;
     return (int)round_up(registers_needed(s->kernel, s->target, role).in_loops / 2 + SPARE_REGISTERS,
                          REGISTER_STEP);
 }
 
-// More than the least, where the other roles have room for all their tiles even so.
+// The registers of a producer whose threads copy. It gets more than the minimum if the other roles have room.
 static int copying_registers(Scheduler *s, const Ops *roles, int start) {
     int64_t left = start;
     VEC_EACH(role, roles)
@@ -57,7 +58,7 @@ static void assign_in_grid(Scheduler *s, const Op *grid, int start) {
         (*role)->at.registers += extra;
         left -= extra;
     }
-    EACH_OP(op, grid->regions[0]) // A role that shares a group with the one before it
+    EACH_OP(op, grid->regions[0]) // A role that shares a warpgroup also shares its register count.
         if (op->code == OP_ROLE && op->at.first_warp % WARPGROUP)
             op->at.registers = op->previous->at.registers;
 }

@@ -3,8 +3,8 @@
 // Between roles, a channel has a `full` and an `empty` mbarrier for each slot, and each side keeps a cursor.
 // Within a role, waiting is a barrier among its warps after their copies have landed, and acquiring is
 // another, unless nothing has been read since the last.
-// A matrix role signals only once its products are over, and so does any other role to `finish` its own.
-// Needs: roles. Leaves: channels as mere memory.
+// A matrix role signals only once its products complete. Any other role waits for its own on an mbarrier.
+// Needs: roles. Leaves: channels that are only memory, with no channel ops.
 #include "heddle/sched.h"
 
 typedef struct Protocol {
@@ -121,13 +121,13 @@ static void lower_acquire(Protocols *all, const Signals *signals, Builder *b, Op
     }
 }
 
-// A matrix role may also be sent scalars, which it reads as any other does.
+// Whether the role signals when its products complete. A matrix role reads scalars like any other role.
 static bool signals_by_products(const Protocol *p, const Op *role) {
     return role->at.issuer && (p->by_unit || p->channel->at.tensor_memory);
 }
 
-// One arrival from each of the role's warps. In a pair, the first block's matrix role signals both blocks,
-// and both signal it.
+// Builds one arrival from each of the role's warps. In a pair, the first block's matrix role signals both
+// blocks, and both blocks signal it.
 static void build_signal(const Protocol *p, Builder *b, const Op *role, Value *barriers, Value *cursor,
                          bool frees) {
     bool late = signals_by_products(p, role);
@@ -140,8 +140,8 @@ static void build_signal(const Protocol *p, Builder *b, const Op *role, Value *b
                      .pair = to_first};
 }
 
-// Threads never wait for their own asynchronous copies, which hold the phase open until they land. So the
-// readers fence for those, where the async proxy is to see them.
+// Writers never wait for their own asynchronous copies, which keep the phase open until they complete. So the
+// readers issue the proxy fence for those copies.
 static void lower_writer(Protocols *all, const Protocol *p, const Signals *signals) {
     VEC_EACH(it, &p->moves) {
         Builder b = builder_before(all->s->kernel, *it);
@@ -173,7 +173,8 @@ static void lower_reader(Protocols *all, const Protocol *p, const Signals *signa
     }
 }
 
-// A matrix role's last releases happen after it has ended, and their mbarriers must outlive them.
+// Makes the writer wait for every slot's release. A matrix role's last releases arrive after it has ended,
+// and their mbarriers must outlive them.
 static void drain(Protocols *all, const Protocol *p, const Signals *signals) {
     Builder b = builder_before(all->s->kernel, p->writer->regions[0]->last);
     b.loc = p->channel->loc;
@@ -216,8 +217,8 @@ static bool precedes_barrier(Protocols *all, const Op *op) {
     return false;
 }
 
-// The groups of asynchronous copies that have been closed, oldest first: for each, its channel until that has
-// been waited for.
+// The committed groups of asynchronous copies, oldest first. Each entry is the group's channel, or NULL once
+// the group has been waited for.
 typedef VEC(const Op *) Groups;
 
 static int younger_groups(Groups *groups, const Op *channel) {
@@ -238,7 +239,7 @@ static Value *next_slot(Builder *b, Value *cursor) {
 
 static void lower_move(Protocols *all, Protocol *p, Op *op, Groups *groups) {
     Builder b = builder_before(all->s->kernel, op);
-    // A ring's cursors start afresh with its loop, so no fill that a `break` left behind needs making up for.
+    // A ring's cursors restart with its loop, so fills that a `break` left unread do no harm.
     if (p->channel->at.slots > 1 && !p->write) {
         p->write = build_cursor(p, b.kernel, op);
         p->read = build_cursor(p, b.kernel, op);
@@ -281,7 +282,8 @@ static void await_last_copies(Kernel *kernel, const Op *role) {
     build_plain(&b, OP_COPY_WAIT);
 }
 
-// The barrier keeps the warp that issues from ending a phase before the others have seen the last one end.
+// Makes a role wait for its own products in tensor memory. The barrier before each keeps the issuing warp
+// from completing a phase before the other warps have seen the previous one.
 static void finish_own_products(Protocols *all, Op *role) {
     Kernel *kernel = all->s->kernel;
     Ops products = ops_with(kernel, role->regions[0], OP_MULTIPLY);

@@ -8,7 +8,7 @@ enum { MAX_UNORDERED = 64 }; // past this many, a barrier costs less than compar
 // An access that no barrier has followed yet.
 typedef struct Unordered {
     const Op *op;
-    const Op *loop; // in an earlier trip of which it ran, or NULL
+    const Op *loop; // the loop in an earlier trip of which it ran, or NULL
 } Unordered;
 
 typedef VEC(Unordered) Accesses;

@@ -1,6 +1,6 @@
-// Says of each `finish` how many younger products it may leave in flight, and merges those that an earlier
-// one makes needless. Products end in order, so the products in flight are a queue. Needs: expanded loops,
-// with the product that each finish is for as its operand.
+// Counts how many younger products each `finish` may leave in flight, and merges finishes that an earlier one
+// makes redundant. Products complete in order, so those in flight form a queue.
+// Needs: expanded loops, with the product that each finish is for as its operand.
 #include "heddle/sched.h"
 
 typedef struct Flight {

@@ -1,16 +1,16 @@
 // Moves the accumulators of products into tensor memory, which is one more kind of channel.
 //
 // A chain of products (see chains.h) keeps one slot from its first product to its last. A chain that starts
-// from zero fills a ring, so its *issuer* may run ahead of whoever reads the sums:
+// from zero fills a ring, so its *issuer* may run ahead of the consumer that reads the accumulator:
 //
-//     s = acquire; for k { multiply a, b into s }; commit;   t = wait; sums = get t; release
+//     s = acquire; for k { multiply a, b into s }; commit;   t = wait; acc = get t; release
 //
-// Any other is *lent* the one slot of a channel by the threads that have its first value:
+// Any other chain has one slot, which the consumer initializes with the chain's first value, its *seed*:
 //
-//     acquire; put seed; commit;   wait; for k { multiply a, b }; release;   acquire; sums = get
+//     acquire; put seed; commit;   wait; for k { multiply a, b }; release;   acquire; acc = get
 //
-// If a loop carries those sums into its next trip, they stay in the slot until that trip needs them. So
-// attention's output is waited for only after the next softmax, and is then scaled where it lies.
+// If a loop carries that accumulator into its next trip, it stays in the slot until that trip needs it. So
+// attention's output is waited for only after the next softmax, and is then scaled in place.
 //
 // In a spatial grid, one warp issues the chains that wait only for loads, and a second those that wait for
 // other roles, so neither holds the other up. Elsewhere a role issues its own products, and waits for each.
@@ -24,11 +24,11 @@ static Value *build_move(Builder *b, Opcode code, const Pool *pool, int issuer) 
     op->at.issuer = issuer;
     if (code != OP_ACQUIRE && code != OP_WAIT) return NULL;
     Value *slot = add_result(b->kernel, op, scalar_type(I32));
-    return pool->purpose == FOR_LOAN || pool->alternates ? build_int(b, I32, 0) : slot;
+    return pool->purpose == FOR_INITIALIZED || pool->alternates ? build_int(b, I32, 0) : slot;
 }
 
-static Value *build_cells(const Placer *p, Builder *b, const Chain *chain, const Pool *pool, Value *slot,
-                          Type type) {
+static Value *build_tmem_view(const Placer *p, Builder *b, const Chain *chain, const Pool *pool, Value *slot,
+                              Type type) {
     const Op *issue = chain->issues.items[0];
     Value *view = build_view(b, pool->buffer, slot, type);
     view->op->at = (Attributes){.unit = issue->at.unit, .width = band_columns(p->s, issue, type)};
@@ -37,16 +37,17 @@ static Value *build_cells(const Placer *p, Builder *b, const Chain *chain, const
 
 static void build_put(const Placer *p, Builder *b, const Chain *chain, const Pool *pool, Value *slot,
                       Value *tile) {
-    if (pool->host || (pool->mixed && pool->purpose == FOR_LOAN))
+    if (pool->host || (pool->mixed && pool->purpose == FOR_INITIALIZED))
         build_op(b, OP_SYNC, 0, NULL)->at.consumer = pool->consumer;
-    build_op(b, OP_PUT, VALUES(build_cells(p, b, chain, pool, slot, tile->type), tile));
+    build_op(b, OP_PUT, VALUES(build_tmem_view(p, b, chain, pool, slot, tile->type), tile));
 }
 
 static Value *either(Builder *b, Value *x, Value *y) {
     return is_constant(x, false) ? y : is_constant(x, true) ? x : build_binary(b, OP_OR, x, y);
 }
 
-// Whether the slot holds this value of a chain that starts from zero. Until then it holds anything.
+// Builds a flag that says whether a product has written the slot by the time of this value. A chain that
+// starts from zero leaves its slot uninitialized until then.
 static Value *is_written(Placer *p, const Chain *chain, const Value *value) {
     Kernel *kernel = p->s->kernel;
     bool is_link = map_get_pointer(&p->chain_of, value) == chain;
@@ -74,35 +75,36 @@ static Value *is_written(Placer *p, const Chain *chain, const Value *value) {
     return flag;
 }
 
-// `written` may be NULL, for true.
+// Reads the accumulator into registers, or gives zeros unless `written`, which may be NULL for true.
 static Value *build_fetch(const Placer *p, Op *before, const Chain *chain, Value *written) {
     Builder b = builder_before(p->s->kernel, before);
     b.loc = chain->issues.items[chain->issues.count - 1]->loc;
     const Pool *pool = chain->pool;
-    Type type = chain->sums->type;
-    Value *slot = build_move(&b, pool->purpose == FOR_LOAN ? OP_ACQUIRE : OP_WAIT, pool, 0);
+    Type type = chain->accumulator->type;
+    Value *slot = build_move(&b, pool->purpose == FOR_INITIALIZED ? OP_ACQUIRE : OP_WAIT, pool, 0);
     Op *branch = written && !is_constant(written, true) ? build_if(&b, written) : NULL;
     Builder inside = branch ? builder_at_end(&b, branch->regions[0]) : b;
-    Value *sums =
-        build_value(&inside, OP_GET, type, VALUES(build_cells(p, &inside, chain, pool, slot, type)));
+    Value *accumulator =
+        build_value(&inside, OP_GET, type, VALUES(build_tmem_view(p, &inside, chain, pool, slot, type)));
     if (branch) {
         inside = builder_at_end(&b, branch->regions[1]);
-        sums = branch_yield(b.kernel, branch, sums,
-                            build_splat(&inside, build_bits(&inside, type.element, 0), type));
+        accumulator = branch_yield(b.kernel, branch, accumulator,
+                                   build_splat(&inside, build_bits(&inside, type.element, 0), type));
     }
     if (pool->purpose == FOR_RING) build_move(&b, OP_RELEASE, pool, 0);
-    if (pool->alternates) build_move(&b, OP_ACQUIRE, pool, chain->issuer); // before the other ring's turn
-    return sums;
+    // The other ring's products wait for this.
+    if (pool->alternates) build_move(&b, OP_ACQUIRE, pool, chain->issuer);
+    return accumulator;
 }
 
-// Sends a left operand that threads have computed to the issuer, and leaves its view in the product.
+// Sends an A operand that threads have computed to the issuer, and makes the product read its view.
 static void hand_over_operand(const Placer *p, const Chain *chain, Op *issue) {
     Builder b = builder_before(p->s->kernel, issue), after = builder_after(p->s->kernel, issue->next);
     const Pool *pool = chain->operands;
     Value **a = &issue->operands.items[0];
     build_put(p, &b, chain, pool, build_move(&b, OP_ACQUIRE, pool, 0), *a);
     build_move(&b, OP_COMMIT, pool, 0);
-    *a = build_cells(p, &b, chain, pool, build_move(&b, OP_WAIT, pool, chain->issuer), (*a)->type);
+    *a = build_tmem_view(p, &b, chain, pool, build_move(&b, OP_WAIT, pool, chain->issuer), (*a)->type);
     build_move(&after, OP_RELEASE, pool, chain->issuer);
     if (!pool->host) return;
     build_move(&b, OP_WAIT, pool->host, chain->issuer);
@@ -111,17 +113,18 @@ static void hand_over_operand(const Placer *p, const Chain *chain, Op *issue) {
 
 static void build_multiply(Placer *p, const Chain *chain, Op *issue, Value *slot, Value *adds) {
     Builder b = builder_before(p->s->kernel, issue);
-    Value *sums = build_cells(p, &b, chain, chain->pool, slot, chain->sums->type);
-    build_op(&b, OP_MULTIPLY, VALUES(operand(issue, 0), operand(issue, 1), sums, adds))->at = (Attributes){
-        .unit = issue->at.unit, .asynchronous = true, .issuer = chain->issuer, .eager = issue->at.eager};
+    Value *accumulator = build_tmem_view(p, &b, chain, chain->pool, slot, chain->accumulator->type);
+    build_op(&b, OP_MULTIPLY, VALUES(operand(issue, 0), operand(issue, 1), accumulator, adds))->at =
+        (Attributes){
+            .unit = issue->at.unit, .asynchronous = true, .issuer = chain->issuer, .eager = issue->at.eager};
     if (!chain->issuer) build_op(&b, OP_FINISH, 0, NULL);
 }
 
-// What the seed multiplies the loop's value by, in order, if each is the same along a row and nothing else
-// reads that value.
+// If the seed is only the loop's carried accumulator scaled row by row, and nothing else reads that
+// accumulator, returns the scale factors in order.
 static Values row_factors(const Placer *p, const Chain *chain) {
     Values factors = {0};
-    for (const Value *x = loop_argument(chain->keeper, chain->carried);
+    for (const Value *x = loop_argument(chain->carrying_loop, chain->carried);
          x->uses.count == 1 && x->type.element == F32;) {
         if (x == seed_of(chain)) return factors;
         Use use = x->uses.items[0];
@@ -144,16 +147,17 @@ static void build_scale(Builder *b, Value *cells, const Values *factors) {
             type_equal((*it)->type, column) ? *it : build_value(&before, OP_BROADCAST, column, VALUES(*it)));
 }
 
-// The loop's value is in the slot at the start of every trip, and after the last.
+// Initializes the slot before the loop, so that it holds the carried accumulator at the start of every trip.
 static void fill_before_trips(const Placer *p, const Chain *chain) {
-    Builder b = builder_before(p->s->kernel, chain->keeper);
+    Builder b = builder_before(p->s->kernel, chain->carrying_loop);
     Value *slot = build_move(&b, OP_ACQUIRE, chain->pool, 0);
-    build_put(p, &b, chain, chain->pool, slot, *loop_initial(chain->keeper, chain->carried));
+    build_put(p, &b, chain, chain->pool, slot, *loop_initial(chain->carrying_loop, chain->carried));
 }
 
-// These come first, since an earlier chain of the trip may start from what they fetch.
+// Fetches the carried accumulator in each trip. This runs before any chain is placed, since an earlier chain
+// of the trip may start from the fetched value.
 static void fetch_in_trips(const Placer *p, const Chain *chain) {
-    Op *loop = chain->keeper, *reader = chain->first;
+    Op *loop = chain->carrying_loop, *reader = chain->first;
     Value *carried = loop_argument(loop, chain->carried);
     Op *user = carried->uses.count ? ancestor_in(loop->regions[0], carried->uses.items[0].op) : reader;
     if (number_of_op(&p->numbers, user) < number_of_op(&p->numbers, reader)) reader = user;
@@ -163,33 +167,34 @@ static void fetch_in_trips(const Placer *p, const Chain *chain) {
 static void place_chain(Placer *p, const Chain *chain) {
     Kernel *kernel = p->s->kernel;
     const Pool *pool = chain->pool;
-    bool lent = pool->purpose == FOR_LOAN, seeded = !is_constant(seed_of(chain), 0);
-    if (chain->keeper) fill_before_trips(p, chain);
-    VEC_EACH(it, &chain->issues) // Before the sums are touched, which needs registers too.
+    bool consumer_initializes = pool->purpose == FOR_INITIALIZED, seeded = !is_constant(seed_of(chain), 0);
+    if (chain->carrying_loop) fill_before_trips(p, chain);
+    VEC_EACH(it, &chain->issues) // A operands go first, which frees their registers for the accumulator.
         if (is_tile(operand(*it, 0))) hand_over_operand(p, chain, *it);
-    Builder b = builder_before(kernel, chain->first), after = builder_after(kernel, chain->sums->op);
-    Values factors = chain->keeper ? row_factors(p, chain) : (Values){0};
-    bool is_held = pool->alternates || (chain->keeper && !factors.count); // since the last fetch
-    Value *slot =
-        is_held ? build_int(&b, I32, 0) : build_move(&b, OP_ACQUIRE, pool, lent ? 0 : chain->issuer);
+    Builder b = builder_before(kernel, chain->first), after = builder_after(kernel, chain->accumulator->op);
+    Values factors = chain->carrying_loop ? row_factors(p, chain) : (Values){0};
+    bool is_held = pool->alternates || (chain->carrying_loop && !factors.count); // acquired by the last fetch
+    Value *slot = is_held ? build_int(&b, I32, 0)
+                          : build_move(&b, OP_ACQUIRE, pool, consumer_initializes ? 0 : chain->issuer);
     if (pool->alternates) {
         Builder top = builder_before(kernel, ancestor_in(p->grid->regions[0], chain->first));
         build_move(&top, OP_ACQUIRE, pool, chain->issuer);
     }
     if (factors.count)
-        build_scale(&b, build_cells(p, &b, chain, pool, slot, chain->sums->type), &factors);
+        build_scale(&b, build_tmem_view(p, &b, chain, pool, slot, chain->accumulator->type), &factors);
     else if (seeded)
         build_put(p, &b, chain, pool, slot, seed_of(chain));
-    if (lent) {
+    if (consumer_initializes) {
         build_move(&b, OP_COMMIT, pool, 0);
         slot = build_move(&b, OP_WAIT, pool, chain->issuer);
     }
-    build_move(&after, lent ? OP_RELEASE : OP_COMMIT, pool, chain->issuer);
+    build_move(&after, consumer_initializes ? OP_RELEASE : OP_COMMIT, pool, chain->issuer);
     VEC_EACH(it, &chain->issues)
         build_multiply(p, chain, *it, slot,
                        seeded ? build_bits(&b, BOOL, true) : is_written(p, chain, operand(*it, 2)));
-    ir_replace(final_sums(chain),
-               build_fetch(p, chain->reader, chain, seeded ? NULL : is_written(p, chain, chain->sums)));
+    ir_replace(
+        final_accumulator(chain),
+        build_fetch(p, chain->reader, chain, seeded ? NULL : is_written(p, chain, chain->accumulator)));
 }
 
 // ---- Operands in shared memory
@@ -233,14 +238,14 @@ void place_accumulators(Scheduler *s, Op *grid) {
     Region *body = grid->regions[0];
     Placer p = {.s = s,
                 .grid = grid,
-                .frugal = s->placement->tmem == TMEM_LEAST,
+                .short_live_ranges = s->placement->tmem == TMEM_LEAST,
                 .numbers = number_ops(scratch(s), body)};
     Ops channels = ops_with(s->kernel, body, OP_CHANNEL);
     ir_find_uses(s->kernel, body);
     find_chains(&p);
-    if (!p.chains.count || !deal_columns(&p)) return;
+    if (!p.chains.count || !assign_columns(&p)) return;
     VEC_EACH(chain, &p.chains)
-        if ((*chain)->keeper && !row_factors(&p, *chain).count) fetch_in_trips(&p, *chain);
+        if ((*chain)->carrying_loop && !row_factors(&p, *chain).count) fetch_in_trips(&p, *chain);
     VEC_EACH(chain, &p.chains) place_chain(&p, *chain);
     VEC_EACH(chain, &p.chains) {
         VEC_EACH(issue, &(*chain)->issues) {

@@ -1,4 +1,4 @@
-// Finds the chains of a grid, who issues each, and how long it stays in its slot.
+// Finds the chains of a grid, which role issues each, and its live range in tensor memory.
 #include "chains.h"
 
 static bool is_tensor_issue(const Scheduler *s, const Op *op) {
@@ -12,9 +12,9 @@ static int follow(Placer *p, Chain *chain, const Region *region) {
     for (;;) {
         Op *user = NULL;
         int position = -1, count = 0;
-        VEC_EACH(use, &chain->sums->uses) {
+        VEC_EACH(use, &chain->accumulator->uses) {
             Op *op = ancestor_in(region, use->op);
-            if (!op) continue; // It is in the other arm of a branch.
+            if (!op) continue; // The use is in the other arm of a branch.
             if (user && op != user) return -1;
             user = op;
             position = !count++ && op == use->op ? use->operand : -1;
@@ -25,10 +25,11 @@ static int follow(Placer *p, Chain *chain, const Region *region) {
 }
 
 static void add_link(Placer *p, Chain *chain, Value *value) {
-    VEC_PUSH(scratch(p->s), &chain->links, chain->sums = value);
+    VEC_PUSH(scratch(p->s), &chain->links, chain->accumulator = value);
 }
 
-// Passes through an op that takes the sums as that operand, or for -1, in its regions.
+// Extends the chain through an op that takes the accumulator as operand `position`, or for -1, in its
+// regions.
 static bool follow_op(Placer *p, Chain *chain, Op *op, int position) {
     Chain before = *chain;
     Value *next = NULL;
@@ -41,7 +42,7 @@ static bool follow_op(Placer *p, Chain *chain, Op *op, int position) {
         if (follow(p, chain, op->regions[0]) == position) next = result(op, position - 1);
     } else if (op->code == OP_IF) {
         int yielded = follow(p, chain, op->regions[0]);
-        chain->sums = before.sums;
+        chain->accumulator = before.accumulator;
         if (yielded >= 0 && follow(p, chain, op->regions[1]) == yielded) next = result(op, yielded);
     }
     if (next)
@@ -61,7 +62,7 @@ static void start_chain(Placer *p, Op *op, int seed, const Value *link) {
     VEC_EACH(value, &chain.links) map_put_pointer(scratch(p->s), &p->chain_of, *value, kept);
 }
 
-// ---- Who issues a chain, and how long it stays
+// ---- Each chain's issuer and live range
 
 static bool waits_for_threads(const Op *issue, const Value *x) {
     if (is_tile(x)) return true;
@@ -71,25 +72,27 @@ static bool waits_for_threads(const Op *issue, const Value *x) {
 
 static int choose_issuer(const Placer *p, const Chain *chain) {
     if (p->grid->at.schedule != SCHEDULE_SPATIAL || enclosing(chain->first, OP_ASYNC)) return 0;
-    if (p->frugal || !is_constant(seed_of(chain), 0)) return 2;
+    if (p->short_live_ranges || !is_constant(seed_of(chain), 0)) return 2;
     VEC_EACH(issue, &chain->issues)
         if (waits_for_threads(*issue, operand(*issue, 0)) || waits_for_threads(*issue, operand(*issue, 1)))
             return 2;
     return 1;
 }
 
-// Where a value that the chain leaves in its slot is fetched: as late as possible, if there is room.
+// The op before which a chain's result is fetched: its first use, or at once if live ranges must be short.
 static Op *reader_of(const Placer *p, const Value *value) {
-    if (value->uses.count && !p->frugal) return ancestor_in(region_of(value), value->uses.items[0].op);
+    if (value->uses.count && !p->short_live_ranges)
+        return ancestor_in(region_of(value), value->uses.items[0].op);
     return value->op->next;
 }
 
-static void find_keeper(const Placer *p, Chain *chain) {
+static void find_carrying_loop(const Placer *p, Chain *chain) {
     Op *loop = parent_op(chain->first);
-    if (p->frugal || is_constant(seed_of(chain), 0) || !is_sequential_loop(loop)) return;
-    if (chain->sums->uses.count != 1 || chain->sums->uses.items[0].op != loop->regions[0]->last) return;
-    chain->keeper = loop;
-    chain->carried = chain->sums->uses.items[0].operand - 1;
+    if (p->short_live_ranges || is_constant(seed_of(chain), 0) || !is_sequential_loop(loop)) return;
+    if (chain->accumulator->uses.count != 1 || chain->accumulator->uses.items[0].op != loop->regions[0]->last)
+        return;
+    chain->carrying_loop = loop;
+    chain->carried = chain->accumulator->uses.items[0].operand - 1;
 }
 
 void find_chains(Placer *p) {
@@ -101,7 +104,7 @@ void find_chains(Placer *p) {
     VEC_EACH(it, &p->chains) {
         Chain *chain = *it;
         chain->issuer = choose_issuer(p, chain);
-        find_keeper(p, chain);
-        chain->reader = reader_of(p, final_sums(chain));
+        find_carrying_loop(p, chain);
+        chain->reader = reader_of(p, final_accumulator(chain));
     }
 }

@@ -6,19 +6,23 @@
 
 #include "heddle/sched.h"
 
-typedef enum { FOR_RING, FOR_LOAN, FOR_OPERAND } Purpose;
+typedef enum {
+    FOR_RING,        // accumulators that start from zero
+    FOR_INITIALIZED, // accumulators that the consumer initializes
+    FOR_OPERAND,     // A operands that threads compute
+} Purpose;
 
-// A channel in tensor memory. Stays that never overlap share one.
+// A channel in tensor memory. Live ranges that never overlap share one.
 typedef struct Pool {
     Purpose purpose;
     int issuer, consumer;
     const Op *task;
-    int columns, slots, stays;
-    int free_from; // the number of the op before which its last stay ends
-    Type type;     // of its first stay
+    int columns, slots, live_ranges;
+    int free_from; // the number of the op before which its last live range ends
+    Type type;     // of its first live range
     int unit;
-    bool mixed;        // others have other types or units, so different warps may touch one cell
-    struct Pool *host; // in whose columns it lies, since it has none of its own
+    bool mixed;        // its live ranges differ in type or unit, so different warps may touch one cell
+    struct Pool *host; // the pool whose columns it reuses, or NULL if it has its own
     bool is_host;
     bool alternates; // with another consumer's ring, in the same columns
     Loc loc;
@@ -27,21 +31,21 @@ typedef struct Pool {
 
 typedef struct Chain {
     Op *first; // an issue or a loop
-    int seed;  // which of its operands the sums start from
-    Value *sums;
+    int seed;  // which of its operands initializes the accumulator
+    Value *accumulator;
     Ops issues;
-    Values links; // all that it passes through
+    Values links; // every value of the accumulator along the chain
     int issuer;
-    Op *keeper; // the loop that carries `sums` into its next trip, in their slot
+    Op *carrying_loop; // the loop that carries the accumulator in its slot, or NULL
     int carried;
-    Op *reader; // its sums are fetched before this
+    Op *reader; // the accumulator is fetched before this op
     Pool *pool, *operands;
 } Chain;
 
 typedef struct Placer {
     Scheduler *s;
     Op *grid;
-    bool frugal; // each chain is lent a slot, for no longer than it must
+    bool short_live_ranges; // the consumer initializes every slot, and fetches each result at once
     Map numbers;
     Map chain_of; // by link
     Map flags;    // by link: whether a product has written it
@@ -54,14 +58,14 @@ static inline Value *seed_of(const Chain *chain) {
 }
 
 // The value that is fetched from the chain's slot in the end.
-static inline Value *final_sums(const Chain *chain) {
-    return chain->keeper ? result(chain->keeper, chain->carried) : chain->sums;
+static inline Value *final_accumulator(const Chain *chain) {
+    return chain->carrying_loop ? result(chain->carrying_loop, chain->carried) : chain->accumulator;
 }
 
 // Needs: uses. Sets all of each chain but its pools.
 void find_chains(Placer *p);
 // Gives each chain its pools, and declares their channels. If they do not fit, rules the placement out
 // and returns false.
-bool deal_columns(Placer *p);
+bool assign_columns(Placer *p);
 
 #endif

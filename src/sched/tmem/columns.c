@@ -1,17 +1,18 @@
-// Deals the columns of tensor memory. Each chain, and each left operand that threads compute, has a *stay* in
-// a pool. Every pool gets one slot, and what is left goes to the rings.
+// Assigns the columns of tensor memory. Each chain, and each A operand that threads compute, has a live range
+// in a pool. Every pool gets one slot, and what is left goes to the rings.
 //
-// Two consumers of attention would fill tensor memory with their scores and outputs alone. Scores leave for
-// the registers at once, so the consumers' rings *alternate* in one slot, which also keeps the two half a
-// trip apart. Failing that, a left operand overwrites the accumulator that was fetched just before it, whose
-// slot is then held until that product is over.
+// Two consumers of attention would fill tensor memory with their scores and outputs alone. Scores move to
+// registers at once, so the consumers' rings *alternate* in one slot, which also keeps the two half a trip
+// apart. Failing that, an A operand overwrites the accumulator that was fetched just before it, whose slot is
+// then held until that product completes.
 #include "chains.h"
 
 enum { MAX_RING_SLOTS = 4 };
 
-// Stays come in the order of their starts.
-static Pool *add_stay(Placer *p, const Chain *chain, Purpose purpose, Type type, const Op *from,
-                      const Op *to) {
+// Adds a live range to the first suitable pool that is free, or to a new one. Needs: calls in order of
+// `from`.
+static Pool *add_live_range(Placer *p, const Chain *chain, Purpose purpose, Type type, const Op *from,
+                            const Op *to) {
     const Op *issue = chain->issues.items[0], *task = enclosing(issue, OP_ASYNC);
     Pool *pool = NULL;
     VEC_EACH(it, &p->pools) {
@@ -35,17 +36,18 @@ static Pool *add_stay(Placer *p, const Chain *chain, Purpose purpose, Type type,
     pool->columns = (int)max_of(pool->columns, tensor_memory_columns(p->s, issue, type));
     pool->mixed |= !type_equal(pool->type, type) || pool->unit != issue->at.unit;
     pool->free_from = to ? number_of_op(&p->numbers, to) : 0;
-    pool->stays++;
+    pool->live_ranges++;
     return pool;
 }
 
-static void add_stays(Placer *p, Chain *chain) {
-    bool lent = p->frugal || !is_constant(seed_of(chain), 0);
-    chain->pool = add_stay(p, chain, lent ? FOR_LOAN : FOR_RING, chain->sums->type,
-                           chain->keeper ? chain->keeper : chain->first, chain->reader);
+static void add_live_ranges(Placer *p, Chain *chain) {
+    bool consumer_initializes = p->short_live_ranges || !is_constant(seed_of(chain), 0);
+    chain->pool =
+        add_live_range(p, chain, consumer_initializes ? FOR_INITIALIZED : FOR_RING, chain->accumulator->type,
+                       chain->carrying_loop ? chain->carrying_loop : chain->first, chain->reader);
     VEC_EACH(issue, &chain->issues)
         if (is_tile(operand(*issue, 0)))
-            chain->operands = add_stay(p, chain, FOR_OPERAND, operand(*issue, 0)->type, NULL, NULL);
+            chain->operands = add_live_range(p, chain, FOR_OPERAND, operand(*issue, 0)->type, NULL, NULL);
 }
 
 static int column_budget(const Placer *p) {
@@ -70,18 +72,20 @@ static void report_overflow(Placer *p) {
              (long long)columns, column_budget(p));
 }
 
-// Whether the sums have been fetched, and nothing has taken their slot since, whenever the product starts.
+// Whether the earlier accumulator is always fetched, and its slot still unused, when the product starts.
 static bool can_overwrite(const Placer *p, const Chain *earlier, const Op *issue, const Pool *operands) {
-    const Pool *sums = earlier->pool;
-    if (sums->purpose != FOR_RING || sums->stays > 1 || sums->is_host || sums->host) return false;
-    return sums->consumer == operands->consumer && sums->columns >= operands->columns &&
+    const Pool *accumulator = earlier->pool;
+    if (accumulator->purpose != FOR_RING || accumulator->live_ranges > 1 || accumulator->is_host ||
+        accumulator->host)
+        return false;
+    return accumulator->consumer == operands->consumer && accumulator->columns >= operands->columns &&
            earlier->reader->parent == issue->parent &&
            number_of_op(&p->numbers, earlier->reader) < number_of_op(&p->numbers, issue);
 }
 
 static void find_host(const Placer *p, const Chain *chain) {
     Pool *operands = chain->operands;
-    if (!operands || operands->stays > 1) return;
+    if (!operands || operands->live_ranges > 1) return;
     VEC_EACH(issue, &chain->issues) {
         VEC_EACH(earlier, &p->chains) {
             if (!is_tile(operand(*issue, 0)) || !can_overwrite(p, *earlier, *issue, operands)) continue;
@@ -94,11 +98,12 @@ static void find_host(const Placer *p, const Chain *chain) {
 
 static bool can_alternate(const Chain *chain) {
     const Pool *pool = chain->pool;
-    return pool->purpose == FOR_RING && pool->issuer && pool->stays == 1 && !pool->alternates &&
+    return pool->purpose == FOR_RING && pool->issuer && pool->live_ranges == 1 && !pool->alternates &&
            chain->first->code == OP_ISSUE;
 }
 
-// Each is fetched as soon as it is whole, and the other starts only then.
+// Lets two consumers' rings share one slot. Each accumulator is fetched as soon as it is complete, and the
+// other's products start only then.
 static void alternate_rings(const Placer *p) {
     for (int i = 0; i + 1 < p->chains.count; i++) {
         Chain *first = p->chains.items[i], *second = p->chains.items[i + 1];
@@ -106,12 +111,12 @@ static void alternate_rings(const Placer *p) {
             continue;
         if (first->pool->consumer == second->pool->consumer || first->issuer != second->issuer ||
             first->pool->columns != second->pool->columns ||
-            number_of_op(&p->numbers, first->sums->op) > number_of_op(&p->numbers, second->first))
+            number_of_op(&p->numbers, first->accumulator->op) > number_of_op(&p->numbers, second->first))
             continue;
         first->pool->alternates = second->pool->alternates = first->pool->is_host = true;
         second->pool->host = first->pool;
-        first->reader = first->sums->op->next;
-        second->reader = second->sums->op->next;
+        first->reader = first->accumulator->op->next;
+        second->reader = second->accumulator->op->next;
     }
 }
 
@@ -121,8 +126,8 @@ static int64_t columns_left(const Placer *p) {
     return left;
 }
 
-// Returns false if even one slot for each does not fit.
-static bool deal_slots(Placer *p) {
+// Gives each pool its slots. Returns false if even one slot for each does not fit.
+static bool assign_slots(Placer *p) {
     if (columns_left(p) < 0) alternate_rings(p);
     if (columns_left(p) < 0 && has_two_consumers(p))
         VEC_EACH(chain, &p->chains) find_host(p, *chain);
@@ -131,8 +136,9 @@ static bool deal_slots(Placer *p) {
         for (Purpose purpose = FOR_RING; purpose <= FOR_OPERAND; purpose++) {
             VEC_EACH(it, &p->pools) {
                 Pool *pool = *it;
-                if (pool->purpose != purpose || purpose == FOR_LOAN || !pool->issuer) continue;
-                if (pool->host || pool->is_host || slots > 2 * pool->stays || pool->columns > left) continue;
+                if (pool->purpose != purpose || purpose == FOR_INITIALIZED || !pool->issuer) continue;
+                if (pool->host || pool->is_host || slots > 2 * pool->live_ranges || pool->columns > left)
+                    continue;
                 pool->slots++;
                 left -= pool->columns;
             }
@@ -170,9 +176,9 @@ static void declare_pools(Placer *p) {
                                      next_power_of_two(end / TENSOR_COLUMN_BYTES));
 }
 
-bool deal_columns(Placer *p) {
-    VEC_EACH(chain, &p->chains) add_stays(p, *chain);
-    bool fits = deal_slots(p);
+bool assign_columns(Placer *p) {
+    VEC_EACH(chain, &p->chains) add_live_ranges(p, *chain);
+    bool fits = assign_slots(p);
     (fits ? declare_pools : report_overflow)(p);
     return fits;
 }

@@ -1,5 +1,6 @@
-// Tensor memory can hold an accumulator that the registers cannot. Where such sums only pass lane by lane
-// into one store, that becomes a loop over strips of their columns, and the slot is released after it:
+// Tensor memory can hold an accumulator that the registers cannot. Where one only passes through elementwise
+// ops into one store, that becomes a loop over strips of its columns, and the slot is released after the
+// loop:
 //
 //     wait; x = get; release; store f(x)    ->    wait; for s { store f(get strip s) }; release
 //
@@ -13,8 +14,8 @@ typedef struct Epilogue {
     Scheduler *s;
     Map written;
     Op *get, *store;
-    Value *sums; // the get's result, or that of the branch around it
-    int width;   // of a strip
+    Value *accumulator; // the get's result, or that of the branch around it
+    int width;          // of a strip
     int budget;
     Builder b;
     Map strips;
@@ -38,7 +39,7 @@ static bool can_cut_operands(Epilogue *e, const Op *op, const Window *w) {
     Window from = operand_window(op, w);
     VEC_EACH(it, &op->operands) {
         const Op *source = (*it)->op;
-        if (*it == e->sums || !is_tile(*it) || is_whole((*it)->type, &from)) continue;
+        if (*it == e->accumulator || !is_tile(*it) || is_whole((*it)->type, &from)) continue;
         if (--e->budget < 0 || !source || !repeats_windows(source, &e->written)) return false;
         if (!can_cut_operands(e, source, &from)) return false;
     }
@@ -47,10 +48,10 @@ static bool can_cut_operands(Epilogue *e, const Op *op, const Window *w) {
 
 // The slot is held for longer, so no other channel op may come in between.
 static bool follows_directly(const Epilogue *e) {
-    const Op *end = ancestor_in(e->sums->op->parent, e->store);
+    const Op *end = ancestor_in(e->accumulator->op->parent, e->store);
     if (enclosing(e->store, OP_FOR) != enclosing(e->get, OP_FOR)) return false;
-    for (const Op *op = e->sums->op->next; op != end->next; op = op->next) {
-        bool frees_it = op->code == OP_RELEASE && op == e->sums->op->next;
+    for (const Op *op = e->accumulator->op->next; op != end->next; op = op->next) {
+        bool frees_it = op->code == OP_RELEASE && op == e->accumulator->op->next;
         if (op->code == OP_ASYNC || (!frees_it && (op_effects(op) & (SYNCS | SHARED)))) return false;
     }
     return true;
@@ -87,8 +88,8 @@ static void narrow(const Epilogue *e, Value *value) {
 static Value *fetch_strip(Epilogue *e, Value *first_column) {
     Op *view = operand(e->get, 0)->op;
     Map map = {0};
-    if (e->sums->op == e->get) clone_op(&e->b, view, &map);
-    const Op *copy = clone_op(&e->b, e->sums->op, &map);
+    if (e->accumulator->op == e->get) clone_op(&e->b, view, &map);
+    const Op *copy = clone_op(&e->b, e->accumulator->op, &map);
     narrow(e, result(copy, 0));
     for (int arm = 0; arm < op_table[copy->code].regions; arm++)
         narrow(e, operand(copy->regions[arm]->last, 0));
@@ -98,11 +99,11 @@ static Value *fetch_strip(Epilogue *e, Value *first_column) {
 }
 
 static void cut(Epilogue *e) {
-    Op *release = e->sums->op->next;
+    Op *release = e->accumulator->op->next;
     Builder after = builder_after(e->s->kernel, ancestor_in(release->parent, e->store));
     if (release->code == OP_RELEASE) {
         op_move_before(release, after.before);
-    } else { // The threads also write a lent slot, and they share a strip's cells out differently.
+    } else { // Threads also initialize this slot, and a strip maps its cells to other threads.
         int consumer = viewed_channel(operand(e->get, 0))->at.consumer;
         Builder before = builder_before(e->s->kernel, release);
         build_op(&before, OP_SYNC, 0, NULL)->at.consumer = consumer;
@@ -110,11 +111,11 @@ static void cut(Epilogue *e) {
     }
     Builder outside = builder_before(e->s->kernel, e->store);
     Value *zero = build_int(&outside, I32, 0);
-    Op *loop = build_for(&outside, build_int(&outside, I32, e->sums->type.shape[1] / e->width));
+    Op *loop = build_for(&outside, build_int(&outside, I32, e->accumulator->type.shape[1] / e->width));
     e->b = builder_at_end(&outside, loop->regions[0]);
     Value *first_column = build_span_op(&e->b, OP_STEP, zero, loop_trip(loop), e->width);
-    Window strip = window_along(e->sums->type, 1, first_column, e->width);
-    remember_window(e->s, &e->strips, e->sums, &strip, fetch_strip(e, first_column));
+    Window strip = window_along(e->accumulator->type, 1, first_column, e->width);
+    remember_window(e->s, &e->strips, e->accumulator, &strip, fetch_strip(e, first_column));
     build_strip(e, e->store, &strip);
     op_remove(e->store);
 }
@@ -126,16 +127,17 @@ void cut_epilogues(Scheduler *s, Op *grid) {
     ir_find_uses(s->kernel, grid->regions[0]);
     VEC_EACH(it, &gets) {
         Epilogue e = {
-            .s = s, .written = written, .get = *it, .sums = result(*it, 0), .budget = MAX_TRACED_OPS};
+            .s = s, .written = written, .get = *it, .accumulator = result(*it, 0), .budget = MAX_TRACED_OPS};
         if (!in_tensor_memory(operand(e.get, 0))) continue;
-        int columns = e.sums->type.shape[1];
+        int columns = e.accumulator->type.shape[1];
         if (registers_for(s, e.get, columns) <= MOST_REGISTERS) continue;
         if (region_of(operand(operand(e.get, 0)->op, 1)) != e.get->parent)
-            e.sums = result(parent_op(e.get), 0);
+            e.accumulator = result(parent_op(e.get), 0);
         for (e.width = WIDEST_STRIP; columns % e.width && e.width > NARROWEST_STRIP;) e.width /= 2;
-        if (columns == e.width || !registers_for(s, e.get, e.width) || !find_store(&e, e.sums) || !e.store)
+        if (columns == e.width || !registers_for(s, e.get, e.width) || !find_store(&e, e.accumulator) ||
+            !e.store)
             continue;
-        Window strip = window_along(e.sums->type, 1, NULL, e.width);
+        Window strip = window_along(e.accumulator->type, 1, NULL, e.width);
         if (can_cut_operands(&e, e.store, &strip) && follows_directly(&e)) cut(&e);
     }
 }

@@ -1,9 +1,9 @@
-// Has the two blocks of a cluster multiply as one, where they would otherwise each get a copy of every right
-// operand. Each block then loads only half of that operand's columns, so slots shrink and rings grow, and the
+// Makes the two blocks of a cluster multiply as one (`cta_group::2`), where each would otherwise get a copy
+// of every B operand. Each block then loads only half of B's columns, so slots shrink and rings grow, and the
 // first block's matrix role issues the products of both.
 //
-// All of an entry's products must go alike, and signals from threads would have to cross between the blocks.
-// So this is for the only grid that multiplies, if its operands all come by TMA.
+// An entry's products must all be paired or all unpaired, and signals from threads would have to cross
+// between the blocks. So this applies only if one grid multiplies, and all its operands come by TMA.
 // Needs: accumulators in tensor memory, and loads that a cluster shares.
 #include "../channel/copies.h"
 
@@ -13,7 +13,7 @@ static Op *buffer_of(const Value *view) {
     return operand(view->op, 0)->op;
 }
 
-// The axis of its buffer along which a product's right operand has its columns.
+// The axis of its buffer along which a product's B operand has its columns.
 static int column_axis(const Op *product) {
     return !operand(product, 1)->op->at.transposed;
 }
@@ -55,7 +55,7 @@ static int dimension_along(const Op *copy, int axis) {
     return d;
 }
 
-// NULL if the entry can take no more maps.
+// The tensor map for half of a copy, or NULL if the entry can take no more maps.
 static Value *map_for_half(Scheduler *s, const Op *copy, int axis) {
     const Op *map = access_extra(copy, 1)->op;
     IntList box = map->at.box;
@@ -87,7 +87,7 @@ static void halve(Scheduler *s, Op *buffer, int axis) {
         Op *copy = *it;
         Builder b = builder_before(s->kernel, copy);
         copy->operands.items[copy->operands.count - 1] = map_for_half(s, copy, axis);
-        // A start so near 2^31 that this wraps is as far outside the tensor as before.
+        // If this sum wraps, the start was near 2^31, and it is outside the tensor either way.
         Value **start = &copy->operands.items[1 + 2 * dimension_along(copy, axis)];
         Value *rank = build_value(&b, OP_CLUSTER_RANK, scalar_type(I32), 0, NULL);
         *start = build_binary(&b, OP_ADD, *start,
@@ -97,7 +97,7 @@ static void halve(Scheduler *s, Op *buffer, int axis) {
         result(view->op, 0)->type.shape[axis != view->op->at.transposed] = half;
 }
 
-// Closes the gaps in the slot, and spends what that saves on more of them.
+// Closes the gaps in a slot, and spends the bytes that this saves on more slots.
 static void repack(Scheduler *s, Op *grid, Op *channel) {
     int64_t before = (int64_t)channel->at.slots * channel->at.bytes;
     bool hinted = s->asked->stages;
