@@ -34,7 +34,7 @@ static const Carriers *intern(Model *model, Carrier *items, int count) {
     return set;
 }
 
-// Whether somebody who may wait for the phase has yet to learn the fact.
+// Whether some agent that may wait for the phase does not know the fact yet.
 static bool is_news(const Model *model, const Fact *fact, Carrier carrier) {
     Agents waiters = model->barriers.items[carrier.barrier].waiters;
     return (carrier.peer ? peer_block(waiters) : own_block(waiters)) & ~fact->known;
@@ -42,13 +42,13 @@ static bool is_news(const Model *model, const Fact *fact, Carrier carrier) {
 
 static const Carrier no_phase = {.barrier = NONE};
 
-// Keeps the carriers that still bring news, but for the phase `expired` in either block.
+// Drops the carriers that tell no waiter anything new, and the phase `expired` in either block.
 static void prune_carriers(Model *model, Fact *fact, Carrier expired) {
     int count = carrier_count(fact->carriers), kept = 0;
     Carrier items[count + 1];
     for (int i = 0; i < count; i++) {
         Carrier carrier = fact->carriers->items[i];
-        if (carrier.barrier == expired.barrier && carrier.turn == expired.turn) continue;
+        if (carrier.barrier == expired.barrier && carrier.sequence == expired.sequence) continue;
         if (is_news(model, fact, carrier)) items[kept++] = carrier;
     }
     if (kept < count) fact->carriers = intern(model, items, kept);
@@ -79,7 +79,7 @@ void facts_drop(State *state, FactKind kind, int object, int slot) {
     state->facts.count = kept;
 }
 
-void fact_lend(State *state, Fact *fact, Carrier carrier) {
+void fact_publish(State *state, Fact *fact, Carrier carrier) {
     if (!is_news(state->model, fact, carrier) || carries(fact->carriers, carrier)) return;
     int count = carrier_count(fact->carriers);
     Carrier items[count + 1];
@@ -105,14 +105,15 @@ void facts_share(State *state, Agents agents) {
         if (!fact_is_content(fact) && (fact->known & agents)) fact->known |= agents;
 }
 
-void facts_expire(State *state, int barrier, int turn) {
+void facts_expire(State *state, int barrier, int sequence) {
     VEC_EACH(fact, &state->facts)
-        if (fact->carriers) prune_carriers(state->model, fact, (Carrier){.barrier = barrier, .turn = turn});
+        if (fact->carriers)
+            prune_carriers(state->model, fact, (Carrier){.barrier = barrier, .sequence = sequence});
 }
 
 // ---- Forgetting
 
-// The ring whose turns the fact counts in, or NONE.
+// The ring that the fact's sequence number belongs to, or NONE.
 static int ring_of(const Model *model, const Fact *fact) {
     if (fact->key.kind == FACT_ROUND_ENDED) return NONE;
     if (fact_is_of_buffer(fact)) return model->buffers.items[fact->key.object].ring;
@@ -126,16 +127,16 @@ static bool matters(const State *state, const Fact *fact) {
     case FACT_READ: return model->buffers.items[fact->key.object].audience & ~fact->known;
     case FACT_COMPLETED: {
         const Barrier *barrier = &model->barriers.items[fact->key.object];
-        int open = state->phases[barrier->first_phase + fact->key.slot].turn;
-        return (barrier->users & ~fact->known) && fact->key.turn >= open - 2 * barrier->op->at.slots;
+        int open = state->phases[barrier->first_phase + fact->key.slot].sequence;
+        return (barrier->users & ~fact->known) && fact->key.sequence >= open - 2 * barrier->op->at.slots;
     }
     case FACT_ROUND_ENDED: return own_block(model->roles.items[fact->key.object].agents) & ~fact->known;
     case FACT_WAITED:
     case FACT_EXPECTED: return true;
-    default: { // No cursor lags by more than a few laps, so older turns cannot be met again.
+    default: { // No cursor lags by more than a few laps, so older sequence numbers cannot be met again.
         const Ring *ring = &model->rings.items[ring_of(model, fact)];
         return ring->reference == NONE ||
-               fact->key.turn >= state->turns[ring->reference] - 2 * ring->slots - 2;
+               fact->key.sequence >= state->sequences[ring->reference] - 2 * ring->slots - 2;
     }
     }
 }
@@ -156,14 +157,14 @@ static const Carriers *shifted(Model *model, const Carriers *set, const int *shi
     for (int i = 0; i < count; i++) {
         int shift = shifts[model->barriers.items[set->items[i].barrier].ring];
         items[i] = set->items[i];
-        items[i].turn -= shift;
+        items[i].sequence -= shift;
         moved |= shift != 0;
     }
     return moved ? intern(model, items, count) : set;
 }
 
-// What holds after either of two facts with one key. A phase still serves if, on the other path, its waiters
-// know already.
+// Merges two facts with one key from different paths. A phase remains a carrier if, on the other path, its
+// waiters already know the fact.
 static Fact meet(Model *model, const Fact *a, const Fact *b) {
     Fact both = *a;
     both.known &= b->known;
@@ -192,7 +193,7 @@ void facts_shift(State *state, const int *shifts) {
         int ring = ring_of(model, fact);
         if (ring == NONE) continue;
         fact->key.slot = wrap(fact->key.slot - shifts[ring], model->rings.items[ring].slots);
-        if (!fact_is_access(fact) && fact->key.turn != NO_TURN) fact->key.turn -= shifts[ring];
+        if (!fact_is_access(fact) && fact->key.sequence != NO_SEQUENCE) fact->key.sequence -= shifts[ring];
     }
     qsort(facts->items, facts->count, sizeof(Fact), compare_facts);
     int kept = 1; // Facts that aged or landed may have come to share a key.
@@ -206,7 +207,7 @@ void facts_shift(State *state, const int *shifts) {
     facts->count = kept;
 }
 
-// For a fact that the other path lacks. Returns whether that changed it.
+// Weakens a fact that the other path lacks. Returns whether that changed it.
 static bool hold_on_one_path(Fact *fact) {
     if (!fact_is_content(fact) || !fact->known) return false;
     fact->known = 0;

@@ -37,7 +37,7 @@ static int join_ring(Model *model, const Op *op) {
 
 // ---- Declarations
 
-// Its index among those of its kind, or NONE after a fault.
+// The index of a declaration among those of its kind, or NONE after a fault.
 static int declared(Model *model, const Op *user, const Value *value, Opcode code) {
     const Op *op = defined_by(value, code);
     const Op *scope = code == OP_CURSOR ? enclosing(user, OP_ROLE) : model->grid;
@@ -145,7 +145,7 @@ typedef struct Writer {
     Model *model;
     int role;
     Values tracked;
-    VEC(const Value *) used; // tracked values, each time that a step mentions one
+    VEC(const Value *) used; // the tracked values, once for each step that mentions one
 } Writer;
 
 static int here(const Writer *w) {
@@ -159,7 +159,7 @@ static Step *add_step(Writer *w, StepKind kind, const Op *op) {
     return &model->steps.items[model->steps.count - 1];
 }
 
-// The last step defines or uses the value.
+// Records that the latest step defines or uses the value.
 static void mention(Writer *w, const Value *value) {
     ValueInfo *info = info_of(w->model, value);
     if (!info->track) return;
@@ -206,19 +206,19 @@ static int use_barrier(Writer *w, const Op *op, const Value *handle, Agents agen
     return index;
 }
 
-// Which warp touches which cells follows from the view alone. Products run in order if they have one shape
-// and one accumulator (PTX 9.7.16.6.2).
-static int manner_of(Model *model, const Op *op, const Op *view) {
-    if (view->operands.count > 2) return 0; // It moves along the columns.
+// Numbers an access's pattern in tensor memory. The view alone decides which warp touches which cells, and
+// products run in order if they have one shape and one accumulator (PTX 9.7.16.6.2).
+static int pattern_of(Model *model, const Op *op, const Op *view) {
+    if (view->operands.count > 2) return 0; // The view's first column varies.
     Type type = result(view, 0)->type;
     int key[] = {op->at.unit, view->at.unit, view->at.width, (int)type.element, type.shape[0], type.shape[1]};
-    int *manner = map_get(&model->manners, key, sizeof key);
-    if (!manner) {
-        manner = NEW(model->arena, int);
-        *manner = (int)model->manners.count + 1;
-        map_put(model->arena, &model->manners, key, sizeof key, manner);
+    int *pattern = map_get(&model->patterns, key, sizeof key);
+    if (!pattern) {
+        pattern = NEW(model->arena, int);
+        *pattern = (int)model->patterns.count + 1;
+        map_put(model->arena, &model->patterns, key, sizeof key, pattern);
     }
-    return *manner;
+    return *pattern;
 }
 
 // Warp w of a block reaches only quarter w % 4 of tensor memory's lanes (PTX 9.7.16.8.1).
@@ -231,7 +231,7 @@ static void use_tensor_memory(Model *model, Step *step, const Op *view) {
         schedule_fault(model->checker, step->op,
                        "only whole groups of four warps reach all lanes of tensor memory");
     else if (step->means == BY_THREADS || step->means == BY_MULTIPLY)
-        step->manner = manner_of(model, step->op, view);
+        step->pattern = pattern_of(model, step->op, view);
 }
 
 static Means means_of(const Op *op) {
@@ -266,7 +266,7 @@ static void add_access(Writer *w, const Op *op, const Value *operand_view) {
     *(step->writes ? &buffer->writers : &buffer->readers) |= agents;
     if (buffer->channel->at.tensor_memory) {
         use_tensor_memory(model, step, view);
-        // Which trips add to the sums, and whether any has written them, is the program's own arithmetic.
+        // The checker does not follow the run-time flag that says whether a product accumulates.
         buffer->optional |= step->writes && op->code == OP_MULTIPLY && !defined_by(operand(op, 3), OP_CONST);
         return;
     }
@@ -324,7 +324,7 @@ static int add_leap(Writer *w, StepKind kind, const Op *op) {
     return here(w) - 1;
 }
 
-// Has a jump or branch go to the next step that is added.
+// Sets the target of a jump or branch to the next step that is added.
 static void land(Writer *w, int leap) {
     if (leap != NONE) w->model->steps.items[leap].target = here(w);
 }
@@ -366,7 +366,7 @@ static void add_loop(Writer *w, const Op *op) {
     VEC_EACH(next, &body->last->operands)
         if ((*next)->region == body && (*next)->index) last_uses[(*next)->index - 1] = here(w) - 1;
     add_step(w, STEP_JUMP, op)->target = head;
-    for (int i = first_use; i < w->used.count; i++) { // What comes from outside lives through every trip.
+    for (int i = first_use; i < w->used.count; i++) { // A value from outside the loop is live in every trip.
         ValueInfo *info = info_of(w->model, w->used.items[i]);
         if (!defined_inside(w->used.items[i], op)) info->last_step = here(w) - 1;
     }
@@ -376,8 +376,8 @@ static void add_loop(Writer *w, const Op *op) {
     for (int i = 0; i < op->results.count; i++) info_of(w->model, carried[i])->last_step = last_uses[i];
 }
 
-// A cursor that starts again may as well do so after its last use. Where it stopped then multiplies no later
-// states.
+// A cursor that restarts on each trip is reset right after its last use, so that its final position does not
+// multiply the number of later states.
 static void add_restarts(Writer *w, const Op *op) {
     VEC_EACH(cursor, &notes_of(w->model, op)->ends_cursors) add_own_step(w, *cursor);
 }
@@ -481,7 +481,7 @@ static const Op *channel_of_view(const Value *view) {
     return operand(buffer, 0)->op;
 }
 
-// An entry's products all take one block, or all two (PTX 9.7.16.5).
+// An entry's products must all use one block, or all use a pair (PTX 9.7.16.5).
 static bool note_pairing(Model *model, const Op *op) {
     Checker *checker = model->checker;
     bool paired = checker->launch && checker->launch->at.pair && checker->launch->at.cluster == 2;

@@ -1,17 +1,17 @@
-// Value numbering across roles, by partition refinement: values start out equal if they are made alike, and
-// part when their inputs do. A number stands for a function of the trips of the loops around the value, so a
-// trip is known by its depth alone, and the loops need not have been matched first.
+// Value numbering across roles, by partition refinement: values start out equal if the same kind of op makes
+// them, and are separated when their inputs are. A number stands for a function of the trips of the loops
+// around the value, so a trip is known by its depth alone, and the loops need not have been matched first.
 #include "schedule.h"
 
 #include <string.h>
 
-enum { MAX_HOPS = 4 * MAX_ROLES }; // Roles that only feed each other's puts go in circles.
+enum { MAX_HOPS = 4 * MAX_ROLES }; // bounds the walk if roles only feed each other's puts
 
 typedef struct Numbered {
     const Value *value;
     Values inputs;
     const Value *next; // of a carried value
-    int visited;       // inputs so far
+    int visited;       // how many of the inputs have been visited
     int number, previous;
     bool varies;
 } Numbered;
@@ -148,7 +148,7 @@ static Numbered *describe(Numbering *numbering, const Value *value) {
     return numbered;
 }
 
-// Depth first, without recursion: a chain of scalars may be as long as the program.
+// Visits values depth first, without recursion, since a chain of scalars may be as long as the program.
 static void collect(Numbering *numbering, Values *roots) {
     const Model *model = numbering->model;
     VEC(Numbered *) stack = {0};
@@ -175,7 +175,7 @@ static void sort_pair(int *pair) {
     pair[0] = least;
 }
 
-// Returns a sum that grows for as long as there is more to find out.
+// Refines the partition once. Returns a count that stops growing at the fixed point.
 static int refine(Numbering *numbering) {
     const Model *model = numbering->model;
     Arena arena = {0};

@@ -1,5 +1,6 @@
 // The schedule checker's entry, and the checks that need no search: that warps, registers, named barriers and
-// shared memory are dealt out once, and that a barrier stands between grids. schedule.h explains the rest.
+// shared memory are each assigned only once, and that a barrier stands between grids. schedule.h explains the
+// rest.
 #include "schedule.h"
 
 #include "heddle/layout.h"
@@ -90,7 +91,8 @@ static bool check_named_barriers(Model *model) {
                           (op->at.barrier == first_turn->at.barrier && op->at.warps == first_turn->at.warps);
             if (!agrees || op->at.warps < 1 || at->warps % op->at.warps || at->warps == op->at.warps)
                 return schedule_fault(
-                    checker, op, "a role's turns must agree on two or more replicas and on their barriers");
+                    checker, op,
+                    "a role's ping-pong ops must agree on two or more replicas and on their barriers");
             Claim claim = {op, op->at.barrier, (int64_t)op->at.barrier + at->warps / op->at.warps};
             if (!first_turn && !add_claim(checker, &barriers, claim, NAMED_BARRIERS, "named barriers"))
                 return false;

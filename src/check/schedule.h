@@ -10,15 +10,16 @@
 //
 // One order of the steps stands for all, because what a role may touch is judged by what it *knows* and not
 // by what happened to run first. The `get` leaves a fact, "slot 0 may still be being read", which only the
-// reader knows to be over. Its arrival lends that knowledge to the mbarrier's phase, and the producer learns
-// it by waiting for that phase. A `copy` that meets a fact which its issuer does not know is a race. Phases
-// leave facts too, which prove that every order pairs the same arrivals with the same waits.
+// reader knows to be over. Its arrival publishes that knowledge on the mbarrier's phase, and the producer
+// learns it by waiting for that phase. A `copy` that meets a fact which its issuer does not know is a race.
+// Phases leave facts too, which prove that every order pairs the same arrivals with the same waits.
 //
-// Nothing counts trips. A cursor's *turn* is how often it has advanced, and states are stored with the turns
-// of each ring made relative to its first cursor. States that agree in all but their facts are joined, so the
-// loop above comes to a fixed point after a few trips, and that covers every trip count.
+// Nothing counts trips. A cursor's *sequence number* is how often it has advanced, and states are stored with
+// the sequence numbers of each ring made relative to its first cursor. States that agree in all but their
+// facts are joined, so the loop above comes to a fixed point after a few trips, and that covers every trip
+// count.
 //
-//     schedule.c            the entry, and the checks of resources and of the order of grids
+//     schedule.c   the entry, and the checks of resources and of the order of grids
 //     model.c      roles become steps; rings, mbarriers and buffers are found
 //     swaps.c      the check of staggered warps
 //     numbering.c  which values of different roles are equal
@@ -33,10 +34,10 @@
 
 enum { NONE = -1, MAX_ROLES = 16, MAX_SLOTS = 256, WARPS_PER_GROUP = 4 };
 
-// An agent is a set of warps that nothing tells apart: a role's first warp or its others, in this block or in
-// another of the cluster. Blocks are alike, so only this block's memory and mbarriers are watched. The
-// blocks of a pair are not: this one is the first, and a channel that its products touch stands for both
-// blocks'.
+// An agent is a set of warps that the checker does not distinguish: a role's first warp or its others, in
+// this block or in another of the cluster. Blocks are symmetric, so only this block's memory and mbarriers
+// are tracked. In a pair, this block is the first, and a channel that its products touch stands for both
+// blocks' channels.
 typedef uint64_t Agents; // a bit for each; a role's two are neighbours
 
 enum { PEER = 2 * MAX_ROLES }; // from an agent of this block to its twin in another
@@ -67,7 +68,8 @@ static inline Agents peer_block(Agents agents) {
     for (int agent = 0; agent < 2 * PEER && (agents) >> agent; agent++) \
         if ((agents) & only(agent))
 
-// Whether its twin in another block does something to this one. A pair's first block alone expects bytes.
+// Whether the same op in another block of the cluster affects this block. In a pair, only the first block
+// expects bytes.
 static inline bool crosses_blocks(const Op *op) {
     return op->at.cluster > 1 || (op->at.pair && !op->at.bytes);
 }
@@ -77,7 +79,7 @@ static inline bool crosses_blocks(const Op *op) {
 // Cursors, mbarriers and buffers that ops use together.
 typedef struct Ring {
     int slots;
-    int reference; // the cursor that turns are relative to, or NONE
+    int reference; // the cursor that sequence numbers are relative to, or NONE
     bool pinned;   // some step names a slot by its number, so the slots are not alike
 } Ring;
 
@@ -93,7 +95,7 @@ typedef struct Barrier {
     int first_phase; // in a state's `phases`
     Agents waiters, users;
     bool clustered;
-    bool in_first_block; // of a pair: the other's is not used
+    bool in_first_block; // only the first block of a pair uses its copy
     bool mirrored;       // the first block signals it in both
     bool signalled_late; // by products, perhaps after their role has ended
 } Barrier;
@@ -105,8 +107,8 @@ typedef struct Buffer {
     Agents readers, writers;
     bool proxy_reads, proxy_writes;
     bool optional; // a fill may be skipped where the read is not
-    // These three speak of every buffer that shares an address with this one.
-    Agents audience;                // all that touch one
+    // The next three fields cover every buffer that shares an address with this one.
+    Agents audience;                // every agent that touches one of them
     bool fence_writes, fence_reads; // the async proxy may meet a thread's write, or read
 } Buffer;
 
@@ -140,8 +142,8 @@ typedef struct Step {
     const Value *value;          // the slot of an access; what is used
     Means means;
     bool writes;
-    int manner; // not 0 in tensor memory: a role's accesses of one manner keep their order without barriers
-    int target; // of a jump, or of a branch that is not taken
+    int pattern; // not 0 in tensor memory, where a role's accesses of one pattern need no barrier
+    int target;  // of a jump, or of a branch that is not taken
     // A branch asks whether a loop makes another trip, or whether an `if` runs its first region.
     int next_tied; // a circular list
     bool flipped;  // it goes the other way from an unflipped one that it is tied to
@@ -171,7 +173,7 @@ typedef struct OpNotes {
     bool paired;   // a channel that a pair's products touch
     int branch;    // the step of an `if` or `for`
     struct Construct *construct;
-    Ops ends_cursors; // a loop that is the last to use them
+    Ops ends_cursors; // for a loop: the cursors that it is the last to use
     bool forwards;    // a `put` or `get` of a scalar that ties rely on
 } OpNotes;
 
@@ -197,7 +199,7 @@ typedef struct Model {
     VEC(Buffer) buffers;
     int phase_count;
     int oldest_age; // no wait leaves more than this many groups or products pending
-    Map carrier_sets, manners;
+    Map carrier_sets, patterns;
 } Model;
 
 // Records a fault unless there is one already. Returns false.
@@ -231,18 +233,18 @@ bool varies_by_block(const Model *model, const Value *value); // within a cluste
 // ---- States
 
 typedef enum {
-    // Of a buffer's slot. `known` holds the agents that know the access to be over.
+    // These describe an access to a slot. `known` holds the agents that know it to be over.
     FACT_WRITE,
     FACT_READ,
-    // Of a buffer's slot and a turn. `known` is not 0 if the fact holds on every path.
+    // These describe a slot at a sequence number. `known` is not 0 if the fact holds on every path.
     FACT_FILLED,
     FACT_CLOBBERED, // filled, then overwritten through another buffer
     FACT_CONSUMED,
-    // Of an mbarrier's phase, named by its turn. `known` holds the agents that know it to have happened.
+    // These describe an mbarrier's phase, by sequence number. `known` holds the agents that know it happened.
     FACT_COMPLETED,
     FACT_WAITED,
     FACT_EXPECTED,
-    FACT_ROUND_ENDED, // the first replica of a role has taken its last turn
+    FACT_ROUND_ENDED, // a role's first replica has taken its last ping-pong turn
 } FactKind;
 
 // What must happen before even the agent itself knows an access to be over.
@@ -252,7 +254,7 @@ typedef enum { HOLD_NOTHING, HOLD_COPY_WAIT, HOLD_FINISH, HOLD_FENCE, HOLD_SIGNA
 
 // A phase of an mbarrier: those who wait for it learn what it carries.
 typedef struct Carrier {
-    int barrier, peer, turn;
+    int barrier, peer, sequence;
 } Carrier;
 
 // Sorted and interned, so equal sets are one pointer. NULL is the empty set.
@@ -261,14 +263,14 @@ typedef struct Carriers {
     Carrier items[];
 } Carriers;
 
-enum { NO_TURN = INT32_MAX }; // of a slot that is named by its number
+enum { NO_SEQUENCE = INT32_MAX }; // of a slot that is named by its number
 
 typedef struct FactKey {
     FactKind kind;
-    int object, slot, turn, agent;
+    int object, slot, sequence, agent;
     Hold hold;
-    int age;       // groups closed, or products issued, since; in tensor memory, the manner
-    int for_proxy; // only the async proxy heeds it
+    int age;       // groups or products issued since; in tensor memory, the access pattern
+    int for_proxy; // the fact matters only to accesses by the async proxy
 } FactKey;
 
 // A fact that a state lacks is known to all.
@@ -293,16 +295,16 @@ static inline bool fact_is_of_buffer(const Fact *fact) {
 }
 
 typedef struct Phase {
-    int turn, arrivals, bytes; // still due
-    int withheld;              // roles whose later replicas arrive only once the turn has been passed on
+    int sequence, arrivals, bytes; // the arrivals and bytes are those still due
+    int withheld; // roles whose later replicas arrive only after the ping-pong turn is passed
 } Phase;
 
-// Of a role whose replicas take turns: no round has started, one has, or a replica holds the turn.
+// The state of a role's ping-pong: no round has started, one has, or a replica holds the turn.
 typedef enum { ROUND_CLOSED, ROUND_OPEN, ROUND_HELD } Round;
 
 enum { LANDED = -1 }; // the age of a product that has finished, seen through a value from before the finish
 
-// A slot's turn, the age of a product in flight, or how a branch will go.
+// A slot's sequence number, the age of a product in flight, or how a branch will go.
 typedef struct Binding {
     int id, number;
 } Binding;
@@ -314,15 +316,15 @@ typedef struct State {
     int *words, word_count; // holds the next four
     int *next_step;         // of each role
     int *rounds;            // of each role
-    int *turns;             // of each cursor
+    int *sequences;         // of each cursor
     Phase *phases;          // the open phase of each slot of each mbarrier
     Bindings bindings;      // by value id
     Bindings decisions;     // by step, oldest first: for roles that have yet to reach a tied branch
     FactList facts;
 } State;
 
-static inline int wrap(int turn, int slots) {
-    return ((turn % slots) + slots) % slots;
+static inline int wrap(int sequence, int slots) {
+    return ((sequence % slots) + slots) % slots;
 }
 
 // Runs a step that is no branch, jump or end. Returns false if it must wait, or after a fault.
@@ -332,13 +334,13 @@ bool steps_check_end(State *state); // once every role has ended
 // Adds a fact, in place of an older one with the same key.
 Fact *fact_add(State *state, FactKey key, Agents known, const Op *op);
 void facts_drop(State *state, FactKind kind, int object, int slot);
-void fact_lend(State *state, Fact *fact, Carrier carrier);
+void fact_publish(State *state, Fact *fact, Carrier carrier);
 bool fact_is_carried(const Fact *fact, Carrier carrier);
-void facts_learn(State *state, Carrier carrier, Agents agents); // they have waited for that phase
-void facts_share(State *state, Agents agents);                  // they have met at a barrier
-void facts_expire(State *state, int barrier, int turn);         // nobody can wait for that phase any more
+void facts_learn(State *state, Carrier carrier, Agents agents); // the agents have waited for that phase
+void facts_share(State *state, Agents agents);                  // the agents have met at a barrier
+void facts_expire(State *state, int barrier, int sequence);     // nobody can wait for that phase any more
 void facts_retire(State *state);                                // drops those that can no longer matter
-void facts_shift(State *state, const int *shifts); // subtracts from the turns of each ring, then sorts
+void facts_shift(State *state, const int *shifts); // subtracts from each ring's sequence numbers, then sorts
 // Makes sorted `into` hold on the paths of `other` too. Returns whether it changed.
 bool facts_join(Model *model, FactList *into, const FactList *other);
 

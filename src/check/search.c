@@ -37,13 +37,13 @@ static void start_state(State *state, Model *model) {
     state->words = NEW_ARRAY(model->arena, int, state->word_count);
     state->next_step = state->words;
     state->rounds = state->words + roles;
-    state->turns = state->words + 2 * roles;
+    state->sequences = state->words + 2 * roles;
     state->phases = (Phase *)(state->words + plain);
     for (int role = 0; role < roles; role++) state->next_step[role] = model->roles.items[role].first_step;
     VEC_EACH(barrier, &model->barriers)
         for (int slot = 0; slot < barrier->op->at.slots; slot++)
             state->phases[barrier->first_phase + slot] =
-                (Phase){.turn = slot, .arrivals = barrier->op->at.arrivals};
+                (Phase){.sequence = slot, .arrivals = barrier->op->at.arrivals};
 }
 
 // ---- Running
@@ -59,7 +59,7 @@ static bool take_decision(State *state, int step, bool *taken) {
     return false;
 }
 
-// Until it must wait, ends, or meets a branch that is still open. Returns whether it moved.
+// Runs a role until it must wait, ends, or meets an undecided branch. Returns whether it moved.
 static bool run_role(State *state, int role) {
     int *next = &state->next_step[role];
     for (bool moved = false;; moved = true) {
@@ -122,7 +122,7 @@ static void decide(State *state, int branch, bool taken) {
     } while (tied != branch);
 }
 
-// For a state with no branch to decide.
+// Checks a state that has no branch to decide: every role must have ended, or else it is a deadlock.
 static bool check_stop(State *state) {
     const Model *model = state->model;
     const Step *stuck = NULL;
@@ -151,8 +151,8 @@ static bool check_stop(State *state) {
 // ---- Storing
 
 // Cursors that keep step stay within a few laps of each other. Without a bound, the states would never end.
-static bool check_drift(const Model *model, const Op *op, int ring, int turn) {
-    if (abs(turn) <= 4 * model->rings.items[ring].slots + 4) return true;
+static bool check_drift(const Model *model, const Op *op, int ring, int sequence) {
+    if (abs(sequence) <= 4 * model->rings.items[ring].slots + 4) return true;
     return schedule_fault(model->checker, op, "this drifts ever further from the other cursors of its ring");
 }
 
@@ -162,8 +162,8 @@ static bool shift_phases(State *state, const Barrier *barrier, int shift) {
     memcpy(old, phases, sizeof old);
     for (int slot = 0; slot < slots; slot++) {
         phases[slot] = old[wrap(slot + shift, slots)];
-        phases[slot].turn -= shift;
-        if (!check_drift(state->model, barrier->op, barrier->ring, phases[slot].turn)) return false;
+        phases[slot].sequence -= shift;
+        if (!check_drift(state->model, barrier->op, barrier->ring, phases[slot].sequence)) return false;
     }
     return true;
 }
@@ -191,20 +191,20 @@ static bool shift_bindings(State *state, const int *shifts) {
     return true;
 }
 
-// Turns each ring back until its first cursor is at the start, or for a pinned ring, by whole double laps.
+// Rotates each ring back until its first cursor is at the start, or for a pinned ring, by whole double laps.
 static bool normalize(Search *search) {
     State *state = &search->state;
     const Model *model = search->model;
     facts_retire(state);
     for (int i = 0; i < model->rings.count; i++) {
         const Ring *ring = &model->rings.items[i];
-        int turn = ring->reference == NONE ? 0 : state->turns[ring->reference];
-        search->shifts[i] = ring->pinned ? turn - wrap(turn, 2 * ring->slots) : turn;
+        int sequence = ring->reference == NONE ? 0 : state->sequences[ring->reference];
+        search->shifts[i] = ring->pinned ? sequence - wrap(sequence, 2 * ring->slots) : sequence;
     }
     for (int i = 0; i < model->cursors.count; i++) {
         const Cursor *cursor = &model->cursors.items[i];
-        state->turns[i] -= search->shifts[cursor->ring];
-        if (!check_drift(model, cursor->op, cursor->ring, state->turns[i])) return false;
+        state->sequences[i] -= search->shifts[cursor->ring];
+        if (!check_drift(model, cursor->op, cursor->ring, state->sequences[i])) return false;
     }
     VEC_EACH(barrier, &model->barriers)
         if (!shift_phases(state, barrier, search->shifts[barrier->ring])) return false;

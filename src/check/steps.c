@@ -28,7 +28,7 @@ static Binding *binding_of(State *state, const Value *value) {
     return NULL;
 }
 
-// Also forgets the role's values that have no use left; but not in a move, which may give a loop new ones.
+// Unbinds the value, and the role's dead values too. A move keeps those, since it may give a loop new uses.
 static void unbind(State *state, const Step *step, const Value *value) {
     const Model *model = state->model;
     int kept = 0, here = (int)(step - model->steps.items);
@@ -45,7 +45,7 @@ static void bind(State *state, const Step *step, const Value *value, int number)
     VEC_PUSH(state->model->arena, &state->bindings, (Binding){value->id, number});
 }
 
-// All at once, as a yield does.
+// Rebinds all the values simultaneously, as a yield does.
 static void move(State *state, const Step *step, Value *const *from, Value *const *to, int count) {
     Binding old[count + 1];
     for (int i = 0; i < count; i++) {
@@ -76,60 +76,60 @@ static bool use(State *state, const Step *step) {
 
 // ---- Mbarriers
 
-static Phase *phase_at(State *state, int barrier, int turn) {
+static Phase *phase_at(State *state, int barrier, int sequence) {
     const Barrier *b = &state->model->barriers.items[barrier];
-    return &state->phases[b->first_phase + wrap(turn, b->op->at.slots)];
+    return &state->phases[b->first_phase + wrap(sequence, b->op->at.slots)];
 }
 
 static int slots_of(const State *state, int barrier) {
     return state->model->barriers.items[barrier].op->at.slots;
 }
 
-static FactKey phase_key(const State *state, FactKind kind, int barrier, int turn, int agent) {
-    int slot = wrap(turn, slots_of(state, barrier));
-    return (FactKey){.kind = kind, .object = barrier, .slot = slot, .turn = turn, .agent = agent};
+static FactKey phase_key(const State *state, FactKind kind, int barrier, int sequence, int agent) {
+    int slot = wrap(sequence, slots_of(state, barrier));
+    return (FactKey){.kind = kind, .object = barrier, .slot = slot, .sequence = sequence, .agent = agent};
 }
 
-static bool is_of_phase(const Fact *fact, FactKind kind, int barrier, int turn) {
-    return fact->key.kind == kind && fact->key.object == barrier && fact->key.turn == turn;
+static bool is_of_phase(const Fact *fact, FactKind kind, int barrier, int sequence) {
+    return fact->key.kind == kind && fact->key.object == barrier && fact->key.sequence == sequence;
 }
 
-static const Fact *phase_fact(const State *state, FactKind kind, int barrier, int turn) {
+static const Fact *phase_fact(const State *state, FactKind kind, int barrier, int sequence) {
     VEC_EACH(fact, &state->facts)
-        if (is_of_phase(fact, kind, barrier, turn)) return fact;
+        if (is_of_phase(fact, kind, barrier, sequence)) return fact;
     return NULL;
 }
 
 // Whether all these agents know that the phase before this one has ended.
-static bool know_begun(const State *state, Agents agents, int barrier, int turn) {
-    const Fact *fact = phase_fact(state, FACT_COMPLETED, barrier, turn - slots_of(state, barrier));
+static bool know_begun(const State *state, Agents agents, int barrier, int sequence) {
+    const Fact *fact = phase_fact(state, FACT_COMPLETED, barrier, sequence - slots_of(state, barrier));
     return !fact || !(agents & ~fact->known);
 }
 
 static bool complete_phase(State *state, const Step *step, Phase *phase) {
-    int barrier = step->barrier, slots = slots_of(state, barrier), turn = phase->turn;
+    int barrier = step->barrier, slots = slots_of(state, barrier), sequence = phase->sequence;
     if (phase->arrivals) return true;
     if (phase->bytes < 0)
         return FAULT(state, step, "a phase gets %d more bytes than it expects", -phase->bytes);
     if (phase->bytes) return true;
-    const Fact *late = phase_fact(state, FACT_WAITED, barrier, turn - slots);
+    const Fact *late = phase_fact(state, FACT_WAITED, barrier, sequence - slots);
     if (late)
         return schedule_fault(
             state->model->checker, late->op,
             "a waiter can fall two phases behind: nothing holds back %s until it has passed",
             noun(state, step->op));
-    phase->turn += slots;
+    phase->sequence += slots;
     phase->arrivals = state->model->barriers.items[barrier].op->at.arrivals;
-    facts_expire(state, barrier, turn - slots);
-    Fact *fact = fact_add(state, phase_key(state, FACT_COMPLETED, barrier, turn, 0), 0, step->op);
-    fact_lend(state, fact, (Carrier){barrier, false, turn});
+    facts_expire(state, barrier, sequence - slots);
+    Fact *fact = fact_add(state, phase_key(state, FACT_COMPLETED, barrier, sequence, 0), 0, step->op);
+    fact_publish(state, fact, (Carrier){barrier, false, sequence});
     return true;
 }
 
 // The phase that `agents` of this block's cluster signal, or NULL if that depends on timing.
-static Phase *signalled_phase(State *state, const Step *step, Agents agents, int turn, const char *what) {
-    Phase *phase = phase_at(state, step->barrier, turn);
-    if (know_begun(state, agents, step->barrier, phase->turn)) return phase;
+static Phase *signalled_phase(State *state, const Step *step, Agents agents, int sequence, const char *what) {
+    Phase *phase = phase_at(state, step->barrier, sequence);
+    if (know_begun(state, agents, step->barrier, phase->sequence)) return phase;
     FAULT(state, step, "%s may count towards the wrong phase: nothing shows that the one before has ended",
           what);
     return NULL;
@@ -137,40 +137,44 @@ static Phase *signalled_phase(State *state, const Step *step, Agents agents, int
 
 static bool publishes(const Step *step, const Fact *fact) {
     if (!fact_is_access(fact)) return !fact_is_content(fact);
-    if (step->op->code == OP_COPY) return false; // It brings word of phases only.
-    // One lane has its products signal, and does not speak for what the others have touched.
+    if (step->op->code == OP_COPY) return false; // A copy publishes only facts about phases.
+    // One lane commits the products, so that arrival says nothing of what the other lanes have accessed.
     return !(step->op->at.products && held_for(fact, step, HOLD_NOTHING));
 }
 
-// Lends the phase what its signallers know.
-static void lend(State *state, const Step *step, Agents agents, int turn) {
+// Publishes on the phase what its signallers know.
+static void publish(State *state, const Step *step, Agents agents, int sequence) {
     bool everywhere = crosses_blocks(step->op);
     VEC_EACH(fact, &state->facts) {
         Agents knowing = fact->known & agents;
         if (!knowing || !publishes(step, fact)) continue;
-        if (everywhere || own_block(knowing)) fact_lend(state, fact, (Carrier){step->barrier, false, turn});
-        if (everywhere || peer_block(knowing)) fact_lend(state, fact, (Carrier){step->barrier, true, turn});
+        if (everywhere || own_block(knowing))
+            fact_publish(state, fact, (Carrier){step->barrier, false, sequence});
+        if (everywhere || peer_block(knowing))
+            fact_publish(state, fact, (Carrier){step->barrier, true, sequence});
     }
 }
 
-// A phase cannot end before an arrival, so neither before the waits and expects that the arriver knows of.
-static void settle(State *state, int barrier, int turn, Agents agents) {
-    int kept = 0, before = turn - slots_of(state, barrier);
+// A phase cannot complete before an arrival, so it also follows the waits and expects that the arriver knows
+// of.
+static void settle(State *state, int barrier, int sequence, Agents agents) {
+    int kept = 0, before = sequence - slots_of(state, barrier);
     VEC_EACH(fact, &state->facts) {
         bool awaited = is_of_phase(fact, FACT_WAITED, barrier, before) ||
-                       is_of_phase(fact, FACT_EXPECTED, barrier, turn);
+                       is_of_phase(fact, FACT_EXPECTED, barrier, sequence);
         if (!awaited || !(fact->known & agents)) state->facts.items[kept++] = *fact;
     }
     state->facts.count = kept;
 }
 
-// Not even the thread that started these learns of their end but by waiting for such a phase.
-static void lend_work(State *state, const Step *step, Hold hold, int turn) {
+// Publishes asynchronous work on the phase. Even the thread that started it must wait there to know it is
+// over.
+static void publish_work(State *state, const Step *step, Hold hold, int sequence) {
     VEC_EACH(fact, &state->facts) {
         if (!held_for(fact, step, hold)) continue;
         bool everywhere = step->op->at.cluster > 1, own = fact->key.agent < PEER;
-        if (everywhere || own) fact_lend(state, fact, (Carrier){step->barrier, false, turn});
-        if (everywhere || !own) fact_lend(state, fact, (Carrier){step->barrier, true, turn});
+        if (everywhere || own) fact_publish(state, fact, (Carrier){step->barrier, false, sequence});
+        if (everywhere || !own) fact_publish(state, fact, (Carrier){step->barrier, true, sequence});
     }
 }
 
@@ -179,7 +183,7 @@ static bool arrive(State *state, const Step *step) {
     const Role *role = role_of(state, step);
     Agents agents = at->each_warp ? role->agents : leaders(state, step);
     Agents here = crosses_blocks(step->op) ? agents : own_block(agents);
-    Phase *phase = signalled_phase(state, step, here, state->turns[step->cursor], "an arrival");
+    Phase *phase = signalled_phase(state, step, here, state->sequences[step->cursor], "an arrival");
     if (!phase) return false;
     int blocks = !peer_block(here) ? 1 : at->pair ? 2 : at->cluster;
     int count = (at->each_warp ? role->op->at.warps : 1) * blocks;
@@ -188,24 +192,25 @@ static bool arrive(State *state, const Step *step) {
     phase->arrivals -= count;
     phase->bytes += count * at->bytes;
     if (state->rounds[step->role] == ROUND_HELD) phase->withheld |= 1 << step->role;
-    settle(state, step->barrier, phase->turn, here);
-    const Fact *expected = phase_fact(state, FACT_EXPECTED, step->barrier, phase->turn);
+    settle(state, step->barrier, phase->sequence, here);
+    const Fact *expected = phase_fact(state, FACT_EXPECTED, step->barrier, phase->sequence);
     if (expected && !phase->arrivals)
         return schedule_fault(state->model->checker, expected->op,
                               "the phase may end before it expects these bytes");
-    lend(state, step, agents, phase->turn);
-    if (at->products) lend_work(state, step, HOLD_SIGNAL, phase->turn);
-    if (at->copies && at->each_warp) lend_work(state, step, HOLD_COPY_WAIT, phase->turn);
+    publish(state, step, agents, phase->sequence);
+    if (at->products) publish_work(state, step, HOLD_SIGNAL, phase->sequence);
+    if (at->copies && at->each_warp) publish_work(state, step, HOLD_COPY_WAIT, phase->sequence);
     return complete_phase(state, step, phase);
 }
 
 static bool expect(State *state, const Step *step) {
     Agents first = first_warp_of(step->role);
-    Phase *phase = signalled_phase(state, step, first, state->turns[step->cursor], "an expect");
+    Phase *phase = signalled_phase(state, step, first, state->sequences[step->cursor], "an expect");
     if (!phase) return false;
     if (!phase->arrivals) return FAULT(state, step, "bytes are expected after the phase's last arrival");
     phase->bytes += step->op->at.bytes;
-    fact_add(state, phase_key(state, FACT_EXPECTED, step->barrier, phase->turn, first_agent_of(step->role)),
+    fact_add(state,
+             phase_key(state, FACT_EXPECTED, step->barrier, phase->sequence, first_agent_of(step->role)),
              first, step->op);
     return true;
 }
@@ -223,21 +228,21 @@ static void owe_fences(State *state, const Step *step, Carrier phase) {
 
 static bool wait_for_phase(State *state, const Step *step) {
     int barrier = step->barrier, slots = slots_of(state, barrier);
-    int turn = state->turns[step->cursor] - (step->op->at.inverted ? slots : 0);
-    const Phase *phase = phase_at(state, barrier, turn);
+    int sequence = state->sequences[step->cursor] - (step->op->at.inverted ? slots : 0);
+    const Phase *phase = phase_at(state, barrier, sequence);
     Agents agents = role_of(state, step)->agents;
-    if (phase->turn == turn || phase->withheld) return false;
-    if (phase->turn > turn + slots)
+    if (phase->sequence == sequence || phase->withheld) return false;
+    if (phase->sequence > sequence + slots)
         return FAULT(state, step,
                      "wrong phase: the mbarrier may be two phases past the one that this waits for");
-    if (phase->turn < turn || !know_begun(state, own_block(agents), barrier, turn))
+    if (phase->sequence < sequence || !know_begun(state, own_block(agents), barrier, sequence))
         return FAULT(state, step, "wrong phase: this wait may pass before its phase has even begun");
-    owe_fences(state, step, (Carrier){barrier, false, turn});
-    facts_learn(state, (Carrier){barrier, false, turn}, own_block(agents));
-    if (peer_block(agents)) facts_learn(state, (Carrier){barrier, true, turn}, peer_block(agents));
+    owe_fences(state, step, (Carrier){barrier, false, sequence});
+    facts_learn(state, (Carrier){barrier, false, sequence}, own_block(agents));
+    if (peer_block(agents)) facts_learn(state, (Carrier){barrier, true, sequence}, peer_block(agents));
     if (!state->model->barriers.items[barrier].mirrored) agents = own_block(agents);
     EACH_AGENT(agent, agents)
-        fact_add(state, phase_key(state, FACT_WAITED, barrier, turn, agent), only(agent), step->op);
+        fact_add(state, phase_key(state, FACT_WAITED, barrier, sequence, agent), only(agent), step->op);
     facts_retire(state);
     return true;
 }
@@ -246,27 +251,27 @@ static bool wait_for_phase(State *state, const Step *step) {
 
 typedef struct Cell {
     const Buffer *buffer;
-    int index, slot, turn;
+    int index, slot, sequence;
 } Cell;
 
 static bool find_cell(State *state, const Step *step, Cell *cell) {
     const Buffer *buffer = &state->model->buffers.items[step->buffer];
     int slots = buffer->channel->at.slots;
     const Binding *binding = binding_of(state, step->value);
-    int64_t turn = binding ? binding->number : 0;
-    if (!binding && !(constant_int(step->value, &turn) && turn >= 0 && turn < slots))
+    int64_t sequence = binding ? binding->number : 0;
+    if (!binding && !(constant_int(step->value, &sequence) && sequence >= 0 && sequence < slots))
         return FAULT(state, step, "the slot is neither a cursor's position nor a constant within the ring");
-    *cell = (Cell){buffer, step->buffer, wrap((int)turn, slots), (int)turn};
+    *cell = (Cell){buffer, step->buffer, wrap((int)sequence, slots), (int)sequence};
     // Ties rely on the n-th get of a scalar seeing the n-th put, so each side counts its own.
     if (step->cursor != NONE)
-        cell->turn = state->turns[step->cursor]++;
+        cell->sequence = state->sequences[step->cursor]++;
     else if (!binding)
-        cell->turn = NO_TURN;
+        cell->sequence = NO_SEQUENCE;
     return true;
 }
 
-static bool has_turn(Cell cell) {
-    return cell.turn != NO_TURN;
+static bool has_sequence(Cell cell) {
+    return cell.sequence != NO_SEQUENCE;
 }
 
 // Slots are told apart only within one channel.
@@ -296,7 +301,7 @@ static bool report_race(State *state, const Step *step, Cell cell, const Fact *f
 }
 
 static bool keeps_order(const Step *step, Cell cell, const Fact *fact) {
-    return step->manner && fact->key.age == step->manner && fact->key.object == cell.index &&
+    return step->pattern && fact->key.age == step->pattern && fact->key.object == cell.index &&
            role_of_agent(fact->key.agent) == step->role;
 }
 
@@ -315,7 +320,7 @@ static bool check_races(State *state, const Step *step, Cell cell, Agents agents
 
 static void add_content(State *state, const Step *step, FactKind kind, Cell cell) {
     facts_drop(state, kind, cell.index, cell.slot);
-    fact_add(state, (FactKey){kind, cell.index, cell.slot, .turn = cell.turn}, 1, step->op);
+    fact_add(state, (FactKey){kind, cell.index, cell.slot, .sequence = cell.sequence}, 1, step->op);
 }
 
 static bool fill(State *state, const Step *step, Cell cell) {
@@ -323,12 +328,13 @@ static bool fill(State *state, const Step *step, Cell cell) {
     VEC_EACH(fact, &state->facts) {
         if (fact_is_content(fact) && touches(state, fact, cell)) {
             if (fact->key.object == cell.index) {
-                if (fact->key.kind == FACT_CONSUMED && has_turn(cell) && fact->key.turn >= cell.turn)
-                    return FAULT(state, step, "%s is filled only after %s has read that turn",
+                if (fact->key.kind == FACT_CONSUMED && has_sequence(cell) &&
+                    fact->key.sequence >= cell.sequence)
+                    return FAULT(state, step, "%s is filled only after %s has read the slot",
                                  noun(state, cell.buffer->channel), noun(state, fact->op));
                 continue;
             }
-            if (fact->key.turn == NO_TURN) continue;
+            if (fact->key.sequence == NO_SEQUENCE) continue;
             if (fact->key.kind == FACT_FILLED) {
                 fact->key.kind = FACT_CLOBBERED;
                 fact->op = step->op;
@@ -346,30 +352,30 @@ static bool consume(State *state, const Step *step, Cell cell) {
     bool filled = false;
     VEC_EACH(fact, &state->facts) {
         if (!fact_is_content(fact) || fact->key.object != cell.index || fact->key.slot != cell.slot) continue;
-        bool timed = has_turn(cell) && fact->key.turn != NO_TURN;
-        if (fact->key.kind == FACT_CLOBBERED && (!timed || fact->key.turn == cell.turn))
+        bool timed = has_sequence(cell) && fact->key.sequence != NO_SEQUENCE;
+        if (fact->key.kind == FACT_CLOBBERED && (!timed || fact->key.sequence == cell.sequence))
             return FAULT(state, step, "%s is read after %s has overwritten it", noun(state, channel),
                          noun(state, fact->op));
         if (fact->key.kind != FACT_FILLED) continue;
-        if (timed && fact->key.turn > cell.turn)
-            return FAULT(state, step, "%s is read after %s has filled the slot for a later turn",
+        if (timed && fact->key.sequence > cell.sequence)
+            return FAULT(state, step, "%s is read after %s has filled the slot for a later read",
                          noun(state, channel), noun(state, fact->op));
-        filled |= fact->known && (!timed || fact->key.turn == cell.turn);
+        filled |= fact->known && (!timed || fact->key.sequence == cell.sequence);
     }
     if (!filled && !cell.buffer->optional)
         return FAULT(state, step, "%s is read, but the slot may not hold what was meant for this read",
                      noun(state, channel));
-    if (has_turn(cell) && !step->writes) add_content(state, step, FACT_CONSUMED, cell);
+    if (has_sequence(cell) && !step->writes) add_content(state, step, FACT_CONSUMED, cell);
     return true;
 }
 
 static bool copy_by_tma(State *state, const Step *step, Cell cell, Agents issuers) {
     Phase *phase = signalled_phase(state, step, issuers, cell.slot, "a copy's bytes");
     if (!phase) return false;
-    // Its age keeps it apart from the first warp's own write on another path, which is learnt of differently.
+    // The age distinguishes this fact from a write by the first warp's threads on another path.
     FactKey key = {FACT_WRITE, cell.index, cell.slot, .agent = first_agent_of(step->role), .age = 1};
-    fact_lend(state, fact_add(state, key, 0, step->op), (Carrier){step->barrier, false, phase->turn});
-    lend(state, step, leaders(state, step), phase->turn);
+    fact_publish(state, fact_add(state, key, 0, step->op), (Carrier){step->barrier, false, phase->sequence});
+    publish(state, step, leaders(state, step), phase->sequence);
     phase->bytes -= (int)type_bytes(access_extra(step->op, 0)->type) * (step->op->at.pair ? 2 : 1);
     return complete_phase(state, step, phase);
 }
@@ -390,7 +396,7 @@ static void record_access(State *state, const Step *step, Cell cell, Agents agen
     bool needs_fence =
         !is_async_proxy(step->means) && (step->writes ? cell.buffer->fence_writes : cell.buffer->fence_reads);
     EACH_AGENT(agent, agents) {
-        FactKey key = {kind, cell.index, cell.slot, .agent = agent, .hold = hold, .age = step->manner};
+        FactKey key = {kind, cell.index, cell.slot, .agent = agent, .hold = hold, .age = step->pattern};
         fact_add(state, key, hold ? 0 : only(agent), step->op);
         key.for_proxy = true;
         key.hold = hold ? hold : HOLD_FENCE;
@@ -468,7 +474,8 @@ static void finish(State *state, const Step *step) {
 
 static bool synchronize(State *state, const Step *step) {
     if (state->rounds[step->role] == ROUND_HELD)
-        return FAULT(state, step, "deadlock: a replica waits at a barrier for others that wait for its turn");
+        return FAULT(state, step,
+                     "deadlock: a replica waits at a barrier for others that wait for its ping-pong turn");
     Agents agents = role_of(state, step)->agents;
     facts_share(state, own_block(agents));
     if (peer_block(agents)) facts_share(state, peer_block(agents));
@@ -481,7 +488,7 @@ static bool take_or_pass_turn(State *state, const Step *step) {
     bool takes = step->op->code == OP_TAKE_TURN, edge = step->op->at.edge;
     int *round = &state->rounds[step->role];
     if (*round != (takes ? ROUND_OPEN : edge ? ROUND_CLOSED : ROUND_HELD))
-        return FAULT(state, step, "turns are unbalanced: here %s", standing[*round]);
+        return FAULT(state, step, "ping-pong is unbalanced: here %s", standing[*round]);
     *round = !takes ? ROUND_OPEN : edge ? ROUND_CLOSED : ROUND_HELD;
     for (int i = 0; i < state->model->phase_count; i++) state->phases[i].withheld &= ~(1 << step->role);
     if (!edge) return true;
@@ -493,13 +500,13 @@ static bool take_or_pass_turn(State *state, const Step *step) {
     // A warp must not arrive twice at a named barrier before it resets (PTX 9.7.13.1).
     facts_retire(state);
     if (!phase_fact(state, FACT_ROUND_ENDED, step->role, 0)) return true;
-    return FAULT(state, step, "a round of turns may start before the first replica has ended the last one");
+    return FAULT(state, step, "a ping-pong round may start before the first replica has ended the last one");
 }
 
 static void restart_cursor(State *state, const Step *step) {
     const Model *model = state->model;
     int ring = model->cursors.items[step->cursor].ring, kept = 0;
-    state->turns[step->cursor] = 0;
+    state->sequences[step->cursor] = 0;
     VEC_EACH(fact, &state->facts)
         if (!fact_is_content(fact) || model->buffers.items[fact->key.object].ring != ring)
             state->facts.items[kept++] = *fact;
@@ -517,8 +524,8 @@ static bool run_op(State *state, const Step *step) {
     case OP_TAKE_TURN:
     case OP_PASS_TURN: return take_or_pass_turn(state, step);
     case OP_CURSOR: restart_cursor(state, step); break;
-    case OP_POSITION: bind(state, step, result(step->op, 0), state->turns[step->cursor]); break;
-    case OP_ADVANCE: state->turns[step->cursor]++; break;
+    case OP_POSITION: bind(state, step, result(step->op, 0), state->sequences[step->cursor]); break;
+    case OP_ADVANCE: state->sequences[step->cursor]++; break;
     case OP_ISSUE: issue(state, step); break;
     case OP_FINISH: finish(state, step); break;
     case OP_COPY_GROUP: age_work(state, step, HOLD_COPY_WAIT); break;
@@ -559,6 +566,6 @@ bool steps_check_end(State *state) {
     for (int role = 0; role < model->roles.count; role++)
         if (state->rounds[role] != ROUND_CLOSED)
             return schedule_fault(model->checker, model->roles.items[role].op,
-                                  "turns are unbalanced: the role ends within a round");
+                                  "ping-pong is unbalanced: the role ends within a round");
     return true;
 }

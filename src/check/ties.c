@@ -32,7 +32,7 @@ static Value *deciding(const Op *op) {
     return bare_condition(op, &flipped);
 }
 
-// Which of its owner's lists of children the op's region is.
+// Which of its parent construct's two lists of children holds the op.
 static int arm_of(const Model *model, const Op *op) {
     const Op *owner = parent_op(op);
     return (op->parent == owner->regions[1]) != notes_of(model, owner)->construct->flipped;
@@ -87,7 +87,7 @@ static bool is_scalar_access(const Step *step, Opcode code) {
     return type_elements(operand(step->op, 0)->type) == 1;
 }
 
-// Supposes that each role's n-th get from a buffer gives what the n-th put, in another role, was given.
+// Assumes that each role's n-th get from a buffer returns the value of the n-th put, in another role.
 static void pair_gets_with_puts(Model *model) {
     Ops *puts = NEW_ARRAY(model->arena, Ops, model->buffers.count);
     int *seen = NEW_ARRAY(model->arena, int, model->buffers.count * model->roles.count);
@@ -109,8 +109,8 @@ static bool in_tied_regions(const Model *model, const Op *a, const Op *b) {
     return x && y && x->leader == y->leader && arm_of(model, a) == arm_of(model, b);
 }
 
-// The supposition holds if the two run equally often and in step, and the search finds that each get sees
-// the put with its own count.
+// That assumption holds if the get and the put run equally often and in step, and the search finds that each
+// get sees the put with its own count.
 static bool check_forwarding(Model *model) {
     bool *forwarded = NEW_ARRAY(model->arena, bool, model->buffers.count);
     int *counters = NEW_ARRAY(model->arena, int, model->buffers.count * model->roles.count * 2);
@@ -155,8 +155,8 @@ static bool fits(const Model *model, const Construct *a, const Construct *b, int
     return go_alike(model, a->op, b->op) && signals(a, b) + signals(b, a) >= least_links;
 }
 
-// Roles run their constructs in one order, so each untied construct before the member that also fits `first`
-// is left a partner from `first` on.
+// Picks the member's partner, from `first` on. Roles run their constructs in the same order, so one candidate
+// is skipped for each earlier untied construct that also fits `first`.
 static Construct *partner_in_order(const Model *model, const Construct *member, Construct *const *first,
                                    const Constructs *siblings, int least_links) {
     int earlier = 0;
