@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-// Returns whether every grid that missed has something left to give up. `lost` takes what is to be said of
-// it.
+// Moves each grid that missed to a more modest placement, and returns false if one has none left. `lost`
+// receives the remarks.
 static bool retreat_all(const Run *run, const Ops *grids, Placement *asked, Context *lost) {
     bool any = false;
     for (int i = 0; i < grids->count; i++) {
@@ -51,7 +51,7 @@ static Kernel *schedule_entry(Kernel *kernel, const char *name, const Target *ta
     return built ? run.scheduler.kernel : NULL;
 }
 
-// The general entry gives up fast paths by design.
+// Drops the general entry's remarks, since it gives up fast paths by design.
 static void drop_remarks(Context *cx, int first) {
     int kept = first;
     for (int i = first; i < cx->diagnostics.count; i++)
@@ -60,7 +60,8 @@ static void drop_remarks(Context *cx, int first) {
     cx->diagnostics.count = kept;
 }
 
-// A kernel's only entry takes its name, unless an assembler reserves that or another's entry may have it.
+// Whether a kernel's only entry can take its name: no assembler reserves it, and no other entry could have
+// it.
 static bool can_name_entry(const char *name) {
     static const char *const reserved[] = {"A7", "WARP_SZ", "function_name", "inlined_at", "vprintf"};
     for (int i = 0; i < COUNT_OF(reserved); i++)

@@ -155,7 +155,7 @@ static bool run_pass(Run *run, const Pass *pass) {
         failed |= miss && !(run->is_trial && (miss == MISS_STAGING || miss == MISS_SHARED_MEMORY));
     }
     failed |= diag_count(cx, DIAG_ERROR) > errors;
-    // A trial saves the sweep after a pass that built nothing. What that leaves dead, a later sweep takes.
+    // A trial skips dead code removal after a pass that built nothing. A later pass removes what is left.
     if (!failed && (!run->is_trial || s->kernel->op_count != built)) remove_dead_code(s->kernel);
     if (!failed && !run->is_trial) show_placements(run);
     arena_free(&cx->scratch);

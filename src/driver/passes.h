@@ -11,8 +11,8 @@ typedef struct Run {
     Scheduler scheduler;
     const PipelineOptions *options;
     Attempt *attempts;    // for each grid of the kernel, in order
-    bool is_trial;        // It is not checked, and goes on if only shared memory runs out.
-    int simplified_ops;   // how many had been built when the simplifier last ran
+    bool is_trial;        // A trial skips the checker, and goes on if only shared memory runs out.
+    int simplified_ops;   // the kernel's `op_count` when the simplifier last ran
     double *milliseconds; // by pass; or NULL
 } Run;
 
@@ -22,7 +22,7 @@ bool prints_after(const PipelineOptions *options, const char *name);
 void log_pass_times(const Run *run);
 int count_multiplying_grids(Kernel *kernel);
 
-// In placing.c. Searches for the placement of each grid, and returns what each is to be asked.
+// In placing.c. Searches for each grid's placement, and returns the choices to build each with.
 Placement *place_grids(Kernel *kernel, const Target *target, const PipelineOptions *options,
                        Decisions *decisions);
 

@@ -1,5 +1,5 @@
 // Runs the search for each grid of a kernel, on a copy that holds that grid alone. The grids share one
-// launch, so the one that takes longest chooses first, and the others take its clusters and its room on an
+// launch, so the slowest chooses first, and the others take its cluster size and its number of blocks on an
 // SM.
 #include "passes.h"
 
@@ -10,7 +10,7 @@ enum {
 
 typedef struct Bench {
     const Kernel *alone; // the kernel with one grid
-    Scheduler whole;     // what is known of the real one
+    Scheduler whole;     // what is known of the whole kernel
 } Bench;
 
 static Trial build_trial(void *builder, Placement asked) {

@@ -1,4 +1,4 @@
-// Tells what the search chose for a grid, what it weighed against that, and what binds.
+// Reports the placement that the search chose for a grid, the runners-up, and the bottleneck.
 #include "heddle/explain.h"
 
 #include <string.h>
@@ -21,7 +21,7 @@ static void print_bound(Text *out, const Forecast *forecast) {
     text_printf(out, ", with %d block%s on an SM\n", forecast->resident, forecast->resident == 1 ? "" : "s");
 }
 
-// Those that fit come first, the fastest first.
+// Placements that fit come first, and among them the fastest.
 static bool ranks_before(const Trial *a, const Trial *b) {
     if (!a->attempt.miss != !b->attempt.miss) return !a->attempt.miss;
     return !a->attempt.miss && a->forecast.cycles < b->forecast.cycles;

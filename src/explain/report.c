@@ -35,7 +35,7 @@ static void print_role(const Explainer *e, const Op *role) {
     if (at->warps > 1) text_printf(e->out, "-%d", at->first_warp + at->warps - 1);
     if (at->pair) text_puts(e->out, " of a pair's first block");
     if (at->registers) text_printf(e->out, ", %d registers each thread", at->registers);
-    if (at->bytes) text_printf(e->out, ", %s to exchange lanes through", size_text(e, at->bytes));
+    if (at->bytes) text_printf(e->out, ", %s to exchange elements through", size_text(e, at->bytes));
     text_puts(e->out, "\n");
 }
 
@@ -118,7 +118,7 @@ static const char *describe(const Explainer *e, const Op *op) {
         return arena_printf(e->arena, "scales %s in place", name_of(viewed_channel(operand(op, 0))));
     case OP_PUT: return arena_printf(e->arena, "writes to %s", name_of(viewed_channel(operand(op, 0))));
     case OP_GET: return arena_printf(e->arena, "reads from %s", name_of(viewed_channel(operand(op, 0))));
-    default: return exchange_bytes(e->target, op).least ? "exchanges lanes between warps" : NULL;
+    default: return exchange_bytes(e->target, op).least ? "exchanges elements between warps" : NULL;
     }
 }
 
@@ -140,8 +140,8 @@ static const char *describe_step(const Explainer *e, const Op *op) {
     case OP_SYNC: return "meets at a barrier";
     case OP_PROXY_FENCE: return "fences the async proxy";
     case OP_SWAP: return "swaps with the other wave group";
-    case OP_TAKE_TURN: return "takes its turn at the matrix unit";
-    case OP_PASS_TURN: return "passes the turn on";
+    case OP_TAKE_TURN: return "takes its ping-pong turn at the matrix unit";
+    case OP_PASS_TURN: return "passes the ping-pong turn on";
     default: {
         const char *text = describe(e, op);
         return text ? text : op_is(op, ELEMENTWISE) && is_tile(result(op, 0)) ? "does vector work" : NULL;

@@ -89,7 +89,7 @@ static int workspace_term(Planner *p) {
     return term_add(p->t, (Term){.kind = TERM_WORKSPACE, .element = U64});
 }
 
-// One in the workspace gets its address later.
+// Describes a tensor by terms. A tensor in the workspace gets its address later.
 static PlannedTensor describe_tensor(Planner *p, const Kernel *kernel, const Op *op) {
     const Param *param = &kernel->params.items[op->at.param];
     PlannedTensor tensor = {param, .empty = p->no};
@@ -110,7 +110,7 @@ static PlannedTensor describe_tensor(Planner *p, const Kernel *kernel, const Op 
 
 // ---- What every entry needs
 
-// Only the file's name, so that the outputs do not depend on the folder.
+// Names a location by the file's name alone, so that the outputs do not depend on the folder.
 static const char *place_of(Planner *p, Loc loc) {
     if (!loc.source) return "";
     return arena_printf(&p->cx->arena, " at %s:%d", file_name(loc.source->path), loc.line);
@@ -161,7 +161,7 @@ static int range_is_exact(Planner *p, const Value *value, Map *seen) {
     return exact;
 }
 
-// False where the host knows that the op does not run.
+// A term that is false where the host knows that the op does not run.
 static int may_run(Planner *p, const Op *op) {
     int runs = p->yes;
     for (const Op *outer; (outer = parent_op(op)); op = outer) {
@@ -220,7 +220,7 @@ typedef struct EntryPlanner {
     PlanEntry plan;
     const Kernel *kernel;
     PlannedTensor *tensors; // by parameter
-    bool is_last;           // so that what it cannot take is refused
+    bool is_last;           // no entry follows, so arguments that it cannot take are refused
     int takes;              // a term: it can take the arguments
     int workspace_bytes;    // a term
 } EntryPlanner;
@@ -279,8 +279,8 @@ static void place_tensors(Planner *p, EntryPlanner *e, ParamKind kind) {
     }
 }
 
-// No descriptor can describe an empty tensor. Where no other entry could take one, it is stood in for by one
-// zeroed element of the workspace, which is right unless the kernel both stores to it and loads from it.
+// A tensor map cannot describe an empty tensor. In the last entry, one zeroed element of the workspace stands
+// in for it, which is right unless the kernel both stores to it and loads from it.
 static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
     const PlannedTensor *tensor = &e->tensors[access_tensor(op)->at.param];
     const Param *param = tensor->param;
@@ -387,8 +387,8 @@ static void plan_report(Planner *p, EntryPlanner *e) {
     }
 }
 
-// What must be zeroed comes first, so that one memset covers it: control words, and the stand-ins of maps. A
-// map of a scratch tensor so learns its address last.
+// Memory that must be zeroed comes first, so that one memset covers it: control words, and the stand-ins of
+// maps. So the map of a scratch tensor gets its address last.
 static void plan_workspace_and_maps(Planner *p, EntryPlanner *e) {
     place_tensors(p, e, PARAM_CONTROL);
     EACH_OP(op, e->kernel->body)

@@ -152,7 +152,7 @@ int term_of(Terms *terms, const Value *value) {
 // ---- Overflow. An integer op is done again in f64, which does not wrap, and is exact near the limits of
 // every type but the 64-bit ones. There it errs by one part in 2^53.
 
-// NO_TERM for an op that cannot overflow.
+// The op's result computed in f64, or NO_TERM for an op that cannot overflow.
 static int unwrapped(Terms *terms, Term term) {
     if (!element_is_integer(term.element)) return NO_TERM;
     int x = term.operands[0], y = term.operands[term.operand_count - 1];
@@ -197,7 +197,7 @@ int term_is_exact(Terms *terms, int x) {
     if (exact != NO_TERM) return exact;
     int parts[3], count = term.operand_count;
     for (int i = 0; i < count; i++) parts[i] = term_is_exact(terms, term.operands[i]);
-    if (term.code == OP_SELECT) { // What is not chosen may overflow.
+    if (term.code == OP_SELECT) { // The operand that is not selected may overflow.
         parts[1] = term_select(terms, term.operands[0], parts[1], parts[2]);
         count = 2;
     }

@@ -49,8 +49,24 @@ def in_order(text, *phrases):
 def test_attention_overlaps_softmax_with_the_next_product(kernel):
     told, trip = trip_of("attentions.tile", kernel)
     assert "copies K by TMA" in told and "copies V by TMA" in told
-    in_order(trip, "K full", "takes its turn", "wgmma", "V full", "wgmma from registers", "passes the turn")
-    in_order(trip, "passes the turn", "but the last 1", "K empty", "vector work", "waits for its products", "V empty")
+    in_order(
+        trip,
+        "K full",
+        "takes its ping-pong turn",
+        "wgmma",
+        "V full",
+        "wgmma from registers",
+        "passes the ping-pong turn",
+    )
+    in_order(
+        trip,
+        "passes the ping-pong turn",
+        "but the last 1",
+        "K empty",
+        "vector work",
+        "waits for its products",
+        "V empty",
+    )
 
 
 @pytest.mark.parametrize("kernel", PRODUCTS)
