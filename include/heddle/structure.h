@@ -30,7 +30,8 @@ const char *tensor_name(const Kernel *kernel, const Op *access);
 Map tensors_written(Arena *arena, const Op *scope); // the set of their values
 Op *channel_of(const Op *op);                       // of a buffer, or of an acquire, commit, wait or release
 Value *view_of(const Op *op);                       // what a copy or put writes or a get reads, or NULL
-// Whether a barrier stands before the op on every path, with no read of shared memory since.
+// Whether a barrier stands before the op on every path, with no read of shared memory since, nor a write
+// that nothing waits for.
 bool follows_barrier(const Op *op);
 
 #endif

@@ -89,28 +89,33 @@ static bool reads_shared_memory(const Op *op) {
     return op->code == OP_GET || op->code == OP_MULTIPLY || op->code == OP_FINISH || op->code == OP_COPY_WAIT;
 }
 
-typedef enum { READ_FIRST, NEITHER, BARRIER_FIRST } Found; // from the worst to the best
+typedef enum { ACCESS_FIRST, NEITHER, BARRIER_FIRST } Found; // from the worst to the best
 
-// Whether a barrier or a shared memory read comes first, going back from an op to the start of its region. Of
-// several paths, the worst counts.
-static Found look_back(const Op *op) {
+// Whether a barrier or an access to shared memory comes first, going back from an op to the start of its
+// region. Of several paths, the worst counts. Writes count only in or before a loop, which may leave slots
+// filled for trips that never come.
+static Found look_back(const Op *op, bool *counts_writes) {
     while ((op = op->previous)) {
-        Found found = op->code == OP_SYNC || op->code == OP_SWAP ? BARRIER_FIRST
-                      : reads_shared_memory(op)                  ? READ_FIRST
-                                                                 : NEITHER;
-        if (op->code == OP_IF)
-            found = (Found)min_of(look_back(op->regions[0]->last), look_back(op->regions[1]->last));
-        if (op->code == OP_FOR) found = (Found)min_of(look_back(op->regions[0]->last), NEITHER);
+        bool writes = op->code == OP_PUT || op->code == OP_COPY;
+        Found found = op->code == OP_SYNC || op->code == OP_SWAP              ? BARRIER_FIRST
+                      : reads_shared_memory(op) || (writes && *counts_writes) ? ACCESS_FIRST
+                                                                              : NEITHER;
+        *counts_writes |= op->code == OP_FOR;
+        if (op->code == OP_IF) found = look_back(op->regions[1]->last, counts_writes);
+        if (op->code == OP_IF || op->code == OP_FOR)
+            found = (Found)min_of(found, look_back(op->regions[0]->last, counts_writes));
         if (found != NEITHER) return found;
     }
     return NEITHER;
 }
 
 bool follows_barrier(const Op *op) {
+    bool counts_writes = false;
     for (; op->code != OP_ROLE && op->code != OP_GRID; op = parent_op(op)) {
-        Found found = look_back(op);
+        Found found = look_back(op, &counts_writes);
         if (found != NEITHER) return found == BARRIER_FIRST;
-        if (parent_op(op)->code == OP_FOR && look_back(op->parent->last) == READ_FIRST) return false;
+        if (parent_op(op)->code == OP_FOR && look_back(op->parent->last, &counts_writes) == ACCESS_FIRST)
+            return false;
     }
     return false;
 }

@@ -1,5 +1,6 @@
 """Valid programs that strain one part of the scheduler. Each must pass the checker at the first attempt."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ CASES = {
     "nine_loops": ("sm_90a", "N=136"),
     "loops_of_one_count": ("sm_100a", "M=70 N=96"),
     "operand_after_loop": ("sm_90a", "M=300 N=96"),
+    "fill_past_the_end": ("gfx90a", "M=200 N=70"),
     "wide_rows": ("sm_90a", "M=2"),
     "product_beside_cube": ("sm_90a", "M=40 N=40 K=40"),
     "many_free_widths": ("sm_90a", "N=2 C=3 H=5 W=40"),
@@ -30,6 +32,11 @@ def test_schedules_cleanly_on_every_target(folder, kernel):
 def test_agrees_with_the_reference(kernel):
     target, sizes = CASES[kernel]
     heddle("check", PROGRAMS, "-k", kernel, "-t", target, "--on=emu", "--seeds=1", *sizes.split())
+
+
+def test_grids_keep_one_number_of_warps_on_amd_after_stepping_down():
+    flags = "-k small_grid_first -t gfx942 --schedule=temporal --emit=schedule"
+    assert len(set(re.findall(r"role .*warps = (\d+)", heddle(PROGRAMS, *flags.split()).stdout))) == 1
 
 
 def test_later_grids_get_the_widths_of_the_first():

@@ -56,8 +56,8 @@ static bool keeps_fixed_choices(const Searcher *s, const Placement *p) {
     Placement fixed = *p;
     placement_override(&fixed, &s->search->fixed);
     placement_override(&fixed, &chosen(s)->attempt.hinted);
-    return placement_equal(&fixed, p) ||
-           (current(s)->schedule < s->search->fixed.schedule && p->schedule == current(s)->schedule);
+    if (p->schedule == current(s)->schedule) fixed.schedule = p->schedule; // The grid may have stepped down.
+    return placement_equal(&fixed, p);
 }
 
 // A move may give up stages or room in tensor memory to fit, but nothing else.
