@@ -3,6 +3,8 @@
 
 #include "heddle/system.h"
 
+#include <malloc.h>
+
 typedef struct {
     Options options;
     int status;
@@ -22,6 +24,10 @@ static void invoke(void *state, int unused) {
 }
 
 int main(int count, char **words) {
+    // Each trial of the search frees its arenas. A heap that shrank every time would spend a fifth of a
+    // compile on page faults.
+    mallopt(M_TOP_PAD, 16 << 20);
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
     Arena arena = {0};
     handle_signals();
     Invocation invocation = {.options = options_parse(&arena, count, words)};

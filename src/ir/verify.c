@@ -28,11 +28,11 @@ typedef struct {
 static const char *verify_type(Type type) {
     NEED(type.element < ELEMENT_COUNT && type.rank >= 0 && type.rank <= MAX_RANK, "has a malformed type");
     if (type.kind == TYPE_TENSOR) return NULL;
-    int64_t lanes = 1;
+    int64_t elements = 1;
     for (int axis = 0; axis < type.rank; axis++) {
         NEED(type.shape[axis] > 0, "has a width that is not positive");
-        lanes *= type.shape[axis];
-        NEED(lanes <= MAX_ELEMENTS, "has a tile with too many lanes");
+        elements *= type.shape[axis];
+        NEED(elements <= MAX_ELEMENTS, "has a tile with too many elements");
     }
     return NULL;
 }
@@ -66,7 +66,8 @@ static const char *verify_layout(const Layout *layout, Type type) {
         NEED(places <= INT32_MAX, "has a layout that is too large");
     }
     for (int axis = 0; axis < type.rank; axis++)
-        NEED(spells_axis(layout, axis, type.shape[axis]), "has a layout that does not cover each lane once");
+        NEED(spells_axis(layout, axis, type.shape[axis]),
+             "has a layout that does not cover each element once");
     return NULL;
 }
 

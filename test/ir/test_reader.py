@@ -31,7 +31,7 @@ FAULTS = {
     "%a = sqrt %n : i32": "'sqrt' does not take this element type",
     "%a = slice %x {offset = 3} : f32[2]": "'slice' leaves its operand",
     "%a = trip %n, %n : f32[4]": "'trip' must keep its operand's type",
-    "%a = broadcast %n : i32[8] #0": "'broadcast' has a layout that does not cover each lane once",
+    "%a = broadcast %n : i32[8] #0": "'broadcast' has a layout that does not cover each element once",
     "%a = neg %x : f32[4] #1": "'neg' has a layout with copies in registers",
     "store %X[%n < %n], %x {axes = [0]}": "'store' writes a read-only tensor",
     "store %Y[%n < %n], %x, %ring {axes = [0]}": "'store' has the wrong kind of handle",
