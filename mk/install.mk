@@ -17,7 +17,7 @@ install: all ## Install under DESTDIR and PREFIX
 	install -D -m 644 -t "$(INSTALLED)/lib/cmake/Heddle" share/HeddleConfig.cmake
 	install -D -m 644 -t "$(INSTALLED)/include" share/heddle.mk
 	install -D -m 644 -t "$(INSTALLED)/share/man/man1" man/heddle.1
-	install -D -m 644 -t "$(INSTALLED)/share/doc/heddle" README.md
+	install -D -m 644 -t "$(INSTALLED)/share/doc/heddle" README.md CHANGELOG.md
 	cp -R docs "$(INSTALLED)/share/doc/heddle"
 	mkdir -p "$(INSTALLED)/share/heddle"
 	tar -c --exclude=build --exclude=__pycache__ samples stdlib editors | tar -x --no-same-owner -C "$(INSTALLED)/share/heddle"
