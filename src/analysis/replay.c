@@ -344,11 +344,13 @@ static double weigh_registers(Kernel *entry, const Target *target, const Op *gri
     double factor = 1;
     ir_find_uses(entry, grid->regions[0]);
     EACH_OP(role, grid->regions[0]) {
-        if (role->code != OP_ROLE || role->at.ahead) continue;
+        if (role->code != OP_ROLE || (role->at.ahead && role->at.warps == 1)) continue;
         Pressure needed = registers_needed(entry, target, role);
         int room = role->at.registers ? role->at.registers : launch->registers ? launch->registers : even;
-        factor = fmax(
-            factor, fmax(spill_factor(needed.in_loops, room), 1 + (spill_factor(needed.most, room) - 1) / 8));
+        // Spills cost less outside loops, and in a producer, which has time to spare.
+        factor = fmax(factor, 1 + (spill_factor(needed.most, room) - 1) / 8);
+        if (role->at.ahead && needed.most <= room) continue;
+        if (!role->at.ahead) factor = fmax(factor, spill_factor(needed.in_loops, room));
         if (forecast->room && needed.most - room <= forecast->registers - forecast->room) continue;
         forecast->registers = needed.most;
         forecast->room = room;
