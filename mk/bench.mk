@@ -1,6 +1,6 @@
 # The benchmarks. ONLY picks parts, kernels and targets, as in `make bench-quick ONLY="speed decode sm_90a"`.
 
-.PHONY: bench bench-quick bench-answers
+.PHONY: bench bench-quick bench-answers bench-hints
 bench: all peers ## Set estimated speed, machine code and compile time beside Triton's and CUTLASS's
 	$(WITH_PEERS) $(PYTHON) -m bench $(ONLY)
 
@@ -9,6 +9,9 @@ bench-quick: all peers ## The same for tuning: the peers' figures are reused, an
 
 bench-answers: all peers ## Check the answers of the Triton kernels that `make bench` estimates
 	$(WITH_PEERS) $(PYTHON) -m bench.speed.answers $(ONLY)
+
+bench-hints: all ## Set the scheduler's choices beside the best that a hint gives; ONLY="decode -t gfx950"
+	$(WITH_PEERS) $(PYTHON) -m bench.speed.hints $(ONLY)
 
 IDLE := $(BUILD)/idle
 

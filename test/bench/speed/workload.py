@@ -90,6 +90,7 @@ class Workload:
     candidates: Callable[[str], Iterable[Candidate]]  # for a target
     constants: dict[str, object] = field(default_factory=dict)
     kernel: str | None = None  # if the source has several
+    placement: str = ""  # choices to fix, as hints would
 
     @property
     def family(self) -> str:
@@ -97,4 +98,6 @@ class Workload:
 
     def options(self, target: str) -> list[str]:
         defines = [f"-D{name}={value}" for name, value in self.constants.items()]
-        return ["-t", target, "--aligned", *defines, *(["-k", self.kernel] if self.kernel else [])]
+        kernel = ["-k", self.kernel] if self.kernel else []
+        placement = ["--placement", self.placement] if self.placement else []
+        return ["-t", target, "--aligned", *defines, *kernel, *placement]
