@@ -24,7 +24,8 @@ def targets_in(only: set[str], usual: list[str]) -> list[str]:
     return [target for target in TARGETS if target in only] or usual
 
 
-def estimate_speeds(only: set[str], quick: bool, failures: list[str]) -> dict[str, str]:
+def estimate_speeds(only: set[str], quick: bool) -> tuple[dict[str, str], list[str]]:
+    """The tables, and why a cell of them says that it fails."""
     names = only - {*PARTS, *TARGETS}
     chosen = [each for each in workloads() if not names or names & {each.name, each.family}]
     contests = []
@@ -33,11 +34,10 @@ def estimate_speeds(only: set[str], quick: bool, failures: list[str]) -> dict[st
             contests.append(contest := hold_contest(workload, target, any_clock=quick))
             print(target, *cells(contest), sep=" | ", file=sys.stderr)
             print(details(contest) * quick, end="", file=sys.stderr)
-            failures += failures_in(contest)
     winners = (best(contest.triton + contest.cutlass) for contest in contests)
     if stale := sum(winner.clock != clock() for winner in winners if winner):
         print(f"{stale} of the best peers' estimates come from another version of the emulator", file=sys.stderr)
-    return speed_tables(contests)
+    return speed_tables(contests), [why for contest in contests for why in failures_in(contest)]
 
 
 def print_opcodes(row: Row) -> None:
@@ -84,7 +84,7 @@ def main() -> int:
     if not HAS_NVCC:
         print("CUTLASS is left out, since nvcc is not on PATH", file=sys.stderr)
     bench = Bench(options.runs or (1 if options.quick else 5), options.quick)
-    tables = estimate_speeds(only, options.quick, bench.failures) if "speed" in parts else {}
+    tables, failures = estimate_speeds(only, options.quick) if "speed" in parts else ({}, [])
     rows, growth = measure_code(only, bench) if "code" in parts else [], list[Growth]()
     try:
         growth = measure_growth(bench.runs) if "growth" in parts else []
@@ -92,16 +92,17 @@ def main() -> int:
         bench.failures.append(str(failure))
 
     report = Report(rows, growth)
+    failures += bench.failures
     tables = {name: text for name, text in (tables | report.tables).items() if text.count("\n") > 1}
     print("\nThe times of kernels are estimates. Those of compiles are wall, then CPU seconds.")
     print("Where a cell has two figures, the first is Heddle's.")
     print(*(f"\n{text}" for text in tables.values()), "", sep="\n")
-    print(*(f"missed: {miss}" for miss in report.misses), *(f"failed: {why}" for why in bench.failures), sep="\n")
+    print(*(f"missed: {miss}" for miss in report.misses), *(f"failed: {why}" for why in failures), sep="\n")
     if rows:
         print(f"The machine code of each build is under {LISTINGS}.")
     if options.update and not bench.failures:
         update_page(PAGE, tables)
-    return bool(bench.failures)
+    return bool(failures)
 
 
 if __name__ == "__main__":

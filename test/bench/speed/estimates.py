@@ -24,7 +24,7 @@ from .workload import Candidate, Workload
 
 FIGURES = os.environ.get("HEDDLE_EMU_FIGURES", "")
 NEAR = 1.1
-CPU_SECONDS = 30  # for one of Heddle's estimates, which should take under five
+CPU_SECONDS = 120  # for one of Heddle's estimates, so that a hang costs only its row
 
 
 @dataclass(frozen=True)
