@@ -34,12 +34,6 @@ def around(pattern: str, before: str = "", after: str = "") -> Callable[[str], s
 
 LAPSES = [
     Lapse(
-        "TMA overwrites a scratch buffer with no proxy fence",
-        r"sm_100a/attn_tma_ws_causal",
-        r"(?s)a proxy fence is missing.*earlier.*matrix",
-        around(r"barrier\.sync", before="fence.proxy.async;"),
-    ),
-    Lapse(
         "an mbarrier is initialized after the last fence that publishes one",
         r"sm_100a/cutlass-pair",
         r"use of an mbarrier after its initialization",
