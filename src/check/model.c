@@ -450,6 +450,19 @@ static bool is_under(const Op *branch, const Op *op) {
     return ancestor_in(branch->regions[0], op) || ancestor_in(branch->regions[1], op);
 }
 
+// A conditional fill counts as done where its slot is taken. Returns false if the condition covers that too.
+static bool presume_fill(Model *model, int fill, const Op *guard) {
+    Step *steps = model->steps.items;
+    const Op *position = defined_by(steps[fill].value, OP_POSITION);
+    if (!position || is_under(guard, position) || steps[fill].cursor != NONE) return false;
+    Step *taken = &steps[fill];
+    while (taken > steps && taken->op != position) taken--;
+    if (taken->op != position) return false;
+    steps[fill].next_presumed = taken->next_presumed;
+    taken->next_presumed = fill;
+    return true;
+}
+
 // A role that fills its own buffer under a condition may know more about its reads than the checker does.
 static void find_optional_fills(Model *model) {
     const Op **next_read = NEW_ARRAY(model->arena, const Op *, model->buffers.count);
@@ -461,7 +474,7 @@ static void find_optional_fills(Model *model) {
         if (!step->writes)
             next_read[step->buffer] = step->op;
         else if (guard && (buffer->readers & buffer->writers) && !(read && is_under(guard, read)))
-            buffer->optional = true;
+            buffer->optional |= !presume_fill(model, i, guard);
     }
 }
 

@@ -142,8 +142,9 @@ typedef struct Step {
     const Value *value;          // the slot of an access; what is used
     Means means;
     bool writes;
-    int pattern; // not 0 in tensor memory, where a role's accesses of one pattern need no barrier
-    int target;  // of a jump, or of a branch that is not taken
+    int pattern;       // not 0 in tensor memory, where a role's accesses of one pattern need no barrier
+    int next_presumed; // from a position, through the conditional fills that count as done there; or 0
+    int target;        // of a jump, or of a branch that is not taken
     // A branch asks whether a loop makes another trip, or whether an `if` runs its first region.
     int next_tied; // a circular list
     bool flipped;  // it goes the other way from an unflipped one that it is tied to

@@ -347,6 +347,18 @@ static bool fill(State *state, const Step *step, Cell cell) {
     return true;
 }
 
+static void take_slot(State *state, const Step *step) {
+    const Model *model = state->model;
+    int sequence = state->sequences[step->cursor];
+    bind(state, step, result(step->op, 0), sequence);
+    for (int i = step->next_presumed; i; i = model->steps.items[i].next_presumed) {
+        const Step *access = &model->steps.items[i];
+        const Buffer *buffer = &model->buffers.items[access->buffer];
+        Cell cell = {buffer, access->buffer, wrap(sequence, buffer->channel->at.slots), sequence};
+        add_content(state, access, FACT_FILLED, cell);
+    }
+}
+
 static bool consume(State *state, const Step *step, Cell cell) {
     const Op *channel = cell.buffer->channel;
     bool filled = false;
@@ -524,7 +536,7 @@ static bool run_op(State *state, const Step *step) {
     case OP_TAKE_TURN:
     case OP_PASS_TURN: return take_or_pass_turn(state, step);
     case OP_CURSOR: restart_cursor(state, step); break;
-    case OP_POSITION: bind(state, step, result(step->op, 0), state->sequences[step->cursor]); break;
+    case OP_POSITION: take_slot(state, step); break;
     case OP_ADVANCE: state->sequences[step->cursor]++; break;
     case OP_ISSUE: issue(state, step); break;
     case OP_FINISH: finish(state, step); break;
