@@ -64,6 +64,14 @@ static void note_use(Scheduler *s, Lifetime *life, const Op *op, const Map *numb
     if (last->code == OP_YIELD) range->first = range->last = parent_op(last);
 }
 
+// A slot may be acquired long before its first write. Reads since that barrier are not ordered before the
+// write.
+static const Op *start_of_writing(const Op *op) {
+    if ((op->code != OP_COPY && op->code != OP_PUT) || follows_barrier(op)) return op;
+    while (op->previous && op->previous->code != OP_SYNC) op = op->previous;
+    return op;
+}
+
 static Lifetimes find_lifetimes(Scheduler *s, const Op *grid) {
     Lifetimes lives = {0};
     Map by_channel = {0}, numbers = number_ops(scratch(s), grid->regions[0]);
@@ -87,7 +95,7 @@ static Lifetimes find_lifetimes(Scheduler *s, const Op *grid) {
             // that shares its bytes.
             if (loop_around(range->first) && !follows_barrier(range->first))
                 range->first = range->last = loop_around(range->first);
-            range->from = number_of_op(&numbers, range->first);
+            range->from = number_of_op(&numbers, start_of_writing(range->first));
             range->to = number_of_op(&numbers, range->last->next);
         }
     }
