@@ -96,6 +96,10 @@ static const char *checked_pass(const char *name) {
     return name;
 }
 
+static const char *checked_dump(const char *name) {
+    return strcmp(name, "all") == 0 || strcmp(name, "search") == 0 ? name : checked_pass(name);
+}
+
 static void parse_placement(const char *text, Placement *placement) {
     Arena arena = {0};
     const char *fault = placement_read(&arena, text, placement);
@@ -184,7 +188,7 @@ enum {
     X("-MP",           false, COMPILE,                 o->phony_targets = true)                               \
     X("--emit",        true,  COMPILE,                 o->emit = value + (*value == '.'))                     \
     X("--pass",        true,  COMPILE,                 add_passes(arena, o, value))                           \
-    X("--print-after", true,  ANY,     o->pipeline.print_after = strcmp(value, "all") && strcmp(value, "search") ? checked_pass(value) : value) \
+    X("--print-after", true,  ANY,                     o->pipeline.print_after = checked_dump(value))         \
     X("--time-passes", false, ANY,                     o->pipeline.time_passes = true)                        \
     X("--verify-each", false, ANY,                     o->pipeline.verify = true)                             \
     X("--no-assemble", false, EXPLAIN,                 o->no_assemble = true)                                 \

@@ -1,4 +1,4 @@
-"""On sm_100a a second consumer takes half of a 256-row tile, or the next iteration, unless they depend on each other."""
+"""On sm_100a a second consumer takes half of a 256-row tile, or the next iteration, if they are independent."""
 
 from pathlib import Path
 

@@ -18,7 +18,8 @@ kernel k(A: bf16[M, K], B: bf16[K, N], C: out bf16[M, N], Z: out f32[M]) {{
     {second}
 }}"""
 ATTENTION = """
-kernel k(Q: bf16[H, S, 128], K: bf16[H, S, 128], V: bf16[H, S, 128], scale: f32, O: out bf16[H, S, 128], Z: out f32[S]) {{
+kernel k(Q: bf16[H, S, 128], K: bf16[H, S, 128], V: bf16[H, S, 128], scale: f32,
+         O: out bf16[H, S, 128], Z: out f32[S]) {{
     require S % 128 == 0;
     grid h in 0..H, q in tiles(S, 128) {{
         let query = Q[h, q, :];
