@@ -12,7 +12,7 @@ from .catalog import workloads
 from .estimates import estimate_heddle
 from .workload import Workload
 
-HINTS = {"schedule": ["static", "temporal"], "warps": [4, 8, 16], "stages": [1, 2, 3, 4, 6], "cluster": [1, 2]}
+HINTS = {"schedule": "static temporal", "warps": "4 8 16", "stages": "1 2 3 4 6", "cluster": "1 2"}
 ALLOWED = 1.05
 
 
@@ -29,7 +29,7 @@ def sweep(workload: Workload, target: str) -> dict[str, float]:
     """Seconds by hint. A hint that gives the same code as an earlier one is left out."""
     seconds: dict[str, float] = {}
     seen: set[str | None] = {None}
-    for hint in ["", *(f"{name}={value}" for name, values in HINTS.items() for value in values)]:
+    for hint in ["", *(f"{name}={value}" for name, values in HINTS.items() for value in values.split())]:
         hinted = replace(workload, placement=hint)
         if (code := scheduled(hinted, target)) not in seen:
             seen.add(code)
