@@ -50,5 +50,22 @@ def test_a_fixed_width_is_not_taken_for_a_free_one(folder):
     assert "f32[256, 11]" in heddle("k.tile", "--emit=ir").stdout
 
 
+@pytest.mark.parametrize("target", ["sm_86", "sm_90a"])
+def test_async_leaves_the_widths_alone(folder, target):
+    source = """kernel k(A: bf16[M, K], B: bf16[K, N], C: out bf16[M, N]) {{
+        grid m in tiles(M), n in tiles(N) {{
+            var acc = zeros((m, n));
+            for k in tiles(K) {{ acc += {0} A[m, k]) @ {0} B[k, n]); }}
+            C[m, n] = acc;
+        }}
+    }}"""
+
+    def widths(opening):
+        (folder / "k.tile").write_text(source.format(opening))
+        return re.findall(r"trips .*width = (\d+)", heddle("k.tile", "-t", target, "--emit=ir").stdout)
+
+    assert widths("(await async") == widths("(")
+
+
 def emitted(kernel):
     return heddle(PROGRAMS, "-k", kernel, "--emit=ir").stdout
