@@ -101,8 +101,14 @@ static void try_transposing(Searcher *s, int products) {
     Placement p = resized(s);
     p.transposed ^= products;
     p.synchronous = 0;
+    int warps = current(s)->warps, before = s->decision->chosen;
     if (!s->search->fixed.warps && !chosen(s)->attempt.hinted.warps) p.warps = 0;
     try_move(s, p);
+    // The usual warps for the new shapes may be more than a thin product can use.
+    const Placement *tried = &s->decision->trials.items[s->decision->trials.count - 1].attempt.made;
+    p.warps = warps;
+    if (before == s->decision->chosen && tried->transposed == p.transposed && tried->warps > warps)
+        try_move(s, p);
 }
 
 static void transpose_products(Searcher *s) {
