@@ -9,8 +9,12 @@ typedef struct RegisterList {
     int count;
 } RegisterList;
 
+// 8-bit floats cross in the pairs that their conversions take, or each would have to be packed again.
 static int tuple_width(Lowering *l, const Value *value) {
-    return is_tile(value) && l->backend->tuple_width ? l->backend->tuple_width(l, value) : 1;
+    if (!is_tile(value)) return 1;
+    if (l->backend->tuple_width) return l->backend->tuple_width(l, value);
+    Element element = value->type.element;
+    return element_is_float(element) && element_bytes(element) == 1 && register_count(value) % 2 == 0 ? 2 : 1;
 }
 
 static bool is_narrow(const Value *value) {
