@@ -52,11 +52,9 @@ def test_a_fixed_width_is_not_taken_for_a_free_one(folder):
 
 @pytest.mark.parametrize("target", ["sm_86", "sm_90a"])
 def test_async_leaves_the_widths_alone(folder, target):
-    source = """kernel k(A: bf16[M, K], B: bf16[K, N], C: out bf16[M, N]) {{
-        grid m in tiles(M), n in tiles(N) {{
-            var acc = zeros((m, n));
-            for k in tiles(K) {{ acc += {0} A[m, k]) @ {0} B[k, n]); }}
-            C[m, n] = acc;
+    source = """kernel k(A: f32[M, 256], B: f32[256, N], C: out f32[M, N]) {{
+        grid m in tiles(M, 32) {{
+            for n in tiles(N) {{ C[m, n] = tf32(A[m, :]) @ tf32({} B[:, n])); }}
         }}
     }}"""
 
