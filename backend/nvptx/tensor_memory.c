@@ -87,6 +87,12 @@ typedef struct Strip {
 
 typedef VEC(Strip) Strips;
 
+// ptxas holds each instruction, with some registers to spare, to those that the launch starts with.
+static int words_at_once(const Lowering *l) {
+    int registers = l->launch->at.registers;
+    return registers && registers < MOST_WORDS + MOST_WORDS / 2 ? MOST_WORDS / 2 : MOST_WORDS;
+}
+
 static Strips find_strips(Lowering *l, const Value *view, const Layout *layout) {
     const MatrixUnit *unit = product_unit(l->target, view->op);
     bool is_operand = view->type.element == unit->element;
@@ -96,7 +102,7 @@ static Strips find_strips(Lowering *l, const Value *view, const Layout *layout) 
         if (layout->digits[d].axis == ROWS) row_words /= layout->digits[d].extent;
     Strips strips = {0};
     for (int word = 0, words = 0; word * run < layout_size(layout, LEVEL_REGISTER); word += words) {
-        words = 1 << floor_log2(min_of(row_words - word % row_words, MOST_WORDS));
+        words = 1 << floor_log2(min_of(row_words - word % row_words, words_at_once(l)));
         layout_place(layout, LEVEL_REGISTER, word * run, place);
         const char *form =
             arena_printf(l->arena, "sync.aligned.16x%db.x%d.b32", 64 * atom_words, words / atom_words);

@@ -59,3 +59,11 @@ def test_attention_keeps_two_query_tiles_in_tensor_memory(constants):
     told = heddle("explain", ATTENTION, "-t", "sm_100a", "--aligned", "-Werror", *constants.split()).stdout
     assert told.count("1 slot of 128 columns") == 4 and told.count("2 slots of 32 KiB") == 2
     assert "writes to operand 2" in told and "no fast path was given up" in told
+
+
+def test_24_warps_leave_each_load_from_tensor_memory_its_registers(folder):
+    flags = [ROOT / "samples/attention.tile", "-t", "sm_100a", "-DD=64", "-DCAUSAL=false"]
+    flags.append("--placement=consumers=iterations,warps=8")
+    assert "{warps = 24" in heddle(*flags, "--emit=schedule").stdout
+    heddle(*flags, "-o", "k.cubin")
+    heddle("check", *flags, "--seeds=1", "H=1", "S=300", "scale=0.1")
