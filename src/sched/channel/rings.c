@@ -69,6 +69,9 @@ static int stages_that_fit(const Stager *st, int64_t fixed_bytes, int64_t stage_
     bool spatial = st->grid->at.schedule == SCHEDULE_SPATIAL;
     int64_t room = shared_budget(st->s) - fixed_bytes;
     int64_t stages = (room - (spatial ? SPATIAL_EPILOGUE_BYTES : RESERVED_BYTES)) / stage_bytes;
+    // With one wave on each SIMD, only a second block fills its waits, and is worth more than a third stage.
+    int64_t half = st->s->target->shared_bytes / 2 - fixed_bytes;
+    if (st->s->target->wave_group_warps > st->grid->at.warps && half / stage_bytes == 2) stages = 2;
     return (int)min_of(max_of(stages, 2), spatial ? USUAL_SPATIAL_STAGES : USUAL_TEMPORAL_STAGES);
 }
 

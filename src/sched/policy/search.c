@@ -172,7 +172,9 @@ static void change_stages(Searcher *s) {
          i++) {
         Placement p = chosen(s)->attempt.asked;
         p.stages = from + changes[i];
-        if (p.stages >= 1 && p.stages <= MAX_STAGES && !chosen(s)->attempt.has_hinted_stages) try_move(s, p);
+        // A stage that makes way for more blocks is missed in a launch that has too few to fill the room.
+        if (p.stages >= 1 && p.stages <= MAX_STAGES && !chosen(s)->attempt.has_hinted_stages)
+            try_for_gain(s, p, changes[i] < 0 ? large_gain : clear_gain);
     }
 }
 
