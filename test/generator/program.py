@@ -143,7 +143,11 @@ class Program:
         declared = self.constants.union(*(tensor.dimensions for tensor in tensors))
         params = [str(tensor) for tensor in tensors] + [f"{size}: i32" for size in sizes if size not in declared]
         constants = "".join(f"const {size} = {self.sizes[size]};\n" for size in sizes if size in self.constants)
-        return constants + "kernel random(" + ",\n              ".join(params) + f") {{\n{self.text(futures)}}}\n"
+        text = self.text(futures)
+        for name in re.findall(r"\blet (\w+) =", text):  # The only expression that read one may have been dropped.
+            if len(re.findall(rf"\b{name}\b", text)) == 1:
+                text = text.replace(f"let {name} =", "let _ =")
+        return constants + "kernel random(" + ",\n              ".join(params) + f") {{\n{text}}}\n"
 
     def arguments(self) -> dict[str, Any]:
         tensors, sizes = self.parameters()
