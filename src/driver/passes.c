@@ -156,7 +156,10 @@ static bool run_pass(Run *run, const Pass *pass) {
     }
     failed |= diag_count(cx, DIAG_ERROR) > errors;
     // A trial skips dead code removal after a pass that built nothing. A later pass removes what is left.
-    if (!failed && (!run->is_trial || s->kernel->op_count != built)) remove_dead_code(s->kernel);
+    if (!failed && (!run->is_trial || s->kernel->op_count != built))
+        remove_dead_code(s->kernel);
+    else if (!failed)
+        ir_resolve(s->kernel->body);
     if (!failed && !run->is_trial) show_placements(run);
     arena_free(&cx->scratch);
     if (run->milliseconds) run->milliseconds[pass - passes] += clock_ms() - start;

@@ -34,6 +34,11 @@ def test_agrees_with_the_reference(kernel):
     heddle("check", PROGRAMS, "-k", kernel, "-t", target, "--on=emu", "--seeds=1", *sizes.split())
 
 
+@pytest.mark.parametrize("path", sorted((PROGRAMS.parent / "random").glob("*.tile")), ids=lambda path: path.stem)
+def test_a_random_program_that_strains_the_scheduler(path):
+    assert "schedule = spatial" in heddle(path, "-t", "sm_90a", "-Werror", "--emit=schedule").stdout
+
+
 def test_grids_keep_one_number_of_warps_on_amd_after_stepping_down():
     flags = "-k small_grid_first -t gfx942 --schedule=temporal --emit=schedule"
     assert len(set(re.findall(r"role .*warps = (\d+)", heddle(PROGRAMS, *flags.split()).stdout))) == 1

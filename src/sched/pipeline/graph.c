@@ -279,11 +279,15 @@ static void connect_nodes(Grapher *g) {
         VEC_EACH(edge, &v->inputs)
             if (node_of(g, edge->node) != v->node)
                 add_edge(g, &node->inputs, (Edge){node_of(g, edge->node), edge->distance});
-        if (node->kind != NODE_RELEASE || !channel_of(v->op)->at.ahead) continue;
+        bool commits = v->op->code == OP_COMMIT;
+        if ((!commits && node->kind != NODE_RELEASE) || !channel_of(v->op)->at.ahead) continue;
         const Resource *ring = map_get_pointer(&g->by_object, channel_of(v->op));
+        int opener = -1;
         VEC_EACH(user, &ring->users)
-            if (*user < vertex && g->vertices.items[*user].op->code == OP_WAIT)
-                node->partner = node_of(g, *user);
+            if (*user < vertex && g->vertices.items[*user].op->code == (commits ? OP_ACQUIRE : OP_WAIT))
+                opener = node_of(g, *user);
+        if (!commits) node->partner = opener;
+        if (commits && opener >= 0) add_edge(g, &node->acquires, (Edge){opener, 0});
     }
 }
 

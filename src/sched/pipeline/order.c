@@ -284,6 +284,10 @@ static bool spread_lags(const Orderer *o, int *lags) {
             needed[input->node] = true;
             pinned[input->node] |= !lags[node];
         }
+        VEC_EACH(acquire, &node_at(o, node)->acquires) { // A fill stays whole, within one pass of the loop.
+            changed |= lags[node] > lags[acquire->node];
+            lags[acquire->node] |= lags[node];
+        }
     }
     // A ring is waited for in the trip that reads it, so that the producer fills slots in the order of their
     // use.

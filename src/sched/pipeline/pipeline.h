@@ -37,6 +37,7 @@ typedef struct Node {
     NodeKind kind;
     Ops ops; // in program order
     Edges inputs;
+    Edges acquires; // the nodes that take the producer's slots which this one commits
     double cycles;  // how long it occupies the role's warps
     double busy;    // how long it occupies the matrix unit
     double latency; // until its result is ready, after both
