@@ -35,8 +35,9 @@ def test_agrees_with_the_reference(kernel):
 
 
 @pytest.mark.parametrize("path", sorted((PROGRAMS.parent / "random").glob("*.tile")), ids=lambda path: path.stem)
-def test_a_random_program_that_strains_the_scheduler(path):
-    assert "schedule = spatial" in heddle(path, "-t", "sm_90a", "-Werror", "--emit=schedule").stdout
+@pytest.mark.parametrize("target", ["sm_90a", "sm_100a"])
+def test_a_random_program_that_strains_the_scheduler(path, target):
+    assert "schedule = spatial" in heddle(path, "-t", target, "-Werror", "--emit=schedule").stdout
 
 
 def test_grids_keep_one_number_of_warps_on_amd_after_stepping_down():

@@ -53,6 +53,10 @@ static void assign_in_grid(Scheduler *s, const Op *grid, int start) {
             changed |= change;
         }
     }
+    if (left < 0) {
+        rule_out(s, MISS_WARPS, "threads that start with %d registers leave its roles too few", start);
+        return;
+    }
     VEC_EACH(role, &roles) {
         int extra = (*role)->at.ahead ? (int)min_of(left, max_of(start - (*role)->at.registers, 0)) : 0;
         (*role)->at.registers += extra;
