@@ -7,7 +7,7 @@ workloads: all ## Compare every case of test/workloads with NumPy, on each of TA
 BUNDLE_NAME := heddle-gpu-bundle
 BUNDLE = $(or $(BUNDLE_FOLDER),$(BUILD))/$(BUNDLE_NAME)
 BUNDLED_SOURCES := $(wildcard samples/*.tile test/*.py) samples/llama test/accept test/bench test/calibrate \
-    test/llama test/peers test/workloads test/samples/cases.py test/stdlib/philox.py
+    test/generator test/language test/llama test/peers test/workloads test/samples/cases.py test/stdlib/philox.py
 # The vendors' drivers ask for the last three, which must come from the same C library as the others.
 C_LIBRARY := libc.so.6 libm.so.6 libdl.so.2 libpthread.so.0 librt.so.1
 

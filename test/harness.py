@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = (ROOT / os.environ.get("HEDDLE_BUILD", "build")).resolve()
 HEDDLE = BUILD / "heddle"
 EMULATOR = BUILD / "emu"
+GPU = os.environ.get("HEDDLE_GPU")  # the target of a GPU, which then runs what the tests ask of the emulator for it
 
 
 def completed(
@@ -26,6 +27,8 @@ def completed(
 
 def heddle(*words: object, status: int = 0, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
     """Runs the compiler, verifying after each pass and emulating strictly, and asserts its exit status."""
+    if GPU and {GPU, f"-t{GPU}"} & set(map(str, words)):
+        words = tuple("--on=gpu" if word == "--on=emu" else word for word in words)
     done = completed(
         [HEDDLE, *words], {**os.environ, "HEDDLE_VERIFY": "1", "HEDDLE_EMU_CHECKS": "strict", **(env or {})}
     )

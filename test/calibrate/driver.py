@@ -74,6 +74,7 @@ class Driver(ABC):
     ALLOCATE: str
     COPY_IN: str
     COPY_OUT: str
+    COPY: str
     SYNCHRONIZE: str
 
     def call(self, name: str, *arguments: Any) -> None:
@@ -93,6 +94,10 @@ class Driver(ABC):
         self.call(self.COPY_OUT, data, c_uint64(address), c_size_t(size))
         return data.raw
 
+    def copy(self, to: int, origin: int, size: int) -> None:
+        """Enqueues it on the null stream."""
+        self.call(self.COPY, c_uint64(to), c_uint64(origin), c_size_t(size), None)
+
     def encode(self, tensor: TensorMap) -> bytes:
         raise DriverError("this driver has no tensor maps")
 
@@ -110,7 +115,7 @@ class Driver(ABC):
 
 class Cuda(Driver):
     ALLOCATE, COPY_IN, COPY_OUT = "cuMemAlloc_v2", "cuMemcpyHtoD_v2", "cuMemcpyDtoH_v2"
-    SYNCHRONIZE = "cuCtxSynchronize"
+    COPY, SYNCHRONIZE = "cuMemcpyDtoDAsync_v2", "cuCtxSynchronize"
     MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
     CLUSTER_DIMENSION = 4
 
@@ -149,7 +154,7 @@ class Cuda(Driver):
 
 class Hip(Driver):
     ALLOCATE, COPY_IN, COPY_OUT = "hipMalloc", "hipMemcpyHtoD", "hipMemcpyDtoH"
-    SYNCHRONIZE = "hipDeviceSynchronize"
+    COPY, SYNCHRONIZE = "hipMemcpyDtoDAsync", "hipDeviceSynchronize"
 
     def __init__(self, folder: Path) -> None:
         self.library = ctypes.CDLL(str(folder / "libamdhip64.so"))

@@ -1,4 +1,4 @@
-"""Runs one program on the reference and on the emulator, and compares what they store."""
+"""Runs one program on the reference and on the emulator or a GPU, and compares what they store."""
 
 import random
 import re
@@ -51,6 +51,7 @@ class Trial:
     seed: int
     units: int
     depth: str  # one of DEPTHS
+    time_limit: int = 0  # of a launch, in seconds. With one, the GPU takes the emulator's place.
 
     @staticmethod
     def drawn(seed: int, target: str, schedule: str | None = None, depth: str = "emulate") -> "Trial":
@@ -65,6 +66,11 @@ class Trial:
     @property
     def environment(self) -> dict[str, str]:
         return {"HEDDLE_EMU_SEED": str(self.seed), "HEDDLE_EMU_UNITS": str(self.units)}
+
+    @property
+    def device(self) -> list[str]:
+        units = [f"--max-units={self.units}"] * (self.seed % 2)
+        return ["--on=gpu", f"--time-limit={self.time_limit}", *units] if self.time_limit else ["--on=emu"]
 
     def compile(self, program: Program, *words: str) -> subprocess.CompletedProcess[str]:
         with tempfile.TemporaryDirectory() as temporary:
@@ -92,8 +98,8 @@ class Trial:
                 return schedules
             arguments, stage = program.arguments(), "running the reference"
             want = run(program.source(futures=False), "--on=ref", *self.flags, env=UNVERIFIED, **arguments)
-            stage = "emulating"
-            got = run(program.source(), "--on=emu", *self.flags, env=self.environment | UNVERIFIED, **arguments)
+            stage = "running"
+            got = run(program.source(), *self.device, *self.flags, env=self.environment | UNVERIFIED, **arguments)
             stage = "assembling"
             if self.depth == "assemble":
                 said = self.compile(program, "-o", f"{{}}/kernel{binary_suffix(self.target)}").stderr

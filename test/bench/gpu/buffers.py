@@ -12,7 +12,7 @@ from calibrate.problems import Array
 # Random values repeat with this period, so that gigabytes cost no more to make than megabytes. It is a prime, so no
 # two rows or tiles are alike.
 PERIOD = 4194301
-MOST_COMPARED = 1 << 21
+RUNS, RUN = 257, 8192  # of elements that are compared
 SMALL_INTEGERS = 64
 # Of an element's size plus a typical one's. Both sides round, and sum in their own order.
 TOLERANCES = {1: 0.26, 2: 0.04, 4: 0.04, 8: 1e-9}
@@ -50,17 +50,25 @@ class Buffer:
         return {"shape": self.shape, "typestr": code, "data": (self.address, False), "version": 2}
 
     def reset(self) -> None:
-        data = self.contents.tobytes()
-        for at in range(0, self.size, len(data)):
-            self.driver.write(self.address + at, data[: self.size - at])
+        """Uploads one period, and doubles it on the GPU."""
+        data = self.contents.tobytes()[: self.size]
+        self.driver.write(self.address, data)
+        done = len(data)
+        while done < self.size:
+            self.driver.copy(self.address + done, self.address, min(done, self.size - done))
+            done *= 2
 
     def read(self) -> Array:
         return np.frombuffer(self.driver.read(self.address, self.size), self.dtype)
 
     def sample(self) -> Array:
-        """An odd step meets every lane of a tile in turn."""
-        values = self.read()
-        return values[:: values.size // MOST_COMPARED | 1].astype(np.float64)
+        """All of a small buffer, or runs that are spread over a large one, from its start to its end."""
+        count, width = self.size // self.dtype.itemsize, self.dtype.itemsize
+        if count <= RUNS * RUN:
+            return self.read().astype(np.float64)
+        starts = np.linspace(0, count - RUN, RUNS).astype(int).tolist()
+        data = b"".join(self.driver.read(self.address + start * width, RUN * width) for start in starts)
+        return np.frombuffer(data, self.dtype).astype(np.float64)
 
 
 def random_contents(rng: np.random.Generator, dtype: Any, shape: tuple[int, ...]) -> Array:

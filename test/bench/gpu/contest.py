@@ -6,6 +6,7 @@ with each contestant's result.
 
 import argparse
 import contextlib
+import fcntl
 import importlib.util
 import inspect
 import json
@@ -52,11 +53,21 @@ def say(**facts: object) -> None:
     print(json.dumps(facts), flush=True)
 
 
+def wrapped_kernel(folder: Path) -> Any:
+    spec: Any = importlib.util.spec_from_file_location("kernel", folder / "kernel.py")
+    wrapper = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(wrapper)
+    return wrapper.kernel
+
+
 class Contest:
     def __init__(self, problem: Problem, options: argparse.Namespace) -> None:
         self.problem, self.options = problem, options
+        # Contests share the GPU while they prepare, and have it alone while they are timed.
+        self.lock = (options.folder.parent / "lock").open("w")
+        fcntl.flock(self.lock, fcntl.LOCK_SH)
         self.driver = open_driver(options.target, EMULATOR if options.rehearse else Path())
-        self.stopwatch = Stopwatch(self.driver, options.rehearse)
+        self.stopwatch = Stopwatch(self.driver, wrapped_kernel(options.folder.parent / "flush"), options.rehearse)
         self.rng = np.random.default_rng(0)
         plan = json.loads(next(options.folder.glob("*/kernel.json")).read_text())
         access = {each["name"]: each.get("access") for each in plan["plans"][0]["parameters"]}
@@ -89,12 +100,10 @@ class Contest:
         return Runner(lambda: [launch() for launch in launches], triton_version())
 
     def heddle(self, folder: Path) -> Runner:
-        spec: Any = importlib.util.spec_from_file_location("kernel", folder / "kernel.py")
-        wrapper = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(wrapper)
-        taken = inspect.signature(wrapper.kernel).parameters
+        kernel = wrapped_kernel(folder)
+        taken = inspect.signature(kernel).parameters
         arguments = {name: value for name, value in self.arguments.items() if name in taken}
-        return Runner(partial(wrapper.kernel, **arguments), self.version)
+        return Runner(partial(kernel, **arguments), self.version)
 
     def prepare(self, index: int, contestant: Contestant) -> Runner:
         if contestant.maker == "Heddle":
@@ -108,7 +117,7 @@ class Contest:
             )
             return Runner(launch, pytorch.torch.__version__, answer)
         origin, to = self.buffers.values()
-        return Runner(partial(self.stopwatch.copy, to.address, origin.address, to.size), "")
+        return Runner(partial(self.driver.copy, to.address, origin.address, to.size), "")
 
     @contextlib.contextmanager
     def turn(self, index: int) -> Iterator[None]:
@@ -154,6 +163,7 @@ class Contest:
                 continue
             runners.append((index, runner))
 
+        fcntl.flock(self.lock, fcntl.LOCK_EX)
         rounds = REHEARSED_ROUNDS if self.options.rehearse else ROUNDS
         for first in (len(runners) * number // rounds for number in range(rounds)):
             for index, runner in runners[first:] + runners[:first]:
@@ -183,6 +193,8 @@ def main() -> None:
             for step in candidate.steps:
                 built(step.spec(options.target, problem.workload.tensors | candidate.extra))
     else:
+        if any(contestant.maker == "PyTorch" for contestant in chosen.values()):
+            importlib.import_module(f"{__package__}.pytorch")  # It takes seconds, in which others may be timed.
         Contest(problem, options).hold(chosen)
 
 

@@ -2,9 +2,13 @@
 
 import importlib.machinery
 import importlib.metadata
+import json
+import os
 import re
+import shlex
 import sys
-from dataclasses import dataclass, field
+import threading
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +20,8 @@ from ..speed.workload import Candidate
 from .problems import Problem
 from .visit import Visit
 
+VARIANTS = "HEDDLE_BUNDLE_VARIANTS"  # names the file of `--variants`, for each contest's process
+COMPILERS = threading.Semaphore(max(1, len(os.sched_getaffinity(0)) - 2))  # The contest that is timed needs a core.
 STAGES = [2, 3, 4, 6]
 WIDTH = re.compile(r"(?m)^const (B[A-Z]|W) = (\d+);")  # as the programs name the widths of their tiles
 GRID = re.compile(r"(?m)^( *grid [^{]*?)(?:with \(([^{]*)\) )?\{")
@@ -39,6 +45,9 @@ class Contestant:
         return self.maker == "Heddle" and not self.label
 
 
+FLUSH = Contestant("Heddle", "test/bench/gpu/flush.tile", options=("--aligned",))  # It competes with nobody.
+
+
 def heddles(problem: Problem) -> list[Contestant]:
     """The plain source, and then one change at a time."""
     workload = problem.workload
@@ -46,10 +55,12 @@ def heddles(problem: Problem) -> list[Contestant]:
     changes = [{name: other} for name, width in WIDTH.findall(source) for other in (int(width) // 2, int(width) * 2)]
     changes += [{"stages": count} for count in STAGES if " @ " in source]
     options = ("--aligned",) * problem.aligned + (("-k", workload.kernel) if workload.kernel else ())
-    return [
-        Contestant("Heddle", workload.source, workload.constants | change, label_of(change), options)
-        for change in [{}, *changes]
-    ]
+    plain = Contestant("Heddle", workload.source, workload.constants, "", options)
+    if VARIANTS in os.environ:
+        listed = json.loads(Path(os.environ[VARIANTS]).read_text())
+        variants = listed.get(workload.name, []) + listed.get(f"{workload.family}-*", [])
+        return [plain, *(replace(plain, label=words, options=(*options, *shlex.split(words))) for words in variants)]
+    return [plain, *(replace(plain, constants=plain.constants | each, label=label_of(each)) for each in changes)]
 
 
 def label_of(constants: dict[str, Any]) -> str:
@@ -95,7 +106,7 @@ def source_of(path: str, stages: int | None) -> str:
 def compile_words(contestant: Contestant, target: str) -> list[str]:
     """Those of one of Heddle's, in the folder that `build` gave its source."""
     defines = [f"-D{name}={value}" for name, value in contestant.constants.items() if name != "stages"]
-    return ["kernel.tile", "-t", target, "--name=kernel", *contestant.options, *defines]
+    return ["kernel.tile", "-t", target, "--name=kernel", *defines, *contestant.options]
 
 
 def build(visit: Visit, contestant: Contestant, folder: Path, worker: list[object]) -> str | None:
@@ -119,4 +130,5 @@ def build(visit: Visit, contestant: Contestant, folder: Path, worker: list[objec
             ],
             ["cc", "-O1", "-shared", "-fPIC", "kernel.c", "-o", "libkernel.so", "-ldl", "-lpthread"],
         ]
-    return next(filter(None, (visit.run(command, folder).failure for command in commands)), None)
+    with COMPILERS:
+        return next(filter(None, (visit.run(command, folder).failure for command in commands)), None)

@@ -53,4 +53,4 @@ def prepare(
     }
     call = FUNCTIONS[function](constants, **tensors)
     call()
-    return call, lambda: bytes(call().contiguous().view(torch.uint8).cpu().numpy())
+    return call, lambda: call().contiguous().view(torch.uint8).cpu().numpy().tobytes()

@@ -8,14 +8,17 @@ from collections.abc import Callable
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
 
+import numpy as np
+
 from calibrate.driver import Driver, DriverError, Hip
+
+from .buffers import Buffer
 
 WARM_UP_LAUNCHES, TIMED_LAUNCHES = 2, 11  # in each round
 CACHE_BYTES = 512 << 20  # more than any GPU's last cache
 # CUDA's name and HIP's, of functions that take the same parameters.
 FUNCTIONS = {
     "fill": ("cuMemsetD8Async", "hipMemsetD8Async"),
-    "copy": ("cuMemcpyDtoDAsync_v2", "hipMemcpyDtoDAsync"),
     "new_event": ("cuEventCreate", "hipEventCreateWithFlags"),
     "record": ("cuEventRecord", "hipEventRecord"),
     "await_event": ("cuEventSynchronize", "hipEventSynchronize"),
@@ -29,13 +32,14 @@ NVML_SM_CLOCK, NVML_MEMORY_CLOCK = 1, 2
 
 
 class Stopwatch:
-    def __init__(self, driver: Driver, rehearsal: bool) -> None:
+    def __init__(self, driver: Driver, flush: Callable[..., object], rehearsal: bool) -> None:
         self.driver, self.is_amd = driver, isinstance(driver, Hip)
         # A rehearsal makes each of the same calls, but spares the emulator the repetition.
         self.cache_bytes, self.warm_up, timed = (
             (256, 0, 1) if rehearsal else (CACHE_BYTES, WARM_UP_LAUNCHES, TIMED_LAUNCHES)
         )
-        self.cache = driver.allocate(self.cache_bytes)
+        self.cache = Buffer.make(driver, "i4", (self.cache_bytes // 4,), np.zeros(1 << 20))
+        self.flush = functools.partial(flush, X=self.cache, seen=Buffer.make(driver, "i4", (1,), np.zeros(1)))
         self.events = [(self.new_event(), self.new_event()) for _ in range(self.warm_up + timed)]
 
     def call(self, function: str, *arguments: object) -> None:
@@ -48,9 +52,6 @@ class Stopwatch:
 
     def zero(self, address: int, size: int) -> None:
         self.call("fill", c_uint64(address), 0, c_size_t(size), None)
-
-    def copy(self, to: int, origin: int, size: int) -> None:
-        self.call("copy", c_uint64(to), c_uint64(origin), c_size_t(size), None)
 
     def describe(self) -> dict[str, int]:
         units, version = c_int(), c_int()
@@ -69,12 +70,12 @@ class Stopwatch:
     def one_round(self, launch: Callable[[], object]) -> tuple[float, list[int] | None]:
         """The median seconds of a launch, and the clocks half way through the round.
 
-        Filling the cache also keeps the GPU busy while a launch is enqueued, so the host's time is not counted.
+        Flushing the cache also keeps the GPU busy while a launch is enqueued, so the host's time is not counted.
         """
-        for _ in self.events:  # These give the host a head start, in case it is slower than one filling.
-            self.zero(self.cache, self.cache_bytes)
+        for _ in self.events:  # These give the host a head start, in case it is slower than one flush.
+            self.zero(self.cache.address, self.cache_bytes)
         for start, stop in self.events:
-            self.zero(self.cache, self.cache_bytes)
+            self.flush()
             self.call("record", start, None)
             launch()
             self.call("record", stop, None)

@@ -2,17 +2,20 @@
 
 import json
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from harness import ROOT
 
-from .contestants import Contestant, build, compile_words, contestants_of, is_installed, label_of
+from .contestants import FLUSH, Contestant, build, compile_words, contestants_of, is_installed, label_of
 from .evidence import Archive, gist, keep_code
 from .problems import Problem, problems
 from .visit import Visit, in_parallel
 from .watch import OUT_OF_TIME
 
+CONTESTS_AT_ONCE = 8  # They compile and check side by side, and are timed one at a time.
 Result = dict[str, Any]  # with "seconds", or a "failure" on the GPU, or a "refusal" to compile or to launch
 
 
@@ -92,6 +95,14 @@ def keep_evidence(visit: Visit, archive: Archive, name: str, contestant: Contest
     archive.add(f"time.{name}.{contestant.label or 'plain'}", kept)
 
 
+def save(visit: Visit, problem: Problem, contestant: Contestant, result: Result, commit: str) -> None:
+    who = {"commit": commit, "maker": contestant.maker, "kernel": contestant.kernel, "constants": contestant.constants}
+    kept = {key: value for key, value in result.items() if key != "seconds" or not visit.rehearsal}
+    kept |= {"rounds": []} if visit.rehearsal and "rounds" in kept else {}
+    workload = problem.workload
+    visit.save("timings.jsonl", problem=workload.name, sizes=workload.sizes, label=contestant.label, **who, **kept)
+
+
 def names_of(rehearsal: bool) -> list[str]:
     return list(problems(rehearsal))
 
@@ -101,28 +112,28 @@ def time_problems(visit: Visit, names: list[str]) -> tuple[int, list[str]]:
     for package in ("triton", "torch"):
         if not is_installed(package):
             visit.say(f"Python has no {package}, so that does not compete")
-    failed, archive = 0, Archive(visit.results)
+    archive, reporting = Archive(visit.results), threading.Lock()
     commit = (ROOT / "commit").read_text().strip() if (ROOT / "commit").exists() else ""
-    for done, name in enumerate(names):
-        problem, folder = problems(visit.rehearsal)[name], visit.work / f"{done}"
+    if (why := build(visit, FLUSH, visit.work / "flush", [])) and why != OUT_OF_TIME:
+        sys.exit(f"cannot compile the kernel that flushes the caches: {why}")
+
+    def time_problem(name: str) -> int | None:
+        """How many failed; None if time ran out."""
+        problem, folder = problems(visit.rehearsal)[name], visit.work / f"problem-{name}"
         contestants = contestants_of(problem, visit.target)
         results = results_of(visit, problem, contestants, folder)
         if any(OUT_OF_TIME in (result.get("failure"), result.get("refusal")) for result in results):
-            return failed, names[done:]
-        for index, (contestant, result) in enumerate(zip(contestants, results)):
-            who = {
-                "commit": commit,
-                "maker": contestant.maker,
-                "kernel": contestant.kernel,
-                "constants": contestant.constants,
-            }
-            kept = {key: value for key, value in result.items() if key != "seconds" or not visit.rehearsal}
-            kept |= {"rounds": []} if visit.rehearsal and "rounds" in kept else {}
-            visit.save(
-                "timings.jsonl", problem=name, sizes=problem.workload.sizes, label=contestant.label, **who, **kept
-            )
-            if contestant.maker == "Heddle" and (why := fault_of(contestant, result)):
-                keep_evidence(visit, archive, name, contestant, folder / str(index), why)
-                failed += 1
-        report(visit, problem, list(zip(contestants, results)))
-    return failed, []
+            return None
+        entries = list(zip(contestants, results))
+        faults = [(i, why) for i, entry in enumerate(entries) if entry[0].maker == "Heddle" and (why := fault_of(*entry))]
+        for index, why in faults:
+            keep_evidence(visit, archive, name, contestants[index], folder / str(index), why)
+        with reporting:
+            for contestant, result in entries:
+                save(visit, problem, contestant, result, commit)
+            report(visit, problem, entries)
+        return len(faults)
+
+    with ThreadPoolExecutor(CONTESTS_AT_ONCE) as pool:
+        counts = list(pool.map(time_problem, names))
+    return sum(filter(None, counts)), [name for name, count in zip(names, counts) if count is None]
