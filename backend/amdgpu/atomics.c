@@ -3,11 +3,10 @@
 
 // Emits an atomic maximum or minimum of floats. An update that changes nothing, as is usual, needs only the
 // atomic load.
-LLVMValueRef amdgpu_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
+LLVMValueRef amdgpu_atomic(Lowering *l, const Op *op, LLVMValueRef pointer,
                            LLVMValueRef value) {
-    (void)expected;
     Emitter *e = l->e;
-    if (result(op, 0)->type.element != F32 || op->at.atomic == ATOMIC_ADD) return NULL;
+    if (access_type(op).element != F32 || op->at.atomic == ATOMIC_ADD) return NULL;
     LLVMValueRef old = load_bits(l, pointer, WORD_BYTES);
     LLVMSetOrdering(old, LLVMAtomicOrderingMonotonic);
     on_device(l, old);

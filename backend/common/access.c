@@ -70,7 +70,7 @@ static LLVMValueRef position_offset(Lowering *l, const Op *op, int d, int r) {
 // ---- Accesses that the hardware bounds
 
 bool access_is_bounded(Lowering *l, const Op *op) {
-    if (!l->target->bounded_accesses || op->code == OP_ATOMIC || !access_type(op).rank || access_gathers(op))
+    if (!l->target->bounded_accesses || !takes_vectors(l->target, op) || !access_type(op).rank || access_gathers(op))
         return false;
     if (access_tensor(op)->at.loose)
         return false; // What a range check makes of such a vector is not documented.
@@ -151,7 +151,7 @@ TileAccess access_in_vectors(Lowering *l, const Op *op, const Layout *layout, in
 }
 
 TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
-    return access_in_vectors(l, op, layout, op->code == OP_ATOMIC ? 1 : access_vector_elements(l->facts, op));
+    return access_in_vectors(l, op, layout, takes_vectors(l->target, op) ? access_vector_elements(l->facts, op) : 1);
 }
 
 LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int vector_width) {

@@ -99,7 +99,10 @@ static void store_vectors(Lowering *l, const TileAccess *a) {
         if (is_never(when)) continue;
         GlobalAddress to = access_address(l, a, order[i]);
         LLVMValueRef bits = pack_registers(l, elements, a->vector_width, order + i);
-        (l->backend->store ? l->backend->store : store_portably)(l, &to, bits, when);
+        if (a->op->at.adds)
+            (has_table(a->op) ? add_to_table : add_to_tensor)(l, &to, bits, when);
+        else
+            (l->backend->store ? l->backend->store : store_portably)(l, &to, bits, when);
     }
 }
 
@@ -142,16 +145,19 @@ LLVMValueRef device_swap(Lowering *l, LLVMValueRef pointer, LLVMValueRef expecte
     return LLVMBuildExtractValue(l->e->builder, on_device(l, pair), 0, "");
 }
 
-static LLVMValueRef update_element(Lowering *l, const Op *op, LLVMValueRef pointer, int r) {
-    bool compares = op->at.atomic == ATOMIC_CAS;
-    LLVMValueRef expected = compares ? registers_of(l, access_extra(op, 0))[r] : NULL;
-    LLVMValueRef value = registers_of(l, access_extra(op, compares))[r];
-    LLVMValueRef old = l->backend->atomic ? l->backend->atomic(l, op, pointer, expected, value) : NULL;
+static LLVMValueRef update_element(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef value) {
+    LLVMValueRef old = l->backend->atomic ? l->backend->atomic(l, op, pointer, value) : NULL;
     if (old) return old;
-    if (!compares)
-        return device_atomic(l, atomic_operation((AtomicKind)op->at.atomic, result(op, 0)->type.element),
-                             pointer, value);
-    return device_swap(l, pointer, expected, value);
+    return device_atomic(l, atomic_operation((AtomicKind)op->at.atomic, access_type(op).element), pointer, value);
+}
+
+void add_to_tensor(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when) {
+    if (l->backend->add && l->backend->add(l, to, bits, when)) return;
+    LLVMValueRef pointer = global_pointer(l, to), value;
+    unpack_elements(l, bits, element_type(l->e, access_type(to->access).element), 1, &value);
+    Branch branch = branch_begin(l, when);
+    update_element(l, to->access, pointer, value);
+    branch_end(l, &branch, 0, NULL);
 }
 
 void lower_atomic(Lowering *l, const Op *op) {
@@ -164,7 +170,11 @@ void lower_atomic(Lowering *l, const Op *op) {
         GlobalAddress address = access_address(l, &a, r);
         LLVMValueRef pointer = global_pointer(l, &address);
         Branch branch = branch_begin(l, both(l, access_inside(l, &a, r), owned[r]));
-        old[r] = branch_or_zero(l, &branch, update_element(l, op, pointer, r));
+        LLVMValueRef first = registers_of(l, access_extra(op, 0))[r];
+        LLVMValueRef seen = op->at.atomic == ATOMIC_CAS
+                                ? device_swap(l, pointer, first, registers_of(l, access_extra(op, 1))[r])
+                                : update_element(l, op, pointer, first);
+        old[r] = branch_or_zero(l, &branch, seen);
     }
     if (out->uses.count) spread_to_copies(l, out);
 }

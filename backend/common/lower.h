@@ -107,6 +107,8 @@ typedef struct Backend {
     // ? These move `memory_type(bytes)`, aligned to its size, if `when` holds. A load gives 0 otherwise.
     LLVMValueRef (*load)(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
     void (*store)(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
+    // ? Adds `bits` atomically as `store` stores them, or returns false.
+    bool (*add)(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
     // ? Starts a copy of `bytes` into shared memory, if `when` holds: the first `present` (an i32) are read,
     // the rest are 0.
     void (*copy_async)(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
@@ -119,8 +121,8 @@ typedef struct Backend {
     // number.
     int (*tuple_width)(Lowering *l, const Value *tile);
     // Emits an atomic on one element, or returns NULL to use LLVM's own, which has no maximum or minimum of
-    // floats. `expected` is only for `cas`.
-    LLVMValueRef (*atomic)(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
+    // floats.
+    LLVMValueRef (*atomic)(Lowering *l, const Op *op, LLVMValueRef pointer,
                            LLVMValueRef value);
     // Emits one instruction of a synchronous unit: c += a @ b, each in the register order of the unit's
     // layout.
@@ -389,12 +391,20 @@ LLVMValueRef device_atomic(Lowering *l, LLVMAtomicRMWBinOp operation, LLVMValueR
                            LLVMValueRef value);
 // Emits a compare-and-swap at device scope, and returns the old value.
 LLVMValueRef device_swap(Lowering *l, LLVMValueRef pointer, LLVMValueRef expected, LLVMValueRef value);
+// Adds a `memory_type` atomically, in the tensor's element type.
+void add_to_tensor(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
 void lower_load(Lowering *l, const Op *op);
 void lower_store(Lowering *l, const Op *op);
 void lower_atomic(Lowering *l, const Op *op);
 // Returns the layout in which a copy's threads move vectors of that width.
 Layout copy_layout(Lowering *l, const Op *copy, int vector_width);
 void lower_copy(Lowering *l, const Op *op);
+
+// ---- tables.c
+
+void clear_tables(Lowering *l); // of the role, at its start
+void flush_tables(Lowering *l);
+void add_to_table(Lowering *l, const GlobalAddress *to, LLVMValueRef value, LLVMValueRef when);
 
 // ---- The rest, a file each
 

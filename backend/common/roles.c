@@ -18,7 +18,9 @@ static void lower_role(Lowering *l, const Op *role) {
     l->warps = role->at.warps;
     l->warp = l->warps == 1 ? i32_of(l->e, 0) : index_with(l, LLVMSub, l->block_warp, role->at.first_warp);
     Branch branch = branch_begin(l, role->at.pair ? is_first_block(l) : i1_of(l->e, true));
+    clear_tables(l);
     lower_body(l, role->regions[0]);
+    flush_tables(l);
     branch_end(l, &branch, 0, NULL);
     if (l->backend->end_role) l->backend->end_role(l);
     l->role = NULL;

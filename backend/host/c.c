@@ -33,7 +33,8 @@ _Static_assert(MAX_RANK <= 8, "overlap.h.in has room for 8 dimensions");
 // TMA only moves bits, so the unsigned type of the element's width serves for all.
 int host_map_type(const PlanMap *map) {
     static const int types[] = {[1] = 0, [2] = 1, [4] = 2, [8] = 4};
-    return types[element_bytes(map->element)];
+    static const int added[ELEMENT_COUNT] = {[F16] = 6, [F32] = 7, [BF16] = 9}; // Only an addition minds the type.
+    return added[map->element] ? added[map->element] : types[element_bytes(map->element)];
 }
 
 int host_map_swizzle(const PlanMap *map) {

@@ -89,7 +89,7 @@ typedef struct {
 
 // The arguments of cuTensorMapEncodeTiled, innermost dimension first.
 typedef struct {
-    int type, swizzle; // The type is one of the unsigned ones: 0, 1, 2 or 4.
+    int type, swizzle;
     uint32_t rank;
     uint64_t address, dimensions[HD_MAX_MAP_RANK], stride_bytes[HD_MAX_MAP_RANK];
     uint32_t box[HD_MAX_MAP_RANK];
@@ -487,7 +487,8 @@ HD_FUNCTION int hd_encode(const hd_map *map, hd_descriptor *descriptor) {
     // Older drivers mark every tensor as large. On Blackwell, copies of a small one then fault now and then.
     enum { IS_LARGE = 1 << 21, LARGE_BYTES = 128 << 10 };
     if (hd_drivers[HD_NVIDIA].version > HD_LAST_CUDA_WITH_WRONG_MAPS) return HD_OK;
-    double bytes = (double)(map->dimensions[0] << (map->type < 3 ? map->type : 3));
+    static const unsigned char type_bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2};
+    double bytes = (double)(map->dimensions[0] * type_bytes[map->type]);
     for (uint32_t d = 1; d < map->rank; d++)
         bytes += (double)(map->dimensions[d] - 1) * (double)map->stride_bytes[d - 1];
     if (bytes < LARGE_BYTES) descriptor->opaque[1] &= ~(uint64_t)IS_LARGE;

@@ -34,6 +34,7 @@ static int ptx_version(const Target *target, const Kernel *entry) {
     EACH_OP_DEEP(op, entry->body) {
         const MatrixUnit *unit = op->code == OP_ISSUE ? product_unit(target, op) : NULL;
         if (unit && !unit->asynchronous && is_ocp_fp8(unit->element)) version = (int)max_of(version, 84);
+        if (op->at.adds && takes_vectors(target, op)) version = (int)max_of(version, 81);
         VEC_EACH(value, &op->results)
             if (architecture == 89 && is_ocp_fp8((*value)->type.element)) version = (int)max_of(version, 81);
     }
@@ -221,6 +222,7 @@ const Backend nvptx_backend = {
     .barrier = nvptx_barrier,
     .load = nvptx_load,
     .store = nvptx_store,
+    .add = nvptx_add,
     .copy_async = nvptx_copy_async,
     .transfer = nvptx_transfer,
     .atomic = nvptx_atomic,

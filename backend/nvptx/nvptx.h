@@ -39,9 +39,10 @@ void ptx_plain(Lowering *l, const char *format, ...) PRINTF_LIKE(2, 3);
 
 LLVMValueRef nvptx_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
 void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
+bool nvptx_add(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
 void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
                       LLVMValueRef present, LLVMValueRef when);
-LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef expected,
+LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer,
                           LLVMValueRef value);
 
 // ---- barriers.c

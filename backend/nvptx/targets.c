@@ -113,9 +113,10 @@ const Target nvptx_targets[NVPTX_TARGET_COUNT] = {
     {NVIDIA("sm_80",   80,  163, a100_units, a100), .max_cluster = 1, .portable = true},
     {NVIDIA("sm_86",   86,  99,  ampere_units, a10), .max_cluster = 1, .portable = true},
     {NVIDIA("sm_89",   89,  99,  ada_units, l40s),    .max_cluster = 1, .portable = true},
-    {NVIDIA("sm_90a",  90,  227, hopper_units, h100), .max_cluster = 8, .spatial = true, .multicast = true},
-    {NVIDIA("sm_100a", 100, 227, blackwell_units, b200), .max_cluster = 8, .spatial = true, .multicast = true,
-     .tensor_columns = 512},
-    {NVIDIA("sm_120a", 120, 99,  ada_units, rtx_pro),    .max_cluster = 8, .spatial = true},
+    {NVIDIA("sm_90a",  90,  227, hopper_units, h100), .max_cluster = 8, .spatial = true,
+     .vector_additions = true, .multicast = true},
+    {NVIDIA("sm_100a", 100, 227, blackwell_units, b200), .max_cluster = 8, .spatial = true, 
+     .vector_additions = true, .multicast = true, .tensor_columns = 512},
+    {NVIDIA("sm_120a", 120, 99,  ada_units, rtx_pro),    .max_cluster = 8, .spatial = true, .vector_additions = true},
 };
 // clang-format on

@@ -135,8 +135,8 @@ static void send_box(Lowering *l, const Op *op, LLVMValueRef from, const int cor
     Ptx p = ptx_begin(l);
     const char *guard = ptx_guard(&p, sends), *to = ptx_operand(&p, scalar_of(l, access_extra(op, 1)));
     const char *at = coordinates(&p, op, starts), *source = ptx_operand(&p, from);
-    ptx_end(&p, ASM_ORDERED, NULL, "%scp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [%s, %s], [%s];",
-            guard, access_rank(op), to, at, source);
+    ptx_end(&p, ASM_ORDERED, NULL, "%scp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group [%s, %s], [%s];",
+            guard, op->at.adds ? ".reduce" : "", access_rank(op), op->at.adds ? ".add" : "", to, at, source);
     ptx_plain(l, "cp.async.bulk.commit_group;");
 }
 

@@ -410,6 +410,9 @@ int access_width(const Op *op, int dimension); // of the tile axis along it, or 
 // The tile axis that runs along the tensor's last dimension, or -1.
 int access_contiguous_axis(const Op *op);
 bool access_gathers(const Op *op);
+static inline bool has_table(const Op *op) {
+    return op->at.adds && op->at.engine == ENGINE_THREADS && op->at.bytes;
+}
 bool access_reads_input(const Kernel *kernel, const Op *op); // nothing writes its tensor during the launch
 // The sum of an access's widths times their strides, which bounds the offsets in a tile. Saturates at 2^31.
 Facts access_most_bytes(const Kernel *kernel, FactTable *table, const Op *op);

@@ -22,8 +22,11 @@ const int *choose_widths(Kernel *probe, const Target *target);
 // Removes what has no bearing on a schedule: each `await`, and each `async` outside a grid.
 void drop_awaits(Kernel *kernel);
 
+// Turns each atomic addition whose result is unused into a store that {adds}.
+void store_additions(Kernel *kernel);
+
 // Marks the tensors that a fast entry would move in vectors or by TMA. Returns whether there are any.
-bool assume_alignment(Kernel *kernel);
+bool assume_alignment(Kernel *kernel, const Target *target);
 // Has the general entry move the same tensors in vectors, for a target whose vectors need no alignment.
 void loosen_tensors(Kernel *general, const Kernel *fast);
 
@@ -59,6 +62,7 @@ void hoist_loads(Scheduler *s, Op *grid);
 void lower_channels(Scheduler *s, Op *grid);
 void order_accesses(Scheduler *s, Op *grid);
 void overlap_stores(Scheduler *s, Op *grid);
+void make_tables(Scheduler *s, Op *grid);
 void alternate_warpgroups(Scheduler *s, Op *grid);
 void allocate_memory(Scheduler *s, Op *grid);
 void order_grids(Scheduler *s);

@@ -55,6 +55,7 @@ typedef struct Target {
     int async_chunk;       // if not 0, a warp's asynchronous copy writes this many neighbouring bytes
     bool bounded_accesses; // global memory has accesses with 32-bit offsets and a range check
     bool loose_vectors;    // a vector in global memory needs only its element's alignment
+    bool vector_additions; // an atomic addition of floats may take a vector
     int wave_group_warps;  // if not 0, the warps of a block that can alternate as two wave groups
     bool loads_in_order; // one counter tracks all of a warp's loads, so a wait for one covers those before it
     int chiplets;        // if not 0, blocks go to this many caches in turn
@@ -67,6 +68,13 @@ typedef struct Target {
 // The unit of a `dot` or `issue`, or NULL for plain multiply-adds.
 static inline const MatrixUnit *product_unit(const Target *target, const Op *product) {
     return product->at.unit ? &target->units[product->at.unit - 1] : NULL;
+}
+
+// Whether the target can make an access in vectors, where they are aligned.
+static inline bool takes_vectors(const Target *target, const Op *access) {
+    if (!access->at.adds) return access->code != OP_ATOMIC;
+    Element element = access_type(access).element;
+    return target->vector_additions && element_is_float(element) && element != F64;
 }
 
 static inline bool uses_tensor_memory(const Target *target, const MatrixUnit *unit) {

@@ -10,6 +10,7 @@ enum {
     SECTOR_BYTES = 32,
     QUARTERS = 4,            // of an SM, each with its own warps and arithmetic
     ACCESS_INSTRUCTIONS = 3, // an address, a bound and the access
+    TABLE_CONFLICTS = 4, // of a warp's random positions, in one bank
     FEW_REGISTERS = 128,
     SCALAR_STALL = 2, // scalars mostly depend on the instruction before
 };
@@ -196,9 +197,10 @@ static void transfer(Meter *m) {
     Type type = access_type(op);
     int element = element_bytes(type.element), axis = access_contiguous_axis(op);
     double bytes = (double)type_bytes(type), run = axis < 0 ? element : type.shape[axis] * element;
-    double moved = bytes * fmax(SECTOR_BYTES / run, 1) * (op->code == OP_ATOMIC ? 2 : 1);
+    bool is_atomic = op->code == OP_ATOMIC || op->at.adds;
+    double moved = bytes * fmax(SECTOR_BYTES / run, 1) * (is_atomic ? 2 : 1);
     // A short row shares its sectors with the trips around it.
-    if (run < SECTOR_BYTES && op->code != OP_ATOMIC && !access_gathers(op)) moved = bytes;
+    if (run < SECTOR_BYTES && !is_atomic && !access_gathers(op)) moved = bytes;
     m->cost.busy[PIPE_PORT] = moved / (op_is(op, WRITES) ? rates->store_bytes : rates->port_bytes);
     m->cost.busy[PIPE_L2] = moved / rates->l2_bytes / (double)max_of(op->at.cluster, 1);
     m->cost.busy[PIPE_MEMORY] = moved / rates->memory_bytes / (double)max_of(op->at.sharers, 1);
@@ -291,7 +293,10 @@ Cost op_cost(const Target *target, const Op *op) {
     case OP_ARRIVE:
     case OP_PROXY_FENCE: m.cost.stall = m.rates->barrier_latency; break;
     default:
-        if (is_access(op)) transfer(&m);
+        if (has_table(op))
+            access_shared(&m, TABLE_CONFLICTS * WORD_BYTES * elements_of(&m, access_extra(op, 0)), WORD_BYTES);
+        else if (is_access(op))
+            transfer(&m);
         if (op_is(op, ELEMENTWISE)) compute(&m, op, elements_of(&m, result(op, 0)));
         if (op_is(op, ELEMENTWISE) && !is_tile(result(op, 0))) m.cost.stall = SCALAR_STALL;
     }

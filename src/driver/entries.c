@@ -88,8 +88,9 @@ bool pipeline_schedule(const Kernel *kernel, const Target *target, const Pipelin
     Kernel *general = kernel_clone(cx, kernel);
     drop_awaits(general);
     simplify(general);
+    store_additions(general);
     Kernel *fast = kernel_clone(cx, general);
-    bool differs = assume_alignment(fast);
+    bool differs = assume_alignment(fast, target);
     if (target->loose_vectors) loosen_tensors(general, fast);
     arena_free(&cx->scratch);
     bool is_bare = !differs && can_name_entry(kernel->name);

@@ -56,6 +56,7 @@ static const Pass passes[] = {
     {"barriers", .on_grid = lower_channels},
     {"hazards", .on_grid = order_accesses},
     {"stores", .on_grid = overlap_stores},
+    {"tables", .on_grid = make_tables},
     {"ping-pong", .on_grid = alternate_warpgroups},
     {"allocate", .on_grid = allocate_memory},
     {"grids", .on_kernel = order_grids},

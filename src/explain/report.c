@@ -94,9 +94,10 @@ static const char *describe_access(const Explainer *e, const Op *op) {
     static const char *const engines[] = {"", " in the background", " by TMA"};
     const char *verb = op->code == OP_COPY    ? "copies"
                        : op->code == OP_LOAD  ? "loads"
-                       : op->code == OP_STORE ? "stores"
+                       : op->at.adds ? "adds to"
+: op->code == OP_STORE ? "stores"
                                               : "updates";
-    return arena_printf(e->arena, "%s %s%s%s", verb, tensor_name(e->entry, op), engines[op->at.engine],
+    return arena_printf(e->arena, "%s %s%s%s", verb, tensor_name(e->entry, op), has_table(op) ? " through a table" : engines[op->at.engine],
                         op->at.pair          ? " for the pair"
                         : op->at.cluster > 1 ? " to the cluster"
                                              : "");

@@ -367,7 +367,9 @@ const char *verify_op_rules(const Kernel *kernel, const Op *op) {
     case OP_SCAN: return verify_combiner(op);
     case OP_DOT: return verify_product(op);
     case OP_LOAD: return verify_access(kernel, op, result_type(op));
-    case OP_STORE: return verify_access(kernel, op, access_extra(op, 0)->type);
+    case OP_STORE:
+        NEED(!op->at.adds || atomic_takes(ATOMIC_ADD, access_type(op).element), "cannot add this element type");
+        return verify_access(kernel, op, access_extra(op, 0)->type);
     case OP_ATOMIC: return verify_atomic(kernel, op);
     case OP_IF:
     case OP_GRID:

@@ -279,6 +279,16 @@ static void place_tensors(Planner *p, EntryPlanner *e, ParamKind kind) {
     }
 }
 
+static bool reads_and_writes(const Kernel *entry, const Value *tensor) {
+    bool reads = false, writes = false;
+    EACH_OP_DEEP(op, entry->body) {
+        if (!op_is(op, READS | WRITES) || operand(op, 0) != tensor) continue;
+        reads |= op_is(op, READS);
+        writes |= op_is(op, WRITES);
+    }
+    return reads && writes;
+}
+
 // A tensor map cannot describe an empty tensor. In the last entry, one zeroed element of the workspace stands
 // in for it, which is right unless the kernel both stores to it and loads from it.
 static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
@@ -286,7 +296,7 @@ static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
     const Param *param = tensor->param;
     PlanMap map = {param->element, tensor->address, .box = op->at.box, .swizzle_bytes = op->at.swizzle};
     int stand_in = p->no, encodable = p->yes;
-    if (e->is_last && param->kind == PARAM_TENSOR && param->access != ACCESS_INOUT) {
+    if (e->is_last && param->kind == PARAM_TENSOR && !reads_and_writes(e->kernel, operand(op, 0))) {
         stand_in = tensor->empty;
         int address = take_workspace(
             p, e, term_cast(p->t, both(p, stand_in, term_with(p->t, OP_NE, e->plan.iterations, 0)), I64));

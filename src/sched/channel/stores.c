@@ -36,6 +36,7 @@ static const char *find_map(Scheduler *s, const Op *store, const Value *tile, Va
     int rank = access_rank(store), widths[2], axes = 0;
     IntList box = {.count = rank};
     if (access_gathers(store)) return "it scatters";
+    if (store->at.adds && tile->type.element == F64) return "TMA does not add f64";
     if (!access_tensor(store)->at.aligned) return "its rows are not known to be aligned to 16 bytes";
     if (rank > MAX_TMA_RANK) return "the tensor has more than 5 dimensions";
     if (tile->type.rank != 2 || !choose_box(tile, widths)) return "a warp does not hold 8 rows of 32 bytes";

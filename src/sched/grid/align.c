@@ -30,12 +30,12 @@ static bool gains_from_alignment(const Kernel *kernel, FactTable *facts, const O
            facts_of(facts, access_index(op, last)).multiple >= elements;
 }
 
-bool assume_alignment(Kernel *kernel) {
+bool assume_alignment(Kernel *kernel, const Target *target) {
     FactTable *facts = facts_new(kernel);
     bool any = false;
     ir_find_uses(kernel, kernel->body);
     EACH_OP_DEEP(op, kernel->body)
-        if (gains_from_alignment(kernel, facts, op)) any = access_tensor(op)->at.aligned = true;
+        if (gains_from_alignment(kernel, facts, op) && takes_vectors(target, op)) any = access_tensor(op)->at.aligned = true;
     return any;
 }
 

@@ -1,4 +1,4 @@
-// Places a grid's channels, mbarriers and each role's areas for exchanges and stores in shared memory.
+// Places a grid's channels, tables, mbarriers and each role's areas for exchanges and stores in shared memory.
 // Channels within one role share bytes when they are not live at once. A grid that does not fit is
 // ruled out, but still placed, so that the search can tell what was lost. Needs: layouts and barriers.
 #include "heddle/sched.h"
@@ -190,8 +190,13 @@ void allocate_memory(Scheduler *s, Op *grid) {
     int budget = shared_budget(s);
     int64_t staging = 0;
     VEC_EACH(role, &roles) staging += role_staging(*role).least;
-    int64_t end = round_up(place_channels(s, find_lifetimes(s, grid)),
-                           staging ? STAGING_ALIGNMENT : EXCHANGE_ALIGNMENT);
+    int64_t end = round_up(place_channels(s, find_lifetimes(s, grid)), VECTOR_BYTES);
+    EACH_OP_DEEP(op, body) {
+        if (!has_table(op)) continue;
+        op->at.offset = (int)end;
+        end += op->at.bytes;
+    }
+    end = round_up(end, staging ? STAGING_ALIGNMENT : EXCHANGE_ALIGNMENT);
     int64_t least = end + staging;
     EACH_OP(op, body) least += op->code == OP_MBARRIERS ? op->at.slots * MBARRIER_BYTES : 0;
     VEC_EACH(role, &roles) least += role_exchange(s->target, *role).least;

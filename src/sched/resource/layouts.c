@@ -156,11 +156,11 @@ static Layout plain_layout(const Flood *f, Type type) {
 
 static Layout access_layout(const Flood *f, const Op *op) {
     Type type = access_type(op);
-    int axis = access_contiguous_axis(op),
-        run = op->code == OP_ATOMIC ? 1 : access_vector_elements(f->s->facts, op);
+    bool vectors = takes_vectors(f->s->target, op);
+    int axis = access_contiguous_axis(op), run = vectors ? access_vector_elements(f->s->facts, op) : 1;
     // Each row of a gather costs a thread an address, so it holds few rows, even if it has no vectors.
     int64_t share = type_elements(type) / ((int64_t)f->warps * f->s->target->warp_size);
-    while (axis >= 0 && access_gathers(op) && op->code != OP_ATOMIC &&
+    while (axis >= 0 && access_gathers(op) && vectors &&
            share > (int64_t)run * MAX_GATHERED_ROWS && run * element_bytes(type.element) < SECTOR_BYTES / 2)
         run *= 2;
     if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC) run = access_possible_elements(op);
@@ -301,9 +301,10 @@ static const Layout *first_layout(const Op *op) {
     return NULL;
 }
 
-// The neighbouring bytes that one warp touches together.
-static int64_t coalesced_bytes(const Layout *layout, const Op *access) {
-    int axis = access_contiguous_axis(access), reach = layout_run(layout, axis);
+// The neighbouring bytes that one warp touches together. No cache merges the atomics of a thread.
+static int64_t coalesced_bytes(const Flood *f, const Layout *layout, const Op *access) {
+    int axis = access_contiguous_axis(access);
+    int reach = takes_vectors(f->s->target, access) ? layout_run(layout, axis) : 1;
     for (int i = 0; i < layout->count; i++) {
         const Digit *digit = &layout->digits[i];
         if (digit->level == LEVEL_LANE && digit->axis == axis && digit->stride == reach)
@@ -313,19 +314,19 @@ static int64_t coalesced_bytes(const Layout *layout, const Op *access) {
 }
 
 // Whether a layout coalesces well enough. A load needs only half a sector, since the cache has the other
-// half.
-static bool suits_access(const Op *op, const Layout *layout, const Layout *own) {
+// half. An addition takes a turn at each line that it touches.
+static bool suits_access(const Flood *f, const Op *op, const Layout *layout, const Layout *own) {
     if (op->code == OP_COPY) return layout_equal(layout, own);
     if (access_contiguous_axis(op) < 0 || layout_size(own, LEVEL_REGISTER) < PLAIN_RUN) return true;
-    return coalesced_bytes(layout, op) >=
-           min_of(coalesced_bytes(own, op), op->code == OP_LOAD ? SECTOR_BYTES / 2 : SECTOR_BYTES);
+    int enough = op->code == OP_LOAD ? SECTOR_BYTES / 2 : op->at.adds ? 2 * SECTOR_BYTES : SECTOR_BYTES;
+    return coalesced_bytes(f, layout, op) >= min_of(coalesced_bytes(f, own, op), enough);
 }
 
 static void fit_access(Flood *f, Op *op) {
     if (!access_type(op).rank) return;
     Layout own = access_layout(f, op);
     const Layout *layout = op->results.count ? result(op, 0)->layout : first_layout(op);
-    if (!layout || !suits_access(op, layout, &own)) layout = layout_keep(f->s->kernel, own);
+    if (!layout || !suits_access(f, op, layout, &own)) layout = layout_keep(f->s->kernel, own);
     if (op->results.count) result(op, 0)->layout = layout;
     fit_all(f, op, layout);
 }

@@ -50,6 +50,7 @@ static bool are_apart(Scheduler *s, Unordered earlier, const Op *b) {
 }
 
 static bool commute(const Op *a, const Op *b) {
+    if (a->at.adds && b->at.adds) return true;
     return a->code == OP_ATOMIC && b->code == OP_ATOMIC && a->at.atomic == b->at.atomic &&
            a->at.atomic < ATOMIC_EXCHANGE && !result(a, 0)->uses.count && !result(b, 0)->uses.count;
 }
@@ -128,6 +129,7 @@ void mark_disjoint_stores(Scheduler *s, Op *grid) {
         if (first) first->at.disjoint = false;
         if (first) continue;
         map_put(scratch(s), &first_access, key, sizeof key, op);
-        op->at.disjoint = op->code == OP_STORE && !access_gathers(op) && moves_on_in_each_trip(op);
+        op->at.disjoint =
+ op->code == OP_STORE && !access_gathers(op) && (op->at.adds || moves_on_in_each_trip(op));
     }
 }
