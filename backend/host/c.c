@@ -214,7 +214,7 @@ static const char *plan_body(Arena *arena, const Plan *plan, Messages *messages)
             text_printf(&out, "        call->dimensions[%d] = (int64_t)%s;\n", at++,
                         c_term(arena, plan, plan->shapes[i].dimensions[d]));
     text_puts(&out, "    }\n");
-    // Choosing the entry needs no workspace, so it comes before the workspace's checks.
+    // An entry can be named with no workspace, so it is chosen before the workspace's checks.
     int early_checks = plan->checks.count - plan->workspace_check_count;
     print_checks(&out, plan, 0, early_checks, messages);
     text_printf(&out, "    call->entry = %s;\n", c_term(arena, plan, plan->entry));

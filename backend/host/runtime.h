@@ -34,7 +34,7 @@ enum {
 };
 
 enum { HD_NVIDIA, HD_AMD, HD_VENDORS };
-enum { HD_MAX_ENTRIES = 2, HD_MAX_MAP_RANK = 5 };
+enum { HD_MAX_ENTRIES = 7, HD_MAX_MAP_RANK = 5 };
 
 // Versions, as each driver numbers them.
 enum {

@@ -39,7 +39,7 @@ double spill_factor(int needed, int room);           // how much spills slow a l
 
 // ---- Likely values of scalars
 
-// An integer or bool in a likely launch, where each size is as near LIKELY_SIZE as the kernel allows.
+// An integer or bool in a likely launch, where each size is its `likely` one, or else as near LIKELY_SIZE as the kernel allows.
 typedef struct Guess {
     bool known;
     int64_t number;
@@ -48,6 +48,7 @@ typedef struct Guess {
 enum { LIKELY_SIZE = 4096, LIKELY_TRIPS = 32 };
 
 typedef struct Guesses {
+    const Kernel *kernel;
     FactTable *facts;
     Guess *values; // by id
 } Guesses;

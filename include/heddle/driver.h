@@ -3,6 +3,7 @@
 #define HEDDLE_DRIVER_H
 
 #include "heddle/front.h"
+#include "heddle/sched.h"
 #include "heddle/search.h"
 
 typedef struct PipelineOptions {
@@ -17,19 +18,28 @@ typedef struct PipelineOptions {
 
 typedef VEC(Decision) Decisions;
 
-typedef struct Entries {
-    Kernel *items[2]; // NAME_fast and NAME_general, or NAME alone if one entry takes everything
+// A kernel as elaborated, once for each of its tilings. The first suits any launch.
+typedef struct Tiled {
+    Kernel *items[MAX_TILINGS];
+    Kernel *in_parts[MAX_TILINGS]; // what is scheduled in its place, if its sum is cut; or NULL
     int count;
-    Decisions decisions; // one for each grid of the first entry
+} Tiled;
+
+// NAME_fast, then NAME_fast2 and so on for the other tilings, and NAME_general; or NAME alone.
+typedef struct Entries {
+    Kernel *items[MAX_TILINGS + 1];
+    Kernel *sources[MAX_TILINGS + 1];      // the elaborated kernel that each computes
+    Decisions decisions[MAX_TILINGS + 1]; // one for each grid; none for the general entry
+    int count;
 } Entries;
 
 bool pipeline_has_pass(const char *name);
 
-// Elaborates a kernel, with widths that suit the target. NULL after errors.
-Kernel *pipeline_elaborate(Context *cx, const Program *program, int kernel, const Target *target);
+// Elaborates a kernel, with widths that suit the target. Returns false after reporting errors.
+bool pipeline_elaborate(Context *cx, const Program *program, int kernel, const Target *target, Tiled *out);
 
-// Schedules and checks copies of an elaborated kernel. Returns false after reporting errors.
-bool pipeline_schedule(const Kernel *kernel, const Target *target, const PipelineOptions *options,
+// Schedules and checks copies of the kernels. Returns false after reporting errors.
+bool pipeline_schedule(const Tiled *tiled, const Target *target, const PipelineOptions *options,
                        Entries *out);
 
 // Runs one pass on IR that was read from text.

@@ -214,6 +214,7 @@ typedef struct Param {
     bool strided;
     bool fixed; // by -D, to `fixed_bits`; the IR then holds a constant
     uint64_t fixed_bits;
+    int64_t likely; // its value in the launches that this kernel is tiled for, or 0
 } Param;
 
 static inline bool param_is_tensor(const Param *param) {
@@ -227,6 +228,9 @@ typedef struct Kernel {
     VEC(Param) params; // the declared ones in order, then sizes as they first appear, then workspace tensors
     Region *body;
     int free_widths; // how many times elaboration met `tiles(r)` with no width
+    // Where a kernel has several tilings: this one's time, as an f64 that the launcher can compute. It belongs to
+    // another kernel with the same parameters.
+    const Value *cycles;
     int value_count, op_count;
 } Kernel;
 

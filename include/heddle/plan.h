@@ -96,7 +96,7 @@ typedef struct Plan {
     int workspace_check_count; // the last few checks are of the workspace's address
     VEC(PlanEntry) entries;
     int entry;           // an i32 term
-    int workspace_bytes; // an i64 term; it reads no pointer, and is enough for every entry
+    int workspace_bytes; // an i64 term; it reads no pointer, and is enough for any entry that these sizes may take
 } Plan;
 
 // The size that a term is by itself, or NULL.
@@ -106,7 +106,7 @@ static inline const Param *plan_size_at(const Plan *plan, int term) {
     return param && param->kind == PARAM_SIZE ? param : NULL;
 }
 
-// Plans an elaborated kernel and its scheduled entries, the preferred one first. With no entries, the plan
+// Plans an elaborated kernel and its scheduled entries, the fast ones first. With no entries, the plan
 // has only shapes and checks. It lives in the kernel's context. NULL after errors.
 Plan *plan_make(const Kernel *kernel, const Target *target, Kernel *const *entries, int entry_count);
 

@@ -4,7 +4,8 @@
 
 static Guess likely_size(const Guesses *guesses, const Value *value) {
     Facts facts = facts_of(guesses->facts, value);
-    return (Guess){true, min_of(max_of(LIKELY_SIZE, facts.min), facts.max)};
+    int64_t likely = guesses->kernel->params.items[value->op->at.param].likely;
+    return (Guess){true, min_of(max_of(likely ? likely : LIKELY_SIZE, facts.min), facts.max)};
 }
 
 static Guess guess_result(const Guesses *guesses, const Op *op) {
@@ -42,7 +43,7 @@ void guess_op(Guesses *guesses, const Op *op) {
 }
 
 Guesses guess_values(Kernel *kernel) {
-    Guesses guesses = {facts_new(kernel), NEW_ARRAY(&kernel->cx->scratch, Guess, kernel->value_count)};
+    Guesses guesses = {kernel, facts_new(kernel), NEW_ARRAY(&kernel->cx->scratch, Guess, kernel->value_count)};
     EACH_OP_DEEP(op, kernel->body) {
         guess_op(&guesses, op);
         if (op->code != OP_FOR) continue;

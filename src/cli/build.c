@@ -38,7 +38,7 @@ static void add_units(Build *build, int index, const Kernel *read) {
     VEC_EACH(target, &build->options->targets) {
         Unit *unit = NEW(&build->cx.arena, Unit);
         *unit = (Unit){.index = index, .target = *target, .log.arena = &unit->cx.arena};
-        if (read) unit->kernel = kernel_clone(&unit->cx, read);
+        if (read) unit->tiled = (Tiled){{unit->kernel = kernel_clone(&unit->cx, read)}, .count = 1};
         VEC_PUSH(&build->cx.arena, &build->units, unit);
     }
     build->kernel_count++;
@@ -80,8 +80,8 @@ bool build_elaborate(Build *build) {
     VEC_EACH(it, &build->units) {
         Unit *unit = *it;
         if (unit->index == refused) continue;
-        if (build->program)
-            unit->kernel = pipeline_elaborate(&unit->cx, build->program, unit->index, unit->target);
+        if (build->program && pipeline_elaborate(&unit->cx, build->program, unit->index, unit->target, &unit->tiled))
+            unit->kernel = unit->tiled.items[0];
         if (unit->cx.gave_up) break;
         if (!unit->kernel)
             refused = unit->index;
@@ -102,8 +102,8 @@ static void schedule_unit(void *state, int i) {
     PipelineOptions options = build->options->pipeline;
     options.log = &unit->log;
     if (is_scheduled(unit->kernel))
-        unit->entries = (Entries){{unit->kernel}, .count = 1};
-    else if (!pipeline_schedule(unit->kernel, unit->target, &options, &unit->entries))
+        unit->entries = (Entries){{unit->kernel}, {unit->kernel}, .count = 1};
+    else if (!pipeline_schedule(&unit->tiled, unit->target, &options, &unit->entries))
         return;
     unit->plan = plan_make(unit->kernel, unit->target, unit->entries.items, unit->entries.count);
 }
@@ -117,6 +117,13 @@ bool build_schedule(Build *build) {
     }
     if (has_no_errors(build)) run_in_parallel(build->units.count, schedule_unit, build);
     return has_no_errors(build);
+}
+
+int build_choose_entry(Unit *unit, const uint64_t *terms) {
+    int entry = (int)terms[unit->plan->entry];
+    unit->entries.sources[entry]->name = unit->kernel->name;
+    unit->kernel = unit->entries.sources[entry];
+    return entry;
 }
 
 // ---- Lowering and assembling

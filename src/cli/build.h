@@ -12,7 +12,8 @@ typedef struct Unit {
     Context cx; // owns the unit's memory and diagnostics
     int index;  // the kernel's position in the program
     const Target *target;
-    Kernel *kernel; // as elaborated
+    Tiled tiled;
+    Kernel *kernel; // the first of those; or once a launch is known, the one that it computes
     Entries entries;
     Plan *plan;
     Text log;
@@ -42,6 +43,8 @@ void build_narrow(Build *build, const Target *target); // keeps only this target
 bool build_load(Build *build);      // reads the program, and makes the units
 bool build_elaborate(Build *build); // each unit's kernel
 bool build_schedule(Build *build);  // each unit's entries and plan
+// Returns the entry that a launch with these terms takes, and makes what that computes the unit's kernel.
+int build_choose_entry(Unit *unit, const uint64_t *terms);
 // Returns the module of these entries, creating it on the first call. Set its wanted outputs before the next
 // stage.
 Module *build_module(Build *build, const Target *target, Kernel *const *entries, int entry_count);

@@ -239,11 +239,11 @@ static bool compile_entry(Build *build, const Device *device, Job *job, Kernel *
 Job *job_create(Build *build, const Device *device, bool make_up, Inputs *inputs) {
     Arena *arena = &build->cx.arena;
     if (!build_load(build) || !build_elaborate(build) || !build_schedule(build)) return NULL;
-    const Unit *unit = build_unit(build, 0, 0);
+    Unit *unit = build_unit(build, 0, 0);
     const bool *needs_data = device->has_clock ? find_steering_params(arena, unit->kernel) : NULL;
     if (!inputs_bind(build, unit->plan, make_up, needs_data, inputs)) return NULL;
-    const uint64_t *terms = plan_evaluate(arena, unit->plan, inputs->arguments, 0);
-    uint64_t entry = terms[unit->plan->entry];
+    const uint64_t *terms = plan_evaluate(arena, unit->plan, inputs->arguments, MADE_UP_ADDRESS);
+    int entry = build_choose_entry(unit, terms);
 
     Job *job = NEW(arena, Job);
     *job = (Job){.cx = &build->cx, .plan = unit->plan, .entry = &unit->plan->entries.items[entry]};

@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MADE_UP_ADDRESS = 256 };
-
 typedef struct {
     Context *cx;
     const Plan *plan;

@@ -8,6 +8,8 @@
 #include "heddle/reference.h"
 
 // A dense tensor on the host, of its parameter's type.
+enum { MADE_UP_ADDRESS = 256 }; // of each tensor and of the workspace, until they are allocated
+
 typedef struct HostTensor {
     int64_t shape[MAX_RANK], count;
     size_t bytes;

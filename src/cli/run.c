@@ -93,14 +93,17 @@ static bool run_launches(Build *build, Job *job, const Inputs *inputs) {
     return outputs_write(cx, &files);
 }
 
+// Where the widths depend on the sizes, the reference takes those that a launch would.
 static bool run_on_reference(Build *build) {
     build_narrow(build, build->options->targets.items[0]);
     if (!build_load(build) || !build_elaborate(build)) return false;
-    const Unit *unit = build_unit(build, 0, 0);
-    const Plan *plan = plan_make(unit->kernel, unit->target, NULL, 0);
+    Unit *unit = build_unit(build, 0, 0);
+    if (unit->tiled.count > 1 && !build_schedule(build)) return false;
+    const Plan *plan = unit->plan ? unit->plan : plan_make(unit->kernel, unit->target, NULL, 0);
     Inputs inputs;
-    return plan && inputs_bind(build, plan, false, NULL, &inputs) && build_report(build) &&
-           run_launches(build, NULL, &inputs);
+    if (!plan || !inputs_bind(build, plan, false, NULL, &inputs)) return false;
+    if (unit->plan) build_choose_entry(unit, plan_evaluate(&build->cx.arena, plan, inputs.arguments, MADE_UP_ADDRESS));
+    return build_report(build) && run_launches(build, NULL, &inputs);
 }
 
 static bool run_on_device(Build *build) {

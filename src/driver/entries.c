@@ -1,5 +1,5 @@
-// From a kernel to its entries: the fast one, whose placements are searched for, and the general one, which
-// starts from the same.
+// From a kernel to its entries: a fast one for each tiling, whose placements are searched for, and the general one,
+// which starts from those of the first.
 #include "passes.h"
 
 #include "heddle/system.h"
@@ -51,7 +51,7 @@ static Kernel *schedule_entry(Kernel *kernel, const char *name, const Target *ta
     return built ? run.scheduler.kernel : NULL;
 }
 
-// Drops the general entry's remarks, since it gives up fast paths by design.
+// Only the first entry's remarks are kept. The others give up fast paths by design, or would repeat them.
 static void drop_remarks(Context *cx, int first) {
     int kept = first;
     for (int i = first; i < cx->diagnostics.count; i++)
@@ -67,7 +67,7 @@ static bool can_name_entry(const char *name) {
     for (int i = 0; i < COUNT_OF(reserved); i++)
         if (!strcmp(name, reserved[i])) return false;
     const char *ending = strrchr(name, '_');
-    return !ending || (*name != '_' && strcmp(ending, "_fast") != 0 && strcmp(ending, "_general") != 0);
+    return !ending || (*name != '_' && strncmp(ending, "_fast", strlen("_fast")) != 0 && strcmp(ending, "_general") != 0);
 }
 
 static void log_trials(Text *log, const Decision *decision) {
@@ -82,43 +82,97 @@ static void log_trials(Text *log, const Decision *decision) {
     }
 }
 
-bool pipeline_schedule(const Kernel *kernel, const Target *target, const PipelineOptions *options,
-                       Entries *out) {
-    Context *cx = kernel->cx;
-    Kernel *general = kernel_clone(cx, kernel);
-    drop_awaits(general);
-    simplify(general);
-    store_additions(general);
-    Kernel *fast = kernel_clone(cx, general);
-    bool differs = assume_alignment(fast, target);
-    if (target->loose_vectors) loosen_tensors(general, fast);
-    arena_free(&cx->scratch);
-    bool is_bare = !differs && can_name_entry(kernel->name);
-    const char *name = is_bare ? kernel->name : arena_printf(&cx->arena, "%s_fast", kernel->name);
+// A kernel that is ready for the passes, as the general entry and as a fast one.
+typedef struct Prepared {
+    Kernel *general, *fast;
+    bool differs;
+} Prepared;
+
+static Prepared prepare(const Kernel *kernel, const Target *target) {
+    Prepared p = {.general = kernel_clone(kernel->cx, kernel)};
+    drop_awaits(p.general);
+    simplify(p.general);
+    store_additions(p.general);
+    p.fast = kernel_clone(kernel->cx, p.general);
+    p.differs = assume_alignment(p.fast, target);
+    if (target->loose_vectors) loosen_tensors(p.general, p.fast);
+    p.general->cycles = NULL;
+    arena_free(&kernel->cx->scratch);
+    return p;
+}
+
+// Adds a fast entry, and returns its placements; or NULL after errors.
+static Placement *add_fast_entry(Kernel *fast, const char *name, const Target *target,
+                                 const PipelineOptions *options, Entries *out) {
+    Context *cx = fast->cx;
+    Decisions *decisions = &out->decisions[out->count];
     double start = clock_ms();
-    *out = (Entries){.count = 1};
-    Placement *asked = place_grids(fast, target, options, &out->decisions);
+    Placement *asked = place_grids(fast, target, options, decisions);
     if (options->time_passes)
         text_printf(options->log, "%8.3f ms  search (%s, %s)\n", clock_ms() - start, name, target->name);
     if (prints_after(options, "search"))
-        VEC_EACH(decision, &out->decisions) log_trials(options->log, decision);
-    if (diag_count(cx, DIAG_ERROR)) return false;
-    VEC_EACH(decision, &out->decisions) report_losses(cx, target, decision);
-    out->items[0] = schedule_entry(fast, name, target, options, asked);
-    if (!out->items[0] || !differs || options->aligned_only) return out->items[0];
-    int reported = cx->diagnostics.count;
-    out->items[out->count++] =
-        schedule_entry(general, arena_printf(&cx->arena, "%s_general", kernel->name), target, options, asked);
-    drop_remarks(cx, reported);
-    return out->items[1];
+        VEC_EACH(decision, decisions) log_trials(options->log, decision);
+    if (diag_count(cx, DIAG_ERROR)) return NULL;
+    VEC_EACH(decision, decisions) report_losses(cx, target, decision);
+    if (!(out->items[out->count] = schedule_entry(fast, name, target, options, asked))) return NULL;
+    out->count++;
+    return asked;
 }
 
-Kernel *pipeline_elaborate(Context *cx, const Program *program, int kernel, const Target *target) {
+// A tiling that cannot honour the hints is left out, since the first serves any launch.
+static void add_other_tiling(const Tiled *tiled, int i, const Target *target, const PipelineOptions *options,
+                             Entries *out) {
+    Context *cx = tiled->items[0]->cx;
+    int reported = cx->diagnostics.count;
+    const char *name = arena_printf(&cx->arena, "%s_fast%d", tiled->items[0]->name, out->count + 1);
+    Kernel *fast = prepare(tiled->in_parts[i] ? tiled->in_parts[i] : tiled->items[i], target).fast;
+    out->sources[out->count] = tiled->items[i];
+    if (!add_fast_entry(fast, name, target, options, out)) cx->diagnostics.count = reported;
+    drop_remarks(cx, reported);
+}
+
+bool pipeline_schedule(const Tiled *tiled, const Target *target, const PipelineOptions *options,
+                       Entries *out) {
+    Kernel *kernel = tiled->items[0];
+    Context *cx = kernel->cx;
+    Prepared first = prepare(kernel, target);
+    bool is_bare = !first.differs && tiled->count == 1 && can_name_entry(kernel->name);
+    const char *name = is_bare ? kernel->name : arena_printf(&cx->arena, "%s_fast", kernel->name);
+    *out = (Entries){.sources = {kernel}};
+    Placement *asked = add_fast_entry(first.fast, name, target, options, out);
+    if (!asked) return false;
+    for (int i = 1; i < tiled->count; i++) add_other_tiling(tiled, i, target, options, out);
+    if (!first.differs || options->aligned_only) return true;
+    int reported = cx->diagnostics.count, last = out->count++;
+    out->sources[last] = kernel;
+    out->decisions[last] = (Decisions){0};
+    out->items[last] =
+        schedule_entry(first.general, arena_printf(&cx->arena, "%s_general", kernel->name), target, options, asked);
+    drop_remarks(cx, reported);
+    return out->items[last];
+}
+
+bool pipeline_elaborate(Context *cx, const Program *program, int kernel, const Target *target, Tiled *out) {
     int reported = cx->diagnostics.count;
     Kernel *probe = elaborate(cx, program, kernel, target, NULL, 0);
+    *out = (Tiled){{probe}, .count = 1};
     if (!probe || !probe->free_widths) return probe;
-    const int *widths = choose_widths(probe, target);
+    LongSum sum;
+    Tilings tilings = choose_tilings(probe, target, &sum);
     arena_free(&cx->scratch);
-    cx->diagnostics.count = reported;
-    return elaborate(cx, program, kernel, target, widths, probe->free_widths);
+    out->count = tilings.count;
+    for (int i = 0; i < tilings.count; i++) {
+        const Tiling *tiling = &tilings.items[i];
+        cx->diagnostics.count = reported; // Each elaboration repeats the warnings.
+        Kernel *made = out->items[i] = elaborate(cx, program, kernel, target, tiling->widths, probe->free_widths);
+        if (!made) return false;
+        made->cycles = tilings.count > 1 ? tiling->cycles : NULL;
+        for (int p = 0; tiling->sizes && p < made->params.count; p++) made->params.items[p].likely = tiling->sizes[p];
+        if (!tiling->narrow_widths) continue;
+        cx->diagnostics.count = reported;
+        Kernel *narrow = elaborate(cx, program, kernel, target, tiling->narrow_widths, probe->free_widths);
+        if (!narrow) return false;
+        cut_sum(out->in_parts[i] = kernel_clone(cx, made), narrow, &sum, target->costs->units, tiling->likely_parts);
+    }
+    return true;
 }

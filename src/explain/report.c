@@ -255,6 +255,20 @@ static void print_entry(const Explainer *e, const PlanEntry *entry, const Kernel
     text_puts(e->out, entry->cooperative ? ", cooperative\n" : entry->persistent ? ", persistent\n" : "\n");
 }
 
+// The other fast entries are summed up in a line for each product and each grid.
+static void print_tiling(const Explainer *e, Kernel *source, const Decisions *decisions) {
+    Ops dots = ops_with(source, source->body, OP_DOT);
+    bool in_parts = decisions->count > ops_with(source, source->body, OP_GRID).count;
+    VEC_EACH(dot, &dots) {
+        Type a = operand(*dot, 0)->type;
+        text_printf(e->out, "    line %d multiplies tiles of %d x %d x %d%s\n", (*dot)->loc.line, a.shape[0],
+                    result(*dot, 0)->type.shape[1], a.shape[1], in_parts ? ", with its sum cut into parts" : "");
+    }
+    VEC_EACH(decision, decisions)
+        text_printf(e->out, "    placement %s\n",
+                    placement_text(e->arena, &decision->trials.items[decision->chosen].attempt.made, NULL));
+}
+
 // Remarks belong to the explanation, so they leave the list of diagnostics. Returns whether there were any.
 static bool print_kind(const Explainer *e, Context *cx, DiagKind kind, const char *heading) {
     Map said = {0};
@@ -285,13 +299,15 @@ static void print_remarks(const Explainer *e, Context *cx) {
 
 void explain_kernel(Text *out, const Explained *kernel, Timelines *timelines) {
     const Entries *entries = kernel->entries;
-    Explainer e = {out->arena,       out, kernel->target, entries->items[0], &entries->decisions,
+    Explainer e = {out->arena,       out, kernel->target, entries->items[0], &entries->decisions[0],
                    kernel->assembled};
     text_printf(out, "%skernel %s on %s\n", out->length ? "\n" : "", kernel->name, kernel->target->name);
     print_entry(&e, &kernel->plan->entries.items[0], e.entry);
     EACH_OP_DEEP(op, e.entry->body)
         if (op->code == OP_GRID) print_grid(&e, op, timelines);
     print_remarks(&e, kernel->cx);
-    for (int i = 1; i < entries->count; i++)
+    for (int i = 1; i < entries->count; i++) {
         print_entry(&e, &kernel->plan->entries.items[i], entries->items[i]);
+        if (entries->decisions[i].count) print_tiling(&e, entries->sources[i], &entries->decisions[i]);
+    }
 }

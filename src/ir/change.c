@@ -105,6 +105,7 @@ void clone_body(Builder *b, const Region *region, Map *map) {
 Kernel *kernel_clone(Context *cx, const Kernel *kernel) {
     Kernel *copy = kernel_new(cx, kernel->name, kernel->loc);
     copy->free_widths = kernel->free_widths;
+    copy->cycles = kernel->cycles;
     VEC_EACH(param, &kernel->params) VEC_PUSH(&cx->arena, &copy->params, *param);
     Map map = {0};
     clone_region(copy, copy->body, kernel->body, &map);

@@ -220,7 +220,7 @@ typedef struct EntryPlanner {
     PlanEntry plan;
     const Kernel *kernel;
     PlannedTensor *tensors; // by parameter
-    bool is_last;           // no entry follows, so arguments that it cannot take are refused
+    bool is_fallback;       // it gets what no other entry takes, so arguments that it cannot take are refused
     int takes;              // a term: it can take the arguments
     int workspace_bytes;    // a term
 } EntryPlanner;
@@ -234,7 +234,7 @@ static void need(Planner *p, EntryPlanner *e, int holds, const Param *param, con
     }
     VEC_PUSH(&p->cx->arena, &e->plan.conditions, words);
     e->takes = both(p, e->takes, holds);
-    if (e->is_last)
+    if (e->is_fallback)
         check(p, holds, param->loc, "the kernel was compiled with --aligned, and needs that %s", words);
 }
 
@@ -289,14 +289,14 @@ static bool reads_and_writes(const Kernel *entry, const Value *tensor) {
     return reads && writes;
 }
 
-// A tensor map cannot describe an empty tensor. In the last entry, one zeroed element of the workspace stands
+// A tensor map cannot describe an empty tensor. In the fallback entry, one zeroed element of the workspace stands
 // in for it, which is right unless the kernel both stores to it and loads from it.
 static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
     const PlannedTensor *tensor = &e->tensors[access_tensor(op)->at.param];
     const Param *param = tensor->param;
     PlanMap map = {param->element, tensor->address, .box = op->at.box, .swizzle_bytes = op->at.swizzle};
     int stand_in = p->no, encodable = p->yes;
-    if (e->is_last && param->kind == PARAM_TENSOR && !reads_and_writes(e->kernel, operand(op, 0))) {
+    if (e->is_fallback && param->kind == PARAM_TENSOR && !reads_and_writes(e->kernel, operand(op, 0))) {
         stand_in = tensor->empty;
         int address = take_workspace(
             p, e, term_cast(p->t, both(p, stand_in, term_with(p->t, OP_NE, e->plan.iterations, 0)), I64));
@@ -310,7 +310,7 @@ static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
         if (d == param->rank - 1) break;
         int unused = either(p, stand_in, term_with(p->t, OP_EQ, tensor->dimensions[d], 1));
         map.stride_bytes[d] =
-            param->strided || e->is_last
+            param->strided || e->is_fallback
                 ? term_select(p->t, unused, term_int(p->t, I64, VECTOR_BYTES), tensor->stride_bytes[d])
                 : tensor->stride_bytes[d];
         if (param->strided || d < param->rank - 2) {
@@ -414,8 +414,8 @@ static void plan_workspace_and_maps(Planner *p, EntryPlanner *e) {
     }
 }
 
-static EntryPlanner plan_entry(Planner *p, const Kernel *kernel, bool is_last) {
-    EntryPlanner e = {.plan.name = kernel->name, .kernel = kernel, .is_last = is_last, .takes = p->yes};
+static EntryPlanner plan_entry(Planner *p, const Kernel *kernel, bool is_fallback) {
+    EntryPlanner e = {.plan.name = kernel->name, .kernel = kernel, .is_fallback = is_fallback, .takes = p->yes};
     e.tensors = NEW_ARRAY(p->t->scratch, PlannedTensor, kernel->params.count);
     e.workspace_bytes = term_int(p->t, I64, 0);
     EACH_OP(op, kernel->body) {
@@ -433,29 +433,61 @@ static EntryPlanner plan_entry(Planner *p, const Kernel *kernel, bool is_last) {
     return e;
 }
 
-static void plan_entries(Planner *p, Kernel *const *entries, int count) {
-    Plan *plan = p->plan;
-    int *takes = NEW_ARRAY(p->t->scratch, int, count);
-    plan->workspace_bytes = term_int(p->t, I64, 0);
-    for (int i = 0; i < count; i++) {
-        EntryPlanner e = plan_entry(p, entries[i], i == count - 1);
-        VEC_PUSH(&p->cx->arena, &plan->entries, e.plan);
-        plan->workspace_bytes =
-            i ? term_binary(p->t, OP_MAX, plan->workspace_bytes, e.workspace_bytes) : e.workspace_bytes;
-        takes[i] = e.takes;
-    }
-    plan->entry = term_int(p->t, I32, max_of(count - 1, 0));
-    for (int i = count - 2; i >= 0; i--)
-        plan->entry = term_select(p->t, takes[i], term_int(p->t, I32, i), plan->entry);
+// An entry whose sum is cut has a workspace that the kernel as written does not need.
+static bool adds_workspace(const Planner *p, const Kernel *entry) {
+    bool has_scratch[2] = {false};
+    for (int i = 0; i < 2; i++)
+        VEC_EACH(param, i ? &entry->params : &p->plan->kernel->params) has_scratch[i] |= param->kind == PARAM_SCRATCH;
+    return entry->cycles && entry->cycles != p->plan->kernel->cycles && has_scratch[1] && !has_scratch[0];
 }
 
-static void check_workspace(Planner *p) {
+static int time_of(Planner *p, const Kernel *entry) {
+    return entry->cycles ? term_of(p->t, entry->cycles) : term_int(p->t, F64, 0);
+}
+
+// The fallback is the general entry, or else the first. Another is chosen if it can take the arguments, and is quicker
+// than all before it that can. One that adds a workspace must be the quickest of all, and be given that.
+static int plan_entries(Planner *p, Kernel *const *entries, int count) {
+    Plan *plan = p->plan;
+    int fallback = count && entries[count - 1]->cycles ? 0 : (int)max_of(count - 1, 0), none = term_int(p->t, I64, 0);
+    int least = NO_TERM, best = NO_TERM, needed = none, wanted = none;
+    for (int i = 0; i < count; i++)
+        if (entries[i]->cycles) least = i ? term_binary(p->t, OP_MIN, least, time_of(p, entries[i])) : time_of(p, entries[i]);
+    plan->entry = term_int(p->t, I32, fallback);
+    int found = p->no;
+    for (int i = 0; i < count; i++) {
+        EntryPlanner e = plan_entry(p, entries[i], i == fallback);
+        int time = time_of(p, entries[i]), chosen = i == fallback ? p->yes : e.takes;
+        if (adds_workspace(p, entries[i])) {
+            int quickest = term_binary(p->t, OP_LE, time, least);
+            chosen = both(p, chosen, both(p, quickest, term_with(p->t, OP_NE, workspace_term(p), 0)));
+            wanted = term_binary(p->t, OP_MAX, wanted, term_select(p->t, quickest, e.workspace_bytes, none));
+            VEC_PUSH(&p->cx->arena, &e.plan.conditions, "there is a workspace");
+        } else {
+            needed = i ? term_binary(p->t, OP_MAX, needed, e.workspace_bytes) : e.workspace_bytes;
+        }
+        if (i && entries[i]->cycles) {
+            chosen = both(p, chosen, implies(p, found, term_binary(p->t, OP_LT, time, best)));
+            VEC_PUSH(&p->cx->arena, &e.plan.conditions, "its tiles are estimated to suit the sizes best");
+        }
+        VEC_PUSH(&p->cx->arena, &plan->entries, e.plan);
+        if (i && !entries[i]->cycles) break;
+        plan->entry = term_select(p->t, chosen, term_int(p->t, I32, i), plan->entry);
+        best = i ? term_select(p->t, chosen, time, best) : time;
+        found = either(p, found, chosen);
+    }
+    plan->workspace_bytes = wanted == none ? needed : term_binary(p->t, OP_MAX, needed, wanted);
+    return needed;
+}
+
+// `needed` is the part of the workspace that no launch can do without.
+static void check_workspace(Planner *p, int needed) {
     Plan *plan = p->plan;
     int used = term_with(p->t, OP_NE, plan->workspace_bytes, 0), address = workspace_term(p);
     Loc loc = plan->kernel->loc;
     check(p, term_is_exact(p->t, plan->workspace_bytes), loc, "the scratch tensors take 2^63 bytes or more");
     int earlier = plan->checks.count;
-    check(p, implies(p, used, term_with(p->t, OP_NE, address, 0)), loc,
+    check(p, implies(p, term_with(p->t, OP_NE, needed, 0), term_with(p->t, OP_NE, address, 0)), loc,
           "workspace is a null pointer, but these arguments need one");
     check(p, implies(p, used, is_multiple(p, address, VECTOR_BYTES)), loc,
           "workspace is not aligned to 16 bytes");
@@ -475,8 +507,7 @@ Plan *plan_make(const Kernel *kernel, const Target *target, Kernel *const *entri
     p.yes = term_int(&terms, BOOL, true);
     p.no = term_int(&terms, BOOL, false);
     check_kernel(&p);
-    plan_entries(&p, entries, entry_count);
-    check_workspace(&p);
+    check_workspace(&p, plan_entries(&p, entries, entry_count));
     terms_compact(&terms);
     arena_free(&scratch);
     return p.failed ? NULL : plan;

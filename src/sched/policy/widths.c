@@ -6,14 +6,12 @@
 // the accumulators and the ring room for its stages. Where products feed each other through tensor memory,
 // their accumulators may fill that, and only each alone must fit those registers. Other axes grow in turn
 // until a tile holds a few vectors for each thread.
-#include "../channel/copies.h"
+#include "widths.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 enum {
-    NARROWEST = 16,
-    WIDEST = 256,
     MAX_SEARCHED_AXES = 5,
     TRIP_BYTES = 4096, // what a trip's barriers cost, in bytes that could be loaded meanwhile
     STREAMING_ELEMENTS = 4096,
@@ -28,19 +26,14 @@ typedef struct Model {
     int *widths;     // 0 until chosen
 } Model;
 
-// The number of the `tiles(r)` that has this probe width, or a negative one.
-static int free_axis(int width) {
-    return width - FIRST_PROBE_WIDTH;
-}
-
-static int64_t width_now(const Model *m, int width) {
+int64_t width_under(const int *widths, int width) {
     int axis = free_axis(width);
-    return axis < 0 ? width : max_of(m->widths[axis], 1);
+    return axis < 0 ? width : max_of(widths[axis], 1);
 }
 
-static int64_t elements_now(const Model *m, Type type) {
+int64_t elements_under(const int *widths, Type type) {
     int64_t elements = 1;
-    for (int i = 0; i < type.rank; i++) elements = min_of(elements * width_now(m, type.shape[i]), INT32_MAX);
+    for (int i = 0; i < type.rank; i++) elements = min_of(elements * width_under(widths, type.shape[i]), INT32_MAX);
     return elements;
 }
 
@@ -60,7 +53,7 @@ static void find_tiles(Model *m, Arena *arena, const Op *grid) {
 
 // ---- Axes of products
 
-static const MatrixUnit *unit_for(const Target *target, Element element) {
+const MatrixUnit *unit_for(const Target *target, Element element) {
     for (int i = 0; i < target->unit_count; i++)
         if (target->units[i].element == element) return &target->units[i];
     return NULL;
@@ -83,16 +76,16 @@ static double merit(const Model *m) {
         const Op *dot = *it, *loop = loop_around(dot);
         Type a = operand(dot, 0)->type;
         const MatrixUnit *unit = unit_for(target, a.element);
-        double elements = (double)elements_now(m, result(dot, 0)->type);
-        work += elements * (double)width_now(m, a.shape[1]);
+        double elements = (double)elements_under(m->widths, result(dot, 0)->type);
+        work += elements * (double)width_under(m->widths, a.shape[1]);
         double words = elements * element_bytes(result(dot, 0)->type.element) /
                        (unit || element_bytes(a.element) == 1 ? 4 : 2);
         registers += words;
         largest = fmax(largest, words);
         for (int i = 0; i < 2; i++) {
             const Op *load = load_behind(operand(dot, i));
-            double bytes = (double)elements_now(m, operand(dot, i)->type) * element_bytes(a.element);
-            most_elements = max_of(most_elements, elements_now(m, operand(dot, i)->type));
+            double bytes = (double)elements_under(m->widths, operand(dot, i)->type) * element_bytes(a.element);
+            most_elements = max_of(most_elements, elements_under(m->widths, operand(dot, i)->type));
             if (!load) continue;
             if (!loop || ancestor_in(loop->regions[0], load))
                 streamed += bytes;
@@ -107,7 +100,7 @@ static double merit(const Model *m) {
     double excess = fmax(shared - target->shared_bytes, 0);
     excess += 4 * fmax((m->in_tmem ? largest : registers) - target->register_file / 2.0, 0);
     if (m->in_tmem) excess += fmax(4 * registers - (double)target->tensor_columns * TENSOR_COLUMN_BYTES, 0);
-    VEC_EACH(tile, &m->tiles) excess += 4.0 * (double)max_of(elements_now(m, *tile) - most_elements, 0);
+    VEC_EACH(tile, &m->tiles) excess += 4.0 * (double)max_of(elements_under(m->widths, *tile) - most_elements, 0);
     return excess > 0 ? -excess : work / (streamed + TRIP_BYTES);
 }
 
@@ -158,7 +151,7 @@ static void choose_product_widths(const Model *m) {
 static bool has_room(const Model *m, int axis) {
     VEC_EACH(tile, &m->tiles)
         for (int i = 0; i < tile->rank; i++)
-            if (free_axis(tile->shape[i]) == axis && elements_now(m, *tile) > STREAMING_ELEMENTS)
+            if (free_axis(tile->shape[i]) == axis && elements_under(m->widths, *tile) > STREAMING_ELEMENTS)
                 return false;
     return m->widths[axis] <= STREAMING_WIDTH;
 }
@@ -194,7 +187,7 @@ static void choose_other_widths(const Model *m, Arena *arena) {
 
 // An axis that a product or an earlier grid has chosen may be too wide for a tile with many other elements.
 static void keep_within_limit(const Model *m, Type tile) {
-    while (elements_now(m, tile) > MAX_SOURCE_ELEMENTS) {
+    while (elements_under(m->widths, tile) > MAX_SOURCE_ELEMENTS) {
         int *widest = NULL;
         for (int i = 0; i < tile.rank; i++) {
             int axis = free_axis(tile.shape[i]);
@@ -205,7 +198,7 @@ static void keep_within_limit(const Model *m, Type tile) {
     }
 }
 
-const int *choose_widths(Kernel *probe, const Target *target) {
+int *choose_widths(Kernel *probe, const Target *target) {
     Arena *arena = &probe->cx->scratch;
     int *widths = NEW_ARRAY(&probe->cx->arena, int, probe->free_widths);
     Ops grids = ops_with(probe, probe->body, OP_GRID);

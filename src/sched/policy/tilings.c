@@ -1,0 +1,322 @@
+// Picks the few tilings that cover a kernel's problems, where its products have free widths. Tiles that suit a large
+// problem leave most SMs idle on a small or thin one, so narrower ones are candidates too, each with and without its
+// sum cut into parts.
+//
+// A candidate's time is a formula of the kernel's sizes, built as IR in the probe. Here it is evaluated for sample
+// sizes, and candidates are taken for as long as one gains clearly on those before it. The launcher evaluates the same
+// formulas, and takes the quickest entry. Sizes that `-D` fixes are the same in every sample.
+#include "widths.h"
+
+#include "heddle/costs.h"
+#include "heddle/plan.h"
+
+#include <math.h>
+
+enum {
+    SAMPLES = 96,
+    STAGE_BYTES = 32 * 1024, // a narrow tile's trips grow up to this
+    TRIP_CYCLES = 200,       // the least that a trip's waits and signals take
+    LAUNCH_CYCLES = 5000,
+    PARTS_CYCLES = 7000, // to zero a barrier, cross it, and add the parts
+};
+
+// A further entry must save this share of the time, in geometric mean over the samples.
+static const double worthwhile = 0.025;
+
+typedef struct Coverer {
+    Kernel *probe;
+    const Target *target;
+    Builder b;
+    Op *grid, *loop; // `loop` holds the first product, or is NULL
+    Ops ranges, dots;
+    int axes[2]; // the free widths of ranges along the first product's rows and columns, or -1
+    const int *widest;
+    Tilings candidates;
+} Coverer;
+
+// ---- The formula, in f64
+
+static Value *number(Coverer *c, double x) {
+    return build_bits(&c->b, F64, bits_from_double(F64, x));
+}
+
+static Value *with(Coverer *c, Opcode code, Value *x, double y) {
+    return build_binary(&c->b, code, x, number(c, y));
+}
+
+static Value *combine(Coverer *c, Opcode code, Value *x, Value *y) {
+    return build_binary(&c->b, code, x, y);
+}
+
+static int probe_width(const Op *loop) {
+    const Op *trips = defined_by(operand(loop, 0), OP_TRIPS);
+    return trips ? trips->at.width : 1;
+}
+
+// A count that only the GPU knows is taken to be the likely one.
+static Value *trips_of(Coverer *c, const Op *loop, const int *widths) {
+    const Op *trips = defined_by(operand(loop, 0), OP_TRIPS);
+    int width = (int)width_under(widths, probe_width(loop));
+    if (!trips || !is_host_value(result(trips, 0)))
+        return number(c, width > 1 ? (double)ceil_div(LIKELY_SIZE, width) : LIKELY_TRIPS);
+    Value *count = build_span_op(&c->b, OP_TRIPS, operand(trips, 0), operand(trips, 1), width);
+    return build_cast(&c->b, build_cast(&c->b, count, U32), F64);
+}
+
+// What one trip, or the rest of one iteration, asks of an SM.
+typedef struct Work {
+    double cycles, bytes;
+} Work;
+
+static double product_time(const Target *target, const Op *dot, const int *widths) {
+    Type a = operand(dot, 0)->type;
+    const MatrixUnit *unit = unit_for(target, a.element);
+    double m = (double)width_under(widths, a.shape[0]), k = (double)width_under(widths, a.shape[1]);
+    double n = (double)width_under(widths, result(dot, 0)->type.shape[1]);
+    if (!unit) return m * n * k / target->costs->vector_rate;
+    // Each warp reads its own rows and columns from shared memory, which small tiles cannot amortize.
+    double reads = 2 * (m + n) * k * element_bytes(a.element) / target->costs->shared_bytes;
+    double arithmetic = m * n * k / unit->rate;
+    return hypot(arithmetic, reads / 2);
+}
+
+static Work work_of(const Coverer *c, const int *widths, bool in_loop) {
+    const Costs *rates = c->target->costs;
+    double computing = 0, bytes = 0;
+    EACH_OP_DEEP(op, c->grid->regions[0]) {
+        if ((loop_around(op) != NULL) != in_loop) continue;
+        bool accumulates = op->code == OP_ADD && defined_by(operand(op, 1), OP_DOT);
+        if (op->code == OP_DOT) computing += product_time(c->target, op, widths);
+        if (op_is(op, ELEMENTWISE) && !accumulates)
+            computing += (double)elements_under(widths, result(op, 0)->type) / rates->vector_rate;
+        if (is_access(op))
+            bytes += (double)elements_under(widths, access_type(op)) * element_bytes(access_type(op).element);
+    }
+    if (!in_loop) return (Work){computing + bytes / rates->store_bytes + 2 * rates->memory_latency, bytes};
+    return (Work){fmax(fmax(computing, bytes / rates->port_bytes), TRIP_CYCLES), bytes};
+}
+
+static bool has_width(Type type, int width) {
+    for (int axis = 0; axis < type.rank; axis++)
+        if (type.shape[axis] == width && width > 1) return true;
+    return false;
+}
+
+// The time that memory takes to deliver each element that the loop loads once, which no tiling changes.
+static Value *memory_time(Coverer *c) {
+    const Costs *rates = c->target->costs;
+    int *ones = NEW_ARRAY(&c->probe->cx->scratch, int, c->probe->free_widths);
+    Value *sum = number(c, 0);
+    EACH_OP_DEEP(op, c->grid->regions[0]) {
+        if (op->code != OP_LOAD || !c->loop || loop_around(op) != c->loop) continue;
+        Type type = access_type(op);
+        double bytes = (double)elements_under(ones, type) * element_bytes(type.element);
+        Value *time = with(c, OP_MUL, trips_of(c, c->loop, ones), bytes / rates->memory_bytes / rates->units);
+        VEC_EACH(range, &c->ranges)
+            if (has_width(type, probe_width(*range))) time = combine(c, OP_MUL, time, trips_of(c, *range, ones));
+        sum = combine(c, OP_ADD, sum, time);
+    }
+    return sum;
+}
+
+static void build_formula(Coverer *c, Tiling *tiling, Value *least) {
+    const Costs *rates = c->target->costs;
+    Work trip = work_of(c, tiling->widths, true), rest = work_of(c, tiling->widths, false);
+    Value *tiles = number(c, 1), *trips = c->loop ? trips_of(c, c->loop, tiling->widths) : number(c, 1);
+    VEC_EACH(range, &c->ranges) tiles = combine(c, OP_MUL, tiles, trips_of(c, *range, tiling->widths));
+    double fixed = LAUNCH_CYCLES;
+    if (tiling->narrow_widths) {
+        tiling->parts = build_part_count(&c->b, build_cast(&c->b, tiles, I64), build_cast(&c->b, trips, I64), rates->units);
+        Value *parts = build_cast(&c->b, tiling->parts, F64);
+        tiles = combine(c, OP_MUL, tiles, parts);
+        trips = build_unary(&c->b, OP_CEIL, combine(c, OP_DIV, trips, parts));
+        fixed += PARTS_CYCLES + 2 * 4 * (double)elements_under(tiling->widths, result(c->loop, 0)->type) / rates->store_bytes;
+    }
+    Value *waves = build_unary(&c->b, OP_CEIL, with(c, OP_DIV, tiles, rates->units));
+    Value *alone = combine(c, OP_MUL, waves, with(c, OP_ADD, with(c, OP_MUL, trips, trip.cycles), rest.cycles));
+    Value *cached = with(c, OP_MUL, combine(c, OP_MUL, tiles, trips), trip.bytes / rates->l2_bytes / rates->units);
+    Value *time = with(c, OP_ADD, combine(c, OP_MAX, combine(c, OP_MAX, alone, cached), least), fixed);
+    // A slight preference for less traffic settles ties, and a grid of 2^31 iterations is never the quickest.
+    time = combine(c, OP_ADD, time, with(c, OP_MUL, combine(c, OP_ADD, alone, cached), 0.05));
+    tiling->cycles = build_select(&c->b, with(c, OP_LT, tiles, INT32_MAX), time, number(c, 1e300));
+}
+
+// ---- Candidates
+
+static int *copy_widths(const Coverer *c, const int *widths) {
+    return arena_copy(&c->probe->cx->arena, widths, sizeof(int) * (size_t)c->probe->free_widths);
+}
+
+// A narrower tile takes longer steps through its sum, so that it has as many bytes in flight.
+static void deepen(const Coverer *c, int *widths) {
+    int axis = free_axis(operand(c->dots.items[0], 0)->type.shape[1]);
+    if (axis < 0 || !c->loop || probe_width(c->loop) != FIRST_PROBE_WIDTH + axis) return;
+    VEC_EACH(dot, &c->dots)
+        if (has_width(result(*dot, 0)->type, FIRST_PROBE_WIDTH + axis)) return;
+    double most = fmin(work_of(c, c->widest, true).bytes, STAGE_BYTES);
+    while (widths[axis] < WIDEST && 2 * work_of(c, widths, true).bytes <= most) widths[axis] *= 2;
+}
+
+static void add_candidates(Coverer *c, bool may_cut) {
+    Value *least = memory_time(c);
+    int widest[2];
+    for (int i = 0; i < 2; i++) widest[i] = c->axes[i] < 0 ? NARROWEST : c->widest[c->axes[i]];
+    for (int m = widest[0]; m >= NARROWEST; m /= 2) {
+        for (int n = widest[1]; n >= NARROWEST; n /= 2) {
+            int *widths = copy_widths(c, c->widest);
+            for (int i = 0; i < 2; i++)
+                if (c->axes[i] >= 0) widths[c->axes[i]] = i ? n : m;
+            deepen(c, widths);
+            for (int cuts = 0; cuts <= may_cut; cuts++) {
+                Tiling tiling = {widths, .narrow_widths = cuts ? copy_widths(c, widths) : NULL};
+                build_formula(c, &tiling, least);
+                VEC_PUSH(&c->probe->cx->scratch, &c->candidates, tiling);
+            }
+        }
+    }
+}
+
+// ---- Samples
+
+static bool bounds_axis(const Coverer *c, int param, int width) {
+    EACH_OP(op, c->probe->body) {
+        const Op *bound = op->code == OP_TRIPS && op->at.width == width ? defined_by(operand(op, 1), OP_PARAM) : NULL;
+        if (bound && bound->at.param == param) return true;
+    }
+    return false;
+}
+
+// Rows count tokens, and may be very few. Columns and sums count features, and other sizes count batches.
+static int64_t sample_size(const Coverer *c, int param, unsigned draw) {
+    static const int rows[] = {1, 16, 64, 128, 256, 1024, 2304, 8192}, batches[] = {1, 4, 32};
+    static const int columns[] = {256, 1024, 2048, 4096, 4096, 8192, 28672}, sums[] = {1024, 4096, 4096, 8192, 65536};
+    const Op *dot = c->dots.items[0];
+    if (bounds_axis(c, param, result(dot, 0)->type.shape[0])) return rows[draw % COUNT_OF(rows)];
+    if (bounds_axis(c, param, result(dot, 0)->type.shape[1])) return columns[draw % COUNT_OF(columns)];
+    if (c->loop && bounds_axis(c, param, probe_width(c->loop))) return sums[draw % COUNT_OF(sums)];
+    return bounds_axis(c, param, 1) ? batches[draw % COUNT_OF(batches)] : LIKELY_SIZE;
+}
+
+typedef struct Sample {
+    int64_t *sizes; // by parameter
+    uint64_t *bits; // by value
+    double best;    // the time of the quickest tiling so far
+} Sample;
+
+static Sample take_sample(const Coverer *c, FactTable *facts, uint32_t *seed) {
+    Context *cx = c->probe->cx;
+    Sample sample = {NEW_ARRAY(&cx->arena, int64_t, c->probe->params.count),
+                     NEW_ARRAY(&cx->scratch, uint64_t, c->probe->value_count), INFINITY};
+    EACH_OP(op, c->probe->body) {
+        if (op->results.count != 1 || result(op, 0)->type.kind != TYPE_DATA) continue;
+        Element element = result(op, 0)->type.element;
+        uint64_t *bits = &sample.bits[result(op, 0)->id], operands[3] = {0};
+        if (op->code == OP_CONST) *bits = op->at.bits;
+        if (op->code == OP_PARAM && element_is_integer(element)) {
+            int64_t *size = &sample.sizes[op->at.param];
+            Facts known = facts_of(facts, result(op, 0));
+            *seed = *seed * 1664525 + 1013904223;
+            if (!*size) *size = min_of(max_of(sample_size(c, op->at.param, *seed >> 16), known.min), known.max);
+            *bits = bits_from_int(element, *size);
+        }
+        if (!op_is(op, ELEMENTWISE)) continue;
+        for (int i = 0; i < op->operands.count; i++) operands[i] = sample.bits[operand(op, i)->id];
+        *bits = fold_element(op->code, operand(op, op->operands.count - 1)->type.element, element, op->at.width, operands);
+    }
+    return sample;
+}
+
+static double time_in(const Sample *sample, const Tiling *tiling) {
+    return bits_to_double(F64, sample->bits[tiling->cycles->id]);
+}
+
+// ---- Covering
+
+static double gain_in(const Sample *sample, const Tiling *tiling) {
+    return fmax(log(sample->best / time_in(sample, tiling)), 0);
+}
+
+// The scheduler takes the sizes from a sample in which the tiling is the quickest, the one of median time.
+static void set_likely_sizes(const Coverer *c, const Sample *samples, Tiling *tiling) {
+    const Sample *won[SAMPLES] = {samples};
+    int count = 0;
+    for (const Sample *sample = samples; sample < samples + SAMPLES; sample++) {
+        if (time_in(sample, tiling) > sample->best) continue;
+        int at = count++;
+        for (; at && won[at - 1]->best > sample->best; at--) won[at] = won[at - 1];
+        won[at] = sample;
+    }
+    const Sample *likely = won[count / 2];
+    tiling->sizes = likely->sizes;
+    if (!tiling->narrow_widths) return;
+    tiling->likely_parts = (int)max_of(next_power_of_two((int64_t)likely->bits[tiling->parts->id]), 2);
+    // The grid that adds the parts should have as many iterations as the one that makes them.
+    for (int i = 0, left = tiling->likely_parts; i < 2; i++)
+        for (; c->axes[i] >= 0 && left > 1 && tiling->narrow_widths[c->axes[i]] > (i ? NARROWEST : 1); left /= 2)
+            tiling->narrow_widths[c->axes[i]] /= 2;
+}
+
+static void take(const Coverer *c, Tilings *taken, Sample *samples, const Tiling *tiling) {
+    VEC_PUSH(&c->probe->cx->arena, taken, *tiling);
+    for (Sample *sample = samples; sample < samples + SAMPLES; sample++)
+        sample->best = fmin(sample->best, time_in(sample, tiling));
+}
+
+// The first tiling needs no workspace, and is the best for the largest sample, where a loss would cost most.
+static Tilings cover(const Coverer *c) {
+    Sample samples[SAMPLES], *largest = samples;
+    FactTable *facts = facts_new(c->probe);
+    uint32_t seed = 0;
+    const Tiling *first = c->candidates.items;
+    for (Sample *sample = samples; sample < samples + SAMPLES; sample++) {
+        *sample = take_sample(c, facts, &seed);
+        if (time_in(sample, first) > time_in(largest, first)) largest = sample;
+    }
+    VEC_EACH(it, &c->candidates)
+        if (!it->narrow_widths && log(time_in(largest, first) / time_in(largest, it)) > (first == c->candidates.items ? 4 * worthwhile : 0))
+            first = it;
+    Tilings taken = {0};
+    for (const Tiling *next = first; next && taken.count < MAX_TILINGS;) {
+        take(c, &taken, samples, next);
+        double most = worthwhile * SAMPLES;
+        next = NULL;
+        VEC_EACH(it, &c->candidates) {
+            double gain = 0;
+            for (int i = 0; i < SAMPLES; i++) gain += gain_in(&samples[i], it);
+            if (gain > most) next = it;
+            most = fmax(most, gain);
+        }
+    }
+    for (int i = first == c->candidates.items; i < taken.count; i++) set_likely_sizes(c, samples, &taken.items[i]);
+    return taken;
+}
+
+// Whether the kernel has one grid with products, and a range of that grid gives a free width to its first.
+static bool find_axes(Coverer *c) {
+    c->dots = ops_with(c->probe, c->probe->body, OP_DOT);
+    if (!c->dots.count) return false;
+    c->grid = enclosing(c->dots.items[0], OP_GRID);
+    c->loop = loop_around(c->dots.items[0]);
+    if (c->grid != enclosing(c->dots.items[c->dots.count - 1], OP_GRID)) return false;
+    for (Op *range = inner_range(c->grid->regions[0]); range; range = inner_range(range->regions[0])) {
+        VEC_PUSH(&c->probe->cx->scratch, &c->ranges, range);
+        int axis = free_axis(probe_width(range));
+        for (int i = 0; i < 2; i++)
+            if (axis >= 0 && axis != c->axes[!i] && c->widest[axis] >= NARROWEST && is_host_value(operand(range, 0)) &&
+                result(c->dots.items[0], 0)->type.shape[i] == probe_width(range))
+                c->axes[i] = axis;
+    }
+    return c->axes[0] >= 0 || c->axes[1] >= 0;
+}
+
+Tilings choose_tilings(Kernel *probe, const Target *target, LongSum *sum) {
+    Coverer c = {probe, target, builder_before(probe, probe->body->last), .axes = {-1, -1},
+                 .widest = choose_widths(probe, target)};
+    if (!find_axes(&c)) {
+        Tilings one = {0};
+        VEC_PUSH(&probe->cx->arena, &one, (Tiling){.widths = c.widest});
+        return one;
+    }
+    add_candidates(&c, find_long_sum(probe, sum) && match_sum_axes(sum) && sum->loop == c.loop);
+    return cover(&c);
+}
