@@ -77,7 +77,18 @@ static LLVMValueRef cast(Emitter *e, LLVMValueRef x, Element from, Element to) {
     return pair ? emit_extract(e, pair, 0) : NULL;
 }
 
-const ScalarHooks amdgpu_scalar_hooks = {.approximate = approximate, .cast = cast, .cast_pair = cast_pair};
+static bool has_pairs(const Emitter *e, Element element) {
+    (void)e;
+    return element == F16;
+}
+
+static LLVMValueRef permute(Emitter *e, LLVMValueRef low, LLVMValueRef high, const LLVMValueRef picks[4]) {
+    LLVMValueRef selector = picks[0];
+    for (int i = 1; i < 4; i++) selector = emit_add(e, selector, emit_mul(e, picks[i], i32_of(e, 1 << 8 * i)));
+    return emit_call(e, "llvm.amdgcn.perm", e->i32, ARGS(high, low, selector));
+}
+
+const ScalarHooks amdgpu_scalar_hooks = {approximate, cast, cast_pair, has_pairs, .permute = permute};
 
 // ---- Whole ops
 

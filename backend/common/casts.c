@@ -146,8 +146,8 @@ LLVMValueRef element_cast(Emitter *e, LLVMValueRef x, Element from, Element to) 
 }
 
 static void cast_pair(Emitter *e, const LLVMValueRef *x, Element from, Element to, LLVMValueRef *out) {
-    LLVMValueRef pair =
-        from != to && e->scalar->cast_pair ? e->scalar->cast_pair(e, x[0], x[1], from, to) : NULL;
+    LLVMValueRef pair = widen_fields(e, x, from, to);
+    if (!pair && from != to) pair = e->scalar->cast_pair(e, x[0], x[1], from, to);
     if (pair || from == to || !passes_through_single(from, to)) {
         for (int i = 0; i < 2; i++)
             out[i] = pair ? emit_extract(e, pair, i) : element_cast(e, x[i], from, to);

@@ -27,6 +27,23 @@ static void bound_block(Lowering *l, int elements) {
     l->block_elements = 0;
 }
 
+// Adds, subtracts or multiplies 16-bit floats two at a time, if one operand has them packed already.
+static bool compute_pairs(Lowering *l, const Op *op, int first, int count) {
+    bool is_basic = op->code == OP_ADD || op->code == OP_SUB || op->code == OP_MUL;
+    if (!is_basic || count % 2 || !l->e->scalar->has_pairs(l->e, result(op, 0)->type.element)) return false;
+    LLVMValueRef *x = registers_of(l, operand(op, 0)), *y = registers_of(l, operand(op, 1));
+    for (int r = first; r < first + count; r += 2)
+        if (!source_vector(l->e, 2, x + r) && !source_vector(l->e, 2, y + r)) return false;
+    for (int r = first; r < first + count; r += 2) {
+        LLVMValueRef pairs[] = {emit_vector(l->e, 2, x + r), emit_vector(l->e, 2, y + r)};
+        LLVMValueRef pair = subtract_from_fields(l->e, l->facts, op, pairs);
+        if (!pair) pair = lower_element(l->e, l->facts, op, pairs);
+        for (int i = 0; i < 2; i++) registers_of(l, result(op, 0))[r + i] = emit_extract(l->e, pair, i);
+    }
+    bound_block(l, count);
+    return true;
+}
+
 static void compute_registers(Lowering *l, Elementwise *work, int first, int count) {
     const Op *op = work->op;
     if (!first) work->divisors = shared_divisors(l, op);
@@ -35,6 +52,7 @@ static void compute_registers(Lowering *l, Elementwise *work, int first, int cou
         bound_block(l, count);
         return;
     }
+    if (compute_pairs(l, op, first, count)) return;
     int distinct = 0;
     LLVMValueRef *results = new_registers(l, count), **chosen = NEW_ARRAY(l->arena, LLVMValueRef *, count);
     for (int r = 0; r < count; r++) {

@@ -8,13 +8,18 @@
 
 typedef struct Emitter Emitter;
 
-// What a target does better than the portable code. Any hook may be missing, or return NULL to decline.
+// What a target does better than the portable code. The first three may return NULL to decline.
 typedef struct ScalarHooks {
     // Emits the hardware's f32 approximation of exp2, log2, sqrt, rsqrt, div and the like.
     LLVMValueRef (*approximate)(Emitter *e, Opcode code, const LLVMValueRef *operands);
     LLVMValueRef (*cast)(Emitter *e, LLVMValueRef x, Element from, Element to);
     // Casts two elements at once, and returns a vector of two.
     LLVMValueRef (*cast_pair)(Emitter *e, LLVMValueRef low, LLVMValueRef high, Element from, Element to);
+    bool (*has_pairs)(const Emitter *e, Element element); // whether it adds and multiplies two of these in one word
+    // Returns the word whose bytes are those that `picks` numbers, from 0 in `low` and from 4 in `high`. All are i32.
+    LLVMValueRef (*permute)(Emitter *e, LLVMValueRef low, LLVMValueRef high, const LLVMValueRef picks[4]);
+    // `word & mask ^ flips` in one instruction. It may be missing.
+    LLVMValueRef (*mask_and_flip)(Emitter *e, LLVMValueRef word, uint32_t mask, uint32_t flips);
 } ScalarHooks;
 
 struct Emitter {

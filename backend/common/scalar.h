@@ -19,4 +19,11 @@ LLVMValueRef element_cast(Emitter *e, LLVMValueRef x, Element from, Element to);
 // Casts `count` elements. Neighbours go through the target's packing conversions where it has them.
 void elements_cast(Emitter *e, int count, const LLVMValueRef *x, Element from, Element to, LLVMValueRef *out);
 
+// ---- fields.c. Both return a vector of two, or NULL where they do not apply.
+
+// Casts two small integers to a 16-bit float.
+LLVMValueRef widen_fields(Emitter *e, const LLVMValueRef *x, Element from, Element to);
+// Lowers a `sub` of a zero point from such a pair.
+LLVMValueRef subtract_from_fields(Emitter *e, FactTable *facts, const Op *op, const LLVMValueRef *pairs);
+
 #endif

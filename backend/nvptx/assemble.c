@@ -77,7 +77,9 @@ static void read_count_after(const char *line, const char *words, int *count) {
 // Fills in each entry's usage from what `ptxas -v` printed. ptxas succeeds even when it serializes products
 // or ignores a register count, and says so in a C75xx line.
 static void read_report(Context *cx, Assembly *assembly, const char *messages) {
+    static const char lacks_registers[] = "(C7512)";
     Usage *usage = assembly->emitted.usage = NEW_ARRAY(&cx->arena, Usage, assembly->entry_count);
+    const char **findings = NEW_ARRAY(&cx->arena, const char *, assembly->entry_count);
     int at = 0;
     for (const char *line; (line = next_line(&cx->arena, &messages));) {
         at = entry_named_in(assembly, line, at);
@@ -85,7 +87,12 @@ static void read_report(Context *cx, Assembly *assembly, const char *messages) {
         read_count_after(line, "stack frame, ", &usage[at].spill_bytes);
         read_count_after(line, "spill stores, ", &usage[at].reload_bytes);
         const char *finding = strstr(line, "(C75");
-        if (!finding) continue;
+        if (finding && (!findings[at] || !strstr(finding, lacks_registers))) findings[at] = finding;
+    }
+    for (at = 0; at < assembly->entry_count; at++) {
+        const char *finding = findings[at];
+        // The report of an entry's spills already says that it lacks registers.
+        if (!finding || (usage[at].spill_bytes && strstr(finding, lacks_registers))) continue;
         diag_warning(cx, assembly->entries[at]->loc,
                      "ptxas slowed %s down on %s; narrower tiles or another schedule may avoid that",
                      assembly->entries[at]->name, assembly->target->name);

@@ -34,8 +34,6 @@ static LLVMValueRef byte_to_float(Emitter *e, LLVMValueRef x, Element from, Elem
 // A packing `cvt` takes the high half first.
 static LLVMValueRef cast_pair(Emitter *e, LLVMValueRef low, LLVMValueRef high, Element from, Element to) {
     LLVMTypeRef pair = LLVMVectorType(element_type(e, to), 2);
-    if (is_byte(from) && to == F16)
-        return emit_vector(e, ARGS(byte_to_float(e, low, from, to), byte_to_float(e, high, from, to)));
     if (from == F32 && (to == F16 || to == BF16))
         return emit_call(e, to == F16 ? "llvm.nvvm.ff2f16x2.rn" : "llvm.nvvm.ff2bf16x2.rn", pair,
                          ARGS(high, low));
@@ -56,4 +54,21 @@ static LLVMValueRef cast(Emitter *e, LLVMValueRef x, Element from, Element to) {
     return pair ? emit_extract(e, pair, 0) : NULL;
 }
 
-const ScalarHooks nvptx_scalar_hooks = {.approximate = approximate, .cast = cast, .cast_pair = cast_pair};
+static bool has_pairs(const Emitter *e, Element element) {
+    (void)e;
+    return element == F16 || element == BF16;
+}
+
+static LLVMValueRef permute(Emitter *e, LLVMValueRef low, LLVMValueRef high, const LLVMValueRef picks[4]) {
+    LLVMValueRef selector = picks[0];
+    for (int i = 1; i < 4; i++) selector = emit_add(e, selector, emit_mul(e, picks[i], i32_of(e, 1 << 4 * i)));
+    return emit_call(e, "llvm.nvvm.prmt", e->i32, ARGS(low, high, selector));
+}
+
+// Left to itself, ptxas spends an instruction on each constant.
+static LLVMValueRef mask_and_flip(Emitter *e, LLVMValueRef word, uint32_t mask, uint32_t flips) {
+    return emit_asm(e, ASM_PURE, e->i32, "lop3.b32 $0, $1, $2, $3, 0x6a;", "=r,r,n,n",
+                    ARGS(word, i32_of(e, (int32_t)mask), i32_of(e, (int32_t)flips)));
+}
+
+const ScalarHooks nvptx_scalar_hooks = {approximate, cast, cast_pair, has_pairs, permute, mask_and_flip};

@@ -96,6 +96,31 @@ static void move_matrices(Lowering *l, const Transfer *t, const Matrices *m, LLV
         unpack_registers(l, words[i], t->tile->type.element, t->elements, run, &numbers[(ptrdiff_t)i * run]);
 }
 
+// Where four lanes take the four bytes of each word, as they do of 4-bit operands, each lane reads all of a vector and
+// picks its own bytes. The pick costs nothing, since widening needs a permute anyway.
+static bool share_words(Lowering *l, const Transfer *t, const Digit *lanes) {
+    int axis = t->tile->axis, count = layout_size(t->layout, LEVEL_REGISTER);
+    if (t->writes || element_bytes(t->tile->type.element) > 1 || t->tile->type.element == BOOL ||
+        !runs_along(lanes, 2, axis, 1) || lanes[0].extent != 2 || lanes[1].extent != 2 || t->layout->count + 2 > MAX_DIGITS)
+        return false;
+    for (int r = 0; t->when && r < count; r++)
+        if (!is_always(t->when[r])) return false;
+    Layout words = {2, {{LEVEL_REGISTER, axis, 2, 1}, {LEVEL_REGISTER, axis, 2, 2}}};
+    EACH_DIGIT(digit, t->layout)
+        words.digits[words.count++] = digit == lanes || digit == lanes + 1 ? (Digit){LEVEL_LANE, COPIES, 2, 0} : *digit;
+    Transfer wide = *t;
+    wide.layout = &words;
+    wide.when = NULL;
+    wide.elements = new_registers(l, WORD_BYTES * count);
+    if (transfer_width(&wide) <= WORD_BYTES) return false;
+    shared_transfer(l, &wide);
+    for (int r = 0; r < count; r++) {
+        LLVMValueRef bytes = emit_vector(l->e, WORD_BYTES, wide.elements + (ptrdiff_t)WORD_BYTES * r);
+        t->elements[r] = LLVMBuildExtractElement(l->e->builder, bytes, index_with(l, LLVMAnd, l->lane, 3), "");
+    }
+    return true;
+}
+
 bool nvptx_transfer(Lowering *l, const Transfer *t) {
     if (t->writes && l->target->architecture < FIRST_WITH_STMATRIX) return false;
     int count = layout_size(t->layout, LEVEL_REGISTER);
@@ -105,7 +130,7 @@ bool nvptx_transfer(Lowering *l, const Transfer *t) {
     while (lanes->level != LEVEL_LANE) lanes++;
     Matrices m = {0};
     const int *order = find_rows(t, lanes, &m) && rows_are_whole(t) ? group_matrices(l, t, &m) : NULL;
-    if (!order) return false;
+    if (!order) return share_words(l, t, lanes);
     Layout addresses = address_layout(t->layout, &m);
     for (int i = 0; i < count; i += 1 << m.digit_count)
         if (!t->when || is_always(t->when[order[i]]))

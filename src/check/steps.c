@@ -215,11 +215,15 @@ static bool expect(State *state, const Step *step) {
     return true;
 }
 
+// Each role that touches a buffer owes a fence once it learns that another's asynchronous copy has landed there.
 static void owe_fences(State *state, const Step *step, Carrier phase) {
+    Agents agents = own_block(role_of(state, step)->agents);
     for (int i = 0, count = state->facts.count; i < count; i++) {
         Fact fact = state->facts.items[i];
-        bool unfenced = fact.key.for_proxy && fact.key.hold == HOLD_COPY_WAIT && !fact.known;
-        if (!unfenced || !fact_is_carried(&fact, phase)) continue;
+        bool unfenced = fact.key.for_proxy && fact.key.hold == HOLD_COPY_WAIT && !(fact.known & agents);
+        if (!unfenced || !fact_is_carried(&fact, phase) || role_of_agent(fact.key.agent) == step->role ||
+            !(state->model->buffers.items[fact.key.object].audience & agents))
+            continue;
         fact.key.hold = HOLD_READERS_FENCE;
         fact.key.agent = first_agent_of(step->role);
         fact_add(state, fact.key, 0, fact.op);
@@ -312,7 +316,8 @@ static bool check_races(State *state, const Step *step, Cell cell, Agents agents
         if (fact->key.kind != FACT_WRITE && !(fact->key.kind == FACT_READ && step->writes)) continue;
         if (!(agents & ~fact->known) || (fact->key.for_proxy && !by_proxy) || !touches(state, fact, cell))
             continue;
-        if (keeps_order(step, cell, fact)) continue;
+        bool is_anothers_debt = fact->key.hold == HOLD_READERS_FENCE && !held_for(fact, step, HOLD_READERS_FENCE);
+        if (keeps_order(step, cell, fact) || (is_anothers_debt && !step->writes)) continue;
         if (!found || found->key.for_proxy) found = fact;
     }
     return !found || report_race(state, step, cell, found);

@@ -48,6 +48,13 @@ class Contestant:
 FLUSH = Contestant("Heddle", "test/bench/gpu/flush.tile", options=("--aligned",))  # It competes with nobody.
 
 
+def variant_of(plain: Contestant, label: str) -> Contestant:
+    """The label holds options, after the path of another source if there is one."""
+    words = shlex.split(label)
+    source = words.pop(0) if words[0].endswith(".tile") else plain.kernel
+    return replace(plain, kernel=source, label=label, options=(*plain.options, *words))
+
+
 def heddles(problem: Problem) -> list[Contestant]:
     """The plain source, and then one change at a time."""
     workload = problem.workload
@@ -59,7 +66,7 @@ def heddles(problem: Problem) -> list[Contestant]:
     if VARIANTS in os.environ:
         listed = json.loads(Path(os.environ[VARIANTS]).read_text())
         variants = listed.get(workload.name, []) + listed.get(f"{workload.family}-*", [])
-        return [plain, *(replace(plain, label=words, options=(*options, *shlex.split(words))) for words in variants)]
+        return [plain, *(variant_of(plain, words) for words in variants)]
     return [plain, *(replace(plain, constants=plain.constants | each, label=label_of(each)) for each in changes)]
 
 

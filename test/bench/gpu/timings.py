@@ -92,7 +92,7 @@ def keep_evidence(visit: Visit, archive: Archive, name: str, contestant: Contest
     (folder / "command.sh").write_text(f"heddle {' '.join(words)} -o kernel.c -o kernel.py\nrun time {name}\n")
     keep_code(visit, folder, words)
     kept = [file for file in folder.iterdir() if file.suffix not in (".c", ".so") and file.is_file()]
-    archive.add(f"time.{name}.{contestant.label or 'plain'}", kept)
+    archive.add(f"time.{name}.{contestant.label.replace('/', '.') or 'plain'}", kept)
 
 
 def save(visit: Visit, problem: Problem, contestant: Contestant, result: Result, commit: str) -> None:
