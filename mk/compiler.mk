@@ -4,7 +4,7 @@
 CORE_FOLDERS := src/support src/support/data src/ir src/front src/analysis src/tile \
     $(patsubst %/,%,$(wildcard src/sched/*/)) src/launch src/reference src/check src/driver src/explain
 CORE_OBJECTS = $(call objects_in,$(CORE_FOLDERS)) $(FRONT_GENERATED_OBJECTS)
-COMPILER_OBJECTS = $(CORE_OBJECTS) $(call objects_in,src/cli $(wildcard backend/*))
+COMPILER_OBJECTS = $(CORE_OBJECTS) $(call objects_in,src/library src/cli $(wildcard backend/*))
 # What src/support/data and the plan need for JSON and zip archives, and AMD's metadata for YAML and MessagePack.
 FORMAT_LIBS := -ljansson -lzip -lyaml -lmsgpackc
 
@@ -16,7 +16,7 @@ LINK_WITH_LLD = -B$(LLVM_BIN) -fuse-ld=lld -Wl,--gc-sections,--as-needed
 .SECONDEXPANSION:
 all: $(BUILD)/heddle
 
-$(BUILD)/heddle: $$(COMPILER_OBJECTS)
+$(BUILD)/heddle: $(BUILD)/obj/src/cli/main/main.o $$(COMPILER_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LINK_WITH_LLD) -no-pie -o $@ $^ $(LLVM_STATIC_LIBS) \
 	    -Wl,-Bstatic -lstdc++ -Wl,-Bdynamic -static-libgcc $(FORMAT_LIBS) -lz -lzstd -lm -ldl -lpthread
 

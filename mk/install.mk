@@ -1,7 +1,7 @@
 # Installing and packing. An installed copy finds its parts relative to bin/heddle, so it may be moved.
 
 PREFIX ?= /usr/local
-VERSION := $(shell sed -n 's/^.define HEDDLE_VERSION "\(.*\)"/\1/p' src/cli/options.h)
+VERSION := $(shell sed -n 's/^.define HEDDLE_VERSION "\(.*\)"/\1/p' include/heddle/options.h)
 INSTALLED = $(DESTDIR)$(PREFIX)
 DIST = $(abspath $(BUILD))/dist
 DIST_NAME = heddle-$(VERSION)-$(shell uname -m)

@@ -22,6 +22,7 @@ PUBLIC = {
     "explain": ["explain.h"],
     "common": ["backend.h", "assemble.h"],
     "host": ["host.h"],
+    "library": ["build.h", "options.h"],
 }
 # The only headers outside include/heddle that another part may see.
 SHARED = {"nvptx": "backend/common/", "amdgpu": "backend/common/", "cli": "backend/host/runtime.h"}

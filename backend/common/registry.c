@@ -2,6 +2,7 @@
 #include "heddle/backend.h"
 #include "lower.h"
 
+#include <llvm-c/ErrorHandling.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -36,7 +37,12 @@ const Backend *backend_of(const Target *target) {
     internal_error("no backend offers %s", target->name);
 }
 
+static void on_fatal_error(const char *reason) {
+    internal_error("LLVM: %s", reason);
+}
+
 static void initialize_each(void) {
+    LLVMInstallFatalErrorHandler(on_fatal_error);
     for (int b = 0; b < COUNT_OF(backends); b++) backends[b]->initialize();
 }
 

@@ -10,7 +10,7 @@ enum { MAX_THREADS = 8 }; // Each of ptxas's threads takes whole entries.
 
 static const Tool *cuda_tool(Arena *arena, const char *name, const char *variable) {
     const char **folders = NEW_ARRAY(arena, const char *, 5), **next = folders;
-    const char *home = getenv("CUDA_HOME"), *own = executable_folder(arena);
+    const char *home = getenv("CUDA_HOME"), *own = own_folder(arena);
     if (home && *home) *next++ = arena_printf(arena, "%s/bin", home);
     // `make setup` and `make install` put the tools in these folders. CUDA_HOME, if set, replaces
     // /usr/local/cuda.

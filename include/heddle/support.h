@@ -13,8 +13,24 @@
 
 enum { EXIT_FAULT = 1, EXIT_USAGE = 2, EXIT_INTERNAL = 70 };
 
-// Reports a broken invariant, which is Heddle's own fault, and exits with EXIT_INTERNAL.
+// ---- Work that cannot go on
+
+enum { FAILURE_BYTES = 4096 };
+
+typedef struct Failure {
+    int status; // as of a process
+    char text[FAILURE_BYTES];
+} Failure;
+
+// Prints the text and exits; or on a guarded thread, returns both to the guard. What the work held may leak.
+_Noreturn void abandon(int status, const char *format, ...) PRINTF_LIKE(2, 3);
+// Gives up over a broken invariant, which is Heddle's own fault.
 _Noreturn void internal_error(const char *format, ...) PRINTF_LIKE(1, 2);
+// Returns false if the work gave up, here or on a thread that it started.
+bool run_guarded(void (*work)(void *state), void *state, Failure *failure);
+bool is_guarded(void);
+
+// ---- Integers
 
 static inline int64_t min_of(int64_t a, int64_t b) {
     return a < b ? a : b;

@@ -1,4 +1,5 @@
-// What the command line needs of the operating system: threads, signals, other programs and outputs.
+// What the command and the library need of the operating system: threads, signals, other programs and
+// outputs.
 #ifndef HEDDLE_SYSTEM_H
 #define HEDDLE_SYSTEM_H
 
@@ -23,7 +24,7 @@ typedef struct Tool {
 } Tool;
 
 const char *tool_find(Arena *arena, const Tool *tool); // NULL if there is none
-const char *executable_folder(Arena *arena);           // where Heddle itself is
+const char *own_folder(Arena *arena);                  // of the command or the library that is running
 
 // A command line in the making. Start with `Command command = {.cx = cx, .tool = tool}`.
 typedef struct Command {

@@ -4,7 +4,7 @@
 #ifndef HEDDLE_CLI_CHILD_H
 #define HEDDLE_CLI_CHILD_H
 
-#include "build.h"
+#include "commands.h"
 
 #include <sys/types.h>
 

@@ -79,7 +79,7 @@ static const Target *find_gpu(const Options *options, Place place, int *failure)
 }
 
 static bool open_emulator(Context *cx, const Target *target) {
-    const char *own = executable_folder(&cx->arena), *name = library_names[target->vendor];
+    const char *own = own_folder(&cx->arena), *name = library_names[target->vendor];
     const char *path = arena_printf(&cx->arena, "%s/emu/%s", own, name);
     if (access(path, F_OK) != 0) path = arena_printf(&cx->arena, "%s/../lib/heddle/emu/%s", own, name);
     setenv("HEDDLE_EMU_TARGET", target->name, true);

@@ -1,7 +1,7 @@
 // `heddle explain`: schedules and assembles each kernel, and prints the report on it.
 #include "heddle/explain.h"
 
-#include "build.h"
+#include "commands.h"
 
 #include "heddle/system.h"
 

@@ -2,7 +2,7 @@
 #ifndef HEDDLE_CLI_INPUTS_H
 #define HEDDLE_CLI_INPUTS_H
 
-#include "build.h"
+#include "commands.h"
 
 #include "heddle/data.h"
 #include "heddle/reference.h"

@@ -2,7 +2,7 @@
 #ifndef HEDDLE_CLI_SWEEP_H
 #define HEDDLE_CLI_SWEEP_H
 
-#include "options.h"
+#include "heddle/options.h"
 
 typedef struct Variant {
     Options options;   // with a value of each swept constant, in place of any -D of that name

@@ -28,10 +28,7 @@ typedef struct ArenaChunk {
 
 static char *add_chunk(Arena *arena, size_t bytes) {
     ArenaChunk *chunk = bytes < SIZE_MAX / 2 ? calloc(1, sizeof *chunk + bytes) : NULL;
-    if (!chunk) {
-        fprintf(stderr, "heddle: error: out of memory (%zu more bytes were needed)\n", bytes);
-        exit(EXIT_FAULT);
-    }
+    if (!chunk) abandon(EXIT_FAULT, "heddle: error: out of memory (%zu more bytes were needed)\n", bytes);
     chunk->next = arena->chunks;
     arena->chunks = chunk;
     arena->total_bytes += bytes;

@@ -1,22 +1,10 @@
 // Collecting diagnostics, and printing them with their source lines.
-#include "signals.h"
-
 #include "heddle/support.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { SHOWN_BEFORE_CARET = 100, SHOWN_BYTES = 180 };
-
-void internal_error(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("heddle: internal error: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputs("\n" PLEASE_REPORT, stderr);
-    va_end(arguments);
-    exit(EXIT_INTERNAL);
-}
 
 void diag_report(Context *cx, DiagKind kind, Loc loc, const char *format, va_list arguments) {
     VEC_PUSH(&cx->arena, &cx->diagnostics, {kind, loc, arena_vprintf(&cx->arena, format, arguments)});

@@ -2,9 +2,11 @@
 // /dev/fd/N. Those paths never vary, so a tool that records one still gives the same bytes every time.
 #include "heddle/system.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,10 +48,14 @@ const char *tool_find(Arena *arena, const Tool *tool) {
     return found ? found : search(arena, tool, tool->name);
 }
 
-const char *executable_folder(Arena *arena) {
+const char *own_folder(Arena *arena) {
+    Dl_info info;
+    struct link_map *object = NULL; // The program's own has no name.
+    bool in_library =
+        dladdr1((void *)own_folder, &info, (void **)&object, RTLD_DL_LINKMAP) && *object->l_name;
     char path[PATH_MAX];
-    ssize_t length = readlink("/proc/self/exe", path, sizeof path);
-    const char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
+    const char *slash =
+        realpath(in_library ? object->l_name : "/proc/self/exe", path) ? strrchr(path, '/') : NULL;
     return slash ? arena_strndup(arena, path, (size_t)(slash - path)) : ".";
 }
 

@@ -12,12 +12,24 @@ typedef struct {
     void (*work)(void *state, int i);
     void *state;
     int count;
+    bool guarded; // as the caller is
     atomic_int next;
+    atomic_flag has_failed;
+    Failure failure; // the first
 } Queue;
+
+static void take_work(void *opaque) {
+    Queue *queue = opaque;
+    for (int i; (i = atomic_fetch_add(&queue->next, 1)) < queue->count;) queue->work(queue->state, i);
+}
 
 static void *drain(void *opaque) {
     Queue *queue = opaque;
-    for (int i; (i = atomic_fetch_add(&queue->next, 1)) < queue->count;) queue->work(queue->state, i);
+    Failure failure;
+    if (!queue->guarded)
+        take_work(queue);
+    else if (!run_guarded(take_work, queue, &failure) && !atomic_flag_test_and_set(&queue->has_failed))
+        queue->failure = failure;
     return NULL;
 }
 
@@ -27,7 +39,7 @@ static int processor_count(void) {
 }
 
 void run_in_parallel(int count, void (*work)(void *state, int i), void *state) {
-    Queue queue = {work, state, count, 0};
+    Queue queue = {work, state, count, .guarded = is_guarded()};
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
@@ -37,6 +49,7 @@ void run_in_parallel(int count, void (*work)(void *state, int i), void *state) {
     pthread_attr_destroy(&attributes);
     if (!started) drain(&queue); // Under a tight limit on address space, the caller's stack has to do.
     for (int i = 0; i < started; i++) pthread_join(threads[i], NULL);
+    if (queue.failure.status) abandon(queue.failure.status, "%s", queue.failure.text);
 }
 
 typedef struct {

@@ -92,7 +92,7 @@ def test_plain_make_names_what_it_lacks(folder):
 
 
 def test_the_compiler_may_have_options():
-    assert "cc -D SPACED " in make("--dry-run", "--what-if=src/cli/main.c", "CC=cc -D SPACED", HEDDLE)
+    assert "cc -D SPACED " in make("--dry-run", "--what-if=src/cli/commands.c", "CC=cc -D SPACED", HEDDLE)
 
 
 def test_uninstall_removes_every_file(folder):

@@ -1,11 +1,11 @@
 // One compile of one program, in stages. Each stage works in parallel, and reports in a fixed order.
-#ifndef HEDDLE_CLI_BUILD_H
-#define HEDDLE_CLI_BUILD_H
-
-#include "options.h"
+#ifndef HEDDLE_BUILD_H
+#define HEDDLE_BUILD_H
 
 #include "heddle/assemble.h"
+#include "heddle/options.h"
 #include "heddle/plan.h"
+#include "heddle/system.h"
 
 // One kernel on one target.
 typedef struct Unit {
@@ -31,7 +31,9 @@ typedef struct Module {
 typedef struct Build {
     Context cx;
     const Options *options;
-    Program *program; // NULL if the input was IR
+    const Source *source; // the program, or NULL to read the options' path
+    FILE *messages;       // for diagnostics and logs; NULL stands for standard error
+    Program *program;     // NULL if the input was IR
     int kernel_count;
     VEC(Unit *) units; // by kernel, then by target
     VEC(Module *) modules;
@@ -57,16 +59,9 @@ static inline Unit *build_unit(const Build *build, int kernel, int target) {
 
 // Prints and forgets the diagnostics so far. Returns false if any counted as an error.
 bool build_report(Build *build);
-// Prints the remaining diagnostics, and returns the process's exit status.
-int build_exit_status(Build *build, bool succeeded);
 void build_free(Build *build);
 
-// The commands. Each leaves its last diagnostics for the caller to report, and returns whether it succeeded.
-bool compile_command(Build *build);
-bool run_command(Build *build);
-bool check_command(Build *build);
-bool estimate_command(Build *build);
-bool bench_command(Build *build);
-bool explain_command(Build *build);
+// Loads the program, and runs the stages that the outputs in its options need. Nothing is written.
+bool build_outputs(Build *build, OutputFiles *files);
 
 #endif

@@ -1,7 +1,5 @@
 // The stages of a compile, from a file to binaries.
-#include "build.h"
-
-#include "progress.h"
+#include "heddle/build.h"
 
 #include "heddle/system.h"
 
@@ -44,13 +42,19 @@ static void add_units(Build *build, int index, const Kernel *read) {
     build->kernel_count++;
 }
 
+static bool read_program(Build *build) {
+    const Options *options = build->options;
+    build->program = build->source ? program_parse(&build->cx, build->source, &options->front)
+                                   : program_load(&build->cx, options->path, &options->front);
+    return build->program;
+}
+
 bool build_load(Build *build) {
     const Options *options = build->options;
     Context *cx = &build->cx;
     Kernels read = {0};
     bool is_ir = reads_ir(options);
-    if (is_ir ? !read_ir(build, &read) : !(build->program = program_load(cx, options->path, &options->front)))
-        return false;
+    if (is_ir ? !read_ir(build, &read) : !read_program(build)) return false;
 
     Text names = {.arena = &cx->arena};
     int count = is_ir ? read.count : program_kernel_count(build->program);
@@ -80,7 +84,8 @@ bool build_elaborate(Build *build) {
     VEC_EACH(it, &build->units) {
         Unit *unit = *it;
         if (unit->index == refused) continue;
-        if (build->program && pipeline_elaborate(&unit->cx, build->program, unit->index, unit->target, &unit->tiled))
+        if (build->program &&
+            pipeline_elaborate(&unit->cx, build->program, unit->index, unit->target, &unit->tiled))
             unit->kernel = unit->tiled.items[0];
         if (unit->cx.gave_up) break;
         if (!unit->kernel)
@@ -185,8 +190,12 @@ bool build_emit(Build *build) {
 
 // ---- Reporting
 
+static FILE *messages_of(const Build *build) {
+    return build->messages ? build->messages : stderr;
+}
+
 static void gather(Build *build, Context *from, Text *log) {
-    fputs(text_string(log), stderr);
+    fputs(text_string(log), messages_of(build));
     *log = (Text){.arena = log->arena};
     diag_copy(&build->cx, from);
     from->diagnostics.count = 0;
@@ -201,13 +210,7 @@ bool build_report(Build *build) {
     VEC_EACH(module, &build->modules) gather(build, &(*module)->cx, &(*module)->log);
     diag_copy(&build->cx, &own);
     context_free(&own);
-    return !diag_flush(&build->cx, stderr, build->options->style);
-}
-
-int build_exit_status(Build *build, bool succeeded) {
-    if (succeeded && (fflush(stdout) != 0 || ferror(stdout)))
-        diag_error(&build->cx, (Loc){0}, "cannot write to standard output");
-    return build_report(build) && succeeded ? 0 : EXIT_FAULT;
+    return !diag_flush(&build->cx, messages_of(build), build->options->style);
 }
 
 void build_free(Build *build) {

@@ -1,6 +1,6 @@
 // The command line, parsed.
-#ifndef HEDDLE_CLI_OPTIONS_H
-#define HEDDLE_CLI_OPTIONS_H
+#ifndef HEDDLE_OPTIONS_H
+#define HEDDLE_OPTIONS_H
 
 #include "heddle/driver.h"
 
@@ -53,7 +53,7 @@ typedef struct Options {
     bool unchecked, json; // --no-check and --json
 } Options;
 
-// Exits after --help, --version or wrong usage.
+// Gives up after --help, --version or wrong usage.
 Options options_parse(Arena *arena, int count, char **words);
 _Noreturn void usage_error(const char *format, ...) PRINTF_LIKE(1, 2);
 

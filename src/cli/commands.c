@@ -1,5 +1,5 @@
 // The `heddle` command.
-#include "build.h"
+#include "commands.h"
 
 #include "heddle/system.h"
 
@@ -9,6 +9,17 @@ typedef struct {
     Options options;
     int status;
 } Invocation;
+
+int build_exit_status(Build *build, bool succeeded) {
+    if (succeeded && (fflush(stdout) != 0 || ferror(stdout)))
+        diag_error(&build->cx, (Loc){0}, "cannot write to standard output");
+    return build_report(build) && succeeded ? 0 : EXIT_FAULT;
+}
+
+static bool compile_command(Build *build) {
+    OutputFiles files = {0};
+    return build_outputs(build, &files) && build_report(build) && outputs_write(&build->cx, &files);
+}
 
 static void invoke(void *state, int unused) {
     static bool (*const commands[ACTION_COUNT])(Build *) = {
@@ -23,7 +34,7 @@ static void invoke(void *state, int unused) {
     build_free(&build);
 }
 
-int main(int count, char **words) {
+int heddle_command(int count, char **words) {
     // Each trial of the search frees its arenas. A heap that shrank every time would spend a fifth of a
     // compile on page faults.
     mallopt(M_TOP_PAD, 16 << 20);

@@ -1,5 +1,5 @@
 // Parses the command line. One table row defines an option.
-#include "options.h"
+#include "heddle/options.h"
 
 #include "heddle/backend.h"
 
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 static const char usage[] = {
-#include "embed/src/cli/usage.txt.inc"
+#include "embed/src/library/usage.txt.inc"
 };
 
 static const char default_target[] = "sm_90a";
@@ -18,13 +18,12 @@ static const char *const action_names[ACTION_COUNT] = {"compile", "run",      "c
 enum { DEFAULT_SEEDS = 3 };
 
 void usage_error(const char *format, ...) {
+    char text[FAILURE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    fputs("heddle: error: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputs("\nTry 'heddle --help'.\n", stderr);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    _exit(EXIT_USAGE);
+    abandon(EXIT_USAGE, "heddle: error: %s\n%s", text, is_guarded() ? "" : "Try 'heddle --help'.\n");
 }
 
 bool has_suffix(const char *text, const char *suffix) {
@@ -75,6 +74,7 @@ static const char *target_names(Arena *arena) {
 }
 
 static _Noreturn void print_and_exit(const char *text) {
+    if (is_guarded()) usage_error("--help and --version are only for the command");
     _exit(fputs(text, stdout) < 0 || fflush(stdout) ? EXIT_FAULT : 0);
 }
 

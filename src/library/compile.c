@@ -1,5 +1,5 @@
-// `heddle FILE -o OUT...`: runs the stages that the outputs need, and writes all of the outputs or none.
-#include "build.h"
+// The outputs of a compile: which stages each needs, and its contents.
+#include "heddle/build.h"
 
 #include "heddle/host.h"
 #include "heddle/system.h"
@@ -309,7 +309,7 @@ static Text depfile_contents(Build *build) {
     return out;
 }
 
-// ---- The command
+// ---- All outputs
 
 static bool run_passes(Build *build) {
     VEC_EACH(unit, &build->units) {
@@ -322,7 +322,7 @@ static bool run_passes(Build *build) {
     return true;
 }
 
-bool compile_command(Build *build) {
+bool build_outputs(Build *build, OutputFiles *files) {
     Arena *arena = &build->cx.arena;
     const char *depfile = depfile_path(build);
     Outputs outputs = list_outputs(build, depfile);
@@ -338,12 +338,11 @@ bool compile_command(Build *build) {
     VEC_EACH(output, &outputs) ask_for_modules(build, output->kind);
     if (!build_emit(build)) return false;
 
-    OutputFiles files = {0};
     VEC_EACH(output, &outputs) {
         Text contents = {.arena = arena};
         if (!make_contents(build, *output, &contents)) return false;
-        VEC_PUSH(arena, &files, {output->path, contents});
+        VEC_PUSH(arena, files, {output->path, contents});
     }
-    if (depfile) VEC_PUSH(arena, &files, {depfile, depfile_contents(build)});
-    return build_report(build) && outputs_write(&build->cx, &files);
+    if (depfile) VEC_PUSH(arena, files, {depfile, depfile_contents(build)});
+    return true;
 }

@@ -1,0 +1,5 @@
+#include "../commands.h"
+
+int main(int count, char **words) {
+    return heddle_command(count, words);
+}
