@@ -22,4 +22,4 @@ $(BUILD)/heddle: $(BUILD)/obj/src/cli/main/main.o $$(COMPILER_OBJECTS)
 
 LAUNCHER_TEXTS := $(call embedded,backend/host/runtime.h $(wildcard backend/host/templates/*))
 $(call objects_in,backend/host) generated: $(LAUNCHER_TEXTS)
-$(BUILD)/obj/src/cli/options.o generated: $(call embedded,src/cli/usage.txt)
+$(BUILD)/obj/src/library/options.o generated: $(call embedded,src/library/usage.txt)
