@@ -58,6 +58,8 @@ static const Row rows[] = {
     {"llvm.cos", VECTOR(3, .special = 1)},
     {"llvm.amdgcn.read", VECTOR(1, .gives_uniform = true)},
     {"llvm.amdgcn.ballot", VECTOR(1, .gives_uniform = true)},
+    {"llvm.amdgcn.cvt.scalef32.pk32", VECTOR(16)}, // a guess: a pair at a time
+    {"llvm.amdgcn.cvt.scalef32.2xpk16", VECTOR(16)},
     {"llvm.amdgcn.ds.read", {.kind = ACT_FREE}},
     {"llvm.amdgcn.ds.", {ACT_SHUFFLE, .count = 1}},
     {"llvm.amdgcn.", VECTOR(1)},
@@ -105,6 +107,7 @@ static Action describe_compute(Chip chip, const Inst *inst) {
 // Beside gfx942's products of 16 bits, gfx950 doubles the rate only of those with operands twice as wide.
 static Action describe_product(Chip chip, const Inst *inst) {
     int bits = amd_product_bits(inst);
+    if (bits == 6) bits = 4; // the data sheet gives both the same rate
     float peak = bits == 64 || (bits == 32 && !has(inst, "xf32")) ? 8 : (float)bits / 16;
     if (chip == GFX90A) peak = bits >= 32 ? 4 : 1;
     if (chip == GFX950 && bits >= 32) peak *= 2;

@@ -1,4 +1,5 @@
-// Conversions to and from 8-bit floats. One opcode means fnuz on gfx942 and OCP on gfx950 [CDNA 7.3].
+// Conversions to and from floats of 8 bits or fewer. For 8, one opcode means fnuz on gfx942 and OCP on gfx950
+// [CDNA 7.3].
 #include "decoder.h"
 
 #include <math.h>
@@ -6,7 +7,7 @@
 // ---- Running. The second input is an f32 whose exponent scales the value.
 
 static double scale_of(uint32_t bits) {
-    return amd_scale((uint8_t)(bits >> 23));
+    return emu_decode(TYPE_E8M0, bits >> 23);
 }
 
 static void widen(const Inst *inst, const Operands *io) {
@@ -29,6 +30,27 @@ static void narrow(const Inst *inst, const Operands *io) {
         io->out[0][lane] =
             narrowed(inst->type, emu_decode(inst->from, io->in[0][lane]) / scale_of(io->in[1][lane]),
                      inst->mode & MODE_FINITE);
+}
+
+// Converts `count` packed elements, to or from 4 or 6 bits. The inputs are a word whose other bits the result
+// keeps, the scale, and the elements. `offset` is the bit at which the narrow ones start.
+static void convert_packed(const Inst *inst, const Operands *io) {
+    int from_bits = type_bits(inst->from), to_bits = type_bits(inst->type);
+    bool widens = from_bits < to_bits;
+    for (int i = 0; i < inst->out_count; i++) copy_lanes(io->out[i], io->in[0], WAVE_LANES);
+    for (int i = 0; i < inst->count; i++) {
+        uint32_t fields[WAVE_LANES];
+        amd_read_field(io->in + 2, (widens ? (int)inst->offset : 0) + i * from_bits, from_bits, fields);
+        int start = (widens ? 0 : (int)inst->offset) + i * to_bits;
+        uint32_t *low = io->out[start / 32], *high = io->out[(start + to_bits - 1) / 32];
+        uint64_t mask = ((1ULL << to_bits) - 1) << start % 32;
+        EACH_LANE(lane, WAVE_LANES) {
+            double value = emu_decode(inst->from, fields[lane]), scale = scale_of(io->in[1][lane]);
+            uint64_t bits = emu_encode(inst->type, widens ? value * scale : value / scale) << start % 32;
+            low[lane] = (uint32_t)((low[lane] & ~mask) | bits);
+            high[lane] = (uint32_t)((high[lane] & ~(mask >> 32)) | bits >> 32);
+        }
+    }
 }
 
 // ---- Decoding. `a` is the narrow type as gfx950 has it, and `b` whether a scale precedes the selector.
@@ -76,7 +98,45 @@ static Value to_bytes(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
     return result;
 }
 
+// The 4-bit forms convert the byte that their selector picks. The 6-bit ones convert 32 elements.
+static Value from_packed(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
+    Shape shape = shape_of_value(d, call);
+    Inst inst = {.compute = convert_packed,
+                 .from = row->a,
+                 .type = shape.type,
+                 .count = shape.count,
+                 .offset = row->a == TYPE_E2M1 ? 8 * selector(d, call, 4) : 0,
+                 .flags = INST_LISTED};
+    return EMIT(d, inst, shape.count * shape.stride, literal(d, 0, 4), operand(d, call, 1),
+                operand(d, call, 0));
+}
+
+// Where there are two sources, their elements take turns.
+static Value to_packed(Decoder *d, LLVMValueRef call, const Intrinsic *row) {
+    int first = row->a == TYPE_E2M1;
+    Shape shape = shape_of_value(d, LLVMGetOperand(call, (unsigned)first));
+    int sources = shape.type == TYPE_F32 ? 2 : 1, count = sources * shape.count;
+    Value elements = undefined(d, count * shape.stride);
+    for (int i = 0; i < count; i++)
+        put(elements, i * shape.stride, element(operand(d, call, first + i % sources), shape, i / sources));
+    Inst inst = {.compute = convert_packed,
+                 .from = shape.type,
+                 .type = row->a,
+                 .count = count,
+                 .offset = first ? 8 * selector(d, call, 4) : 0,
+                 .flags = INST_LISTED};
+    return EMIT(d, inst, value_size(d, LLVMTypeOf(call)), first ? operand(d, call, 0) : literal(d, 0, 4),
+                operand(d, call, first + sources), elements);
+}
+
 // clang-format off
+#define PACKED(narrow, type, pack, pack_f32)                                         \
+    {"amdgcn.cvt.scalef32." pack ".f32." narrow, from_packed, type, true, GFX950},   \
+    {"amdgcn.cvt.scalef32." pack ".f16." narrow, from_packed, type, true, GFX950},   \
+    {"amdgcn.cvt.scalef32." pack ".bf16." narrow, from_packed, type, true, GFX950},  \
+    {"amdgcn.cvt.scalef32." pack_f32 "." narrow ".f32", to_packed, type, true, GFX950}, \
+    {"amdgcn.cvt.scalef32." pack "." narrow ".f16", to_packed, type, true, GFX950},  \
+    {"amdgcn.cvt.scalef32." pack "." narrow ".bf16", to_packed, type, true, GFX950}
 #define BOTH_FORMATS(before, after, decode, scaled)                                                   \
     {"amdgcn.cvt." before "fp8" after, decode, TYPE_E4M3, scaled, scaled ? GFX950 : GFX942 | GFX950}, \
     {"amdgcn.cvt." before "bf8" after, decode, TYPE_E5M2, scaled, scaled ? GFX950 : GFX942 | GFX950}
@@ -93,5 +153,8 @@ const Intrinsic fp8_intrinsics[] = {
     BOTH_FORMATS("scalef32.pk.", ".f32", to_bytes, true),
     BOTH_FORMATS("scalef32.pk.", ".f16", to_bytes, true),
     BOTH_FORMATS("scalef32.pk.", ".bf16", to_bytes, true),
+    PACKED("fp4", TYPE_E2M1, "pk", "pk"),
+    PACKED("fp6", TYPE_E2M3, "pk32", "2xpk16"),
+    PACKED("bf6", TYPE_E3M2, "pk32", "2xpk16"),
     {0},
 };

@@ -9,8 +9,8 @@
 // In: four slots. Byte i of the result is the byte of input i that byte i of `offset` picks.
 void amd_gather_bytes(const Inst *inst, const Operands *io);
 
-// The power of two that an 8-bit exponent stands for, or NaN.
-float amd_scale(uint8_t exponent);
+// Each lane's words are one stream of bits. Gives the `bits` at `start`, with anything above them.
+void amd_read_field(const uint32_t *const *words, int start, int bits, uint32_t *fields);
 
 typedef struct Repacking {
     int total_bits;

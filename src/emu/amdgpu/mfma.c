@@ -14,15 +14,9 @@
 
 enum { LARGEST_N = 32, MOST_ITEMS = 32, NARROWEST_ROW = 8, SCALE_BLOCK = 32 };
 
-// The formats of the f8f6f4 instructions, by their number [CDNA 7.1.5].
-typedef struct Format {
-    ValueType type;
-    int bits, fraction_bits; // the latter only if narrower than any ValueType
-} Format;
-
 typedef struct Product {
     int n, k, blocks, items;
-    Format formats[2];
+    ValueType formats[2];
     ValueType result;
     int words[2];               // of A and of B; C follows them, then any scales
     int shared_blocks, a_block; // each run of so many blocks takes its A from this one of them
@@ -32,44 +26,33 @@ typedef struct Product {
 
 // ---- Running
 
-// With no infinities or NaNs, and the usual bias [CDNA 7.3].
-static float tiny_value(Format format, uint32_t bits) {
-    int exponent_bits = format.bits - 1 - format.fraction_bits, bias = (1 << (exponent_bits - 1)) - 1;
-    int exponent = (int)(bits >> format.fraction_bits) & ((1 << exponent_bits) - 1);
-    int fraction = (int)(bits & ((1U << format.fraction_bits) - 1)) | (exponent != 0) << format.fraction_bits;
-    float value = ldexpf((float)fraction, (int)max_of(exponent, 1) - bias - format.fraction_bits);
-    return bits >> (format.bits - 1) & 1 ? -value : value;
-}
-
 static void flush(float *values, ValueType type) {
     float least = (float)type_least_normal(type);
     EACH_LANE(lane, WAVE_LANES) values[lane] = fabsf(values[lane]) < least ? values[lane] * 0 : values[lane];
 }
 
-static void widen_item(const Product *p, Format format, const uint32_t *const *words, int item,
+static void widen_item(const Product *p, ValueType format, const uint32_t *const *words, int item,
                        float *values) {
-    int start = item * format.bits, shift = start % 32;
-    const uint32_t *low = words[start / 32], *high = words[(start + format.bits - 1) / 32];
     uint32_t bits[WAVE_LANES];
-    if (format.fraction_bits) {
-        EACH_LANE(lane, WAVE_LANES)
-            values[lane] = tiny_value(format, (uint32_t)((low[lane] | (uint64_t)high[lane] << 32) >> shift));
-        return;
-    }
-    EACH_LANE(lane, WAVE_LANES) bits[lane] = low[lane] >> shift;
-    emu_widen(format.type, bits, values, WAVE_LANES);
-    if (p->flushes) flush(values, format.type);
+    amd_read_field(words, item * type_bits(format), type_bits(format), bits);
+    emu_widen(format, bits, values, WAVE_LANES);
+    if (p->flushes) flush(values, format);
 }
 
 // A lane's 32 items of 8 bits are two runs of 16, half of k apart.
-static int depth_of(const Product *p, Format format, int group, int item) {
-    if (p->items == MOST_ITEMS && format.bits == 8) return item / 16 * (p->k / 2) + 16 * group + item % 16;
+static int depth_of(const Product *p, ValueType format, int group, int item) {
+    if (p->items == MOST_ITEMS && type_bits(format) == 8)
+        return item / 16 * (p->k / 2) + 16 * group + item % 16;
     return group * p->items + item;
 }
 
 // Each run of 32 along k has an E8M0 scale, in the lanes of that group [CDNA 7.2.1].
-static float scale_of(const Product *p, const Inst *inst, const Operands *io, int side, int lane) {
-    return amd_scale((uint8_t)(io->in[inst->in_count - 2 + side][lane] >> 8 * p->scale_bytes[side]));
+static void gather_scales(const Inst *inst, const Operands *io, int side, float *dense) {
+    const Product *p = inst->detail;
+    const uint32_t *words = io->in[inst->in_count - 2 + side];
+    EACH_LANE(lane, WAVE_LANES)
+        dense[side ? lane : lane % p->n * (p->k / SCALE_BLOCK) + lane / p->n] =
+            (float)emu_decode(TYPE_E8M0, words[lane] >> 8 * p->scale_bytes[side]);
 }
 
 // Fills a[block][i][x] or, with the `pitch` of its rows, b[block][x][j].
@@ -82,8 +65,6 @@ static void gather_operand(const Inst *inst, const Operands *io, int side, int p
         for (int lane = 0, block = 0, group = 0; lane < WAVE_LANES; lane += n) {
             int x = depth_of(p, p->formats[side], group, item);
             float *from = values + lane;
-            for (int i = 0; p->scaled && i < n; i++)
-                from[i] *= scale_of(p, inst, io, side, x / SCALE_BLOCK * n + i);
             if (side)
                 for (int j = 0; j < n; j += 4)
                     memcpy(dense + (block * k + x) * pitch + j, from + j, 4 * sizeof(float));
@@ -113,9 +94,12 @@ static void multiply(const Inst *inst, const Operands *io) {
     memset(d, 0, (size_t)(p->blocks * n * pitch) * sizeof *d);
     gather_operand(inst, io, 0, pitch, a);
     gather_operand(inst, io, 1, pitch, b);
+    float scales[2][WAVE_LANES];
+    for (int side = 0; p->scaled && side < 2; side++) gather_scales(inst, io, side, scales[side]);
     for (int block = 0; block < p->blocks; block++)
-        emu_multiply(n, pitch, k, a + a_block_of(p, block) * n * k, b + block * k * pitch,
-                     d + block * n * pitch);
+        emu_multiply_scaled(n, pitch, k, a + a_block_of(p, block) * n * k, b + block * k * pitch,
+                            (Scales){p->scaled ? k / SCALE_BLOCK : 0, scales[0], scales[1]},
+                            d + block * n * pitch);
     for (int item = 0; item < inst->out_count; item++) {
         const uint32_t *old = io->in[p->words[0] + p->words[1] + item];
         float sums[WAVE_LANES], addends[WAVE_LANES];
@@ -155,7 +139,7 @@ static void multiply_doubles(const Inst *inst, const Operands *io) {
 
 int amd_product_bits(const Inst *inst) {
     const Product *p = inst->detail;
-    return (int)max_of(p->formats[0].bits, p->formats[1].bits);
+    return (int)max_of(type_bits(p->formats[0]), type_bits(p->formats[1]));
 }
 
 // ---- Decoding
@@ -173,7 +157,7 @@ static const char *read_shape(Decoder *d, LLVMValueRef call, Product *p) {
     return rest + (*rest == '.');
 }
 
-static Format format_named(const Decoder *d, const char *name) {
+static ValueType format_named(const Decoder *d, const char *name) {
     static const struct {
         const char *name;
         ValueType type, type_on_gfx942;
@@ -185,24 +169,23 @@ static Format format_named(const Decoder *d, const char *name) {
     };
     int i = 0;
     while (strncmp(name, types[i].name, strlen(types[i].name)) != 0) i++;
-    ValueType type = d->gpu->chip == GFX942 ? types[i].type_on_gfx942 : types[i].type;
-    return (Format){type, 8 * type_bytes(type), 0};
+    return d->gpu->chip == GFX942 ? types[i].type_on_gfx942 : types[i].type;
 }
 
 // Each generation doubled the width of some operands, and dropped the narrowest forms [CDNA2-4 ch. 7].
 static unsigned chips_with(const Product *p) {
-    ValueType type = p->formats[0].type;
-    int bits = p->items * p->formats[0].bits;
+    ValueType type = p->formats[0];
+    int bits = p->items * type_bits(p->formats[0]);
     if (bits > 64) return GFX950;
     if (type == TYPE_TF32) return GFX942;
     if (type == TYPE_BF16 && bits == 32) return GFX90A;
-    if (p->formats[0].bits == 8 && p->blocks == 1) return bits == 32 ? GFX90A : GFX942 | GFX950;
+    if (type_bits(p->formats[0]) == 8 && p->blocks == 1) return bits == 32 ? GFX90A : GFX942 | GFX950;
     return ALL_CHIPS;
 }
 
 static Value emit_product(Decoder *d, Product *p, Value *inputs, int input_count) {
     for (int side = 0; side < 2; side++) {
-        p->words[side] = p->items * p->formats[side].bits / 32;
+        p->words[side] = p->items * type_bits(p->formats[side]) / 32;
         if (inputs[side].size < 4 * p->words[side]) refuse(d, "an operand is too short for its format");
         inputs[side].size = 4 * p->words[side];
     }
@@ -218,10 +201,10 @@ static Value product(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED)
     Product p = {0};
     const char *types = read_shape(d, call, &p);
     p.formats[0] = p.formats[1] = format_named(d, types);
-    if (p.formats[0].bits == 8 && p.result == TYPE_F32)
+    if (type_bits(p.formats[0]) == 8 && p.result == TYPE_F32)
         p.formats[1] = format_named(d, types + strlen("fp8."));
     need_chip(d, chips_with(&p));
-    p.flushes = d->gpu->chip == GFX90A && p.formats[0].bits == 16;
+    p.flushes = d->gpu->chip == GFX90A && type_bits(p.formats[0]) == 16;
     // AMD's manual and its matrix instruction calculator give this one different layouts.
     if (p.result == TYPE_F64 && p.blocks > 1) refuse(d, "the intrinsic is not supported");
     uint64_t sharing = immediate(d, call, 3), chosen = immediate(d, call, 4);
@@ -237,7 +220,8 @@ static Value product(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED)
 
 // LLVM takes two constant scales of 0 to ask for the instruction without scales.
 static Value scaled_product(Decoder *d, LLVMValueRef call, const Intrinsic *row UNUSED) {
-    static const Format formats[] = {{TYPE_E4M3, 8, 0}, {TYPE_E5M2, 8, 0}, {0, 6, 3}, {0, 6, 2}, {0, 4, 1}};
+    static const ValueType formats[] = {TYPE_E4M3, TYPE_E5M2, TYPE_E2M3, TYPE_E3M2,
+                                        TYPE_E2M1}; // [CDNA 7.1.5]
     Product p = {0};
     read_shape(d, call, &p);
     Value inputs[] = {operand(d, call, 0), operand(d, call, 1), operand(d, call, 2), operand(d, call, 6),

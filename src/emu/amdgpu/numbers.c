@@ -134,8 +134,13 @@ void amd_wide_integer(const Inst *inst, const Operands *io) {
 
 // ---- Floats
 
-float amd_scale(uint8_t exponent) {
-    return exponent == 0xFF ? NAN : ldexpf(1, exponent - 127);
+void amd_read_field(const uint32_t *const *words, int start, int bits, uint32_t *fields) {
+    const uint32_t *low = words[start / 32], *high = words[(start + bits - 1) / 32];
+    int shift = start % 32;
+    if (shift + bits <= 32)
+        EACH_LANE(lane, WAVE_LANES) fields[lane] = low[lane] >> shift;
+    else
+        EACH_LANE(lane, WAVE_LANES) fields[lane] = low[lane] >> shift | high[lane] << (32 - shift);
 }
 
 void amd_apply_formula(const Inst *inst, const Operands *io) {

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { F32_NAN = 0x7FFFFFFF };
+enum { F32_NAN = 0x7FFFFFFF, E8M0_NAN = 0xFF, E8M0_BIAS = 127 };
 
 typedef union Double {
     uint64_t bits;
@@ -53,12 +53,29 @@ static inline float half_value(uint32_t bits) {
     return as_float((subnormal & tiny) | (normal & ~tiny) | (bits & 0x8000) << 16);
 }
 
+// The formats of 4 and 6 bits have the usual bias, and no infinities or NaNs [OCP MX 5.3].
+static float tiny_value(ValueType type, uint32_t bits) {
+    int width = type_bits(type), fraction_bits = type == TYPE_E2M3 ? 3 : type == TYPE_E3M2 ? 2 : 1;
+    int exponent_bits = width - 1 - fraction_bits, bias = (1 << (exponent_bits - 1)) - 1;
+    int exponent = (int)(bits >> fraction_bits) & ((1 << exponent_bits) - 1);
+    int fraction = (int)(bits & ((1U << fraction_bits) - 1)) | (exponent != 0) << fraction_bits;
+    float value = ldexpf((float)fraction, (int)max_of(exponent, 1) - bias - fraction_bits);
+    return bits >> (width - 1) & 1 ? -value : value;
+}
+
+static float byte_value(ValueType type, uint32_t bits) {
+    if (type_bits(type) < 8) return tiny_value(type, bits);
+    if (type == TYPE_E8M0) return bits == E8M0_NAN ? NAN : ldexpf(1, (int)bits - E8M0_BIAS);
+    if (type == TYPE_UE4M3) return bits >> 7 ? NAN : (float)float_decode(FLOAT_E4M3, bits);
+    return (float)float_decode(format_of(type), bits);
+}
+
 // The emulator's lock guards the tables.
 static const float *byte_values(ValueType type) {
-    static float tables[TYPE_E5M2_FNUZ - TYPE_E4M3 + 1][256];
+    static float tables[TYPE_E2M1 - TYPE_E4M3 + 1][256];
     float *table = tables[type - TYPE_E4M3];
     if (table[1] == 0)
-        for (uint32_t bits = 0; bits < 256; bits++) table[bits] = (float)float_decode(format_of(type), bits);
+        for (uint32_t bits = 0; bits < 256; bits++) table[bits] = byte_value(type, bits);
     return table;
 }
 
@@ -112,8 +129,32 @@ static inline uint32_t round_to_f16(uint32_t bits) {
     return magnitude > 0x7F800000 ? 0x7FFF : rounded | (bits >> 16 & 0x8000);
 }
 
+// Climbs past each midpoint below the value, and past one that it equals if that gives an even code.
+static uint32_t round_to_tiny(ValueType type, double value) {
+    const float *values = byte_values(type);
+    uint32_t sign = 1U << (type_bits(type) - 1), code = 0;
+    if (isnan(value)) return sign - 1;
+    for (; code < sign - 1; code++) {
+        double midpoint = (values[code] + values[code + 1]) / 2;
+        if (fabs(value) < midpoint || (fabs(value) == midpoint && code % 2 == 0)) break;
+    }
+    return signbit(value) ? code | sign : code;
+}
+
+// The magnitude rounds up or towards zero. What is too large becomes NaN.
+static uint32_t round_to_e8m0(double value, Rounding round) {
+    if (!isfinite(value)) return E8M0_NAN;
+    int exponent;
+    bool is_power = frexp(fmax(fabs(value), 0x1p-127), &exponent) == 0.5;
+    return (uint32_t)min_of(exponent - (is_power || round != ROUND_UP) + E8M0_BIAS, E8M0_NAN);
+}
+
 uint64_t emu_encode(ValueType type, double value) {
     switch (type) {
+    case TYPE_E2M3:
+    case TYPE_E3M2:
+    case TYPE_E2M1: return round_to_tiny(type, value);
+    case TYPE_E8M0: return round_to_e8m0(isinf(value) ? 0x1p127 : value, ROUND_ZERO);
     case TYPE_F64: return (Double){.value = value}.bits;
     case TYPE_F32: return result_bits((float)value);
     case TYPE_F16: return round_to_f16(sticky_f32(value));
@@ -129,6 +170,7 @@ static uint64_t last_place(ValueType type) {
 
 // Rounds to nearest, then steps to the neighbour where the mode wants that one.
 static uint64_t encode_directed(ValueType type, double value, Rounding round) {
+    if (type == TYPE_E8M0) return round_to_e8m0(value, round);
     uint64_t bits = emu_encode(type, value), step = last_place(type);
     if (round == ROUND_NEAREST || type == TYPE_F64 || !isfinite(value)) return bits;
     double near = fabs(emu_decode(type, bits)), exact = fabs(value);
@@ -171,17 +213,17 @@ static double integer_value(uint64_t bits, ValueType type, ValueType to) {
 
 static void load_column(const Inst *inst, const Operands *io, int operand, int element, Column values) {
     ValueType type = inst->from;
-    int bytes = type_bytes(type), lanes = io->lanes;
-    const uint32_t *const *in = io->in + operand * slots_for(bytes * inst->count) + element * bytes / 4;
+    int bytes = type_bytes(type), lanes = io->lanes, start = element * type_stride_bits(type);
+    const uint32_t *const *in = io->in + operand * slots_for(bytes * inst->count) + start / 32;
     if (bytes == 8 || !type_is_float(type)) {
         EACH_LANE(lane, lanes) {
-            uint64_t bits = (in[0][lane] | (uint64_t)in[bytes == 8][lane] << 32) >> element * bytes % 4 * 8;
+            uint64_t bits = (in[0][lane] | (uint64_t)in[bytes == 8][lane] << 32) >> start % 32;
             values[lane] = type == TYPE_F64 ? emu_decode(type, bits) : integer_value(bits, type, inst->type);
         }
     } else {
         uint32_t bits[MAX_LANES] = {0};
         float narrow[MAX_LANES];
-        EACH_LANE(lane, lanes) bits[lane] = in[0][lane] >> element * bytes % 4 * 8;
+        EACH_LANE(lane, lanes) bits[lane] = in[0][lane] >> start % 32;
         emu_widen(type, bits, narrow, lanes);
         EACH_LANE(lane, lanes) values[lane] = narrow[lane];
     }
@@ -240,8 +282,9 @@ WIDE_VECTORS static void encode_column(const Inst *inst, Column values, uint64_t
 }
 
 static void store_column(const Inst *inst, const Operands *io, int element, const uint64_t *bits) {
-    int bytes = type_bytes(inst->type), shift = element * bytes % 4 * 8, lanes = io->lanes;
-    uint32_t *restrict out = io->out[element * bytes / 4], below = (1U << shift) - 1;
+    int bytes = type_bytes(inst->type), start = element * type_stride_bits(inst->type), shift = start % 32,
+        lanes = io->lanes;
+    uint32_t *restrict out = io->out[start / 32], below = (1U << shift) - 1;
     EACH_LANE(lane, lanes) out[lane] = (out[lane] & below) | (uint32_t)bits[lane] << shift;
     if (bytes < 8 && (inst->count > 1 || inst->out_count == 1)) return;
     EACH_LANE(lane, lanes) io->out[element * 2 + 1][lane] = (uint32_t)(bits[lane] >> 32);

@@ -77,11 +77,24 @@ typedef enum {
     TYPE_E5M2,
     TYPE_E4M3_FNUZ,
     TYPE_E5M2_FNUZ,
+    TYPE_E8M0,
+    TYPE_UE4M3, // NaN if the bit that would be its sign is set
+    TYPE_E2M3,
+    TYPE_E3M2,
+    TYPE_E2M1,
 } ValueType;
 
+// A narrower type counts as one.
 static inline int type_bytes(ValueType type) {
-    static const uint8_t bytes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 4, 1, 1, 1, 1};
+    static const uint8_t bytes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 4, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     return bytes[type];
+}
+static inline int type_bits(ValueType type) {
+    return type == TYPE_E2M1 ? 4 : type >= TYPE_E2M3 ? 6 : 8 * type_bytes(type);
+}
+// From one element of a vector in slots to the next.
+static inline int type_stride_bits(ValueType type) {
+    return type == TYPE_E2M1 ? 4 : 8 * type_bytes(type);
 }
 static inline bool type_is_float(ValueType type) {
     return type >= TYPE_F16;
@@ -380,12 +393,22 @@ void emu_compare_floats(const Inst *inst, const Operands *io);
 // Between the low bits of words and f32. These serve matrix instructions; tf32 is truncated.
 void emu_widen(ValueType type, const uint32_t *bits, float *values, int count);
 double emu_decode(ValueType type, uint64_t bits);
+// Types of 8 bits or fewer saturate. Those that lack NaN give their largest value for it.
 uint64_t emu_encode(ValueType type, double value);
 
 // ---- Matrix products (matrix.c)
 
 // d[m][n] += a[m][k] * b[k][n], all dense; m is a multiple of 4 and n of 8.
 void emu_multiply(int m, int n, int k, const float *a, const float *b, float *d);
+
+// The depth of a product falls into `runs` equal parts, each with its own scales: a[m][runs] and b[runs][n].
+typedef struct Scales {
+    int runs;
+    const float *a, *b;
+} Scales;
+
+// Scales each run's sum, so that a huge scale and a tiny one cancel. With no runs it is emu_multiply.
+void emu_multiply_scaled(int m, int n, int k, const float *a, const float *b, Scales scales, float *d);
 // Adds a sum of products, which f32 holds exactly, to an s32.
 uint32_t emu_accumulate_integer(uint32_t accumulator, float sum, bool saturate);
 

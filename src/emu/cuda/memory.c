@@ -142,14 +142,15 @@ API cuTensorMapEncodeTiled(void *to, unsigned type, unsigned rank, void *address
                            const uint64_t *stride_bytes, const uint32_t *box, const uint32_t *steps,
                            unsigned interleave, unsigned swizzle, unsigned promotion, unsigned fill) {
     enum { LAST_SWIZZLE = SWIZZLE_128 + ATOM_64, LAST_PROMOTION = 3 };
-    static const MapElement elements[] = {MAP_U8,          MAP_U16,  MAP_U32,         MAP_S32, MAP_U64,
-                                          MAP_S64,         MAP_F16,  MAP_F32,         MAP_F64, MAP_BF16,
-                                          MAP_F32_FLUSHED, MAP_TF32, MAP_TF32_FLUSHED};
+    static const MapElement elements[] = {MAP_U8,           MAP_U16,  MAP_U32,         MAP_S32,
+                                          MAP_U64,          MAP_S64,  MAP_F16,         MAP_F32,
+                                          MAP_F64,          MAP_BF16, MAP_F32_FLUSHED, MAP_TF32,
+                                          MAP_TF32_FLUSHED, MAP_U4,   MAP_U4_PADDED,   MAP_U6_PADDED};
     ENTER(NEEDS_CONTEXT, to && sizes && box && steps && (stride_bytes || rank < 2));
     int version = cuda_gpu()->version;
     if (version < 90) return CUDA_ERROR_NOT_SUPPORTED;
-    if (type >= COUNT_OF(elements) || (interleave | fill) > 3 || promotion > LAST_PROMOTION ||
-        swizzle > (version == 100 ? LAST_SWIZZLE : SWIZZLE_128))
+    if (type >= (version >= 100 ? COUNT_OF(elements) : MAP_U4) || (interleave | fill) > 3 ||
+        promotion > LAST_PROMOTION || swizzle > (version == 100 ? LAST_SWIZZLE : SWIZZLE_128))
         return store_map(to, NULL, "the element type, interleave, swizzle, promotion or fill is unknown");
     if (rank < 1 || rank > MOST_RANK) return store_map(to, NULL, "the rank is not from 1 to 5");
     TensorMap map = {.address = (uintptr_t)address,

@@ -2,6 +2,8 @@
 #include "decode.h"
 #include "tensor_map.h"
 
+#include <string.h>
+
 enum { BOX_ALIGNMENT = 128 };
 enum {
     MODE_TENSOR = MODE_VENDOR << 0,
@@ -50,8 +52,8 @@ typedef struct Transfer {
     Warp *warp;
     int lane;
     const TensorMap *map;
-    uint64_t bytes;
-    Place shared; // the destination if it signals, else the source
+    uint64_t bytes; // on the side of global memory, which is what a barrier counts
+    Place shared;   // the destination if it signals, else the source
     MoveList *moves;
     Stamp read, write;
     bool counts;  // a multicast reads global memory once
@@ -99,11 +101,23 @@ static void plan_run(const Transfer *transfer) {
     }
 }
 
+// Padding counts as written, with garbage [PTX 5.5.1.1].
+static void spoil_padding(const Transfer *transfer, Place padding, size_t bytes) {
+    uint8_t garbage[CHUNK_BYTES], undefined[CHUNK_BYTES];
+    emu_fill_garbage(garbage, sizeof garbage);
+    memset(undefined, 0xFF, sizeof undefined);
+    emu_touch(transfer->warp, transfer->write, padding, bytes);
+    emu_write_bytes(transfer->warp->launch, padding, garbage, undefined, bytes);
+}
+
 static void plan_loaded_chunk(const Transfer *transfer, Place shared, Place far, int valid_bytes) {
     static uint16_t nans[CHUNK_BYTES / 2] = {0x7FF7, 0x7FF7, 0x7FF7, 0x7FF7, 0x7FF7, 0x7FF7, 0x7FF7, 0x7FF7};
     static Region fill = {.space = SPACE_PARAM, .bytes = sizeof nans, .data = (uint8_t *)nans};
-    int rest = transfer->map->fills_nan ? CHUNK_BYTES - valid_bytes : 0;
-    if (rest < CHUNK_BYTES) plan(transfer, shared, far, CHUNK_BYTES - rest, valid_bytes);
+    int bytes = tensor_map_chunk_bytes(transfer->map),
+        rest = transfer->map->fills_nan ? bytes - valid_bytes : 0;
+    if (bytes < CHUNK_BYTES)
+        spoil_padding(transfer, place_plus(shared, (uint64_t)bytes), (size_t)(CHUNK_BYTES - bytes));
+    if (rest < bytes) plan(transfer, shared, far, bytes - rest, valid_bytes);
     if (rest) plan(transfer, place_plus(shared, (uint64_t)valid_bytes), (Place){&fill, 0}, rest, rest);
 }
 
@@ -113,7 +127,7 @@ static void plan_loaded_chunk(const Transfer *transfer, Place shared, Place far,
 static void plan_row(const Transfer *transfer, uint32_t offset, uint64_t address, int64_t first,
                      int64_t length) {
     const TensorMap *map = transfer->map;
-    int64_t row_bytes = (int64_t)map->box[0] * type_bytes(tensor_map_type(map));
+    int64_t row_bytes = tensor_map_bytes(map, map->box[0]), step = tensor_map_chunk_bytes(map);
     if (!signals(transfer)) length = round_up(length, CHUNK_BYTES);
     int64_t begin = max_of(first, 0), end = min_of(first + row_bytes, length);
     if (transfer->probe) {
@@ -127,8 +141,8 @@ static void plan_row(const Transfer *transfer, uint32_t offset, uint64_t address
     int width = tensor_map_swizzle_bytes(map),
         atom = map->atomicity ? CHUNK_BYTES << (map->atomicity + 1) / 2 : CHUNK_BYTES;
     uint32_t start = ptx_shared_address(transfer->shared) + offset;
-    for (int64_t at = first; at < first + row_bytes; at += CHUNK_BYTES, start += CHUNK_BYTES) {
-        int valid = at < begin || at >= end ? 0 : (int)min_of(end - at, CHUNK_BYTES);
+    for (int64_t at = first; at < first + row_bytes; at += step, start += CHUNK_BYTES) {
+        int valid = at < begin || at >= end ? 0 : (int)min_of(end - at, step);
         Place shared = {transfer->shared.region,
                         ptx_swizzle(start, width, atom) - transfer->shared.region->base};
         if (shared.offset + CHUNK_BYTES > shared.region->bytes)
@@ -153,9 +167,8 @@ static int64_t coordinate(const Transfer *transfer, int axis) {
 
 static void plan_box(const Transfer *transfer) {
     const TensorMap *map = transfer->map;
-    int64_t bytes = type_bytes(tensor_map_type(map));
-    uint32_t row_bytes = map->box[0] * (uint32_t)bytes;
-    for (uint32_t row = 0; row < transfer->bytes / row_bytes; row++) {
+    uint64_t rows = transfer->bytes / (uint64_t)tensor_map_bytes(map, map->box[0]);
+    for (uint32_t row = 0; row < rows; row++) {
         uint64_t address = map->address;
         bool inside = true;
         for (uint32_t axis = 1, rest = row; axis <= map->last_axis; rest /= box_extent(map, (int)axis++)) {
@@ -164,9 +177,25 @@ static void plan_box(const Transfer *transfer) {
             inside &= index >= 0 && index <= map->last[axis];
             address += (uint64_t)index * map->stride_bytes[axis - 1];
         }
-        plan_row(transfer, row * row_bytes, address, coordinate(transfer, 0) * bytes,
-                 inside ? (map->last[0] + 1LL) * bytes : 0);
+        plan_row(transfer, row * (uint32_t)tensor_map_row_bytes(map), address,
+                 tensor_map_bytes(map, coordinate(transfer, 0)),
+                 inside ? tensor_map_bytes(map, map->last[0] + 1LL) : 0);
     }
+}
+
+// [PTX 9.7.9.25.5.1]
+static void check_packed_box(const Transfer *transfer) {
+    Warp *warp = transfer->warp;
+    const TensorMap *map = transfer->map;
+    if (map->element == MAP_U6_PADDED && !signals(transfer) && !warp->inst->op)
+        EMU_FAULT(warp, transfer->lane, STATUS_LIMIT, "stores of 6-bit elements are not supported");
+    if (warp->inst->op || (tensor_map_pads(map) && !signals(transfer)) || warp->launch->gpu->version < 100)
+        EMU_FAULT(warp, transfer->lane, STATUS_ILLEGAL_INSTRUCTION,
+                  "there is no such copy of packed elements");
+    int step = tensor_map_pads(map) ? PADDED_ROW : 2 * CHUNK_BYTES;
+    if (coordinate(transfer, 0) % step)
+        EMU_FAULT(warp, transfer->lane, STATUS_ILLEGAL_INSTRUCTION,
+                  "the box does not start at a multiple of %d elements", step);
 }
 
 // Returns the size of the box.
@@ -174,28 +203,31 @@ static uint64_t check_box(const Transfer *transfer) {
     Warp *warp = transfer->warp;
     const TensorMap *map = transfer->map;
     int rank = warp->inst->count;
-    uint64_t bytes = (uint64_t)type_bytes(tensor_map_type(map));
+    uint64_t elements = 1;
+    if (map->element >= MAP_U4) check_packed_box(transfer);
     if (rank != map->last_axis + 1)
         EMU_FAULT(warp, transfer->lane, STATUS_ILLEGAL_INSTRUCTION, "the tensor map has %d axes, not %d",
                   map->last_axis + 1, rank);
-    if (coordinate(transfer, 0) * (int64_t)bytes % CHUNK_BYTES)
+    if (tensor_map_bytes(map, coordinate(transfer, 0)) % CHUNK_BYTES)
         EMU_FAULT(warp, transfer->lane, STATUS_ILLEGAL_INSTRUCTION,
                   "the box does not start at a multiple of 16 bytes");
     for (int axis = 0; axis < rank; axis++) {
         if (!signals(transfer) && coordinate(transfer, axis) < 0)
             EMU_FAULT(warp, transfer->lane, STATUS_ILLEGAL_INSTRUCTION,
                       "a store cannot start at a negative coordinate");
-        bytes *= box_extent(map, axis);
+        elements *= box_extent(map, axis);
     }
-    emu_note_form(warp, " swizzle=%d", tensor_map_swizzle_bytes(map));
-    return bytes;
+    static const char *const packings[] = {" packed=b4x16", " packed=b4x16_p64", " packed=b6x16_p32"};
+    emu_note_form(warp, " swizzle=%d%s", tensor_map_swizzle_bytes(map),
+                  map->element >= MAP_U4 ? packings[map->element - MAP_U4] : "");
+    return (uint64_t)tensor_map_bytes(map, (int64_t)elements);
 }
 
 // A store has no barrier.
 static void observe_transfer(const Transfer *transfer, uint32_t barrier) {
     const TensorMap *map = transfer->map;
     if (transfer->counts) (map ? plan_box : plan_run)(transfer);
-    int64_t row_bytes = map ? map->box[0] * type_bytes(tensor_map_type(map)) : LONGEST_MOVE_BYTES;
+    int64_t row_bytes = map ? tensor_map_bytes(map, map->box[0]) : LONGEST_MOVE_BYTES;
     probe_bulk(transfer->probe, (Bulk){.shared = ptx_shared_address(transfer->shared),
                                        .barrier = barrier,
                                        .bytes = (int)transfer->bytes,

@@ -25,7 +25,7 @@ typedef struct PtxType {
 #define PTX_PREDICATE ((PtxType){TYPE_U32, 1, true})
 
 static inline int ptx_bytes(PtxType type) {
-    return type_bytes(type.element) * type.count;
+    return type_stride_bits(type.element) * type.count / 8;
 }
 
 // The slots of one register or constant.
@@ -102,10 +102,12 @@ typedef struct Opcode {
 // Each ends with an empty row. module.c lists them all.
 extern const Opcode ptx_integer_opcodes[], ptx_float_opcodes[], ptx_memory_opcodes[], ptx_warp_opcodes[],
     ptx_control_opcodes[], ptx_mbarrier_opcodes[], ptx_copy_opcodes[], ptx_tensor_map_opcodes[],
-    ptx_matrix_opcodes[], ptx_wgmma_opcodes[], ptx_tensor_opcodes[];
+    ptx_matrix_opcodes[], ptx_matrix_access_opcodes[], ptx_wgmma_opcodes[], ptx_tensor_opcodes[];
 
 _Noreturn void ptx_fail(Decoder *d, const char *format, ...) PRINTF_LIKE(2, 3);
 void ptx_need_sm(Decoder *d, int sm);
+// Refuses a target before Blackwell, and one with no suffix.
+void ptx_need_blackwell(Decoder *d);
 
 // ---- Modifiers (modifiers.c). Taking one removes it. `choices` are separated by spaces.
 
@@ -184,5 +186,7 @@ void ptx_decode_integer(Decoder *d, IntegerOp op);
 AtomicOp ptx_take_reduction(Decoder *d);
 // Takes a shape and the types of D, A, B and perhaps C. Returns the bits in an element of A.
 int ptx_take_product(Decoder *d, Product *product, bool names_c);
+// Takes .block_scale and its size, if the kind has them. Returns the runs of one product, or 0.
+int ptx_take_runs(Decoder *d, ProductKind kind);
 
 #endif

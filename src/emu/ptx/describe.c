@@ -167,6 +167,7 @@ static Action describe_effect(const Inst *inst) {
         {"wgmma.wait_group", {.kind = ACT_WAIT}},
         {"wgmma.fence", {.kind = ACT_ORDER}},
         {"tcgen05.mma", {ACT_UNIT_PRODUCT, .queues = QUEUE_BIT(PRODUCT)}},
+        {"tcgen05.cp", {ACT_UNIT_PRODUCT, .queues = QUEUE_BIT(PRODUCT)}},
         {"tcgen05.commit", {ACT_ARRIVE, .after = QUEUE_PRODUCT}},
         {"tcgen05.ld", {ACT_TENSOR_ACCESS, .queues = QUEUE_BIT(TENSOR_LOAD)}},
         {"tcgen05.st", {ACT_TENSOR_ACCESS, .queues = QUEUE_BIT(TENSOR_STORE)}},
@@ -214,6 +215,7 @@ static void describe_product(const Inst *inst, Action *action) {
     const Product *product = inst->detail;
     if (inst->compute) *action = (Action){ACT_PRODUCT, PIPE_MATRIX, .count = 1};
     action->peak_cost = action->cost = product->a == TYPE_F64 ? 16 : (float)type_bytes(product->a) / 2;
+    if (product->a == TYPE_E2M1 && product->k > DEPTH_BYTES) action->peak_cost = action->cost = 0.25F;
     if (!inst->compute)
         action->operand_bytes =
             DEPTH_BYTES * (product->n + (inst->needed == inst->in_count ? GROUP_WARPS * product->m : 0));
@@ -224,7 +226,7 @@ static uint16_t observed_inputs(const Inst *inst, ActionKind kind) {
     case ACT_LOAD:
     case ACT_STORE:
     case ACT_ATOMIC: return first_inputs(emu_address_slots(inst));
-    case ACT_UNIT_PRODUCT: return 1 << IN_DESCRIPTOR;
+    case ACT_UNIT_PRODUCT: return inst->effect == tensor_product ? 1 << IN_DESCRIPTOR : 0;
     case ACT_ALLOCATE: return (uint16_t)(1 << (inst->in_count - 1));
     case ACT_BARRIER: return first_inputs(2);
     case ACT_COPY:

@@ -275,6 +275,18 @@ static void read_converted(Decoder *d, PtxType to, PtxType from) {
     ptx_input(d, first);
 }
 
+static void check_block_format(Decoder *d, PtxType to, PtxType from) {
+    bool narrows = to.element >= TYPE_E8M0, is_scale = (narrows ? to : from).element == TYPE_E8M0;
+    ValueType wide = (narrows ? from : to).element;
+    Rounding round = d->inst.round;
+    bool valid = narrows ? wide == TYPE_F32 || wide == TYPE_BF16 || (wide == TYPE_F16 && !is_scale)
+                         : wide == (is_scale ? TYPE_BF16 : TYPE_F16);
+    valid &= narrows && is_scale ? round == ROUND_ZERO || round == ROUND_UP : round == ROUND_NEAREST;
+    if (!valid || (narrows && !is_scale && !(d->inst.mode & MODE_FINITE)))
+        ptx_fail(d, "there is no such conversion");
+    ptx_need_blackwell(d);
+}
+
 static void decode_convert(Decoder *d, int variant UNUSED) {
     take_modes(d);
     int integral = ptx_choose(d, "rni rzi rmi rpi");
@@ -284,6 +296,7 @@ static void decode_convert(Decoder *d, int variant UNUSED) {
         (from_float && !to_float && integral < 0))
         ptx_fail(d, "there is no such conversion");
     if (to.element >= TYPE_E4M3 || from.element >= TYPE_E4M3) ptx_need_sm(d, 89);
+    if (to.element >= TYPE_E8M0 || from.element >= TYPE_E8M0) check_block_format(d, to, from);
     Value result = ptx_destination(d, ptx_operand(d), to);
     result.count = (int)min_of(result.count, to_float ? slots_for(ptx_bytes(to)) : 2);
     read_converted(d, to, from);

@@ -1,13 +1,23 @@
-// Matrix fragments, and the instructions of one warp on them: mma, ldmatrix and stmatrix [PTX 9.7.14.5].
+// The operands of products, in fragments and in shared memory, and the product of one warp [PTX 9.7.14.5].
 #include "decode.h"
 
 #include <math.h>
 #include <string.h>
 
 enum { MOST_M = 16, MOST_N = 256, MOST_K = 64, MMA_N = 8, K_BYTES = 32, ROWS = 8, COARSE_BITS = 10 };
-enum { MODE_TRANSPOSE = MODE_VENDOR };
 
 // ---- Fragments
+
+void ptx_widen(ValueType type, int bits, uint32_t *words, float *values, int count) {
+    bool is_nibble = bits == 4 && !type_is_float(type), is_padded = bits > type_bits(type);
+    // An integer of half a byte is widened as the top of a whole one.
+    for (int i = 0; is_nibble && i < count; i++) words[i] <<= 4;
+    // The bits of e2m1 lie in the middle of their byte, where they read as the same value of e2m3.
+    emu_widen(is_padded && type == TYPE_E2M1 ? TYPE_E2M3 : type, words, values, count);
+    for (int i = 0; is_nibble && i < count; i++) values[i] /= 16;
+    for (int i = 0; is_padded && i < count; i++)
+        if (words[i] & (type == TYPE_E2M1 ? 0xC3 : 0xC0)) values[i] = NAN;
+}
 
 // Element j of register r, for the lane 4 * g + t, stands at k = per * (t + 4 * (r / halves)) + j of row
 // g + 8 * (r % halves). B is laid out as an A of 8 rows would be.
@@ -19,12 +29,7 @@ static void gather(ValueType type, int rows, int k, int registers, const uint32_
             uint32_t words[WARP_LANES];
             float values[WARP_LANES];
             EACH_LANE(lane, WARP_LANES) words[lane] = in[r][lane] >> bits * j;
-            // Half a byte is widened as the top of a whole one.
-            if (bits == 4)
-                EACH_LANE(lane, WARP_LANES) words[lane] <<= 4;
-            emu_widen(type, words, values, WARP_LANES);
-            if (bits == 4)
-                EACH_LANE(lane, WARP_LANES) values[lane] /= 16;
+            ptx_widen(type, bits, words, values, WARP_LANES);
             float *first = dense->values + ROWS * (r % halves) * dense->row_step +
                            (4 * per * (r / halves) + j) * dense->k_step;
             for (int g = 0; g < ROWS; g++)
@@ -60,12 +65,12 @@ static void accumulate_floats(const Product *product, int index, const float *su
         out[lane] = (out[lane] & 0xFFFF0000 >> shift) | (uint32_t)emu_encode(TYPE_F16, values[lane]) << shift;
 }
 
-void ptx_multiply(const Product *product, const float *a, const float *b, const uint32_t *const *c,
-                  uint32_t *const *d) {
+void ptx_multiply(const Product *product, const float *a, const float *b, Scales scales,
+                  const uint32_t *const *c, uint32_t *const *d) {
     int n = product->n, elements = product->m * n;
     float dense[MOST_M * MOST_N], sums[WARP_LANES];
     memset(dense, 0, (size_t)elements * sizeof *dense);
-    emu_multiply(product->m, n, product->k, a, b, dense);
+    emu_multiply_scaled(product->m, n, product->k, a, b, scales, dense);
     for (int index = 0; index < elements / WARP_LANES; index++) {
         const float *first = dense + ptx_result_element(n, 0, index);
         for (int g = 0; g < ROWS; g++)
@@ -104,7 +109,7 @@ static uint32_t operand_address(const SharedOperand *operand, uint32_t along, ui
 }
 
 static void widen_bytes(ValueType type, const uint8_t *data, float *values, int count) {
-    uint32_t words[MOST_N * K_BYTES];
+    uint32_t words[MOST_N * MOST_K];
     int bytes = type_bytes(type);
     if (bytes == 4)
         memcpy(words, data, (size_t)count * sizeof *words);
@@ -115,23 +120,47 @@ static void widen_bytes(ValueType type, const uint8_t *data, float *values, int 
     if (count > 0) emu_widen(type, words, values, count);
 }
 
+void ptx_unpack_chunk(const uint8_t *chunk, int bits, int count, uint8_t *bytes) {
+    unsigned __int128 stream;
+    memcpy(&stream, chunk, sizeof stream);
+    for (int i = 0; i < count; i++, stream >>= bits) bytes[i] = (uint8_t)stream & ((1 << bits) - 1);
+}
+
+// Gives each narrow element a byte. It goes backwards, since dense elements spread out.
+static void unpack_chunks(const SharedOperand *operand, uint8_t *data, int chunks) {
+    int count = operand->is_dense ? 2 * CHUNK_BYTES : CHUNK_BYTES;
+    for (int i = chunks - 1; i >= 0; i--)
+        ptx_unpack_chunk(data + i * CHUNK_BYTES, type_bits(operand->type), count, data + i * count);
+}
+
+static Place touch_piece(Warp *warp, Stamp stamp, Block *block, uint32_t address, size_t bytes) {
+    Place place = {&block->shared, address - (uint64_t)warp->launch->gpu->shared_base};
+    if (place.offset > block->shared.bytes || place.offset + bytes > block->shared.bytes)
+        place = emu_resolve(warp, -1, SPACE_CLUSTER, (uint32_t)block->rank << RANK_SHIFT | address, bytes, 1);
+    emu_touch(warp, stamp, place, bytes);
+    return place;
+}
+
+bool ptx_read_chunk(Warp *warp, Stamp stamp, Block *block, const SharedOperand *operand, int row, int along,
+                    void *data, void *undefined) {
+    uint32_t address = operand_address(operand, (uint32_t)along, (uint32_t)row);
+    return emu_read_bytes(touch_piece(warp, stamp, block, address, CHUNK_BYTES), data, undefined,
+                          CHUNK_BYTES);
+}
+
 void ptx_read_operand(Warp *warp, Stamp stamp, Block *block, const SharedOperand *operand, int first_row,
                       int rows, const Dense *dense) {
-    int bytes = type_bytes(operand->type), k = K_BYTES / bytes;
+    int bytes = type_bytes(operand->type), k = operand->is_dense ? MOST_K : K_BYTES / bytes;
     bool mn_major = operand->mn_major, any_garbage = false;
-    int lines = mn_major ? k : rows, length = mn_major ? rows : k, line_bytes = length * bytes;
-    uint8_t data[MOST_N * K_BYTES], undefined[MOST_N * K_BYTES];
+    int lines = mn_major ? k : rows, length = mn_major ? rows : k, line_bytes = rows * K_BYTES / lines;
+    uint8_t data[MOST_N * MOST_K], undefined[MOST_N * MOST_K];
     for (int line = 0; line < lines; line++) {
         for (int at = 0; at < line_bytes; at += CHUNK_BYTES) {
             uint32_t address = operand_address(operand, (uint32_t)(mn_major ? first_row * bytes + at : at),
                                                (uint32_t)(mn_major ? line : first_row + line));
             size_t piece = (size_t)min_of(line_bytes - at, CHUNK_BYTES),
                    done = (size_t)line * (size_t)line_bytes + (size_t)at;
-            Place place = {&block->shared, address - (uint64_t)warp->launch->gpu->shared_base};
-            if (place.offset > block->shared.bytes || place.offset + piece > block->shared.bytes)
-                place = emu_resolve(warp, -1, SPACE_CLUSTER, (uint32_t)block->rank << RANK_SHIFT | address,
-                                    piece, 1);
-            emu_touch(warp, stamp, place, piece);
+            Place place = touch_piece(warp, stamp, block, address, piece);
             if (!dense) continue;
             bool garbage = emu_read_bytes(place, data + done, undefined + done, piece);
             if (garbage && !any_garbage) memset(undefined, 0, done);
@@ -140,12 +169,16 @@ void ptx_read_operand(Warp *warp, Stamp stamp, Block *block, const SharedOperand
         }
     }
     if (!dense) return;
-    float values[MOST_N * K_BYTES];
+    if (type_bits(operand->type) < 8) {
+        unpack_chunks(operand, data, rows * K_BYTES / CHUNK_BYTES);
+        if (any_garbage) unpack_chunks(operand, undefined, rows * K_BYTES / CHUNK_BYTES);
+    }
+    float values[MOST_N * MOST_K];
     widen_bytes(operand->type, data, values, rows * k);
-    for (int i = 0; any_garbage && i < rows * K_BYTES; i++) {
+    for (int i = 0; any_garbage && i < rows * k * bytes; i++) {
         if (!undefined[i]) continue;
         values[i / bytes] = NAN;
-        dense->garbage[mn_major ? i / bytes % rows : i / K_BYTES] = true;
+        dense->garbage[mn_major ? i / bytes % rows : i / bytes / k] = true;
     }
     int line_step = mn_major ? dense->k_step : dense->row_step,
         step = mn_major ? dense->row_step : dense->k_step;
@@ -154,16 +187,37 @@ void ptx_read_operand(Warp *warp, Stamp stamp, Block *block, const SharedOperand
             dense->values[line * line_step + i * step] = values[line * length + i];
 }
 
-// ---- mma. Inputs: the fragments of C, A and B. `count` is how many registers B has.
+// ---- mma. Inputs: the fragments of C, A and B, then any scales. `count` is how many registers B has.
+
+enum { IN_SCALES, IN_BYTE, IN_THREAD, SCALE_INPUTS }; // for each of A and B
+
+// The lanes of quad g give the scales of rows g and g + 8, in turn [PTX 9.7.14.3]. B counts as 8 rows. What
+// a selector that the manual does not define picks is NaN.
+static void gather_scales(const Product *product, int rows, const uint32_t *const *in, const Dense *dense) {
+    uint32_t halves = (uint32_t)rows / ROWS, runs = (uint32_t)product->runs;
+    uint32_t byte = in[IN_BYTE][0] & UINT16_MAX, thread = in[IN_THREAD][0] & UINT16_MAX;
+    bool is_defined = byte < 4 && byte % runs == 0 && thread < 4 / halves;
+    for (int row = 0; row < rows; row++) {
+        uint32_t word = in[IN_SCALES][row % ROWS * 4 + (thread * halves + row / ROWS) % 4];
+        for (int run = 0; run < product->runs; run++)
+            dense->values[row * dense->row_step + run * dense->k_step] =
+                is_defined ? (float)emu_decode(product->scale, word >> 8 * (byte + run)) : NAN;
+    }
+}
 
 static void multiply_fragments(const Inst *inst, const Operands *io) {
     const Product *product = inst->detail;
-    int b_count = inst->count, a_count = b_count * product->m / ROWS;
-    const uint32_t *const *b_in = io->in + inst->in_count - b_count;
-    float a[MOST_M * MOST_K], b[MOST_K * MMA_N];
+    int b_count = inst->count, a_count = b_count * product->m / ROWS, runs = product->runs;
+    const uint32_t *const *scales_in = io->in + inst->in_count - (runs ? 2 * SCALE_INPUTS : 0);
+    const uint32_t *const *b_in = scales_in - b_count;
+    float a[MOST_M * MOST_K], b[MOST_K * MMA_N], a_scales[MOST_M * MOST_RUNS], b_scales[MOST_RUNS * MMA_N];
     gather(product->a, product->m, product->k, a_count, b_in - a_count, &(Dense){a, product->k, 1, NULL});
     gather(product->b, MMA_N, product->k, b_count, b_in, &(Dense){b, 1, MMA_N, NULL});
-    ptx_multiply(product, a, b, io->in, io->out);
+    if (runs) {
+        gather_scales(product, product->m, scales_in, &(Dense){a_scales, runs, 1, NULL});
+        gather_scales(product, MMA_N, scales_in + SCALE_INPUTS, &(Dense){b_scales, 1, MMA_N, NULL});
+    }
+    ptx_multiply(product, a, b, (Scales){runs, a_scales, b_scales}, io->in, io->out);
 }
 
 static double double_at(const uint32_t *const *fragment, int index, int lane) {
@@ -187,11 +241,12 @@ static void multiply_doubles(const Inst *inst, const Operands *io) {
     }
 }
 
-// Returns the bits in an element.
+// Returns the bits in an element. A narrow float counts as a byte.
 static int take_factor_type(Decoder *d, ValueType *type) {
-    static const ValueType types[] = {TYPE_U8,   TYPE_S8,  TYPE_U8,   TYPE_S8,   TYPE_E4M3,
-                                      TYPE_E5M2, TYPE_F16, TYPE_BF16, TYPE_TF32, TYPE_F64};
-    int index = ptx_need(d, "u4 s4 u8 s8 e4m3 e5m2 f16 bf16 tf32 f64");
+    static const ValueType types[] = {TYPE_U8,   TYPE_S8,   TYPE_U8,   TYPE_S8,   TYPE_E4M3,
+                                      TYPE_E5M2, TYPE_F16,  TYPE_BF16, TYPE_TF32, TYPE_F64,
+                                      TYPE_E2M3, TYPE_E3M2, TYPE_E2M1};
+    int index = ptx_need(d, "u4 s4 u8 s8 e4m3 e5m2 f16 bf16 tf32 f64 e2m3 e3m2 e2m1");
     *type = types[index];
     return index < 2 ? 4 : 8 * type_bytes(*type);
 }
@@ -222,14 +277,46 @@ int ptx_take_product(Decoder *d, Product *product, bool names_c) {
     return bits;
 }
 
+int ptx_take_runs(Decoder *d, ProductKind kind) {
+    if (kind < KIND_MXF8) return 0;
+    ptx_need(d, "block_scale");
+    int usual = kind == KIND_MXF8 ? 1 : 2;
+    const int by_size[] = {kind == KIND_NVF4 ? 0 : usual, 1, 2, 4, usual, 4};
+    int runs = by_size[1 + ptx_choose(d, "scale_vec::1X scale_vec::2X scale_vec::4X block32 block16")];
+    if (runs != usual && (kind != KIND_NVF4 || runs != MOST_RUNS))
+        ptx_fail(d, "the size of the scales is missing, or does not go with the kind");
+    return runs;
+}
+
+// Returns the bits in an element, which are `bits` unless the kind packs them.
+static int take_kind(Decoder *d, Product *product, int bits) {
+    int kind = ptx_choose(d, PTX_KINDS);
+    bool is_dense = kind >= KIND_MXF4;
+    if (kind < 0) {
+        if (type_bits(product->a) < 8 || type_bits(product->b) < 8) ptx_fail(d, "these types need a kind");
+        return bits;
+    }
+    if (d->sm / 10 != 12 || !d->is_specific) ptx_fail(d, "this needs sm_120a");
+    if ((kind != KIND_F8 && kind < KIND_MXF8) || product->a < TYPE_E4M3 ||
+        product->k != (is_dense ? MOST_K : K_BYTES) ||
+        (is_dense && (product->a != TYPE_E2M1 || product->b != TYPE_E2M1)))
+        ptx_fail(d, "the kind does not go with this shape and these types");
+    product->runs = ptx_take_runs(d, kind);
+    if (product->runs) product->scale = ptx_need(d, "ue8m0 ue4m3") ? TYPE_UE4M3 : TYPE_E8M0;
+    if (product->runs && (product->d != TYPE_F32 || product->c != TYPE_F32 ||
+                          (product->scale == TYPE_UE4M3 && product->runs != MOST_RUNS)))
+        ptx_fail(d, "there is no product of these types");
+    return is_dense ? 4 : 8;
+}
+
 static void decode_mma(Decoder *d, int variant UNUSED) {
     Product *product = NEW(d->builder.arena, Product);
     ptx_need_aligned(d);
     ptx_need(d, "row");
     ptx_need(d, "col");
-    ptx_take(d, "kind::f8f6f4 rn");
-    int bits = ptx_take_product(d, product, true), k_step = bits == 64 ? 4 : 128 / bits,
-        b_count = product->k / k_step;
+    ptx_take(d, "rn");
+    int bits = take_kind(d, product, ptx_take_product(d, product, true)),
+        k_step = bits == 64 ? 4 : 128 / bits, b_count = product->k / k_step;
     bool has_short_form = (bits == 64 || !type_is_float(product->a)) && b_count == 1;
     if ((product->m != MOST_M && (product->m != ROWS || !has_short_form)) || product->n != MMA_N ||
         product->k % k_step || !is_power_of_two(b_count) || b_count > (bits == 64 ? 4 : 2))
@@ -243,6 +330,10 @@ static void decode_mma(Decoder *d, int variant UNUSED) {
     ptx_read_vector(d, word, product->c == TYPE_F16 ? sums / 2 : sums);
     ptx_input_vector(d, a, word, b_count * product->m / ROWS);
     ptx_input_vector(d, b, word, b_count);
+    for (int side = 0; product->runs && side < 2; side++) {
+        ptx_read_vector(d, PTX_B32, 1);
+        ptx_read_vector(d, PTX_TYPE(TYPE_U16), 2);
+    }
     d->inst.detail = product;
     d->inst.count = (uint8_t)b_count;
     d->inst.matrix_flops = 2LL * product->m * product->n * product->k;
@@ -250,104 +341,7 @@ static void decode_mma(Decoder *d, int variant UNUSED) {
     ptx_compute(d, bits == 64 ? multiply_doubles : multiply_fragments);
 }
 
-// ---- ldmatrix and stmatrix. Lane 8 * m + i gives the address of row i of matrix m.
-
-// The 8 by 8 elements of a matrix, row after row, are the words of its fragment, lane after lane. Returns
-// `to`.
-static uint32_t *transpose(const uint32_t *from, uint32_t *to) {
-    uint16_t in[ROWS][ROWS], out[ROWS][ROWS];
-    memcpy(in, from, sizeof in);
-    for (int row = 0; row < ROWS; row++)
-        for (int column = 0; column < ROWS; column++) out[row][column] = in[column][row];
-    return memcpy(to, out, sizeof out);
-}
-
-static void resolve_rows(Warp *warp, const Inst *inst, LaneMask active, Stamp stamp, Place *places) {
-    LaneMask giving = ~(LaneMask)0 >> (MAX_LANES - ROWS * inst->count);
-    if (active != UINT32_MAX) EMU_FAULT(warp, -1, STATUS_ILLEGAL_INSTRUCTION, "all 32 lanes must take part");
-    for (int i = 0; i < emu_address_slots(inst); i++)
-        emu_need_defined(warp, inst->in[i], giving, ~0U, "an address");
-    EACH_ACTIVE(lane, giving) {
-        places[lane] =
-            emu_resolve(warp, lane, inst->space, emu_address(warp, inst, lane), CHUNK_BYTES, CHUNK_BYTES);
-        if (places[lane].region != &warp->block->shared)
-            EMU_FAULT(warp, lane, STATUS_OUT_OF_BOUNDS, "the row must be in this block's shared memory");
-        stamp.lane = lane;
-        if (!inst->write_site) emu_touch(warp, stamp, places[lane], CHUNK_BYTES);
-    }
-    emu_count_access(warp->launch, places, giving, CHUNK_BYTES, NULL);
-}
-
-static Step load_matrices(Warp *warp, const Inst *inst, LaneMask active) {
-    Place places[MAX_LANES];
-    resolve_rows(warp, inst, active, emu_stamp(warp, QUEUE_NONE, inst->read_site, 0), places);
-    for (int matrix = 0; matrix < inst->count; matrix++) {
-        uint32_t words[MAX_LANES], undefined[MAX_LANES] = {0};
-        bool garbage = false;
-        for (int row = 0; row < ROWS; row++)
-            garbage |= emu_read_bytes(places[ROWS * matrix + row], words + 4 * row, undefined + 4 * row,
-                                      CHUNK_BYTES);
-        if (inst->mode & MODE_TRANSPOSE) transpose(words, words);
-        if (inst->mode & MODE_TRANSPOSE && garbage) transpose(undefined, undefined);
-        emu_write(warp, inst->out[matrix], active, words, garbage ? undefined : NULL);
-    }
-    return STEP_NEXT;
-}
-
-static Step store_matrices(Warp *warp, const Inst *inst, LaneMask active) {
-    Place places[MAX_LANES];
-    Stamp stamp = emu_stamp(warp, QUEUE_NONE, inst->write_site, 0);
-    resolve_rows(warp, inst, active, stamp, places);
-    for (int matrix = 0; matrix < inst->count; matrix++) {
-        Slot slot = inst->in[emu_address_slots(inst) + matrix];
-        const uint32_t *undefined = emu_undefined(warp, slot, active), *words = emu_slot(warp, slot);
-        uint32_t turned[2][WARP_LANES];
-        if (inst->mode & MODE_TRANSPOSE) words = transpose(words, turned[0]);
-        if (inst->mode & MODE_TRANSPOSE && undefined) undefined = transpose(undefined, turned[1]);
-        for (int row = 0; row < ROWS; row++) {
-            stamp.lane = ROWS * matrix + row;
-            emu_store_bytes(warp, stamp, places[stamp.lane], words + 4 * row,
-                            undefined ? undefined + 4 * row : NULL, CHUNK_BYTES);
-        }
-    }
-    return STEP_NEXT;
-}
-
-static void move_matrix(const Inst *inst UNUSED, const Operands *io) {
-    transpose(io->in[0], io->out[0]);
-}
-
-static void take_matrix_shape(Decoder *d) {
-    ptx_need_aligned(d);
-    ptx_need(d, "m8n8");
-    ptx_need(d, "b16");
-    d->inst.mode = ptx_take(d, "trans") ? MODE_TRANSPOSE : 0;
-    d->inst.flags |= INST_LISTED;
-}
-
-static void decode_matrix_access(Decoder *d, int stores) {
-    take_matrix_shape(d);
-    d->inst.count = (uint8_t)(1 << ptx_need(d, "x1 x2 x4"));
-    if (!stores) ptx_write_vector(d, PTX_B32, d->inst.count);
-    ptx_read_address(d, ptx_space(d));
-    d->inst.needed = 0;
-    if (stores) ptx_read_vector(d, PTX_B32, d->inst.count);
-    *(stores ? &d->inst.write_site : &d->inst.read_site) = ptx_site(d, (Site){.writes = stores});
-    ptx_effect(d, stores ? store_matrices : load_matrices);
-}
-
-static void decode_move_matrix(Decoder *d, int variant UNUSED) {
-    take_matrix_shape(d);
-    ptx_write(d, PTX_B32);
-    ptx_read(d, PTX_B32);
-    d->inst.flags |= INST_CROSS_LANE;
-    ptx_compute(d, move_matrix);
-}
-
 const Opcode ptx_matrix_opcodes[] = {
     {"mma", decode_mma, 0, 80},
-    {"ldmatrix", decode_matrix_access, false, 75},
-    {"stmatrix", decode_matrix_access, true, 90},
-    {"movmatrix", decode_move_matrix, 0, 75},
     {0},
 };

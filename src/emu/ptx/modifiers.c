@@ -79,7 +79,8 @@ static bool find_type(Modifier modifier, PtxType *type) {
         {"e4m3", {TYPE_E4M3, 1, false}},   {"e5m2", {TYPE_E5M2, 1, false}},   {"f16x2", {TYPE_F16, 2, false}},
         {"bf16x2", {TYPE_BF16, 2, false}}, {"f32x2", {TYPE_F32, 2, false}},   {"e4m3x2", {TYPE_E4M3, 2, false}},
         {"e5m2x2", {TYPE_E5M2, 2, false}}, {"s16x2", {TYPE_S16, 2, false}},   {"u16x2", {TYPE_U16, 2, false}},
-        {"b128", {TYPE_U64, 2, false}},
+        {"b128", {TYPE_U64, 2, false}},    {"e2m1x2", {TYPE_E2M1, 2, false}}, {"e2m3x2", {TYPE_E2M3, 2, false}},
+        {"e3m2x2", {TYPE_E3M2, 2, false}}, {"ue8m0x2", {TYPE_E8M0, 2, false}},
     };
     // clang-format on
     char name[sizeof types[0].name] = {0};
@@ -136,4 +137,9 @@ void ptx_need_aligned(Decoder *d) {
     ptx_need(d, "sync");
     ptx_need(d, "aligned");
     d->inst.flags |= INST_ALIGNED;
+}
+
+void ptx_need_blackwell(Decoder *d) {
+    ptx_need_sm(d, 100);
+    if (!d->is_specific) ptx_fail(d, "this needs a target with a suffix, such as sm_%da", d->sm);
 }

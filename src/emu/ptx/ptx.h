@@ -74,6 +74,7 @@ typedef struct SharedOperand {
     uint32_t start, leading_bytes, stride_bytes;
     int swizzle; // its width in bytes, or 0
     bool mn_major;
+    bool is_dense; // a chunk holds 32 elements of 4 bits. Otherwise 16 narrow ones are padded to a chunk.
     ValueType type;
 } SharedOperand;
 
@@ -85,10 +86,26 @@ SharedOperand ptx_shared_operand(uint64_t descriptor, int swizzle, ValueType typ
 void ptx_read_operand(Warp *warp, Stamp stamp, Block *block, const SharedOperand *operand, int first_row,
                       int rows, const Dense *dense);
 
+// Checks, stamps and reads the chunk at byte `along` of a K-major operand's row, as emu_read_bytes does.
+bool ptx_read_chunk(Warp *warp, Stamp stamp, Block *block, const SharedOperand *operand, int row, int along,
+                    void *data, void *undefined);
+// Gives each of a chunk's first `count` elements the low bits of a byte. It may work in place.
+void ptx_unpack_chunk(const uint8_t *chunk, int bits, int count, uint8_t *bytes);
+// Widens the low `bits` of each word, which it may change. An element that is narrower than its byte is NaN
+// unless the padding is zero [PTX 9.7.14.5.14].
+void ptx_widen(ValueType type, int bits, uint32_t *words, float *values, int count);
+
+// The last three have scales, and the last two pack their elements densely.
+typedef enum { KIND_F16, KIND_TF32, KIND_F8, KIND_I8, KIND_MXF8, KIND_MXF4, KIND_NVF4 } ProductKind;
+#define PTX_KINDS "kind::f16 kind::tf32 kind::f8f6f4 kind::i8 kind::mxf8f6f4 kind::mxf4 kind::mxf4nvf4"
+enum { MOST_RUNS = 4 };
+
 // d = a * b + c, for one warp: a is m by k, and b is k by n.
 typedef struct Product {
     int m, n, k;
     ValueType a, b, c, d;
+    int runs; // along k, each with a scale of this type; 0 if there are none
+    ValueType scale;
     bool saturates;
     bool is_coarse; // the sums keep only 13 fraction bits
 } Product;
@@ -100,8 +117,8 @@ static inline int ptx_result_element(int n, int lane, int index) {
     return (lane / 4 + 8 * (index / 2 % 2)) * n + 8 * (index / 4) + 2 * (lane % 4) + index % 2;
 }
 // `c` and `d` are fragments, and may be the same. A NULL `c` is zero.
-void ptx_multiply(const Product *product, const float *a, const float *b, const uint32_t *const *c,
-                  uint32_t *const *d);
+void ptx_multiply(const Product *product, const float *a, const float *b, Scales scales,
+                  const uint32_t *const *c, uint32_t *const *d);
 
 // ---- wgmma.c
 

@@ -1,8 +1,11 @@
-// Moves fragments between a warp's registers and tensor memory [PTX 9.7.16.8]. The manual gives the shapes
-// only as pictures; these formulas are those of CUTLASS's copy_traits_sm100.hpp.
+// Moves data between tensor memory and a warp's registers [PTX 9.7.16.8], and from shared memory
+// [PTX 9.7.16.9]. The manual gives the shapes only as pictures; these formulas are those of CUTLASS's
+// copy_traits_sm100.hpp.
 #include "tensor_memory.h"
 
-enum { QUARTER_LANES = 32, QUARTERS = TENSOR_LANES / QUARTER_LANES };
+#include <string.h>
+
+enum { QUARTERS = TENSOR_LANES / QUARTER_LANES };
 
 typedef struct Position {
     int lane, column;
@@ -112,5 +115,51 @@ Step tensor_store(Warp *warp, const Inst *inst, LaneMask active) {
 Step tensor_wait(Warp *warp, const Inst *inst, LaneMask active) {
     emu_commit(warp, inst->queue, active);
     emu_wait(warp, inst->queue, active, 0);
+    return STEP_NEXT;
+}
+
+// ---- Copies from shared memory
+
+static int copied_rows(CopyShape shape) {
+    return shape == COPY_TO_ALL ? QUARTER_LANES : shape >= COPY_TO_02_13 ? HALF_LANES : TENSOR_LANES;
+}
+
+int tensor_copy_bytes(CopyShape shape) {
+    return copied_rows(shape) * (shape == COPY_WIDE ? 2 : 1) * CHUNK_BYTES;
+}
+
+static int row_in_lane(CopyShape shape, int lane) {
+    return shape == COPY_TO_01_23 ? lane % QUARTER_LANES + lane / HALF_LANES * QUARTER_LANES
+                                  : lane % copied_rows(shape);
+}
+
+// Each block of a pair copies its own shared memory.
+static void copy_within(Warp *warp, int lane, Block *block) {
+    enum { CHUNK_CELLS = CHUNK_BYTES / sizeof(uint32_t) };
+    const Inst *inst = warp->inst;
+    uint32_t address = emu_input(warp, inst, 0, lane);
+    SharedOperand source = tensor_shared_operand(warp, lane, 1, TYPE_U8, false);
+    int chunks = inst->op == COPY_WIDE ? 2 : 1;
+    if (tensor_lane(address)) EMU_FAULT(warp, lane, STATUS_MISALIGNED, "a copy must start at lane 0");
+    TensorArea area = {block, tensor_bands(0, TENSOR_LANES), tensor_column(address), chunks * CHUNK_CELLS};
+    tensor_touch(warp, emu_stamp(warp, QUEUE_PRODUCT, inst->write_site, lane), area, 0);
+    emu_note_form(warp, " swizzle=%d", source.swizzle);
+
+    TensorCells *cells = tensor_cells(block);
+    Stamp stamp = emu_stamp(warp, QUEUE_PRODUCT, inst->read_site, lane);
+    for (int i = 0; i < TENSOR_LANES * chunks; i++) {
+        int to = i / chunks, column = area.column + i % chunks * CHUNK_CELLS;
+        uint32_t *undefined = &cells->undefined[to][column];
+        if (!ptx_read_chunk(warp, stamp, block, &source, row_in_lane(inst->op, to), i % chunks * CHUNK_BYTES,
+                            &cells->values[to][column], undefined))
+            memset(undefined, 0, CHUNK_BYTES);
+    }
+}
+
+Step tensor_copy(Warp *warp, const Inst *inst, LaneMask active) {
+    EACH_ACTIVE(lane, active) {
+        copy_within(warp, lane, warp->block);
+        if (inst->count == 2) copy_within(warp, lane, tensor_peer(warp));
+    }
     return STEP_NEXT;
 }

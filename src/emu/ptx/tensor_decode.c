@@ -1,5 +1,5 @@
-// Decodes tcgen05 [PTX 9.7.16]. Sparse, block-scaled and weight-stationary products, and tcgen05.cp and
-// .shift, are left out, so a module that has them is refused.
+// Decodes tcgen05 [PTX 9.7.16]. Sparse and weight-stationary products, tcgen05.shift, and the copies that
+// serve it or that decompress are left out, so a module that has them is refused.
 #include "decode.h"
 #include "tensor_memory.h"
 
@@ -93,7 +93,8 @@ static void decode_access(Decoder *d, int queue) {
 
 static void decode_product(Decoder *d, int variant UNUSED) {
     need_group(d);
-    d->inst.op = (uint8_t)ptx_need(d, "kind::f16 kind::tf32 kind::f8f6f4 kind::i8");
+    d->inst.op = (uint8_t)ptx_need(d, PTX_KINDS);
+    d->inst.from = (uint8_t)ptx_take_runs(d, d->inst.op);
     read_tensor_address(d, ptx_operand(d));
     const Term *a = ptx_operand(d);
     if (a->kind == TERM_ADDRESS) {
@@ -106,9 +107,13 @@ static void decode_product(Decoder *d, int variant UNUSED) {
     ptx_read(d, PTX_B64);
     ptx_read(d, PTX_B32);
 
-    // The optional mask of lanes comes before the predicate in the text, but last among the inputs.
-    const Term *mask = d->operand && d->operand->kind == TERM_VECTOR ? ptx_operand(d) : NULL;
+    // The scales, or the optional mask of lanes, come before the predicate in the text, but last among the
+    // inputs.
+    const Term *scales[2] = {0};
+    for (int side = 0; d->inst.from && side < 2; side++) scales[side] = ptx_operand(d);
+    const Term *mask = !d->inst.from && d->operand && d->operand->kind == TERM_VECTOR ? ptx_operand(d) : NULL;
     ptx_read(d, PTX_PREDICATE);
+    for (int side = 0; d->inst.from && side < 2; side++) read_tensor_address(d, scales[side]);
     if (mask) ptx_input_vector(d, mask, PTX_B32, TENSOR_LANES / 32 * d->inst.count);
     if (d->operand && d->inst.op <= KIND_TF32) d->inst.offset = ptx_immediate(d, 0, MOST_SCALE);
 
@@ -117,6 +122,21 @@ static void decode_product(Decoder *d, int variant UNUSED) {
     d->inst.write_site = ptx_site(d, (Site){.writes = true});
     d->inst.needed = d->inst.in_count;
     ptx_effect(d, tensor_product);
+}
+
+static void decode_copy(Decoder *d, int variant UNUSED) {
+    need_group(d);
+    int size = ptx_need(d, "128x256b 128x128b 64x128b 32x128b");
+    d->inst.op = (uint8_t)(size <= COPY_PLAIN      ? size
+                           : size == COPY_TO_02_13 ? size + ptx_need(d, "warpx2::02_13 warpx2::01_23")
+                                                   : COPY_TO_ALL + ptx_need(d, "warpx4"));
+    read_tensor_address(d, ptx_operand(d));
+    ptx_read(d, PTX_B64);
+    d->inst.queue = QUEUE_PRODUCT;
+    d->inst.read_site = ptx_site(d, (Site){.async_proxy = true});
+    d->inst.write_site = ptx_site(d, (Site){.writes = true});
+    d->inst.needed = d->inst.in_count;
+    ptx_effect(d, tensor_copy);
 }
 
 static void decode_commit(Decoder *d, int variant UNUSED) {
@@ -144,6 +164,7 @@ const Opcode ptx_tensor_opcodes[] = {
     {"tcgen05.ld", decode_access, QUEUE_TENSOR_LOAD, 100},
     {"tcgen05.st", decode_access, QUEUE_TENSOR_STORE, 100},
     {"tcgen05.mma", decode_product, 0, 100},
+    {"tcgen05.cp", decode_copy, 0, 100},
     {"tcgen05.commit", decode_commit, 0, 100},
     {0},
 };

@@ -10,10 +10,28 @@ enum { MOST_BOX = 256, MOST_STEP = 8 };
 _Static_assert(sizeof(TensorMap) <= TENSOR_MAP_BYTES, "a map must fit in the driver's type");
 
 ValueType tensor_map_type(const TensorMap *map) {
-    static const ValueType types[MAP_ELEMENT_COUNT] = {TYPE_U8,   TYPE_U16, TYPE_U32, TYPE_S32, TYPE_U64,
-                                                       TYPE_S64,  TYPE_F16, TYPE_F32, TYPE_F32, TYPE_F64,
-                                                       TYPE_BF16, TYPE_F32, TYPE_F32};
+    static const ValueType types[MAP_ELEMENT_COUNT] = {
+        TYPE_U8,  TYPE_U16, TYPE_U32,  TYPE_S32, TYPE_U64, TYPE_S64, TYPE_F16, TYPE_F32,
+        TYPE_F32, TYPE_F64, TYPE_BF16, TYPE_F32, TYPE_F32, TYPE_U8,  TYPE_U8,  TYPE_U8};
     return types[map->element];
+}
+
+int64_t tensor_map_bytes(const TensorMap *map, int64_t elements) {
+    if (map->element < MAP_U4) return elements * type_bytes(tensor_map_type(map));
+    return elements * (map->element == MAP_U6_PADDED ? 6 : 4) / 8;
+}
+
+static const char *packing_problem(const TensorMap *map) {
+    if (map->element == MAP_U4 && (map->last[0] % 2 == 0 || map->box[0] % 2))
+        return "a row of 4-bit elements is not whole bytes";
+    if (!tensor_map_pads(map)) return NULL;
+    uint64_t places = map->address;
+    for (int axis = 0; axis < map->last_axis; axis++) places |= map->stride_bytes[axis];
+    if (places / CHUNK_BYTES % 2) return "padded elements need an address and strides aligned to 32 bytes";
+    if (map->box[0] != PADDED_ROW || (map->last[0] + 1) % PADDED_ROW)
+        return "padded elements need a box of 128, in rows that are a multiple of 128";
+    bool swizzles_well = !map->swizzle || (map->swizzle == SWIZZLE_128 && map->atomicity != ATOM_FLIPPED);
+    return swizzles_well ? NULL : "padded elements need the 128-byte swizzle, or none";
 }
 
 const char *tensor_map_problem(const TensorMap *map) {
@@ -31,13 +49,15 @@ const char *tensor_map_problem(const TensorMap *map) {
         if (axis && (map->stride_bytes[axis - 1] % alignment || map->stride_bytes[axis - 1] >> 40))
             return "a stride is not a multiple of 16 bytes below 2^40";
     }
+    const char *problem = packing_problem(map);
+    if (problem) return problem;
     if (map->fills_nan && !type_is_float(tensor_map_type(map))) return "only floats can be filled with NaN";
     if (map->interleave && map->last_axis < 2) return "an interleaved tensor needs three axes";
     if (map->interleave)
         return map->interleave == INTERLEAVE_32 && map->swizzle != SWIZZLE_32
                    ? "this interleave needs the 32-byte swizzle"
                    : NULL;
-    int row_bytes = (int)map->box[0] * type_bytes(tensor_map_type(map));
+    int row_bytes = tensor_map_row_bytes(map);
     if (row_bytes % CHUNK_BYTES) return "the box's rows are not a multiple of 16 bytes";
     return map->swizzle && row_bytes > tensor_map_swizzle_bytes(map)
                ? "the box's rows are wider than the swizzle"
@@ -47,12 +67,12 @@ const char *tensor_map_problem(const TensorMap *map) {
 // What the driver accepts, but the manuals do not define or the emulator lacks.
 static const char *copy_problem(const TensorMap *map) {
     if (map->interleave || map->atomicity == ATOM_FLIPPED) return "the emulator lacks its layout";
-    bool is_narrow = (int)map->box[0] * type_bytes(tensor_map_type(map)) < tensor_map_swizzle_bytes(map);
+    bool is_narrow = tensor_map_row_bytes(map) < tensor_map_swizzle_bytes(map);
     return is_narrow ? "the layout of rows narrower than the swizzle is not documented" : NULL;
 }
 
 static bool is_small_with_gaps(const TensorMap *map) {
-    double dense = (map->last[0] + 1.0) * type_bytes(tensor_map_type(map)), span = dense;
+    double dense = (double)tensor_map_bytes(map, map->last[0] + 1LL), span = dense;
     for (int axis = 1; axis <= map->last_axis; axis++) {
         dense *= map->last[axis] + 1.0;
         span += (double)map->last[axis] * (double)map->stride_bytes[axis - 1];

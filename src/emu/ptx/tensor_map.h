@@ -21,8 +21,13 @@ typedef enum {
     MAP_BF16,
     MAP_TF32,
     MAP_TF32_FLUSHED,
+    MAP_U4,
+    MAP_U4_PADDED, // in shared memory, each 16 elements take a chunk
+    MAP_U6_PADDED,
     MAP_ELEMENT_COUNT,
 } MapElement;
+
+enum { PADDED_ROW = 128 }; // elements
 
 // Values of the fields below.
 enum { INTERLEAVE_32 = 2, SWIZZLE_32 = 1, SWIZZLE_128 = 3, ATOM_FLIPPED = 2, ATOM_64 = 3 };
@@ -44,7 +49,20 @@ typedef struct TensorMap {
     uint16_t atomicity; // 16 bytes, 32, 32 with a flip, or 64
 } TensorMap;
 
-ValueType tensor_map_type(const TensorMap *map);
+ValueType tensor_map_type(const TensorMap *map); // TYPE_U8 for narrower elements
+// What so many elements take in global memory.
+int64_t tensor_map_bytes(const TensorMap *map, int64_t elements);
+static inline bool tensor_map_pads(const TensorMap *map) {
+    return map->element >= MAP_U4_PADDED;
+}
+// The bytes of global memory that go to one chunk of shared memory.
+static inline int tensor_map_chunk_bytes(const TensorMap *map) {
+    return tensor_map_pads(map) ? (int)tensor_map_bytes(map, CHUNK_BYTES) : CHUNK_BYTES;
+}
+// Of the box, in shared memory.
+static inline int tensor_map_row_bytes(const TensorMap *map) {
+    return tensor_map_pads(map) ? (int)map->box[0] : (int)tensor_map_bytes(map, map->box[0]);
+}
 static inline int tensor_map_swizzle_bytes(const TensorMap *map) {
     return map->swizzle ? CHUNK_BYTES << map->swizzle : 0;
 }

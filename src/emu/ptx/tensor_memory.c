@@ -13,12 +13,13 @@ typedef struct Use {
 // The shadow of one column of one band.
 typedef struct History {
     Use write;
-    uint64_t chain;
+    uint64_t chain; // of a product; for a copy, its warp's `products`
     VEC(Use) reads; // since the write, the latest of each agent
 } History;
 
 typedef struct WarpFences {
     Clock known;                    // the warp's clock at its last fence::after_thread_sync
+    uint64_t products;              // how many of its accesses to an accumulator there have been
     int unfenced_from, unfenced_to; // columns that hold all its uses with no fence yet
 } WarpFences;
 
@@ -93,6 +94,11 @@ static bool writes(const Warp *warp, Stamp stamp) {
     return warp->launch->kernel->sites.items[stamp.site].writes;
 }
 
+static bool is_by(const Warp *warp, Stamp stamp, Effect effect) {
+    const Kernel *kernel = warp->launch->kernel;
+    return stamp.time && kernel->code.items[kernel->sites.items[stamp.site].inst].effect == effect;
+}
+
 static bool issued_by(const Warp *warp, Stamp stamp) {
     int queue = agent_in_cluster(warp->block->cluster, stamp) - warp->agent;
     return queue >= 0 && queue < warp->launch->warp_agents;
@@ -112,7 +118,7 @@ static const char *missing_order(const Access *access, Use earlier, bool chained
     Warp *warp = access->warp;
     bool own = issued_by(warp, earlier.stamp);
     if (chained && own && earlier.stamp.lane == access->stamp.lane) return NULL;
-    // A product that follows another in its chain needs only to be issued after it.
+    // What follows an access in its chain needs only to be issued after it.
     Stamp awaited = chained && !own ? earlier.fence : earlier.stamp;
     if (!is_over(warp, awaited)) return own ? "no wait or commit covers it" : "nothing orders them";
     if (!access->memory->by_the_manual || (own && earlier.stamp.lane == SEVERAL_LANES)) return NULL;
@@ -141,8 +147,14 @@ static void judge(Access *access, Use earlier, bool chained) {
 }
 
 static void record_write(Access *access, History *history) {
-    judge(access, history->write, access->chain && access->chain == history->chain);
-    VEC_EACH(read, &history->reads) judge(access, *read, false);
+    const Warp *warp = access->warp;
+    bool copies = warp->inst->effect == tensor_copy,
+         was_copied = is_by(warp, history->write.stamp, tensor_copy);
+    // Two copies are in order only by way of a product between them.
+    bool chained = copies ? was_copied && access->chain != history->chain
+                          : access->chain && (was_copied || access->chain == history->chain);
+    judge(access, history->write, chained);
+    VEC_EACH(read, &history->reads) judge(access, *read, copies && is_by(warp, read->stamp, tensor_product));
     history->reads.count = 0;
     history->write = (Use){.stamp = access->stamp};
     history->chain = access->chain;
@@ -150,7 +162,9 @@ static void record_write(Access *access, History *history) {
 
 static void record_read(Access *access, History *history) {
     Use use = {.stamp = access->stamp};
-    judge(access, history->write, false);
+    const Warp *warp = access->warp;
+    judge(access, history->write,
+          warp->inst->effect == tensor_product && is_by(warp, history->write.stamp, tensor_copy));
     VEC_EACH(read, &history->reads) {
         if (read->stamp.agent != use.stamp.agent) continue;
         *read = use;
@@ -174,7 +188,10 @@ void tensor_touch(Warp *warp, Stamp stamp, TensorArea area, uint64_t chain) {
                   area.column + area.columns - 1);
     if (!warp->launch->checks) return;
     if (stamp.lane != SEVERAL_LANES) warp->queues[QUEUE_PRODUCT].busy |= lane_bit(stamp.lane);
-    note_unfenced(&memory_of(warp->block)->warps[warp->index], area);
+    WarpFences *fences = &memory_of(warp->block)->warps[warp->index];
+    note_unfenced(fences, area);
+    fences->products += chain != 0;
+    if (warp->inst->effect == tensor_copy) chain = fences->products;
     Access access = {.warp = warp, .stamp = stamp, .memory = memory, .chain = chain};
     void (*record)(Access *, History *) = writes(warp, stamp) ? record_write : record_read;
     EACH_ACTIVE(band, area.bands) {

@@ -1,8 +1,8 @@
 // Blackwell's tensor memory [PTX 9.7.16]: its cells, their allocation, and the order of accesses to them.
 //
-// Loads, stores and products all run in the background. Each is checked and carried out when it is issued,
-// and stamped with a time of its queue that only its completion reveals: a wait for a load or a store, the
-// arrival of a commit for a product. Two accesses from different warps need fences as well:
+// Loads, stores, copies and products all run in the background. Each is checked and carried out when it is
+// issued, and stamped with a time of its queue that only its completion reveals: a wait for a load or a
+// store, the arrival of a commit for the others. Two accesses from different warps need fences as well:
 //
 //     warp 0                        warp 1
 //     tcgen05.ld
@@ -22,6 +22,7 @@
 
 // Every access covers whole bands of 16 lanes.
 enum { TENSOR_LANES = 128, TENSOR_COLUMNS = 512, BAND_LANES = 16, BANDS = TENSOR_LANES / BAND_LANES };
+enum { QUARTER_LANES = 32, HALF_LANES = 64 };
 
 typedef struct TensorCells {
     uint32_t values[TENSOR_LANES][TENSOR_COLUMNS];
@@ -56,7 +57,9 @@ Step tensor_relinquish(Warp *warp, const Inst *inst, LaneMask active);
 Step tensor_fence_before(Warp *warp, const Inst *inst, LaneMask active);
 Step tensor_fence_after(Warp *warp, const Inst *inst, LaneMask active);
 
-// Checks and records an access. Products with the same non-zero `chain` run in order [PTX 9.7.16.6.2].
+// Checks and records an access. Products with the same non-zero `chain` run in order, and so do a copy and
+// a product that reads what it writes [PTX 9.7.16.6.2]. The manual has that only with the copy first. But
+// CUTLASS overwrites its scales as soon as it has issued the product before, so it holds both ways.
 void tensor_touch(Warp *warp, Stamp stamp, TensorArea area, uint64_t chain);
 // Does what a commit does to the lane's products, and returns the time of QUEUE_PRODUCT that its arrival
 // reveals.
@@ -71,18 +74,27 @@ Step tensor_load(Warp *warp, const Inst *inst, LaneMask active);
 Step tensor_store(Warp *warp, const Inst *inst, LaneMask active);
 Step tensor_wait(Warp *warp, const Inst *inst, LaneMask active); // for all of `queue`
 
+// In: a tensor address and a descriptor. `op` is the shape, and `count` the cta_group.
+typedef enum { COPY_WIDE, COPY_PLAIN, COPY_TO_02_13, COPY_TO_01_23, COPY_TO_ALL } CopyShape;
+
+Step tensor_copy(Warp *warp, const Inst *inst, LaneMask active);
+int tensor_copy_bytes(CopyShape shape); // that it reads in each block
+
 // ---- tensor_product.c. `count` is the cta_group.
 
-typedef enum { KIND_F16, KIND_TF32, KIND_F8, KIND_I8 } ProductKind;
+// What the descriptor in the running instruction's inputs says.
+SharedOperand tensor_shared_operand(Warp *warp, int lane, int input, ValueType type, bool transposed);
+
 enum { MODE_A_IN_TENSOR = MODE_VENDOR };
 
-// A product's inputs. Descriptors take two slots, and so does A's address. The last has a bit for each lane.
-enum { IN_D, IN_A, IN_B = IN_A + 2, IN_DESCRIPTOR = IN_B + 2, IN_ADDS, IN_DISABLED };
+// A product's inputs. Descriptors take two slots, and so does A's address. The last has a bit for each lane,
+// unless the addresses of the scales take its place.
+enum { IN_D, IN_A, IN_B = IN_A + 2, IN_DESCRIPTOR = IN_B + 2, IN_ADDS, IN_DISABLED, IN_SCALES = IN_DISABLED };
 
-// `op` is the kind, and D is scaled by 2^-offset.
+// `op` is the kind, and `from` the number of runs that have scales. D is scaled by 2^-offset.
 Step tensor_product(Warp *warp, const Inst *inst, LaneMask active);
 // In: an address, and perhaps a set of ranks.
 Step tensor_commit(Warp *warp, const Inst *inst, LaneMask active);
-void tensor_observe(Probe *probe, Warp *warp, const Inst *inst, LaneMask active); // either, for the clock
+void tensor_observe(Probe *probe, Warp *warp, const Inst *inst, LaneMask active); // for the clock
 
 #endif

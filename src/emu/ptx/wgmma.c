@@ -221,7 +221,8 @@ static Step multiply(Warp *warp, const Inst *inst, LaneMask active) {
     if (warp->launch->checks) mark_results(warp, inst, &a, &b, accumulates);
     uint32_t *results[MAX_OPERANDS];
     for (int i = 0; i < inst->out_count; i++) results[i] = emu_slot(warp, inst->out[i]);
-    ptx_multiply(product, a_values, b_values, accumulates ? (const uint32_t *const *)results : NULL, results);
+    ptx_multiply(product, a_values, b_values, (Scales){0},
+                 accumulates ? (const uint32_t *const *)results : NULL, results);
     warp->queues[QUEUE_PRODUCT].busy |= active;
     return STEP_NEXT;
 }
@@ -285,8 +286,9 @@ static void decode_multiply(Decoder *d, int variant UNUSED) {
     Product *product = &group->product;
     begin(d);
     int bits = ptx_take_product(d, product, false), n = product->n;
-    if (bits < 8 || bits > 32 || product->m != GROUP_M || product->k * bits != 8 * MOST_K || n < 8 ||
-        n > MOST_N || n % (product->d == TYPE_S32 && n > 32 ? 16 : 8))
+    if (bits < 8 || bits > 32 || product->a > TYPE_E5M2 || product->b > TYPE_E5M2 || product->m != GROUP_M ||
+        product->k * bits != 8 * MOST_K || n < 8 || n > MOST_N ||
+        n % (product->d == TYPE_S32 && n > 32 ? 16 : 8))
         ptx_fail(d, "there is no product of this shape");
     product->m = WARP_M;
     product->is_coarse = product->a >= TYPE_E4M3;
