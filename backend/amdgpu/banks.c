@@ -25,7 +25,7 @@ static void add_group(Lowering *l, Groups *groups, const Transfer *t, int bytes,
                       const int *lanes) {
     int width = (int)max_of(bytes, WORD_BYTES);
     Group group = {.bank_bits = bank_bytes - width,
-                   .weight = layout_size(t->layout, LEVEL_REGISTER) * element_bytes(t->tile->type.element) /
+                   .weight = (int)bytes_for(t->tile->type.element, layout_size(t->layout, LEVEL_REGISTER)) /
                              bytes * width};
     for (int i = 0; i < min_of(floor_log2(bank_bytes / width), MAX_GENERATORS); i++) {
         int place[MAX_RANK];
@@ -40,7 +40,7 @@ static void add_access(Lowering *l, Groups *groups, const SharedTile *tile, Layo
     Layout naming;
     bool transposes = !writes && amdgpu_naming_layout(l->target, tile, &layout, &naming);
     Transfer t = {.tile = tile, .layout = transposes ? &naming : &layout};
-    int bytes = transposes ? TRANSPOSED_BYTES : transfer_width(&t) * element_bytes(tile->type.element);
+    int bytes = transposes ? TRANSPOSED_BYTES : (int)bytes_for(tile->type.element, transfer_width(&t));
     bool wide = !writes && bytes > WORD_BYTES && l->target->architecture >= CDNA4;
     int bank_bytes = wide ? 2 * NARROW_BANK_BYTES : NARROW_BANK_BYTES;
     add_group(l, groups, &t, bytes, bank_bytes, neighbours);

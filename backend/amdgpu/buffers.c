@@ -81,7 +81,7 @@ static const Op *buffer_of(const Op *copy) {
 }
 
 static int chunks_of(Lowering *l, const Op *copy) {
-    int vector_width = VECTOR_BYTES / element_bytes(access_type(copy).element);
+    int vector_width = elements_in(access_type(copy).element, VECTOR_BYTES);
     if (copy->at.engine != ENGINE_ASYNC || !access_is_bounded(l, copy) ||
         access_may_cut(l, copy, vector_width))
         return 0;

@@ -41,7 +41,7 @@ static LLVMValueRef multiply_in_steps(Lowering *l, const MatrixUnit *unit, const
     unsigned id = LLVMLookupIntrinsicID(unit->instruction, strlen(unit->instruction));
     LLVMTypeRef type = LLVMTypeOf(LLVMGetParam(LLVMGetIntrinsicDeclaration(e->module, id, NULL, 0), 0));
     LLVMValueRef plain = i32_of(e, 0);
-    int depth = bytes_of(type) / element_bytes(unit->element);
+    int depth = elements_in(unit->element, bytes_of(type));
     for (int k = 0; k < layout_size(unit->a, LEVEL_REGISTER); k += depth) {
         LLVMValueRef first = emit_bitcast(e, pack_elements(l, depth, b + k), type);
         LLVMValueRef second = emit_bitcast(e, pack_elements(l, depth, a + k), type);
@@ -56,7 +56,7 @@ void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a,
     if (amdgpu_state(l)->pins_reads && amdgpu_state(l)->has_read) amdgpu_stop_scheduler(e);
     amdgpu_state(l)->has_read = false;
     int accumulators = layout_size(unit->c, LEVEL_REGISTER);
-    bool deep = layout_size(unit->a, LEVEL_REGISTER) * element_bytes(unit->element) > VECTOR_BYTES;
+    bool deep = bytes_for(unit->element, layout_size(unit->a, LEVEL_REGISTER)) > VECTOR_BYTES;
     LLVMValueRef sum =
         (deep ? multiply_unscaled : multiply_in_steps)(l, unit, a, b, emit_vector(e, accumulators, c));
     for (int i = 0; i < accumulators; i++) c[i] = emit_extract(e, sum, i);
@@ -66,10 +66,10 @@ void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a,
 // saves LLVM the work of finding that out.
 int amdgpu_tuple_width(Lowering *l, const Value *tile) {
     const Layout *layout = tile->layout;
-    int count = register_count(tile), bytes = element_bytes(tile->type.element), width = VECTOR_BYTES / bytes;
+    int count = register_count(tile), width = elements_in(tile->type.element, VECTOR_BYTES);
     for (const MatrixUnit *unit = l->target->units; unit < l->target->units + l->target->unit_count; unit++) {
         int accumulators = layout_size(unit->c, LEVEL_REGISTER), digits = floor_log2(accumulators);
-        bool is_accumulator = bytes >= WORD_BYTES && count >= accumulators &&
+        bool is_accumulator = element_bits(tile->type.element) >= WORD_BITS && count >= accumulators &&
                               !memcmp(layout->digits, unit->c->digits, (size_t)digits * sizeof(Digit));
         if (is_accumulator) width = (int)max_of(width, accumulators);
     }
@@ -83,11 +83,11 @@ int amdgpu_tuple_width(Lowering *l, const Value *tile) {
 
 bool amdgpu_naming_layout(const Target *target, const SharedTile *tile, const Layout *layout,
                           Layout *naming) {
-    int bytes = element_bytes(tile->type.element);
-    if (target->architecture < CDNA4 || bytes > 2 || tile->type.element == BOOL ||
+    int bits = element_bits(tile->type.element);
+    if (target->architecture < CDNA4 || (bits != 8 && bits != 16) || tile->type.element == BOOL ||
         tile->row_bytes % TRANSPOSED_BYTES)
         return false;
-    int moved = floor_log2(TRANSPOSED_BYTES / bytes), first_lane = 0;
+    int moved = floor_log2(elements_in(tile->type.element, TRANSPOSED_BYTES)), first_lane = 0;
     while (layout->digits[first_lane].level == LEVEL_REGISTER) first_lane++;
     if (first_lane < moved) return false;
     const Digit *lanes = layout->digits + first_lane;
@@ -107,7 +107,7 @@ bool amdgpu_naming_layout(const Target *target, const SharedTile *tile, const La
 bool amdgpu_transfer(Lowering *l, const Transfer *transfer) {
     Emitter *e = l->e;
     const SharedTile *tile = transfer->tile;
-    int count = TRANSPOSED_BYTES / element_bytes(tile->type.element);
+    int count = elements_in(tile->type.element, TRANSPOSED_BYTES);
     Layout naming;
     amdgpu_state(l)->has_read = true;
     if (transfer->writes || aligned_bytes(transfer) < TRANSPOSED_BYTES ||

@@ -36,6 +36,7 @@ static bool stays_inside(Lowering *l, const Op *op, int d) {
 bool access_may_cut(Lowering *l, const Op *op, int vector_width) {
     int last = access_rank(op) - 1;
     if (vector_width == 1 || stays_inside(l, op, last)) return false;
+    if (op->code != OP_LOAD && vector_width == least_elements(access_type(op).element)) return false;
     return facts_of(l->facts, operand(access_tensor(op), last)).multiple % vector_width ||
            (minds_end(l, op, last) && facts_of(l->facts, access_end(op, last)).multiple % vector_width);
 }
@@ -45,15 +46,25 @@ static LLVMValueRef position_of(Lowering *l, const Op *op, int d, int r) {
     return index_of(l, index, registers_of(l, index)[is_tile(index) ? r : 0]);
 }
 
-// Returns `count` times dimension `d`'s stride. Two unsigned 32-bit factors multiply in one instruction.
+// Elements that share a byte share an address, so along the last dimension there are fewer addresses than
+// positions.
+static int sharing_digits(const Op *op, int d) {
+    return d == access_rank(op) - 1 ? floor_log2(least_elements(access_type(op).element)) : 0;
+}
+
+// Returns the bytes between addresses that lie `count` apart along dimension `d`. Two unsigned 32-bit factors
+// multiply in one instruction.
 static LLVMValueRef strides(Lowering *l, const Op *op, int d, LLVMValueRef count) {
+    Element element = access_type(op).element;
     LLVMValueRef stride = l->tensors[access_tensor(op)->at.param].strides[d];
+    stride = index_with(l, LLVMLShr, stride, floor_log2(least_elements(element)) - sharing_digits(op, d));
+    count = index_with(l, LLVMMul, count, element_bytes(element));
     return index_op(l, LLVMMul, stride, index_cast(l, LLVMZExt, count, l->e->i64));
 }
 
 // Returns a stride in bytes. It fits 32 bits if a hardware-bounded access runs along that dimension.
 static LLVMValueRef stride_bytes(Lowering *l, const Op *op, int d) {
-    LLVMValueRef bytes = strides(l, op, d, i32_of(l->e, element_bytes(access_type(op).element)));
+    LLVMValueRef bytes = strides(l, op, d, i32_of(l->e, 1));
     if (op->at.axes.items[d] < 0 || !access_is_bounded(l, op)) return bytes;
     return index_cast(l, LLVMZExt, index_cast(l, LLVMTrunc, bytes, l->e->i32), l->e->i64);
 }
@@ -62,15 +73,16 @@ static LLVMValueRef stride_bytes(Lowering *l, const Op *op, int d) {
 // the tensor, so only a span's position is sign-extended.
 static LLVMValueRef position_offset(Lowering *l, const Op *op, int d, int r) {
     bool has_sign = op->at.axes.items[d] >= 0 && facts_of(l->facts, access_index(op, d)).min < 0;
-    LLVMValueRef position =
-        index_cast(l, has_sign ? LLVMSExt : LLVMZExt, position_of(l, op, d, r), l->e->i64);
+    LLVMValueRef position = index_with(l, LLVMAShr, position_of(l, op, d, r), sharing_digits(op, d));
+    position = index_cast(l, has_sign ? LLVMSExt : LLVMZExt, position, l->e->i64);
     return index_op(l, LLVMMul, position, stride_bytes(l, op, d));
 }
 
 // ---- Accesses that the hardware bounds
 
 bool access_is_bounded(Lowering *l, const Op *op) {
-    if (!l->target->bounded_accesses || !takes_vectors(l->target, op) || !access_type(op).rank || access_gathers(op))
+    if (!l->target->bounded_accesses || !takes_vectors(l->target, op) || !access_type(op).rank ||
+        access_gathers(op))
         return false;
     if (access_tensor(op)->at.loose)
         return false; // What a range check makes of such a vector is not documented.
@@ -133,14 +145,14 @@ static LLVMValueRef first_element(Lowering *l, const Op *op) {
 
 TileAccess access_in_vectors(Lowering *l, const Op *op, const Layout *layout, int most) {
     TileAccess a = {.op = op, .layout = layout, .type = access_type(op), .axis = access_contiguous_axis(op)};
-    int bytes = element_bytes(a.type.element);
     a.thread = i64_of(l->e, 0);
     for (int d = 0; d < access_rank(op); d++) {
         int axis = op->at.axes.items[d];
         a.limits[d] = stays_inside(l, op, d) ? NULL : limit_of(l, op, d);
         if (axis < 0) continue;
         if (axis == a.axis && d < access_rank(op) - 1) most = 1;
-        LLVMValueRef coordinate = index_with(l, LLVMMul, thread_coordinate(l, layout, axis), bytes);
+        LLVMValueRef coordinate =
+            index_with(l, LLVMLShr, thread_coordinate(l, layout, axis), sharing_digits(op, d));
         a.thread = index_op(l, LLVMAdd, a.thread, strides(l, op, d, coordinate));
     }
     a.base = first_element(l, op);
@@ -151,15 +163,19 @@ TileAccess access_in_vectors(Lowering *l, const Op *op, const Layout *layout, in
 }
 
 TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
-    return access_in_vectors(l, op, layout, takes_vectors(l->target, op) ? access_vector_elements(l->facts, op) : 1);
+    return access_in_vectors(l, op, layout,
+                             takes_vectors(l->target, op) ? access_vector_elements(l->facts, op) : 1);
 }
 
 LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int vector_width) {
     const Tensor *tensor = &l->tensors[access_tensor(op)->at.param];
-    int last = access_rank(op) - 1, bytes = element_bytes(access_type(op).element);
+    Element element = access_type(op).element;
+    int last = access_rank(op) - 1;
     LLVMValueRef bits = i32_of(l->e, 0);
     if (!access_tensor(op)->at.aligned) {
-        bits = index_with(l, LLVMUDiv, index_cast(l, LLVMPtrToInt, tensor->pointer, l->e->i32), bytes);
+        bits = index_with(l, LLVMUDiv, index_cast(l, LLVMPtrToInt, tensor->pointer, l->e->i32),
+                          element_bytes(element));
+        bits = index_with(l, LLVMMul, bits, least_elements(element));
         for (int d = 0; d < last; d++)
             bits = index_op(l, LLVMOr, bits, index_cast(l, LLVMTrunc, tensor->strides[d], l->e->i32));
     }
@@ -168,16 +184,31 @@ LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int vector_width) {
     return index_test(l, LLVMIntEQ, index_with(l, LLVMURem, bits, vector_width), 0);
 }
 
+// Returns the elements by which register r lies past the address that its start, its thread and its place add
+// up to.
+static LLVMValueRef odd_elements(Lowering *l, const TileAccess *a, int r) {
+    int least = least_elements(a->type.element), place[MAX_RANK];
+    if (a->vector_width >= least) return i32_of(l->e, 0);
+    LLVMValueRef odd = index_with(l, LLVMAnd, position_of(l, a->op, access_rank(a->op) - 1, r), least - 1);
+    if (a->axis < 0) return odd;
+    layout_place(a->layout, LEVEL_REGISTER, r, place);
+    odd = index_op(l, LLVMAdd, odd,
+                   index_with(l, LLVMAnd, thread_coordinate(l, a->layout, a->axis), least - 1));
+    return index_with(l, LLVMAdd, odd, place[a->axis] % least);
+}
+
 GlobalAddress access_address(Lowering *l, const TileAccess *a, int r) {
     GlobalAddress address = {a->base, a->thread, i64_of(l->e, 0), 0, a->op, a->extent};
-    int place[MAX_RANK], bytes = element_bytes(a->type.element);
+    int place[MAX_RANK];
+    LLVMValueRef carry = index_with(l, LLVMUDiv, odd_elements(l, a, r), least_elements(a->type.element));
+    address.thread = index_op(l, LLVMAdd, address.thread, index_cast(l, LLVMZExt, carry, l->e->i64));
     layout_place(a->layout, LEVEL_REGISTER, r, place);
     for (int d = 0; d < access_rank(a->op); d++) {
         int axis = a->op->at.axes.items[d];
         if (is_tile(access_index(a->op, d))) {
             address.thread = index_op(l, LLVMAdd, address.thread, position_offset(l, a->op, d, r));
         } else if (axis >= 0) {
-            LLVMValueRef step = strides(l, a->op, d, i32_of(l->e, (int64_t)place[axis] * bytes));
+            LLVMValueRef step = strides(l, a->op, d, i32_of(l->e, place[axis] >> sharing_digits(a->op, d)));
             if (LLVMIsAConstantInt(step) &&
                 LLVMConstIntGetZExtValue(step) + (uint64_t)address.bytes <= INT32_MAX)
                 address.bytes += LLVMConstIntGetSExtValue(step);
@@ -223,15 +254,17 @@ LLVMValueRef access_inside(Lowering *l, const TileAccess *a, int r) {
 }
 
 LLVMValueRef access_present(Lowering *l, const TileAccess *a, int r) {
-    int place[MAX_RANK], last = access_rank(a->op) - 1, bytes = element_bytes(a->type.element);
-    LLVMValueRef present = i32_of(l->e, (int64_t)a->vector_width * bytes);
+    int place[MAX_RANK], last = access_rank(a->op) - 1;
+    LLVMValueRef present = i32_of(l->e, bytes_for(a->type.element, a->vector_width));
     if (a->cut) {
         layout_place(a->layout, LEVEL_REGISTER, r, place);
         LLVMValueRef left = index_op(l, LLVMSub, a->limits[last], position_of(l, a->op, last, r));
         left = index_with(l, LLVMSub, index_op(l, LLVMSub, left, thread_coordinate(l, a->layout, a->axis)),
                           place[a->axis]);
-        present = index_select(l, index_test(l, LLVMIntULT, left, a->vector_width),
-                               index_with(l, LLVMMul, left, bytes), present);
+        int least = least_elements(a->type.element);
+        LLVMValueRef bytes = index_with(l, LLVMUDiv, index_with(l, LLVMAdd, left, least - 1), least);
+        bytes = index_with(l, LLVMMul, bytes, element_bytes(a->type.element));
+        present = index_select(l, index_test(l, LLVMIntULT, left, a->vector_width), bytes, present);
     }
     return index_select(l, access_inside(l, a, r), present, i32_of(l->e, 0));
 }
@@ -246,9 +279,10 @@ LLVMValueRef access_is_uncut(Lowering *l, const TileAccess *a) {
 }
 
 LLVMValueRef access_load(Lowering *l, const TileAccess *a, int r, LLVMValueRef exists) {
-    int bytes = a->vector_width * element_bytes(a->type.element);
+    int bytes = (int)bytes_for(a->type.element, a->vector_width);
     LLVMValueRef when = is_never(exists) ? exists : both(l, access_inside(l, a, r), exists);
     if (is_never(when)) return LLVMConstNull(memory_type(l, bytes));
     GlobalAddress from = access_address(l, a, r);
-    return (l->backend->load ? l->backend->load : load_portably)(l, &from, bytes, when);
+    LLVMValueRef bits = (l->backend->load ? l->backend->load : load_portably)(l, &from, bytes, when);
+    return shift_down(l, bits, a->type.element, odd_elements(l, a, r));
 }

@@ -10,13 +10,13 @@ LLVMTypeRef element_type(Emitter *e, Element element) {
     case F32:
     case TF32: return e->f32;
     case F64: return e->f64;
-    default: return LLVMIntTypeInContext(e->context, 8 * (unsigned)element_bytes(element));
+    default: return LLVMIntTypeInContext(e->context, (unsigned)element_bits(element));
     }
 }
 
 LLVMValueRef element_constant(Emitter *e, Element element, uint64_t bits) {
     if (element == BOOL) return i1_of(e, bits);
-    LLVMTypeRef integer = LLVMIntTypeInContext(e->context, 8 * (unsigned)element_bytes(element));
+    LLVMTypeRef integer = LLVMIntTypeInContext(e->context, (unsigned)element_bits(element));
     return LLVMConstBitCast(int_of(integer, (int64_t)bits), element_type(e, element));
 }
 

@@ -8,7 +8,7 @@
 enum { BANK_BITS = 7, BANK_BYTES = 1 << BANK_BITS, BANKS = BANK_BYTES / WORD_BYTES };
 
 static int access_bytes(const Transfer *t) {
-    return transfer_width(t) * element_bytes(t->tile->type.element);
+    return (int)bytes_for(t->tile->type.element, transfer_width(t));
 }
 
 static int lanes_served(const Transfer *t) {
@@ -79,7 +79,7 @@ SharedTile exchange_tile(Lowering *l, Type type, Transfer write, Transfer read, 
         for (int bytes = VECTOR_BYTES; bytes >= WORD_BYTES; bytes /= 2) {
             write.most_bytes = read.most_bytes = bytes;
             // Strips whose rows are a power of two long keep the axes in bits of their own.
-            int row_bytes = type.shape[axis] * element_bytes(type.element);
+            int row_bytes = (int)bytes_for(type.element, type.shape[axis]);
             int strip_bytes = (int)min_of(row_bytes & -row_bytes, BANK_BYTES);
             tile =
                 shared_tile(base, type, axis, type.rank > 1 && strip_bytes >= VECTOR_BYTES ? strip_bytes : 0);

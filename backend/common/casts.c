@@ -96,7 +96,7 @@ static LLVMValueRef double_to_odd_single(Emitter *e, LLVMValueRef x) {
 // Converts a 32- or 64-bit integer exactly to the float of its size, first folding the low bits of a large
 // one into a sticky bit.
 static LLVMValueRef integer_to_odd(Emitter *e, LLVMValueRef x, Element from) {
-    bool wide = element_bytes(from) == 8, is_signed = element_is_signed(from);
+    bool wide = element_bits(from) == 64, is_signed = element_is_signed(from);
     int64_t low = wide ? 0x7ff : 0xff;
     LLVMValueRef carried = with_int(e, LLVMAdd, with_int(e, LLVMAnd, x, low), low);
     LLVMValueRef odd = with_int(e, LLVMAnd, binary(e, LLVMOr, x, carried), ~low);
@@ -109,7 +109,7 @@ static LLVMValueRef integer_to_odd(Emitter *e, LLVMValueRef x, Element from) {
 static LLVMValueRef stand_in(Emitter *e, LLVMValueRef x, Element from, Element to) {
     if (from == F64) return double_to_odd_single(e, x);
     // Of the narrow floats, only these reach the integers that f32 rounds.
-    if (!element_is_integer(from) || element_bytes(from) < 4 || (to != BF16 && to != TF32))
+    if (!element_is_integer(from) || element_bits(from) < 32 || (to != BF16 && to != TF32))
         return element_cast(e, x, from, F32);
     x = integer_to_odd(e, x, from);
     return is_double(x) ? double_to_odd_single(e, x) : x;
@@ -128,7 +128,7 @@ static LLVMValueRef cast_directly(Emitter *e, LLVMValueRef x, Element from, Elem
     if (to == BOOL) return compare_real(e, LLVMRealUNE, x, 0);
     if (element_is_float(to)) return LLVMBuildFPCast(e->builder, x, type, "");
     const char *name = arena_printf(e->arena, "llvm.fpto%ci.sat.i%d.%s", element_is_signed(to) ? 's' : 'u',
-                                    8 * element_bytes(to), element_name(from));
+                                    element_bits(to), element_name(from));
     return emit_call(e, name, type, ARGS(x));
 }
 

@@ -14,11 +14,11 @@ static int tuple_width(Lowering *l, const Value *value) {
     if (!is_tile(value)) return 1;
     if (l->backend->tuple_width) return l->backend->tuple_width(l, value);
     Element element = value->type.element;
-    return element_is_float(element) && element_bytes(element) == 1 && register_count(value) % 2 == 0 ? 2 : 1;
+    return element_is_float(element) && element_bits(element) == 8 && register_count(value) % 2 == 0 ? 2 : 1;
 }
 
 static bool is_narrow(const Value *value) {
-    return element_bytes(value->type.element) < WORD_BYTES;
+    return element_bits(value->type.element) < 32;
 }
 
 static RegisterList gather(Lowering *l, const Values *values, int first) {

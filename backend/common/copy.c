@@ -22,7 +22,7 @@ static void start_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
                      present = access_present(l, a, order[i]);
         GlobalAddress from = access_address(l, a, order[i]);
         LLVMValueRef when = l->copies_when ? both(l, l->copies_when, owned[order[i]]) : owned[order[i]];
-        l->backend->copy_async(l, to, &from, a->vector_width * element_bytes(a->type.element), present, when);
+        l->backend->copy_async(l, to, &from, (int)bytes_for(a->type.element, a->vector_width), present, when);
     }
 }
 
@@ -77,7 +77,7 @@ Layout copy_layout(Lowering *l, const Op *copy, int vector_width) {
 }
 
 static bool can_start(Lowering *l, const Copy *c, const TileAccess *a) {
-    int bytes = a->vector_width * element_bytes(a->type.element);
+    int bytes = (int)bytes_for(a->type.element, a->vector_width);
     return c->op->at.engine == ENGINE_ASYNC && l->backend->copy_async &&
            l->target->async_sizes & (unsigned)bytes && (a->vector_width == 1 || a->axis == c->tile.axis) &&
            aligned_bytes(&(Transfer){.tile = &c->tile}) >= bytes;
@@ -89,7 +89,7 @@ static void copy_surely(Lowering *l, Copy c) {
     TileAccess a = access_begin(l, c.op, &layout);
     c.asynchronous = can_start(l, &c, &a);
     int registers = l->role->at.registers;
-    if (registers && registers < FEW_REGISTERS && a.vector_width * element_bytes(a.type.element) > WORD_BYTES)
+    if (registers && registers < FEW_REGISTERS && bytes_for(a.type.element, a.vector_width) > WORD_BYTES)
         c.loads /= 2;
 
     Branch guard = branch_begin(l, l->copies_when && !c.asynchronous ? l->copies_when : i1_of(l->e, true));
@@ -97,8 +97,8 @@ static void copy_surely(Lowering *l, Copy c) {
     copy_vectors(l, &c, &layout, a.vector_width);
     if (!is_always(branch.condition)) {
         branch_else(l, &branch, 0, NULL);
-        layout = copy_layout(l, c.op, 1);
-        copy_vectors(l, &c, &layout, 1);
+        layout = copy_layout(l, c.op, least_elements(a.type.element));
+        copy_vectors(l, &c, &layout, least_elements(a.type.element));
         branch_end(l, &branch, 0, NULL);
     }
     branch_end(l, &guard, 0, NULL);
@@ -107,7 +107,7 @@ static void copy_surely(Lowering *l, Copy c) {
 // Tests alignment at run time. Most tensors that are not known to be aligned still are, to a whole vector or
 // to a word. Then the copy need not pass through registers, and its thread need not wait.
 static void copy_if_aligned(Lowering *l, Copy c, int vector_width) {
-    int bytes = element_bytes(access_type(c.op).element), in_word = WORD_BYTES / bytes;
+    int in_word = elements_in(access_type(c.op).element, WORD_BYTES);
     if (vector_width <= access_vector_elements(l->facts, c.op)) {
         copy_surely(l, c);
         return;

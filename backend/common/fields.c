@@ -1,8 +1,8 @@
 // Widens small integers to 16-bit floats, two at a time, from the words that they are packed in.
 //
-// An integer that was unpacked by shifts and masks is a *field* of a word. One permute brings the bytes of two fields
-// to the halves of a register, and one logical instruction puts each under an exponent that makes the field's lowest
-// bit worth 1. Subtracting that power of two leaves the integers, exactly:
+// An integer that was unpacked by shifts and masks is a *field* of a word. One permute brings the bytes of
+// two fields to the halves of a register, and one logical instruction puts each under an exponent that makes
+// the field's lowest bit worth 1. Subtracting that power of two leaves the integers, exactly:
 //
 //     byte 0xA3, as two nibbles  ->  0x54A0 0x6403  =  (64 + 10, 1024 + 3)  ->  (10, 3)
 #include "real.h"
@@ -20,7 +20,8 @@ static int bits_in(LLVMValueRef x) {
 
 // The constant second operand of such an instruction, or -1.
 static int64_t constant_of(LLVMValueRef x, LLVMOpcode code) {
-    if (!LLVMIsAInstruction(x) || LLVMGetInstructionOpcode(x) != code || !LLVMIsAConstantInt(LLVMGetOperand(x, 1)))
+    if (!LLVMIsAInstruction(x) || LLVMGetInstructionOpcode(x) != code ||
+        !LLVMIsAConstantInt(LLVMGetOperand(x, 1)))
         return -1;
     return (int64_t)LLVMConstIntGetZExtValue(LLVMGetOperand(x, 1));
 }
@@ -36,7 +37,8 @@ static Field whole(Emitter *e, LLVMValueRef x) {
 // Bits `low` to `high` of the value that the field spells, if they all come from the field or are 0.
 static bool narrow(Field *field, int low, int high) {
     if (low >= field->width || (field->is_signed && high > field->width)) return false;
-    *field = (Field){field->word, field->byte, field->offset + low, (int)min_of(high, field->width) - low, false};
+    *field =
+        (Field){field->word, field->byte, field->offset + low, (int)min_of(high, field->width) - low, false};
     return true;
 }
 
@@ -76,18 +78,21 @@ static void align(Emitter *e, Field *field, int fraction_bits) {
 }
 
 // Returns the word whose halves hold the two fields, under these exponents and with these bits flipped.
-static LLVMValueRef place_fields(Emitter *e, const Field *f, uint32_t mask, uint32_t exponents, uint32_t signs) {
+static LLVMValueRef place_fields(Emitter *e, const Field *f, uint32_t mask, uint32_t exponents,
+                                 uint32_t signs) {
     LLVMValueRef first = f[0].byte, second = f[1].byte, word = f[0].word;
     if (mask == 0x00ff00ff && word == f[1].word && (!signs || signs == 0x00800080)) {
         if (signs) word = with_int(e, LLVMXor, word, (int32_t)0x80808080);
-        return e->scalar->permute(e, word, i32_of(e, (int32_t)exponents), (LLVMValueRef[]){first, i32_of(e, 5), second, i32_of(e, 7)});
+        return e->scalar->permute(e, word, i32_of(e, (int32_t)exponents),
+                                  (LLVMValueRef[]){first, i32_of(e, 5), second, i32_of(e, 7)});
     }
     if (word != f[1].word || !is_number(first, 0) || !is_number(second, 2)) {
         second = emit_add(e, second, i32_of(e, 4));
         word = e->scalar->permute(e, word, f[1].word, (LLVMValueRef[]){first, first, second, second});
     }
     if (e->scalar->mask_and_flip) return e->scalar->mask_and_flip(e, word, mask, exponents | signs);
-    return with_int(e, signs ? LLVMXor : LLVMOr, with_int(e, LLVMAnd, word, (int32_t)mask), (int32_t)(exponents | signs));
+    return with_int(e, signs ? LLVMXor : LLVMOr, with_int(e, LLVMAnd, word, (int32_t)mask),
+                    (int32_t)(exponents | signs));
 }
 
 static int fraction_bits_of(Element element) {
@@ -95,7 +100,7 @@ static int fraction_bits_of(Element element) {
 }
 
 LLVMValueRef widen_fields(Emitter *e, const LLVMValueRef *x, Element from, Element to) {
-    if (!element_is_integer(from) || element_bytes(from) > 4 || !e->scalar->has_pairs(e, to)) return NULL;
+    if (!element_is_integer(from) || element_bits(from) > 32 || !e->scalar->has_pairs(e, to)) return NULL;
     Field fields[2];
     for (int i = 0; i < 2; i++) {
         Field *field = &fields[i];
@@ -116,7 +121,9 @@ LLVMValueRef widen_fields(Emitter *e, const LLVMValueRef *x, Element from, Eleme
         excess[i] = element_constant(e, to, bits_from_double(to, power + top));
     }
     LLVMValueRef subtrahend = LLVMConstVector(excess, 2);
-    return binary(e, LLVMFSub, emit_bitcast(e, place_fields(e, fields, mask, exponents, signs), LLVMTypeOf(subtrahend)), subtrahend);
+    return binary(e, LLVMFSub,
+                  emit_bitcast(e, place_fields(e, fields, mask, exponents, signs), LLVMTypeOf(subtrahend)),
+                  subtrahend);
 }
 
 // ---- Zero points
@@ -127,8 +134,8 @@ static bool is_small_integer(FactTable *facts, const Value *value, int limit) {
         double number = bits_to_double(value->type.element, bits);
         return number >= -limit && number <= limit && number == (int)number;
     }
-    while (defined_by(value, OP_BROADCAST) || defined_by(value, OP_RESHAPE) || defined_by(value, OP_CONVERT) ||
-           defined_by(value, OP_TRANSPOSE))
+    while (defined_by(value, OP_BROADCAST) || defined_by(value, OP_RESHAPE) ||
+           defined_by(value, OP_CONVERT) || defined_by(value, OP_TRANSPOSE))
         value = operand(value->op, 0);
     if (!defined_by(value, OP_CAST) || !element_is_integer(operand(value->op, 0)->type.element)) return false;
     Facts known = facts_of(facts, operand(value->op, 0));
@@ -142,5 +149,6 @@ LLVMValueRef subtract_from_fields(Emitter *e, FactTable *facts, const Op *op, co
         LLVMGetInstructionOpcode(pairs[0]) != LLVMFSub ||
         !is_small_integer(facts, operand(op, 1), 1 << (fraction_bits_of(result(op, 0)->type.element) - 1)))
         return NULL;
-    return binary(e, LLVMFSub, LLVMGetOperand(pairs[0], 0), binary(e, LLVMFAdd, LLVMGetOperand(pairs[0], 1), pairs[1]));
+    return binary(e, LLVMFSub, LLVMGetOperand(pairs[0], 0),
+                  binary(e, LLVMFAdd, LLVMGetOperand(pairs[0], 1), pairs[1]));
 }

@@ -31,7 +31,7 @@ static void close_scope(Lowering *l, int outer) {
 // Returns how many of the values, from the first on, are packed into one word.
 static int elements_in_word(Lowering *l, const LLVMValueRef *values, int count) {
     LLVMTypeRef type = LLVMTypeOf(values[0]);
-    int per_word = type == l->e->i1 ? 1 : (int)max_of(1, WORD_BYTES / bytes_of(type));
+    int per_word = type == l->e->i1 ? 1 : (int)max_of(1, WORD_BITS / type_bits(type));
     for (int i = 1; i < per_word; i++)
         if (i == count || LLVMTypeOf(values[i]) != type) return 1;
     return per_word;

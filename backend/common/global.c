@@ -52,7 +52,8 @@ static void shift_in(Lowering *l, LLVMValueRef *words, int count, LLVMValueRef b
 static void load_elements_in_loop(Lowering *l, const TileAccess *a, LLVMValueRef *elements) {
     const LLVMValueRef *exist = elements_exist(l, a->layout, a->type);
     const int *order = vector_order(l, a->layout, a->axis, a->vector_width);
-    int bytes = element_bytes(a->type.element), each = a->vector_width * bytes / WORD_BYTES,
+    int bytes = element_bytes(a->type.element),
+        each = (int)bytes_for(a->type.element, a->vector_width) / WORD_BYTES,
         vectors = layout_size(a->layout, LEVEL_REGISTER) / a->vector_width;
     LLVMValueRef *words = new_registers(l, vectors * each);
     for (int i = 0; i < vectors * each; i++) words[i] = i32_of(l->e, 0);
@@ -67,7 +68,8 @@ static void load_elements_in_loop(Lowering *l, const TileAccess *a, LLVMValueRef
         shift_in(l, vector, each,
                  (l->backend->load ? l->backend->load : load_portably)(l, &from, bytes, when));
     }
-    loop_end(l, &loop, i32_of(l->e, a->vector_width), i1_of(l->e, true), vectors * each, words);
+    loop_end(l, &loop, i32_of(l->e, a->vector_width / least_elements(a->type.element)), i1_of(l->e, true),
+             vectors * each, words);
     for (int i = 0; i < vectors * a->vector_width; i += a->vector_width, words += each)
         unpack_registers(l, pack_elements(l, each, words), a->type.element, elements, a->vector_width,
                          order + i);
@@ -81,10 +83,12 @@ void lower_load(Lowering *l, const Op *op) {
     load_vectors(l, &a, elements);
     if (is_always(branch.condition)) return;
     branch_else(l, &branch, count, elements);
-    if (count > MOST_UNROLLED_ELEMENTS && a.vector_width * element_bytes(a.type.element) >= WORD_BYTES) {
+    bool cuts_bytes = access_may_cut(l, op, least_elements(a.type.element));
+    if (count > MOST_UNROLLED_ELEMENTS && bytes_for(a.type.element, a.vector_width) >= WORD_BYTES &&
+        !cuts_bytes) {
         load_elements_in_loop(l, &a, elements);
     } else {
-        a.vector_width = 1;
+        a.vector_width = cuts_bytes ? 1 : least_elements(a.type.element);
         load_vectors(l, &a, elements);
     }
     branch_end(l, &branch, count, elements);
@@ -112,7 +116,7 @@ void lower_store(Lowering *l, const Op *op) {
     store_vectors(l, &a);
     if (is_always(branch.condition)) return;
     branch_else(l, &branch, 0, NULL);
-    a.vector_width = 1;
+    a.vector_width = least_elements(a.type.element);
     store_vectors(l, &a);
     branch_end(l, &branch, 0, NULL);
 }
@@ -148,7 +152,8 @@ LLVMValueRef device_swap(Lowering *l, LLVMValueRef pointer, LLVMValueRef expecte
 static LLVMValueRef update_element(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef value) {
     LLVMValueRef old = l->backend->atomic ? l->backend->atomic(l, op, pointer, value) : NULL;
     if (old) return old;
-    return device_atomic(l, atomic_operation((AtomicKind)op->at.atomic, access_type(op).element), pointer, value);
+    return device_atomic(l, atomic_operation((AtomicKind)op->at.atomic, access_type(op).element), pointer,
+                         value);
 }
 
 void add_to_tensor(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when) {

@@ -39,7 +39,7 @@ static LLVMValueRef lower_param(Lowering *l, const Op *op) {
     Element element = result(op, 0)->type.element;
     if (param->fixed) return element_constant(l->e, element, param->fixed_bits);
     LLVMValueRef x = parameter(l, ARGUMENT_SCALAR, op->at.param, 0, NULL);
-    if (element_bytes(element) >= WORD_BYTES && element != TF32) return x;
+    if (element_bits(element) >= 32 && element != TF32) return x;
     return element_cast(l->e, x, element_is_float(element) ? F32 : I32, element);
 }
 

@@ -13,7 +13,7 @@
 #include "heddle/backend.h"
 #include "real.h"
 
-enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, WORD_BYTES = 4, SHARED_ALIGNMENT = 1024 };
+enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, WORD_BYTES = 4, WORD_BITS = 32, SHARED_ALIGNMENT = 1024 };
 enum { MAP_BYTES = 128, MAP_ALIGNMENT = 64 }; // the size and alignment of a tensor map
 enum { OFFSET_BITS = 18 };                    // the bits of an offset in shared memory
 enum { ROWS, COLUMNS };                       // the axes of a product's tiles
@@ -122,8 +122,7 @@ typedef struct Backend {
     int (*tuple_width)(Lowering *l, const Value *tile);
     // Emits an atomic on one element, or returns NULL to use LLVM's own, which has no maximum or minimum of
     // floats.
-    LLVMValueRef (*atomic)(Lowering *l, const Op *op, LLVMValueRef pointer,
-                           LLVMValueRef value);
+    LLVMValueRef (*atomic)(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef value);
     // Emits one instruction of a synchronous unit: c += a @ b, each in the register order of the unit's
     // layout.
     void (*multiply)(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
@@ -301,7 +300,10 @@ LLVMValueRef butterfly_element(Lowering *l, LLVMValueRef x, int mask);
 void make_uniform(Lowering *l, const Value *value);
 LLVMValueRef load_bits(Lowering *l, LLVMValueRef pointer, int bytes);
 LLVMValueRef store_bits(Lowering *l, LLVMValueRef pointer, LLVMValueRef bits); // returns the instruction
-int bytes_of(LLVMTypeRef type); // takes an element's type or a `memory_type`
+int type_bits(LLVMTypeRef type); // These two take an element's type or a `memory_type`.
+int bytes_of(LLVMTypeRef type);
+// Moves the element at an i32 `position` to the low bits of the byte that holds it.
+LLVMValueRef shift_down(Lowering *l, LLVMValueRef bits, Element element, LLVMValueRef position);
 
 // ---- flow.c: branches and loops. The values that they merge are elements of any types.
 

@@ -27,7 +27,7 @@ static Type choose_window(Type window, int64_t bytes, const Side *write, const S
             int half = (int)next_power_of_two(window.shape[axis]) / 2;
             int cuts = (half < thread_extent(&write->at.layout, axis)) +
                        (half < thread_extent(&read->at.layout, axis));
-            if (axis == window.rank - 1 && half * element_bytes(window.element) < VECTOR_BYTES) cuts += 2;
+            if (axis == window.rank - 1 && bytes_for(window.element, half) < VECTOR_BYTES) cuts += 2;
             if (!half || cuts >= fewest) continue;
             best = axis;
             fewest = cuts;
@@ -70,7 +70,7 @@ static bool next_window(int corner[MAX_RANK], Type window, const Embedding *rang
     return false;
 }
 
-static void pass_through_shared(Lowering *l, Type space, const Side *writers, int count, const Side *reader) {
+static void pass_windows(Lowering *l, Type space, const Side *writers, int count, const Side *reader) {
     if (!l->role || l->role->at.bytes < element_bytes(space.element))
         internal_error("a role has no shared memory for its threads to exchange elements");
     int corner[MAX_RANK], most_bytes;
@@ -89,6 +89,23 @@ static void pass_through_shared(Lowering *l, Type space, const Side *writers, in
             move_window(l, side, t);
         }
     } while (next_window(corner, window, &reader->at));
+}
+
+// Two threads must not write one byte, so each element takes at least a whole one.
+static void pass_through_shared(Lowering *l, Type space, Side *writers, int count, const Side *reader) {
+    if (least_elements(space.element) == 1) {
+        pass_windows(l, space, writers, count, reader);
+        return;
+    }
+    for (Side *side = writers; side < writers + count; side++) {
+        int registers = layout_size(&side->at.layout, LEVEL_REGISTER);
+        LLVMValueRef *bytes = new_registers(l, registers);
+        for (int r = 0; r < registers; r++) bytes[r] = pack_elements(l, 1, &side->elements[r]);
+        side->elements = bytes;
+    }
+    pass_windows(l, with_element(space, U8), writers, count, reader);
+    for (int r = layout_size(&reader->at.layout, LEVEL_REGISTER); r--;)
+        unpack_elements(l, reader->elements[r], element_type(l->e, space.element), 1, &reader->elements[r]);
 }
 
 static Side side_of(Lowering *l, const Value *value, Embedding at, bool writes) {

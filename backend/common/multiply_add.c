@@ -18,7 +18,7 @@ static Operand read_widened(Lowering *l, const Op *op, int which, int step) {
     return (Operand){layout, wide, 0};
 }
 
-static LLVMValueRef element_at(Operand from, int row, int column) {
+static LLVMValueRef operand_element(Operand from, int row, int column) {
     return from.elements[layout_register_at(from.layout, (int[MAX_RANK]){row, column})];
 }
 
@@ -34,7 +34,7 @@ void multiply_and_add(Lowering *l, const Op *op) {
     for (int i = 0; i < step * count; i++) {
         int k = i / count, r = i % count, place[MAX_RANK];
         layout_place(out->layout, LEVEL_REGISTER, r, place);
-        LLVMValueRef x = element_at(a, place[ROWS], k), y = element_at(b, k, place[COLUMNS]);
+        LLVMValueRef x = operand_element(a, place[ROWS], k), y = operand_element(b, k, place[COLUMNS]);
         accumulator[r] = element_is_float(out->type.element)
                              ? emit_overloaded(l->e, "llvm.fma", ARGS(x, y, accumulator[r]))
                              : emit_add(l->e, accumulator[r], emit_mul(l->e, x, y));

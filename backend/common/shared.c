@@ -9,14 +9,14 @@ static int floor_remainder(int x, int divisor) {
 
 SharedTile shared_tile(LLVMValueRef base, Type type, int axis, int swizzle) {
     SharedTile tile = {.base = base, .type = type, .axis = axis};
-    int rows = 1, bytes = element_bytes(type.element);
+    int rows = 1;
     for (int other = type.rank - 1; other >= 0; other--) {
         if (other == axis) continue;
         tile.rows[other] = rows;
         rows *= type.shape[other];
     }
-    tile.strip_width = swizzle ? swizzle / bytes : type.rank ? type.shape[axis] : 1;
-    tile.row_bytes = tile.strip_width * bytes;
+    tile.strip_width = swizzle ? elements_in(type.element, swizzle) : type.rank ? type.shape[axis] : 1;
+    tile.row_bytes = (int)bytes_for(type.element, tile.strip_width);
     tile.strip_bytes = rows * tile.row_bytes;
     for (int bit = 0; VECTOR_BYTES << bit < swizzle; bit++)
         tile.flips[SWIZZLE_SOURCE_BIT + bit] = VECTOR_BYTES << bit;
@@ -51,7 +51,7 @@ int shared_offset(const SharedTile *tile, const int coordinates[MAX_RANK]) {
     int along = coordinates[tile->axis];
     int column = has_strips(tile) ? floor_remainder(along, tile->strip_width) : along;
     int offset =
-        (along - column) / tile->strip_width * tile->strip_bytes + column * element_bytes(tile->type.element);
+        (along - column) / tile->strip_width * tile->strip_bytes + (int)byte_of(tile->type.element, column);
     for (int axis = 0; axis < tile->type.rank; axis++)
         offset += coordinates[axis] * tile->rows[axis] * tile->row_bytes;
     return offset;
@@ -112,8 +112,9 @@ static LLVMValueRef offset_across_strips(Lowering *l, const SharedTile *tile, co
     LLVMValueRef along = index_with(l, LLVMAdd, thread_coordinate(l, layout, tile->axis), first_column);
     LLVMValueRef strip =
         index_with(l, LLVMMul, index_with(l, LLVMUDiv, along, tile->strip_width), tile->strip_bytes);
-    LLVMValueRef column = index_with(l, LLVMMul, index_with(l, LLVMURem, along, tile->strip_width),
-                                     element_bytes(tile->type.element));
+    LLVMValueRef column = index_with(l, LLVMUDiv, index_with(l, LLVMURem, along, tile->strip_width),
+                                     least_elements(tile->type.element));
+    column = index_with(l, LLVMMul, column, element_bytes(tile->type.element));
     return index_op(l, LLVMAdd, thread_sum(l, layout, thread->weights), index_op(l, LLVMAdd, strip, column));
 }
 
@@ -126,7 +127,7 @@ LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *l
     LLVMValueRef varying;
     if (has_strips(tile) && thread.last_column + column >= tile->strip_width) {
         varying = offset_across_strips(l, tile, layout, &thread, column);
-        constant -= column * element_bytes(tile->type.element);
+        constant -= (int)byte_of(tile->type.element, column);
         thread.bits = -1;
     } else {
         varying = thread_sum(l, layout, thread.weights);
@@ -150,13 +151,14 @@ LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *l
 int aligned_bytes(const Transfer *t) {
     const SharedTile *tile = t->tile;
     int bytes = element_bytes(tile->type.element);
-    int bits = VECTOR_BYTES | t->most_bytes | tile->row_bytes | t->origin[tile->axis] * bytes;
+    int bits = VECTOR_BYTES | t->most_bytes | tile->row_bytes |
+               (int)byte_of(tile->type.element, t->origin[tile->axis]);
     for (int bit = 0; bit < OFFSET_BITS; bit++) bits |= tile->flips[bit];
     return (int)max_of(bytes, bits & -bits);
 }
 
 int transfer_width(const Transfer *t) {
-    return widest_vector(t->layout, t->tile->axis, aligned_bytes(t) / element_bytes(t->tile->type.element));
+    return widest_vector(t->layout, t->tile->axis, elements_in(t->tile->type.element, aligned_bytes(t)));
 }
 
 bool takes_part_together(const Transfer *t, const int *order, int vector_width) {
@@ -172,6 +174,19 @@ LLVMValueRef transfer_address(Lowering *l, const Transfer *t, const Layout *thre
     return shared_address(l, t->tile, threads, place);
 }
 
+// Reads the vector that starts with register r. One element may be only a part of a byte.
+static LLVMValueRef read_vector(Lowering *l, const Transfer *t, LLVMValueRef address, int r,
+                                int vector_width) {
+    Element element = t->tile->type.element;
+    LLVMValueRef bits = load_bits(l, address, (int)bytes_for(element, vector_width));
+    if (vector_width >= least_elements(element)) return bits;
+    int axis = t->tile->axis, place[MAX_RANK];
+    layout_place(t->layout, LEVEL_REGISTER, r, place);
+    return shift_down(
+        l, bits, element,
+        index_with(l, LLVMAdd, thread_coordinate(l, t->layout, axis), place[axis] + t->origin[axis]));
+}
+
 // Moves the vectors that start at these positions of `order`, under one condition.
 static void move_vectors(Lowering *l, const Transfer *t, const int *order, int vector_width,
                          const int *starts, int count, LLVMValueRef condition) {
@@ -183,7 +198,7 @@ static void move_vectors(Lowering *l, const Transfer *t, const int *order, int v
         if (t->writes)
             store_bits(l, address, pack_registers(l, t->elements, vector_width, order + *start));
         else
-            unpack_elements(l, load_bits(l, address, vector_width * element_bytes(element)),
+            unpack_elements(l, read_vector(l, t, address, order[*start], vector_width),
                             element_type(l->e, element), vector_width, next);
     }
     int merged = t->writes ? 0 : count * vector_width;
@@ -204,6 +219,8 @@ void shared_transfer(Lowering *l, const Transfer *t) {
     if (l->backend->transfer && l->backend->transfer(l, t)) return;
     const int *order = vector_order(l, t->layout, t->tile->axis, vector_width);
     while (!takes_part_together(t, order, vector_width)) vector_width /= 2;
+    if (t->writes && vector_width < least_elements(t->tile->type.element))
+        internal_error("a thread would write a part of a byte of shared memory");
 
     // The vectors that share a condition share a branch.
     typedef VEC(int) Starts;

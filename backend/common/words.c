@@ -2,14 +2,20 @@
 // unpacked gives the words back, so a tile that is only moved is never taken apart.
 #include "lower.h"
 
-int bytes_of(LLVMTypeRef type) {
+enum { MAX_VECTOR_ELEMENTS = 32 };
+
+int type_bits(LLVMTypeRef type) {
     switch (LLVMGetTypeKind(type)) {
-    case LLVMIntegerTypeKind: return (int)ceil_div(LLVMGetIntTypeWidth(type), 8);
-    case LLVMVectorTypeKind: return (int)LLVMGetVectorSize(type) * bytes_of(LLVMGetElementType(type));
-    case LLVMFloatTypeKind: return 4;
-    case LLVMDoubleTypeKind: return 8;
-    default: return 2;
+    case LLVMIntegerTypeKind: return (int)LLVMGetIntTypeWidth(type);
+    case LLVMVectorTypeKind: return (int)LLVMGetVectorSize(type) * type_bits(LLVMGetElementType(type));
+    case LLVMFloatTypeKind: return 32;
+    case LLVMDoubleTypeKind: return 64;
+    default: return 16;
     }
+}
+
+int bytes_of(LLVMTypeRef type) {
+    return (int)ceil_div(type_bits(type), 8);
 }
 
 LLVMTypeRef memory_type(Lowering *l, int bytes) {
@@ -33,28 +39,67 @@ LLVMValueRef word_of(Lowering *l, LLVMValueRef bits, int i) {
     return emit_extract(l->e, bits, i);
 }
 
+// ---- LLVM has no good code for vectors of less than bytes, so such elements are fields of an integer.
+
+// The shift that brought this element down from its word, or NULL.
+static LLVMValueRef shift_behind(LLVMValueRef element) {
+    LLVMValueRef shift = LLVMIsATruncInst(element) ? LLVMGetOperand(element, 0) : NULL;
+    bool is_shift = shift && LLVMIsAInstruction(shift) && LLVMGetInstructionOpcode(shift) == LLVMLShr;
+    return is_shift && LLVMIsAConstantInt(LLVMGetOperand(shift, 1)) ? shift : NULL;
+}
+
+static LLVMValueRef join_fields(Lowering *l, int count, const LLVMValueRef *elements, LLVMTypeRef type) {
+    int bits = type_bits(LLVMTypeOf(elements[0])), kept = 0;
+    LLVMValueRef first = shift_behind(elements[0]), joined = int_of(type, 0);
+    int64_t offset = first ? LLVMConstIntGetSExtValue(LLVMGetOperand(first, 1)) : 0;
+    for (LLVMValueRef shift; first && kept < count && (shift = shift_behind(elements[kept])); kept++)
+        if (LLVMGetOperand(shift, 0) != LLVMGetOperand(first, 0) ||
+            !is_number(LLVMGetOperand(shift, 1), offset + (int64_t)kept * bits))
+            break;
+    if (kept * bits == type_bits(type))
+        return convert(l->e, LLVMTrunc, offset ? first : LLVMGetOperand(first, 0), type);
+    for (int i = 0; i < count; i++)
+        joined = binary(
+            l->e, LLVMOr,
+            with_int(l->e, LLVMShl, convert(l->e, LLVMZExt, elements[i], type), (int64_t)i * bits), joined);
+    return joined;
+}
+
+LLVMValueRef shift_down(Lowering *l, LLVMValueRef bits, Element element, LLVMValueRef position) {
+    if (least_elements(element) == 1) return bits;
+    LLVMValueRef below = index_with(l, LLVMMul, index_with(l, LLVMAnd, position, least_elements(element) - 1),
+                                    element_bits(element));
+    return binary(l->e, LLVMLShr, bits, convert(l->e, LLVMTrunc, below, LLVMTypeOf(bits)));
+}
+
+// ---- Any elements
+
 LLVMValueRef pack_elements(Lowering *l, int count, const LLVMValueRef *elements) {
     LLVMValueRef parts[VECTOR_BYTES] = {0};
     if (LLVMTypeOf(elements[0]) == l->e->i1) {
         for (int i = 0; i < count; i++) parts[i] = convert(l->e, LLVMZExt, elements[i], l->e->i8);
         return pack_elements(l, count, parts);
     }
-    int scalar_bytes = bytes_of(LLVMTypeOf(elements[0])), bytes = count * scalar_bytes;
+    int bits = type_bits(LLVMTypeOf(elements[0])), bytes = (int)ceil_div((int64_t)count * bits, 8);
     // Conversions to 8-bit floats come in pairs.
     bool pairs = bytes == WORD_BYTES && count == 4 && source_vector(l->e, 2, elements) &&
                  source_vector(l->e, 2, elements + 2);
-    if (scalar_bytes >= WORD_BYTES || (bytes <= WORD_BYTES && !pairs))
-        return join(l, count, elements, memory_type(l, bytes));
-    int each = pairs ? 2 : WORD_BYTES / scalar_bytes;
+    if (bits >= WORD_BITS || (bytes <= WORD_BYTES && !pairs))
+        return (bits < 8 ? join_fields : join)(l, count, elements, memory_type(l, bytes));
+    int each = pairs ? 2 : WORD_BITS / bits;
     for (int i = 0; i < count; i += each) parts[i / each] = pack_elements(l, each, elements + i);
     return join(l, count / each, parts, memory_type(l, bytes));
 }
 
 void unpack_elements(Lowering *l, LLVMValueRef bits, LLVMTypeRef type, int count, LLVMValueRef *elements) {
-    int scalar_bytes = bytes_of(type), each = WORD_BYTES / scalar_bytes;
+    int each = WORD_BITS / type_bits(type);
     if (type == l->e->i1) {
         unpack_elements(l, bits, l->e->i8, count, elements);
         for (int i = 0; i < count; i++) elements[i] = compare_int(l->e, LLVMIntNE, elements[i], 0);
+    } else if (type_bits(type) < 8 && count <= each) {
+        for (int i = 0; i < count; i++)
+            elements[i] =
+                convert(l->e, LLVMTrunc, with_int(l->e, LLVMLShr, bits, (int64_t)i * type_bits(type)), type);
     } else if (count == 1) {
         elements[0] = reinterpret(l, bits, type);
     } else if (each && count > each) {
@@ -67,14 +112,14 @@ void unpack_elements(Lowering *l, LLVMValueRef bits, LLVMTypeRef type, int count
 }
 
 LLVMValueRef pack_registers(Lowering *l, const LLVMValueRef *registers, int count, const int *numbers) {
-    LLVMValueRef elements[VECTOR_BYTES] = {registers[numbers[0]]};
+    LLVMValueRef elements[MAX_VECTOR_ELEMENTS] = {registers[numbers[0]]};
     for (int i = 1; i < count; i++) elements[i] = registers[numbers[i]];
     return pack_elements(l, count, elements);
 }
 
 void unpack_registers(Lowering *l, LLVMValueRef bits, Element element, LLVMValueRef *registers, int count,
                       const int *numbers) {
-    LLVMValueRef elements[VECTOR_BYTES] = {0};
+    LLVMValueRef elements[MAX_VECTOR_ELEMENTS] = {0};
     unpack_elements(l, bits, element_type(l->e, element), count, elements);
     for (int i = 0; i < count; i++) registers[numbers[i]] = elements[i];
 }

@@ -33,7 +33,8 @@ _Static_assert(MAX_RANK <= 8, "overlap.h.in has room for 8 dimensions");
 // TMA only moves bits, so the unsigned type of the element's width serves for all.
 int host_map_type(const PlanMap *map) {
     static const int types[] = {[1] = 0, [2] = 1, [4] = 2, [8] = 4};
-    static const int added[ELEMENT_COUNT] = {[F16] = 6, [F32] = 7, [BF16] = 9}; // Only an addition minds the type.
+    static const int added[ELEMENT_COUNT] = {
+        [F16] = 6, [F32] = 7, [BF16] = 9}; // Only an addition minds the type.
     return added[map->element] ? added[map->element] : types[element_bytes(map->element)];
 }
 
@@ -191,7 +192,7 @@ static void print_overlap_check(Text *out, const Plan *plan, const Names *names)
             text_printf(&dimensions, "(int64_t)%s, ",
                         c_term(out->arena, plan, plan->shapes[i].dimensions[d]));
         text_printf(&tensors, "        {(uintptr_t)args->%s, %d, %d, %d, dimensions + %d, %s%s},\n",
-                    names->fields[i], element_bytes(param->element), param->access != ACCESS_IN, param->rank,
+                    names->fields[i], element_bits(param->element), param->access != ACCESS_IN, param->rank,
                     at, names->strides[i] ? "args->" : "", names->strides[i] ? names->strides[i] : "NULL");
         at += param->rank;
         count++;

@@ -100,15 +100,15 @@ static const char *bitcast(Arena *arena, const char *x, Element from, Element to
         x = arena_printf(arena, "hd_narrow(hd_%s, %s) << %d", element_name(from), x, padding_bits(from));
     if (to == F64) return arena_printf(arena, "hd_double((uint64_t)%s)", x);
     if (!element_is_float(to)) return x;
-    return arena_printf(arena, "hd_decode(hd_%s, (uint%d_t)(%s) >> %d)", element_name(to),
-                        8 * element_bytes(to), x, padding_bits(to));
+    return arena_printf(arena, "hd_decode(hd_%s, (uint%d_t)(%s) >> %d)", element_name(to), element_bits(to),
+                        x, padding_bits(to));
 }
 
 // The term's declaration converts the result to its type.
 static const char *cast(Arena *arena, const char *x, Element from, Element to) {
     if (element_is_float(from) && element_is_integer(to))
-        return arena_printf(arena, "hd_saturate(%s, %d, %d)", x,
-                            8 * element_bytes(to) - element_is_signed(to), element_is_signed(to));
+        return arena_printf(arena, "hd_saturate(%s, %d, %d)", x, element_bits(to) - element_is_signed(to),
+                            element_is_signed(to));
     if ((from == I64 || from == U64) && is_narrow_float(to))
         return arena_printf(arena, "hd_sticky((uint64_t)%s, %d)", x, from == I64);
     return x;

@@ -4,7 +4,7 @@
 enum { B_WORDS = 2, C_WORDS = 4 };
 
 static void pack_words(Lowering *l, const LLVMValueRef *elements, int count, LLVMValueRef *words) {
-    int run = WORD_BYTES / bytes_of(LLVMTypeOf(elements[0]));
+    int run = WORD_BITS / type_bits(LLVMTypeOf(elements[0]));
     for (int i = 0; i < count; i++, elements += run) words[i] = pack_elements(l, run, elements);
 }
 

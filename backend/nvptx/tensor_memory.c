@@ -61,7 +61,7 @@ int tensor_memory_offset(const Lowering *l, const Value *view, int row, int colu
     int m = product_unit(l->target, view->op)->m, quarter = m / GROUP_WARPS;
     int lane = row % m / quarter * WARP_SIZE + row % quarter;
     return (lane << LANE_SHIFT) + row / m * view->op->at.width +
-           column * element_bytes(view->type.element) / WORD_BYTES;
+           column / elements_in(view->type.element, WORD_BYTES);
 }
 
 static LLVMValueRef warp_address(Lowering *l, const Value *view, const Layout *layout) {
@@ -96,7 +96,7 @@ static int words_at_once(const Lowering *l) {
 static Strips find_strips(Lowering *l, const Value *view, const Layout *layout) {
     const MatrixUnit *unit = product_unit(l->target, view->op);
     bool is_operand = view->type.element == unit->element;
-    int run = WORD_BYTES / element_bytes(view->type.element), atom_words = is_operand ? 2 : 4;
+    int run = elements_in(view->type.element, WORD_BYTES), atom_words = is_operand ? 2 : 4;
     int row_words = 2 * layout_size(layout, LEVEL_REGISTER) / run, place[MAX_RANK];
     for (int d = 0; layout->digits[d].level == LEVEL_REGISTER; d++)
         if (layout->digits[d].axis == ROWS) row_words /= layout->digits[d].extent;
@@ -143,7 +143,7 @@ void lower_tensor_access(Lowering *l, const Op *op) {
         load_strips(l, address, strips.items, strips.count, element_type(l->e, data->type.element),
                     define(l, data));
     } else {
-        int run = WORD_BYTES / element_bytes(data->type.element);
+        int run = elements_in(data->type.element, WORD_BYTES);
         VEC_EACH(strip, &strips) {
             LLVMValueRef words[MOST_WORDS];
             const LLVMValueRef *elements = registers_of(l, data) + (ptrdiff_t)strip->first_word * run;

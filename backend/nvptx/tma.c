@@ -38,11 +38,13 @@ static LLVMValueRef coordinate(Lowering *l, const Op *op, int d, LLVMValueRef st
     return index_op(l, LLVMAdd, index_of(l, index, scalar_of(l, index)), start);
 }
 
-// Returns the operand list of a box's coordinates, innermost first.
+// Returns the operand list of a box's coordinates, innermost first. A map of elements that share bytes counts
+// bytes.
 static const char *coordinates(Ptx *p, const Op *op, const LLVMValueRef *starts) {
     LLVMValueRef list[MAX_RANK];
     int rank = access_rank(op);
     for (int d = 0; d < rank; d++) list[rank - 1 - d] = coordinate(p->l, op, d, starts[d]);
+    list[0] = index_with(p->l, LLVMAShr, list[0], floor_log2(least_elements(access_type(op).element)));
     return ptx_list(p, rank, list);
 }
 
@@ -135,8 +137,9 @@ static void send_box(Lowering *l, const Op *op, LLVMValueRef from, const int cor
     Ptx p = ptx_begin(l);
     const char *guard = ptx_guard(&p, sends), *to = ptx_operand(&p, scalar_of(l, access_extra(op, 1)));
     const char *at = coordinates(&p, op, starts), *source = ptx_operand(&p, from);
-    ptx_end(&p, ASM_ORDERED, NULL, "%scp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group [%s, %s], [%s];",
-            guard, op->at.adds ? ".reduce" : "", access_rank(op), op->at.adds ? ".add" : "", to, at, source);
+    ptx_end(&p, ASM_ORDERED, NULL,
+            "%scp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group [%s, %s], [%s];", guard,
+            op->at.adds ? ".reduce" : "", access_rank(op), op->at.adds ? ".add" : "", to, at, source);
     ptx_plain(l, "cp.async.bulk.commit_group;");
 }
 

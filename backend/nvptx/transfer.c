@@ -20,7 +20,7 @@ static bool runs_along(const Digit *digits, int count, int axis, int stride) {
 }
 
 static bool find_rows(const Transfer *t, const Digit *lanes, Matrices *m) {
-    int axis = t->tile->axis, bytes = element_bytes(t->tile->type.element), run = WORD_BYTES / bytes;
+    int axis = t->tile->axis, run = elements_in(t->tile->type.element, WORD_BYTES);
     if (run && runs_along(lanes, 2, axis, run) && widest_vector(t->layout, axis, run) == run) {
         for (int stride = 1; stride < run; stride *= 2)
             m->digits[m->word_digits++] = register_digit(t->layout, axis, stride);
@@ -28,8 +28,7 @@ static bool find_rows(const Transfer *t, const Digit *lanes, Matrices *m) {
         return true;
     }
     const Digit *pair = &t->layout->digits[0];
-    if (bytes != 2 || !runs_along(lanes + 2, 3, axis, 1) || pair->level != LEVEL_REGISTER ||
-        pair->extent != 2)
+    if (run != 2 || !runs_along(lanes + 2, 3, axis, 1) || pair->level != LEVEL_REGISTER || pair->extent != 2)
         return false;
     *m = (Matrices){.transposed = true, .word_digits = 1, .rows = {*pair, lanes[0], lanes[1]}};
     return true;
@@ -37,7 +36,7 @@ static bool find_rows(const Transfer *t, const Digit *lanes, Matrices *m) {
 
 // Whether every digit that does not move within a row moves by whole rows.
 static bool rows_are_whole(const Transfer *t) {
-    int row_elements = VECTOR_BYTES / element_bytes(t->tile->type.element), within = 0;
+    int row_elements = elements_in(t->tile->type.element, VECTOR_BYTES), within = 0;
     EACH_DIGIT(digit, t->layout) within += digit->axis == t->tile->axis && digit->stride % row_elements;
     return within == floor_log2(row_elements) && aligned_bytes(t) == VECTOR_BYTES;
 }
@@ -96,27 +95,35 @@ static void move_matrices(Lowering *l, const Transfer *t, const Matrices *m, LLV
         unpack_registers(l, words[i], t->tile->type.element, t->elements, run, &numbers[(ptrdiff_t)i * run]);
 }
 
-// Where four lanes take the four bytes of each word, as they do of 4-bit operands, each lane reads all of a vector and
-// picks its own bytes. The pick costs nothing, since widening needs a permute anyway.
+// Where four lanes take the four bytes of each word, as they do of 4-bit operands, each lane reads all of a
+// vector and picks its own bytes. The pick costs nothing, since widening needs a permute anyway.
 static bool share_words(Lowering *l, const Transfer *t, const Digit *lanes) {
-    int axis = t->tile->axis, count = layout_size(t->layout, LEVEL_REGISTER);
-    if (t->writes || element_bytes(t->tile->type.element) > 1 || t->tile->type.element == BOOL ||
-        !runs_along(lanes, 2, axis, 1) || lanes[0].extent != 2 || lanes[1].extent != 2 || t->layout->count + 2 > MAX_DIGITS)
+    Element element = t->tile->type.element;
+    int axis = t->tile->axis, count = layout_size(t->layout, LEVEL_REGISTER), run = elements_in(element, 1);
+    if (t->writes || !run || element == BOOL || !layout_holds_bytes(t->layout, axis, element) ||
+        !runs_along(lanes, 2, axis, run) || lanes[0].extent != 2 || lanes[1].extent != 2 ||
+        t->layout->count + 2 > MAX_DIGITS)
         return false;
     for (int r = 0; t->when && r < count; r++)
         if (!is_always(t->when[r])) return false;
-    Layout words = {2, {{LEVEL_REGISTER, axis, 2, 1}, {LEVEL_REGISTER, axis, 2, 2}}};
+    Layout words = {2, {{LEVEL_REGISTER, axis, 2, run}, {LEVEL_REGISTER, axis, 2, 2 * run}}};
     EACH_DIGIT(digit, t->layout)
-        words.digits[words.count++] = digit == lanes || digit == lanes + 1 ? (Digit){LEVEL_LANE, COPIES, 2, 0} : *digit;
+        words.digits[words.count++] =
+            digit == lanes || digit == lanes + 1 ? (Digit){LEVEL_LANE, COPIES, 2, 0} : *digit;
     Transfer wide = *t;
     wide.layout = &words;
     wide.when = NULL;
     wide.elements = new_registers(l, WORD_BYTES * count);
-    if (transfer_width(&wide) <= WORD_BYTES) return false;
+    if (transfer_width(&wide) <= WORD_BYTES * run) return false;
     shared_transfer(l, &wide);
-    for (int r = 0; r < count; r++) {
-        LLVMValueRef bytes = emit_vector(l->e, WORD_BYTES, wide.elements + (ptrdiff_t)WORD_BYTES * r);
-        t->elements[r] = LLVMBuildExtractElement(l->e->builder, bytes, index_with(l, LLVMAnd, l->lane, 3), "");
+    const int *own = vector_order(l, t->layout, axis, run),
+              *all = vector_order(l, &words, axis, WORD_BYTES * run);
+    for (int i = 0; i < count; i += run, all += (ptrdiff_t)WORD_BYTES * run) {
+        LLVMValueRef bytes = emit_bitcast(l->e, pack_registers(l, wide.elements, WORD_BYTES * run, all),
+                                          LLVMVectorType(l->e->i8, WORD_BYTES));
+        unpack_registers(
+            l, LLVMBuildExtractElement(l->e->builder, bytes, index_with(l, LLVMAnd, l->lane, 3), ""), element,
+            t->elements, run, own + i);
     }
     return true;
 }

@@ -39,7 +39,7 @@ static const char *name_descriptor(Issue *issue, int which, int row, int column)
 
 static const char *name_fragment(Lowering *l, const Issue *issue, int row, int k) {
     const Value *a = operand(issue->op, 0);
-    int numbers[VECTOR_BYTES], run = WORD_BYTES / element_bytes(a->type.element);
+    int numbers[VECTOR_BYTES], run = elements_in(a->type.element, WORD_BYTES);
     fragment_registers(a->layout, issue->unit->a, row, k, numbers);
     Text list = {.arena = l->arena};
     for (int i = 0; i < A_WORDS * run; i += run)
@@ -59,7 +59,7 @@ static void issue_patch(Lowering *l, Issue *issue, const Patch *patch, int k) {
     for (int i = 0; i < patch->n / 2; i++) text_printf(text, "%s$%d", i ? ", " : "{", patch->numbers[i]);
     text_printf(text, "}, %s, %s, %d%s", left, right, k || !issue->from_zero,
                 element_is_float(element) ? ", 1, 1" : "");
-    for (int which = issue->a_words != NULL; element_bytes(element) == 2 && which < 2; which++)
+    for (int which = issue->a_words != NULL; element_bits(element) == 16 && which < 2; which++)
         text_printf(text, ", %d", !issue->views[which].k_major);
     text_puts(text, ";\n");
 }
@@ -106,7 +106,7 @@ static bool is_replaced_in_flight(const Value *a) {
 
 // Packs A into words, each at the index of its first element. If `lasting`, later products reuse the words.
 static const LLVMValueRef *operand_words(Lowering *l, const Value *a, bool lasting) {
-    int count = register_count(a), run = WORD_BYTES / element_bytes(a->type.element);
+    int count = register_count(a), run = elements_in(a->type.element, WORD_BYTES);
     const int *order = vector_order(l, a->layout, COLUMNS, run);
     LLVMValueRef *words = new_registers(l, count), zero = is_replaced_in_flight(a) ? hidden_zero(l) : NULL;
     for (int i = 0; i < count; i += run) {

@@ -42,14 +42,34 @@ typedef enum {
 } Element;
 
 const char *element_name(Element element); // as the language spells it
-int element_bytes(Element element);        // in memory; a bool takes one
-int element_bits(Element element);         // that hold its value; 1 for a bool
+int element_bits(Element element);         // in memory; a bool takes 8
+int value_bits(Element element);           // that hold its value; 1 for a bool
 Element element_named(const char *name);   // ELEMENT_COUNT if there is none
 bool element_is_float(Element element);
 bool element_is_storage_only(Element element); // tf32 and the 8-bit floats, which have no arithmetic
 bool element_is_integer(Element element);      // not bool
 bool element_is_signed(Element element);       // a signed integer
 FloatFormat element_format(Element element);   // of a float narrower than f64
+
+// Neighbouring elements lie with no gaps, the earlier in the lower bits.
+static inline int64_t byte_of(Element element, int64_t position) {
+    return position * element_bits(element) >> 3;
+}
+static inline int64_t bytes_for(Element element, int64_t count) {
+    return -byte_of(element, -count);
+}
+static inline int elements_in(Element element, int bytes) {
+    return 8 * bytes / element_bits(element);
+}
+// The least that an address can name: these bytes, which hold these elements.
+static inline int element_bytes(Element element) {
+    return (int)bytes_for(element, 1);
+}
+static inline int least_elements(Element element) {
+    return elements_in(element, element_bytes(element));
+}
+uint64_t element_at(const void *data, Element element, int64_t position);
+void set_element(void *data, Element element, int64_t position, uint64_t bits);
 
 typedef enum { TYPE_DATA, TYPE_TENSOR, TYPE_HANDLE, TYPE_BUFFER, TYPE_VIEW } TypeKind;
 
@@ -228,8 +248,8 @@ typedef struct Kernel {
     VEC(Param) params; // the declared ones in order, then sizes as they first appear, then workspace tensors
     Region *body;
     int free_widths; // how many times elaboration met `tiles(r)` with no width
-    // Where a kernel has several tilings: this one's time, as an f64 that the launcher can compute. It belongs to
-    // another kernel with the same parameters.
+    // Where a kernel has several tilings: this one's time, as an f64 that the launcher can compute. It
+    // belongs to another kernel with the same parameters.
     const Value *cycles;
     int value_count, op_count;
 } Kernel;
@@ -424,6 +444,8 @@ Facts access_most_bytes(const Kernel *kernel, FactTable *table, const Op *op);
 // bytes. The tensor's edge, or the access's end, may still cut a vector short.
 int access_vector_elements(FactTable *table, const Op *op);
 int access_possible_elements(const Op *op); // the same, if its rows and its start turn out to be aligned
+// Whether the access provably starts and ends between two bytes, in every row. Each store and copy does.
+bool access_covers_bytes(FactTable *table, const Op *op);
 
 // ---- Simplifying
 

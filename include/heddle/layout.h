@@ -49,6 +49,8 @@ typedef struct Layout {
 int layout_size(const Layout *layout, Level level); // how many registers, lanes or warps
 int layout_reach(const Layout *layout, int axis);   // the width that its digits cover, padding included
 int layout_run(const Layout *layout, int axis);     // how many neighbours along the axis a thread holds
+// Whether a thread holds all the elements of each byte, of memory that is contiguous along the axis.
+bool layout_holds_bytes(const Layout *layout, int axis, Element element);
 bool layout_has_copies(const Layout *layout);
 bool layout_equal(const Layout *a, const Layout *b);
 bool layout_same_threads(const Layout *a, const Layout *b); // their lane and warp digits agree

@@ -10,7 +10,7 @@ enum {
     SECTOR_BYTES = 32,
     QUARTERS = 4,            // of an SM, each with its own warps and arithmetic
     ACCESS_INSTRUCTIONS = 3, // an address, a bound and the access
-    TABLE_CONFLICTS = 4, // of a warp's random positions, in one bank
+    TABLE_CONFLICTS = 4,     // of a warp's random positions, in one bank
     FEW_REGISTERS = 128,
     SCALAR_STALL = 2, // scalars mostly depend on the instruction before
 };
@@ -65,6 +65,10 @@ typedef struct Meter {
     Cost cost;
 } Meter;
 
+static double bytes_of(Element element, double count) {
+    return count * element_bits(element) / 8;
+}
+
 static double threads(const Meter *m) {
     return (double)m->warps * m->target->warp_size;
 }
@@ -101,7 +105,7 @@ typedef struct Instructions {
 
 static Instructions instructions_for(const Op *op) {
     Element to = result(op, 0)->type.element, from = operand(op, op->operands.count - 1)->type.element;
-    bool packed = element_bytes(to) < WORD_BYTES && to != BOOL;
+    bool packed = element_bits(to) < 32 && to != BOOL;
     switch (op->code) {
     case OP_BITCAST:
     case OP_NEG:
@@ -111,7 +115,7 @@ static Instructions instructions_for(const Op *op) {
         return (Instructions){
             .plain = (defined_by(operand(op, 0), OP_MUL) || defined_by(operand(op, 1), OP_MUL) ? 0.2 : 1) /
                      (1 + packed)};
-    case OP_CAST: return (Instructions){.plain = element_bytes(from) == 1 ? 1.5 : packed ? 0.5 : 1};
+    case OP_CAST: return (Instructions){.plain = element_bits(from) == 8 ? 1.5 : packed ? 0.5 : 1};
     case OP_EXP2:
     case OP_LOG2:
     case OP_RSQRT:
@@ -161,13 +165,13 @@ static void combine(Meter *m) {
 // The bytes that a thread moves with one instruction, to or from memory that is contiguous along an axis.
 // Matrix loads and stores serve any layout of 16-bit fragments.
 static int vector_bytes(const Value *tile, int axis) {
-    int bytes = element_bytes(tile->type.element);
-    if (!tile->layout || (bytes == 2 && tile->type.rank == 2)) return VECTOR_BYTES;
-    return (int)min_of((int64_t)layout_run(tile->layout, axis) * bytes, VECTOR_BYTES);
+    if (!tile->layout || (element_bits(tile->type.element) == 16 && tile->type.rank == 2))
+        return VECTOR_BYTES;
+    return (int)min_of(bytes_for(tile->type.element, layout_run(tile->layout, axis)), VECTOR_BYTES);
 }
 
 static void move_tile(Meter *m, const Value *tile, int axis) {
-    access_shared(m, elements_of(m, tile) * element_bytes(tile->type.element), vector_bytes(tile, axis));
+    access_shared(m, bytes_of(tile->type.element, elements_of(m, tile)), vector_bytes(tile, axis));
 }
 
 static void exchange(Meter *m) {
@@ -195,8 +199,9 @@ static void transfer(Meter *m) {
     const Op *op = m->op;
     const Costs *rates = m->rates;
     Type type = access_type(op);
-    int element = element_bytes(type.element), axis = access_contiguous_axis(op);
-    double bytes = (double)type_bytes(type), run = axis < 0 ? element : type.shape[axis] * element;
+    int axis = access_contiguous_axis(op);
+    double element = bytes_of(type.element, 1), bytes = (double)type_bytes(type),
+           run = axis < 0 ? element : type.shape[axis] * element;
     bool is_atomic = op->code == OP_ATOMIC || op->at.adds;
     double moved = bytes * fmax(SECTOR_BYTES / run, 1) * (is_atomic ? 2 : 1);
     // A short row shares its sectors with the trips around it.
@@ -219,7 +224,7 @@ static void transfer(Meter *m) {
     int most = access_tensor(op)->at.aligned || op->code == OP_COPY ? VECTOR_BYTES : WORD_BYTES;
     if (tile && tile->layout && axis >= 0) run = layout_run(tile->layout, axis) * element;
     double own = (tile ? elements_of(m, tile) : share_of(m, type)) * element,
-           at_once = fmin(run, fmax(most, element));
+           at_once = ceil(fmin(run, fmax(most, element)));
     issue(m, ceil(own / at_once) * ACCESS_INSTRUCTIONS);
     m->cost.busy[PIPE_SHARED] += bytes / rates->shared_bytes; // L1 and shared memory have one data path.
     if (op->code == OP_COPY && op->at.engine == ENGINE_THREADS) access_shared(m, own, (int)at_once);
@@ -234,8 +239,8 @@ static void multiply_in_registers(Meter *m) {
     Type a = operand(op, 0)->type;
     double each = elements_of(m, result(op, 0)) * a.shape[1];
     if (!unit) {
-        issue(m, each * (element_bytes(a.element) > WORD_BYTES ? 2 : 1));
-        access_shared(m, 2 * sqrt(each * a.shape[1]) * element_bytes(a.element), VECTOR_BYTES);
+        issue(m, each * (element_bits(a.element) > 32 ? 2 : 1));
+        access_shared(m, bytes_of(a.element, 2 * sqrt(each * a.shape[1])), VECTOR_BYTES);
         return;
     }
     m->cost.busy[PIPE_MATRIX] = each * threads(m) / unit->rate;
@@ -252,7 +257,7 @@ static void multiply_in_registers(Meter *m) {
         if (digit->axis == 1 && digit->level == LEVEL_WARP) run /= digit->extent;
     double rows = each * threads(m) / a.shape[1] / run;
     double elements = rows * a.shape[1] * ((double)run / unit->m + !is_tile(operand(op, 0)));
-    m->cost.busy[PIPE_SHARED] = elements * element_bytes(a.element) / m->rates->shared_bytes;
+    m->cost.busy[PIPE_SHARED] = bytes_of(a.element, elements) / m->rates->shared_bytes;
     m->cost.stall = 2.0 * a.shape[1] / unit->k * rows / unit->m;
     m->cost.latency = m->rates->product_latency;
 }
@@ -264,7 +269,7 @@ static void multiply_in_tensor_memory(Meter *m) {
     double bands = (double)ceil_div(a.shape[0], unit->m), columns = operand(op, 2)->op->at.width;
     double rows = b.shape[1] + (in_tensor_memory(operand(op, 0)) ? 0 : unit->m);
     m->cost.busy[PIPE_MATRIX] = bands * unit->m * columns * a.shape[1] / unit->rate;
-    m->cost.busy[PIPE_SHARED] = bands * rows * a.shape[1] * element_bytes(a.element) / m->rates->shared_bytes;
+    m->cost.busy[PIPE_SHARED] = bands * rows * bytes_of(a.element, a.shape[1]) / m->rates->shared_bytes;
     m->cost.stall = 4 * bands * a.shape[1] / unit->k;
     m->cost.latency = m->rates->product_latency;
 }
@@ -294,7 +299,8 @@ Cost op_cost(const Target *target, const Op *op) {
     case OP_PROXY_FENCE: m.cost.stall = m.rates->barrier_latency; break;
     default:
         if (has_table(op))
-            access_shared(&m, TABLE_CONFLICTS * WORD_BYTES * elements_of(&m, access_extra(op, 0)), WORD_BYTES);
+            access_shared(&m, TABLE_CONFLICTS * WORD_BYTES * elements_of(&m, access_extra(op, 0)),
+                          WORD_BYTES);
         else if (is_access(op))
             transfer(&m);
         if (op_is(op, ELEMENTWISE)) compute(&m, op, elements_of(&m, result(op, 0)));

@@ -7,7 +7,7 @@ enum {
 };
 
 bool is_minifloat(Element element) {
-    return element_is_float(element) && element_bytes(element) == 1;
+    return element_is_float(element) && element_bits(element) == 8;
 }
 
 // Whether the B operand is contiguous along K. A buffer keeps the contiguous axis of its tile's load, or else
@@ -43,7 +43,7 @@ bool takes_a_from_registers(const Scheduler *s, const Op *product, const Layout 
                (!loop || defined_inside(source, loop)) &&
                settle(&s->placement->tmem, TMEM_OPERANDS) == TMEM_OPERANDS;
     Layout layout = layout_operand(unit, accumulator, 0, type.shape[1]);
-    if (layout_size(&layout, LEVEL_REGISTER) * element_bytes(type.element) > 4 * MAX_OPERAND_REGISTERS)
+    if (bytes_for(type.element, layout_size(&layout, LEVEL_REGISTER)) > 4 * MAX_OPERAND_REGISTERS)
         return false;
     // A loop-invariant A stays in registers if warps would otherwise reload its fragments on every trip. An
     // asynchronous unit reads it from shared memory instead, which leaves those registers to the loop.
@@ -53,7 +53,7 @@ bool takes_a_from_registers(const Scheduler *s, const Op *product, const Layout 
 
 int band_columns(const Scheduler *s, const Op *product, Type type) {
     Layout layout = layout_in_tensor_memory(product_unit(s->target, product), type, warps_at(product));
-    return layout_reach(&layout, 1) * element_bytes(type.element) / 4;
+    return layout_reach(&layout, 1) / elements_in(type.element, 4);
 }
 
 int tensor_memory_columns(const Scheduler *s, const Op *product, Type type) {

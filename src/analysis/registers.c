@@ -36,17 +36,17 @@ int tile_registers(const Target *target, const Value *value) {
     int64_t threads = (int64_t)warps_at(region_of(value)->last) * target->warp_size;
     int64_t elements = like->layout ? layout_size(like->layout, LEVEL_REGISTER)
                                     : ceil_div(type_elements(value->type), threads);
-    return (int)ceil_div(elements * element_bytes(value->type.element), WORD_BYTES);
+    return (int)ceil_div(bytes_for(value->type.element, elements), WORD_BYTES);
 }
 
 int fragment_registers_for(const Target *target, const Op *issue, int depth) {
-    int bytes = 0;
+    int64_t bytes = 0;
     for (int i = 0; i < 2; i++) {
         if (is_tile(operand(issue, i))) continue;
         Layout layout = layout_operand(product_unit(target, issue), result(issue, 0)->layout, i, depth);
-        bytes += layout_size(&layout, LEVEL_REGISTER) * element_bytes(operand(issue, i)->type.element);
+        bytes += bytes_for(operand(issue, i)->type.element, layout_size(&layout, LEVEL_REGISTER));
     }
-    return bytes / WORD_BYTES;
+    return (int)ceil_div(bytes, WORD_BYTES);
 }
 
 int staging_registers(const Scheduler *s, const Op *copy) {
@@ -54,7 +54,7 @@ int staging_registers(const Scheduler *s, const Op *copy) {
     int run = access_vector_elements(s->facts, copy);
     int64_t vectors = ceil_div(type_elements(type), (int64_t)run * warps_at(copy) * s->target->warp_size);
     int address = access_tensor(copy)->at.loose ? 2 : 0; // Each vector has its own 64-bit address.
-    return (int)(vectors * (ceil_div((int64_t)run * element_bytes(type.element), WORD_BYTES) + address));
+    return (int)(vectors * (ceil_div(bytes_for(type.element, run), WORD_BYTES) + address));
 }
 
 // ---- The tiles that are live at once, found backwards

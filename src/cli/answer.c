@@ -130,7 +130,7 @@ static bool rounds_midway(Kernel *kernel) {
             op_is(op, ELEMENTWISE) && !op_is(op, COMPARES) && element_is_float(operand(op, 0)->type.element);
         if (!reloads && !rounds) continue;
         Element to = result(op, 0)->type.element;
-        if (element_bytes(to) > 2 && to != TF32) continue;
+        if (element_bits(to) > 16 && to != TF32) continue;
         VEC_EACH(use, &result(op, 0)->uses) {
             if (use->op->code != OP_STORE) return true;
         }

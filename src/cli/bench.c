@@ -28,7 +28,7 @@ typedef struct {
 // It still catches a tile that is stale, misplaced or missing.
 static double coarse_tolerance(const Options *options, Element element) {
     if (!element_is_float(element)) return 0;
-    return options->tolerance ? options->tolerance : element_bytes(element) == 1 ? 0.26 : 0.03;
+    return options->tolerance ? options->tolerance : element_bits(element) == 8 ? 0.26 : 0.03;
 }
 
 static int64_t count_differences(const HostTensor *got, const HostTensor *wanted, Element element,

@@ -20,7 +20,7 @@ static void add_hints(Context *cx, Kernel *kernel, const Inputs *inputs) {
     for (int i = 0; i < inputs->count; i++) {
         const Param *param = &inputs->params[i];
         if (param->kind == PARAM_TENSOR && param->access != ACCESS_OUT && !inputs->tensors[i].given &&
-            element_is_integer(param->element) && element_bytes(param->element) > 1)
+            element_is_integer(param->element) && element_bits(param->element) > 8)
             diag_note(cx, param->loc, "%s was random; if not every value suits it, give it as %s=FILE.npy",
                       param->name, param->name);
     }

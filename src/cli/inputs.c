@@ -13,16 +13,6 @@ typedef struct {
     Array *arrays;
 } Binder;
 
-uint64_t element_at(const void *data, Element element, int64_t i) {
-    uint64_t bits = 0;
-    memcpy(&bits, (const char *)data + i * element_bytes(element), (size_t)element_bytes(element));
-    return element == BOOL ? bits != 0 : bits;
-}
-
-void set_element(void *data, Element element, int64_t i, uint64_t bits) {
-    memcpy((char *)data + i * element_bytes(element), &bits, (size_t)element_bytes(element));
-}
-
 // ---- Files
 
 static const char *shape_text(Arena *arena, int rank, const int64_t *shape) {
@@ -159,7 +149,8 @@ static bool make_tensor(Binder *b, int i, const uint64_t *terms, bool needs_data
         return false;
     }
     tensor->count = array_count(&wanted);
-    tensor->bytes = (size_t)tensor->count * (size_t)wanted.element_bytes;
+    tensor->bytes =
+        (size_t)tensor->count * (size_t)wanted.element_bytes / (size_t)least_elements(param->element);
     if (tensor->count < 0 || (needs_data && !fits_in_memory(tensor->bytes))) {
         diag_error(b->cx, param->loc, "%s has the shape %s, which this computer has too little memory for",
                    param->name, shape);

@@ -46,8 +46,6 @@ static inline bool is_blank(const Inputs *inputs, int i) {
     const Param *param = &inputs->params[i];
     return param->kind == PARAM_TENSOR && param->access == ACCESS_OUT && !inputs->tensors[i].given;
 }
-uint64_t element_at(const void *data, Element element, int64_t i);
-void set_element(void *data, Element element, int64_t i, uint64_t bits);
 const char *position_text(Arena *arena, int rank, const int64_t *shape,
                           int64_t i); // of element `i`, as a tuple
 

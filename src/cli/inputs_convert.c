@@ -23,7 +23,7 @@ static const char *out_of_range(Arena *arena, Element element) {
 // A cast to an 8-bit float saturates, so it overflows where halving the number does not halve what it rounds
 // to.
 static bool overflows(Element to, double number, double rounded) {
-    if (element_bytes(to) > 1) return isinf(rounded) && !isinf(number);
+    if (element_bits(to) > 8) return isinf(rounded) && !isinf(number);
     return fabs(number) > 1 && 2 * bits_to_double(to, bits_from_double(to, number / 2)) != rounded;
 }
 

@@ -60,13 +60,13 @@ void fill_randomly(const Kernel *kernel, Inputs *inputs, int param) {
     }
     uint64_t state = (uint64_t)param << 40;
     // Offsets and indices rise, since repeated or crossing ones would make iterations race.
-    bool rises = element_is_integer(element) && element_bytes(element) > 1 && steers_stores(kernel, param);
+    bool rises = element_is_integer(element) && element_bits(element) > 8 && steers_stores(kernel, param);
     int64_t step = max_of(longest_written_axis(inputs) / max_of(tensor->count, 1), 1);
     for (int64_t i = 0; i < tensor->count; i++) {
         int64_t number = (int64_t)(next_bits(&state) >> 1);
         if (rises)
             number = i * step + number % step;
-        else if (element_bytes(element) > 1 || element == BOOL)
+        else if (element_bits(element) > 8 || element == BOOL)
             number %= element == BOOL ? 2 : SMALL_INTEGERS;
         uint64_t bits = element_is_float(element) ? bits_from_double(element, next_float(&state))
                                                   : bits_from_int(element, number);

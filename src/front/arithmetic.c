@@ -153,14 +153,14 @@ Object apply_select(Elaborator *e, Object condition, Object x, Object y) {
 }
 
 Object apply_bitcast(Elaborator *e, Object x, Element element) {
-    if (x.kind == KIND_INTEGER && element_bytes(element) == 4 && fits_element(x.integer, U32))
+    if (x.kind == KIND_INTEGER && element_bits(element) == 32 && fits_element(x.integer, U32))
         x = explicit_cast(e, x, U32); // a pattern of bits, such as 0xff800000
     x = typed(e, x);
     if (!is_number(x)) return complain_of(e, x, "bitcast", "a number");
     if (x.element == element) return x;
     if (x.element == BOOL || element == BOOL)
         return complain(e, "'bitcast' does not take bool; cast it instead");
-    if (element_bytes(x.element) != element_bytes(element))
+    if (element_bits(x.element) != element_bits(element))
         return complain(e, "'bitcast' keeps the bits, but %s has %d and %s has %d", element_name(x.element),
                         element_bits(x.element), element_name(element), element_bits(element));
     return apply_elementwise(e, OP_BITCAST, "bitcast", element, &x, 1);
@@ -194,7 +194,7 @@ static Object apply_product(Elaborator *e, Object a, Object b) {
     Shape left = {2, {a.shape->axes[0], inner}}, right = {2, {inner, b.shape->axes[1]}};
     Shape shape = {2, {left.axes[0], right.axes[1]}};
     Object zero = constant_object(a.element, 0);
-    bool keeps_type = element_bytes(a.element) == 8 || a.element == U32;
+    bool keeps_type = element_bits(a.element) == 64 || a.element == U32;
     Element sum = keeps_type ? a.element : element_is_float(a.element) ? F32 : I32;
     a = mask_axes(e, stretch(e, a, &left), 1U << 1, zero);
     b = mask_axes(e, stretch(e, b, &right), 1U << 0, zero);

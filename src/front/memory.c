@@ -9,7 +9,7 @@ static const Param *param_of(const Elaborator *e, const Tensor *tensor) {
 static Object as_index(Elaborator *e, Object x) {
     if (x.kind == KIND_INTEGER)
         return implicit_cast(e, x, fits_element(x.integer, I32) ? I32 : I64, false, "an index");
-    return explicit_cast(e, x, element_bytes(x.element) < 4 || x.element == I32 ? I32 : I64);
+    return explicit_cast(e, x, element_bits(x.element) < 32 || x.element == I32 ? I32 : I64);
 }
 
 // ---- Tensors
@@ -207,7 +207,7 @@ void store_selection(Elaborator *e, const Selection *selection, Object x) {
 
 // Returns NULL if the atomic takes this element type, or else a description of the types that it does take.
 static const char *atomic_refusal(AtomicKind kind, Element element) {
-    if (element_is_integer(element) && element_bytes(element) >= 4) return NULL;
+    if (element_is_integer(element) && element_bits(element) >= 32) return NULL;
     if (kind == ATOMIC_ADD)
         return element_is_float(element) && !element_is_storage_only(element)
                    ? NULL

@@ -9,7 +9,7 @@ Element element_of(Object x) {
 
 bool fits_element(Integer number, Element element) {
     bool is_signed = element_is_signed(element);
-    Integer beyond = (Integer)1 << (element_bits(element) - is_signed);
+    Integer beyond = (Integer)1 << (value_bits(element) - is_signed);
     return number < beyond && number >= (is_signed ? -beyond : 0);
 }
 
@@ -27,7 +27,7 @@ static uint64_t literal_bits(Object x, Element element) {
 
 // An 8-bit float saturates, so it overflows where halving the number does not halve what it rounds to.
 static bool overflows(Element element, double number, double rounded) {
-    if (element_bytes(element) > 1) return isinf(rounded) && !isinf(number);
+    if (element_bits(element) > 8) return isinf(rounded) && !isinf(number);
     return fabs(rounded) < 2 * fabs(bits_to_double(element, bits_from_double(element, number / 2))) ||
            fabs(number) > 2 * fabs(rounded);
 }
@@ -62,12 +62,12 @@ Object typed(Elaborator *e, Object x) {
 
 static bool meet_integers(Element a, Element b, Element *both) {
     if (element_is_signed(a) == element_is_signed(b)) {
-        *both = element_bytes(a) > element_bytes(b) ? a : b;
+        *both = element_bits(a) > element_bits(b) ? a : b;
         return true;
     }
     Element with_sign = element_is_signed(a) ? a : b, without = element_is_signed(a) ? b : a;
-    *both = element_bytes(with_sign) > element_bytes(without) ? with_sign : without == U8 ? I16 : I32;
-    return element_bytes(*both) > element_bytes(without);
+    *both = element_bits(with_sign) > element_bits(without) ? with_sign : without == U8 ? I16 : I32;
+    return element_bits(*both) > element_bits(without);
 }
 
 static bool meet_elements(Element a, Element b, Element *both) {
@@ -80,7 +80,7 @@ static bool meet_elements(Element a, Element b, Element *both) {
         return true;
     }
     Element real = element_is_float(a) ? a : b, integer = element_is_float(a) ? b : a;
-    *both = element_bytes(real) == 2 && element_bytes(integer) > 1 ? F32 : real;
+    *both = element_bits(real) == 16 && element_bits(integer) > 8 ? F32 : real;
     return true;
 }
 

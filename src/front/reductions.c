@@ -154,7 +154,7 @@ static Object prepared(Elaborator *e, const char *what, Opcode combiner, Object 
     if (element_is_storage_only(x.element)) return complain_of_storage(e, x.element, what);
     if ((combiner == OP_AND || combiner == OP_OR) && x.element != BOOL)
         return apply_binary(e, OP_NE, what, x, integer_object(0));
-    if (combiner != OP_ADD || element_bytes(x.element) >= 4) return x;
+    if (combiner != OP_ADD || element_bits(x.element) >= 32) return x;
     return explicit_cast(e, x, element_is_float(x.element) ? F32 : I32);
 }
 

@@ -29,14 +29,25 @@ bool access_gathers(const Op *op) {
 int access_possible_elements(const Op *op) {
     if (access_contiguous_axis(op) < 0) return 1;
     int width = access_width(op, access_rank(op) - 1);
-    return (int)min_of(VECTOR_BYTES / element_bytes(access_type(op).element), width & -width);
+    return (int)min_of(elements_in(access_type(op).element, VECTOR_BYTES), width & -width);
+}
+
+bool access_covers_bytes(FactTable *table, const Op *op) {
+    int last = access_rank(op) - 1, least = least_elements(access_type(op).element);
+    if (least == 1 || op->code == OP_STORE || op->code == OP_COPY) return true;
+    if (access_possible_elements(op) < least) return false;
+    for (int d = 0; d < last; d++)
+        if (op->at.axes.items[d] == access_contiguous_axis(op)) return false;
+    return facts_of(table, access_index(op, last)).multiple >= least &&
+           (!(op->at.exact >> last & 1) || facts_of(table, access_end(op, last)).multiple >= least);
 }
 
 int access_vector_elements(FactTable *table, const Op *op) {
     const Attributes *tensor = &access_tensor(op)->at;
-    if (access_contiguous_axis(op) < 0 || (!tensor->aligned && !tensor->loose)) return 1;
-    return (int)min_of(access_possible_elements(op),
-                       facts_of(table, access_index(op, access_rank(op) - 1)).multiple);
+    int least = access_covers_bytes(table, op) ? least_elements(access_type(op).element) : 1;
+    if (access_contiguous_axis(op) < 0 || (!tensor->aligned && !tensor->loose)) return least;
+    int64_t multiple = facts_of(table, access_index(op, access_rank(op) - 1)).multiple;
+    return (int)max_of(min_of(access_possible_elements(op), multiple), least);
 }
 
 Facts access_most_bytes(const Kernel *kernel, FactTable *table, const Op *op) {

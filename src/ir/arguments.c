@@ -3,7 +3,7 @@
 
 static Element passed_as(Element element) {
     if (element_is_float(element)) return element == F64 ? F64 : F32;
-    return element_bytes(element) < 4 ? I32 : element;
+    return element_bits(element) < 32 ? I32 : element;
 }
 
 Arguments entry_arguments(const Kernel *entry) {

@@ -155,8 +155,9 @@ static int role_warps(const Op *op) {
     return role ? role->at.warps : 1;
 }
 
+// Elements that change threads do not share bytes.
 static ExchangeBytes tile_bytes(const Target *target, const Op *op, Type type) {
-    int64_t whole = round_up(type_bytes(type), VECTOR_BYTES);
+    int64_t whole = round_up(type_elements(type) * element_bytes(type.element), VECTOR_BYTES);
     int64_t round = (int64_t)ROUND_VECTORS * VECTOR_BYTES * target->warp_size * role_warps(op);
     return (ExchangeBytes){(int)min_of(whole, round), (int)min_of(whole, target->shared_bytes)};
 }

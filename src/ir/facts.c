@@ -29,7 +29,7 @@ static Range exactly(Wide number) {
 }
 
 Range range_of_element(Element element) {
-    Wide count = (Wide)1 << element_bits(element);
+    Wide count = (Wide)1 << value_bits(element);
     return element_is_signed(element) ? between(-count / 2, count / 2 - 1, 1) : between(0, count - 1, 1);
 }
 
@@ -139,7 +139,7 @@ static Range binary_range(const Op *op, Range a, Range b) {
     case OP_OR:
     case OP_XOR: return bitwise(op->code, a, b);
     case OP_SHL:
-    case OP_SHR: return shifted(op->code, a, b, element_bits(result(op, 0)->type.element));
+    case OP_SHR: return shifted(op->code, a, b, value_bits(result(op, 0)->type.element));
     case OP_MIN:
     case OP_FMIN: return lesser(a, b);
     case OP_MAX:
@@ -416,7 +416,9 @@ static void assume_dimensions(FactTable *table, const Kernel *kernel, const Op *
     int rank = tensor->operands.count;
     bool aligned_rows = tensor->at.aligned && !param->strided && rank > 1;
     for (int i = 0; i < rank; i++) {
-        int multiple = aligned_rows && i == rank - 1 ? ALIGNED_BYTES / element_bytes(param->element) : 1;
+        int multiple = aligned_rows && i == rank - 1 ? elements_in(param->element, ALIGNED_BYTES)
+                       : i == rank - 1               ? least_elements(param->element)
+                                                     : 1;
         assume_range(table, current_operand(tensor, i), between(0, INT32_MAX, multiple), 0);
     }
 }

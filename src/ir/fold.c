@@ -9,11 +9,11 @@
 
 static uint64_t wrap(Element element, uint64_t number) {
     if (element == BOOL) return number != 0;
-    return number & (UINT64_MAX >> (64 - element_bits(element)));
+    return number & (UINT64_MAX >> (64 - value_bits(element)));
 }
 
 int64_t bits_to_int(Element element, uint64_t bits) {
-    int unused = element_is_signed(element) ? 64 - element_bits(element) : 0;
+    int unused = element_is_signed(element) ? 64 - value_bits(element) : 0;
     return (int64_t)(bits << unused) >> unused;
 }
 
@@ -35,7 +35,7 @@ double bits_to_double(Element element, uint64_t bits) {
 static uint64_t saturate(Element element, double number) {
     bool is_signed = element_is_signed(element);
     uint64_t largest = wrap(element, UINT64_MAX) >> is_signed;
-    double beyond = ldexp(1, element_bits(element) - is_signed);
+    double beyond = ldexp(1, value_bits(element) - is_signed);
     if (isnan(number)) return 0;
     if (number >= beyond) return largest;
     if (!is_signed) return number > 0 ? (uint64_t)number : 0;

@@ -25,6 +25,13 @@ int layout_run(const Layout *layout, int axis) {
     return run;
 }
 
+bool layout_holds_bytes(const Layout *layout, int axis, Element element) {
+    int held = 1;
+    EACH_DIGIT(digit, layout)
+        if (digit->axis == axis && digit->level == LEVEL_REGISTER && digit->stride == 1) held = digit->extent;
+    return held % least_elements(element) == 0;
+}
+
 bool layout_has_copies(const Layout *layout) {
     return layout_reach(layout, COPIES) > 1;
 }
@@ -144,11 +151,12 @@ Layout layout_blocked(Type type, int axis, int run, int warp_size, int warps) {
 
 Layout layout_transposing(Type type, int axis, int run, int warp_size, int warps) {
     enum { LINE_BYTES = 128 };
-    int bytes = element_bytes(type.element), rows = VECTOR_BYTES / bytes, lanes = 1;
-    while (rows > 1 &&
+    int rows = elements_in(type.element, VECTOR_BYTES), lanes = 1;
+    while (rows > least_elements(type.element) &&
            (type.shape[!axis] % rows || type_elements(type) < (int64_t)rows * run * warp_size * warps))
         rows /= 2;
-    while (lanes < warp_size && run * lanes * bytes < LINE_BYTES && type.shape[axis] % (2 * run * lanes) == 0)
+    while (lanes < warp_size && run * lanes < elements_in(type.element, LINE_BYTES) &&
+           type.shape[axis] % (2 * run * lanes) == 0)
         lanes *= 2;
     Layout layout = {0};
     layout_extend(&layout, LEVEL_REGISTER, axis, run);
@@ -222,7 +230,7 @@ const Layout *layout_keep(Kernel *kernel, Layout layout) {
 
 int buffer_strip_elements(const Op *buffer) {
     Type type = result(buffer, 0)->type;
-    if (buffer->at.swizzle) return buffer->at.swizzle / element_bytes(type.element);
+    if (buffer->at.swizzle) return elements_in(type.element, buffer->at.swizzle);
     return type.rank ? type.shape[buffer->at.axis] : 1;
 }
 

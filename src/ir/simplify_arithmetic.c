@@ -51,7 +51,7 @@ static bool is_narrow(Simplifier *s, const Value *value) {
     if (value->type.element != I64) return false;
     if (defined_by(value, OP_BROADCAST)) value = operand(value->op, 0);
     const Value *source = defined_by(value, OP_CAST) ? operand(value->op, 0) : NULL;
-    bool widened = source && is_countable(source) && element_bytes(source->type.element) <= 4;
+    bool widened = source && is_countable(source) && element_bits(source->type.element) <= 32;
     return (widened || defined_by(value, OP_CONST)) && fits(range_of(s->facts, value), I32);
 }
 
@@ -139,7 +139,7 @@ static bool accumulates_from_zero(const Simplifier *s, const Value *value) {
         if (!dot || !has_one_use(s, value) || dot->parent != region) return false;
         // The matrix units keep too few bits when they accumulate 8-bit floats.
         Element element = operand(dot, 0)->type.element;
-        if (element_is_float(element) && element_bytes(element) == 1) return false;
+        if (element_is_float(element) && element_bits(element) == 8) return false;
         value = operand(dot, 2);
         if (is_constant(value, 0)) return true;
     }

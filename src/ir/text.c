@@ -55,7 +55,7 @@ bool is_name_character(char c) {
 }
 
 bool bits_fit(Element element, uint64_t bits) {
-    return element_bits(element) == 64 || !(bits >> element_bits(element));
+    return value_bits(element) == 64 || !(bits >> value_bits(element));
 }
 
 bool constant_from_text(Element element, const char *text, uint64_t *bits) {

@@ -7,40 +7,68 @@ typedef enum { CLASS_BOOL, CLASS_SIGNED, CLASS_UNSIGNED, CLASS_FLOAT } ElementCl
 
 static const struct {
     const char *name;
-    int bytes;
+    int bits;
     ElementClass class;
     FloatFormat format;
 } elements[ELEMENT_COUNT] = {
-    [BOOL] = {"bool", 1, .class = CLASS_BOOL},
-    [I8] = {"i8", 1, .class = CLASS_SIGNED},
-    [I16] = {"i16", 2, .class = CLASS_SIGNED},
-    [I32] = {"i32", 4, .class = CLASS_SIGNED},
-    [I64] = {"i64", 8, .class = CLASS_SIGNED},
-    [U8] = {"u8", 1, .class = CLASS_UNSIGNED},
-    [U16] = {"u16", 2, .class = CLASS_UNSIGNED},
-    [U32] = {"u32", 4, .class = CLASS_UNSIGNED},
-    [U64] = {"u64", 8, .class = CLASS_UNSIGNED},
-    [F16] = {"f16", 2, .class = CLASS_FLOAT, .format = FLOAT_F16},
-    [BF16] = {"bf16", 2, .class = CLASS_FLOAT, .format = FLOAT_BF16},
-    [F32] = {"f32", 4, .class = CLASS_FLOAT, .format = FLOAT_F32},
-    [F64] = {"f64", 8, .class = CLASS_FLOAT},
-    [TF32] = {"tf32", 4, .class = CLASS_FLOAT, .format = FLOAT_TF32},
-    [E4M3] = {"f8e4m3", 1, .class = CLASS_FLOAT, .format = FLOAT_E4M3},
-    [E5M2] = {"f8e5m2", 1, .class = CLASS_FLOAT, .format = FLOAT_E5M2},
-    [E4M3_FNUZ] = {"f8e4m3fnuz", 1, .class = CLASS_FLOAT, .format = FLOAT_E4M3_FNUZ},
-    [E5M2_FNUZ] = {"f8e5m2fnuz", 1, .class = CLASS_FLOAT, .format = FLOAT_E5M2_FNUZ},
+    [BOOL] = {"bool", 8, .class = CLASS_BOOL},
+    [I8] = {"i8", 8, .class = CLASS_SIGNED},
+    [I16] = {"i16", 16, .class = CLASS_SIGNED},
+    [I32] = {"i32", 32, .class = CLASS_SIGNED},
+    [I64] = {"i64", 64, .class = CLASS_SIGNED},
+    [U8] = {"u8", 8, .class = CLASS_UNSIGNED},
+    [U16] = {"u16", 16, .class = CLASS_UNSIGNED},
+    [U32] = {"u32", 32, .class = CLASS_UNSIGNED},
+    [U64] = {"u64", 64, .class = CLASS_UNSIGNED},
+    [F16] = {"f16", 16, .class = CLASS_FLOAT, .format = FLOAT_F16},
+    [BF16] = {"bf16", 16, .class = CLASS_FLOAT, .format = FLOAT_BF16},
+    [F32] = {"f32", 32, .class = CLASS_FLOAT, .format = FLOAT_F32},
+    [F64] = {"f64", 64, .class = CLASS_FLOAT},
+    [TF32] = {"tf32", 32, .class = CLASS_FLOAT, .format = FLOAT_TF32},
+    [E4M3] = {"f8e4m3", 8, .class = CLASS_FLOAT, .format = FLOAT_E4M3},
+    [E5M2] = {"f8e5m2", 8, .class = CLASS_FLOAT, .format = FLOAT_E5M2},
+    [E4M3_FNUZ] = {"f8e4m3fnuz", 8, .class = CLASS_FLOAT, .format = FLOAT_E4M3_FNUZ},
+    [E5M2_FNUZ] = {"f8e5m2fnuz", 8, .class = CLASS_FLOAT, .format = FLOAT_E5M2_FNUZ},
 };
 
 const char *element_name(Element element) {
     return elements[element].name;
 }
 
-int element_bytes(Element element) {
-    return elements[element].bytes;
+int element_bits(Element element) {
+    return elements[element].bits;
 }
 
-int element_bits(Element element) {
-    return element == BOOL ? 1 : 8 * elements[element].bytes;
+int value_bits(Element element) {
+    return element == BOOL ? 1 : elements[element].bits;
+}
+
+// A memcpy of a constant size is one move.
+static void copy_bytes(void *to, const void *from, int bytes) {
+    switch (bytes) {
+    case 1: memcpy(to, from, 1); break;
+    case 2: memcpy(to, from, 2); break;
+    case 4: memcpy(to, from, 4); break;
+    default: memcpy(to, from, 8);
+    }
+}
+
+static uint64_t element_mask(Element element) {
+    return UINT64_MAX >> (64 - element_bits(element));
+}
+
+uint64_t element_at(const void *data, Element element, int64_t position) {
+    uint64_t bits = 0;
+    copy_bytes(&bits, (const char *)data + byte_of(element, position), element_bytes(element));
+    return element == BOOL ? bits != 0 : bits >> position * element_bits(element) % 8 & element_mask(element);
+}
+
+void set_element(void *data, Element element, int64_t position, uint64_t bits) {
+    char *place = (char *)data + byte_of(element, position);
+    int shift = (int)(position * element_bits(element) % 8);
+    uint64_t mask = element_mask(element) << shift;
+    bits = (bits << shift & mask) | ((uint8_t)*place & ~mask);
+    copy_bytes(place, &bits, element_bytes(element));
 }
 
 Element element_named(const char *name) {
@@ -54,7 +82,7 @@ bool element_is_float(Element element) {
 }
 
 bool element_is_storage_only(Element element) {
-    return element == TF32 || (element_is_float(element) && element_bytes(element) == 1);
+    return element == TF32 || (element_is_float(element) && element_bits(element) == 8);
 }
 
 bool element_is_integer(Element element) {
@@ -93,5 +121,5 @@ int64_t type_stride(Type type, int axis) {
 }
 
 int64_t type_bytes(Type type) {
-    return type_elements(type) * element_bytes(type.element);
+    return bytes_for(type.element, type_elements(type));
 }

@@ -81,7 +81,7 @@ static const char *verify_elementwise(const Op *op) {
     }
     NEED(takes_element(op->code, from), "does not take this element type");
     if (op->code == OP_BITCAST)
-        NEED(element_bytes(from) == element_bytes(type.element), "must keep the size of an element");
+        NEED(element_bits(from) == element_bits(type.element), "must keep the size of an element");
     else if (op->code != OP_CAST)
         NEED(type.element == (op_is(op, COMPARES) ? BOOL : from), "has a result of the wrong element type");
     if (op->code == OP_TRIPS || op->code == OP_STEP || op->code == OP_SPAN_END)
@@ -173,7 +173,7 @@ static const char *verify_product(const Op *op) {
          "needs the shapes [M, K], [K, N] and [M, N]");
     NEED(a.element == b.element && a.element != BOOL, "multiplies numbers of one element type");
     Element widened = element_is_float(a.element) ? F32 : I32;
-    bool keeps_type = element_bytes(a.element) == 8 || a.element == U32;
+    bool keeps_type = element_bits(a.element) == 64 || a.element == U32;
     NEED(c.element == (keeps_type ? a.element : widened), "accumulates in the wrong type");
     NEED(op->code == OP_MULTIPLY || type_equal(result_type(op), c), "must have its accumulator's type");
     return NULL;
@@ -204,7 +204,7 @@ static const char *verify_access(const Kernel *kernel, const Op *op, Type tile) 
 }
 
 static bool atomic_takes(AtomicKind kind, Element element) {
-    if (element_is_integer(element)) return element_bytes(element) >= 4;
+    if (element_is_integer(element)) return element_bits(element) >= 32;
     if (kind == ATOMIC_ADD) return has_float_arithmetic(element);
     return element == F32 && (kind == ATOMIC_MAX || kind == ATOMIC_MIN);
 }
@@ -368,7 +368,8 @@ const char *verify_op_rules(const Kernel *kernel, const Op *op) {
     case OP_DOT: return verify_product(op);
     case OP_LOAD: return verify_access(kernel, op, result_type(op));
     case OP_STORE:
-        NEED(!op->at.adds || atomic_takes(ATOMIC_ADD, access_type(op).element), "cannot add this element type");
+        NEED(!op->at.adds || atomic_takes(ATOMIC_ADD, access_type(op).element),
+             "cannot add this element type");
         return verify_access(kernel, op, access_extra(op, 0)->type);
     case OP_ATOMIC: return verify_atomic(kernel, op);
     case OP_IF:

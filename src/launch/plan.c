@@ -21,7 +21,7 @@ typedef struct Planner {
 // A tensor as one entry sees it. All but `param` are terms.
 typedef struct PlannedTensor {
     const Param *param;
-    int address, empty, dimensions[MAX_RANK], stride_bytes[MAX_RANK];
+    int address, empty, bytes /* if it is dense */, dimensions[MAX_RANK], stride_bytes[MAX_RANK];
 } PlannedTensor;
 
 static int both(Planner *p, int x, int y) {
@@ -89,6 +89,12 @@ static int workspace_term(Planner *p) {
     return term_add(p->t, (Term){.kind = TERM_WORKSPACE, .element = U64});
 }
 
+// `count` is an i64 term, and a whole number of bytes.
+static int bytes_term(Planner *p, Element element, int count) {
+    if (least_elements(element) > 1) return term_with(p->t, OP_DIV, count, least_elements(element));
+    return term_with(p->t, OP_MUL, count, element_bytes(element));
+}
+
 // Describes a tensor by terms. A tensor in the workspace gets its address later.
 static PlannedTensor describe_tensor(Planner *p, const Kernel *kernel, const Op *op) {
     const Param *param = &kernel->params.items[op->at.param];
@@ -101,10 +107,11 @@ static PlannedTensor describe_tensor(Planner *p, const Kernel *kernel, const Op 
         tensor.empty = either(p, tensor.empty, term_with(p->t, OP_EQ, tensor.dimensions[d], 0));
         tensor.stride_bytes[d] = dense;
         if (param->strided && d < param->rank - 1)
-            tensor.stride_bytes[d] =
-                term_with(p->t, OP_MUL, stride_term(p, op->at.param, d), element_bytes(param->element));
-        dense = term_binary(p->t, OP_MUL, dense, tensor.dimensions[d]);
+            tensor.stride_bytes[d] = bytes_term(p, param->element, stride_term(p, op->at.param, d));
+        dense = d < param->rank - 1 ? term_binary(p->t, OP_MUL, dense, tensor.dimensions[d])
+                                    : bytes_term(p, param->element, tensor.dimensions[d]);
     }
+    tensor.bytes = dense;
     return tensor;
 }
 
@@ -139,10 +146,17 @@ static void check_tensor(Planner *p, const Op *op) {
                   param->name);
         if (!in_workspace(param)) p->plan->shapes[op->at.param].dimensions[d] = dimension;
     }
+    int least = least_elements(param->element);
+    if (param->rank)
+        check(p, is_multiple(p, tensor.dimensions[param->rank - 1], least), param->loc,
+              "the last dimension of %s is odd, but each byte holds two of its elements", param->name);
     if (in_workspace(param)) return;
-    for (int d = 0; param->strided && d < param->rank - 1; d++)
-        check(p, not_negative(p, stride_term(p, op->at.param, d)), param->loc, "stride %d of %s is negative",
-              d, param->name);
+    for (int d = 0; param->strided && d < param->rank - 1; d++) {
+        int stride = stride_term(p, op->at.param, d);
+        check(p, not_negative(p, stride), param->loc, "stride %d of %s is negative", d, param->name);
+        check(p, is_multiple(p, stride, least), param->loc,
+              "stride %d of %s is odd, but each byte holds two of its elements", d, param->name);
+    }
     check(p, either(p, tensor.empty, term_with(p->t, OP_NE, tensor.address, 0)), param->loc,
           "%s is a null pointer", param->name);
     check(p, is_multiple(p, tensor.address, element_bytes(param->element)), param->loc,
@@ -272,10 +286,7 @@ static void place_tensors(Planner *p, EntryPlanner *e, ParamKind kind) {
     for (int i = 0; i < e->kernel->params.count; i++) {
         PlannedTensor *tensor = &e->tensors[i];
         if (e->kernel->params.items[i].kind != kind) continue;
-        int bytes = tensor->param->rank
-                        ? term_binary(p->t, OP_MUL, tensor->stride_bytes[0], tensor->dimensions[0])
-                        : term_int(p->t, I64, element_bytes(tensor->param->element));
-        tensor->address = take_workspace(p, e, bytes);
+        tensor->address = take_workspace(p, e, tensor->bytes);
     }
 }
 
@@ -289,8 +300,8 @@ static bool reads_and_writes(const Kernel *entry, const Value *tensor) {
     return reads && writes;
 }
 
-// A tensor map cannot describe an empty tensor. In the fallback entry, one zeroed element of the workspace stands
-// in for it, which is right unless the kernel both stores to it and loads from it.
+// A tensor map cannot describe an empty tensor. In the fallback entry, one zeroed element of the workspace
+// stands in for it, which is right unless the kernel both stores to it and loads from it.
 static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
     const PlannedTensor *tensor = &e->tensors[access_tensor(op)->at.param];
     const Param *param = tensor->param;
@@ -306,7 +317,14 @@ static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
     }
     need_alignment(p, e, tensor);
     for (int d = 0; d < param->rank; d++) {
-        map.dimensions[d] = term_select(p->t, stand_in, term_int(p->t, I64, 1), tensor->dimensions[d]);
+        int dimension = tensor->dimensions[d];
+        if (d == param->rank - 1 &&
+            least_elements(param->element) > 1) { // TMA addresses nothing less than a byte.
+            map.element = U8;
+            map.box.items[d] = (int)bytes_for(param->element, map.box.items[d]);
+            dimension = bytes_term(p, param->element, dimension);
+        }
+        map.dimensions[d] = term_select(p->t, stand_in, term_int(p->t, I64, 1), dimension);
         if (d == param->rank - 1) break;
         int unused = either(p, stand_in, term_with(p->t, OP_EQ, tensor->dimensions[d], 1));
         map.stride_bytes[d] =
@@ -415,7 +433,8 @@ static void plan_workspace_and_maps(Planner *p, EntryPlanner *e) {
 }
 
 static EntryPlanner plan_entry(Planner *p, const Kernel *kernel, bool is_fallback) {
-    EntryPlanner e = {.plan.name = kernel->name, .kernel = kernel, .is_fallback = is_fallback, .takes = p->yes};
+    EntryPlanner e = {
+        .plan.name = kernel->name, .kernel = kernel, .is_fallback = is_fallback, .takes = p->yes};
     e.tensors = NEW_ARRAY(p->t->scratch, PlannedTensor, kernel->params.count);
     e.workspace_bytes = term_int(p->t, I64, 0);
     EACH_OP(op, kernel->body) {
@@ -437,7 +456,8 @@ static EntryPlanner plan_entry(Planner *p, const Kernel *kernel, bool is_fallbac
 static bool adds_workspace(const Planner *p, const Kernel *entry) {
     bool has_scratch[2] = {false};
     for (int i = 0; i < 2; i++)
-        VEC_EACH(param, i ? &entry->params : &p->plan->kernel->params) has_scratch[i] |= param->kind == PARAM_SCRATCH;
+        VEC_EACH(param, i ? &entry->params : &p->plan->kernel->params)
+            has_scratch[i] |= param->kind == PARAM_SCRATCH;
     return entry->cycles && entry->cycles != p->plan->kernel->cycles && has_scratch[1] && !has_scratch[0];
 }
 
@@ -445,14 +465,17 @@ static int time_of(Planner *p, const Kernel *entry) {
     return entry->cycles ? term_of(p->t, entry->cycles) : term_int(p->t, F64, 0);
 }
 
-// The fallback is the general entry, or else the first. Another is chosen if it can take the arguments, and is quicker
-// than all before it that can. One that adds a workspace must be the quickest of all, and be given that.
+// The fallback is the general entry, or else the first. Another is chosen if it can take the arguments, and
+// is quicker than all before it that can. One that adds a workspace must be the quickest of all, and be given
+// that.
 static int plan_entries(Planner *p, Kernel *const *entries, int count) {
     Plan *plan = p->plan;
-    int fallback = count && entries[count - 1]->cycles ? 0 : (int)max_of(count - 1, 0), none = term_int(p->t, I64, 0);
+    int fallback = count && entries[count - 1]->cycles ? 0 : (int)max_of(count - 1, 0),
+        none = term_int(p->t, I64, 0);
     int least = NO_TERM, best = NO_TERM, needed = none, wanted = none;
     for (int i = 0; i < count; i++)
-        if (entries[i]->cycles) least = i ? term_binary(p->t, OP_MIN, least, time_of(p, entries[i])) : time_of(p, entries[i]);
+        if (entries[i]->cycles)
+            least = i ? term_binary(p->t, OP_MIN, least, time_of(p, entries[i])) : time_of(p, entries[i]);
     plan->entry = term_int(p->t, I32, fallback);
     int found = p->no;
     for (int i = 0; i < count; i++) {

@@ -159,7 +159,7 @@ static int unwrapped(Terms *terms, Term term) {
     Element from = term_at(terms, x).element;
     switch (term.code) {
     case OP_CAST: {
-        bool widens = element_bytes(from) < element_bytes(term.element) && element_is_signed(term.element);
+        bool widens = element_bits(from) < element_bits(term.element) && element_is_signed(term.element);
         return element_is_integer(from) && !widens ? term_cast(terms, x, F64) : NO_TERM;
     }
     case OP_NEG:
@@ -184,7 +184,7 @@ static int term_f64(Terms *terms, double number) {
 }
 
 static int fits(Terms *terms, int number, Element element) {
-    double beyond = ldexp(1, 8 * element_bytes(element) - element_is_signed(element));
+    double beyond = ldexp(1, element_bits(element) - element_is_signed(element));
     int high = term_f64(terms, beyond), low = term_f64(terms, element_is_signed(element) ? -beyond : 0);
     int above_low = term_binary(terms, OP_LE, low, number);
     return term_binary(terms, OP_AND, above_low, term_binary(terms, OP_LT, number, high));

@@ -58,16 +58,6 @@ static void add_dimension(Interpreter *in, const Op *op, Type tile, int d, int64
     }
 }
 
-// A memcpy of a constant size is one move.
-static void copy_element(void *to, const void *from, int bytes) {
-    switch (bytes) {
-    case 1: memcpy(to, from, 1); break;
-    case 2: memcpy(to, from, 2); break;
-    case 4: memcpy(to, from, 4); break;
-    default: memcpy(to, from, 8);
-    }
-}
-
 static uint64_t updated(Interpreter *in, const Op *atomic, int64_t at, uint64_t old) {
     static const Opcode opcodes[] = {[ATOMIC_ADD] = OP_ADD, [ATOMIC_MAX] = OP_MAX, [ATOMIC_MIN] = OP_MIN,
                                      [ATOMIC_AND] = OP_AND, [ATOMIC_OR] = OP_OR,   [ATOMIC_XOR] = OP_XOR};
@@ -120,18 +110,16 @@ bool run_access(Interpreter *in, const Op *op) {
 
     char *data = in->tensors[access_tensor(op)->at.param].data;
     uint64_t *elements = elements_of(in, value), anything = op->code == OP_LOAD ? poison(tile.element) : 0;
-    int bytes = element_bytes(tile.element);
     for (int64_t i = 0; i < count; i++) {
         if (op->code != OP_STORE) elements[i] = offsets[i] == READS_ANYTHING ? anything : 0;
         if (offsets[i] < 0) continue;
-        char *place = data + offsets[i] * bytes;
         if (op->code == OP_STORE) {
-            copy_element(place, &elements[i], bytes);
+            set_element(data, tile.element, offsets[i], elements[i]);
             continue;
         }
-        copy_element(&elements[i], place, bytes);
-        if (tile.element == BOOL) elements[i] = elements[i] != 0;
-        if (op->code == OP_ATOMIC) copy_element(place, &(uint64_t){updated(in, op, i, elements[i])}, bytes);
+        elements[i] = element_at(data, tile.element, offsets[i]);
+        if (op->code == OP_ATOMIC)
+            set_element(data, tile.element, offsets[i], updated(in, op, i, elements[i]));
     }
     return track_access(in, op, offsets, count);
 }

@@ -159,7 +159,7 @@ typedef struct Product {
 
 static void multiply_integers(const Product *p) {
     // Flipping the sign bit and taking it away again extends the sign.
-    uint64_t sign = element_is_signed(p->from) ? (uint64_t)1 << (8 * element_bytes(p->from) - 1) : 0;
+    uint64_t sign = element_is_signed(p->from) ? (uint64_t)1 << (element_bits(p->from) - 1) : 0;
     uint64_t kept = bits_from_int(p->to, -1);
     for (int64_t row = 0; row < p->rows; row++) {
         uint64_t *accumulators = p->out + row * p->columns;

@@ -28,7 +28,7 @@ static double least_normal(Element element) {
 
 // The relative noise that stands for one rounding. In 16 bits the full margin would leave little to compare.
 static double rounding_noise(Element element) {
-    return epsilon_of(element) * (element_bytes(element) == 2 ? 1 : MARGIN * rounding_ulps);
+    return epsilon_of(element) * (element_bits(element) == 16 ? 1 : MARGIN * rounding_ulps);
 }
 
 // Sums of small whole numbers are exact in any order. Counts and indices that are held in floats rely on
@@ -100,7 +100,7 @@ static double reordering_noise(const Interpreter *in, Element element) {
     // The reference sums pairwise, while a thread may sum its share of a long line in sequence.
     return in->line_width
                ? rounding_noise(element) *
-                     (element_bytes(element) == 2 ? 1 : fmax(1, sqrt(sqrt((double)in->line_width)) / 2))
+                     (element_bits(element) == 16 ? 1 : fmax(1, sqrt(sqrt((double)in->line_width)) / 2))
                : 0;
 }
 
@@ -160,8 +160,8 @@ static bool may_round_freely(const Interpreter *in, const Op *op) {
     if (!element_is_float(to)) return false;
     if (op->code == OP_CAST && to == TF32) return from != TF32;
     if (op->code == OP_CAST)
-        return element_bytes(to) == 2 && from == F32 && in->origins[operand(op, 0)->id].is_quotient;
-    if (op->code == OP_DIV || op->code == OP_SQRT) return element_bytes(to) == 2;
+        return element_bits(to) == 16 && from == F32 && in->origins[operand(op, 0)->id].is_quotient;
+    if (op->code == OP_DIV || op->code == OP_SQRT) return element_bits(to) == 16;
     if (op->code != OP_ADD && op->code != OP_SUB)
         return op->code == OP_MUL || op->code == OP_POW || op_is(op, ON_REALS);
     Origin left = in->origins[operand(op, 0)->id], right = in->origins[operand(op, 1)->id];
@@ -205,7 +205,7 @@ double varied_operand(const Interpreter *in, const Op *dot, double x) {
 double varied_product(Interpreter *in, const Op *dot, double sum, double magnitudes) {
     Type left = operand(dot, 0)->type;
     Element element = result(dot, 0)->type.element;
-    bool is_fp8 = element_bytes(left.element) == 1;
+    bool is_fp8 = element_bits(left.element) == 8;
     double epsilon = is_fp8 ? fp8_sum_epsilon : epsilon_of(element), root_of_depth = sqrt(left.shape[1]);
     if (!isfinite(sum) || (is_small_whole(sum, epsilon) && is_small_whole(magnitudes, epsilon))) return sum;
     // Each term is rounded into a partial sum, and those errors add up as a random walk.

@@ -124,7 +124,7 @@ static bool has_one_slot(const Scheduler *s) {
 static int room_for_operands(const Scheduler *s, const Op *dot) {
     Type a = operand(dot, 0)->type;
     const Op *grid = enclosing(dot, OP_GRID);
-    bool is_deep = a.shape[1] * element_bytes(a.element) >= WIDEST_SWIZZLE;
+    bool is_deep = bytes_for(a.element, a.shape[1]) >= WIDEST_SWIZZLE;
     if (grid->at.schedule == SCHEDULE_SPATIAL && is_deep && streams(dot, operand(dot, 0)) &&
         streams(dot, operand(dot, 1)) && !grid->at.stages && !loop_around(dot)->at.stages)
         return (shared_budget(s) - SPATIAL_EPILOGUE_BYTES) / 2;
@@ -147,7 +147,7 @@ static bool operands_fit(const Splitter *sp, const Op *dot) {
     for (int i = takes_registers(s, dot, sp->whole_rows ? &accumulator : &other); i < 2; i++)
         elements += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
     Type a = operand(dot, 0)->type;
-    int64_t row_bytes = round_up((int64_t)a.shape[1] * element_bytes(a.element), LEAST_SWIZZLE);
+    int64_t row_bytes = round_up(bytes_for(a.element, a.shape[1]), LEAST_SWIZZLE);
     // With asynchronous copies, two halves of one slot each can still overlap a load with a product.
     if (has_one_slot(s) && s->target->async_sizes) row_bytes *= 2;
     return round_up(elements, LEAST_SWIZZLE) * row_bytes <= room_for_operands(s, dot);
@@ -170,7 +170,7 @@ static Value *part_product(const Splitter *sp, Op *dot, Part part, Value *c) {
 static Value *fitted(const Splitter *sp, Op *dot) {
     if (operands_fit(sp, dot)) return result(dot, 0);
     Type a = operand(dot, 0)->type, type = result(dot, 0)->type;
-    int step = (int)max_of(depth_step(sp->s->target, dot), LEAST_SWIZZLE / element_bytes(a.element));
+    int step = (int)max_of(depth_step(sp->s->target, dot), elements_in(a.element, LEAST_SWIZZLE));
     int axis = a.shape[1] > step ? 2 : type.shape[1] > type.shape[0];
     int width = axis == 2 ? a.shape[1] : type.shape[axis], half = (int)next_power_of_two(width) / 2;
     Value *first = part_product(sp, dot, (Part){axis, 0, half}, operand(dot, 2));

@@ -16,7 +16,7 @@ Numbers = ctypes.c_int64 * 8
 class Tensor(ctypes.Structure):
     _fields_ = (
         ("address", ctypes.c_uint64),
-        *((name, ctypes.c_int) for name in ("element_bytes", "written", "rank")),
+        *((name, ctypes.c_int) for name in ("element_bits", "written", "rank")),
         *((name, ctypes.POINTER(ctypes.c_int64)) for name in ("dimensions", "strides")),
     )
 
@@ -35,7 +35,7 @@ def find(tmp_path_factory):
 
     def verdict(*pair):
         tensors = [
-            Tensor(address, width, i == 0, len(shape), Numbers(*shape), Numbers(*strides) if strides else None)
+            Tensor(address, 8 * width, i == 0, len(shape), Numbers(*shape), Numbers(*strides) if strides else None)
             for i, (address, width, shape, strides) in enumerate(pair)
         ]
         return {0: "apart", FIRST_OVERLAP: "itself", FIRST_OVERLAP + 1: "other"}[library.find((Tensor * 2)(*tensors))]

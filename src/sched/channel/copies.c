@@ -22,12 +22,12 @@ void move_buffer(Op *buffer, Op *channel) {
 }
 
 Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled) {
-    int bytes = element_bytes(type.element), swizzle = 0;
+    int swizzle = 0;
     if (swizzled && type.rank == 2) type.shape[!axis] = (int)round_up(type.shape[!axis], SWIZZLE_ROWS);
     if (swizzled && type_elements(type) / type.shape[axis] % SWIZZLE_ROWS == 0) {
-        int row_bytes = (int)round_up((int64_t)type.shape[axis] * bytes, LEAST_SWIZZLE);
+        int row_bytes = (int)round_up(bytes_for(type.element, type.shape[axis]), LEAST_SWIZZLE);
         swizzle = (int)min_of(row_bytes & -row_bytes, WIDEST_SWIZZLE);
-        type.shape[axis] = row_bytes / bytes;
+        type.shape[axis] = elements_in(type.element, row_bytes);
     }
     Builder b = builder_after(s->kernel, channel);
     Value *buffer = build_value(&b, OP_BUFFER, with_kind(type, TYPE_BUFFER), VALUES(result(channel, 0)));
@@ -131,7 +131,7 @@ static Value *is_aligned(Scheduler *s, Builder *b, Value *holds, Value *x, int e
 // TMA needs an aligned start, and minds only the tensor's own edge. A store may not start before the tensor,
 // and is clipped in whole units of 16 bytes.
 Value *tma_condition(Scheduler *s, Builder *b, const Op *access) {
-    int last = access_rank(access) - 1, elements = TMA_ALIGNMENT / element_bytes(access_type(access).element);
+    int last = access_rank(access) - 1, elements = elements_in(access_type(access).element, TMA_ALIGNMENT);
     bool stores = access->code == OP_STORE;
     Value *holds = is_aligned(s, b, NULL, access_index(access, last), elements);
     if (stores) holds = is_aligned(s, b, holds, operand(access_tensor(access), last), elements);
@@ -161,7 +161,7 @@ static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffe
     // Where each thread starts its own copies, it can test for alignment at run time.
     int elements =
         s->target->async_chunk ? access_vector_elements(s->facts, load) : access_possible_elements(load);
-    int bytes = elements * element_bytes(access_type(load).element);
+    int bytes = (int)bytes_for(access_type(load).element, elements);
     bool in_background = best != ENGINE_THREADS && access_contiguous_axis(load) == buffer->at.axis;
     int chunk = s->target->async_chunk, strip_bytes = buffer_rows(buffer) * buffer->at.swizzle;
     if (chunk && (!access_tensor(load)->at.aligned || access_gathers(load) || access_type(load).rank != 2 ||

@@ -22,10 +22,12 @@ static bool cuts_cleanly(const Value *tile, int axis, int width) {
 // Chooses a box with rows as long as the swizzle allows, and enough of them to be worth an instruction.
 // Returns false if no box fits.
 static bool choose_box(const Value *tile, int widths[2]) {
-    int bytes = element_bytes(tile->type.element), row_bytes = WIDEST_SWIZZLE;
-    while (row_bytes >= LEAST_SWIZZLE && !cuts_cleanly(tile, 1, row_bytes / bytes)) row_bytes /= 2;
+    Element element = tile->type.element;
+    int row_bytes = WIDEST_SWIZZLE;
+    while (row_bytes >= LEAST_SWIZZLE && !cuts_cleanly(tile, 1, elements_in(element, row_bytes)))
+        row_bytes /= 2;
     widths[0] = 0;
-    widths[1] = row_bytes / bytes;
+    widths[1] = elements_in(element, row_bytes);
     for (int rows = SWIZZLE_ROWS; rows * row_bytes <= (widths[0] ? 1 : 2) * BOX_BYTES; rows *= 2)
         if (cuts_cleanly(tile, 0, rows)) widths[0] = rows;
     return row_bytes >= LEAST_SWIZZLE && widths[0] && !layout_has_copies(tile->layout);
@@ -47,7 +49,7 @@ static const char *find_map(Scheduler *s, const Op *store, const Value *tile, Va
     }
     if (axes != 2 || access_contiguous_axis(store) != 1)
         return "it does not run along the tensor's last dimension";
-    *map = tensor_map_for(s, operand(store, 0), box, widths[1] * element_bytes(tile->type.element));
+    *map = tensor_map_for(s, operand(store, 0), box, (int)bytes_for(tile->type.element, widths[1]));
     return *map ? NULL : "the entry has no room for another tensor map";
 }
 
@@ -67,11 +69,11 @@ static void hand_over(Scheduler *s, Op *store, Value *tile, Value *map) {
         clone_op(&b, store, &(Map){0});
         op_move_before(store, branch->regions[0]->last);
     }
-    int bytes = element_bytes(tile->type.element);
-    for (int d = 0; d < access_rank(store); d++) bytes *= map->op->at.box.items[d];
+    int elements = warps_at(store);
+    for (int d = 0; d < access_rank(store); d++) elements *= map->op->at.box.items[d];
     add_operand(s->kernel, store, map);
     store->at.engine = ENGINE_TMA;
-    store->at.bytes = warps_at(store) * bytes;
+    store->at.bytes = (int)bytes_for(tile->type.element, elements);
 }
 
 // TMA's stores are ordered neither with the threads' accesses nor with each other, so each must be

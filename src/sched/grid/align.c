@@ -18,7 +18,7 @@ static bool gains_from_alignment(const Kernel *kernel, FactTable *facts, const O
     if ((op->code != OP_LOAD && op->code != OP_STORE) || access_contiguous_axis(op) < 0) return false;
     const Op *tensor = access_tensor(op);
     Type type = access_type(op);
-    int last = access_rank(op) - 1, elements = VECTOR_BYTES / element_bytes(type.element);
+    int last = access_rank(op) - 1, elements = elements_in(type.element, VECTOR_BYTES);
     int64_t row = 0;
     if (last && !kernel->params.items[tensor->at.param].strided &&
         constant_int(operand(tensor, last), &row) && row % elements)
@@ -35,7 +35,8 @@ bool assume_alignment(Kernel *kernel, const Target *target) {
     bool any = false;
     ir_find_uses(kernel, kernel->body);
     EACH_OP_DEEP(op, kernel->body)
-        if (gains_from_alignment(kernel, facts, op) && takes_vectors(target, op)) any = access_tensor(op)->at.aligned = true;
+        if (gains_from_alignment(kernel, facts, op) && takes_vectors(target, op))
+            any = access_tensor(op)->at.aligned = true;
     return any;
 }
 

@@ -1,10 +1,11 @@
-// Picks the few tilings that cover a kernel's problems, where its products have free widths. Tiles that suit a large
-// problem leave most SMs idle on a small or thin one, so narrower ones are candidates too, each with and without its
-// sum cut into parts.
+// Picks the few tilings that cover a kernel's problems, where its products have free widths. Tiles that suit
+// a large problem leave most SMs idle on a small or thin one, so narrower ones are candidates too, each with
+// and without its sum cut into parts.
 //
-// A candidate's time is a formula of the kernel's sizes, built as IR in the probe. Here it is evaluated for sample
-// sizes, and candidates are taken for as long as one gains clearly on those before it. The launcher evaluates the same
-// formulas, and takes the quickest entry. Sizes that `-D` fixes are the same in every sample.
+// A candidate's time is a formula of the kernel's sizes, built as IR in the probe. Here it is evaluated for
+// sample sizes, and candidates are taken for as long as one gains clearly on those before it. The launcher
+// evaluates the same formulas, and takes the quickest entry. Sizes that `-D` fixes are the same in every
+// sample.
 #include "widths.h"
 
 #include "heddle/costs.h"
@@ -75,7 +76,7 @@ static double product_time(const Target *target, const Op *dot, const int *width
     double n = (double)width_under(widths, result(dot, 0)->type.shape[1]);
     if (!unit) return m * n * k / target->costs->vector_rate;
     // Each warp reads its own rows and columns from shared memory, which small tiles cannot amortize.
-    double reads = 2 * (m + n) * k * element_bytes(a.element) / target->costs->shared_bytes;
+    double reads = 2 * (m + n) * k * element_bits(a.element) / 8 / target->costs->shared_bytes;
     double arithmetic = m * n * k / unit->rate;
     return hypot(arithmetic, reads / 2);
 }
@@ -90,7 +91,7 @@ static Work work_of(const Coverer *c, const int *widths, bool in_loop) {
         if (op_is(op, ELEMENTWISE) && !accumulates)
             computing += (double)elements_under(widths, result(op, 0)->type) / rates->vector_rate;
         if (is_access(op))
-            bytes += (double)elements_under(widths, access_type(op)) * element_bytes(access_type(op).element);
+            bytes += (double)bytes_for(access_type(op).element, elements_under(widths, access_type(op)));
     }
     if (!in_loop) return (Work){computing + bytes / rates->store_bytes + 2 * rates->memory_latency, bytes};
     return (Work){fmax(fmax(computing, bytes / rates->port_bytes), TRIP_CYCLES), bytes};
@@ -110,10 +111,11 @@ static Value *memory_time(Coverer *c) {
     EACH_OP_DEEP(op, c->grid->regions[0]) {
         if (op->code != OP_LOAD || !c->loop || loop_around(op) != c->loop) continue;
         Type type = access_type(op);
-        double bytes = (double)elements_under(ones, type) * element_bytes(type.element);
+        double bytes = (double)bytes_for(type.element, elements_under(ones, type));
         Value *time = with(c, OP_MUL, trips_of(c, c->loop, ones), bytes / rates->memory_bytes / rates->units);
         VEC_EACH(range, &c->ranges)
-            if (has_width(type, probe_width(*range))) time = combine(c, OP_MUL, time, trips_of(c, *range, ones));
+            if (has_width(type, probe_width(*range)))
+                time = combine(c, OP_MUL, time, trips_of(c, *range, ones));
         sum = combine(c, OP_ADD, sum, time);
     }
     return sum;
@@ -126,15 +128,19 @@ static void build_formula(Coverer *c, Tiling *tiling, Value *least) {
     VEC_EACH(range, &c->ranges) tiles = combine(c, OP_MUL, tiles, trips_of(c, *range, tiling->widths));
     double fixed = LAUNCH_CYCLES;
     if (tiling->narrow_widths) {
-        tiling->parts = build_part_count(&c->b, build_cast(&c->b, tiles, I64), build_cast(&c->b, trips, I64), rates->units);
+        tiling->parts = build_part_count(&c->b, build_cast(&c->b, tiles, I64), build_cast(&c->b, trips, I64),
+                                         rates->units);
         Value *parts = build_cast(&c->b, tiling->parts, F64);
         tiles = combine(c, OP_MUL, tiles, parts);
         trips = build_unary(&c->b, OP_CEIL, combine(c, OP_DIV, trips, parts));
-        fixed += PARTS_CYCLES + 2 * 4 * (double)elements_under(tiling->widths, result(c->loop, 0)->type) / rates->store_bytes;
+        fixed += PARTS_CYCLES + 2 * 4 * (double)elements_under(tiling->widths, result(c->loop, 0)->type) /
+                                    rates->store_bytes;
     }
     Value *waves = build_unary(&c->b, OP_CEIL, with(c, OP_DIV, tiles, rates->units));
-    Value *alone = combine(c, OP_MUL, waves, with(c, OP_ADD, with(c, OP_MUL, trips, trip.cycles), rest.cycles));
-    Value *cached = with(c, OP_MUL, combine(c, OP_MUL, tiles, trips), trip.bytes / rates->l2_bytes / rates->units);
+    Value *alone =
+        combine(c, OP_MUL, waves, with(c, OP_ADD, with(c, OP_MUL, trips, trip.cycles), rest.cycles));
+    Value *cached =
+        with(c, OP_MUL, combine(c, OP_MUL, tiles, trips), trip.bytes / rates->l2_bytes / rates->units);
     Value *time = with(c, OP_ADD, combine(c, OP_MAX, combine(c, OP_MAX, alone, cached), least), fixed);
     // A slight preference for less traffic settles ties, and a grid of 2^31 iterations is never the quickest.
     time = combine(c, OP_ADD, time, with(c, OP_MUL, combine(c, OP_ADD, alone, cached), 0.05));
@@ -180,7 +186,8 @@ static void add_candidates(Coverer *c, bool may_cut) {
 
 static bool bounds_axis(const Coverer *c, int param, int width) {
     EACH_OP(op, c->probe->body) {
-        const Op *bound = op->code == OP_TRIPS && op->at.width == width ? defined_by(operand(op, 1), OP_PARAM) : NULL;
+        const Op *bound =
+            op->code == OP_TRIPS && op->at.width == width ? defined_by(operand(op, 1), OP_PARAM) : NULL;
         if (bound && bound->at.param == param) return true;
     }
     return false;
@@ -189,7 +196,8 @@ static bool bounds_axis(const Coverer *c, int param, int width) {
 // Rows count tokens, and may be very few. Columns and sums count features, and other sizes count batches.
 static int64_t sample_size(const Coverer *c, int param, unsigned draw) {
     static const int rows[] = {1, 16, 64, 128, 256, 1024, 2304, 8192}, batches[] = {1, 4, 32};
-    static const int columns[] = {256, 1024, 2048, 4096, 4096, 8192, 28672}, sums[] = {1024, 4096, 4096, 8192, 65536};
+    static const int columns[] = {256, 1024, 2048, 4096, 4096, 8192, 28672},
+                     sums[] = {1024, 4096, 4096, 8192, 65536};
     const Op *dot = c->dots.items[0];
     if (bounds_axis(c, param, result(dot, 0)->type.shape[0])) return rows[draw % COUNT_OF(rows)];
     if (bounds_axis(c, param, result(dot, 0)->type.shape[1])) return columns[draw % COUNT_OF(columns)];
@@ -216,12 +224,14 @@ static Sample take_sample(const Coverer *c, FactTable *facts, uint32_t *seed) {
             int64_t *size = &sample.sizes[op->at.param];
             Facts known = facts_of(facts, result(op, 0));
             *seed = *seed * 1664525 + 1013904223;
-            if (!*size) *size = min_of(max_of(sample_size(c, op->at.param, *seed >> 16), known.min), known.max);
+            if (!*size)
+                *size = min_of(max_of(sample_size(c, op->at.param, *seed >> 16), known.min), known.max);
             *bits = bits_from_int(element, *size);
         }
         if (!op_is(op, ELEMENTWISE)) continue;
         for (int i = 0; i < op->operands.count; i++) operands[i] = sample.bits[operand(op, i)->id];
-        *bits = fold_element(op->code, operand(op, op->operands.count - 1)->type.element, element, op->at.width, operands);
+        *bits = fold_element(op->code, operand(op, op->operands.count - 1)->type.element, element,
+                             op->at.width, operands);
     }
     return sample;
 }
@@ -252,7 +262,8 @@ static void set_likely_sizes(const Coverer *c, const Sample *samples, Tiling *ti
     tiling->likely_parts = (int)max_of(next_power_of_two((int64_t)likely->bits[tiling->parts->id]), 2);
     // The grid that adds the parts should have as many iterations as the one that makes them.
     for (int i = 0, left = tiling->likely_parts; i < 2; i++)
-        for (; c->axes[i] >= 0 && left > 1 && tiling->narrow_widths[c->axes[i]] > (i ? NARROWEST : 1); left /= 2)
+        for (; c->axes[i] >= 0 && left > 1 && tiling->narrow_widths[c->axes[i]] > (i ? NARROWEST : 1);
+             left /= 2)
             tiling->narrow_widths[c->axes[i]] /= 2;
 }
 
@@ -273,7 +284,8 @@ static Tilings cover(const Coverer *c) {
         if (time_in(sample, first) > time_in(largest, first)) largest = sample;
     }
     VEC_EACH(it, &c->candidates)
-        if (!it->narrow_widths && log(time_in(largest, first) / time_in(largest, it)) > (first == c->candidates.items ? 4 * worthwhile : 0))
+        if (!it->narrow_widths && log(time_in(largest, first) / time_in(largest, it)) >
+                                      (first == c->candidates.items ? 4 * worthwhile : 0))
             first = it;
     Tilings taken = {0};
     for (const Tiling *next = first; next && taken.count < MAX_TILINGS;) {
@@ -287,7 +299,8 @@ static Tilings cover(const Coverer *c) {
             most = fmax(most, gain);
         }
     }
-    for (int i = first == c->candidates.items; i < taken.count; i++) set_likely_sizes(c, samples, &taken.items[i]);
+    for (int i = first == c->candidates.items; i < taken.count; i++)
+        set_likely_sizes(c, samples, &taken.items[i]);
     return taken;
 }
 
@@ -302,7 +315,8 @@ static bool find_axes(Coverer *c) {
         VEC_PUSH(&c->probe->cx->scratch, &c->ranges, range);
         int axis = free_axis(probe_width(range));
         for (int i = 0; i < 2; i++)
-            if (axis >= 0 && axis != c->axes[!i] && c->widest[axis] >= NARROWEST && is_host_value(operand(range, 0)) &&
+            if (axis >= 0 && axis != c->axes[!i] && c->widest[axis] >= NARROWEST &&
+                is_host_value(operand(range, 0)) &&
                 result(c->dots.items[0], 0)->type.shape[i] == probe_width(range))
                 c->axes[i] = axis;
     }

@@ -33,7 +33,8 @@ int64_t width_under(const int *widths, int width) {
 
 int64_t elements_under(const int *widths, Type type) {
     int64_t elements = 1;
-    for (int i = 0; i < type.rank; i++) elements = min_of(elements * width_under(widths, type.shape[i]), INT32_MAX);
+    for (int i = 0; i < type.rank; i++)
+        elements = min_of(elements * width_under(widths, type.shape[i]), INT32_MAX);
     return elements;
 }
 
@@ -78,13 +79,13 @@ static double merit(const Model *m) {
         const MatrixUnit *unit = unit_for(target, a.element);
         double elements = (double)elements_under(m->widths, result(dot, 0)->type);
         work += elements * (double)width_under(m->widths, a.shape[1]);
-        double words = elements * element_bytes(result(dot, 0)->type.element) /
-                       (unit || element_bytes(a.element) == 1 ? 4 : 2);
+        double words = elements * element_bits(result(dot, 0)->type.element) / 8 /
+                       (unit || element_bits(a.element) == 8 ? 4 : 2);
         registers += words;
         largest = fmax(largest, words);
         for (int i = 0; i < 2; i++) {
             const Op *load = load_behind(operand(dot, i));
-            double bytes = (double)elements_under(m->widths, operand(dot, i)->type) * element_bytes(a.element);
+            double bytes = (double)bytes_for(a.element, elements_under(m->widths, operand(dot, i)->type));
             most_elements = max_of(most_elements, elements_under(m->widths, operand(dot, i)->type));
             if (!load) continue;
             if (!loop || ancestor_in(loop->regions[0], load))
@@ -100,7 +101,8 @@ static double merit(const Model *m) {
     double excess = fmax(shared - target->shared_bytes, 0);
     excess += 4 * fmax((m->in_tmem ? largest : registers) - target->register_file / 2.0, 0);
     if (m->in_tmem) excess += fmax(4 * registers - (double)target->tensor_columns * TENSOR_COLUMN_BYTES, 0);
-    VEC_EACH(tile, &m->tiles) excess += 4.0 * (double)max_of(elements_under(m->widths, *tile) - most_elements, 0);
+    VEC_EACH(tile, &m->tiles)
+        excess += 4.0 * (double)max_of(elements_under(m->widths, *tile) - most_elements, 0);
     return excess > 0 ? -excess : work / (streamed + TRIP_BYTES);
 }
 
@@ -140,7 +142,7 @@ static void choose_product_widths(const Model *m) {
         VEC_EACH(dot, &m->dots) add_axis(m, &s, result(*dot, 0)->type.shape[i], WIDEST);
     VEC_EACH(dot, &m->dots) {
         Type a = operand(*dot, 0)->type;
-        add_axis(m, &s, a.shape[1], WIDEST_SWIZZLE / element_bytes(a.element));
+        add_axis(m, &s, a.shape[1], elements_in(a.element, WIDEST_SWIZZLE));
     }
     search(m, &s, 0);
     for (int i = 0; i < s.count; i++) m->widths[s.axes[i]] = s.best[i];

@@ -139,7 +139,8 @@ static void spread(Flood *f) {
 
 static Layout blocked(const Flood *f, Type type, int axis, int run) {
     int warp_size = f->s->target->warp_size;
-    while (run > 1 && (type.shape[axis] % run || type_elements(type) < (int64_t)run * warp_size * f->warps))
+    while (run > least_elements(type.element) &&
+           (type.shape[axis] % run || type_elements(type) < (int64_t)run * warp_size * f->warps))
         run /= 2;
     return layout_blocked(type, axis, run, warp_size, f->warps);
 }
@@ -160,8 +161,8 @@ static Layout access_layout(const Flood *f, const Op *op) {
     int axis = access_contiguous_axis(op), run = vectors ? access_vector_elements(f->s->facts, op) : 1;
     // Each row of a gather costs a thread an address, so it holds few rows, even if it has no vectors.
     int64_t share = type_elements(type) / ((int64_t)f->warps * f->s->target->warp_size);
-    while (axis >= 0 && access_gathers(op) && vectors &&
-           share > (int64_t)run * MAX_GATHERED_ROWS && run * element_bytes(type.element) < SECTOR_BYTES / 2)
+    while (axis >= 0 && access_gathers(op) && vectors && share > (int64_t)run * MAX_GATHERED_ROWS &&
+           bytes_for(type.element, run) < SECTOR_BYTES / 2)
         run *= 2;
     if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC) run = access_possible_elements(op);
     if (op->at.transposed) return layout_transposing(type, axis, run, f->s->target->warp_size, f->warps);
@@ -172,7 +173,7 @@ static Layout get_layout(const Flood *f, const Op *get) {
     Type type = result(get, 0)->type;
     const Op *view = operand(get, 0)->op;
     int axis = operand(view, 0)->op->at.axis;
-    return blocked(f, type, view->at.transposed ? !axis : axis, VECTOR_BYTES / element_bytes(type.element));
+    return blocked(f, type, view->at.transposed ? !axis : axis, elements_in(type.element, VECTOR_BYTES));
 }
 
 static Layout operand_layout(const Flood *f, const Op *issue, int which) {
@@ -310,7 +311,7 @@ static int64_t coalesced_bytes(const Flood *f, const Layout *layout, const Op *a
         if (digit->level == LEVEL_LANE && digit->axis == axis && digit->stride == reach)
             reach *= digit->extent;
     }
-    return (int64_t)reach * element_bytes(access_type(access).element);
+    return bytes_for(access_type(access).element, reach);
 }
 
 // Whether a layout coalesces well enough. A load needs only half a sector, since the cache has the other
