@@ -87,7 +87,7 @@ def triton_descriptor(driver: Driver, tensor: Array, address: int, facts: Any) -
     encoded = TensorMap(
         element=DRIVER_ELEMENTS.get(facts["elem_type"], facts["elem_type"]),
         address=address,
-        sizes=tensor.shape[::-1],
+        sizes=(tensor.shape[-1] * (2 if facts["fp4_padded"] else 1), *tensor.shape[-2::-1]),
         stride_bytes=tuple(stride * tensor.itemsize for stride in strides[-2::-1]),
         box=tuple(facts["block_size"][::-1]),
         swizzle=facts["swizzle"],

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 State = TypeVar("State")
-PRODUCT = r"HMMA|IMMA|QMMA|[HQI]GMMA|UTC\w*MMA|v_mfma"
+PRODUCT = r"[HIQO]MMA|[HQI]GMMA|UTC\w*MMA|v_mfma"
 NO_RESULT = r"\w*SETP|FCHK|BAR|BRX|RET|CALL|WARPSYNC|NANOSLEEP|R2UR"  # though a register comes first
 
 

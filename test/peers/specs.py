@@ -106,3 +106,37 @@ def tuned(name: str, target: str, **overrides: Any) -> TritonSpec:
         for box in BOXES[family]
     ]
     return TritonSpec(f"triton_tuned.{family}_{access}", target, tensors + SCALARS[family], config)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """The elements of a block-scaled product, and how many share a scale: 16 an e4m3, 32 an e8m0, 0 none."""
+
+    a: str
+    b: str
+    run: int = 32
+
+
+MXFP4, MXFP8, NVFP4 = Scheme("e2m1", "e2m1"), Scheme("e4m3", "e4m3"), Scheme("e2m1", "e2m1", 16)
+STORED = {"e2m1": "u8", "e4m3": "fp8e4nv", "e5m2": "fp8e5", "fp16": "fp16", "bf16": "bf16"}
+
+
+def scaled_gemm(target: str, scheme: Scheme, config: Config, result: str = "bf16") -> TritonSpec:
+    """A kernel of triton_scaled.py: by TMA if `config` says whether to specialize warps.
+
+    Its ORDER of the scales is "plain", as [rows, runs]; "grouped", as NVIDIA's 512 bytes for each 128 rows by 4 runs;
+    or "shuffled", as gfx950's products of 16 by 16 want them.
+    """
+    config = {"A": scheme.a, "B": scheme.b, "RUN": scheme.run, "ORDER": "plain"} | config
+    scale, depth = "fp8e4nv" if scheme.run == 16 else "u8", config["BK"]
+
+    def tensor(element: str, *box: int) -> str:
+        return descriptor(element, *box) if "WS" in config else f"*{element}:16"
+
+    types = []
+    for name, rows in [(scheme.a, config["BM"]), (scheme.b, config["BN"])]:
+        types.append(tensor(STORED[name], rows, depth // 2 if name == "e2m1" else depth))
+        is_grouped = config["ORDER"] == "grouped"
+        types.append(tensor(scale, 1, rows // 128, depth // scheme.run // 4, 2, 256) if is_grouped else f"*{scale}:16")
+    types += [tensor(result, config["BM"], config["BN"]), *["i32:16"] * 3]
+    return TritonSpec(f"triton_scaled.scaled_gemm_{'tma' if 'WS' in config else 'ptr'}", target, types, config)
