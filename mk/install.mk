@@ -10,12 +10,13 @@ DIST_TIME = $(or $(SOURCE_DATE_EPOCH),$(shell git log -1 --format=%ct 2>/dev/nul
 FETCHED_TOOLS ?= $(wildcard $(TOOLS)/cuda/bin/*)
 
 .PHONY: install uninstall dist
-install: all ## Install under DESTDIR and PREFIX
+install: library ## Install under DESTDIR and PREFIX
 	install -D -s -t "$(INSTALLED)/bin" $(BUILD)/heddle
+	install -D -s -m 644 -t "$(INSTALLED)/lib" $(BUILD)/libheddle.so
 	install -D -s -m 644 -t "$(INSTALLED)/lib/heddle/emu" $(BUILD)/emu/libcuda.so.1 $(BUILD)/emu/libamdhip64.so
 	$(if $(FETCHED_TOOLS),install -D -t "$(INSTALLED)/lib/heddle/cuda/bin" $(FETCHED_TOOLS))
 	install -D -m 644 -t "$(INSTALLED)/lib/cmake/Heddle" share/HeddleConfig.cmake
-	install -D -m 644 -t "$(INSTALLED)/include" share/heddle.mk
+	install -D -m 644 -t "$(INSTALLED)/include" include/heddle.h share/heddle.mk
 	install -D -m 644 -t "$(INSTALLED)/share/man/man1" man/heddle.1
 	install -D -m 644 -t "$(INSTALLED)/share/doc/heddle" README.md CHANGELOG.md
 	cp -R docs "$(INSTALLED)/share/doc/heddle"
@@ -23,10 +24,10 @@ install: all ## Install under DESTDIR and PREFIX
 	tar -c --exclude=build --exclude=__pycache__ samples stdlib editors | tar -x --no-same-owner -C "$(INSTALLED)/share/heddle"
 
 uninstall: ## Remove what `make install` put there
-	cd "$(INSTALLED)" && rm -rf bin/heddle lib/heddle lib/cmake/Heddle include/heddle.mk share/man/man1/heddle.1 \
-	    share/doc/heddle share/heddle
+	cd "$(INSTALLED)" && rm -rf bin/heddle lib/libheddle.so lib/heddle lib/cmake/Heddle include/heddle.h \
+	    include/heddle.mk share/man/man1/heddle.1 share/doc/heddle share/heddle
 
-dist: all ## Pack a tarball and a .deb into build/dist
+dist: library ## Pack a tarball and a .deb into build/dist
 	rm -rf $(DIST)
 	+$(MAKE) --no-print-directory --old-file=all install DESTDIR=$(DIST)/root PREFIX=/usr FETCHED_TOOLS=
 	tar -c --sort=name --owner=0 --group=0 --mtime=@$(DIST_TIME) -C $(DIST)/root --transform 's|^usr|$(DIST_NAME)|' usr \

@@ -25,7 +25,8 @@ PUBLIC = {
     "library": ["build.h", "options.h"],
 }
 # The only headers outside include/heddle that another part may see.
-SHARED = {"nvptx": "backend/common/", "amdgpu": "backend/common/", "cli": "backend/host/runtime.h"}
+SHARED = {"nvptx": "backend/common/", "amdgpu": "backend/common/", "cli": "backend/host/dispatch.h"}
+SHARED |= {"library": "backend/host/", "host": "python/heddle/_arrays.py"}
 
 
 def read_table():
@@ -47,6 +48,7 @@ def reach(part):
 
 def part_of(path):
     parts = [part for part, folder in FOLDERS.items() if path.startswith(folder)]
+    parts += {"include/heddle.h": ["library"], "python/heddle/_arrays.py": ["host"]}.get(path, [])
     parts += [part for part, names in PUBLIC.items() if path.removeprefix("include/heddle/") in names]
     return parts[0] if parts else None
 
@@ -55,7 +57,7 @@ def resolve(path, name):
     """The file that an include in `path` means. A generated one is taken to lie beside its sources."""
     if name.startswith("embed/"):
         return name.removeprefix("embed/").removesuffix(".inc")
-    if name.startswith("heddle/"):
+    if name.startswith("heddle/") or name == "heddle.h":
         return f"include/{name}"
     beside = os.path.normpath(f"{os.path.dirname(path)}/{name}")
     return f"src/{name}" if not (ROOT / beside).exists() and part_of(f"src/{name}") else beside
@@ -66,7 +68,7 @@ def is_allowed(path, name):
     if name.startswith(("llvm/", "llvm-c/")):
         return "LLVM" in reach(part)
     included = resolve(path, name)
-    is_public = included.startswith("include/heddle/")
+    is_public = included.startswith("include/")
     if path.startswith("include/") and not is_public:
         return False
     visible = is_public or part_of(included) == part or (part in SHARED and included.startswith(SHARED[part]))

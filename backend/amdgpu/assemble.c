@@ -4,12 +4,21 @@
 
 #include <llvm/Config/llvm-config.h>
 
-bool assemble_code_object(Context *cx, Assembly *assembly) {
-    const char *const folders[] = {arena_printf(&cx->arena, "/usr/lib/llvm-%d/bin", LLVM_VERSION_MAJOR),
+static Tool linker(Arena *arena) {
+    const char *const folders[] = {arena_printf(arena, "/usr/lib/llvm-%d/bin", LLVM_VERSION_MAJOR),
                                    "/opt/rocm/llvm/bin", NULL};
-    const Tool lld = {"ld.lld", "HEDDLE_LLD", folders,
-                      "install LLVM's linker and put it on PATH, or set HEDDLE_LLD",
-                      arena_printf(&cx->arena, "ld.lld-%d", LLVM_VERSION_MAJOR)};
+    return (Tool){"ld.lld", "HEDDLE_LLD", arena_copy(arena, folders, sizeof folders),
+                  "install LLVM's linker and put it on PATH, or set HEDDLE_LLD",
+                  arena_printf(arena, "ld.lld-%d", LLVM_VERSION_MAJOR)};
+}
+
+const char *find_lld(Arena *arena) {
+    Tool lld = linker(arena);
+    return tool_find(arena, &lld);
+}
+
+bool assemble_code_object(Context *cx, Assembly *assembly) {
+    const Tool lld = linker(&cx->arena);
     Command command = {.cx = cx, .tool = &lld};
     command_add(&command, "-shared");
     command_add(&command, "--threads=1");

@@ -23,6 +23,9 @@ static const char support[] = {
 static const char overlap[] = {
 #include "embed/backend/host/templates/overlap.h.in.inc"
 };
+static const char argument_checks[] = {
+#include "embed/backend/host/arguments.h.inc"
+};
 static const char runtime[] = {
 #include "embed/backend/host/runtime.h.inc"
 };
@@ -344,6 +347,7 @@ void host_print_launcher(Text *out, const HostLibrary *library) {
                              {"runtime", runtime},
                              {"support", support},
                              {"overlap", overlap},
+                             {"arguments", argument_checks},
                              {0}});
     VEC_EACH(kernel, &library->kernels) print_kernel(out, kernel, library->digest);
 }

@@ -76,6 +76,11 @@ Element field_element(Element element) {
     return element_is_float(element) && element != F64 ? F32 : element;
 }
 
+int host_size_at(const Plan *plan, int param, int dimension) {
+    const Param *size = plan_size_at(plan, plan->shapes[param].dimensions[dimension]);
+    return size ? (int)(size - plan->kernel->params.items) : -1;
+}
+
 const char *c_type(Element element) {
     static const char *const types[ELEMENT_COUNT] = {
         [BOOL] = "bool",    [I8] = "int8_t",  [I16] = "int16_t",  [I32] = "int32_t",

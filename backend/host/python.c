@@ -3,9 +3,13 @@
 #include "text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const char wrapper_template[] = {
 #include "embed/backend/host/templates/wrapper.py.in.inc"
+};
+static const char arrays[] = {
+#include "embed/python/heddle/_arrays.py.inc"
 };
 static const char kernel_template[] = {
 #include "embed/backend/host/templates/kernel.py.in.inc"
@@ -19,20 +23,15 @@ static const char *python_type(const Param *param) {
 static void print_description(Text *out, const HostKernel *kernel, int i) {
     const Plan *plan = first_plan(kernel);
     const Param *param = &plan->kernel->params.items[i];
-    if (param->kind != PARAM_TENSOR) {
-        text_printf(out, "        _Scalar(\"%s\", \"%s\"),\n", param->name,
-                    element_name(field_element(param->element)));
-        return;
-    }
-    text_printf(out, "        _Tensor(\"%s\", {", param->name);
+    const char *kind = param->kind == PARAM_TENSOR ? "_TENSOR"
+                       : param->kind == PARAM_SIZE ? "_SIZE"
+                                                   : "_SCALAR";
+    text_printf(out, "        _Parameter(\"%s\", %s, {", param->name, kind);
     VEC_EACH(code, &kernel->codes)
         text_printf(out, "%s\"%s\": \"%s\"", code->plan == plan ? "" : ", ", code->plan->target->name,
                     element_name(code->plan->kernel->params.items[i].element));
     text_puts(out, "}, sizes=[");
-    for (int d = 0; d < param->rank; d++) {
-        const Param *size = plan_size_at(plan, plan->shapes[i].dimensions[d]);
-        text_printf(out, "%s%s", d ? ", " : "", size ? python_string(out->arena, size->name) : "None");
-    }
+    for (int d = 0; d < param->rank; d++) text_printf(out, "%s%d", d ? ", " : "", host_size_at(plan, i, d));
     text_printf(out, "], written=%s, strided=%s),\n", param->access == ACCESS_IN ? "False" : "True",
                 param->strided ? "True" : "False");
 }
@@ -45,8 +44,8 @@ static void print_kernel(Text *out, const HostKernel *kernel, int number) {
     for (int i = 0; i < plan->param_count; i++) {
         const Param *param = &plan->kernel->params.items[i];
         print_description(&descriptions, kernel, i);
-        text_printf(&values, "%s%s", i ? ", " : "", param->kind == PARAM_SIZE ? "_UNSET" : names.keywords[i]);
         if (param->kind == PARAM_SIZE) continue;
+        text_printf(&values, "%s%s", i ? ", " : "", names.keywords[i]);
         text_printf(param->fixed ? &optional : &positional, param->fixed ? "%s: %s = _UNSET, " : "%s: %s, ",
                     names.keywords[i], python_type(param));
     }
@@ -67,6 +66,7 @@ void host_print_python(Text *out, const HostLibrary *library, const char *stem) 
     template_expand(out, wrapper_template,
                     (Hole[]){{"version", library->version},
                              {"source", python_string(arena, library->source)},
+                             {"arrays", strstr(arrays, "from __future__")},
                              {"stem", python_string(arena, stem)},
                              {"digest", arena_printf(arena, "0x%016" PRIX64, library->digest)},
                              {0}});

@@ -9,13 +9,16 @@
 enum { MAX_THREADS = 8 }; // Each of ptxas's threads takes whole entries.
 
 static const Tool *cuda_tool(Arena *arena, const char *name, const char *variable) {
-    const char **folders = NEW_ARRAY(arena, const char *, 5), **next = folders;
+    const char **folders = NEW_ARRAY(arena, const char *, 7), **next = folders;
     const char *home = getenv("CUDA_HOME"), *own = own_folder(arena);
     if (home && *home) *next++ = arena_printf(arena, "%s/bin", home);
     // `make setup` and `make install` put the tools in these folders. CUDA_HOME, if set, replaces
     // /usr/local/cuda.
     *next++ = arena_printf(arena, "%s/cuda/bin", own);
     *next++ = arena_printf(arena, "%s/../lib/heddle/cuda/bin", own);
+    // NVIDIA's Python packages lie beside Heddle's.
+    *next++ = arena_printf(arena, "%s/../../nvidia/cu13/bin", own);
+    *next++ = arena_printf(arena, "%s/../../nvidia/cuda_nvcc/bin", own);
     if (!home || !*home) *next = "/usr/local/cuda/bin";
     Tool tool = {
         name, variable, folders,
@@ -30,7 +33,7 @@ static const Tool *ptxas(Arena *arena) {
     return cuda_tool(arena, "ptxas", "HEDDLE_PTXAS");
 }
 
-bool has_ptxas(Arena *arena) {
+const char *find_ptxas(Arena *arena) {
     return tool_find(arena, ptxas(arena));
 }
 

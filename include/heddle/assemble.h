@@ -20,6 +20,12 @@ bool assemble_code_object(Context *cx, Assembly *assembly);
 // Each part must have its cubin.
 bool assemble_fatbin(Context *cx, Assembly *const *parts, int part_count, Text *out);
 
-bool has_ptxas(Arena *arena);
+// These give the tool's path, or NULL.
+const char *find_ptxas(Arena *arena);
+const char *find_lld(Arena *arena);
+
+static inline bool has_ptxas(Arena *arena) {
+    return find_ptxas(arena);
+}
 
 #endif

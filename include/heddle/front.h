@@ -27,6 +27,23 @@ const char *program_file_path(const Program *program, int file);
 uint64_t program_digest(const Program *program); // of the text of all its files, the library's too
 void program_print(Text *out, const Program *program);
 
+// A kernel's parameter as the source spells it, before any constant has a value.
+typedef struct DeclaredDimension {
+    VEC(const char *) names; // all that it mentions
+    bool is_name;            // and nothing more
+} DeclaredDimension;
+
+typedef struct DeclaredParam {
+    const char *name, *type;
+    Access access;
+    bool is_tensor, fixed;
+    VEC(DeclaredDimension) dimensions;
+} DeclaredParam;
+
+typedef VEC(DeclaredParam) DeclaredParams;
+
+DeclaredParams program_kernel_params(Arena *arena, const Program *program, int kernel);
+
 // Runs a kernel's compile-time part and records the rest. The i-th `tiles(r)` with no width gets
 // `widths[i]`, or the last of them if there are too few. With no widths it gets FIRST_PROBE_WIDTH + i, which
 // no real tile can have, and the result only shows which tiles follow which. NULL after errors.

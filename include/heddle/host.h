@@ -34,6 +34,9 @@ void host_print_launcher(Text *out, const HostLibrary *library);
 void host_print_python(Text *out, const HostLibrary *library, const char *stem); // it loads libSTEM.so
 void host_print_json(Text *out, const HostLibrary *library);
 
+// The parameter that is the size of a tensor's dimension, or -1 if that is no size by itself.
+int host_size_at(const Plan *plan, int param, int dimension);
+
 // The CUtensorMapDataType and CUtensorMapSwizzle of a map.
 int host_map_type(const PlanMap *map);
 int host_map_swizzle(const PlanMap *map);

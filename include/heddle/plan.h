@@ -96,7 +96,8 @@ typedef struct Plan {
     int workspace_check_count; // the last few checks are of the workspace's address
     VEC(PlanEntry) entries;
     int entry;           // an i32 term
-    int workspace_bytes; // an i64 term; it reads no pointer, and is enough for any entry that these sizes may take
+    int workspace_bytes; // an i64 term; it reads no pointer, and is enough for any entry that these sizes may
+                         // take
 } Plan;
 
 // The size that a term is by itself, or NULL.
@@ -115,6 +116,9 @@ typedef struct PlanArgument {
     int64_t strides[MAX_RANK]; // of a strided tensor
 } PlanArgument;
 
+// The bits of one term, from those of the terms before it.
+uint64_t plan_term_value(const Plan *plan, const Term *term, const uint64_t *values,
+                         const PlanArgument *arguments, uint64_t workspace);
 // The bits of each term.
 uint64_t *plan_evaluate(Arena *arena, const Plan *plan, const PlanArgument *arguments, uint64_t workspace);
 const PlanCheck *plan_failed_check(const Plan *plan, const uint64_t *terms); // the first, or NULL

@@ -1,7 +1,7 @@
 // Launches go through the generated launchers' own runtime; this file adds memory, timing and the emulator.
 #include "device.h"
 
-#include "../../backend/host/runtime.h"
+#include "../../backend/host/dispatch.h"
 #include "progress.h"
 #include "steering.h"
 
@@ -10,9 +10,6 @@
 
 #include <signal.h>
 #include <unistd.h>
-
-_Static_assert((int)HD_NVIDIA == (int)VENDOR_NVIDIA && (int)HD_AMD == (int)VENDOR_AMD,
-               "the runtime numbers the vendors alike");
 
 enum { CACHE_BYTES = 512 << 20 }; // more than any GPU's last cache
 
@@ -50,7 +47,7 @@ static int status_of(int own) {
 static const char *const library_names[HD_VENDORS] = {"libcuda.so.1", "libamdhip64.so"};
 
 static int fit(const Target *target, int ordinal) {
-    hd_code code = {.vendor = target->vendor, target->name, target->architecture, target->portable};
+    hd_code code = code_for(target);
     hd_device device;
     HD_TRY(hd_use_device(code.vendor, ordinal));
     HD_TRY(hd_describe_device(code.vendor, &device));
@@ -79,13 +76,7 @@ static const Target *find_gpu(const Options *options, Place place, int *failure)
 }
 
 static bool open_emulator(Context *cx, const Target *target) {
-    const char *own = own_folder(&cx->arena), *name = library_names[target->vendor];
-    const char *path = arena_printf(&cx->arena, "%s/emu/%s", own, name);
-    if (access(path, F_OK) != 0) path = arena_printf(&cx->arena, "%s/../lib/heddle/emu/%s", own, name);
-    setenv("HEDDLE_EMU_TARGET", target->name, true);
-    setenv("HEDDLE_EMU_CHECKS", "strict", false);
-    hd_drivers[target->vendor].opened = false;
-    void *library = hd_drivers[target->vendor].library = dlopen(path, RTLD_NOW);
+    void *library = load_emulator(&cx->arena, target, own_folder(&cx->arena));
     int status = library ? fit(target, 0) : HD_NO_DRIVER;
     if (status)
         diag_error(cx, (Loc){0}, "cannot start the emulator as %s: %s", target->name,
@@ -150,40 +141,15 @@ static int allocate(Job *job, size_t bytes, uint64_t *address) {
     return HD_OK;
 }
 
-static hd_map evaluate_map(const PlanMap *map, const uint64_t *terms) {
-    int rank = map->box.count;
-    hd_map made = {.type = host_map_type(map), host_map_swizzle(map), (uint32_t)rank, terms[map->address]};
-    for (int d = 0; d < rank; d++) {
-        made.dimensions[d] = terms[map->dimensions[rank - 1 - d]];
-        made.box[d] = (uint32_t)map->box.items[rank - 1 - d];
-        if (d) made.stride_bytes[d - 1] = terms[map->stride_bytes[rank - 1 - d]];
-    }
-    return made;
-}
-
 static hd_dispatch evaluate_launch(Job *job, uint64_t workspace) {
     Arena *arena = &job->cx->arena;
     const PlanEntry *entry = job->entry;
     uint64_t *terms = plan_evaluate(arena, job->plan, job->arguments, workspace);
     void **arguments = NEW_ARRAY(arena, void *, entry->arguments.count + entry->maps.count);
-    void **next = arguments;
     hd_map *maps = NEW_ARRAY(arena, hd_map, entry->maps.count);
     char *room = (char *)NEW_ARRAY(arena, hd_descriptor, entry->maps.count + 1);
     hd_descriptor *descriptors = (hd_descriptor *)(room + -(uintptr_t)room % _Alignof(hd_descriptor));
-    VEC_EACH(term, &entry->arguments) *next++ = &terms[*term]; // The low bytes come first.
-    for (int i = 0; i < entry->maps.count; i++) {
-        maps[i] = evaluate_map(&entry->maps.items[i], terms);
-        *next++ = &descriptors[i];
-    }
-    return (hd_dispatch){0,
-                         (int64_t)terms[entry->iterations],
-                         (int64_t)terms[entry->zeroed_bytes],
-                         workspace,
-                         arguments,
-                         entry->arguments.count,
-                         entry->maps.count,
-                         maps,
-                         descriptors};
+    return dispatch_for(entry, terms, workspace, arguments, maps, descriptors);
 }
 
 static int allocate_all(Job *job, const Inputs *inputs, size_t workspace_bytes) {
@@ -217,21 +183,10 @@ static bool compile_entry(Build *build, const Device *device, Job *job, Kernel *
     if (!build_emit(build) || !build_report(build)) return false;
     const Emitted *emitted = &module->assembly.emitted;
     if (device->has_clock) tell_clock_of_registers(&build->cx.arena, emitted->usage);
-    hd_assertion *assertions = NEW_ARRAY(&job->cx->arena, hd_assertion, job->entry->assertions.count),
-                 *next = assertions;
-    VEC_EACH(each, &job->entry->assertions) *next++ = (hd_assertion){each->code, each->message};
-    hd_function loadable = {job->entry->name,
-                            device->is_emulator ? NULL : module->assembly.binary.data,
-                            is_ptx ? emitted->assembly.data : emitted->llvm_ir.data,
-                            (unsigned)job->entry->threads,
-                            (unsigned)job->entry->shared_bytes,
-                            (unsigned)job->entry->cluster,
-                            job->entry->persistent,
-                            job->entry->cooperative,
-                            assertions,
-                            job->entry->assertions.count};
-    job->code =
-        (hd_code){target->vendor, target->name, target->architecture, target->portable, 1, {loadable}};
+    job->code = code_for(target);
+    job->code.entries[job->code.entry_count++] =
+        function_for(&job->cx->arena, job->entry, device->is_emulator ? NULL : module->assembly.binary.data,
+                     is_ptx ? emitted->assembly.data : emitted->llvm_ir.data);
     job->kernel = (hd_kernel){&job->code, 1, NULL};
     return true;
 }

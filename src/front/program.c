@@ -32,7 +32,9 @@ static File *file_new(Loader *loader, Source source, FileKind kind) {
     File *file = NEW(arena, File);
     *file = (File){source, kind, .items = NULL};
     Loc whole = {.source = &file->source};
-    loader->program->digest += hash_bytes(source.text, source.length);
+    // The order of -D options must not count, but two imports that trade their texts must.
+    const char *name = file_name(source.path);
+    loader->program->digest += hash_bytes(source.text, source.length) * (hash_bytes(name, strlen(name)) | 1);
     loader->source_bytes += kind == FILE_USER ? source.length : 0;
     if (loader->source_bytes > MAX_SOURCE_BYTES) {
         load_error(loader, whole, "the program is larger than the limit of %d MiB", MAX_SOURCE_BYTES >> 20);
@@ -249,6 +251,31 @@ int program_kernel_count(const Program *program) {
 
 const char *program_kernel_name(const Program *program, int kernel) {
     return program->kernels.items[kernel]->name->text;
+}
+
+static void gather_names(Arena *arena, const Node *node, DeclaredDimension *dimension) {
+    if (!node) return;
+    if (node->kind == NODE_NAME) VEC_PUSH(arena, &dimension->names, node->name->text);
+    gather_names(arena, node->a, dimension);
+    gather_names(arena, node->b, dimension);
+    gather_names(arena, node->c, dimension);
+    VEC_EACH(item, &node->list) gather_names(arena, *item, dimension);
+}
+
+DeclaredParams program_kernel_params(Arena *arena, const Program *program, int kernel) {
+    DeclaredParams params = {0};
+    VEC_EACH(it, &program->kernels.items[kernel]->list) {
+        const Node *node = *it;
+        DeclaredParam param = {node->name->text, node->a->name->text, node->access, node->b,
+                               .fixed = node->declaration->override};
+        for (int d = 0; node->b && d < node->b->list.count; d++) {
+            DeclaredDimension dimension = {.is_name = node->b->list.items[d]->kind == NODE_NAME};
+            gather_names(arena, node->b->list.items[d], &dimension);
+            VEC_PUSH(arena, &param.dimensions, dimension);
+        }
+        VEC_PUSH(arena, &params, param);
+    }
+    return params;
 }
 
 uint64_t program_digest(const Program *program) {

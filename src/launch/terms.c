@@ -251,21 +251,23 @@ void terms_compact(Terms *terms) {
 
 // ---- Evaluating
 
-uint64_t *plan_evaluate(Arena *arena, const Plan *plan, const PlanArgument *arguments, uint64_t workspace) {
-    uint64_t *values = NEW_ARRAY(arena, uint64_t, plan->terms.count), *value = values;
-    VEC_EACH(term, &plan->terms) {
-        const int *x = term->operands;
-        switch (term->kind) {
-        case TERM_CONSTANT: *value++ = term->bits; break;
-        case TERM_ARGUMENT:
-        case TERM_POINTER: *value++ = arguments[term->param].bits; break;
-        case TERM_STRIDE: *value++ = (uint64_t)arguments[term->param].strides[term->dimension]; break;
-        case TERM_WORKSPACE: *value++ = workspace; break;
-        case TERM_OP:
-            *value++ = fold_term(plan, term, (uint64_t[]){values[x[0]], values[x[1]], values[x[2]]});
-            break;
-        }
+uint64_t plan_term_value(const Plan *plan, const Term *term, const uint64_t *values,
+                         const PlanArgument *arguments, uint64_t workspace) {
+    const int *x = term->operands;
+    switch (term->kind) {
+    case TERM_CONSTANT: return term->bits;
+    case TERM_ARGUMENT:
+    case TERM_POINTER: return arguments[term->param].bits;
+    case TERM_STRIDE: return (uint64_t)arguments[term->param].strides[term->dimension];
+    case TERM_WORKSPACE: return workspace;
+    default: return fold_term(plan, term, (uint64_t[]){values[x[0]], values[x[1]], values[x[2]]});
     }
+}
+
+uint64_t *plan_evaluate(Arena *arena, const Plan *plan, const PlanArgument *arguments, uint64_t workspace) {
+    uint64_t *values = NEW_ARRAY(arena, uint64_t, plan->terms.count);
+    for (int i = 0; i < plan->terms.count; i++)
+        values[i] = plan_term_value(plan, &plan->terms.items[i], values, arguments, workspace);
     return values;
 }
 

@@ -1,6 +1,8 @@
 // Runs work on threads with large stacks.
 #include "heddle/system.h"
 
+#include <fenv.h>
+#include <locale.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -33,6 +35,17 @@ static void *drain(void *opaque) {
     return NULL;
 }
 
+// The program that holds the library may have set a locale, or a mode of rounding or of flushing subnormals.
+static void *start_thread(void *queue) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    uselocale(plain);
+    fesetenv(FE_DFL_ENV);
+    drain(queue);
+    uselocale(LC_GLOBAL_LOCALE);
+    if (plain) freelocale(plain);
+    return NULL;
+}
+
 static int processor_count(void) {
     cpu_set_t set;
     return sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
@@ -45,7 +58,8 @@ void run_in_parallel(int count, void (*work)(void *state, int i), void *state) {
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_t threads[MAX_THREADS];
     int started = 0, wanted = (int)min_of(min_of(count, processor_count()), MAX_THREADS);
-    while (started < wanted && pthread_create(&threads[started], &attributes, drain, &queue) == 0) started++;
+    while (started < wanted && pthread_create(&threads[started], &attributes, start_thread, &queue) == 0)
+        started++;
     pthread_attr_destroy(&attributes);
     if (!started) drain(&queue); // Under a tight limit on address space, the caller's stack has to do.
     for (int i = 0; i < started; i++) pthread_join(threads[i], NULL);

@@ -29,7 +29,7 @@ def prefix(tmp_path_factory):
     return (stage / "opt/heddle").rename(stage / "moved")
 
 
-@pytest.mark.parametrize("document", ["README.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("document", ["README.md", "docs/tutorial.md", "docs/library.md"])
 def test_a_document_works_word_for_word(prefix, folder, document):
     """A block that starts with a file's name is saved, `sh` is run, and `output` must be in what that printed."""
     printed = ""

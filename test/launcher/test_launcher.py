@@ -235,7 +235,7 @@ def test_the_python_wrapper_wants_the_element_type_of_the_device_at_hand(folder)
         except TypeError as error: print(error)
     """
     said = [execute(sys.executable, "-c", script, env=emulating(gpu)) for gpu in ("sm_80", "gfx942")]
-    assert said == ["", "on gfx942, Y must hold i32\n"]
+    assert said == ["", "Y must hold i32, not f32\n"]
 
 
 def test_the_python_wrapper_refuses_a_stale_library(twice):

@@ -3,8 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import sys
-import types
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -28,7 +26,7 @@ def arrays() -> None:
     numbers = np.zeros(8, np.int32)
     for message, function, arguments in [
         ("X must be a PyTorch tensor", kernels.scale, (x, 2, Y)),
-        ("X must hold f32, not i4", kernels.scale, (OnDevice(numbers), 2, Y)),
+        ("X must hold f32, not i32", kernels.scale, (OnDevice(numbers), 2, Y)),
         ("by must be a number", kernels.scale, (X, None, Y)),
         ("needs 2 dimension", kernels.scale, (OnDevice(x, 0), 2, Y)),
         ("M is 6 from X, but 3 from Y", kernels.scale, (OnDevice(x), 2, Y)),
@@ -134,50 +132,5 @@ def streams() -> None:
         kernels.mirror(X, Y)
 
 
-def tensors() -> None:
-    """This stands in for PyTorch's CUDA side, which cannot run on the emulator. torch_scenario.py has the rest."""
-    asked: list[object] = []
-
-    class Tensor:
-        is_cuda, requires_grad, negated, device = True, False, False, types.SimpleNamespace(index=0)
-
-        def __init__(self, array: Any) -> None:
-            self.copy, self.shape, self.dtype = OnDevice(array), array.shape, f"torch.{array.dtype}"
-            self.is_conj = self.is_inference = lambda: False
-
-        def is_neg(self) -> bool:
-            return self.negated
-
-        def data_ptr(self) -> int:
-            return int(self.copy.address)
-
-        def stride(self) -> tuple[int, ...]:
-            return (1,)
-
-    @contextlib.contextmanager
-    def record(what: object) -> Iterator[None]:
-        asked.append(what)
-        yield
-
-    current = types.SimpleNamespace(cuda_stream=new_stream())
-    torch: Any = types.SimpleNamespace(
-        Tensor=Tensor,
-        uint8=np.uint8,
-        empty=lambda size, dtype, device: Tensor(np.full(size, 255, dtype)),
-        cuda=types.SimpleNamespace(device=record, stream=record, current_stream=lambda: current, ExternalStream=int),
-        autograd=types.SimpleNamespace(graph=types.SimpleNamespace(increment_version=asked.append)),
-    )
-    sys.modules["torch"] = torch
-    X, Y = Tensor(np.arange(3, dtype=np.int32)), Tensor(np.zeros(4, np.int32))
-    kernels.mirror(X, Y)
-    assert Y.copy.get().tolist() == [4, 2, 0, 0] and asked == [X.device, current.cuda_stream, Y]
-    X.negated = True
-    with pytest.raises(ValueError, match="resolve_neg"):
-        kernels.mirror(X, Y)
-    X.is_cuda = False
-    with pytest.raises(ValueError, match="not on a GPU"):
-        kernels.mirror(X, Y)
-
-
-for scenario in arrays, overlap, devices, contexts, threads, streams, tensors:
+for scenario in arrays, overlap, devices, contexts, threads, streams:
     scenario()
