@@ -3,19 +3,23 @@
 #include "real.h"
 
 typedef struct Minifloat {
-    int fraction_bits, bias;
+    int bits, fraction_bits, bias;
     double largest;
     bool unsigned_zero; // 0x80 is the only NaN
 } Minifloat;
 
 static const Minifloat minifloats[ELEMENT_COUNT] = {
-    [E4M3] = {3, 7, 448, false},
-    [E5M2] = {2, 15, 57344, false},
-    [E4M3_FNUZ] = {3, 8, 240, true},
-    [E5M2_FNUZ] = {2, 16, 57344, true},
+    [E4M3] = {8, 3, 7, 448, false},     [E5M2] = {8, 2, 15, 57344, false},
+    [E4M3_FNUZ] = {8, 3, 8, 240, true}, [E5M2_FNUZ] = {8, 2, 16, 57344, true},
+    [E2M1] = {4, 1, 1, 6, false}, // It has no NaN.
 };
 
-enum { SINGLE_FRACTION_BITS = 23, SINGLE_BIAS = 127, TF32_UNUSED_BITS = 13 };
+enum {
+    SINGLE_FRACTION_BITS = 23,
+    SINGLE_BIAS = 127,
+    TF32_UNUSED_BITS = 13,
+    LEAST_POWER_BITS = 1 << 22 /* of 2^-127 */
+};
 
 static bool is_narrow_float(Element element) {
     return element_is_float(element) && element != F32 && element != F64;
@@ -47,14 +51,27 @@ static LLVMValueRef encode_minifloat(Emitter *e, LLVMValueRef x, const Minifloat
     LLVMValueRef is_normal = compare_reals(e, LLVMRealOGE, size, power_of_two(e, 1 - format->bias));
     LLVMValueRef code = emit_select(e, is_normal, shift_rounding(e, rebiased, dropped),
                                     with_int(e, LLVMAnd, subnormal, 0x7f));
-    LLVMValueRef sign = with_int(e, LLVMAnd, with_int(e, LLVMLShr, bits_of(e, x), 24), 0x80);
+    LLVMValueRef sign = with_int(e, LLVMAnd, with_int(e, LLVMLShr, bits_of(e, x), 32 - format->bits),
+                                 1 << (format->bits - 1));
     if (format->unsigned_zero) sign = emit_select(e, compare_int(e, LLVMIntEQ, code, 0), code, sign);
-    LLVMValueRef nan = i32_of(e, format->unsigned_zero ? 0x80 : 0x7f);
-    return convert(e, LLVMTrunc, emit_select(e, is_nan(e, x), nan, binary(e, LLVMOr, code, sign)), e->i8);
+    LLVMValueRef nan = i32_of(e, format->bits < 8 ? 0 : format->unsigned_zero ? 0x80 : 0x7f);
+    return convert(e, LLVMTrunc, emit_select(e, is_nan(e, x), nan, binary(e, LLVMOr, code, sign)),
+                   LLVMIntTypeInContext(e->context, (unsigned)format->bits));
+}
+
+// An e8m0 is the exponent of an f32, but for its least value, which is subnormal there.
+static LLVMValueRef encode_power(Emitter *e, LLVMValueRef x) {
+    LLVMValueRef bits = with_int(e, LLVMAnd, bits_of(e, x), INT32_MAX);
+    LLVMValueRef code =
+        with_int(e, LLVMLShr, with_int(e, LLVMAdd, bits, 2 * LEAST_POWER_BITS - 1), SINGLE_FRACTION_BITS);
+    code = emit_overloaded(e, "llvm.umin", ARGS(code, i32_of(e, UINT8_MAX - 1)));
+    code = emit_select(e, compare_int(e, LLVMIntULE, bits, LEAST_POWER_BITS), i32_of(e, 0), code);
+    return convert(e, LLVMTrunc, emit_select(e, is_nan(e, x), i32_of(e, UINT8_MAX), code), e->i8);
 }
 
 static LLVMValueRef narrow_single(Emitter *e, LLVMValueRef x, Element to) {
     if (to == F16 || to == BF16) return convert(e, LLVMFPTrunc, x, element_type(e, to));
+    if (to == E8M0) return encode_power(e, x);
     if (to != TF32) return encode_minifloat(e, x, &minifloats[to]);
     LLVMValueRef rounded =
         with_int(e, LLVMShl, shift_rounding(e, bits_of(e, x), TF32_UNUSED_BITS), TF32_UNUSED_BITS);
@@ -71,15 +88,25 @@ static LLVMValueRef decode_minifloat(Emitter *e, LLVMValueRef x, Element from) {
         return convert(e, LLVMFPExt, emit_bitcast(e, with_int(e, LLVMShl, bits, 8), e->f16), e->f32);
     int shift = SINGLE_FRACTION_BITS - format->fraction_bits;
     bits = with_int(e, LLVMAnd, with_int(e, LLVMShl, convert(e, LLVMSExt, x, e->i32), shift),
-                    INT32_MIN | 0x7f << shift);
+                    INT32_MIN | ((1 << (format->bits - 1)) - 1) << shift);
     LLVMValueRef value =
         binary(e, LLVMFMul, emit_bitcast(e, bits, e->f32), power_of_two(e, SINGLE_BIAS - format->bias));
+    if (format->bits < 8) return value;
     LLVMValueRef nan = format->unsigned_zero ? compare_int(e, LLVMIntEQ, x, 0x80)
                                              : compare_int(e, LLVMIntEQ, with_int(e, LLVMAnd, x, 0x7f), 0x7f);
     return emit_select(e, nan, element_constant(e, F32, INT32_MAX), value);
 }
 
+// The code for NaN lands on infinity, and adding 0 times that makes it NaN.
+static LLVMValueRef decode_power(Emitter *e, LLVMValueRef x) {
+    LLVMValueRef bits = with_int(e, LLVMShl, convert(e, LLVMZExt, x, e->i32), SINGLE_FRACTION_BITS);
+    LLVMValueRef value =
+        emit_bitcast(e, emit_overloaded(e, "llvm.umax", ARGS(bits, i32_of(e, LEAST_POWER_BITS))), e->f32);
+    return fused(e, value, real_like(value, 0), value);
+}
+
 static LLVMValueRef widen_to_single(Emitter *e, LLVMValueRef x, Element from) {
+    if (from == E8M0) return decode_power(e, x);
     if (from == F16 || from == BF16) return convert(e, LLVMFPExt, x, e->f32);
     if (from != TF32) return decode_minifloat(e, x, from);
     return emit_bitcast(e, with_int(e, LLVMAnd, bits_of(e, x), -(1 << TF32_UNUSED_BITS)), e->f32);
@@ -109,7 +136,7 @@ static LLVMValueRef integer_to_odd(Emitter *e, LLVMValueRef x, Element from) {
 static LLVMValueRef stand_in(Emitter *e, LLVMValueRef x, Element from, Element to) {
     if (from == F64) return double_to_odd_single(e, x);
     // Of the narrow floats, only these reach the integers that f32 rounds.
-    if (!element_is_integer(from) || element_bits(from) < 32 || (to != BF16 && to != TF32))
+    if (!element_is_integer(from) || element_bits(from) < 32 || (to != BF16 && to != TF32 && to != E8M0))
         return element_cast(e, x, from, F32);
     x = integer_to_odd(e, x, from);
     return is_double(x) ? double_to_odd_single(e, x) : x;
@@ -140,6 +167,14 @@ LLVMValueRef element_cast(Emitter *e, LLVMValueRef x, Element from, Element to) 
     if (from == to) return x;
     LLVMValueRef value = e->scalar->cast ? e->scalar->cast(e, x, from, to) : NULL;
     if (value) return value;
+    if (from == I4 || from == U4)
+        return element_cast(e, cast_directly(e, x, from, from == I4 ? I8 : U8), from == I4 ? I8 : U8, to);
+    if ((to == I4 || to == U4) && element_is_float(from)) {
+        x = emit_overloaded(e, "llvm.smax",
+                            ARGS(element_cast(e, x, from, I32), i32_of(e, to == I4 ? -8 : 0)));
+        return cast_directly(e, emit_overloaded(e, "llvm.smin", ARGS(x, i32_of(e, to == I4 ? 7 : 15))), I32,
+                             to);
+    }
     if (passes_through_single(from, to)) return element_cast(e, stand_in(e, x, from, to), F32, to);
     if (is_narrow_float(from)) return widen_to_single(e, x, from);
     return is_narrow_float(to) ? narrow_single(e, x, to) : cast_directly(e, x, from, to);

@@ -90,6 +90,7 @@ static LLVMValueRef place_fields(Emitter *e, const Field *f, uint32_t mask, uint
         second = emit_add(e, second, i32_of(e, 4));
         word = e->scalar->permute(e, word, f[1].word, (LLVMValueRef[]){first, first, second, second});
     }
+    if (!exponents) return with_int(e, LLVMAnd, word, (int32_t)mask);
     if (e->scalar->mask_and_flip) return e->scalar->mask_and_flip(e, word, mask, exponents | signs);
     return with_int(e, signs ? LLVMXor : LLVMOr, with_int(e, LLVMAnd, word, (int32_t)mask),
                     (int32_t)(exponents | signs));
@@ -99,7 +100,34 @@ static int fraction_bits_of(Element element) {
     return element == F16 ? 10 : 7;
 }
 
+// A 4-bit float's sign goes to the top, and its other bits either side of the point. Its exponent is then 1 -
+// bias too small, and a product mends that, for subnormals too.
+static LLVMValueRef widen_floats(Emitter *e, const LLVMValueRef *x, Element to) {
+    enum { SIGN_SHIFT = 12 };
+    Field fields[2];
+    for (int i = 0; i < 2; i++) {
+        fields[i] = field_of(e, x[i]);
+        if (LLVMIsConstant(x[i]) || fields[i].width != bits_in(x[i])) fields[i] = whole(e, x[i]);
+        align(e, &fields[i], fields[i].width);
+    }
+    int shift = fraction_bits_of(to) - 1;
+    LLVMValueRef codes = place_fields(e, fields, 0x000f000f, 0, 0);
+    // Where the two shifted copies do not overlap, one product makes both.
+    LLVMValueRef spread =
+        shift + fields[0].width <= SIGN_SHIFT
+            ? with_int(e, LLVMMul, codes, 1 << shift | 1 << SIGN_SHIFT)
+            : binary(e, LLVMOr, with_int(e, LLVMShl, codes, shift), with_int(e, LLVMShl, codes, SIGN_SHIFT));
+    uint32_t kept = 0x8000 | 7U << shift;
+    LLVMValueRef factor = element_constant(e, to, bits_from_double(to, to == F16 ? 0x1p14 : 0x1p126));
+    LLVMValueRef factors = LLVMConstVector((LLVMValueRef[]){factor, factor}, 2);
+    return binary(
+        e, LLVMFMul,
+        emit_bitcast(e, with_int(e, LLVMAnd, spread, (int32_t)(kept << 16 | kept)), LLVMTypeOf(factors)),
+        factors);
+}
+
 LLVMValueRef widen_fields(Emitter *e, const LLVMValueRef *x, Element from, Element to) {
+    if (from == E2M1 && e->scalar->has_pairs(e, to)) return widen_floats(e, x, to);
     if (!element_is_integer(from) || element_bits(from) > 32 || !e->scalar->has_pairs(e, to)) return NULL;
     Field fields[2];
     for (int i = 0; i < 2; i++) {

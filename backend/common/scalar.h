@@ -1,7 +1,7 @@
 // One element of an elementwise op, as LLVM IR.
 //
 // A bool is an i1, an integer an iN, f16, bf16, f32 and f64 are LLVM's floats, tf32 is a float whose low bits
-// are zero, and an 8-bit float is an i8.
+// are zero, and a narrower float is an integer of its width.
 #ifndef HEDDLE_BACKEND_SCALAR_H
 #define HEDDLE_BACKEND_SCALAR_H
 
@@ -21,7 +21,7 @@ void elements_cast(Emitter *e, int count, const LLVMValueRef *x, Element from, E
 
 // ---- fields.c. Both return a vector of two, or NULL where they do not apply.
 
-// Casts two small integers to a 16-bit float.
+// Casts two small integers, or two 4-bit floats, to a 16-bit float.
 LLVMValueRef widen_fields(Emitter *e, const LLVMValueRef *x, Element from, Element to);
 // Lowers a `sub` of a zero point from such a pair.
 LLVMValueRef subtract_from_fields(Emitter *e, FactTable *facts, const Op *op, const LLVMValueRef *pairs);

@@ -69,7 +69,7 @@ static const Forms forms[OP_COUNT] = {
 };
 
 static bool is_narrow_float(Element element) {
-    return field_element(element) != element;
+    return element_is_float(element) && field_element(element) != element;
 }
 
 const char *c_term(Arena *arena, const Plan *plan, int index) {
@@ -100,8 +100,8 @@ static const char *bitcast(Arena *arena, const char *x, Element from, Element to
         x = arena_printf(arena, "hd_narrow(hd_%s, %s) << %d", element_name(from), x, padding_bits(from));
     if (to == F64) return arena_printf(arena, "hd_double((uint64_t)%s)", x);
     if (!element_is_float(to)) return x;
-    return arena_printf(arena, "hd_decode(hd_%s, (uint%d_t)(%s) >> %d)", element_name(to), element_bits(to),
-                        x, padding_bits(to));
+    return arena_printf(arena, "hd_decode(hd_%s, ((uint32_t)(%s) & %#xu) >> %d)", element_name(to), x,
+                        UINT32_MAX >> (32 - element_bits(to)), padding_bits(to));
 }
 
 // The term's declaration converts the result to its type.
@@ -162,6 +162,9 @@ void c_declare_terms(Text *out, const Plan *plan, const Names *names) {
         if (is_narrow_float(term->element))
             value =
                 arena_printf(out->arena, "hd_round(hd_%s, (double)(%s))", element_name(term->element), value);
+        if (term->element == I4 || term->element == U4)
+            value =
+                arena_printf(out->arena, term->element == I4 ? "(((%s) & 15) ^ 8) - 8" : "(%s) & 15", value);
         if (is_narrow_float(term->element) ||
             (term->kind == TERM_OP && !(op_table[term->code].traits & COMPARES)))
             value = arena_printf(out->arena, "(%s)(%s)", type, value);

@@ -73,6 +73,7 @@ Names names_of(Arena *arena, const Plan *plan) {
 // ---- Types
 
 Element field_element(Element element) {
+    if (element == I4 || element == U4) return element == I4 ? I8 : U8;
     return element_is_float(element) && element != F64 ? F32 : element;
 }
 

@@ -35,17 +35,17 @@ static const Layout group_c16 = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(ROWS, 8)
 
 // ---- Units. An instruction is the part of its name that follows the shape.
 
-#define MMA(element, run, types, rate) \
+#define MMA(element, run, types, speed) \
     {"mma.sync", types, element, 16, 8, 8 * (run), 1, false, false, &warp_a##run, &warp_b##run, &warp_c, \
-     (rate) * (run) / 2}
+     .rate = (speed) * (run) / 2}
 #define WGMMA(element, run, n, types) \
     {"wgmma", types, element, 64, n, 8 * (run), GROUP_WARPS, true, (run) != 2, &group_a##run, NULL, &group_c##n, \
-     1024 * (run)}
+     .rate = 1024 * (run)}
 #define TCGEN05(element, run, kind) \
     {"tcgen05.mma", kind, element, 128, 16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c, \
-     2048 * (run)}, \
+     .rate = 2048 * (run)}, \
     {"tcgen05.mma", kind, element, 64,  16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c, \
-     1024 * (run)}
+     .rate = 1024 * (run)}
 
 // `rate` is the rate of 16-bit products.
 #define AMPERE_UNITS(rate) \
@@ -107,7 +107,7 @@ static const Costs rtx_pro = {COSTS("RTX PRO 6000", 188, 48, 128, 20, 3.3), .por
     .name = (text), .vendor = VENDOR_NVIDIA, .architecture = (number), .warp_size = WARP_SIZE, .max_warps = 32, \
     .shared_bytes = (shared_kib) * KIB, .register_file = 64 * KIB, .thread_registers = 255, \
     .reserved_shared_bytes = KIB, .named_barriers = 16, .async_sizes = 4 | 8 | 16, .units = (list), .unit_count = COUNT_OF(list), \
-    .costs = &(gpu)
+    .costs = &(gpu), .packed_bf16 = true
 
 const Target nvptx_targets[NVPTX_TARGET_COUNT] = {
     {NVIDIA("sm_80",   80,  163, a100_units, a100), .max_cluster = 1, .portable = true},

@@ -29,6 +29,17 @@ bool takes_a_from_registers(const Scheduler *s, const Op *product, const Layout 
 int band_columns(const Scheduler *s, const Op *product, Type type);
 int tensor_memory_columns(const Scheduler *s, const Op *product, Type type);
 
+// ---- Scaled products
+
+bool holds_values(Element wide, Element element); // exactly, each of them
+bool holds_products(Element wide, Element x, Element scale);
+// The scaled unit that suits a product's types and runs, or NULL. It also serves a plain product of 4-bit
+// floats.
+const MatrixUnit *scaled_unit(const Target *target, const Op *dot);
+Element widened_element(const Op *dot); // of both operands, once they are multiplied by their scales
+Element summed_element(const Op *dot, int which); // of an operand, if the scales go on partial sums
+Element multiplied_element(const Target *target, const Op *dot); // of any product, under its usual placement
+
 // ---- Registers. Counts are of 32 bits in each thread.
 
 enum {
@@ -39,6 +50,9 @@ enum {
 };
 
 int register_budget(const Scheduler *s, int warps); // the limit in a consumer of that many warps
+// Whether a tile is too large to exist as a whole, in a grid with products or without.
+bool exceeds_registers(const Target *target, Type type, bool multiplies);
+int most_tile_elements(const Target *target, bool multiplies);
 int tile_registers(const Target *target, const Value *value);
 // The registers for the fragments that a product loads from shared memory, for `depth` elements of K.
 int fragment_registers_for(const Target *target, const Op *issue, int depth);

@@ -9,13 +9,15 @@ enum { MAX_ARRAY_RANK = 32 };
 // Dense, row-major and little-endian. The data need not be aligned, and may point into the file's bytes.
 typedef struct Array {
     const char *type; // as the language spells it; NULL where the file only gives the width
-    int element_bytes;
+    int element_bits;
     int rank;
     int64_t shape[MAX_ARRAY_RANK];
     const void *data;
+    bool may_be_packed; // Checkpoints hold narrow types as the bits of integers.
 } Array;
 
 int64_t array_count(const Array *array); // of elements; -1 if their bytes would overflow
+int64_t array_bytes(const Array *array); // needs a count
 void array_print_shape(Text *out, int rank, const int64_t *shape); // as a Python tuple
 
 bool fits_in_memory(uint64_t bytes); // whether this computer's RAM could hold them

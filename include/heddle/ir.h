@@ -38,6 +38,10 @@ typedef enum {
     E5M2,
     E4M3_FNUZ,
     E5M2_FNUZ,
+    E2M1,
+    E8M0,
+    I4,
+    U4,
     ELEMENT_COUNT
 } Element;
 
@@ -46,10 +50,14 @@ int element_bits(Element element);         // in memory; a bool takes 8
 int value_bits(Element element);           // that hold its value; 1 for a bool
 Element element_named(const char *name);   // ELEMENT_COUNT if there is none
 bool element_is_float(Element element);
-bool element_is_storage_only(Element element); // tf32 and the 8-bit floats, which have no arithmetic
+bool element_is_storage_only(Element element); // tf32, the 8-bit floats and all 4-bit types: no arithmetic
 bool element_is_integer(Element element);      // not bool
 bool element_is_signed(Element element);       // a signed integer
 FloatFormat element_format(Element element);   // of a float narrower than f64
+Element unsigned_element(int bits);
+// Whether a finite number is too large for a float type, which rounds it to infinity or saturates.
+bool overflows_element(Element element, double number);
+bool can_multiply(Element a, Element b); // whether `@` takes the two, with no scales
 
 // Neighbouring elements lie with no gaps, the earlier in the lower bits.
 static inline int64_t byte_of(Element element, int64_t position) {
@@ -241,6 +249,14 @@ static inline bool param_is_tensor(const Param *param) {
     return param->kind != PARAM_SCALAR && param->kind != PARAM_SIZE;
 }
 
+// What `k / run` asks of a width that the compiler picks: to be a multiple of the run, or unless `whole`, a
+// divisor. The smaller of the two must divide `alignment`.
+typedef struct WidthRule {
+    int axis; // the number of the `tiles(r)`
+    int run, alignment;
+    bool whole;
+} WidthRule;
+
 typedef struct Kernel {
     Context *cx; // owns the kernel
     const char *name;
@@ -248,6 +264,7 @@ typedef struct Kernel {
     VEC(Param) params; // the declared ones in order, then sizes as they first appear, then workspace tensors
     Region *body;
     int free_widths; // how many times elaboration met `tiles(r)` with no width
+    VEC(WidthRule) width_rules;
     // Where a kernel has several tilings: this one's time, as an f64 that the launcher can compute. It
     // belongs to another kernel with the same parameters.
     const Value *cycles;
@@ -302,12 +319,20 @@ static inline Value *access_extra(const Op *op, int i) { // the operands after t
     return operand(op, 1 + 2 * access_rank(op) + i);
 }
 
+enum { FIRST_SCALES = 3 }; // among the operands of a `dot` or `issue`
+// The scales of a product's operand 0 or 1, or NULL.
+static inline Value *scales_of(const Op *product, int which) {
+    return product->operands.count < FIRST_SCALES + 2 ? NULL
+                                                      : operand(product, product->operands.count - 2 + which);
+}
+
 unsigned op_effects(const Op *op);                   // its EFFECTS and those in its regions, yields aside
 Op *enclosing(const Op *op, Opcode code);            // the nearest such op around it, or NULL
 Op *ancestor_in(const Region *region, const Op *op); // `op` or the op around it that is in `region`, or NULL
 bool defined_inside(const Value *value, const Op *op);  // in one of its regions, at any depth
 bool constant_bits(const Value *value, uint64_t *bits); // a constant, or a broadcast of one
 bool constant_int(const Value *value, int64_t *number); // the same for an integer or bool, by its sign
+bool has_no_bits_set(const Value *value);               // what a load gives outside its tensor
 bool is_constant(const Value *value, int64_t number);   // that integer or bool, or that float (+0 for 0)
 
 // The body may remove, move or insert before `op`, but must leave the op after it alone.
@@ -349,6 +374,11 @@ Value *build_unary(Builder *b, Opcode code, Value *x);
 Value *build_binary(Builder *b, Opcode code, Value *x, Value *y); // a comparison gives bool
 Value *build_select(Builder *b, Value *condition, Value *x, Value *y);
 Value *build_cast(Builder *b, Value *x, Element element); // `x` itself if it has that type
+Value *build_bitcast(Builder *b, Value *x, Element element);
+// Stretches a tile to a shape whose widths its own divide. Each element stands for a run of neighbours.
+Value *build_repeat(Builder *b, Value *x, Type shape);
+Value *
+repeated_tile(const Value *value); // the tile that `build_repeat` stretched along one axis to this, or NULL
 Value *build_span_op(Builder *b, Opcode code, Value *x, Value *y, int width);
 // A loop that carries nothing yet, and yields `again` = true.
 Op *build_for(Builder *b, Value *count);
@@ -426,6 +456,11 @@ Facts facts_of(FactTable *table, const Value *value);
 // Whether `x + gap <= y` provably holds in exact integers, element by element. Knows how spans relate to
 // their ranges.
 bool facts_ordered(FactTable *table, const Value *x, int64_t gap, const Value *y);
+
+// The greatest divisor of `number` that provably divides an integer scalar. If that is not all of it,
+// `culprit` receives a value that would do if it were a multiple of `number`, or NULL.
+int64_t facts_divisor(FactTable *table, const Kernel *kernel, const Value *value, int number,
+                      const Value **culprit);
 
 // ---- Loads, stores, atomics and copies
 

@@ -31,6 +31,10 @@ Value *build_trip(Builder *b, Value *x, Value *count);
 Value *has_trips(Builder *b, Value *count, Value *trip, int distance);
 Value *build_slice(Builder *b, Value *tile, int axis, int offset, int width);
 Value *build_concat(Builder *b, Value *first, Value *second, int axis);
+// Where threads that know nothing of each other write a tile, each element needs bytes of its own.
+Element own_byte_element(Element element);
+Value *build_own_bytes(Builder *b, Value *x);
+Value *build_from_own_bytes(Builder *b, Value *bytes, Element element);
 
 // ---- Channels
 

@@ -18,8 +18,8 @@
 
 // One way to tile a kernel that leaves widths to the compiler.
 typedef struct Tiling {
-    const int *widths;    // for each `tiles(r)`
-    Value *cycles;        // the time of a launch, as an f64 of the probe that the launcher can compute; or NULL
+    const int *widths; // for each `tiles(r)`
+    Value *cycles;     // the time of a launch, as an f64 of the probe that the launcher can compute; or NULL
     const int64_t *sizes; // by parameter: those of a likely launch; or NULL
     // If the sum is cut into parts: the widths of the grid that adds them, and how many they are.
     int *narrow_widths;
@@ -30,9 +30,11 @@ typedef struct Tiling {
 enum { MAX_TILINGS = 6 };
 typedef VEC(Tiling) Tilings;
 
-// For a kernel that was elaborated with probe widths. The first tiling suits any launch. `sum` receives the sum that
-// the others may cut.
+// For a kernel that was elaborated with probe widths. The first tiling suits any launch. `sum` receives the
+// sum that the others may cut.
 Tilings choose_tilings(Kernel *probe, const Target *target, LongSum *sum);
+
+const int *legal_widths(const Kernel *probe, const int *wanted); // the nearest that keep its rules
 
 // Removes what has no bearing on a schedule: each `await`, and each `async` outside a grid.
 void drop_awaits(Kernel *kernel);

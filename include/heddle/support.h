@@ -44,6 +44,9 @@ static inline int64_t ceil_div(int64_t a, int64_t b) {
 static inline int64_t round_up(int64_t a, int64_t b) {
     return ceil_div(a, b) * b;
 }
+static inline int64_t gcd_of(int64_t a, int64_t b) {
+    return b ? gcd_of(b, a % b) : a < 0 ? -a : a;
+}
 static inline bool is_power_of_two(int64_t a) {
     return a > 0 && (a & (a - 1)) == 0;
 }
@@ -194,10 +197,14 @@ typedef enum {
     FLOAT_E5M2,
     FLOAT_E4M3_FNUZ,
     FLOAT_E5M2_FNUZ,
+    FLOAT_E2M1,
+    FLOAT_E8M0,
 } FloatFormat;
 
 double float_decode(FloatFormat format, uint32_t bits);
-// Rounds once, to nearest even. 8-bit formats saturate, infinities included; NaN stays NaN.
+// Rounds once, to nearest even. Formats of 8 bits or fewer saturate, infinities included; NaN stays NaN, or
+// else is 0. E8M0 rounds the magnitude up.
 uint32_t float_encode(FloatFormat format, double value);
+int float_precision(FloatFormat format); // the bits of its significand
 
 #endif

@@ -17,8 +17,18 @@ typedef struct MatrixUnit {
     bool k_major;      // an operand in shared memory must be contiguous along K
     // The layouts of one instruction's operands and accumulator, where they may be in registers.
     const Layout *a, *b, *c;
-    int rate; // multiply-adds in one cycle of one SM
+    int rate;          // multiply-adds in one cycle of one SM
+    unsigned takes[2]; // as bits, the types that A and B may have; if 0, only `element`
+    // A scaled unit multiplies each `run` elements along K by one `scale`. Its scales' layouts are of [m, k /
+    // run] and [k / run, n]. Where lanes hold copies there, the instruction can select one of them.
+    int run;
+    Element scale;
+    const Layout *scales[2];
 } MatrixUnit;
+
+static inline bool unit_takes(const MatrixUnit *unit, int which, Element element) {
+    return unit->takes[which] ? unit->takes[which] >> element & 1 : element == unit->element;
+}
 
 // The speed of the target's usual GPU. Rates are for one cycle of one SM, and latencies are in cycles.
 typedef struct Costs {
@@ -55,6 +65,7 @@ typedef struct Target {
     int async_chunk;       // if not 0, a warp's asynchronous copy writes this many neighbouring bytes
     bool bounded_accesses; // global memory has accesses with 32-bit offsets and a range check
     bool loose_vectors;    // a vector in global memory needs only its element's alignment
+    bool packed_bf16;      // one instruction multiplies two bf16
     bool vector_additions; // an atomic addition of floats may take a vector
     int wave_group_warps;  // if not 0, the warps of a block that can alternate as two wave groups
     bool loads_in_order; // one counter tracks all of a warp's loads, so a wait for one covers those before it
@@ -93,7 +104,8 @@ typedef struct Sharing {
 // The accumulator of a product: the unit's own layout, repeated over warps and registers. Along M the warps
 // come before the repeats, and along N after them.
 Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, Sharing sharing);
-// Operand 0 or 1, of depth `k`, in registers: each warp holds what its part of `accumulator` needs.
+// An operand of a product of depth `k`, or its scales, in registers: each warp holds what its part of
+// `accumulator` needs.
 Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int which, int k);
 
 #endif

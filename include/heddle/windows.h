@@ -35,6 +35,9 @@ Window operand_window(const Op *op, const Window *w);
 // Builds a copy of the op that computes only window `w`. Among `operands`, each tile is already a window.
 Op *build_in_window(Builder *b, const Op *op, const Window *w, Value *const *operands);
 
+// Builds a part of a tile along one axis: by recomputing where it can, and else by slicing.
+Value *build_tile_part(Builder *b, const Map *written, Value *x, int axis, int offset, int width);
+
 // A map from a tile and a window to the value that holds that window.
 Value *recall_window(const Map *made, const Value *tile, const Window *w);
 Value *remember_window(Scheduler *s, Map *made, const Value *tile, const Window *w, Value *part);

@@ -7,7 +7,7 @@ enum {
 };
 
 bool is_minifloat(Element element) {
-    return element_is_float(element) && element_bits(element) == 8;
+    return element_is_float(element) && element_bits(element) == 8 && element != E8M0;
 }
 
 // Whether the B operand is contiguous along K. A buffer keeps the contiguous axis of its tile's load, or else

@@ -17,6 +17,15 @@ int register_budget(const Scheduler *s, int warps) {
 
 // ---- One tile
 
+// An accumulator may fill most of the registers, or lie in memory of its own.
+int most_tile_elements(const Target *target, bool multiplies) {
+    return target->register_file / 4 * (!multiplies ? 2 : target->tensor_columns ? 4 : 3);
+}
+
+bool exceeds_registers(const Target *target, Type type, bool multiplies) {
+    return type_elements(type) / least_elements(type.element) > most_tile_elements(target, multiplies);
+}
+
 // Indices and constants are folded into the instructions that use them, and a broadcast stands for its
 // source.
 static bool is_free(const Value *value, int depth) {

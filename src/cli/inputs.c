@@ -29,18 +29,46 @@ static bool report_file(Binder *b, int i, const char *fault) {
     return !fault;
 }
 
+// The last dimension that a tensor must have, if that is known already; or -1.
+static int64_t known_width(const Binder *b, int i) {
+    const Term *term = &b->plan->terms.items[b->plan->shapes[i].dimensions[b->inputs->params[i].rank - 1]];
+    if (term->kind == TERM_CONSTANT) return bits_to_int(term->element, term->bits);
+    if (term->kind != TERM_ARGUMENT || !b->origins[term->param]) return -1;
+    return bits_to_int(term->element, b->inputs->arguments[term->param].bits);
+}
+
+// Checkpoints publish an e8m0 as a u8 that holds its bits, and pack 4-bit elements into integers, at times
+// with an axis for each run. Only a last dimension that fits as it stands says that each integer is one
+// element.
+static void unpack_array(const Binder *b, int i) {
+    const Param *param = &b->inputs->params[i];
+    Array *array = &b->arrays[i];
+    if (!array->may_be_packed || !param->rank || !element_is_integer(element_named(array->type))) return;
+    if (param->element == E8M0 && element_named(array->type) == U8) array->type = NULL;
+    if (least_elements(param->element) == 1 || array->rank < param->rank || array->rank > param->rank + 1)
+        return;
+    int64_t *width = &array->shape[param->rank - 1];
+    if (array->rank == param->rank && *width == known_width(b, i)) return;
+    if (array->rank > param->rank && __builtin_mul_overflow(*width, width[1], width)) *width = INT64_MAX;
+    *width = min_of(*width, UINT32_MAX) * (array->element_bits / element_bits(param->element));
+    array->rank = param->rank;
+    array->type = element_name(param->element);
+    array->element_bits = element_bits(param->element);
+}
+
 static bool read_array(Binder *b, int i) {
     Arena *arena = &b->cx->arena;
     const Param *param = &b->inputs->params[i];
     Array *array = &b->arrays[i];
     const char *fault = array_load(arena, b->words[i], &b->inputs->paths[i], array);
+    if (!fault) unpack_array(b, i);
     if (!fault && array->rank != param->rank)
         fault = arena_printf(arena, "has the shape %s, but %s has %d dimension%s",
                              shape_text(arena, array->rank, array->shape), param->name, param->rank,
                              param->rank == 1 ? "" : "s");
     // A .npy file does not name a type that NumPy lacks, so the parameter's type decides. NumPy does name
     // f8e5m2, so an unnamed byte is some other type.
-    bool can_be_raw = array->element_bytes == element_bytes(param->element) &&
+    bool can_be_raw = array->element_bits == 8 * element_bytes(param->element) &&
                       !npy_has_type(element_name(param->element)) && param->element != E5M2;
     if (!fault && !array->type && !can_be_raw)
         fault = "does not say what type its elements have; save it as float32";
@@ -133,7 +161,7 @@ static bool make_tensor(Binder *b, int i, const uint64_t *terms, bool needs_data
     Arena *arena = &b->cx->arena;
     const Param *param = &b->inputs->params[i];
     HostTensor *tensor = &b->inputs->tensors[i];
-    Array wanted = {.element_bytes = element_bytes(param->element), .rank = param->rank};
+    Array wanted = {.element_bits = element_bits(param->element), .rank = param->rank};
     uint64_t stride = 1;
     for (int d = param->rank - 1; d >= 0; d--) {
         tensor->shape[d] = wanted.shape[d] = (int64_t)terms[b->plan->shapes[i].dimensions[d]];
@@ -149,8 +177,7 @@ static bool make_tensor(Binder *b, int i, const uint64_t *terms, bool needs_data
         return false;
     }
     tensor->count = array_count(&wanted);
-    tensor->bytes =
-        (size_t)tensor->count * (size_t)wanted.element_bytes / (size_t)least_elements(param->element);
+    tensor->bytes = tensor->count < 0 ? 0 : (size_t)array_bytes(&wanted);
     if (tensor->count < 0 || (needs_data && !fits_in_memory(tensor->bytes))) {
         diag_error(b->cx, param->loc, "%s has the shape %s, which this computer has too little memory for",
                    param->name, shape);
@@ -178,8 +205,12 @@ bool inputs_bind(Build *build, const Plan *plan, bool make_up, const bool *needs
         inputs->arguments[i].bits = params[i].kind == PARAM_TENSOR ? MADE_UP_ADDRESS : params[i].fixed_bits;
         if (params[i].kind != PARAM_TENSOR && b.words[i]) bind_scalar(&b, i);
     }
-    for (int i = 0; i < count; i++)
-        if (params[i].kind == PARAM_TENSOR && b.words[i] && read_array(&b, i)) infer_sizes(&b, i);
+    for (int least = 1; least <= 2;
+         least++) // A file that may be packed is read once the others have given sizes.
+        for (int i = 0; i < count; i++)
+            if (params[i].kind == PARAM_TENSOR && least_elements(params[i].element) == least && b.words[i] &&
+                read_array(&b, i))
+                infer_sizes(&b, i);
     if (!diag_count(cx, DIAG_ERROR)) report_missing(&b, make_up);
     if (diag_count(cx, DIAG_ERROR)) return false;
 

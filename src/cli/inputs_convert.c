@@ -20,13 +20,6 @@ static const char *out_of_range(Arena *arena, Element element) {
     return arena_printf(arena, "within the range of %s", element_name(element));
 }
 
-// A cast to an 8-bit float saturates, so it overflows where halving the number does not halve what it rounds
-// to.
-static bool overflows(Element to, double number, double rounded) {
-    if (element_bits(to) > 8) return isinf(rounded) && !isinf(number);
-    return fabs(number) > 1 && 2 * bits_to_double(to, bits_from_double(to, number / 2)) != rounded;
-}
-
 // Converts a number in place. Returns NULL, or a description of what the number would have to be.
 static const char *convert_number(Arena *arena, Element from, Element to, uint64_t *bits) {
     const uint64_t e5m2_infinity = 0x7c, e5m2_sign = 0x80;
@@ -36,8 +29,8 @@ static const char *convert_number(Arena *arena, Element from, Element to, uint64
         *bits = e5m2_infinity | (*bits & e5m2_sign);
         return NULL;
     }
-    if (element_is_float(to))
-        return overflows(to, (double)number, bits_to_double(to, *bits)) ? out_of_range(arena, to) : NULL;
+    if ((to == E2M1 && isnan(number)) || (to == E8M0 && number < 0)) return out_of_range(arena, to);
+    if (element_is_float(to)) return overflows_element(to, (double)number) ? out_of_range(arena, to) : NULL;
     if (number_of(to, *bits) == number) return NULL;
     return to == BOOL ? "0 or 1" : number != floorl(number) ? "a whole number" : out_of_range(arena, to);
 }
@@ -53,7 +46,9 @@ const char *position_text(Arena *arena, int rank, const int64_t *shape, int64_t 
 const char *convert_array(Arena *arena, const Array *array, Element to, void *data) {
     Element from = array->type ? element_named(array->type) : to;
     for (int64_t i = 0, count = array_count(array); i < count; i++) {
-        uint64_t given = element_at(array->data, from, i), bits = given;
+        // NumPy gives each element a byte of its own, however narrow.
+        uint64_t given = element_at(array->data, from, i * (array->element_bits / element_bits(from))),
+                 bits = given;
         const char *fault = from == to ? NULL : convert_number(arena, from, to, &bits);
         if (fault)
             return arena_printf(arena, "holds %.*Lg at %s, which is not %s",

@@ -54,7 +54,8 @@ void fill_randomly(const Kernel *kernel, Inputs *inputs, int param) {
     HostTensor *tensor = &inputs->tensors[param];
     if (is_blank(inputs,
                  param)) { // Zeros would hide a store that is missing, or a read that comes before it.
-        uint64_t junk = bits_from_double(element, element_is_float(element) ? NAN : JUNK_INTEGER);
+        uint64_t junk =
+            bits_from_double(element, element_is_float(element) && element != E2M1 ? NAN : JUNK_INTEGER);
         for (int64_t i = 0; i < tensor->count; i++) set_element(tensor->data, element, i, junk);
         return;
     }

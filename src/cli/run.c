@@ -25,13 +25,16 @@ bool run_reference(Build *build, const Kernel *kernel, const Inputs *inputs, Ref
 }
 
 static Text as_npy(Arena *arena, const Param *param, const HostTensor *tensor) {
-    Element saved = npy_has_type(element_name(param->element)) ? param->element : F32;
-    Array array = {.type = element_name(saved), element_bytes(saved), param->rank, .data = tensor->data};
+    Element saved = param->element;
+    if (!npy_has_type(element_name(saved))) saved = saved == I4 ? I8 : saved == U4 ? U8 : F32;
+    Array array = {.type = element_name(saved), element_bits(saved), param->rank, .data = tensor->data};
     memcpy(array.shape, tensor->shape, sizeof tensor->shape);
     if (saved != param->element) {
-        float *widened = NEW_ARRAY(arena, float, tensor->count);
-        for (int64_t i = 0; i < tensor->count; i++)
-            widened[i] = (float)bits_to_double(param->element, element_at(tensor->data, param->element, i));
+        void *widened = arena_alloc(arena, (size_t)array_bytes(&array));
+        for (int64_t i = 0; i < tensor->count; i++) {
+            uint64_t bits = element_at(tensor->data, param->element, i);
+            set_element(widened, saved, i, fold_element(OP_CAST, param->element, saved, 0, &bits));
+        }
         array.data = widened;
     }
     Text text = {.arena = arena};
@@ -102,7 +105,8 @@ static bool run_on_reference(Build *build) {
     const Plan *plan = unit->plan ? unit->plan : plan_make(unit->kernel, unit->target, NULL, 0);
     Inputs inputs;
     if (!plan || !inputs_bind(build, plan, false, NULL, &inputs)) return false;
-    if (unit->plan) build_choose_entry(unit, plan_evaluate(&build->cx.arena, plan, inputs.arguments, MADE_UP_ADDRESS));
+    if (unit->plan)
+        build_choose_entry(unit, plan_evaluate(&build->cx.arena, plan, inputs.arguments, MADE_UP_ADDRESS));
     return build_report(build) && run_launches(build, NULL, &inputs);
 }
 

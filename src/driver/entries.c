@@ -1,5 +1,5 @@
-// From a kernel to its entries: a fast one for each tiling, whose placements are searched for, and the general one,
-// which starts from those of the first.
+// From a kernel to its entries: a fast one for each tiling, whose placements are searched for, and the
+// general one, which starts from those of the first.
 #include "passes.h"
 
 #include "heddle/system.h"
@@ -67,7 +67,8 @@ static bool can_name_entry(const char *name) {
     for (int i = 0; i < COUNT_OF(reserved); i++)
         if (!strcmp(name, reserved[i])) return false;
     const char *ending = strrchr(name, '_');
-    return !ending || (*name != '_' && strncmp(ending, "_fast", strlen("_fast")) != 0 && strcmp(ending, "_general") != 0);
+    return !ending || (*name != '_' && strncmp(ending, "_fast", strlen("_fast")) != 0 &&
+                       strcmp(ending, "_general") != 0);
 }
 
 static void log_trials(Text *log, const Decision *decision) {
@@ -146,8 +147,8 @@ bool pipeline_schedule(const Tiled *tiled, const Target *target, const PipelineO
     int reported = cx->diagnostics.count, last = out->count++;
     out->sources[last] = kernel;
     out->decisions[last] = (Decisions){0};
-    out->items[last] =
-        schedule_entry(first.general, arena_printf(&cx->arena, "%s_general", kernel->name), target, options, asked);
+    out->items[last] = schedule_entry(first.general, arena_printf(&cx->arena, "%s_general", kernel->name),
+                                      target, options, asked);
     drop_remarks(cx, reported);
     return out->items[last];
 }
@@ -164,15 +165,19 @@ bool pipeline_elaborate(Context *cx, const Program *program, int kernel, const T
     for (int i = 0; i < tilings.count; i++) {
         const Tiling *tiling = &tilings.items[i];
         cx->diagnostics.count = reported; // Each elaboration repeats the warnings.
-        Kernel *made = out->items[i] = elaborate(cx, program, kernel, target, tiling->widths, probe->free_widths);
+        Kernel *made = out->items[i] =
+            elaborate(cx, program, kernel, target, legal_widths(probe, tiling->widths), probe->free_widths);
         if (!made) return false;
         made->cycles = tilings.count > 1 ? tiling->cycles : NULL;
-        for (int p = 0; tiling->sizes && p < made->params.count; p++) made->params.items[p].likely = tiling->sizes[p];
+        for (int p = 0; tiling->sizes && p < made->params.count; p++)
+            made->params.items[p].likely = tiling->sizes[p];
         if (!tiling->narrow_widths) continue;
         cx->diagnostics.count = reported;
-        Kernel *narrow = elaborate(cx, program, kernel, target, tiling->narrow_widths, probe->free_widths);
+        Kernel *narrow = elaborate(cx, program, kernel, target, legal_widths(probe, tiling->narrow_widths),
+                                   probe->free_widths);
         if (!narrow) return false;
-        cut_sum(out->in_parts[i] = kernel_clone(cx, made), narrow, &sum, target->costs->units, tiling->likely_parts);
+        cut_sum(out->in_parts[i] = kernel_clone(cx, made), narrow, &sum, target->costs->units,
+                tiling->likely_parts);
     }
     return true;
 }

@@ -25,6 +25,7 @@ static void run_check(Run *run);
 // clang-format off
 static const Pass passes[] = {
     {"hints", .on_grid = read_hints},
+    {"scales", .on_grid = apply_scales},
     {"strips", .on_grid = cut_strips},
     {"futures", .on_grid = resolve_futures},
     {"simplify", .on_run = run_simplify},

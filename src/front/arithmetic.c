@@ -152,20 +152,6 @@ Object apply_select(Elaborator *e, Object condition, Object x, Object y) {
     return is_literal(x) && is_literal(y) ? with_quotient_of(chosen, x, y) : chosen;
 }
 
-Object apply_bitcast(Elaborator *e, Object x, Element element) {
-    if (x.kind == KIND_INTEGER && element_bits(element) == 32 && fits_element(x.integer, U32))
-        x = explicit_cast(e, x, U32); // a pattern of bits, such as 0xff800000
-    x = typed(e, x);
-    if (!is_number(x)) return complain_of(e, x, "bitcast", "a number");
-    if (x.element == element) return x;
-    if (x.element == BOOL || element == BOOL)
-        return complain(e, "'bitcast' does not take bool; cast it instead");
-    if (element_bits(x.element) != element_bits(element))
-        return complain(e, "'bitcast' keeps the bits, but %s has %d and %s has %d", element_name(x.element),
-                        element_bits(x.element), element_name(element), element_bits(element));
-    return apply_elementwise(e, OP_BITCAST, "bitcast", element, &x, 1);
-}
-
 // ---- Products
 
 static bool contract_axes(Elaborator *e, Object a, Object b, Axis *inner) {
@@ -185,19 +171,23 @@ static bool contract_axes(Elaborator *e, Object a, Object b, Axis *inner) {
 static Object apply_product(Elaborator *e, Object a, Object b) {
     if (rank_of(a) != 2 || rank_of(b) != 2)
         return complain_of(e, rank_of(a) != 2 ? a : b, "@", "tiles of rank 2");
-    if (a.element != b.element)
-        return complain(e, "'@' needs one element type, but has %s and %s; cast one of them",
-                        element_name(a.element), element_name(b.element));
-    if (a.element == BOOL) return complain(e, "'@' takes bool only after a cast, as in 'i8(x)'");
+    bool is_scaled = is_scaled_product(e, a, b);
+    if (!is_scaled && !can_multiply(a.element, b.element)) {
+        if (a.element != b.element)
+            return complain(e, "'@' needs one element type, but has %s and %s; cast one of them",
+                            element_name(a.element), element_name(b.element));
+        return complain(e, "'@' takes %s only after a cast, as in '%s(x)'", element_name(a.element),
+                        element_is_float(a.element) ? "bf16" : "i8");
+    }
     Axis inner;
     if (!contract_axes(e, a, b, &inner)) return POISON;
+    if (is_scaled) return scaled_product(e, a, b, inner);
     Shape left = {2, {a.shape->axes[0], inner}}, right = {2, {inner, b.shape->axes[1]}};
     Shape shape = {2, {left.axes[0], right.axes[1]}};
-    Object zero = constant_object(a.element, 0);
     bool keeps_type = element_bits(a.element) == 64 || a.element == U32;
     Element sum = keeps_type ? a.element : element_is_float(a.element) ? F32 : I32;
-    a = mask_axes(e, stretch(e, a, &left), 1U << 1, zero);
-    b = mask_axes(e, stretch(e, b, &right), 1U << 0, zero);
+    a = mask_axes(e, stretch(e, a, &left), 1U << 1, constant_object(a.element, 0));
+    b = mask_axes(e, stretch(e, b, &right), 1U << 0, constant_object(b.element, 0));
     Object c = stretch(e, constant_object(sum, 0), &shape);
     if (is_poison(a) || is_poison(b) || is_poison(c)) return POISON;
     return data_object(e, record_value(e, OP_DOT, c.value->type, VALUES(a.value, b.value, c.value)), &shape);
@@ -240,6 +230,7 @@ Object apply_operator(Elaborator *e, Operator op, Object x, Object y) {
     if (is_number(x) && is_number(y)) return apply_binary(e, code, what, x, y);
 
     if ((code == OP_ADD || code == OP_SUB) && may_be_span(x)) return move_span(e, x, code, y);
+    if (code == OP_DIV && may_be_span(x)) return divide_span(e, x, y);
     if (code == OP_ADD && may_be_span(y)) return move_span(e, y, code, x);
     if (code == OP_ADD && x.kind == KIND_TUPLE && y.kind == KIND_TUPLE) return join_tuples(e, x, y);
     if ((code == OP_EQ || code == OP_NE) && x.kind == y.kind) {

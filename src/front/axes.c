@@ -31,13 +31,18 @@ bool push_axis(Elaborator *e, Shape *shape, Axis axis) {
 // ---- Combining
 
 bool combine_axes(Axis a, Axis b, bool stretches, Axis *both) {
+    *both = stands_for_runs(a, b) ? b : a;
+    if (stretches && (stands_for_runs(a, b) || stands_for_runs(b, a))) return true;
     *both = a.extent || is_unit(b) ? a : b;
     if (same_axis(a, b) || (stretches && (is_unit(a) || is_unit(b)))) return true;
     return a.width == b.width && !(a.extent && b.extent) && !is_free(*both);
 }
 
 void advise_on_axes(Elaborator *e, Axis a, Axis b) {
-    if (a.extent && b.extent) {
+    if ((a.extent && a.extent->run) || (b.extent && b.extent->run)) {
+        advise(e, (a.extent && a.extent->run ? a : b).extent->loc,
+               "runs combine only with the span that they divide");
+    } else if (a.extent && b.extent) {
         advise(e, a.extent->loc, "one axis is made here");
         advise(e, b.extent->loc,
                "the other is made here; two spans never share an axis, even at equal widths");
@@ -115,7 +120,7 @@ static Object recorded_as(Elaborator *e, Opcode code, Object x, const Shape *sha
     if (is_poison(x) || (!rank_of(x) && !shape->rank)) return x;
     Value *value = value_of(e, x);
     Type type = shaped_type(x.element, shape);
-    if (!rank_of(x)) code = OP_BROADCAST;
+    if (!rank_of(x) || code == OP_BROADCAST) return data_object(e, build_repeat(&e->b, value, type), shape);
     return data_object(e, shape_equal(value->type, type) ? value : record_value(e, code, type, VALUES(value)),
                        shape);
 }

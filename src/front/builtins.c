@@ -96,7 +96,7 @@ static Object builtin_assert(Elaborator *e, const Builtin *self, const Object *a
 
 #define UNARY(name, opcode) {name, builtin_unary, 1, {"x"}, opcode}
 #define BINARY(name, opcode) {name, builtin_binary, 2, {"x1", "x2"}, opcode}
-#define REDUCTION(name, call, opcode) {name, call, 1, {"x a", "axis", "keepdims"}, opcode}
+#define REDUCTION(name, call, opcode) {name, call, 1, {"x a", "axis", "keepdims", "run"}, opcode}
 #define ATOMIC(name, kind) {name, builtin_atomic, 2, {"place", "value"}, kind}
 
 static const Builtin functions[] = {
@@ -114,6 +114,7 @@ static const Builtin functions[] = {
     {"stack", builtin_stack, 1, {"arrays", "axis"}, 0},
     {"where", builtin_where, 3, {"condition", "x", "y"}, 0},
     {"bitcast", builtin_bitcast, 2, {"x", "dtype"}, 0},
+    {"scaled", builtin_scaled, 2, {"x", "s scales"}, 0},
     UNARY("abs", OP_ABS),
     UNARY("floor", OP_FLOOR),
     UNARY("ceil", OP_CEIL),
@@ -147,7 +148,7 @@ static const Builtin functions[] = {
     REDUCTION("argmin", builtin_arg_extreme, OP_MIN),
     {"size", builtin_size, 1, {"x a", "axis"}, 0},
     {"cumsum", builtin_cumsum, 1, {"x a", "axis"}, 0},
-    {"reduce", builtin_fold, 4, {"x", "axis", "init", "f", "keepdims"}, OP_REDUCE},
+    {"reduce", builtin_fold, 4, {"x", "axis", "init", "f", "keepdims", "run"}, OP_REDUCE},
     {"scan", builtin_fold, 4, {"x", "axis", "init", "f", "reverse"}, OP_SCAN},
     {"take", builtin_take, 2, {"x a", "i indices", "axis"}, 0},
     ATOMIC("atomic_add", ATOMIC_ADD),

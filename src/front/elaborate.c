@@ -118,6 +118,7 @@ Kernel *elaborate(Context *cx, const Program *program, int kernel, const Target 
     bind_params(&e, node);
     execute_body(&e, node->a);
     if (!e.errors) ir_resolve(e.kernel->body);
+    if (!e.errors) check_multiples(&e);
     if (!e.errors && reads_output(&e, node)) check_unwritten_reads(&e);
     if (!e.errors) report_warnings(&e, node);
     arena_free(&e.arena);

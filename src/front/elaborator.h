@@ -28,18 +28,24 @@ typedef struct Object Object;
 
 // ---- Axes and spans
 
+typedef struct Axis {
+    int width;
+    struct Extent *extent; // NULL if the axis is full
+} Axis;
+
 // The indices of one span, from `start` up to `hi` or for its width. Its address is the identity of its axis.
 typedef struct Extent {
     Value *start, *hi;
+    Value *lo;        // `start`, less some multiple of the width
     const char *name; // the first name bound to it, for messages
     Loc loc;
     bool free; // the compiler picks its width
+    bool may_be_empty;
+    // If `run` is not 0, this is `whole / run`. The extents of one span's runs form a list.
+    int run;
+    Axis whole;
+    struct Extent *runs, *next;
 } Extent;
-
-typedef struct Axis {
-    int width;
-    Extent *extent; // NULL if the axis is full
-} Axis;
 
 typedef struct Shape {
     int rank;
@@ -135,6 +141,7 @@ typedef struct Selection {
     Shape shape;
     IntList axes;
     Value *operands[1 + 2 * MAX_RANK];
+    Value *last_offset; // of the last span among the subscripts
 } Selection;
 
 typedef struct Variable {
@@ -150,7 +157,7 @@ typedef struct Frame {
     Object slots[];
 } Frame;
 
-enum { MAX_BUILTIN_FORMALS = 5 };
+enum { MAX_BUILTIN_FORMALS = 6 };
 
 typedef struct Builtin {
     const char *name;
@@ -195,6 +202,17 @@ typedef struct Item {
     bool is_known, is_pending;
 } Item;
 
+// A span's start or end that must be a multiple `of` a run. Unless it must hold `whole` runs, a narrower span
+// need only start at a multiple of its width.
+typedef struct Multiple {
+    Value *value;
+    int of;
+    Axis axis;
+    bool whole, is_end;
+    const char *what; // needs it
+    Loc loc;
+} Multiple;
+
 typedef struct Branch Branch;
 
 struct Elaborator {
@@ -212,6 +230,9 @@ struct Elaborator {
     int region_depth, grid_count;
     VEC(bool) at_launch; // by value id: whether the launcher can compute it
     Value *yes, *no;
+    Extent *full_runs; // the runs of compile-time ranges
+    VEC(Multiple) multiples;
+    Map scaled; // from each tile that `scaled` made to its factors
 
     Item *items; // the top-level constants, by slot
     Frame *frame;
@@ -380,8 +401,27 @@ bool check_subscript_signs(Elaborator *e, const Node *node, const Tensor *tensor
 Object apply_unary(Elaborator *e, Opcode code, const char *what, Object x);
 Object apply_binary(Elaborator *e, Opcode code, const char *what, Object x, Object y);
 Object apply_select(Elaborator *e, Object condition, Object x, Object y);
-Object apply_bitcast(Elaborator *e, Object x, Element element);
 Object apply_operator(Elaborator *e, Operator op, Object x, Object y);
+
+// ---- bitcasts.c
+
+Object apply_bitcast(Elaborator *e, Object x, Element element);
+
+// ---- scaled.c. The operands have rank 2.
+
+bool is_scaled_product(Elaborator *e, Object a, Object b);
+Object scaled_product(Elaborator *e, Object a, Object b, Axis inner);
+
+// ---- runs.c and multiples.c
+
+Object divide_span(Elaborator *e, Object x, Object divisor);
+bool stands_for_runs(Axis coarse, Axis fine);
+int run_between(Axis coarse, Axis fine); // of two axes that combine to `fine`; 0 if `coarse` is a unit
+// Checks that a span's tiles straddle no run. `what` needs that.
+bool need_runs(Elaborator *e, Span span, int64_t run, bool whole, const char *what);
+Object split_into_runs(Elaborator *e, Object x, int axis, Object run); // `k` becomes `k / run` and `run`
+void need_multiple(Elaborator *e, Multiple multiple);
+void check_multiples(Elaborator *e); // of a finished kernel
 
 // ---- axes.c
 
@@ -503,7 +543,7 @@ Object builtin_object(int index);
 
 typedef Object BuiltinCall(Elaborator *e, const Builtin *self, const Object *args);
 BuiltinCall builtin_tiles, builtin_span, builtin_reversed, builtin_index;
-BuiltinCall builtin_scratch, builtin_atomic;
+BuiltinCall builtin_scratch, builtin_atomic, builtin_scaled;
 BuiltinCall builtin_full, builtin_broadcast_to, builtin_transpose, builtin_pad, builtin_reshape,
     builtin_concatenate, builtin_stack;
 BuiltinCall builtin_reduction, builtin_cumsum, builtin_arg_extreme, builtin_fold, builtin_take, builtin_size;

@@ -63,9 +63,13 @@ static Value *pass_bound_out(Elaborator *e, Region *region, Value *value) {
 
 // The region is complete, so an axis that was made in it can be changed in place, and keep its identity.
 static void pass_axis_out(Elaborator *e, Region *region, Axis axis) {
-    if (!axis.extent) return;
-    axis.extent->start = pass_bound_out(e, region, axis.extent->start);
-    axis.extent->hi = pass_bound_out(e, region, axis.extent->hi);
+    Extent *whole = axis.extent && axis.extent->run ? axis.extent->whole.extent : axis.extent;
+    for (Extent *extent = whole; extent; extent = extent == whole ? whole->runs : extent->next) {
+        bool is_first = extent->lo == extent->start;
+        extent->start = pass_bound_out(e, region, extent->start);
+        extent->hi = pass_bound_out(e, region, extent->hi);
+        if (is_first || defined_inside(resolved(extent->lo), region->owner)) extent->lo = extent->start;
+    }
 }
 
 static Object pass_leaf_out(Elaborator *e, Object x, void *state) {

@@ -73,6 +73,7 @@ static bool select_span(Elaborator *e, Selection *selection, int d, Span span) {
         subscript[0] = span.offset ? span.offset : record_int(e, I32, 0);
     }
     selection->axes.items[d] = selection->shape.rank;
+    selection->last_offset = span.offset;
     return push_axis(e, &selection->shape, span.axis);
 }
 
@@ -178,12 +179,30 @@ static bool may_write(Elaborator *e, const Tensor *tensor) {
     return false;
 }
 
+// Two iterations must not write one byte.
+static bool covers_bytes(Elaborator *e, const Selection *selection) {
+    const Param *param = param_of(e, selection->tensor);
+    int least = least_elements(param->element), last = selection->axes.count - 1;
+    if (least == 1) return true;
+    const char *what =
+        arena_printf(&e->arena, "a store to '%s', which has two elements in each byte,", param->name);
+    if (last < 0 || selection->axes.items[last] < 0) {
+        complain(e, "%s needs a span as its last subscript, such as '(0..2) + 2 * i'", what);
+        return false;
+    }
+    Axis axis = selection->shape.axes[selection->axes.items[last]];
+    if (!need_runs(e, (Span){axis, selection->last_offset}, least, true, what)) return false;
+    if (axis.extent)
+        need_multiple(e, (Multiple){selection->operands[2 + 2 * last], least, .is_end = true, .what = what});
+    return true;
+}
+
 // Records a store or an atomic, whose operands are the subscripts and then `values`. Returns NULL after an
 // error.
 static Op *record_write(Elaborator *e, Opcode code, const Selection *selection, const Object *values,
                         int count) {
     const Param *param = param_of(e, selection->tensor);
-    if (!may_write(e, selection->tensor)) return NULL;
+    if (!may_write(e, selection->tensor) || !covers_bytes(e, selection)) return NULL;
     Value *fitted[2];
     for (int i = 0; i < count; i++) {
         Object x =

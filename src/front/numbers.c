@@ -25,13 +25,6 @@ static uint64_t literal_bits(Object x, Element element) {
     return bits_from_double(element, (double)x.integer);
 }
 
-// An 8-bit float saturates, so it overflows where halving the number does not halve what it rounds to.
-static bool overflows(Element element, double number, double rounded) {
-    if (element_bits(element) > 8) return isinf(rounded) && !isinf(number);
-    return fabs(rounded) < 2 * fabs(bits_to_double(element, bits_from_double(element, number / 2))) ||
-           fabs(number) > 2 * fabs(rounded);
-}
-
 static Object convert_literal(Elaborator *e, Object x, Element element) {
     const char *name = element_name(element);
     if (element == BOOL) return complain(e, "%s is not a bool; write 'true' or 'false'", describe(e, x));
@@ -48,7 +41,7 @@ static Object convert_literal(Elaborator *e, Object x, Element element) {
     double rounded = bits_to_double(element, converted.bits);
     if (rounded == 0 && number != 0)
         return complain(e, "%s would round to 0 in %s; compute in a wider type", describe(e, x), name);
-    if (fabs(number) > 1 && !isinf(number) && overflows(element, number, rounded))
+    if (!isinf(number) && overflows_element(element, number))
         return complain(e, "%s %s in %s; compute in a wider type", describe(e, x),
                         isinf(rounded) ? "would round to infinity" : "does not fit", name);
     return converted;
@@ -98,6 +91,9 @@ Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, cons
     if (is_literal(x)) return convert_literal(e, x, element);
     Element both;
     bool widens = meet_elements(x.element, element, &both) && both == element;
+    if (x.element == I4 || x.element == U4)
+        widens |= element_is_integer(element) && element_bits(element) >= 8 &&
+                  (x.element == U4 || element_is_signed(element));
     if (widens || (rounds && element_is_float(element) && x.element != BOOL))
         return explicit_cast(e, x, element);
     return complain(e, "%s has type %s, and %s becomes that only by a cast: write '%s(...)'", what,
@@ -112,8 +108,9 @@ Object as_i64(Elaborator *e, Object x) {
 }
 
 Object complain_of_storage(Elaborator *e, Element element, const char *what) {
-    return complain(e, "%s is only for storage, casts and '@'; cast it before '%s', as in 'f32(x)'",
-                    element_name(element), what);
+    return complain(e, "%s is only for storage%s; cast it before '%s', as in '%s(x)'", element_name(element),
+                    can_multiply(element, element) ? ", casts and '@'" : " and casts", what,
+                    element_is_float(element) ? "f32" : "i32");
 }
 
 static bool refuse_meeting(Elaborator *e, Element a, Element b, const char *what) {

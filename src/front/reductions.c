@@ -1,6 +1,8 @@
 // Reductions and scans. Each is recorded one axis at a time, with its identity in the missing elements.
 #include "elaborator.h"
 
+#include "heddle/rewrite.h"
+
 #include <math.h>
 
 // One `reduce` or `scan` op, before it is recorded.
@@ -131,6 +133,21 @@ static Object fold_axes(Elaborator *e, Fold fold, unsigned axes, bool keeps_axes
     return keeps_axes ? fold.tiles : map_leaves(e, fold.tiles, drop_axes, &axes);
 }
 
+// ---- Runs
+
+// A reduction with `run` gives each run an axis of its own, and reduces that.
+static Object open_runs(Elaborator *e, Object run, Object tiles, Object identities, unsigned *axes) {
+    if (run.kind == KIND_UNSET || is_poison(tiles)) return tiles;
+    if (!is_power_of_two(*axes))
+        return complain(e, "'run' needs one axis to reduce along, as in 'axis = -1'");
+    Object *parts = new_items(e, part_count(tiles));
+    for (int i = 0; i < part_count(tiles); i++)
+        parts[i] = split_into_runs(e, mask_axes(e, part_of(tiles, i), *axes, part_of(identities, i)),
+                                   floor_log2(*axes), run);
+    *axes <<= 1;
+    return bundle_like(e, tiles, parts);
+}
+
 // ---- The built-in reductions
 
 static Object identity_of(Opcode combiner, Element element) {
@@ -171,7 +188,10 @@ Object builtin_reduction(Elaborator *e, const Builtin *self, const Object *args)
     if (is_poison(x) || !need_axes(e, args[1], rank_of(x), self->name, &axes) ||
         !need_flag(e, args[2], "keepdims", &keeps_axes))
         return POISON;
-    return reduce_with(e, self->name, combiner, x, axes, keeps_axes);
+    x = open_runs(e, args[3], x, identity_of(combiner, x.element), &axes);
+    return is_poison(x)
+               ? x
+               : reduce_with(e, self->name, combiner, x, axes, keeps_axes && args[3].kind == KIND_UNSET);
 }
 
 Object builtin_cumsum(Elaborator *e, const Builtin *self, const Object *args) {
@@ -225,6 +245,8 @@ Object builtin_arg_extreme(Elaborator *e, const Builtin *self, const Object *arg
     if (is_poison(x) || !need_axes(e, args[1], rank_of(x), what, &axes) ||
         !need_flag(e, args[2], "keepdims", &keeps_axes))
         return POISON;
+    if (is_poison(x = open_runs(e, args[3], x, identity_of((Opcode)self->code, x.element), &axes))) return x;
+    keeps_axes &= args[3].kind == KIND_UNSET;
     Object wins = apply_binary(e, OP_EQ, what, x, reduce_with(e, what, (Opcode)self->code, x, axes, true));
     if (element_is_float(x.element))
         wins = apply_binary(e, OP_OR, what, wins, apply_binary(e, OP_NE, what, x, x));
@@ -246,7 +268,6 @@ static Object open_gap(Elaborator *e, Object x, int axis, int count) {
 
 // `take` is a reduction over the bits of the selected element, so every float comes through unchanged.
 Object builtin_take(Elaborator *e, const Builtin *self, const Object *args) {
-    static const Element of_bytes[] = {[1] = U8, [2] = U16, [4] = U32, [8] = U64};
     const char *what = self->name;
     Object x = args[0], index = args[1], zero = integer_object(0);
     int axis = 0;
@@ -257,7 +278,8 @@ Object builtin_take(Elaborator *e, const Builtin *self, const Object *args) {
 
     Axis along = x.shape->axes[axis];
     int added = rank_of(index), rank = rank_of(x) + added;
-    Element element = x.element, bits = element == BOOL ? BOOL : of_bytes[element_bytes(element)];
+    Element element = x.element, bits = element == BOOL ? BOOL : unsigned_element(element_bits(element)),
+            word = own_byte_element(bits);
     if (is_poison(x = open_gap(e, x, axis, added))) return x;
     if (index.element != I32) index = as_i64(e, index);
     Object from_end = apply_binary(e, OP_ADD, what, index, axis_size(e, along));
@@ -265,8 +287,10 @@ Object builtin_take(Elaborator *e, const Builtin *self, const Object *args) {
                        rank);
     Object wanted =
         apply_binary(e, OP_EQ, what, align_axes(e, element_indices(e, along), axis + added, rank), index);
-    Object kept = apply_select(e, wanted, apply_bitcast(e, x, bits), constant_object(bits, 0));
-    return apply_bitcast(e, reduce_with(e, what, OP_OR, kept, 1U << (axis + added), false), element);
+    Object kept =
+        apply_select(e, wanted, explicit_cast(e, apply_bitcast(e, x, bits), word), constant_object(word, 0));
+    return apply_bitcast(
+        e, explicit_cast(e, reduce_with(e, what, OP_OR, kept, 1U << (axis + added), false), bits), element);
 }
 
 // ---- `reduce` and `scan`
@@ -310,8 +334,12 @@ Object builtin_fold(Elaborator *e, const Builtin *self, const Object *args) {
         return complain_of(e, fold.function, self->name, "a function, such as 'fn(a, b) => a + b'");
     if (!align_bundles(e, &fold) || !need_flag(e, args[4], self->formals[4], &option)) return POISON;
     int rank = rank_of(part_of(fold.tiles, 0));
-    if (fold.code == OP_REDUCE)
-        return need_axes(e, args[1], rank, self->name, &axes) ? fold_axes(e, fold, axes, option) : POISON;
+    if (fold.code == OP_REDUCE) {
+        if (!need_axes(e, args[1], rank, self->name, &axes)) return POISON;
+        fold.tiles = open_runs(e, args[5], fold.tiles, fold.identities, &axes);
+        return is_poison(fold.tiles) ? POISON
+                                     : fold_axes(e, fold, axes, option && args[5].kind == KIND_UNSET);
+    }
     fold.reverse = option;
     return need_axis(e, args[1], rank, self->name, &fold.axis) ? record_fold(e, &fold) : POISON;
 }

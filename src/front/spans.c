@@ -73,15 +73,16 @@ Object builtin_reversed(Elaborator *e, const Builtin *self, const Object *args) 
 
 // ---- Spans
 
-static Object new_span(Elaborator *e, const Sequence *tiles, Value *start) {
+static Object new_span(Elaborator *e, const Sequence *tiles, Value *start, bool may_be_empty) {
     Extent *extent = NEW(&e->arena, Extent);
-    *extent = (Extent){start, value_of(e, tiles->hi), .loc = e->b.loc, .free = tiles->free};
+    *extent = (Extent){start,           value_of(e, tiles->hi), value_of(e, tiles->lo),
+                       .loc = e->b.loc, .free = tiles->free,    .may_be_empty = may_be_empty};
     return span_object(e, (Axis){tiles->width, extent}, NULL);
 }
 
 Object builtin_span(Elaborator *e, const Builtin *self, const Object *args) {
     Object tiles = builtin_tiles(e, self, args);
-    return is_poison(tiles) ? tiles : new_span(e, tiles.sequence, value_of(e, tiles.sequence->lo));
+    return is_poison(tiles) ? tiles : new_span(e, tiles.sequence, value_of(e, tiles.sequence->lo), true);
 }
 
 Value *sequence_trips(Elaborator *e, const Sequence *sequence) {
@@ -94,7 +95,7 @@ Object sequence_item(Elaborator *e, const Sequence *sequence, Value *trip, Value
         trip = record_binary(e, OP_SUB, record_binary(e, OP_SUB, trips, record_int(e, I32, 1)), trip);
     Value *start =
         record_span_op(e, OP_STEP, value_of(e, sequence->lo), trip, (int)max_of(sequence->width, 1));
-    return sequence->width ? new_span(e, sequence, start) : scalar_object(start);
+    return sequence->width ? new_span(e, sequence, start, false) : scalar_object(start);
 }
 
 bool need_span(Elaborator *e, Object x, const char *what, Span *span) {

@@ -108,6 +108,54 @@ Value *build_cast(Builder *b, Value *x, Element element) {
     return build_value(b, OP_CAST, with_element(x->type, element), VALUES(x));
 }
 
+Value *build_bitcast(Builder *b, Value *x, Element element) {
+    if (x->type.element == element) return x;
+    return build_value(b, OP_BITCAST, with_element(x->type, element), VALUES(x));
+}
+
+static Type with_axis_after(Type type, int axis, int width) {
+    for (int i = type.rank++; i > axis + 1; i--) type.shape[i] = type.shape[i - 1];
+    return with_width(type, axis + 1, width);
+}
+
+// A tile that has no room for another axis is seen as three: the one that is repeated, and all on either
+// side.
+static Value *repeat_along(Builder *b, Value *x, int axis, int run) {
+    Type seen = x->type, stretched = with_width(seen, axis, seen.shape[axis] * run);
+    if (seen.rank == MAX_RANK) {
+        int inner = (int)type_stride(seen, axis);
+        seen =
+            (Type){.element = seen.element, .rank = 2, .shape = {(int)(type_elements(seen) / inner), inner}};
+        axis = 0;
+    }
+    x = build_value(b, OP_RESHAPE, with_axis_after(seen, axis, 1), VALUES(x));
+    x = build_value(b, OP_BROADCAST, with_axis_after(seen, axis, run), VALUES(x));
+    return build_value(b, OP_RESHAPE, stretched, VALUES(x));
+}
+
+Value *build_repeat(Builder *b, Value *x, Type shape) {
+    for (int axis = 0; axis < x->type.rank; axis++)
+        if (x->type.shape[axis] > 1 && x->type.shape[axis] < shape.shape[axis])
+            x = repeat_along(b, x, axis, shape.shape[axis] / x->type.shape[axis]);
+    if (shape_equal(x->type, shape)) return x;
+    return build_value(b, OP_BROADCAST, with_element(shape, x->type.element), VALUES(x));
+}
+
+Value *repeated_tile(const Value *value) {
+    const Op *stretch =
+        defined_by(value, OP_RESHAPE) ? defined_by(operand(value->op, 0), OP_BROADCAST) : NULL;
+    const Op *opening = stretch ? defined_by(operand(stretch, 0), OP_RESHAPE) : NULL;
+    Value *x = opening ? operand(opening, 0) : NULL;
+    for (int axis = 0; x && x->type.rank < MAX_RANK && axis < x->type.rank; axis++) {
+        int run = value->type.shape[axis] / x->type.shape[axis];
+        if (type_equal(result(opening, 0)->type, with_axis_after(x->type, axis, 1)) &&
+            type_equal(result(stretch, 0)->type, with_axis_after(x->type, axis, run)) &&
+            type_equal(value->type, with_width(x->type, axis, run * x->type.shape[axis])))
+            return x;
+    }
+    return NULL;
+}
+
 Value *build_span_op(Builder *b, Opcode code, Value *x, Value *y, int width) {
     Value *value = build_binary(b, code, x, y);
     value->op->at.width = width;

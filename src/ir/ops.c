@@ -55,6 +55,11 @@ bool constant_int(const Value *value, int64_t *number) {
     return true;
 }
 
+bool has_no_bits_set(const Value *value) {
+    uint64_t bits;
+    return constant_bits(value, &bits) && !bits;
+}
+
 bool is_constant(const Value *value, int64_t number) {
     Element element = value->type.element;
     uint64_t bits = 0;

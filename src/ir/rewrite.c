@@ -121,6 +121,20 @@ Value *build_slice(Builder *b, Value *tile, int axis, int offset, int width) {
     return slice;
 }
 
+Element own_byte_element(Element element) {
+    return least_elements(element) > 1 ? U8 : element;
+}
+
+Value *build_own_bytes(Builder *b, Value *x) {
+    if (least_elements(x->type.element) == 1) return x;
+    return build_cast(b, build_bitcast(b, x, unsigned_element(element_bits(x->type.element))), U8);
+}
+
+Value *build_from_own_bytes(Builder *b, Value *bytes, Element element) {
+    if (least_elements(element) == 1) return bytes;
+    return build_bitcast(b, build_cast(b, bytes, unsigned_element(element_bits(element))), element);
+}
+
 Value *build_concat(Builder *b, Value *first, Value *second, int axis) {
     Type type = with_width(first->type, axis, first->type.shape[axis] + second->type.shape[axis]);
     Value *joined = build_value(b, OP_CONCAT, type, VALUES(first, second));

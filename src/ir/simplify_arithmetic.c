@@ -137,9 +137,11 @@ static bool accumulates_from_zero(const Simplifier *s, const Value *value) {
     for (int i = 0; i < MAX_CHAINED_PRODUCTS; i++) {
         const Op *dot = defined_by(value, OP_DOT);
         if (!dot || !has_one_use(s, value) || dot->parent != region) return false;
-        // The matrix units keep too few bits when they accumulate 8-bit floats.
+        // The units for plain 8-bit floats keep too few bits when they accumulate.
         Element element = operand(dot, 0)->type.element;
-        if (element_is_float(element) && element_bits(element) == 8) return false;
+        if (element_is_float(element) && element_bits(element) == 8 &&
+            element_bits(operand(dot, 1)->type.element) == 8 && !scales_of(dot, 0))
+            return false;
         value = operand(dot, 2);
         if (is_constant(value, 0)) return true;
     }
@@ -150,7 +152,8 @@ static Value *accumulate_onto(Simplifier *s, const Op *dot, Value *x) {
     Value *c = operand(dot, 2);
     if (defined_by(c, OP_DOT)) x = accumulate_onto(s, c->op, x);
     s->b->loc = dot->loc;
-    return rebuild(s, dot, c->type, (Value *[]){operand(dot, 0), operand(dot, 1), x});
+    return rebuild(s, dot, c->type,
+                   (Value *[]){operand(dot, 0), operand(dot, 1), x, scales_of(dot, 0), scales_of(dot, 1)});
 }
 
 static Value *add_into_product(Simplifier *s, const Op *op) {

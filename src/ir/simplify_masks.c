@@ -90,10 +90,14 @@ static bool load_is_zero(const Query *q, Op *load, int axis, int depth) {
     return false;
 }
 
-// `fill` is 0 or -1.
+// `fill` is 0 or -1. An e8m0 has no zero, and its least value stands in.
+static bool is_fill(const Value *value, int fill) {
+    return fill ? is_constant(value, fill) : has_no_bits_set(value);
+}
+
 static bool is_filled(const Query *q, Value *value, int axis, int fill, int depth) {
     Op *op = value->op;
-    if (is_constant(value, fill)) return true;
+    if (is_fill(value, fill)) return true;
     if (!op || axis < 0 || depth++ == MAX_TRACED_DEPTH) return false;
     switch (op->code) {
     case OP_LOAD: return !fill && load_is_zero(q, op, axis, depth);
@@ -101,12 +105,13 @@ static bool is_filled(const Query *q, Value *value, int axis, int fill, int dept
     case OP_RESHAPE:
     case OP_TRANSPOSE: return is_filled(q, operand(op, 0), source_axis(op, axis), fill, depth);
     case OP_CAST:
+        if (operand(op, 0)->type.element == E8M0) return false;
         if (fill &&
             !(element_is_signed(operand(op, 0)->type.element) && element_is_signed(value->type.element)))
             return false;
         return is_filled(q, operand(op, 0), axis, fill, depth);
     case OP_MASK:
-        if (!is_constant(operand(op, 3), fill)) return false;
+        if (!is_fill(operand(op, 3), fill)) return false;
         if (op->at.axis == axis && no_more_than(q->s, elements_kept(q->s, op), &q->count)) return true;
         return is_filled(q, operand(op, 0), axis, fill, depth);
     case OP_ADD:
@@ -135,7 +140,7 @@ Value *simplify_mask(Simplifier *s, Op *op) {
     Query query = {s, elements_kept(s, op), false};
     if (splat_of(x) == fill || sum_at_least(s->facts, query.count, x->type.shape[axis])) return x;
     if (no_more_than(s, query.count, &(Sum){0})) return build_splat(s->b, fill, x->type);
-    if (is_constant(fill, 0) && is_filled(&query, x, axis, 0, 0)) {
+    if (has_no_bits_set(fill) && is_filled(&query, x, axis, 0, 0)) {
         query.commits = true;
         is_filled(&query, x, axis, 0, 0);
         return x;
@@ -152,7 +157,8 @@ Value *simplify_mask(Simplifier *s, Op *op) {
         axis = source_axis(source, axis);
         return axis < 0 ? NULL : raise_mask(s, op, axis, fill);
     }
-    if (source->code == OP_CAST && is_constant(fill, 0) && has_one_use(s, x))
+    if (source->code == OP_CAST && has_no_bits_set(fill) && operand(source, 0)->type.element != E8M0 &&
+        has_one_use(s, x))
         return raise_mask(s, op, axis, build_bits(s->b, operand(source, 0)->type.element, 0));
     return NULL;
 }

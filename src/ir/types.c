@@ -1,6 +1,7 @@
 // Element types and the types of values.
 #include "heddle/ir.h"
 
+#include <math.h>
 #include <string.h>
 
 typedef enum { CLASS_BOOL, CLASS_SIGNED, CLASS_UNSIGNED, CLASS_FLOAT } ElementClass;
@@ -29,6 +30,10 @@ static const struct {
     [E5M2] = {"f8e5m2", 8, .class = CLASS_FLOAT, .format = FLOAT_E5M2},
     [E4M3_FNUZ] = {"f8e4m3fnuz", 8, .class = CLASS_FLOAT, .format = FLOAT_E4M3_FNUZ},
     [E5M2_FNUZ] = {"f8e5m2fnuz", 8, .class = CLASS_FLOAT, .format = FLOAT_E5M2_FNUZ},
+    [E2M1] = {"f4e2m1", 4, .class = CLASS_FLOAT, .format = FLOAT_E2M1},
+    [E8M0] = {"f8e8m0", 8, .class = CLASS_FLOAT, .format = FLOAT_E8M0},
+    [I4] = {"i4", 4, .class = CLASS_SIGNED},
+    [U4] = {"u4", 4, .class = CLASS_UNSIGNED},
 };
 
 const char *element_name(Element element) {
@@ -82,7 +87,8 @@ bool element_is_float(Element element) {
 }
 
 bool element_is_storage_only(Element element) {
-    return element == TF32 || (element_is_float(element) && element_bits(element) == 8);
+    return element == TF32 || element_bits(element) < 8 ||
+           (element_is_float(element) && element_bits(element) == 8);
 }
 
 bool element_is_integer(Element element) {
@@ -95,6 +101,32 @@ bool element_is_signed(Element element) {
 
 FloatFormat element_format(Element element) {
     return elements[element].format;
+}
+
+Element unsigned_element(int bits) {
+    Element element = 0;
+    while (elements[element].class != CLASS_UNSIGNED || elements[element].bits != bits) element++;
+    return element;
+}
+
+// A type that saturates overflows where halving the number does not halve what it rounds to.
+bool overflows_element(Element element, double number) {
+    double rounded = fabs(bits_to_double(element, bits_from_double(element, number)));
+    if (element_bits(element) > 8) return isinf(rounded) && !isinf(number);
+    double largest = bits_to_double(element, bits_from_double(element, INFINITY));
+    return fabs(number) > largest &&
+           (2 * fabs(bits_to_double(element, bits_from_double(element, number / 2))) != rounded ||
+            fabs(number) > 2 * rounded);
+}
+
+static bool is_small_float(Element element) {
+    return element_is_float(element) && element_bits(element) <= 8 && element != E8M0;
+}
+
+bool can_multiply(Element a, Element b) {
+    if (is_small_float(a) && is_small_float(b)) return true;
+    if ((a == I8 && b == U8) || (a == U8 && b == I8)) return true;
+    return a == b && a != BOOL && (a == TF32 || !element_is_storage_only(a));
 }
 
 bool shape_equal(Type a, Type b) {

@@ -44,7 +44,7 @@ static const char *verify_param_use(const Kernel *kernel, const Op *op) {
 }
 
 static bool takes_element(Opcode code, Element element) {
-    bool integer = element_is_integer(element);
+    bool integer = element_is_integer(element) && !element_is_storage_only(element);
     bool real = has_float_arithmetic(element);
     switch (code) {
     case OP_SELECT:
@@ -171,8 +171,17 @@ static const char *verify_product(const Op *op) {
     if (op->at.pair) b.shape[1] *= 2; // Each block of the pair holds half of the columns.
     NEED(a.shape[1] == b.shape[0] && c.shape[0] == a.shape[0] && c.shape[1] == b.shape[1],
          "needs the shapes [M, K], [K, N] and [M, N]");
-    NEED(a.element == b.element && a.element != BOOL, "multiplies numbers of one element type");
-    Element widened = element_is_float(a.element) ? F32 : I32;
+    NEED(op->operands.count != FIRST_SCALES + 1 + (op->code == OP_MULTIPLY),
+         "needs scales for both operands");
+    for (int i = 0; i < 2 && scales_of(op, i); i++) {
+        Type x = i ? b : a, scales = scales_of(op, i)->type;
+        NEED(element_bits(x.element) <= 16 && x.element != BOOL, "scales only numbers of 16 bits or fewer");
+        NEED(scales.rank == 2 && element_is_float(scales.element) && x.shape[i] % scales.shape[i] == 0 &&
+                 x.shape[!i] % scales.shape[!i] == 0,
+             "needs float scales whose widths divide their operand's");
+    }
+    NEED(scales_of(op, 0) || can_multiply(a.element, b.element), "multiplies numbers of one element type");
+    Element widened = element_is_float(a.element) || scales_of(op, 0) ? F32 : I32;
     bool keeps_type = element_bits(a.element) == 64 || a.element == U32;
     NEED(c.element == (keeps_type ? a.element : widened), "accumulates in the wrong type");
     NEED(op->code == OP_MULTIPLY || type_equal(result_type(op), c), "must have its accumulator's type");

@@ -69,7 +69,7 @@ void pass_origin(Interpreter *in,
                  const Op *op); // gives the op's result the origins of the elements that it copies
 void vary_elementwise(Interpreter *in, const Op *op); // perturbs the result that the op has just computed
 uint64_t varied_atomic_sum(Interpreter *in, const Op *atomic, uint64_t old, uint64_t added);
-double varied_operand(const Interpreter *in, const Op *dot, double x);
+double varied_operand(const Interpreter *in, const Op *dot, int which, double x);
 // `magnitudes` is the sum of the absolute values of the terms of `sum`.
 double varied_product(Interpreter *in, const Op *dot, double sum, double magnitudes);
 

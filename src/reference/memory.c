@@ -75,7 +75,7 @@ static uint64_t updated(Interpreter *in, const Op *atomic, int64_t at, uint64_t 
 // Returns the result of a load that may yield anything: a value that shows in the output if a mask is
 // missing.
 static uint64_t poison(Element element) {
-    return bits_from_double(element, element_is_float(element) ? NAN : 1);
+    return bits_from_double(element, element_is_float(element) && element != E2M1 ? NAN : 1);
 }
 
 // Updates the tensor's `stored` flags. A load of an unwritten element is only noted, since it may yet be

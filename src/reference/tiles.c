@@ -159,13 +159,14 @@ typedef struct Product {
 
 static void multiply_integers(const Product *p) {
     // Flipping the sign bit and taking it away again extends the sign.
-    uint64_t sign = element_is_signed(p->from) ? (uint64_t)1 << (element_bits(p->from) - 1) : 0;
+    Element right = operand(p->op, 1)->type.element;
+    uint64_t sign = element_is_signed(right) ? (uint64_t)1 << (element_bits(right) - 1) : 0;
     uint64_t kept = bits_from_int(p->to, -1);
     for (int64_t row = 0; row < p->rows; row++) {
         uint64_t *accumulators = p->out + row * p->columns;
         memcpy(accumulators, p->c + row * p->columns, (size_t)p->columns * sizeof *accumulators);
         for (int64_t k = 0; k < p->depth; k++) {
-            uint64_t a = (p->a[row * p->depth + k] ^ sign) - sign;
+            uint64_t a = (uint64_t)bits_to_int(p->from, p->a[row * p->depth + k]);
             const uint64_t *b = p->b + k * p->columns;
             for (int64_t j = 0; j < p->columns; j++)
                 accumulators[j] = (accumulators[j] + a * ((b[j] ^ sign) - sign)) & kept;
@@ -195,19 +196,30 @@ static void multiply_strip(const Product *p, const double *a, const double *stri
     }
 }
 
-static double decode_operand(const Product *p, uint64_t bits) {
-    double x = bits_to_double(p->from, bits);
-    return p->in->run->variation ? varied_operand(p->in, p->op, x) : x;
+static double scale_at(const Product *p, int which, int64_t row, int64_t column) {
+    const Value *scales = scales_of(p->op, which);
+    const int *whole = operand(p->op, which)->type.shape, *own = scales->type.shape;
+    int64_t at = row / (whole[0] / own[0]) * own[1] + column / (whole[1] / own[1]);
+    double scale = bits_to_double(scales->type.element, elements_of(p->in, scales)[at]);
+    return scales->type.element == E4M3 ? fabs(scale) : scale;
+}
+
+static double decode_operand(const Product *p, int which, int64_t row, int64_t column) {
+    const Type *type = &operand(p->op, which)->type;
+    double x = bits_to_double(type->element, (which ? p->b : p->a)[row * type->shape[1] + column]);
+    if (scales_of(p->op, which)) x *= scale_at(p, which, row, column);
+    return p->in->run->variation ? varied_operand(p->in, p->op, which, x) : x;
 }
 
 // Sums in f64 and rounds once, which is at least as close as any order that a target may choose.
 static void multiply_floats(const Product *p, double *spare) {
     double *a = spare, *strip = spare + p->rows * p->depth;
-    for (int64_t i = 0; i < p->rows * p->depth; i++) a[i] = decode_operand(p, p->a[i]);
+    for (int64_t row = 0; row < p->rows; row++)
+        for (int64_t k = 0; k < p->depth; k++) a[row * p->depth + k] = decode_operand(p, 0, row, k);
     for (int64_t first = 0; first < p->columns; first += STRIP) {
         for (int64_t k = 0; k < p->depth; k++)
             for (int64_t j = 0; j < min_of(STRIP, p->columns - first); j++)
-                strip[k * STRIP + j] = decode_operand(p, p->b[k * p->columns + first + j]);
+                strip[k * STRIP + j] = decode_operand(p, 1, k, first + j);
         multiply_strip(p, a, strip, first);
     }
 }
@@ -225,7 +237,7 @@ void run_dot(Interpreter *in, const Op *op) {
     p.b = elements_of(in, operand(op, 1));
     p.c = elements_of(in, operand(op, 2));
     p.out = elements_of(in, result(op, 0));
-    if (element_is_float(p.from))
+    if (element_is_float(p.to))
         multiply_floats(&p, spare_of(in, op, (p.rows + STRIP) * p.depth * (int64_t)sizeof(double)));
     else
         multiply_integers(&p);

@@ -198,14 +198,23 @@ uint64_t varied_atomic_sum(Interpreter *in, const Op *atomic, uint64_t old, uint
     return bits_from_double(element, flushed(in, atomic, element, sum));
 }
 
-double varied_operand(const Interpreter *in, const Op *dot, double x) {
-    return flushed(in, dot, operand(dot, 0)->type.element, x);
+// Beside a plain 16-bit float, a scaled operand may be rounded to that type.
+double varied_operand(const Interpreter *in, const Op *dot, int which, double x) {
+    Element element = operand(dot, which)->type.element, other = operand(dot, !which)->type.element;
+    const Value *other_scales = scales_of(dot, !which);
+    if (other_scales && is_constant(other_scales, 1) && (other == F16 || other == BF16)) {
+        double rounded = bits_to_double(element = other, bits_from_double(other, x));
+        in->run->has_varied |= rounded != x;
+        if (takes_freedom(in, dot)) x = rounded;
+    }
+    return flushed(in, dot, element, x);
 }
 
 double varied_product(Interpreter *in, const Op *dot, double sum, double magnitudes) {
     Type left = operand(dot, 0)->type;
     Element element = result(dot, 0)->type.element;
-    bool is_fp8 = element_bits(left.element) == 8;
+    bool is_fp8 = element_is_float(left.element) && element_bits(left.element) == 8 &&
+                  element_bits(operand(dot, 1)->type.element) == 8;
     double epsilon = is_fp8 ? fp8_sum_epsilon : epsilon_of(element), root_of_depth = sqrt(left.shape[1]);
     if (!isfinite(sum) || (is_small_whole(sum, epsilon) && is_small_whole(magnitudes, epsilon))) return sum;
     // Each term is rounded into a partial sum, and those errors add up as a random walk.

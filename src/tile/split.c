@@ -3,7 +3,7 @@
 // Needs: units and warps.
 #include "heddle/windows.h"
 
-enum { MAX_TRACED_DEPTH = 6, EXCHANGE_BYTES = 32 /* for each thread */ };
+enum { EXCHANGE_BYTES = 32 /* for each thread */ };
 
 typedef struct Splitter {
     Scheduler *s;
@@ -23,27 +23,8 @@ typedef struct Part {
     int axis, offset, width;
 } Part;
 
-// Builds a window that cuts the tile along at most one axis, by recomputing where it can and else by slicing.
-static Value *window_of(const Splitter *sp, Builder *b, Value *x, const Window *w, int depth) {
-    const Op *op = x->op;
-    if (!is_tile(x) || is_whole(x->type, w)) return x;
-    if (!op || !repeats_windows(op, &sp->written) || depth == MAX_TRACED_DEPTH) {
-        int axis = 0;
-        int64_t offset = 0;
-        while (w->widths[axis] == x->type.shape[axis]) axis++;
-        if (w->origin[axis]) constant_int(w->origin[axis], &offset);
-        return build_slice(b, x, axis, (int)offset, w->widths[axis]);
-    }
-    Window from = operand_window(op, w);
-    Values operands = {0};
-    VEC_EACH(it, &op->operands) VEC_PUSH(scratch(sp->s), &operands, window_of(sp, b, *it, &from, depth + 1));
-    return result(build_in_window(b, op, w, operands.items), 0);
-}
-
 static Value *part_of(const Splitter *sp, Builder *b, Value *x, Part part) {
-    Value *origin = part.offset ? build_int(b, I32, part.offset) : NULL;
-    Window w = window_along(x->type, part.axis, origin, part.width);
-    return window_of(sp, b, x, &w, 0);
+    return build_tile_part(b, &sp->written, x, part.axis, part.offset, part.width);
 }
 
 // ---- Padding
@@ -77,7 +58,7 @@ static Value *unmasked(const Splitter *sp, Builder *b, Value *x) {
         return inner == operand(op, 0) ? x : with_operand(b, op, x->type, inner);
     }
     const Op *load = defined_by(x, OP_MASK) ? defined_by(operand(op, 0), OP_LOAD) : NULL;
-    if (!load || !is_constant(operand(op, 3), 0) || !repeats_windows(load, &sp->written) ||
+    if (!load || !has_no_bits_set(operand(op, 3)) || !repeats_windows(load, &sp->written) ||
         access_gathers(load))
         return x;
     Builder place = builder_before(b->kernel, x->op);

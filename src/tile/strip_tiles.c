@@ -61,9 +61,9 @@ SpillBuffer new_spill(Cutter *c, Type type, int parts) {
     Value *dimensions[MAX_RANK];
     type.shape[type.rank - 1] = (int)round_up(type.shape[type.rank - 1], ROW_ELEMENTS);
     for (int d = 0; d < type.rank; d++) dimensions[d] = build_int(&b, I32, type.shape[d]);
-    SpillBuffer spill = {
-        add_workspace_tensor(&b, "strips", PARAM_SCRATCH, type.element, type.rank, dimensions), type.shape[0],
-        parts, NULL};
+    SpillBuffer spill = {add_workspace_tensor(&b, "strips", PARAM_SCRATCH, own_byte_element(type.element),
+                                              type.rank, dimensions),
+                         type.shape[0], parts, NULL};
     spill.tensor->op->at.aligned = true;
     VEC_PUSH(scratch(c->s), &c->tensors, spill);
     return spill;
@@ -75,7 +75,7 @@ static Value *first_row(const Cutter *c, Builder *b, const SpillBuffer *spill) {
     return build_with_int(b, OP_MUL, part, spill->rows);
 }
 
-Op *access_spill(Site *site, Opcode code, const SpillBuffer *spill, Type type, const Window *w) {
+static Op *access_spill(Site *site, Opcode code, const SpillBuffer *spill, Type type, const Window *w) {
     Builder *b = &site->b;
     Value *operands[1 + 2 * MAX_RANK] = {spill->tensor}, *first = first_row(site->c, b, spill);
     IntList axes = {.count = type.rank};
@@ -91,7 +91,14 @@ Op *access_spill(Site *site, Opcode code, const SpillBuffer *spill, Type type, c
 }
 
 void store_spill(Site *site, const SpillBuffer *spill, Type type, const Window *w, Value *strip) {
+    strip = build_own_bytes(&site->b, strip);
     add_operand(site->b.kernel, access_spill(site, OP_STORE, spill, type, w), strip);
+}
+
+Value *load_spill(Site *site, const SpillBuffer *spill, Type type, const Window *w) {
+    Type strip = with_element(seen_through(type, w), spill->tensor->type.element);
+    Value *loaded = add_result(site->b.kernel, access_spill(site, OP_LOAD, spill, type, w), strip);
+    return build_from_own_bytes(&site->b, loaded, type.element);
 }
 
 void fill_spill(Cutter *c, Builder b, const SpillBuffer *spill, Value *tile, int axis, int offset) {
@@ -164,9 +171,10 @@ static Value *gather_reshaped(Site *site, const Op *op, const Window *w) {
         axes.items[d] = -1;
     }
     operands[1] = build_binary(b, OP_ADD, operands[1], build_splat(b, first_row(site->c, b, spill), indices));
-    Value *gathered = build_value(b, OP_LOAD, strip, 1 + 2 * from.rank, operands);
+    Value *gathered = build_value(b, OP_LOAD, with_element(strip, spill->tensor->type.element),
+                                  1 + 2 * from.rank, operands);
     gathered->op->at.axes = axes;
-    return gathered;
+    return build_from_own_bytes(b, gathered, strip.element);
 }
 
 static Value *multiply_strips(Site *site, const Op *dot, const Window *w) {
@@ -256,8 +264,7 @@ Value *strip_of(Site *site, Value *tile, Window w) {
         site->b.loc = tile->op->loc;
         strip = compute_strip(site, tile->op, w);
     } else {
-        Op *load = access_spill(site, OP_LOAD, spill_of(c, tile), tile->type, &w);
-        strip = add_result(site->b.kernel, load, seen_through(tile->type, &w));
+        strip = load_spill(site, spill_of(c, tile), tile->type, &w);
     }
     site->b.loc = loc;
     return remember_window(c->s, &site->made, tile, &w, strip);

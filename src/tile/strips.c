@@ -81,7 +81,7 @@ static void cut_combination(Cutter *c, Op *op) {
         if (is_large(c, out)) continue;
         Site after = {.c = c, .b = builder_before(kernel, op)};
         Window all = whole_window(out->type);
-        ir_replace(out, add_result(kernel, access_spill(&after, OP_LOAD, spill, out->type, &all), out->type));
+        ir_replace(out, load_spill(&after, spill, out->type, &all));
         set_spill(c, resolved(out), *spill);
     }
 }
@@ -207,9 +207,7 @@ static void size_spills(Cutter *c, int cluster) {
 
 void cut_strips(Scheduler *s, Op *grid) {
     Cutter c = {.s = s, .grid = grid, .written = tensors_written(scratch(s), grid)};
-    // An accumulator may fill most of the registers, or lie in memory of its own.
-    bool multiplies = contains(grid, OP_DOT);
-    c.most_elements = s->target->register_file / 4 * (!multiplies ? 2 : s->target->tensor_columns ? 4 : 3);
+    bool multiplies = c.multiplies = contains(grid, OP_DOT);
     c.strip_elements = multiplies ? 2 * STRIP_ELEMENTS : STRIP_ELEMENTS;
     Region *body = grid->regions[0];
     const Op *large = NULL;
@@ -230,5 +228,6 @@ void cut_strips(Scheduler *s, Op *grid) {
     diag_remark(s->kernel->cx, large->loc,
                 "this grid works in strips%s%s: %s has registers for tiles of at most %d elements",
                 c.tensors.count ? ", through the workspace" : "",
-                asyncs.count ? ", with its tasks in program order" : "", s->target->name, c.most_elements);
+                asyncs.count ? ", with its tasks in program order" : "", s->target->name,
+                most_tile_elements(s->target, multiplies));
 }

@@ -14,7 +14,7 @@ typedef struct SpillBuffer {
 typedef struct Cutter {
     Scheduler *s;
     Op *grid;
-    int most_elements; // of a tile that is not large
+    bool multiplies;
     int strip_elements;
     Map written;
     Map costs; // from each tile that can be recomputed to the number of ops that this takes
@@ -31,7 +31,7 @@ typedef struct Site {
 } Site;
 
 static inline bool is_large(const Cutter *c, const Value *value) {
-    return is_tile(value) && type_elements(value->type) > c->most_elements;
+    return is_tile(value) && exceeds_registers(c->s->target, value->type, c->multiplies);
 }
 
 // ---- strips.c
@@ -54,7 +54,7 @@ const SpillBuffer *set_spill(Cutter *c, const Value *tile, SpillBuffer spill);
 const SpillBuffer *spill_of(Cutter *c, Value *tile);
 // Builds a load or store of a window of a spill buffer, bounded by `type`. The caller adds the result or the
 // data.
-Op *access_spill(Site *site, Opcode code, const SpillBuffer *spill, Type type, const Window *w);
+Value *load_spill(Site *site, const SpillBuffer *spill, Type type, const Window *w);
 void store_spill(Site *site, const SpillBuffer *spill, Type type, const Window *w, Value *strip);
 // Stores a tile in a spill buffer, starting at `offset` along an axis.
 void fill_spill(Cutter *c, Builder b, const SpillBuffer *spill, Value *tile, int axis, int offset);

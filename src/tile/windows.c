@@ -1,6 +1,8 @@
 // Computes a window of an op from windows of its operands. windows.h explains the rule.
 #include "heddle/windows.h"
 
+enum { MAX_TRACED_DEPTH = 6 };
+
 Window whole_window(Type type) {
     Window w = {0};
     for (int axis = 0; axis < type.rank; axis++) w.widths[axis] = type.shape[axis];
@@ -101,6 +103,35 @@ Op *build_in_window(Builder *b, const Op *op, const Window *w, Value *const *ope
         if (op->at.axes.items[d] >= 0)
             move_index(&before, &part->operands.items[1 + 2 * d], w->origin[op->at.axes.items[d]]);
     return part;
+}
+
+// ---- Parts along one axis
+
+static Value *window_of(Builder *b, const Map *written, Value *x, const Window *w, int depth) {
+    const Op *op = x->op;
+    if (!is_tile(x) || is_whole(x->type, w)) return x;
+    int axis = 0;
+    int64_t offset = 0;
+    while (w->widths[axis] == x->type.shape[axis]) axis++;
+    if (w->origin[axis]) constant_int(w->origin[axis], &offset);
+    Value *source = repeated_tile(x);
+    int run = source ? x->type.shape[axis] / source->type.shape[axis] : 1, width = w->widths[axis];
+    if (source && ((offset % run == 0 && width % run == 0) || offset % run + width <= run))
+        return build_repeat(
+            b, build_tile_part(b, written, source, axis, (int)offset / run, (int)ceil_div(width, run)),
+            seen_through(x->type, w));
+    if (!op || !repeats_windows(op, written) || depth == MAX_TRACED_DEPTH)
+        return build_slice(b, x, axis, (int)offset, width);
+    Window from = operand_window(op, w);
+    Values operands = {0};
+    VEC_EACH(it, &op->operands)
+        VEC_PUSH(&b->kernel->cx->scratch, &operands, window_of(b, written, *it, &from, depth + 1));
+    return result(build_in_window(b, op, w, operands.items), 0);
+}
+
+Value *build_tile_part(Builder *b, const Map *written, Value *x, int axis, int offset, int width) {
+    Window w = window_along(x->type, axis, offset ? build_int(b, I32, offset) : NULL, width);
+    return window_of(b, written, x, &w, 0);
 }
 
 // ---- Windows that exist

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, execute
-from language.elements import ALL
+from language.elements import ALL, NARROW
 
 
 def names(pattern, path):
@@ -25,7 +25,7 @@ FUNCTIONS = names(r'^    (?:\{|[A-Z]+\()"(\w+)", [^{]', "src/front/builtins.c") 
 # Each line starts with a word of that kind.
 KINDS = {
     "keyword": KEYWORDS,
-    "type": ALL,
+    "type": ALL + NARROW,
     "function": [f"{name}(x)" for name in FUNCTIONS],
     "number": ["12", "0xff", "1_000", "0.5", ".5", "1e-5"],
     "string": ['"a \\" // b"'],
@@ -38,7 +38,7 @@ LINES = [(line, kind) for kind, lines in KINDS.items() for line in lines]
 def test_the_manual_names_every_built_in_and_library_function():
     manual = " ".join(names(r"`([^`\n]+)`", "docs/language.md"))
     library = [name for path in (ROOT / "stdlib").glob("*.tile") for name in names(r"^fn (\w+)", path)]
-    assert [name for name in FUNCTIONS + library + ALL if not re.search(rf"\b{name}\b", manual)] == []
+    assert [name for name in FUNCTIONS + library + ALL + NARROW if not re.search(rf"\b{name}\b", manual)] == []
 
 
 def test_each_built_in_is_compared_with_numpy():

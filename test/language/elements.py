@@ -9,6 +9,7 @@ INTEGERS = ["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]
 FLOATS = ["f16", "bf16", "f32", "f64"]
 BYTE_FLOATS = ["f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"]
 ALL = ["bool", *INTEGERS, *FLOATS, "tf32", *BYTE_FLOATS]
+NARROW = ["f4e2m1", "f8e8m0", "i4", "u4"]
 
 EXACT: dict[str, Any] = {
     "bool": np.bool_,
@@ -22,6 +23,10 @@ EXACT: dict[str, Any] = {
     "f8e5m2": ml_dtypes.float8_e5m2,
     "f8e4m3fnuz": ml_dtypes.float8_e4m3fnuz,
     "f8e5m2fnuz": ml_dtypes.float8_e5m2fnuz,
+    "f4e2m1": ml_dtypes.float4_e2m1fn,
+    "f8e8m0": ml_dtypes.float8_e8m0fnu,
+    "i4": np.int8,
+    "u4": np.uint8,
 }
 FLOAT_INFO: Any = ml_dtypes.finfo
 
@@ -31,11 +36,11 @@ def is_float(t: str) -> bool:
 
 
 def holder(t: str) -> Any:
-    return np.float32 if t == "bf16" or t in BYTE_FLOATS else EXACT[t]
+    return np.float32 if t == "bf16" or t.startswith(("f4", "f8")) else EXACT[t]
 
 
 def bits_of(t: str) -> int:
-    return 8 * int(np.dtype(EXACT[t]).itemsize)
+    return 4 if t[1] == "4" else 8 * int(np.dtype(EXACT[t]).itemsize)
 
 
 def fraction_bits(t: str) -> int:
@@ -55,15 +60,32 @@ def to_float(x: Any, t: str, rounding: Any = np.rint) -> Any:
     x = x.astype(np.longdouble)
     exponent = np.frexp(np.maximum(np.abs(x), smallest_normal(t)))[1] - 1 - fraction_bits(t)
     y = np.ldexp(rounding(np.ldexp(x, -exponent)), exponent)
-    y = np.where(np.abs(y) > largest(t), np.copysign(largest(t) if t in BYTE_FLOATS else np.inf, y), y)
+    y = np.where(np.abs(y) > largest(t), np.copysign(largest(t) if bits_of(t) <= 8 else np.inf, y), y)
     return (y + 0 if t.endswith("fnuz") else y).astype(holder(t))
+
+
+def to_power(x: Any) -> Any:
+    """The magnitude, rounded up to an f8e8m0."""
+    fraction, exponent = np.frexp(np.clip(np.abs(x.astype(np.longdouble)), 2.0**-127, 2.0**127))
+    return np.ldexp(np.where(fraction > 0.5, 1, fraction), exponent).astype(np.float32)
+
+
+def to_nibble(x: Any, t: str) -> Any:
+    least = -8 if t == "i4" else 0
+    if x.dtype.kind == "f":
+        x = np.clip(np.trunc(np.nan_to_num(x)), least, least + 15)
+    return ((x.astype(np.int64) - least) % 16 + least).astype(EXACT[t])
 
 
 def cast(x: Any, t: str) -> Any:
     x = np.asarray(x)
     with np.errstate(all="ignore"):
+        if t == "f8e8m0":
+            return to_power(x)
+        if t in ("i4", "u4"):
+            return to_nibble(x, t)
         if is_float(t):
-            return to_float(x, t)
+            return to_float(np.where(np.isnan(x), 0, x) if t == "f4e2m1" else x, t)
         if x.dtype.kind == "f" and t != "bool":
             limits = np.iinfo(EXACT[t])
             x = np.clip(np.trunc(np.nan_to_num(x.astype(np.longdouble))), np.longdouble(limits.min), limits.max)

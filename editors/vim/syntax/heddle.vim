@@ -10,7 +10,7 @@ syntax keyword heddleConditional if else
 syntax keyword heddleRepeat for while grid
 syntax keyword heddleStatement break continue return require
 syntax keyword heddleType bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 tf32
-syntax keyword heddleType f8e4m3 f8e5m2 f8e4m3fnuz f8e5m2fnuz
+syntax keyword heddleType f8e4m3 f8e5m2 f8e4m3fnuz f8e5m2fnuz f4e2m1 f8e8m0 i4 u4
 syntax keyword heddleConstant true false inf nan new target
 
 " A built-in's name may be shadowed, or be a member's, so only a call is marked.
@@ -19,7 +19,7 @@ let s:builtins = '
       \ where bitcast abs floor ceil rint reciprocal sqrt rsqrt exp exp2 log log2 log1p sin cos tanh erf maximum
       \ minimum fmax fmin pow cdiv clip isnan isinf sum max min nanmax nanmin mean any all argmax argmin size cumsum
       \ reduce scan take atomic_add atomic_max atomic_min atomic_and atomic_or atomic_xor atomic_exchange atomic_cas
-      \ len print assert'
+      \ len print assert scaled'
 execute 'syntax match heddleBuiltin /\%(\%(^\|[^.]\)\.\)\@2<!\<\%(' . join(split(s:builtins), '\|') . '\)\ze\s*(/'
 unlet s:builtins
 

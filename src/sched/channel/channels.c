@@ -97,7 +97,7 @@ static bool is_worth_prefetching(const Stager *st, const Op *load) {
     Type type = result(load, 0)->type;
     bool is_index = type.element == I32 || type.element == I64;
     if (type_bytes(type) < LEAST_PREFETCHED_BYTES || access_contiguous_axis(load) < 0) return false;
-    if (is_index && st->s->multiplying_grids) return false;
+    if ((is_index && st->s->multiplying_grids) || !access_covers_bytes(st->s->facts, load)) return false;
     // Beside a loop of products, shared memory is better spent on their stages.
     const Op *loop = loop_around(load);
     return !st->multiplies_in_loop || (loop && contains(loop, OP_ISSUE));

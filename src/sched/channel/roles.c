@@ -104,21 +104,22 @@ static void send(Splitter *sp, Need need) {
     channel->op->loc = b.loc;
     channel->op->at.text = value->op->code == OP_ASYNC ? "future" : value->op->at.ahead ? "ticket" : "value";
     int last = (int)max_of(value->type.rank - 1, 0), sender = owner_of(sp, value->op);
+    Value *sent = build_own_bytes(&b, value);
     Value *buffer =
-        add_buffer(sp->s, channel->op, value->type, last, last && value->type.shape[0] >= SWIZZLE_ROWS);
+        add_buffer(sp->s, channel->op, sent->type, last, last && value->type.shape[0] >= SWIZZLE_ROWS);
 
     Value *slot = build_slot(&b, OP_ACQUIRE, channel);
     assign_role(sp, slot->op, sender);
-    assign_role(sp, build_op(&b, OP_PUT, VALUES(build_view(&b, buffer, slot, value->type), value)), sender);
+    assign_role(sp, build_op(&b, OP_PUT, VALUES(build_view(&b, buffer, slot, sent->type), sent)), sender);
     assign_role(sp, build_op(&b, OP_COMMIT, VALUES(channel)), sender);
 
     if (value->op->code == OP_ASYNC) b.before = ancestor_in(value->op->parent, value->uses.items[0].op);
     slot = build_slot(&b, OP_WAIT, channel);
-    Value *got = build_value(&b, OP_GET, value->type, VALUES(build_view(&b, buffer, slot, value->type)));
+    Value *got = build_value(&b, OP_GET, sent->type, VALUES(build_view(&b, buffer, slot, sent->type)));
     assign_role(sp, slot->op, need.role);
     assign_role(sp, got->op, need.role);
     assign_role(sp, build_op(&b, OP_RELEASE, VALUES(channel)), need.role);
-    map_value(kernel, &sp->received[need.role], value, got);
+    map_value(kernel, &sp->received[need.role], value, build_from_own_bytes(&b, got, value->type.element));
 }
 
 // ---- Roles

@@ -38,6 +38,7 @@ static const char *find_map(Scheduler *s, const Op *store, const Value *tile, Va
     int rank = access_rank(store), widths[2], axes = 0;
     IntList box = {.count = rank};
     if (access_gathers(store)) return "it scatters";
+    if (least_elements(tile->type.element) > 1) return "its elements share bytes";
     if (store->at.adds && tile->type.element == F64) return "TMA does not add f64";
     if (!access_tensor(store)->at.aligned) return "its rows are not known to be aligned to 16 bytes";
     if (rank > MAX_TMA_RANK) return "the tensor has more than 5 dimensions";

@@ -4,12 +4,14 @@
 
 enum { LEAST_TILE_BYTES = 1024 };
 
-static bool feeds_product(const Value *value) {
+// Whether the value is an operand of a product, or with `as_scales`, its scales.
+static bool feeds_product(const Value *value, bool as_scales) {
     VEC_EACH(use, &value->uses) {
-        if (use->op->code == OP_DOT && use->operand < 2) return true;
-        bool passes = use->op->code == OP_TRANSPOSE ||
+        if (use->op->code == OP_DOT && (as_scales ? use->operand >= FIRST_SCALES : use->operand < 2))
+            return true;
+        bool passes = use->op->code == OP_TRANSPOSE || (as_scales && use->op->code == OP_MASK) ||
                       (use->op->code == OP_CAST && only_narrows_to_tf32(result(use->op, 0)));
-        if (passes && feeds_product(result(use->op, 0))) return true;
+        if (passes && feeds_product(result(use->op, 0), as_scales)) return true;
     }
     return false;
 }
@@ -23,9 +25,10 @@ static bool gains_from_alignment(const Kernel *kernel, FactTable *facts, const O
     if (last && !kernel->params.items[tensor->at.param].strided &&
         constant_int(operand(tensor, last), &row) && row % elements)
         return false; // No launch could meet the condition.
-    if (access_width(op, last) % elements) return false;
+    if (access_width(op, last) % elements || (op->code == OP_LOAD && feeds_product(result(op, 0), true)))
+        return false;
     // The producer tests an operand's start at run time.
-    if (op->code == OP_LOAD && !access_gathers(op) && feeds_product(result(op, 0))) return true;
+    if (op->code == OP_LOAD && !access_gathers(op) && feeds_product(result(op, 0), false)) return true;
     return type_bytes(type) >= LEAST_TILE_BYTES &&
            facts_of(facts, access_index(op, last)).multiple >= elements;
 }

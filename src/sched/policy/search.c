@@ -151,9 +151,17 @@ static void change_warps(Searcher *s) {
 
 static void leave_asynchronous_unit(Searcher *s) {
     Placement p = resized(s);
-    if (!chosen(s)->attempt.products || !s->search->target->units[0].asynchronous) return;
+    if (!chosen(s)->attempt.products || !s->search->target->units[0].asynchronous ||
+        current(s)->scales == SCALES_UNIT)
+        return;
     p.synchronous = (int)(2U * (unsigned)product_bit(chosen(s)->attempt.products - 1) - 1);
     try_for_gain(s, p, large_gain);
+}
+
+static void move_scales(Searcher *s) {
+    Placement p = resized(s);
+    p.scales = current(s)->scales == SCALES_SUMS ? SCALES_OPERANDS : SCALES_SUMS;
+    if (current(s)->scales > SCALES_UNIT) try_move(s, p);
 }
 
 static void add_block(Searcher *s) {
@@ -199,6 +207,7 @@ static void vary(Searcher *s, size_t field, int values) {
 static void try_every_move(Searcher *s) {
     add_consumer(s);
     transpose_products(s);
+    move_scales(s);
     change_warps(s);
     vary(s, offsetof(Placement, rows), ROWS_SPLIT);
     add_block(s);

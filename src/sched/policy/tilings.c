@@ -70,8 +70,8 @@ typedef struct Work {
 } Work;
 
 static double product_time(const Target *target, const Op *dot, const int *widths) {
-    Type a = operand(dot, 0)->type;
-    const MatrixUnit *unit = unit_for(target, a.element);
+    Type a = with_element(operand(dot, 0)->type, multiplied_element(target, dot));
+    const MatrixUnit *unit = unit_for(target, dot);
     double m = (double)width_under(widths, a.shape[0]), k = (double)width_under(widths, a.shape[1]);
     double n = (double)width_under(widths, result(dot, 0)->type.shape[1]);
     if (!unit) return m * n * k / target->costs->vector_rate;

@@ -4,11 +4,13 @@
 
 // ---- Matrix units
 
-static const MatrixUnit *best_unit(const Target *target, const Op *dot, Element element, bool background) {
+static const MatrixUnit *best_unit(const Target *target, const Op *dot, Element a, Element b,
+                                   bool background) {
     const MatrixUnit *best = NULL;
     for (const MatrixUnit *unit = target->units; unit < target->units + target->unit_count; unit++) {
         bool half_empty = 2 * result(dot, 0)->type.shape[0] <= unit->m;
-        if (unit->element != element || (unit->asynchronous && (!background || half_empty))) continue;
+        if (!unit_takes(unit, 0, a) || !unit_takes(unit, 1, b) || unit->run) continue;
+        if (unit->asynchronous && (!background || half_empty)) continue;
         if (!best || (unit->m == best->m && unit->k < best->k)) best = unit;
         // A unit with a smaller K is taken only if the product would leave half of this one empty.
         if (best->asynchronous || 2 * operand(dot, 0)->type.shape[1] > best->k) break;
@@ -26,24 +28,29 @@ static void prefer_chaining_units(const Target *target, const Ops *dots) {
     VEC_EACH(dot, dots) {
         const MatrixUnit *current = product_unit(target, *dot);
         Type type = result(*dot, 0)->type;
-        for (int i = 0; current && !chains(current) && i < target->unit_count; i++) {
+        for (int i = 0; current && !current->run && !chains(current) && i < target->unit_count; i++) {
             const MatrixUnit *unit = &target->units[i];
             bool filled = 2 * type.shape[0] > unit->m && 2 * type.shape[1] > unit->n;
-            if (!unit->asynchronous && unit->element == current->element && chains(unit) && filled)
+            if (!unit->asynchronous && !unit->run && unit->element == current->element && chains(unit) &&
+                filled)
                 (*dot)->at.unit = i + 1;
         }
     }
 }
 
-// Every 8-bit float is an f16, so a target without their products still has a unit for them.
+// Every float of 8 bits or fewer is an f16, so a target without their products still has a unit for them.
 static void set_unit(Scheduler *s, Op *dot, bool background) {
-    Element element = operand(dot, 0)->type.element;
-    const MatrixUnit *unit = best_unit(s->target, dot, element, background);
-    if (!unit && is_minifloat(element) && (unit = best_unit(s->target, dot, F16, background))) {
-        diag_remark(s->kernel->cx, dot->loc, "%s has no %s product, so the operands are widened to f16",
-                    s->target->name, element_name(element));
+    Element left = operand(dot, 0)->type.element, right = operand(dot, 1)->type.element;
+    const MatrixUnit *unit =
+        scales_of(dot, 0) ? scaled_unit(s->target, dot) : best_unit(s->target, dot, left, right, background);
+    if (!unit && (is_minifloat(left) || left == E2M1 || left != right)) {
+        Element wide = element_is_float(left) ? F16 : I16;
+        diag_remark(s->kernel->cx, dot->loc, "%s has no %s%s%s product, so the operands are widened to %s",
+                    s->target->name, element_name(left), left == right ? "" : " by ",
+                    left == right ? "" : element_name(right), element_name(wide));
         Builder b = builder_before(s->kernel, dot);
-        for (int i = 0; i < 2; i++) dot->operands.items[i] = build_cast(&b, operand(dot, i), F16);
+        for (int i = 0; i < 2; i++) dot->operands.items[i] = build_cast(&b, operand(dot, i), wide);
+        unit = best_unit(s->target, dot, wide, wide, background);
     }
     dot->at.unit = unit ? (int)(unit - s->target->units) + 1 : 0;
 }

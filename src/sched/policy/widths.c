@@ -54,10 +54,11 @@ static void find_tiles(Model *m, Arena *arena, const Op *grid) {
 
 // ---- Axes of products
 
-const MatrixUnit *unit_for(const Target *target, Element element) {
-    for (int i = 0; i < target->unit_count; i++)
-        if (target->units[i].element == element) return &target->units[i];
-    return NULL;
+const MatrixUnit *unit_for(const Target *target, const Op *dot) {
+    const MatrixUnit *scaled = scaled_unit(target, dot);
+    for (int i = 0; !scaled && i < target->unit_count; i++)
+        if (target->units[i].element == multiplied_element(target, dot)) return &target->units[i];
+    return scaled;
 }
 
 // Looks through futures too, since `async` must not change a kernel's widths.
@@ -75,8 +76,8 @@ static double merit(const Model *m) {
     int64_t most_elements = target->register_file / 2; // of any other tile
     VEC_EACH(it, &m->dots) {
         const Op *dot = *it, *loop = loop_around(dot);
-        Type a = operand(dot, 0)->type;
-        const MatrixUnit *unit = unit_for(target, a.element);
+        Type a = with_element(operand(dot, 0)->type, multiplied_element(target, dot));
+        const MatrixUnit *unit = unit_for(target, dot);
         double elements = (double)elements_under(m->widths, result(dot, 0)->type);
         work += elements * (double)width_under(m->widths, a.shape[1]);
         double words = elements * element_bits(result(dot, 0)->type.element) / 8 /
@@ -141,7 +142,7 @@ static void choose_product_widths(const Model *m) {
     for (int i = 0; i < 2; i++)
         VEC_EACH(dot, &m->dots) add_axis(m, &s, result(*dot, 0)->type.shape[i], WIDEST);
     VEC_EACH(dot, &m->dots) {
-        Type a = operand(*dot, 0)->type;
+        Type a = with_element(operand(*dot, 0)->type, multiplied_element(m->target, *dot));
         add_axis(m, &s, a.shape[1], elements_in(a.element, WIDEST_SWIZZLE));
     }
     search(m, &s, 0);
@@ -198,6 +199,41 @@ static void keep_within_limit(const Model *m, Type tile) {
         if (!widest || *widest == 1) return;
         *widest /= 2;
     }
+}
+
+// ---- Runs
+
+static bool is_legal(const Kernel *probe, int axis, int width) {
+    VEC_EACH(rule, &probe->width_rules) {
+        bool fits = width % rule->run == 0 || (!rule->whole && rule->run % width == 0);
+        if (rule->axis == axis && (!fits || rule->alignment % min_of(width, rule->run))) return false;
+    }
+    return true;
+}
+
+// A width is the better, the nearer it is to the wanted one, and the more of a vector divides it.
+static double fitness(int width, int wanted) {
+    return (double)(min_of(width & -width, NARROWEST) * min_of(width, wanted)) /
+           (double)max_of(width, wanted);
+}
+
+// Where no width is legal, the least multiple of the runs leaves the elaborator to say what is missing.
+const int *legal_widths(const Kernel *probe, const int *wanted) {
+    int *widths = arena_copy(&probe->cx->arena, wanted, sizeof(int) * (size_t)probe->free_widths);
+    for (int axis = 0; axis < probe->free_widths; axis++) {
+        if (is_legal(probe, axis, wanted[axis])) continue;
+        int64_t common = 1;
+        VEC_EACH(rule, &probe->width_rules)
+            if (rule->axis == axis)
+                common = min_of(common / gcd_of(common, rule->run) * rule->run, MAX_SOURCE_ELEMENTS);
+        widths[axis] = (int)common;
+        double best = is_legal(probe, axis, widths[axis]) ? fitness(widths[axis], wanted[axis]) : 0;
+        for (int width = 1; width < 2 * wanted[axis]; width++) {
+            if (fitness(width, wanted[axis]) <= best || !is_legal(probe, axis, width)) continue;
+            best = fitness(widths[axis] = width, wanted[axis]);
+        }
+    }
+    return widths;
 }
 
 int *choose_widths(Kernel *probe, const Target *target) {

@@ -14,7 +14,7 @@ static inline int free_axis(int width) {
 // A probe's width, and a probe's number of elements, under these widths. A width that is still 0 counts as 1.
 int64_t width_under(const int *widths, int width);
 int64_t elements_under(const int *widths, Type type);
-const MatrixUnit *unit_for(const Target *target, Element element); // the best, or NULL
+const MatrixUnit *unit_for(const Target *target, const Op *dot); // the best, or NULL
 
 int *choose_widths(Kernel *probe, const Target *target);
 

@@ -169,11 +169,15 @@ static Layout access_layout(const Flood *f, const Op *op) {
     return blocked(f, type, axis < 0 ? widest_late_axis(type) : axis, run);
 }
 
+// The contiguous axis of what a get or put moves.
+static int viewed_axis(const Op *op) {
+    const Op *view = operand(op, 0)->op;
+    return operand(view, 0)->op->at.axis ^ view->at.transposed;
+}
+
 static Layout get_layout(const Flood *f, const Op *get) {
-    Type type = result(get, 0)->type;
-    const Op *view = operand(get, 0)->op;
-    int axis = operand(view, 0)->op->at.axis;
-    return blocked(f, type, view->at.transposed ? !axis : axis, elements_in(type.element, VECTOR_BYTES));
+    Type type = get->code == OP_GET ? result(get, 0)->type : operand(get, 1)->type;
+    return blocked(f, type, viewed_axis(get), elements_in(type.element, VECTOR_BYTES));
 }
 
 static Layout operand_layout(const Flood *f, const Op *issue, int which) {
@@ -280,9 +284,13 @@ static Value *in_layout(Flood *f, Value *value, const Layout *layout) {
     if (other) return other;
     Builder b = value->op ? builder_after(kernel, value->op) : builder_before(kernel, value->region->first);
     // A broadcast is made again too, so that only its source moves.
-    bool remade = !value->layout || defined_by(value, OP_BROADCAST);
+    Layout unmerged;
+    bool repeats =
+        repeated_tile(value) && layout_reshaped(layout, value->type, operand(value->op, 0)->type, &unmerged);
+    bool remade = !value->layout || defined_by(value, OP_BROADCAST) || repeats;
     other = remade ? result(clone_op(&b, value->op, &(Map){0}), 0) : build_unary(&b, OP_CONVERT, value);
     other->layout = layout_keep(kernel, *layout);
+    if (repeats) other->op->operands.items[0] = in_layout(f, operand(other->op, 0), &unmerged);
     if (remade) fit_operands(f, other->op);
     map_put(scratch(f->s), known, layout, key_bytes, other);
     return other;
@@ -318,6 +326,9 @@ static int64_t coalesced_bytes(const Flood *f, const Layout *layout, const Op *a
 // half. An addition takes a turn at each line that it touches.
 static bool suits_access(const Flood *f, const Op *op, const Layout *layout, const Layout *own) {
     if (op->code == OP_COPY) return layout_equal(layout, own);
+    if (op->code == OP_STORE &&
+        !layout_holds_bytes(layout, access_contiguous_axis(op), access_type(op).element))
+        return false;
     if (access_contiguous_axis(op) < 0 || layout_size(own, LEVEL_REGISTER) < PLAIN_RUN) return true;
     int enough = op->code == OP_LOAD ? SECTOR_BYTES / 2 : op->at.adds ? 2 * SECTOR_BYTES : SECTOR_BYTES;
     return coalesced_bytes(f, layout, op) >= min_of(coalesced_bytes(f, own, op), enough);
@@ -329,6 +340,25 @@ static void fit_access(Flood *f, Op *op) {
     const Layout *layout = op->results.count ? result(op, 0)->layout : first_layout(op);
     if (!layout || !suits_access(f, op, layout, &own)) layout = layout_keep(f->s->kernel, own);
     if (op->results.count) result(op, 0)->layout = layout;
+    fit_all(f, op, layout);
+}
+
+// Whether one binary digit tells the two elements of each byte apart, which is all that reading them needs.
+static bool finds_halves(const Layout *layout, int axis) {
+    EACH_DIGIT(digit, layout)
+        if (digit->axis == axis && digit->stride == 1) return digit->extent == 2;
+    return true;
+}
+
+// A thread writes whole bytes of shared memory.
+static void fit_packed_view(Flood *f, Op *op) {
+    Value *tile = op->code == OP_GET ? result(op, 0) : operand(op, 1);
+    const Layout *layout = tile->layout;
+    bool suits =
+        layout && (op->code == OP_GET ? finds_halves(layout, viewed_axis(op))
+                                      : layout_holds_bytes(layout, viewed_axis(op), tile->type.element));
+    if (!suits) layout = layout_keep(f->s->kernel, get_layout(f, op));
+    if (op->code == OP_GET) tile->layout = layout;
     fit_all(f, op, layout);
 }
 
@@ -381,6 +411,9 @@ static void lay_out_role(Scheduler *s, const Op *role) {
             fit_access(&f, op);
         else if (accesses_tensor_memory(op) && op->code != OP_GET)
             fit_all(&f, op, tensor_memory_layout(&f, op));
+        else if ((op->code == OP_GET || op->code == OP_PUT) &&
+                 least_elements(operand(op, 0)->type.element) > 1)
+            fit_packed_view(&f, op);
         else if (op->code == OP_REDUCE)
             fit_reduction(&f, op);
         else if (!op->results.count || !set_has(&f.remade, result(op, 0)))

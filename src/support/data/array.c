@@ -7,10 +7,15 @@
 int64_t array_count(const Array *array) {
     for (int i = 0; i < array->rank; i++)
         if (!array->shape[i]) return 0;
-    int64_t bytes = array->element_bytes;
+    int64_t each = ceil_div(array->element_bits, 8), bytes = each;
     for (int i = 0; i < array->rank; i++)
         if (__builtin_mul_overflow(bytes, array->shape[i], &bytes)) return -1;
-    return bytes / array->element_bytes;
+    return bytes / each;
+}
+
+int64_t array_bytes(const Array *array) {
+    int64_t count = array_count(array);
+    return count / 8 * array->element_bits + ceil_div(count % 8 * array->element_bits, 8);
 }
 
 bool fits_in_memory(uint64_t bytes) {

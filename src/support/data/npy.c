@@ -79,8 +79,8 @@ static const char *parse_header(Arena *arena, const char *text, size_t length, H
 
 // Copies the elements into row-major order and little-endian bytes; a long double becomes an f64.
 static const char *normalize(Arena *arena, Array *array, bool fortran_order, bool big_endian) {
-    size_t count = (size_t)array_count(array), from_bytes = (size_t)array->element_bytes;
-    size_t to_bytes = (size_t)min_of(array->element_bytes, sizeof(double));
+    size_t count = (size_t)array_count(array), from_bytes = (size_t)array->element_bits / 8;
+    size_t to_bytes = (size_t)min_of(array->element_bits / 8, sizeof(double));
     char *copy = arena_alloc(arena, count * to_bytes);
     for (size_t to = 0; to < count; to++) {
         size_t from = fortran_order ? 0 : to, rest = to;
@@ -105,7 +105,7 @@ static const char *normalize(Arena *arena, Array *array, bool fortran_order, boo
         memcpy(copy + to * to_bytes, element.bytes, to_bytes);
     }
     array->data = copy;
-    array->element_bytes = (int)to_bytes;
+    array->element_bits = 8 * (int)to_bytes;
     return NULL;
 }
 
@@ -119,7 +119,7 @@ static const char *parse_data(Arena *arena, Header header, const char *data, siz
         return arena_printf(arena, "holds elements of type '%.20s', which are not numbers",
                             header.description);
     array->type = type->type;
-    array->element_bytes = type->bytes;
+    array->element_bits = 8 * type->bytes;
     array->data = data;
 
     int64_t count = array_count(array);
@@ -156,7 +156,7 @@ const char *npy_parse(Arena *arena, const char *bytes, size_t length, Array *arr
 void npy_print(Text *out, const Array *array) {
     Text header = {.arena = out->arena};
     text_printf(&header,
-                "{'descr': '%c%s', 'fortran_order': False, 'shape': ", array->element_bytes > 1 ? '<' : '|',
+                "{'descr': '%c%s', 'fortran_order': False, 'shape': ", array->element_bits > 8 ? '<' : '|',
                 type_named(array->type)->code);
     array_print_shape(&header, array->rank, array->shape);
     text_puts(&header, ", }");
@@ -166,5 +166,5 @@ void npy_print(Text *out, const Array *array) {
     text_puts(out, magic);
     text_append(out, (unsigned char[]){1, 0, header.length & 0xff, header.length >> 8}, 4);
     text_append(out, header.data, header.length);
-    text_append(out, array->data, (size_t)(array_count(array) * array->element_bytes));
+    text_append(out, array->data, (size_t)array_bytes(array));
 }

@@ -8,32 +8,34 @@
 
 static const struct {
     const char *code, *type;
-    int bytes;
+    int bits;
 } types[] = {
-    {"BOOL", "bool", 1},
-    {"I8", "i8", 1},
-    {"I16", "i16", 2},
-    {"I32", "i32", 4},
-    {"I64", "i64", 8},
-    {"U8", "u8", 1},
-    {"U16", "u16", 2},
-    {"U32", "u32", 4},
-    {"U64", "u64", 8},
-    {"F16", "f16", 2},
-    {"BF16", "bf16", 2},
-    {"F32", "f32", 4},
-    {"F64", "f64", 8},
-    {"F8_E4M3", "f8e4m3", 1},
-    {"F8_E5M2", "f8e5m2", 1},
-    {"F8_E4M3FNUZ", "f8e4m3fnuz", 1},
-    {"F8_E5M2FNUZ", "f8e5m2fnuz", 1},
+    {"BOOL", "bool", 8},
+    {"I8", "i8", 8},
+    {"I16", "i16", 16},
+    {"I32", "i32", 32},
+    {"I64", "i64", 64},
+    {"U8", "u8", 8},
+    {"U16", "u16", 16},
+    {"U32", "u32", 32},
+    {"U64", "u64", 64},
+    {"F16", "f16", 16},
+    {"BF16", "bf16", 16},
+    {"F32", "f32", 32},
+    {"F64", "f64", 64},
+    {"F8_E4M3", "f8e4m3", 8},
+    {"F8_E5M2", "f8e5m2", 8},
+    {"F8_E4M3FNUZ", "f8e4m3fnuz", 8},
+    {"F8_E5M2FNUZ", "f8e5m2fnuz", 8},
+    {"F8_E8M0", "f8e8m0", 8},
+    {"F4", "f4e2m1", 4},
 };
 
 static const char *read_tensor(Arena *arena, json_t *entry, const char *data, size_t length, Array *array) {
     const char *code;
     json_t *shape;
     json_int_t start, end;
-    *array = (Array){0};
+    *array = (Array){.may_be_packed = true};
     if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &code, "shape", &shape, "data_offsets", &start,
                     &end) ||
         !shape_from_json(shape, array) || start < 0 || end < start)
@@ -41,11 +43,11 @@ static const char *read_tensor(Arena *arena, json_t *entry, const char *data, si
     for (int i = 0; i < COUNT_OF(types); i++) {
         if (strcmp(types[i].code, code) != 0) continue;
         array->type = types[i].type;
-        array->element_bytes = types[i].bytes;
+        array->element_bits = types[i].bits;
     }
     if (!array->type) return arena_printf(arena, "holds elements of the unknown type '%.20s'", code);
     int64_t count = array_count(array);
-    if (count < 0 || count * array->element_bytes != end - start)
+    if (count < 0 || array_bytes(array) != end - start)
         return "has a damaged header: the tensor's shape does not match its bytes";
     if ((uint64_t)end > length)
         return arena_printf(arena,
