@@ -27,6 +27,8 @@ SPELLINGS = [
     (r"^(cp\.async\.bulk.*)(\.cta_group::\d)(.*)", r"\1\3\2"),
     (r"^(wgmma.*m64)n\d+", r"\1nN"),
     (r"^(tcgen05\.(ld|st).*)\.x\d+", r"\1"),
+    (r"^(tcgen05\.cp.*)(\.warpx[^.]+)(.*)", r"\1\3\2"),
+    (r"^(ldmatrix\.m8n16.*)\.x\d", r"\1"),
     (r"^(tcgen05\.(commit|alloc).*)\.shared(::cluster)?", r"\1"),
 ]
 
@@ -43,17 +45,43 @@ def operand(details: dict[str, str], name: str) -> str:
     return f"{name}={source}{swizzle}"
 
 
+def type_forms(name: str, a: str, b: str, total: str) -> set[str]:
+    """The kinds that mix five types have a field for each operand."""
+    if "f8f6f4" not in name:
+        return {f"{name} types={a},{b},{total}"}
+    return {f"{name} a={a}", f"{name} b={b}", f"{name} total={total}"}
+
+
+def tensor_product_forms(opcode: str, details: dict[str, str]) -> set[str]:
+    group, kind = (re.findall(rf"{name}::\w+", opcode)[0] for name in ["cta_group", "kind"])
+    forms = type_forms(f"tcgen05 {kind}", *details["types"].split(","))
+    forms |= {f"tcgen05 {group} m={details['m']} {name}={details[name]}" for name in "ab"}
+    # Scales do not change how an operand lies.
+    packing = kind.replace("mxf8", "f8").replace("nvf4", "")
+    forms |= {f"tcgen05 {packing} {operand(details, name)}" for name in "ab"}
+    if "scales" in details:
+        run = 16 if re.search("4X|block16", opcode) else 32
+        forms |= {f"tcgen05 {kind} scales={details['scales']} run={run}", f"tcgen05 {group} m={details['m']} scales"}
+    return forms
+
+
 def product_forms(opcode: str, details: dict[str, str]) -> set[str]:
-    if opcode.startswith("wgmma"):
-        family, depth = "wgmma", re.findall(r"k\d+", opcode)[0]
-        forms = {opcode}
+    family = opcode.partition(".")[0]
+    if family == "wgmma":
+        depth = re.findall(r"k\d+", opcode)[0]
+        forms = {opcode, *(f"wgmma {depth} {operand(details, name)}" for name in "ab")}
     else:
-        family, _, group, depth = opcode.split(".")[:4]
-        forms = {f"{family} {depth} types={details['types']}"}
-        forms |= {f"{family} {group} m={details['m']} {name}={details[name]}" for name in "ab"}
-    forms |= {f"{family} {depth} {operand(details, name)}" for name in "ab"}
-    known = {"a", "b", "a_swizzle", "b_swizzle", "m", "types"}
+        forms = tensor_product_forms(opcode, details)
+    known = {"a", "b", "a_swizzle", "b_swizzle", "m", "types", "scales"}
     return forms | {f"{family} {key}" for key in details.keys() - known}
+
+
+def warp_product_forms(opcode: str) -> set[str]:
+    """Of an mma that names its kind, and so its shape. Compilers order its modifiers as they like."""
+    kind = re.findall(r"kind::\w+", opcode)[0]
+    total, a, b, _, *scales = re.findall(r"\b(?:f16|f32|u?e\dm\d)\b", opcode)
+    run = 16 if "4X" in opcode else 32
+    return type_forms(f"mma {kind}", a, b, total) | {f"mma {kind} scales={scale} run={run}" for scale in scales}
 
 
 def forms_of(logged: str) -> set[str]:
@@ -66,6 +94,8 @@ def forms_of(logged: str) -> set[str]:
     details = dict(pair.split("=") for pair in pairs)
     if "a" in details:
         return product_forms(opcode, details)
+    if re.match(r"mma.*kind::", opcode):
+        return warp_product_forms(opcode)
     if rank := re.search(r"\.\dd", opcode):
         kind = "TMA load" if "mbarrier" in opcode else "TMA store"
         whole = opcode.replace(rank[0], "")

@@ -189,7 +189,7 @@ def no_tensor_work(survivor: Survivor) -> bool:
     if (fence := involved(survivor, r"tcgen05\.fence")) is None:
         return False
     opcode = survivor.module.statements[fence].opcode
-    work = is_a(r"tcgen05\.(ld|st)" if "before" in opcode else r"tcgen05\.(ld|st|mma)")
+    work = is_a(r"tcgen05\.(ld|st)" if "before" in opcode else r"tcgen05\.(ld|st|cp|mma)")
     return not survivor.module.reaches(fence, work, is_a(opcode), backwards="before" in opcode)
 
 

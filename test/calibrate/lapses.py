@@ -35,7 +35,7 @@ def around(pattern: str, before: str = "", after: str = "") -> Callable[[str], s
 LAPSES = [
     Lapse(
         "an mbarrier is initialized after the last fence that publishes one",
-        r"sm_100a/cutlass-pair",
+        r"sm_100a/cutlass-.*pair",
         r"use of an mbarrier after its initialization",
         around(r"barrier\.cluster\.arrive", before="fence.mbarrier_init.release.cluster;"),
     ),
@@ -44,6 +44,18 @@ LAPSES = [
         r"sm_100a/cutlass-pair",
         r"exits while a store may still read",
         around(r"ret\b", before="cp.async.bulk.wait_group.read 0;"),
+    ),
+    Lapse(
+        "tensor memory is freed after loads that no wait covers",
+        r"sm_100a/cutlass-e2m1.*pair",
+        r"freeing tensor memory.*earlier read",
+        around(r"tcgen05\.ld\b", after="tcgen05.wait::ld.sync.aligned;"),
+    ),
+    Lapse(
+        "a slot that ldmatrix has read goes back to TMA with no proxy fence",
+        r"sm_120a/cutlass",
+        r"(?s)a proxy fence is missing.*earlier.*ldmatrix",
+        around(r"mbarrier\.arrive\.shared", before="fence.proxy.async;"),
     ),
     Lapse(
         "an operand's one buffer is overwritten while the last product may read it",

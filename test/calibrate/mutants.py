@@ -16,7 +16,7 @@ FENCE = r"fence|membar|wgmma\.fence|tcgen05\.fence"
 BARRIER = r"bar(rier)?(\.cta|\.warp)?\.sync"
 ACCESS = (
     r"(ld|st|atom|red)(\.\w+)*\.(shared|global)|(ld|st)matrix|cp\.async\.c[ag]|cp\.(reduce\.)?async\.bulk\.(tensor|shared|global)"
-    r"|wgmma\.mma_async|tcgen05\.(mma|ld|st|alloc|dealloc)\b|mbarrier\.(init|inval)"
+    r"|wgmma\.mma_async|tcgen05\.(mma|cp|ld|st|alloc|dealloc)\b|mbarrier\.(init|inval)"
 )
 KINDS = {"wait": WAIT, "release": RELEASE, "fence": FENCE, "barrier": BARRIER}
 EVENT = "|".join([*KINDS.values(), ACCESS])

@@ -32,8 +32,12 @@ PEERS = [
     "sm_90a/cutlass-cooperative",
     "sm_100a/gemm_persistent-fp16-nn-64x64x16-w4s3",
     "sm_100a/gemm_masked-bf16-nt-256x32x16-w4s3-pair",
+    "sm_100a/scaled_gemm_tma-e2m1-e2m1-16-128x128x256-grouped",
+    "sm_100a/scaled_gemm_ptr-e2m1-e2m1-32-128x128x64",
+    "sm_120a/scaled_gemm_ptr-e2m1-e2m1-32-64x32x128",
     "gfx942/gemm_masked-fp16-nn-64x64x32-w4s2",
     "gfx950/gemm_masked-fp16-nn-64x64x32-w4s2",
+    "gfx950/scaled_gemm_ptr-e2m1-e2m1-32-64x64x128-16",
 ]
 
 # Sizes at which every ring wraps and a block takes several tiles, on two units.

@@ -65,11 +65,12 @@ def tensor_map(
     box: tuple[int, ...] = (32, 2),
     swizzle: int = 0,
     misalignment: int = 0,
+    element: int = 3,
 ) -> bytes:
-    """Of 32-bit integers, innermost axis first."""
+    """Innermost axis first. The driver's element 3 is a 32-bit integer."""
     room = ctypes.create_string_buffer(320)
     at = -ctypes.addressof(room) % 128 + misalignment
-    tensor = 3, len(sizes), c_void_p(address), (c_uint64 * 6)(*sizes), (c_uint64 * 6)(*strides)
+    tensor = element, len(sizes), c_void_p(address), (c_uint64 * 6)(*sizes), (c_uint64 * 6)(*strides)
     steps = (c_uint32 * 6)(*[1] * 6)
     call("cuTensorMapEncodeTiled", byref(room, at), *tensor, (c_uint32 * 6)(*box), steps, 0, swizzle, 0, 0)
     return room.raw[at : at + 128]

@@ -11,6 +11,7 @@ from emu.library import fault
 
 LANE = np.arange(32)
 HALVES = "{{ .reg .b16 a, b; mov.b16 a, {}; mov.b16 b, {}; {} }}"
+BYTE = "{{ .reg .b8 b; {} }}"
 FLAG = " selp.b32 %v, 1, 0, %p0;"
 
 # The code sets %v. %t is the lane.
@@ -47,6 +48,14 @@ VALUES = {
     "three operands": ("max.f32 %v, 1.0, 2.0, 4.0;", 0x40800000),
     "mixed precision": (HALVES.format(0x4000, 0x4200, "fma.rn.f32.f16 %v, a, b, 0f3F000000;"), 0x40D00000),
     "packed conversion": ("cvt.rn.relu.f16x2.f32 %v, 1.0, -2.0;", 0x3C000000),
+    "4-bit pair": (BYTE.format("cvt.rn.satfinite.e2m1x2.f32 b, -100.0, 2.5; cvt.u32.u8 %v, b;"), 0xF4),
+    "4-bit NaN": (BYTE.format("cvt.rn.satfinite.relu.e2m1x2.f32 b, 0fFFC00000, -1.0; cvt.u32.u8 %v, b;"), 0x70),
+    "widened 4-bit pair": (BYTE.format("cvt.u8.u32 b, 0x97; cvt.rn.f16x2.e2m1x2 %v, b;"), 0xB8004600),
+    "6-bit pair": (HALVES.format(0, 0, "cvt.rn.satfinite.e3m2x2.f32 a, -28.0, 0.0625; cvt.u32.u16 %v, a;"), 0x3F01),
+    "scales up": (HALVES.format(0, 0, "cvt.rp.satfinite.ue8m0x2.f32 a, 0f7F000001, -3.0; cvt.u32.u16 %v, a;"), 0xFE81),
+    "scale too large": (HALVES.format(0, 0, "cvt.rp.ue8m0x2.f32 a, 0f7F000001, 0.0; cvt.u32.u16 %v, a;"), 0xFF00),
+    "scales down": (HALVES.format(0, 0, "cvt.rz.satfinite.ue8m0x2.f32 a, 0f7FC00000, 3.0; cvt.u32.u16 %v, a;"), 0xFF80),
+    "widened scales": (HALVES.format(0x8000, 0, "cvt.rn.bf16x2.ue8m0x2 %v, a;"), 0x40000040),
     "shuffle's range": ("shfl.sync.down.b32 %r0|%p0, %t, 3, 0x181F, -1;" + FLAG, LANE % 8 < 5),
     "ballot": ("setp.lt.u32 %p0, %t, 4; vote.sync.ballot.b32 %v, !%p0, -1;", -16),
     "match": ("shr.u32 %r0, %t, 3; match.any.sync.b32 %v, %r0, -1;", 0xFF << LANE // 8 * 8),

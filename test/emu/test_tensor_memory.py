@@ -14,12 +14,12 @@ ALLOCATE = "@%first tcgen05.alloc.cta_group::GROUP.sync.aligned.shared::cta.b32 
 STORE = "tcgen05.st.sync.aligned.32x32b.x2.b32 [%own + {}], {{%one, %one}};"
 
 
-def edited(mark, old, new):
+def edited(mark, old, new, kernel=KERNEL):
     """The kernel, with `old` replaced on the line whose comment is `mark`."""
-    (line,) = re.findall(rf"^ *(.*) // {mark}$", KERNEL, re.MULTILINE)
+    (line,) = re.findall(rf"^ *(.*) // {mark}$", kernel, re.MULTILINE)
     changed, count = re.subn(old, new, line, count=1)
     assert count
-    return KERNEL.replace(f"{line} // {mark}\n", f"{changed}\n")
+    return kernel.replace(f"{line} // {mark}\n", f"{changed} // {mark}\n")
 
 
 def dropped(mark):
@@ -121,3 +121,94 @@ def test_only_strict_checks_stop_a_pairs_second_block_from_counting_lanes_from_1
     assert "this warp reaches only" in fault(capfd, run, module, 2, 0)
     monkeypatch.delenv("HEDDLE_EMU_CHECKS")
     np.testing.assert_array_equal(run(module, 2, 0), 67)
+
+
+# ---- Scales. As e4m3, every other element of A is 1.5 and of B is 2, and the rest are 0.
+
+
+def with_scales():
+    """Both products take the scales 2, 4, 1 and 8 from column 40, where a copy puts them before each."""
+    address = "mov.u32 %own, scales; mad.lo.u32 %at, %thread, 4, %own;"
+    text = edited("proxy", "^", f"{address}\nst.shared.b32 [%at], 0x827F8180; // scales\n")
+    text = text.replace(".reg .pred %first", ".shared .align 128 .b8 scales[512]; .reg .b64 %s; .reg .pred %first")
+    source = "mov.u64 %s, scales; shr.u64 %s, %s, 4; or.b64 %s, %s, 0x0000400800000000;"
+    text = edited("shape", "0x10;", f"0x00800000; {source}", text)
+    for mark in ["first", "second"]:
+        copy = f"@%issuer tcgen05.cp.cta_group::GROUP.32x128b.warpx4 [%base + 40], %s; // {mark} copy\n"
+        product = r"\1kind::mxf8f6f4.block_scale\2[%base + 40], [%base + 40], %adds"
+        text = edited(f"{mark} product", "(.*)kind::f16(.*)%adds", copy + product, text)
+    return text
+
+
+def scaled(*edits):
+    """Each edit is a mark, a pattern and what replaces it."""
+    text = with_scales()
+    for edit in edits:
+        text = edited(*edit, text)
+    return text
+
+
+def described(bits):
+    return "shape", "0x00800000", hex(0x00800000 ^ bits)
+
+
+def as_kind(kind):
+    return [(f"{mark} product", r"mxf8f6f4\.block_scale", kind) for mark in ["first", "second"]]
+
+
+# As e2m1, A repeats 0, 0, -2, 1.5 and B repeats 0, 0, 0, 2.
+MXFP4, NVFP4 = as_kind("mxf4.block_scale"), as_kind("mxf4nvf4.block_scale.scale_vec::4X")
+E2M1 = 1 << 7 | 1 << 10
+FILL = "tcgen05.st.sync.aligned.32x32b.x4.b32 [%own + 40], {{{0}, {0}, {0}, {0}}};"
+NO_COPIES = [("first copy", ".*", ""), ("second copy", ".*", "")]
+
+
+@pytest.mark.parametrize("group", [1, 2])
+@pytest.mark.parametrize(
+    ("module", "want"),
+    [
+        pytest.param(scaled(), 3 + 96 * 2 * 2, id="first bytes"),
+        pytest.param(scaled(described(3 << 29 | 1 << 4)), 3 + 96 * 8 * 4, id="other bytes"),
+        pytest.param(scaled(*NO_COPIES, ("D", "$", FILL.format("0x7F"))), 3 + 96, id="stored scales"),
+        pytest.param(scaled(described(1 << 4), ("scales", "0x827F8180", "0x00FE")), 3 + 96, id="extreme scales cancel"),
+        pytest.param(scaled(*MXFP4, described(E2M1 | 2 << 29)), 3 + 48 * (1 * 2 + 8 * 4), id="runs of 32"),
+        pytest.param(
+            scaled(*NVFP4, described(E2M1 | 1 << 23), ("scales", "0x827F8180", "0x30444038")),
+            3 + 24 * (1 + 4 + 9 + 0.25),
+            id="runs of 16",
+        ),
+        pytest.param(scaled(*NVFP4, described(E2M1 | 1 << 23)), np.nan, id="a sign on ue4m3"),
+    ],
+)
+def test_sound_scaled_kernel(run, module, want, group):
+    np.testing.assert_array_equal(run(module, group, 0), want)
+
+
+SCALE_FAULTS = {
+    "no copy": (scaled(("first copy", ".*", "")), "uninitialized"),
+    "source never written": (scaled(("scales", "^", "@%leader ")), "uninitialized"),
+    "no proxy fence": (scaled(("scales", ".*", ""), ("proxy", "$", "st.shared.b32 [%at], 0;")), "race.*proxy fence"),
+    "source overwritten in flight": (scaled(("commit", "$", "@%leader st.shared.b32 [scales], 0;")), "race.*shared"),
+    "scales overwritten in flight": (scaled(("commit", "$", FILL.format("%one"))), "race.*column 40"),
+    "two copies in a row": (scaled(("first copy", ".*", r"\g<0> \g<0>")), "race.*column 40.*earlier write"),
+    "a copy over the sums": (scaled(("second copy", "40", "0")), "race.*column 0"),
+    "a copy after the commit": (
+        scaled(("commit", "$", "@%issuer tcgen05.cp.cta_group::GROUP.32x128b.warpx4 [%base + 44], %s;")),
+        "race.*freeing",
+    ),
+    "quarters that differ": (scaled(*NO_COPIES, ("D", "$", FILL.format("%thread"))), "quarters.*differ"),
+    "past the allocation": (scaled(("first product", r"40\], %adds", "64], %adds")), "not all allocated"),
+    "an odd pair of bytes": (scaled(*MXFP4, described(E2M1 | 1 << 4)), "multiples of 2"),
+    "ue4m3 for runs of 32": (scaled(*MXFP4, described(E2M1 | 1 << 23)), "need runs of 16"),
+    "the other kind's e2m1": (scaled(*MXFP4, described(5 << 7 | 5 << 10)), "operand type 5"),
+    "transposed 4 bits": (scaled(*MXFP4, described(E2M1 | 1 << 16)), "cannot transpose"),
+    "64 rows": (scaled(described(1 << 26)), "reserved bit"),
+    "no size": (scaled(*as_kind("mxf4nvf4.block_scale")), "size of the scales"),
+}
+
+
+@pytest.mark.parametrize("group", [1, 2])
+@pytest.mark.parametrize("name", SCALE_FAULTS)
+def test_planted_fault_of_scales(run, capfd, name, group):
+    module, report = SCALE_FAULTS[name]
+    assert re.search(report, fault(capfd, run, module, group, 0))

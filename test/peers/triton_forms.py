@@ -6,6 +6,7 @@ misread layout cannot cancel out. Each kernel is one block of four warps.
 
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.amd import cdna4
 from triton.experimental.gluon.language.nvidia import ampere, blackwell, hopper
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
 
@@ -211,3 +212,84 @@ def store_box(tensor, x, START: gl.constexpr):
     gl.barrier()
     tma.async_store(tensor, START, box)
     tma.store_wait(0)
+
+
+@gluon.constexpr_function
+def spread_layout(blocks):
+    """As `plain_layout(2)`, in a cluster that splits the tensor by the bases in `blocks`."""
+    return gl.BlockedLayout([1, 1], [4, 8], [4, 1], [1, 0], blocks)
+
+
+@gluon.jit
+def place_scales(base, ROWS: gl.constexpr, RUNS: gl.constexpr, BLOCKS: gl.constexpr):
+    layout: gl.constexpr = blackwell.TensorMemoryScalesLayout(BLOCKS)
+    scales = blackwell.allocate_tensor_memory(base.dtype.element_ty, [ROWS, RUNS], layout)
+    scales.store(gl.load(dense(base, ROWS, RUNS, scales.get_reg_layout())))
+    return scales
+
+
+@gluon.jit
+def scaled_product(
+    a,
+    a_scales,
+    b,
+    b_scales,
+    c,
+    M: gl.constexpr,
+    N: gl.constexpr,
+    K: gl.constexpr,
+    ELEMENT: gl.constexpr,
+    RUN: gl.constexpr,
+    A_FROM: gl.constexpr,
+    BLOCKS: gl.constexpr,
+):
+    """C = A @ B^T by tcgen05.mma with scales, on one block or a pair. A comes from "k"-major shared memory or "tmem"."""
+    element: gl.constexpr = a.dtype.element_ty
+    BYTES: gl.constexpr = K // 2 if ELEMENT == "e2m1" else K
+    SPLIT: gl.constexpr = [[1, 0]] if BLOCKS == 2 else []
+    WHOLE: gl.constexpr = [[0, 0]] if BLOCKS == 2 else []
+    shared: gl.constexpr = gl.NVMMASharedLayout(128, 8, 2, cga_layout=SPLIT)
+    if A_FROM == "tmem":
+        packed: gl.constexpr = blackwell.TensorMemoryLayout((M // BLOCKS, BYTES), 1, SPLIT, BLOCKS == 2)
+        left = blackwell.allocate_tensor_memory(element, [M, BYTES], packed)
+        left.store(gl.load(dense(a, M, BYTES, left.get_reg_layout())))
+    else:
+        left = gl.allocate_shared_memory(element, [M, BYTES], shared, gl.load(dense(a, M, BYTES, spread_layout(SPLIT))))
+    right = gl.allocate_shared_memory(element, [N, BYTES], shared, gl.load(dense(b, N, BYTES, spread_layout(SPLIT))))
+    left_scales, right_scales = place_scales(a_scales, M, K // RUN, SPLIT), place_scales(b_scales, N, K // RUN, WHOLE)
+    cells: gl.constexpr = blackwell.TensorMemoryLayout((M // BLOCKS, N), 1, SPLIT, BLOCKS == 2)
+    acc = blackwell.allocate_tensor_memory(gl.float32, [M, N], cells)
+    done = mbarrier.allocate_mbarrier()
+    mbarrier.init(done, 1)
+    hopper.fence_async_shared(cluster=BLOCKS == 2)
+    gl.barrier(cluster=BLOCKS == 2)
+    blackwell.tcgen05_mma_scaled(
+        left, right.permute((1, 0)), acc, left_scales, right_scales, ELEMENT, ELEMENT, use_acc=False, mbarriers=[done]
+    )
+    mbarrier.wait(done, 0)
+    gl.store(dense(c, M, N, acc.get_reg_layout()), acc.load())
+
+
+@gluon.jit
+def copy_to_tensor_memory(x, out, COLUMNS: gl.constexpr, SWIZZLE: gl.constexpr):
+    """out = x, by tcgen05.cp."""
+    shared = stage(x, 128, COLUMNS, SWIZZLE, False)
+    cells = blackwell.allocate_tensor_memory(
+        gl.float32, [128, COLUMNS], blackwell.TensorMemoryLayout((128, COLUMNS), 1)
+    )
+    done = new_barrier()
+    hopper.fence_async_shared()
+    gl.barrier()
+    blackwell.tcgen05_copy(shared, cells)
+    blackwell.tcgen05_commit(done)
+    mbarrier.wait(done, 0)
+    gl.store(dense(out, 128, COLUMNS, cells.get_reg_layout()), cells.load())
+
+
+@gluon.jit
+def quantize(x, scales, out, ROWS: gl.constexpr):
+    """Each row of 32 over its scale, as e2m1, by gfx950's conversions."""
+    rows: gl.constexpr = gl.BlockedLayout([1, 32], [64, 1], [4, 1], [1, 0])
+    single: gl.constexpr = gl.BlockedLayout([1, 1], [64, 1], [4, 1], [1, 0])
+    codes = cdna4.scaled_downcast(gl.load(dense(x, ROWS, 32, rows)), gl.load(dense(scales, ROWS, 1, single)), "e2m1")
+    gl.store(dense(out, ROWS, 16, codes.type.layout), codes)

@@ -116,11 +116,13 @@ def fp8_block(names: str, m: int, n: int, k: int, target: str) -> Grid:
 
 
 def fp4_gemm(m: int, n: int, k: int, target: str) -> Grid:
-    """The emulator lacks the scaled products of sm_100a, so there Triton must widen by hand too."""
+    """Where the target has no scaled product, widening by hand may beat Triton's own."""
     arguments = ["X", "xs", "W", "ws", "Y", m, n, k, 1.0]
-    for scaled in {"sm_100a": [False], "gfx950": [True]}.get(target, [False, True]):
-        config = {"BM": 128, "BN": 128, "BK": 256 if target == "gfx950" else 128, "SCALED": scaled}
-        yield candidate(step("fp4_gemm", (m // 128, n // 128), arguments, 8, 3, **config), note="scaled" * scaled)
+    is_native = target in ("sm_100a", "gfx950")
+    for scaled, stages in [(True, 2), (True, 3)] if is_native else [(False, 3), (True, 3)]:
+        config = {"BM": 128, "BN": 128, "BK": 256 if is_native else 128, "SCALED": scaled}
+        launch = step("fp4_gemm", (m // 128, n // 128), arguments, 4 if is_native else 8, stages, **config)
+        yield candidate(launch, note="scaled" * scaled)
 
 
 def sorted_jobs(chosen: Array, rows: int) -> tuple[Array, Array]:
