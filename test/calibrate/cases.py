@@ -161,6 +161,10 @@ def memory_cases() -> Iterator[Case]:
         sums = partial(problems.column_sums, columns=256)
         types = pointers("i32", "i32", "i32")
         yield general_case(target, "triton_general.column_sums", types, {"COLS": 256}, sums)
+    for target in ["sm_90a", "sm_100a"]:
+        doubled = partial(problems.doubling, size=256)
+        types, overlapping = pointers("fp32", "fp32"), {"SIZE": 256, "launch_pdl": True}
+        yield Case("dependent", TritonSpec("triton_general.dependent_double", target, types, overlapping), doubled)
     for narrow, wide in [*product(HALVES, ["fp32"]), *product(FP8, ["fp32", "fp16"])]:
         for source, result in [(narrow, wide), (wide, narrow)]:
             cast = partial(problems.conversion, source=source, result=result, size=1024)

@@ -24,6 +24,7 @@ class Launch:
     shared_bytes: int
     parameters: list[bytes]
     cluster: Dimensions = (1,)
+    dependent: bool = False  # may overlap the launch before
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class Cuda(Driver):
     ALLOCATE, COPY_IN, COPY_OUT = "cuMemAlloc_v2", "cuMemcpyHtoD_v2", "cuMemcpyDtoH_v2"
     COPY, SYNCHRONIZE = "cuMemcpyDtoDAsync_v2", "cuCtxSynchronize"
     MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
-    CLUSTER_DIMENSION = 4
+    CLUSTER_DIMENSION, PROGRAMMATIC_STREAM_SERIALIZATION = 4, 6
 
     def __init__(self, folder: Path) -> None:
         # Global, so that a peer's host code finds cuTensorMapEncodeTiled here.
@@ -146,9 +147,9 @@ class Cuda(Driver):
         limit = self.MAX_DYNAMIC_SHARED_SIZE_BYTES
         self.call("cuFuncSetAttribute", function, limit, launch.shared_bytes)
         config = LaunchConfig(three(launch.grid), (launch.threads, 1, 1), launch.shared_bytes)
-        cluster = LaunchAttribute(self.CLUSTER_DIMENSION, three(launch.cluster))
-        if max(launch.cluster) > 1:
-            config.attributes, config.attribute_count = ctypes.pointer(cluster), 1
+        chosen = [LaunchAttribute(self.CLUSTER_DIMENSION, three(launch.cluster))] * (max(launch.cluster) > 1)
+        chosen += [LaunchAttribute(self.PROGRAMMATIC_STREAM_SERIALIZATION, (1,))] * launch.dependent
+        config.attributes, config.attribute_count = (LaunchAttribute * 2)(*chosen), len(chosen)
         return partial(self.call, "cuLaunchKernelEx", byref(config), function, pointers_to(launch.parameters), None)
 
 

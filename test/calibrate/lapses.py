@@ -73,7 +73,8 @@ LAPSES = [
 
 
 # What HEDDLE_EMU_WAIVE can name. By default the emulator waives them all.
-RULES = ["own-fence", "every-fence", "own-wait", "own-release", "invalidate", "tensor-fences", "operands", "aligned"]
+RULES = ["own-fence", "every-fence", "own-wait", "own-release", "invalidate", "tensor-fences"]
+RULES += ["operands", "aligned", "chain"]
 
 
 def waiver(rules: list[str]) -> str:

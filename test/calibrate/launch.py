@@ -117,6 +117,7 @@ def triton_launch(driver: Driver, spec: TritonSpec, problem: Problem, values: li
         facts["shared_bytes"],
         parameters,
         (facts["cluster"],),
+        spec.config.get("launch_pdl", False),
     )
 
 

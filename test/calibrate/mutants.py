@@ -7,7 +7,7 @@ from .listing import Mutant, Statement
 from .ptx import Module, registers
 
 POLL = r"mbarrier\.(try|test)_wait"
-WAIT = rf"{POLL}|cp\.async(\.bulk)?\.wait|wgmma\.wait|tcgen05\.wait|barrier\.cluster\.wait"
+WAIT = rf"{POLL}|cp\.async(\.bulk)?\.wait|wgmma\.wait|tcgen05\.wait|barrier\.cluster\.wait|griddepcontrol\.wait"
 RELEASE = (
     r"mbarrier\.(arrive|expect_tx)|cp\.async(\.bulk)?\.commit|cp\.async\.mbarrier|wgmma\.commit|tcgen05\.commit"
     r"|bar(rier)?(\.cta|\.cluster)?\.arrive"
@@ -20,7 +20,9 @@ ACCESS = (
 )
 KINDS = {"wait": WAIT, "release": RELEASE, "fence": FENCE, "barrier": BARRIER}
 EVENT = "|".join([*KINDS.values(), ACCESS])
-WRITES_NO_REGISTER = r"st|cp\.|bar|fence|membar|red|tcgen05\.(?!ld)|mbarrier\.(init|inval|expect_tx)|wgmma\.(?!mma)"
+WRITES_NO_REGISTER = (
+    r"st|cp\.|griddepcontrol|bar|fence|membar|red|tcgen05\.(?!ld)|mbarrier\.(init|inval|expect_tx)|wgmma\.(?!mma)"
+)
 POLL_LOOP_STATEMENTS = 8  # How far before a poll its loop may start.
 
 

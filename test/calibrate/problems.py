@@ -167,6 +167,11 @@ def copy(rng: Random, element: str, shape: tuple[int, ...]) -> Problem:
     return Problem([x, Output(x, element)])
 
 
+def doubling(rng: Random, size: int) -> Problem:
+    x = random(rng, "fp32", 3, size)
+    return Problem([x, Output(2 * x, "fp32")], (len(x),))
+
+
 def conversion(rng: Random, source: str, result: str, size: int) -> Problem:
     x = random(rng, source, size)
     return Problem([x, Output(x.astype(np.float32).astype(ELEMENTS[result]), result)])

@@ -14,6 +14,7 @@ PEERS = [
     "sm_90a/gemm_persistent-fp16-tn-128x32x32-w4s2",
     "sm_90a/gemm_masked-fp32-nt-128x64x16-w4s3",
     "sm_90a/attn_ptr_causal-BM=64-BN=64-D=64-num_warps=4",
+    "sm_90a/dependent",
     "sm_100a/gemm_persistent-fp16-nn-64x64x16-w4s3",
     "sm_100a/gemm_masked-bf16-nt-256x32x16-w4s3-pair",
     "sm_100a/scaled_gemm_tma-e2m1-e2m1-16-128x128x256-grouped",

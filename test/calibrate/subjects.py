@@ -30,6 +30,7 @@ PEERS = [
     "sm_90a/gemm_masked-fp16-nn-64x64x16-w4s3",
     "sm_90a/gemm_persistent-fp16-nn-64x64x16-w4s3",
     "sm_90a/cutlass-cooperative",
+    "sm_90a/dependent",
     "sm_100a/gemm_persistent-fp16-nn-64x64x16-w4s3",
     "sm_100a/gemm_masked-bf16-nt-256x32x16-w4s3-pair",
     "sm_100a/scaled_gemm_tma-e2m1-e2m1-16-128x128x256-grouped",

@@ -85,11 +85,13 @@ def launch(
     threads: int = 64,
     cluster: int = 0,
     cooperative: bool = False,
+    dependent: bool = False,
     dynamic_bytes: int = 0,
     stream: c_void_p | None = None,
 ) -> None:
-    chosen = [LaunchAttribute(2, (cooperative,))] + [LaunchAttribute(4, (cluster, 1, 1))] * (cluster > 0)
-    attributes = (LaunchAttribute * 2)(*chosen)
+    chosen = [LaunchAttribute(2, (cooperative,)), LaunchAttribute(6, (dependent,))]
+    chosen += [LaunchAttribute(4, (cluster, 1, 1))] * (cluster > 0)
+    attributes = (LaunchAttribute * 3)(*chosen)
     config = LaunchConfig((blocks, 1, 1), (threads, 1, 1), dynamic_bytes, stream, attributes, len(chosen))
     call("cuLaunchKernelEx", byref(config), entry, pointers_to([bytes(x), bytes(y), encoded]), None)
 

@@ -16,7 +16,8 @@ MEMSET_NODE = 2
 
 @pytest.mark.parametrize(
     ("target", "version", "kib"),
-    [("sm_80", 80, 163), ("sm_86", 86, 99), ("sm_89", 89, 99), ("sm_90", 90, 227), ("sm_100a", 100, 227)],
+    [("sm_80", 80, 163), ("sm_86", 86, 99), ("sm_89", 89, 99), ("sm_90", 90, 227), ("sm_100a", 100, 227)]
+    + [("sm_103a", 103, 227), ("sm_121a", 121, 99)],
 )
 def test_the_device_follows_the_variables(monkeypatch, target, version, kib):
     monkeypatch.setenv("HEDDLE_EMU_TARGET", target)
@@ -30,6 +31,7 @@ def test_the_device_follows_the_variables(monkeypatch, target, version, kib):
     ("built_for", "runs_on", "line", "message"),
     [
         ("sm_90a", "sm_100a", "", "does not run on sm_100a"),
+        ("sm_100a", "sm_103a", "", "does not run on sm_103a"),
         ("sm_90a", "sm_90a", "tex.1d.v4.f32.s32 %v, [%x];", "does not know this instruction"),
         ("sm_90a", "sm_90a", "add.wrong.u32 %v, %v, 1;", "does not know .wrong"),
         ("sm_90a", "sm_90a", "add.u32 %v, %nothing, 1;", "%nothing"),
@@ -184,6 +186,19 @@ def test_a_graph_replays_a_memset_and_a_cooperative_launch(capture):
     for replays in range(3):
         assert cuda.download(y, np.empty(1, np.int32)) == 3 * replays
         cuda.call("cuGraphLaunch", executable, stream)
+
+
+def test_a_graph_keeps_a_launch_dependent(capture, capfd):
+    stream, entry, counter, y = capture
+    cuda.call("cuMemsetD8Async", counter, 0, c_size_t(4), stream)
+    cuda.launch(entry, counter, y, dependent=True, stream=stream)
+    executable = cuda.made("cuGraphInstantiateWithFlags", ended(stream), c_size_t(0))
+    assert "launch before" in fault(capfd, cuda.call, "cuGraphLaunch", executable, stream)
+
+
+def test_launches_never_overlap_before_hopper(monkeypatch):
+    monkeypatch.setenv("HEDDLE_EMU_TARGET", "sm_89")
+    np.testing.assert_array_equal(cuda.run(cuda.kernel(*COPY), dependent=True), np.arange(64))
 
 
 @pytest.mark.parametrize("forbidden", ["allocate", "synchronize", "use the default stream"])

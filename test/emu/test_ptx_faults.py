@@ -412,6 +412,83 @@ COPIED_OPERAND = Sound(
     PRODUCT.options,
 )
 
+# Each of two blocks fills a row of x and counts it in x[0]. The third waits for both, and loads them by TMA.
+COUNT_UP = "@%leader red.{}.gpu.global.add.u32 [%x], 1;"
+AWAIT_COUNT = "again: ld.{}.gpu.global.u32 %r1, [%x]; setp.lt.u32 %p1, %r1, {}; @%p1 bra again;"
+COUNTER = Sound(
+    {
+        "split": INIT.format(1) + "fence.proxy.async; bar.sync 0; setp.eq.u32 %p0, %block, 2; @%p0 bra reader;",
+        "write": "mad.wide.u32 %d0, %block, 128, %xt; st.global.b32 [%d0 + 128], %block;",
+        "fence": "fence.proxy.async.global;",
+        "written": "bar.sync 0;",
+        "release": COUNT_UP.format("release"),
+        "rest": "ret; reader:",
+        "acquire": AWAIT_COUNT.format("acquire", 2),
+        "load": EXPECT.format(256) + LOAD_BOX.format("0, 1"),
+        "result": poll(0) + f"ld.shared.b32 %v, [%own + 128]; {RESULT}",
+    },
+    np.ones(32),
+    {
+        "no proxy fence": ({"fence": ""}, "race.*global memory.*proxy fence is missing"),
+        "a relaxed addition": ({"release": COUNT_UP.format("relaxed")}, "race.*global memory"),
+        "a relaxed spin": ({"acquire": AWAIT_COUNT.format("relaxed", 2)}, "race.*global memory"),
+        "one writer too many": ({"acquire": AWAIT_COUNT.format("acquire", 3)}, "deadlock(.|\n)*spins"),
+    },
+    {"blocks": 3, "threads": 32},
+)
+
+# The same, but the writers store by TMA too.
+STORE_ROW = "@%leader cp.async.bulk.global.shared::cta.bulk_group [%d0 + 128], [tile], 128; cp.async.bulk.commit_group;"
+COUNTED_STORES = Sound(
+    COUNTER.lines
+    | {
+        "write": "st.shared.b32 [%own], %block; fence.proxy.async; bar.sync 0; mad.wide.u32 %d0, %block, 128, %x;",
+        "fence": STORE_ROW,
+        "written": "cp.async.bulk.wait_group 0; fence.proxy.async.global;",
+    },
+    COUNTER.want,
+    {
+        "no wait": ({"written": ""}, "race"),
+        "a wait for the reads alone": ({"written": "cp.async.bulk.wait_group.read 0;"}, "race.*global memory"),
+    },
+    COUNTER.options,
+)
+
+# Only the leader waits for the launch before. The others hear of it through the mbarrier.
+WAIT = "@%leader griddepcontrol.wait;"
+EARLY_ACCESSES = {
+    "load": "ld.global.b32 %v, [%xt];",
+    "generic load": "ld.b32 %v, [%xt];",
+    "store": "st.global.b32 [%yt], 0;",
+    "atomic": "red.global.add.u32 [%y], 1;",
+    "small copy": "cp.async.ca.shared.global [%own + 4096], [%xt], 4;",
+    "prefetch": "prefetch.global.L2 [%xt];",
+    "bulk prefetch": "cp.async.bulk.prefetch.L2.global [%x], 256;",
+    "prefetch of a box": "cp.async.bulk.prefetch.tensor.2d.L2.global [%map, {0, 0}];",
+    "prefetch of a map in global memory": "prefetch.tensormap [%x];",
+}
+DEPENDENT = Sound(
+    {
+        "init": INIT.format(1) + "fence.proxy.async; bar.sync 0;",
+        "early": "prefetch.tensormap [%map]; griddepcontrol.launch_dependents;",
+        "wait": WAIT,
+        "load": EXPECT.format(256) + LOAD_BOX.format("0, 0"),
+        "filled": poll(0),
+        "result": f"ld.shared.b32 %v, [%own]; {RESULT}",
+    },
+    THREAD,
+    {f"an early {name}": ({"early": line}, "race.*launch before") for name, line in EARLY_ACCESSES.items()}
+    | {
+        "no wait": ({"wait": ""}, "race.*a read.*launch before.*\n.*cp.async.bulk"),
+        "another warp waits": ({"wait": "setp.eq.u32 %p0, %warp, 1; @%p0 griddepcontrol.wait;"}, "launch before"),
+        "another lane waits": ({"wait": "setp.eq.u32 %p0, %t, 1; @%p0 griddepcontrol.wait;"}, "launch before"),
+        "a store before the news": ({"filled": "st.global.b32 [%yt], 0;" + poll(0)}, "race.*a write.*launch before"),
+        "a load that may be hoisted": ({"result": "ld.global.nc.b32 %v, [%xt];"}, "race.*above the wait"),
+        "nobody waits": (dict.fromkeys(["wait", "load", "filled", "result"], ""), "race.*no thread waits"),
+    },
+    {"dependent": True},
+)
+
 KERNELS = {name.lower(): value for name, value in globals().items() if isinstance(value, Sound)}
 SEEDS = range(4)
 

@@ -123,6 +123,12 @@ def test_only_strict_checks_stop_a_pairs_second_block_from_counting_lanes_from_1
     np.testing.assert_array_equal(run(module, 2, 0), 67)
 
 
+def test_a_block_allocates_before_it_lets_the_next_launch_start(run, monkeypatch, capfd):
+    monkeypatch.setenv("HEDDLE_EMU_CHECKS", "strict")
+    np.testing.assert_array_equal(run(after("allocated", "griddepcontrol.launch_dependents;"), 1, 0), 67)
+    assert "deadlock" in fault(capfd, run, after("proxy", "griddepcontrol.launch_dependents;"), 1, 0)
+
+
 # ---- Scales. As e4m3, every other element of A is 1.5 and of B is 2, and the rest are 0.
 
 

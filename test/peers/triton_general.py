@@ -6,6 +6,7 @@ and B as [N, K].
 
 import triton
 import triton.language as tl
+from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 
 @triton.jit
@@ -104,3 +105,13 @@ def column_sums(x, out, turn, COLS: tl.constexpr):
     tl.store(out + columns, tl.load(out + columns) + row)
     tl.debug_barrier()
     tl.atomic_xchg(turn, 0)
+
+
+@triton.jit
+def dependent_double(x, out, SIZE: tl.constexpr):
+    """out = 2 * x, in a launch that may overlap its neighbours."""
+    at = tl.program_id(0) * SIZE + tl.arange(0, SIZE)
+    gdc_wait()
+    values = tl.load(x + at)
+    gdc_launch_dependents()
+    tl.store(out + at, 2 * values)

@@ -72,6 +72,7 @@ static void start_warp(Warp *warp) {
     warp->paths[0] = (Path){.lanes = warp->live};
     warp->path_count = 1;
     warp->watch = NULL;
+    warp->after_prior = 0;
     warp->cluster_phase = warp->register_fences = 0;
     warp->registers = emu_registers(launch->kernel, launch->block_threads);
     warp->sloth = (int)emu_random(launch, SLOTH_LEVELS);
@@ -119,7 +120,7 @@ void emu_start_cluster(Cluster *cluster) {
     VEC_PUSH(&launch->arena, &cluster->tenants, (Tenant){cluster->birth, cluster->index});
     cluster->live_blocks = launch->cluster_blocks;
     cluster->live_warps = launch->cluster_blocks * launch->block_warps;
-    cluster->phase = cluster->arrived_warps = 0;
+    cluster->phase = cluster->arrived_warps = cluster->prior_waits.count = 0;
     clock_clear(launch, &cluster->arriving);
     clock_clear(launch, &cluster->released);
     for (int i = 0; i < launch->cluster_blocks; i++) start_block(&cluster->blocks[i]);
@@ -144,6 +145,7 @@ void emu_warp_finished(Warp *warp) {
     block->cluster->live_warps--;
     emu_barriers_after_exit(warp);
     if (block->live_warps) return;
+    launch->finished_blocks++;
     check_visitors_gone(warp);
     if (launch->gpu->block_finished) launch->gpu->block_finished(warp);
     block->cluster->live_blocks--;

@@ -76,6 +76,7 @@ typedef struct LaunchShape {
     uint32_t grid[3], block[3], cluster[3]; // cluster[0] is 0 if not given
     uint32_t dynamic_bytes;
     bool cooperative, escapes_capture;
+    bool dependent; // it may start before the launch before it has ended
 } LaunchShape;
 
 // What every GPU has.
@@ -180,6 +181,7 @@ int emu_print(FILE *out, const char *format, PrintArguments arguments);
 int emu_registers(const Kernel *kernel, int threads); // of each thread: the most that it could need
 int emu_blocks_per_unit(const Kernel *kernel, int threads, uint64_t dynamic_bytes);
 // Applies the driver's rules, says on standard error which one is broken, and fills in the cluster's size.
+// A GPU that cannot overlap launches ignores `dependent`.
 Status emu_check_shape(const Kernel *kernel, LaunchShape *shape);
 int emu_largest_cluster(const Kernel *kernel);
 int emu_resident_clusters(const Kernel *kernel, const LaunchShape *shape);

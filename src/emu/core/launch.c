@@ -143,9 +143,8 @@ void heddle_emu_progress(ProgressReport report, void *state) {
 }
 
 static void report_progress(const Launch *launch) {
-    int64_t done = (int64_t)launch->next_cluster * launch->cluster_blocks;
-    for (int i = 0; i < launch->cluster_count; i++) done -= launch->clusters[i].live_blocks;
-    listener.report(listener.state, done, (int64_t)launch->total_clusters * launch->cluster_blocks);
+    listener.report(listener.state, (int64_t)launch->finished_blocks,
+                    (int64_t)launch->total_clusters * launch->cluster_blocks);
 }
 
 static void run_to_end(Launch *launch) {
@@ -166,9 +165,9 @@ static void run_to_end(Launch *launch) {
 // ---- Settings
 
 static unsigned binding_rules(const char *waived) {
-    static const char *const names[] = {"own-fence",   "every-fence", "own-wait",
-                                        "own-release", "invalidate",  "tensor-fences",
-                                        "operands",    "aligned",     "hashed-formats"};
+    static const char *const names[] = {"own-fence",      "every-fence",   "own-wait", "own-release",
+                                        "invalidate",     "tensor-fences", "operands", "aligned",
+                                        "hashed-formats", "chain"};
     if (!*waived && !emu_is_strict()) return 0;
     unsigned rules = 0;
     for (int i = 0; i < COUNT_OF(names); i++)

@@ -138,6 +138,7 @@ struct Warp {
     int last_poll;
     int sloth;              // it takes one turn in 2^sloth
     uint64_t cluster_phase; // of the cluster barrier: 1 + the phase that it arrived in and has not awaited
+    LaneMask after_prior;   // the lanes that know the launch before to be over
 
     int agent;                 // within the cluster
     Queue queues[QUEUE_COUNT]; // queues[QUEUE_NONE].time is the warp's own
@@ -186,6 +187,7 @@ struct Cluster {
     uint64_t phase; // of its barrier
     int arrived_warps;
     Clock arriving, released;
+    VEC(Stamp) prior_waits; // for the launch before
 };
 
 // Something that happens some time after it was asked for, in order with the others of its `chain`.
@@ -219,6 +221,7 @@ typedef enum {
     RULE_OPERANDS = 1 << 6,       // a parity is 0 or 1, and an address is in the space that is named
     RULE_ALIGNED = 1 << 7,        // warps that wait at an aligned barrier do so at one instruction
     RULE_HASHED_FORMATS = 1 << 8, // see ../amdgpu/print.c
+    RULE_CHAIN = 1 << 9, // the launches before and after may overlap this one: see ../ptx/dependent.c
 } Rule;
 
 struct Launch {
@@ -236,7 +239,8 @@ struct Launch {
 
     int block_threads, block_warps, cluster_blocks, cluster_count;
     int most_clusters; // if not 0, no more are resident
-    uint64_t next_cluster, total_clusters;
+    uint64_t next_cluster, total_clusters, finished_blocks;
+    bool has_waited; // some thread has, for the launch before
     Cluster *clusters;
     VEC(Warp *) warps;
     Event *events, *free_events;
@@ -347,6 +351,9 @@ Stamp emu_stamp(const Warp *warp, QueueKind queue, uint16_t site, int lane);
 // Checks an access that the warp's lane `stamp.lane` makes or issues now, and records it as `stamp`.
 void emu_touch(Warp *warp, Stamp stamp, Place place, uint64_t bytes);
 void emu_visit(Warp *warp, Stamp stamp, Block *block); // the part of that which concerns another block's life
+// In a dependent launch, faults unless the lane knows the launch before to be over. `what` is "a read" or
+// such.
+void emu_need_prior_over(Warp *warp, int lane, const char *what);
 Stamp emu_last_write(Place place);
 // Whether the same instruction has just written there, from another thread of this block.
 bool emu_repeats_write(const Warp *warp, Stamp stamp, Place place);

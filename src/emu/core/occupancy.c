@@ -105,6 +105,7 @@ static const char *cluster_problem(const Kernel *kernel, LaunchShape *shape) {
 }
 
 Status emu_check_shape(const Kernel *kernel, LaunchShape *shape) {
+    shape->dependent &= kernel->gpu->version >= 90;
     const char *problem = block_problem(kernel, shape);
     if (problem) return refuse(kernel, STATUS_INVALID_VALUE, problem);
     problem = cluster_problem(kernel, shape);

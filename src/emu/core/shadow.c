@@ -296,6 +296,28 @@ void emu_visit(Warp *warp, Stamp stamp, Block *block) {
     block->visitors[agent_in_cluster(block->cluster, stamp)] = stamp;
 }
 
+void emu_need_prior_over(Warp *warp, int lane, const char *what) {
+    LaneMask lanes = lane == SEVERAL_LANES ? warp->active : lane_bit(lane);
+    if (!warp->launch->checks || !warp->launch->shape.dependent || !(lanes & ~warp->after_prior)) return;
+    VEC_EACH(wait, &warp->block->cluster->prior_waits) {
+        if (!emu_knows_access(warp, lane, *wait, PLANE_VISIBLE)) continue;
+        warp->after_prior |= lanes;
+        return;
+    }
+    EMU_FAULT(warp, lane, STATUS_RACE,
+              "%s of global memory may meet the launch before: no wait for it covers this", what);
+}
+
+// ptxas 13.0 moves a load of read-only memory above the wait, even across a barrier.
+static void check_prior_over(Warp *warp, int lane, const Site *site) {
+    emu_need_prior_over(warp, lane, site->writes ? "a write" : "a read");
+    if (site->read_only)
+        EMU_FAULT(
+            warp, lane, STATUS_RACE,
+            "a read of global memory may meet the launch before: it takes the memory to be read-only, so "
+            "the assembler may move it above the wait");
+}
+
 void emu_touch(Warp *warp, Stamp stamp, Place place, uint64_t bytes) {
     Launch *launch = warp->launch;
     Space space = place.region->space;
@@ -304,6 +326,7 @@ void emu_touch(Warp *warp, Stamp stamp, Place place, uint64_t bytes) {
         emu_visit(warp, stamp, place.region->block);
     const Site *sites = launch->kernel->sites.items;
     const Site *site = &sites[stamp.site];
+    if (space == SPACE_GLOBAL && launch->shape.dependent) check_prior_over(warp, stamp.lane, site);
     for (uint64_t width; bytes; bytes -= width, place.offset += width) {
         width = bytes;
         Cell *cell = cell_at(launch, place, &width);

@@ -68,9 +68,10 @@ void emu_append_stats(const Launch *launch, const char *path) {
     fprintf(file,
             "{\"entry\": \"%s\", \"blocks\": %" PRIu64 ", \"threads\": %d, \"instructions\": %" PRIu64
             ", \"matrix_flops\": %" PRIu64 ", \"global_bytes\": %" PRIu64 ", \"global_sectors\": %" PRIu64
-            ", \"shared_wavefronts\": %" PRIu64 ", \"shared_conflicts\": %" PRIu64 "}\n",
+            ", \"shared_wavefronts\": %" PRIu64 ", \"shared_conflicts\": %" PRIu64 ", \"dependent\": %s}\n",
             launch->kernel->name, launch->total_clusters * (uint64_t)launch->cluster_blocks,
             launch->block_threads, stats->instructions, stats->matrix_flops, stats->global_bytes,
-            stats->global_sectors, stats->shared_wavefronts, stats->shared_conflicts);
+            stats->global_sectors, stats->shared_wavefronts, stats->shared_conflicts,
+            launch->shape.dependent ? "true" : "false");
     fclose(file);
 }

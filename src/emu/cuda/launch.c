@@ -17,7 +17,7 @@ typedef struct LaunchConfig {
 
 // The other attributes only tune scheduling and caches.
 static LaunchShape shape_of(const LaunchConfig *config) {
-    enum { COOPERATIVE = 2, CLUSTER_DIMENSION = 4 };
+    enum { COOPERATIVE = 2, CLUSTER_DIMENSION = 4, PROGRAMMATIC_STREAM_SERIALIZATION = 6 };
     LaunchShape shape = {.dynamic_bytes = config->dynamic_bytes};
     memcpy(shape.grid, config->grid, sizeof shape.grid);
     memcpy(shape.block, config->block, sizeof shape.block);
@@ -25,6 +25,7 @@ static LaunchShape shape_of(const LaunchConfig *config) {
         const LaunchAttribute *attribute = &config->attributes[i];
         if (attribute->id == COOPERATIVE) shape.cooperative = attribute->value[0];
         if (attribute->id == CLUSTER_DIMENSION) memcpy(shape.cluster, attribute->value, sizeof shape.cluster);
+        if (attribute->id == PROGRAMMATIC_STREAM_SERIALIZATION) shape.dependent = attribute->value[0];
     }
     return shape;
 }

@@ -150,7 +150,7 @@ API cuTensorMapEncodeTiled(void *to, unsigned type, unsigned rank, void *address
     int version = cuda_gpu()->version;
     if (version < 90) return CUDA_ERROR_NOT_SUPPORTED;
     if (type >= (version >= 100 ? COUNT_OF(elements) : MAP_U4) || (interleave | fill) > 3 ||
-        promotion > LAST_PROMOTION || swizzle > (version == 100 ? LAST_SWIZZLE : SWIZZLE_128))
+        promotion > LAST_PROMOTION || swizzle > (version / 10 == 10 ? LAST_SWIZZLE : SWIZZLE_128))
         return store_map(to, NULL, "the element type, interleave, swizzle, promotion or fill is unknown");
     if (rank < 1 || rank > MOST_RANK) return store_map(to, NULL, "the rank is not from 1 to 5");
     TensorMap map = {.address = (uintptr_t)address,

@@ -206,7 +206,7 @@ static void decode_trap(Decoder *d, int variant UNUSED) {
     ptx_effect(d, emu_trap);
 }
 
-// Caches, clocks and overlapping launches are not emulated.
+// Caches and clocks are not emulated.
 static void decode_hint(Decoder *d, int yields) {
     d->modifier_count = 0;
     d->operand = NULL;
@@ -232,11 +232,7 @@ const Opcode ptx_control_opcodes[] = {
     {"trap", decode_trap, 0, 0},
     {"brkpt", decode_trap, 0, 0},
     {"nanosleep", decode_hint, true, 70},
-    {"prefetch", decode_hint, false, 0},
-    {"prefetchu", decode_hint, false, 0},
     {"applypriority", decode_hint, false, 80},
-    {"cp.async.bulk.prefetch", decode_hint, false, 90},
-    {"griddepcontrol", decode_hint, false, 90},
     {"pmevent", decode_hint, false, 0},
     {0},
 };

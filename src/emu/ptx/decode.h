@@ -102,7 +102,8 @@ typedef struct Opcode {
 // Each ends with an empty row. module.c lists them all.
 extern const Opcode ptx_integer_opcodes[], ptx_float_opcodes[], ptx_memory_opcodes[], ptx_warp_opcodes[],
     ptx_control_opcodes[], ptx_mbarrier_opcodes[], ptx_copy_opcodes[], ptx_tensor_map_opcodes[],
-    ptx_matrix_opcodes[], ptx_matrix_access_opcodes[], ptx_wgmma_opcodes[], ptx_tensor_opcodes[];
+    ptx_matrix_opcodes[], ptx_matrix_access_opcodes[], ptx_wgmma_opcodes[], ptx_tensor_opcodes[],
+    ptx_dependent_opcodes[];
 
 _Noreturn void ptx_fail(Decoder *d, const char *format, ...) PRINTF_LIKE(2, 3);
 void ptx_need_sm(Decoder *d, int sm);

@@ -242,7 +242,7 @@ static Action describe(const Gpu *gpu, const Inst *inst) {
     Action action = inst->compute ? describe_compute(inst) : describe_effect(inst);
     if (inst->matrix_flops) describe_product(inst, &action);
     // Blackwell's minimum and maximum take three operands.
-    if (action.form & FORM_EXTREME && gpu->version == 100 && inst->in_count == 2)
+    if (action.form & FORM_EXTREME && gpu->version / 10 == 10 && inst->in_count == 2)
         action.absorbs |= FORM_EXTREME;
     if (inst->compute) return action;
     describe_waits(inst, &action);

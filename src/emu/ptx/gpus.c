@@ -8,6 +8,7 @@ static void block_started(Block *block) {
     ptx_reset_mbarriers(block);
     ptx_reset_warpgroups(block);
     ptx_block(block)->acquired_maps = (Map){0};
+    ptx_block(block)->trigger = NULL;
 }
 
 static void block_finished(Warp *last) {
@@ -15,6 +16,7 @@ static void block_finished(Warp *last) {
     ptx_check_stores_over(last);
     ptx_check_warpgroups(last);
     tensor_memory_check_freed(last);
+    ptx_check_someone_waited(last);
 }
 
 // The driver keeps the first KiB of each block's shared memory.
@@ -41,7 +43,8 @@ static void block_finished(Warp *last) {
 static const Gpu gpus[] = {
     GPU("sm_80", 80, 163, 2048, 32, 1),     GPU("sm_86", 86, 99, 1536, 16, 1),
     GPU("sm_89", 89, 99, 1536, 24, 1),      GPU("sm_90a", 90, 227, 2048, 32, 16),
-    GPU("sm_100a", 100, 227, 2048, 32, 16), GPU("sm_120a", 120, 99, 1536, 24, 8),
+    GPU("sm_100a", 100, 227, 2048, 32, 16), GPU("sm_103a", 103, 227, 2048, 32, 16),
+    GPU("sm_120a", 120, 99, 1536, 24, 8),   GPU("sm_121a", 121, 99, 1536, 24, 8),
 };
 
 const Gpu *ptx_gpu(const char *target) {

@@ -9,9 +9,10 @@
 enum { MOST_STATEMENTS = 1 << 21, MOST_OPCODE_WORDS = 5, MOST_DIRECTIVE_VALUE = 1024 };
 
 static const Opcode *const opcode_tables[] = {
-    ptx_integer_opcodes, ptx_float_opcodes,         ptx_memory_opcodes, ptx_warp_opcodes,
-    ptx_control_opcodes, ptx_mbarrier_opcodes,      ptx_copy_opcodes,   ptx_tensor_map_opcodes,
-    ptx_matrix_opcodes,  ptx_matrix_access_opcodes, ptx_wgmma_opcodes,  ptx_tensor_opcodes,
+    ptx_integer_opcodes,   ptx_float_opcodes,         ptx_memory_opcodes, ptx_warp_opcodes,
+    ptx_control_opcodes,   ptx_mbarrier_opcodes,      ptx_copy_opcodes,   ptx_tensor_map_opcodes,
+    ptx_matrix_opcodes,    ptx_matrix_access_opcodes, ptx_wgmma_opcodes,  ptx_tensor_opcodes,
+    ptx_dependent_opcodes,
 };
 
 void ptx_fail(Decoder *d, const char *format, ...) {

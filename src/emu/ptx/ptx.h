@@ -21,7 +21,8 @@ typedef struct PtxBlock {
     struct Mbarriers *mbarriers;
     struct Warpgroups *warpgroups;
     struct TensorMemory *tensor_memory;
-    Map acquired_maps; // from a tensor map in global memory to the write that the block has acquired
+    Map acquired_maps;   // from a tensor map in global memory to the write that the block has acquired
+    const Inst *trigger; // by which it has let the next launch start
 } PtxBlock;
 
 static inline PtxBlock *ptx_block(const Block *block) {
@@ -60,6 +61,11 @@ void ptx_observe_mbarrier(Probe *probe, Warp *warp, const Inst *inst, LaneMask a
 
 void ptx_check_stores_over(Warp *last);
 void ptx_observe_copy(Probe *probe, Warp *warp, const Inst *inst, LaneMask active);
+
+// ---- dependent.c
+
+void ptx_check_allocation_is_early(Warp *warp); // of tensor memory
+void ptx_check_someone_waited(Warp *last);
 
 // ---- matrix.c. Products work on dense f32 operands, in which an uninitialized element is a NaN.
 

@@ -94,6 +94,7 @@ static void decode_access(Decoder *d, int queue) {
 static void decode_product(Decoder *d, int variant UNUSED) {
     need_group(d);
     d->inst.op = (uint8_t)ptx_need(d, PTX_KINDS);
+    if (d->inst.op == KIND_I8 && d->sm == 103) ptx_fail(d, "sm_103a has no such products of integers");
     d->inst.from = (uint8_t)ptx_take_runs(d, d->inst.op);
     read_tensor_address(d, ptx_operand(d));
     const Term *a = ptx_operand(d);

@@ -361,6 +361,7 @@ Step tensor_allocate(Warp *warp, const Inst *inst, LaneMask active) {
     if (columns > memory->last_columns)
         EMU_FAULT(warp, -1, STATUS_ILLEGAL_INSTRUCTION, "%d columns are more than the last allocation's %d",
                   columns, memory->last_columns);
+    ptx_check_allocation_is_early(warp);
     int32_t address = take_part(warp, claim_together, 0, columns);
     if (address < 0) return STEP_RETRY;
     memory->allocation = inst;

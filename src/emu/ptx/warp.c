@@ -119,7 +119,7 @@ static void decode_reduce(Decoder *d, int variant UNUSED) {
     d->inst.op = ptx_take_reduction(d);
     d->inst.type = types[ptx_need(d, "b32 u32 s32 f32")];
     if (d->inst.type == TYPE_F32) {
-        if (d->sm != 100) ptx_fail(d, "this needs sm_100a");
+        if (d->sm / 10 != 10) ptx_fail(d, "this needs sm_100a");
         d->inst.mode = (ptx_take(d, "abs") ? MODE_ABS : 0) | (ptx_take(d, "NaN") ? MODE_NAN : 0);
     }
     ptx_write(d, PTX_B32);

@@ -26,6 +26,18 @@
     .atomic_sectors = 64, .branch_latency = 10, /* [guess] */                                                \
     .block_cycles = 430 /* [fit] */
 
+#define B200 NVIDIA,                                                                                         \
+    .units = 148, .clock_mhz = 1965, .peak_tflops = 2250, .peak_gbs = 8000, .matrix_flops = 8192,            \
+    .double_cycles = 2, .l1_kib = 256, .l2_mib = 63, /* [sheet] */                                           \
+    .async_latency = 50, .memory_ns = 330, .memory_share = 0.9, .bulk_bytes = 128, /* [3] */                 \
+    .tensor_latency = 20, .tensor_bytes = 128, .barrier_latency = 30, /* [7] */                              \
+    .warp_product_cost = 4, .l2_latency = 300, .l2_gbs = 20000, /* [guess] */                                \
+    .bulk_issue = 24, .bulk_latency = 40, .product_issue = 17, .droop = 0.28 /* [fit] */
+
+#define SMALL_BLACKWELL NVIDIA,                                                                              \
+    .matrix_flops = 1024, .integer_cycles = 1, .l1_kib = 128, /* [sheet] */                                  \
+    .l2_latency = 350, .memory_ns = 160, .memory_share = 0.92, .droop = 0.2 /* [guess] */
+
 #define AMD COMMON,                                                                                          \
     .warp_cycles = 4, .float_cycles = 4, .integer_cycles = 4, .double_cycles = 4, .special_cycles = 16,      \
     .shuffle_cycles = 2, .one_pipe = 1, .arithmetic_latency = 4, .special_latency = 20, .l1_kib = 32,        \
@@ -59,18 +71,15 @@ static const Figures rows[] = {
      .warp_product_cost = 1.5, .async_latency = 66, // [2]
      .l2_latency = 280, .memory_ns = 205, .l2_gbs = 10000, .memory_share = 0.96, // [8]
      .shadow_cost = 2, .droop = 0.2}, // [fit]
-    {"sm_100a", "B200", NVIDIA, .error = {0.042, 0.154, 34},
-     .units = 148, .clock_mhz = 1965, .peak_tflops = 2250, .peak_gbs = 8000, .matrix_flops = 8192,
-     .double_cycles = 2, .l1_kib = 256, .l2_mib = 63, // [sheet]
-     .async_latency = 50, .memory_ns = 330, .memory_share = 0.9, .bulk_bytes = 128, // [3]
-     .tensor_latency = 20, .tensor_bytes = 128, .barrier_latency = 30, // [7]
-     .warp_product_cost = 4, .l2_latency = 300, .l2_gbs = 20000, // [guess]
-     .bulk_issue = 24, .bulk_latency = 40, .product_issue = 17, .droop = 0.28}, // [fit]
-    {"sm_120a", "RTX PRO 6000", NVIDIA, .error = {0.031, 0.048, 7},
-     .units = 188, .clock_mhz = 2617, .peak_tflops = 503.8, .peak_gbs = 1792, .matrix_flops = 1024,
-     .integer_cycles = 1, .l1_kib = 128, .l2_mib = 128, // [sheet]
-     .l2_latency = 350, .memory_ns = 160, .l2_gbs = 8000, .memory_share = 0.92, .droop = 0.2, // [guess]
+    {"sm_100a", "B200", B200, .error = {0.042, 0.154, 34}},
+    {"sm_103a", "B300", B200, .special_cycles = 4, .double_cycles = 64}, // [sheet]
+    {"sm_120a", "RTX PRO 6000", SMALL_BLACKWELL, .error = {0.031, 0.048, 7},
+     .units = 188, .clock_mhz = 2617, .peak_tflops = 503.8, .peak_gbs = 1792, .l2_mib = 128, // [sheet]
+     .l2_gbs = 8000, // [guess]
      .boost = 1.15}, // [fit]
+    {"sm_121a", "GB10", SMALL_BLACKWELL,
+     .units = 48, .clock_mhz = 2543, .peak_tflops = 125, .peak_gbs = 273, // [sheet]
+     .l2_mib = 24, .l2_gbs = 2000}, // [guess]
     {"gfx90a", "MI210", AMD, .error = {0.296, 0.373, 4},
      .units = 104, .clock_mhz = 1700, .peak_tflops = 181, .peak_gbs = 1638, .matrix_flops = 1024,
      .l1_kib = 16, .dies = 1, .l2_mib = 8, // [sheet]
