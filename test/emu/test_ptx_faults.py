@@ -454,6 +454,23 @@ COUNTED_STORES = Sound(
     COUNTER.options,
 )
 
+# The last of 600 blocks reads what the first wrote. Many others have taken the first one's place meanwhile.
+TAKE_TICKET = "atom.{}.gpu.global.add.u32 %r0, [%x], 1;"
+LAST_BLOCK = Sound(
+    {
+        "write": "setp.eq.u32 %p0, %block, 0; @%p0 st.global.b32 [%x + 4], 7;",
+        "first": "@%p0 " + TAKE_TICKET.format("acq_rel"),
+        "others": "@!%p0 " + TAKE_TICKET.format("acq_rel"),
+        "result": f"setp.ne.u32 %p1, %r0, 599; @%p1 ret; ld.global.b32 %v, [%x + 4]; {RESULT}",
+    },
+    np.array([7]),
+    {
+        "the first does not release": ({"first": "@%p0 " + TAKE_TICKET.format("acquire")}, r"earlier: block \(0,"),
+        "the last does not acquire": ({"others": "@!%p0 " + TAKE_TICKET.format("release")}, "race"),
+    },
+    {"blocks": 600, "threads": 1},
+)
+
 # Only the leader waits for the launch before. The others hear of it through the mbarrier.
 WAIT = "@%leader griddepcontrol.wait;"
 EARLY_ACCESSES = {

@@ -248,6 +248,7 @@ void emu_build_clusters(Launch *launch) {
         launch->status = STATUS_LIMIT;
         emu_abort(launch);
     }
+    launch->forest = far_new_forest(&launch->arena, launch->total_clusters, launch->cluster_agents);
     launch->operands.lanes = launch->gpu->lanes;
     launch->staging = reserve(launch, sizeof *launch->staging * 4 * MAX_OPERANDS);
     launch->lane_owners = NEW_ARRAY(&launch->arena, const Warp *, launch->agents);

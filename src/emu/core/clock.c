@@ -1,36 +1,15 @@
-// Vector clocks, and synchronization through them: fences, releases and acquires.
+// Vector clocks: what a warp knows to be over, and what it hands on.
 #include "machine.h"
 
 #include <string.h>
-
-struct Release {
-    int references;
-    Scope scope;
-    const Block *block;
-    uint32_t birth; // of the cluster that made it
-    int agent;      // among all; -1 for a barrier's clock
-    uint32_t time;
-    Clock clock;
-    Release *next_free;
-};
 
 static size_t near_count(const Launch *launch) {
     return (size_t)launch->plane_count * (size_t)launch->cluster_agents;
 }
 
-static size_t far_count(const Launch *launch) {
-    return (size_t)launch->plane_count * (size_t)launch->agents;
-}
-
 static uint32_t *near_plane(Launch *launch, Clock *clock, int plane) {
     if (!clock->near) clock->near = NEW_ARRAY(&launch->arena, uint32_t, near_count(launch));
     return clock->near + (size_t)plane * (size_t)launch->cluster_agents;
-}
-
-static uint32_t *far_plane(Launch *launch, Clock *clock, int plane) {
-    if (!clock->far) clock->far = NEW_ARRAY(&launch->arena, uint32_t, far_count(launch));
-    clock->has_far = true;
-    return clock->far + (size_t)plane * (size_t)launch->agents;
 }
 
 static void raise_all(uint32_t *restrict times, const uint32_t *restrict to, size_t count) {
@@ -41,21 +20,45 @@ static void raise_one(uint32_t *time, uint32_t to) {
     if (*time < to) *time = to;
 }
 
+void clock_clear_far(const Launch *launch, Far *far) {
+    for (int plane = 0; plane < launch->plane_count; plane++) far_clear(launch->forest, &far->planes[plane]);
+}
+
 void clock_clear(const Launch *launch, Clock *clock) {
     if (clock->near) memset(clock->near, 0, near_count(launch) * sizeof(uint32_t));
-    if (clock->has_far) memset(clock->far, 0, far_count(launch) * sizeof(uint32_t));
-    clock->has_far = false;
+    clock_clear_far(launch, &clock->far);
 }
 
 static void join_plane(Launch *launch, Clock *into, int plane, const Clock *from, int from_plane) {
-    size_t near = (size_t)launch->cluster_agents, far = (size_t)launch->agents;
+    size_t near = (size_t)launch->cluster_agents;
     if (from->near) raise_all(near_plane(launch, into, plane), from->near + from_plane * near, near);
-    if (from->has_far) raise_all(far_plane(launch, into, plane), from->far + from_plane * far, far);
+    far_join(launch->forest, &into->far.planes[plane], from->far.planes[from_plane]);
+}
+
+void clock_join_far(Launch *launch, Far *into, const Far *from) {
+    for (int plane = 0; plane < launch->plane_count; plane++)
+        far_join(launch->forest, &into->planes[plane], from->planes[plane]);
 }
 
 void clock_join(Launch *launch, Clock *into, const Clock *from) {
     if (from->near) raise_all(near_plane(launch, into, 0), from->near, near_count(launch));
-    if (from->has_far) raise_all(far_plane(launch, into, 0), from->far, far_count(launch));
+    clock_join_far(launch, &into->far, &from->far);
+}
+
+void clock_export(const Cluster *cluster, Far *into, Clock *from) {
+    Launch *launch = cluster->launch;
+    clock_join_far(launch, into, &from->far);
+    for (int plane = 0; plane < launch->plane_count; plane++)
+        far_learn(launch->forest, &into->planes[plane], cluster->index, near_plane(launch, from, plane));
+}
+
+void clock_import(const Cluster *cluster, Clock *into, const Far *from) {
+    Launch *launch = cluster->launch;
+    clock_join_far(launch, &into->far, from);
+    for (int plane = 0; plane < launch->plane_count; plane++) {
+        const uint32_t *own = far_times(launch->forest, from->planes[plane], cluster->index);
+        if (own) raise_all(near_plane(launch, into, plane), own, (size_t)launch->cluster_agents);
+    }
 }
 
 void clock_join_unpublished(Launch *launch, Clock *into, const Clock *from) {
@@ -87,6 +90,24 @@ static uint32_t finished_time(const Warp *warp, int queue) {
     return queue == QUEUE_NONE ? warp->queues[queue].time : warp->queues[queue].done;
 }
 
+uint64_t emu_cluster_of(const Launch *launch, Stamp stamp) {
+    const Cluster *place = &launch->clusters[(int)stamp.agent / launch->cluster_agents];
+    int low = 0, high = place->tenants.count - 1;
+    while (low < high) {
+        int middle = (low + high + 1) / 2;
+        if (place->tenants.items[middle].birth <= stamp.time)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return place->tenants.items[low].index;
+}
+
+static uint32_t far_time(const Launch *launch, const FarTree *tree, Stamp stamp) {
+    const uint32_t *times = tree ? far_times(launch->forest, tree, emu_cluster_of(launch, stamp)) : NULL;
+    return times ? times[(int)stamp.agent % launch->cluster_agents] : 0;
+}
+
 // Up to what time the warp's clock knows the stamp's agent.
 static inline uint32_t known_time(const Warp *warp, Stamp stamp, Plane plane) {
     const Launch *launch = warp->launch;
@@ -94,7 +115,7 @@ static inline uint32_t known_time(const Warp *warp, Stamp stamp, Plane plane) {
     const Cluster *cluster = warp->block->cluster;
     int index = launch->plane[plane];
     if (!is_from_cluster(cluster, stamp))
-        return clock->has_far ? clock->far[index * launch->agents + stamp.agent] : 0;
+        return far_time(launch, clock->far.planes[index], stamp);
     return clock->near ? clock->near[index * launch->cluster_agents + agent_in_cluster(cluster, stamp)] : 0;
 }
 
@@ -173,10 +194,6 @@ void emu_publish(Warp *warp, Clock *into, bool visible) {
     emu_tick(warp, &warp->queues[QUEUE_NONE].time);
 }
 
-void emu_publish_fenced(Warp *warp, LaneMask lanes, Clock *into) {
-    if (warp->fence_lanes & lanes) clock_join(warp->launch, into, &warp->fence->clock);
-}
-
 void emu_converge(Warp *warp) {
     emu_publish(warp, &warp->clock, true);
 }
@@ -205,166 +222,6 @@ void emu_proxy_fence(Warp *warp, Plane plane) {
         fence_signalled_copies(warp, launch->plane[plane]);
     add_own_times(warp, &warp->clock, launch->plane[plane]);
     warp->ticks[emu_tick(warp, &warp->queues[QUEUE_NONE].time) % RECENT_TICKS].is_proxy_fence = true;
-}
-
-// ---- Releases
-
-static Release *new_release(Warp *warp, Scope scope) {
-    Launch *launch = warp->launch;
-    Release *release = launch->free_releases ? launch->free_releases : NEW(&launch->arena, Release);
-    launch->free_releases = release->next_free;
-    clock_clear(launch, &release->clock);
-    *release = (Release){.references = 1,
-                         .scope = scope,
-                         .block = warp->block,
-                         .agent = -1,
-                         .birth = warp->block->cluster->birth,
-                         .clock = release->clock};
-    return release;
-}
-
-Release *emu_release(Warp *warp, Scope scope) {
-    if (!warp->launch->checks) return NULL;
-    Release *release = new_release(warp, scope);
-    release->agent = warp->block->cluster->first_agent + warp->agent;
-    release->time = warp->queues[QUEUE_NONE].time;
-    emu_publish(warp, &release->clock, true);
-    return release;
-}
-
-void emu_drop_release(Launch *launch, Release *release) {
-    if (!release || --release->references) return;
-    release->next_free = launch->free_releases;
-    launch->free_releases = release;
-}
-
-static bool made_in(const Release *release, const Block *block, uint32_t birth) {
-    return release->block->cluster == block->cluster && release->birth == birth;
-}
-
-// Whether acquiring `newer` makes it pointless to acquire `older`.
-static bool supersedes(const Launch *launch, const Release *newer, const Release *older) {
-    if (older->agent < 0 || newer->agent < 0 || newer->scope < older->scope) return false;
-    if (newer->scope < SCOPE_DEVICE && newer->block != older->block) return false;
-    int plane = launch->plane[PLANE_VISIBLE];
-    if (made_in(older, newer->block, newer->birth))
-        return newer->clock.near[plane * launch->cluster_agents + older->agent % launch->cluster_agents] >=
-               older->time;
-    return newer->clock.has_far && newer->clock.far[plane * launch->agents + older->agent] >= older->time;
-}
-
-static void release_set_add(Launch *launch, ReleaseSet *set, Release *release) {
-    for (int i = set->count - 1; i >= 0; i--)
-        if (set->items[i] == release) return;
-    int kept = 0;
-    VEC_EACH(it, set) {
-        if (supersedes(launch, release, *it))
-            emu_drop_release(launch, *it);
-        else
-            set->items[kept++] = *it;
-    }
-    set->count = kept;
-    release->references++;
-    VEC_PUSH(&launch->arena, set, release);
-}
-
-static void release_set_clear(Launch *launch, ReleaseSet *set) {
-    VEC_EACH(it, set) emu_drop_release(launch, *it);
-    set->count = 0;
-}
-
-void emu_reset_knowledge(Warp *warp) {
-    Launch *launch = warp->launch;
-    clock_clear(launch, &warp->clock);
-    release_set_clear(launch, &warp->observed);
-    emu_drop_release(launch, warp->fence);
-    emu_drop_release(launch, warp->wider_fence);
-    warp->fence = warp->wider_fence = NULL;
-    warp->fence_lanes = 0;
-}
-
-// An atomic `continues` the releases before it; a store starts afresh.
-void emu_signal(Launch *launch, Place place, Release *release, bool continues) {
-    if (!release && (continues || !launch->releases.count)) return;
-    ReleaseSet *set = map_get_pointer(&launch->releases, place_data(place));
-    if (set && !continues) release_set_clear(launch, set);
-    if (!release) return;
-    if (!set) {
-        set = NEW(&launch->arena, ReleaseSet);
-        map_put_pointer(&launch->arena, &launch->releases, place_data(place), set);
-    }
-    release_set_add(launch, set, release);
-}
-
-void emu_observe(Warp *warp, Place place) {
-    Launch *launch = warp->launch;
-    const ReleaseSet *set =
-        launch->releases.count ? map_get_pointer(&launch->releases, place_data(place)) : NULL;
-    if (!set) return;
-    // Comparing with each member would make a long chain of atomics cubic, and an empty set has no doubles.
-    bool was_empty = !warp->observed.count;
-    VEC_EACH(it, set) {
-        if (was_empty) {
-            (*it)->references++;
-            VEC_PUSH(&launch->arena, &warp->observed, *it);
-        } else {
-            release_set_add(launch, &warp->observed, *it);
-        }
-    }
-}
-
-void emu_observe_clock(Warp *warp, const Clock *clock) {
-    if (!warp->launch->checks) return;
-    VEC_EACH(it, &warp->observed) {
-        if ((*it)->agent >= 0) continue;
-        clock_join(warp->launch, &(*it)->clock, clock);
-        return;
-    }
-    Release *release = new_release(warp, SCOPE_CLUSTER);
-    clock_join(warp->launch, &release->clock, clock);
-    VEC_PUSH(&warp->launch->arena, &warp->observed, release);
-}
-
-static void acquire_from_afar(Warp *warp, const Release *release) {
-    Launch *launch = warp->launch;
-    Clock *clock = &warp->clock;
-    size_t near = (size_t)launch->cluster_agents;
-    if (release->clock.has_far) raise_all(far_plane(launch, clock, 0), release->clock.far, far_count(launch));
-    for (int plane = 0; plane < launch->plane_count; plane++) {
-        uint32_t *far = far_plane(launch, clock, plane);
-        raise_all(far + release->block->cluster->first_agent, release->clock.near + plane * near, near);
-        raise_all(near_plane(launch, clock, plane), far + warp->block->cluster->first_agent, near);
-    }
-}
-
-void emu_acquire(Warp *warp, Scope scope) {
-    int kept = 0;
-    VEC_EACH(it, &warp->observed) {
-        Release *release = *it;
-        bool near = made_in(release, warp->block, warp->block->cluster->birth);
-        Scope needed = !near ? SCOPE_DEVICE : release->block == warp->block ? SCOPE_BLOCK : SCOPE_CLUSTER;
-        if (release->scope >= needed && scope < needed) {
-            warp->observed.items[kept++] = release;
-            continue;
-        }
-        if (release->scope >= needed && near) clock_join(warp->launch, &warp->clock, &release->clock);
-        if (release->scope >= needed && !near) acquire_from_afar(warp, release);
-        emu_drop_release(warp->launch, release);
-    }
-    warp->observed.count = kept;
-}
-
-Step emu_fence(Warp *warp, const Inst *inst, LaneMask active) {
-    if (!warp->launch->checks) return STEP_NEXT;
-    if (inst->mode & MODE_ACQUIRE) emu_acquire(warp, inst->scope);
-    if (inst->mode & MODE_RELEASE) {
-        bool narrows = warp->fence && warp->fence->scope > inst->scope;
-        emu_drop_release(warp->launch, narrows ? warp->wider_fence : warp->fence);
-        if (narrows) warp->wider_fence = warp->fence;
-        warp->fence = emu_release(warp, inst->scope);
-        warp->fence_lanes |= active;
-    }
-    return STEP_NEXT;
 }
 
 Step emu_warp_barrier(Warp *warp, const Inst *inst UNUSED, LaneMask active UNUSED) {

@@ -65,13 +65,10 @@ void emu_report_inst(const char *role, const Inst *inst) {
 }
 
 void emu_report_stamp(const Launch *launch, const char *role, Stamp stamp) {
-    const Cluster *cluster = &launch->clusters[stamp.agent / launch->cluster_agents];
-    const Tenant *tenant = &cluster->tenants.items[cluster->tenants.count - 1];
-    while (tenant->birth > stamp.time) tenant--;
     int agent = stamp.agent % launch->cluster_agents,
         warp = agent % launch->block_agents / launch->warp_agents;
     fprintf(stderr, "  %s %s", role, warp < launch->block_warps ? "" : "background work that signals ");
-    print_block(launch, tenant->index, agent / launch->block_agents);
+    print_block(launch, emu_cluster_of(launch, stamp), agent / launch->block_agents);
     if (warp < launch->block_warps) fprintf(stderr, " warp %d", warp);
     if (warp < launch->block_warps && stamp.lane != SEVERAL_LANES)
         fprintf(stderr, " lane %d", (int)stamp.lane);

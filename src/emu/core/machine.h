@@ -18,6 +18,7 @@
 #define HEDDLE_EMU_MACHINE_H
 
 #include "device.h"
+#include "far.h"
 
 #include <setjmp.h>
 
@@ -43,16 +44,27 @@ typedef enum {
     PLANE_COUNT,
 } Plane;
 
-// `near` covers the agents of the owner's cluster; `far` covers all, and stays unused until the owner
-// synchronizes with another cluster. A zeroed Clock knows nothing.
+// The times of any cluster's agents.
+typedef struct Far {
+    FarTree *planes[PLANE_COUNT];
+} Far;
+
+// `near` covers the agents of the owner's cluster. `far` stays empty until the owner synchronizes in the scope of
+// the device. A zeroed Clock knows nothing.
 typedef struct Clock {
-    uint32_t *near, *far;
-    bool has_far;
+    uint32_t *near;
+    Far far;
 } Clock;
 
 // What a release published: a frozen clock, shared by reference count.
 typedef struct Release Release;
-typedef VEC(Release *) ReleaseSet;
+
+// What a location holds for its readers, or a reader has seen there.
+typedef struct Releases {
+    VEC(Release *) near; // for readers in the cluster that made each
+    Far far;             // the sum of those of the device's scope
+    uint64_t version;    // of a location: the launch's `signals` when it last gained one
+} Releases;
 
 typedef struct Place {
     Region *region;
@@ -147,7 +159,8 @@ struct Warp {
     Release *fence;       // its last release fence
     Release *wider_fence; // the last one before that of a wider scope
     LaneMask fence_lanes; // the lanes that have run any
-    ReleaseSet observed;  // what an acquire fence would acquire
+    Releases observed;  // what an acquire fence would acquire
+    uint64_t observed_version; // of the location that it read last
 };
 
 typedef struct NamedBarrier {
@@ -253,7 +266,9 @@ struct Launch {
     int warp_agents, block_agents, cluster_agents, agents;
     int plane[PLANE_COUNT], plane_count;
     Release *free_releases;
-    Map releases; // from a location to its ReleaseSet
+    Map releases; // from a location to its Releases
+    uint64_t signals;
+    Forest *forest;
     struct Shadow *shadow;
 
     Operands operands;
@@ -381,6 +396,8 @@ static inline bool is_from_cluster(const Cluster *cluster, Stamp stamp) {
     return agent >= 0 && agent < cluster->launch->cluster_agents && stamp.time >= cluster->birth;
 }
 
+uint64_t emu_cluster_of(const Launch *launch, Stamp stamp); // its index in the grid
+
 uint32_t emu_tick(Warp *warp, uint32_t *time); // advances an agent's time, and returns the old one
 bool emu_knows(const Warp *warp, int lane, Stamp stamp, Plane plane);
 // The same for an access to memory. It minds RULE_OWN_RELEASE.
@@ -390,12 +407,19 @@ void clock_join(Launch *launch, Clock *into, const Clock *from);
 void clock_join_unpublished(Launch *launch, Clock *into, const Clock *from);    // all but PLANE_VISIBLE
 void clock_learn(Launch *launch, Clock *clock, int agent, uint32_t time);       // ordered and visible
 void clock_learn_order(Launch *launch, Clock *clock, int agent, uint32_t time); // if it need not be visible
+void clock_clear_far(const Launch *launch, Far *far);
+void clock_join_far(Launch *launch, Far *into, const Far *from);
+// Between a clock of this cluster, and knowledge that any cluster can use.
+void clock_export(const Cluster *cluster, Far *into, Clock *from);
+void clock_import(const Cluster *cluster, Clock *into, const Far *from);
 // Adds all that the warp knows to a clock of its cluster. If not `visible`, its writes stay unpublished.
 void emu_publish(Warp *warp, Clock *into, bool visible);
-void emu_publish_fenced(Warp *warp, LaneMask lanes, Clock *into); // only what its last release fence covered
 void emu_converge(Warp *warp);                                    // its lanes learn of each other's accesses
 void emu_proxy_fence(Warp *warp, Plane plane);
-// Synchronization through a location in memory, by strong accesses with the instruction's mode and scope.
+
+// ---- Synchronization through a location in memory, by strong accesses and fences (release.c)
+
+void emu_publish_fenced(Warp *warp, LaneMask lanes, Clock *into); // only what its last release fence covered
 Release *emu_release(Warp *warp, Scope scope); // the caller owns one reference
 void emu_drop_release(Launch *launch, Release *release);
 void emu_signal(Launch *launch, Place place, Release *release, bool continues); // `release` may be NULL

@@ -435,7 +435,7 @@ Step emu_load(Warp *warp, const Inst *inst, LaneMask active); // extends element
 Step emu_store(Warp *warp, const Inst *inst, LaneMask active);
 Step emu_atomic(Warp *warp, const Inst *inst, LaneMask active); // `op`; the results are optional
 
-// ---- Control and synchronization handlers (execute.c, barrier.c, clock.c, queue.c)
+// ---- Control and synchronization handlers (execute.c, barrier.c, clock.c, release.c, queue.c)
 
 Step emu_branch(Warp *warp, const Inst *inst, LaneMask active); // the active lanes go to `target`
 Step emu_return(Warp *warp, const Inst *inst, LaneMask active);
