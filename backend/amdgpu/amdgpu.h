@@ -62,8 +62,7 @@ int amdgpu_copy_instructions(Lowering *l, const Op *copy);
 
 // ---- atomics.c
 
-LLVMValueRef amdgpu_atomic(Lowering *l, const Op *op, LLVMValueRef pointer,
-                           LLVMValueRef value);
+LLVMValueRef amdgpu_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef value);
 
 // ---- banks.c
 

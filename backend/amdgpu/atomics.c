@@ -3,8 +3,7 @@
 
 // Emits an atomic maximum or minimum of floats. An update that changes nothing, as is usual, needs only the
 // atomic load.
-LLVMValueRef amdgpu_atomic(Lowering *l, const Op *op, LLVMValueRef pointer,
-                           LLVMValueRef value) {
+LLVMValueRef amdgpu_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef value) {
     Emitter *e = l->e;
     if (access_type(op).element != F32 || op->at.atomic == ATOMIC_ADD) return NULL;
     LLVMValueRef old = load_bits(l, pointer, WORD_BYTES);

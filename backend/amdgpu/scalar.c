@@ -84,7 +84,8 @@ static bool has_pairs(const Emitter *e, Element element) {
 
 static LLVMValueRef permute(Emitter *e, LLVMValueRef low, LLVMValueRef high, const LLVMValueRef picks[4]) {
     LLVMValueRef selector = picks[0];
-    for (int i = 1; i < 4; i++) selector = emit_add(e, selector, emit_mul(e, picks[i], i32_of(e, 1 << 8 * i)));
+    for (int i = 1; i < 4; i++)
+        selector = emit_add(e, selector, emit_mul(e, picks[i], i32_of(e, 1 << 8 * i)));
     return emit_call(e, "llvm.amdgcn.perm", e->i32, ARGS(high, low, selector));
 }
 

@@ -15,8 +15,10 @@ typedef struct ScalarHooks {
     LLVMValueRef (*cast)(Emitter *e, LLVMValueRef x, Element from, Element to);
     // Casts two elements at once, and returns a vector of two.
     LLVMValueRef (*cast_pair)(Emitter *e, LLVMValueRef low, LLVMValueRef high, Element from, Element to);
-    bool (*has_pairs)(const Emitter *e, Element element); // whether it adds and multiplies two of these in one word
-    // Returns the word whose bytes are those that `picks` numbers, from 0 in `low` and from 4 in `high`. All are i32.
+    bool (*has_pairs)(const Emitter *e,
+                      Element element); // whether it adds and multiplies two of these in one word
+    // Returns the word whose bytes are those that `picks` numbers, from 0 in `low` and from 4 in `high`. All
+    // are i32.
     LLVMValueRef (*permute)(Emitter *e, LLVMValueRef low, LLVMValueRef high, const LLVMValueRef picks[4]);
     // `word & mask ^ flips` in one instruction. It may be missing.
     LLVMValueRef (*mask_and_flip)(Emitter *e, LLVMValueRef word, uint32_t mask, uint32_t flips);

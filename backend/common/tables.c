@@ -25,7 +25,8 @@ static void visit_words(Lowering *l, void (*visit)(Lowering *l, const Op *store,
     int step = l->warps * l->target->warp_size * WORD_BYTES;
     EACH_OP_DEEP(op, l->role->regions[0]) {
         if (!has_table(op)) continue;
-        LLVMValueRef thread = index_op(l, LLVMAdd, index_with(l, LLVMMul, l->warp, l->target->warp_size), l->lane);
+        LLVMValueRef thread =
+            index_op(l, LLVMAdd, index_with(l, LLVMMul, l->warp, l->target->warp_size), l->lane);
         Loop loop = loop_begin(l, l->e->i32, 0, NULL);
         LLVMValueRef offset = index_op(l, LLVMAdd, index_with(l, LLVMMul, thread, WORD_BYTES),
                                        index_with(l, LLVMMul, loop.trip, step));
@@ -70,7 +71,8 @@ void add_to_table(Lowering *l, const GlobalAddress *to, LLVMValueRef value, LLVM
     LLVMValueRef caught =
         covers_tensor(l, store) ? i1_of(l->e, true) : index_test(l, LLVMIntULT, offset, store->at.bytes);
     Branch branch = branch_begin(l, both(l, when, caught));
-    device_atomic(l, LLVMAtomicRMWBinOpAdd, table_word(l, store, index_cast(l, LLVMTrunc, offset, l->e->i32)), value);
+    device_atomic(l, LLVMAtomicRMWBinOpAdd, table_word(l, store, index_cast(l, LLVMTrunc, offset, l->e->i32)),
+                  value);
     branch_end(l, &branch, 0, NULL);
     if (!is_always(caught)) add_to_tensor(l, to, value, both(l, when, index_with(l, LLVMXor, caught, 1)));
 }

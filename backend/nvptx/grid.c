@@ -75,13 +75,37 @@ static bool moves_registers(const Lowering *l, const Op *grid) {
     return false;
 }
 
+// The last warp fetches the grid's tensor maps while the first sets up the mbarriers.
+static void prefetch_maps(Lowering *l, const Op *grid) {
+    Map seen = {0};
+    EACH_OP_DEEP(op, grid->regions[0]) {
+        if (op->at.engine != ENGINE_TMA) continue;
+        Value *map = access_extra(op, 1);
+        if (map_get_pointer(&seen, map)) continue;
+        map_put_pointer(l->arena, &seen, map, map);
+        LLVMValueRef fetches =
+            both(l, elected_lane(l), index_test(l, LLVMIntEQ, l->block_warp, l->launch->at.warps - 1));
+        ptx_do(l, fetches, "prefetch.tensormap [?];", ARGS(scalar_of(l, map)));
+    }
+}
+
+static bool is_first_grid(Lowering *l, const Op *grid) {
+    return !parent_op(grid) && ops_with(l->kernel, l->kernel->body, OP_GRID).items[0] == grid;
+}
+
 void nvptx_lower_grid(Lowering *l, const Op *grid) {
     bool clusters = l->launch->at.cluster > 1, follows = !is_last_work(grid);
     for (const Op *op = grid->regions[0]->first; op->next; op = op->next)
         if (op->code != OP_MBARRIERS) lower_op(l, op);
     locate(l, grid->loc);
+    prefetch_maps(l, grid);
     bool has_mbarriers = set_mbarriers(l, grid, true);
-    if (has_mbarriers) (clusters ? sync_cluster : sync_block)(l);
+    if (has_mbarriers && clusters && is_first_grid(l, grid) && !l->tensor_memory) {
+        // Only the mbarriers need to be seen, and their fence serves for that.
+        ptx_plain(l, "barrier.cluster.arrive.relaxed.aligned;\n\tbarrier.cluster.wait.aligned;");
+    } else if (has_mbarriers) {
+        (clusters ? sync_cluster : sync_block)(l);
+    }
 
     if (moves_registers(l, grid))
         lower_bands(l, grid, 0);

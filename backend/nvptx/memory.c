@@ -45,21 +45,23 @@ void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMVa
 
 // ptxas makes a reduction of an unused atomic only in a kernel that has no fence.
 bool nvptx_add(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when) {
-    static const char *const types[ELEMENT_COUNT] = {
-        [I32] = "u32", [U32] = "u32",       [I64] = "u64",         [U64] = "u64",
-        [F32] = "f32", [F64] = "f64", [F16] = "noftz.f16", [BF16] = "noftz.bf16"};
+    static const char *const types[ELEMENT_COUNT] = {[I32] = "u32",       [U32] = "u32",        [I64] = "u64",
+                                                     [U64] = "u64",       [F32] = "f32",        [F64] = "f64",
+                                                     [F16] = "noftz.f16", [BF16] = "noftz.bf16"};
     Element element = access_type(to->access).element;
     if (element == BF16 && l->target->architecture < FIRST_WITH_BF16_ATOMICS) return false;
     int bytes = bytes_of(LLVMTypeOf(bits)), size = element_bytes(element);
     bool in_pairs = size < WORD_BYTES && bytes > size;
     int count = in_pairs ? bytes / WORD_BYTES : bytes / size;
     LLVMValueRef parts[VECTOR_BYTES / WORD_BYTES];
-    unpack_elements(l, bits, LLVMIntTypeInContext(l->e->context, 8 * (unsigned)(bytes / count)), count, parts);
+    unpack_elements(l, bits, LLVMIntTypeInContext(l->e->context, 8 * (unsigned)(bytes / count)), count,
+                    parts);
     Ptx p = ptx_begin(l);
     const char *guard = ptx_guard(&p, when), *address = global_operand(&p, to);
     const char *in = count > 1 ? ptx_list(&p, count, parts) : ptx_register(&p, parts[0]);
     ptx_end(&p, ASM_ORDERED, NULL, "%sred.relaxed.gpu.global.add%s.%s%s %s, %s;", guard,
-            count > 1 ? arena_printf(l->arena, ".v%d", count) : "", types[element], in_pairs ? "x2" : "", address, in);
+            count > 1 ? arena_printf(l->arena, ".v%d", count) : "", types[element], in_pairs ? "x2" : "",
+            address, in);
     return true;
 }
 
@@ -105,8 +107,7 @@ static LLVMValueRef update_by_swapping(Lowering *l, const char *combine, LLVMVal
     return emit_bitcast(e, seen, type);
 }
 
-LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer,
-                          LLVMValueRef value) {
+LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef value) {
     Element element = access_type(op).element;
     if (element == BF16 && l->target->architecture < FIRST_WITH_BF16_ATOMICS)
         return update_by_swapping(l, NULL, pointer, value);

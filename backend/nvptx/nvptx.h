@@ -42,8 +42,7 @@ void nvptx_store(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMVa
 bool nvptx_add(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);
 void nvptx_copy_async(Lowering *l, LLVMValueRef to, const GlobalAddress *from, int bytes,
                       LLVMValueRef present, LLVMValueRef when);
-LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer,
-                          LLVMValueRef value);
+LLVMValueRef nvptx_atomic(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef value);
 
 // ---- barriers.c
 

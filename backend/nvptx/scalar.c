@@ -61,7 +61,8 @@ static bool has_pairs(const Emitter *e, Element element) {
 
 static LLVMValueRef permute(Emitter *e, LLVMValueRef low, LLVMValueRef high, const LLVMValueRef picks[4]) {
     LLVMValueRef selector = picks[0];
-    for (int i = 1; i < 4; i++) selector = emit_add(e, selector, emit_mul(e, picks[i], i32_of(e, 1 << 4 * i)));
+    for (int i = 1; i < 4; i++)
+        selector = emit_add(e, selector, emit_mul(e, picks[i], i32_of(e, 1 << 4 * i)));
     return emit_call(e, "llvm.nvvm.prmt", e->i32, ARGS(low, high, selector));
 }
 

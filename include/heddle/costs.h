@@ -39,7 +39,8 @@ double spill_factor(int needed, int room);           // how much spills slow a l
 
 // ---- Likely values of scalars
 
-// An integer or bool in a likely launch, where each size is its `likely` one, or else as near LIKELY_SIZE as the kernel allows.
+// An integer or bool in a likely launch, where each size is its `likely` one, or else as near LIKELY_SIZE as
+// the kernel allows.
 typedef struct Guess {
     bool known;
     int64_t number;
@@ -53,6 +54,8 @@ typedef struct Guesses {
     Guess *values; // by id
 } Guesses;
 
+// An author who gives a product very few rows expects few, so their `likely` number is one tile's.
+void expect_thin_sizes(Kernel *kernel);
 // Guesses every value on the first trip of each loop.
 Guesses guess_values(Kernel *kernel);
 void guess_op(Guesses *guesses, const Op *op); // from the guesses for its operands

@@ -28,7 +28,7 @@ typedef struct Tiled {
 // NAME_fast, then NAME_fast2 and so on for the other tilings, and NAME_general; or NAME alone.
 typedef struct Entries {
     Kernel *items[MAX_TILINGS + 1];
-    Kernel *sources[MAX_TILINGS + 1];      // the elaborated kernel that each computes
+    Kernel *sources[MAX_TILINGS + 1];     // the elaborated kernel that each computes
     Decisions decisions[MAX_TILINGS + 1]; // one for each grid; none for the general entry
     int count;
 } Entries;

@@ -2,6 +2,8 @@
 // branches go. All arithmetic is done in 64 bits, so that a large launch does not wrap.
 #include "heddle/costs.h"
 
+enum { THIN_WIDTH = 16 };
+
 static Guess likely_size(const Guesses *guesses, const Value *value) {
     Facts facts = facts_of(guesses->facts, value);
     int64_t likely = guesses->kernel->params.items[value->op->at.param].likely;
@@ -42,8 +44,27 @@ void guess_op(Guesses *guesses, const Op *op) {
         *guess_of(guesses, out) = guess_result(guesses, op);
 }
 
+static bool is_thin_side(const Op *dot, int width) {
+    const int *shape = result(dot, 0)->type.shape;
+    return width <= THIN_WIDTH && width == min_of(shape[0], shape[1]) && shape[0] != shape[1];
+}
+
+void expect_thin_sizes(Kernel *kernel) {
+    Ops dots = ops_with(kernel, kernel->body, OP_DOT);
+    VEC_EACH(dot, &dots) {
+        for (const Op *range = enclosing(*dot, OP_FOR); range; range = enclosing(range, OP_FOR)) {
+            const Op *trips = range->at.parallel ? defined_by(operand(range, 0), OP_TRIPS) : NULL;
+            const Op *size =
+                trips && is_thin_side(*dot, trips->at.width) ? defined_by(operand(trips, 1), OP_PARAM) : NULL;
+            int64_t *likely = size ? &kernel->params.items[size->at.param].likely : NULL;
+            if (likely && !*likely) *likely = trips->at.width;
+        }
+    }
+}
+
 Guesses guess_values(Kernel *kernel) {
-    Guesses guesses = {kernel, facts_new(kernel), NEW_ARRAY(&kernel->cx->scratch, Guess, kernel->value_count)};
+    Guesses guesses = {kernel, facts_new(kernel),
+                       NEW_ARRAY(&kernel->cx->scratch, Guess, kernel->value_count)};
     EACH_OP_DEEP(op, kernel->body) {
         guess_op(&guesses, op);
         if (op->code != OP_FOR) continue;

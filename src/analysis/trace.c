@@ -64,7 +64,8 @@ static void trace_op(Tracer *t, const Op *op) {
     Cost cost = *t->costs[op->id];
     cost_add(&t->trace.total, cost);
     if (op->code == OP_ISSUE || op->code == OP_MULTIPLY) t->trace.useful += useful_cycles(t->target, op);
-    if ((is_access(op) && !has_table(op)) || op->at.asynchronous || (op_is(op, SYNCS) && op->code != OP_POSITION)) {
+    if ((is_access(op) && !has_table(op)) || op->at.asynchronous ||
+        (op_is(op, SYNCS) && op->code != OP_POSITION)) {
         add_step(t, (Step){STEP_OP, op, .cost = cost});
         if (is_access(op) && op->results.count) t->loads[result(op, 0)->id] = t->trace.steps.count;
         return;

@@ -215,7 +215,8 @@ static bool expect(State *state, const Step *step) {
     return true;
 }
 
-// Each role that touches a buffer owes a fence once it learns that another's asynchronous copy has landed there.
+// Each role that touches a buffer owes a fence once it learns that another's asynchronous copy has landed
+// there.
 static void owe_fences(State *state, const Step *step, Carrier phase) {
     Agents agents = own_block(role_of(state, step)->agents);
     for (int i = 0, count = state->facts.count; i < count; i++) {
@@ -316,7 +317,8 @@ static bool check_races(State *state, const Step *step, Cell cell, Agents agents
         if (fact->key.kind != FACT_WRITE && !(fact->key.kind == FACT_READ && step->writes)) continue;
         if (!(agents & ~fact->known) || (fact->key.for_proxy && !by_proxy) || !touches(state, fact, cell))
             continue;
-        bool is_anothers_debt = fact->key.hold == HOLD_READERS_FENCE && !held_for(fact, step, HOLD_READERS_FENCE);
+        bool is_anothers_debt =
+            fact->key.hold == HOLD_READERS_FENCE && !held_for(fact, step, HOLD_READERS_FENCE);
         if (keeps_order(step, cell, fact) || (is_anothers_debt && !step->writes)) continue;
         if (!found || found->key.for_proxy) found = fact;
     }

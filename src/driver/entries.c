@@ -94,6 +94,7 @@ static Prepared prepare(const Kernel *kernel, const Target *target) {
     drop_awaits(p.general);
     simplify(p.general);
     store_additions(p.general);
+    expect_thin_sizes(p.general);
     p.fast = kernel_clone(kernel->cx, p.general);
     p.differs = assume_alignment(p.fast, target);
     if (target->loose_vectors) loosen_tensors(p.general, p.fast);

@@ -94,10 +94,11 @@ static const char *describe_access(const Explainer *e, const Op *op) {
     static const char *const engines[] = {"", " in the background", " by TMA"};
     const char *verb = op->code == OP_COPY    ? "copies"
                        : op->code == OP_LOAD  ? "loads"
-                       : op->at.adds ? "adds to"
-: op->code == OP_STORE ? "stores"
+                       : op->at.adds          ? "adds to"
+                       : op->code == OP_STORE ? "stores"
                                               : "updates";
-    return arena_printf(e->arena, "%s %s%s%s", verb, tensor_name(e->entry, op), has_table(op) ? " through a table" : engines[op->at.engine],
+    return arena_printf(e->arena, "%s %s%s%s", verb, tensor_name(e->entry, op),
+                        has_table(op) ? " through a table" : engines[op->at.engine],
                         op->at.pair          ? " for the pair"
                         : op->at.cluster > 1 ? " to the cluster"
                                              : "");
@@ -262,7 +263,8 @@ static void print_tiling(const Explainer *e, Kernel *source, const Decisions *de
     VEC_EACH(dot, &dots) {
         Type a = operand(*dot, 0)->type;
         text_printf(e->out, "    line %d multiplies tiles of %d x %d x %d%s\n", (*dot)->loc.line, a.shape[0],
-                    result(*dot, 0)->type.shape[1], a.shape[1], in_parts ? ", with its sum cut into parts" : "");
+                    result(*dot, 0)->type.shape[1], a.shape[1],
+                    in_parts ? ", with its sum cut into parts" : "");
     }
     VEC_EACH(decision, decisions)
         text_printf(e->out, "    placement %s\n",

@@ -1,10 +1,11 @@
-// Cuts a long sum of products into parts, for a launch whose tiles are too few to fill the GPU. The grid becomes two:
+// Cuts a long sum of products into parts, for a launch whose tiles are too few to fill the GPU. The grid
+// becomes two:
 //
 //     grid p, m, n { acc = 0; for k in part p { acc += A[m, k] @ B[k, n]; } sums[p, m, n] = acc; }
 //     grid m, n    { acc = initial; for p { acc += sums[p, m, n]; } the rest of the iteration }
 //
-// The parts are added in order, so results repeat. The second grid comes from another elaboration of the kernel, whose
-// narrower tiles spread its work too. Needs: kernels as elaborated.
+// The parts are added in order, so results repeat. The second grid comes from another elaboration of the
+// kernel, whose narrower tiles spread its work too. Needs: kernels as elaborated.
 #include "heddle/tile.h"
 
 #include "heddle/plan.h"
@@ -32,7 +33,8 @@ static bool only_adds_products(const Op *loop, int i) {
 }
 
 static bool is_plain_sum(const Op *loop) {
-    if (!loop->results.count || (op_effects(loop) & ~READS) || !is_constant(*loop_again(loop), true)) return false;
+    if (!loop->results.count || (op_effects(loop) & ~READS) || !is_constant(*loop_again(loop), true))
+        return false;
     for (int i = 0; i < loop->results.count; i++)
         if (!only_adds_products(loop, i)) return false;
     return is_host_value(operand(loop, 0)) && operand(loop, 0)->type.element == I32;
@@ -75,7 +77,8 @@ bool match_sum_axes(LongSum *sum) {
             const Op *trips = defined_by(operand(sum->ranges[i], 0), OP_TRIPS);
             const Value *trip = loop_trip(sum->ranges[i]);
             bool counts_up = trip->uses.count == 1 && trip->uses.items[0].op->code == OP_STEP;
-            if (trips && trips->at.width == width && width >= FIRST_PROBE_WIDTH && counts_up) sum->axis_ranges[axis] = i;
+            if (trips && trips->at.width == width && width >= FIRST_PROBE_WIDTH && counts_up)
+                sum->axis_ranges[axis] = i;
         }
         if (width >= FIRST_PROBE_WIDTH && sum->axis_ranges[axis] < 0) return false;
     }
@@ -94,8 +97,10 @@ static Value *add_sums(Builder *b, const LongSum *sum, Value *parts, Type type) 
     for (int i = 0; i < sum->range_count; i++)
         if (!follows_axis(sum, i)) dimensions[rank++] = operand(sum->ranges[i], 0);
     for (int axis = 0; axis < 2; axis++) {
-        const Op *trips = sum->axis_ranges[axis] < 0 ? NULL : operand(sum->ranges[sum->axis_ranges[axis]], 0)->op;
-        Value *extent = trips ? build_span_op(b, OP_TRIPS, operand(trips, 0), operand(trips, 1), axis ? ALIGNED_ELEMENTS : 1)
+        const Op *trips =
+            sum->axis_ranges[axis] < 0 ? NULL : operand(sum->ranges[sum->axis_ranges[axis]], 0)->op;
+        Value *extent = trips ? build_span_op(b, OP_TRIPS, operand(trips, 0), operand(trips, 1),
+                                              axis ? ALIGNED_ELEMENTS : 1)
                               : build_int(b, I32, type.shape[axis]);
         dimensions[rank++] = trips && axis ? build_with_int(b, OP_MUL, extent, ALIGNED_ELEMENTS) : extent;
     }
@@ -109,7 +114,8 @@ static Op *access_sums(Builder *b, Opcode code, const LongSum *sum, Value *tenso
         if (!follows_axis(sum, i)) indices[rank++] = loop_trip(sum->ranges[i]);
     for (int axis = 0; axis < 2; axis++) {
         int range = sum->axis_ranges[axis], width = result(sum->loop, 0)->type.shape[axis];
-        indices[rank++] = range < 0 ? zero : build_span_op(b, OP_STEP, zero, loop_trip(sum->ranges[range]), width);
+        indices[rank++] =
+            range < 0 ? zero : build_span_op(b, OP_STEP, zero, loop_trip(sum->ranges[range]), width);
     }
     Op *op = build_op(b, code, VALUES(tensor));
     op->at.axes.count = rank;
@@ -125,7 +131,8 @@ static Op *access_sums(Builder *b, Opcode code, const LongSum *sum, Value *tenso
 
 Value *build_part_count(Builder *b, Value *tiles, Value *trips, int blocks) {
     Value *room = build_binary(b, OP_DIV, build_int(b, I64, blocks), build_with_int(b, OP_MAX, tiles, 1));
-    return build_with_int(b, OP_MAX, build_binary(b, OP_MIN, room, build_with_int(b, OP_DIV, trips, LEAST_PART_TRIPS)), 1);
+    return build_with_int(
+        b, OP_MAX, build_binary(b, OP_MIN, room, build_with_int(b, OP_DIV, trips, LEAST_PART_TRIPS)), 1);
 }
 
 static Value *count_parts(Builder *b, const LongSum *sum, int blocks) {
@@ -143,9 +150,11 @@ static void keep_part(Builder *b, Op *loop, Value *part, Value *parts) {
     Value *trips = operand(loop, 0), *all = build_cast(b, trips, U32);
     Value *each = build_binary(b, OP_CDIV, all, build_cast(b, parts, U32));
     Value *first = build_binary(b, OP_MIN, build_binary(b, OP_MUL, build_cast(b, part, U32), each), all);
-    loop->operands.items[0] = build_cast(b, build_binary(b, OP_MIN, each, build_binary(b, OP_SUB, all, first)), I32);
+    loop->operands.items[0] =
+        build_cast(b, build_binary(b, OP_MIN, each, build_binary(b, OP_SUB, all, first)), I32);
     Builder top = builder_before(b->kernel, loop->regions[0]->first);
-    Value *trip = build_trip(&top, build_binary(&top, OP_ADD, loop_trip(loop), build_cast(&top, first, I32)), trips);
+    Value *trip =
+        build_trip(&top, build_binary(&top, OP_ADD, loop_trip(loop), build_cast(&top, first, I32)), trips);
     VEC_EACH(use, &loop_trip(loop)->uses) use->op->operands.items[use->operand] = trip;
     for (int i = 0; i < loop->results.count; i++) {
         Type type = result(loop, i)->type;
@@ -196,10 +205,12 @@ static LongSum append_grid(Kernel *kernel, Kernel *other, const LongSum *like) {
     EACH_OP(op, other->body) {
         if (op->code == OP_TENSOR) map_value(kernel, &map, result(op, 0), result(tensors.items[seen++], 0));
         if (op == sum.grid) clone_op(&b, op, &map)->at = (Attributes){0};
-        if (op != sum.grid && op->code != OP_TENSOR && op->code != OP_REQUIRE && op->next) clone_op(&b, op, &map);
+        if (op != sum.grid && op->code != OP_TENSOR && op->code != OP_REQUIRE && op->next)
+            clone_op(&b, op, &map);
     }
     sum.loop = mapped(&map, result(sum.loop, 0))->op;
-    for (int i = 0; i < sum.range_count; i++) sum.ranges[i] = mapped(&map, loop_trip(sum.ranges[i]))->region->owner;
+    for (int i = 0; i < sum.range_count; i++)
+        sum.ranges[i] = mapped(&map, loop_trip(sum.ranges[i]))->region->owner;
     for (int axis = 0; axis < 2; axis++) sum.axis_ranges[axis] = like->axis_ranges[axis];
     return sum;
 }
@@ -212,7 +223,8 @@ void cut_sum(Kernel *kernel, Kernel *narrow, const LongSum *probed, int blocks, 
     Builder b = builder_before(kernel, sum.grid);
     Value *parts = count_parts(&b, &sum, blocks);
     Value **tensors = NEW_ARRAY(&kernel->cx->scratch, Value *, sum.loop->results.count);
-    for (int i = 0; i < sum.loop->results.count; i++) tensors[i] = add_sums(&b, &sum, parts, result(sum.loop, i)->type);
+    for (int i = 0; i < sum.loop->results.count; i++)
+        tensors[i] = add_sums(&b, &sum, parts, result(sum.loop, i)->type);
     store_parts(kernel, &sum, parts, tensors);
     add_parts(kernel, &second, parts, tensors, (int)min_of(likely_parts, MOST_AT_ONCE));
     ir_resolve(kernel->body);

@@ -13,7 +13,7 @@ static bool is_steady_load(const Stager *st, const Value *value) {
     return defined_by(value, OP_LOAD) && !set_has(&st->written, operand(value->op, 0));
 }
 
-static Passage *add_passage(Stager *st, Value *tile, Op *load, Op *place, int axis) {
+Passage *add_passage(Stager *st, Value *tile, Op *load, Op *place, int axis) {
     Passage *passage = NEW(scratch(st->s), Passage);
     *passage = (Passage){.tile = tile, .load = load, .place = place, .room = tile->type, .axis = axis};
     passage->consumer = tile->op ? tile->op->at.consumer : 0;
@@ -50,8 +50,7 @@ static Passage *passage_for(Stager *st, Op *issue, Value *tile, int required) {
     return passage;
 }
 
-// Adds a view without operands. Its buffer and slot are added once they exist.
-static Value *add_view(Stager *st, Passage *passage, Op *reader, Type type) {
+Value *add_view(Stager *st, Passage *passage, Op *reader, Type type) {
     Builder b = builder_before(st->s->kernel, reader);
     Value *view = build_value(&b, OP_VIEW, with_kind(type, TYPE_VIEW), 0, NULL);
     VEC_PUSH(scratch(st->s), &passage->views, view->op);
@@ -246,9 +245,10 @@ static void build_fill(Stager *st, const Passage *passage) {
         build_op(&b, OP_PUT, VALUES(view, passage->tile));
         return;
     }
-    Engine best = passage->ahead && st->grid->at.schedule == SCHEDULE_SPATIAL ? ENGINE_TMA
-                  : is_steady_load(st, passage->tile)                         ? ENGINE_ASYNC
-                                                                              : ENGINE_THREADS;
+    Engine best = passage->ahead && !passage->is_small && st->grid->at.schedule == SCHEDULE_SPATIAL
+                      ? ENGINE_TMA
+                  : is_steady_load(st, passage->tile) ? ENGINE_ASYNC
+                                                      : ENGINE_THREADS;
     build_copy(st->s, &b, passage->load, view, best);
 }
 
@@ -313,6 +313,7 @@ void make_channels(Scheduler *s, Op *grid) {
     st.passages.count = kept;
     Map numbers = number_ops(scratch(s), body), groups = {0};
     VEC_EACH(it, &st.passages) find_extent(*it, &numbers);
+    if (stage_small_loads(&st, &numbers)) numbers = number_ops(scratch(s), body);
     VEC_EACH(it, &st.passages) join_group(&st, *it, &groups, &numbers);
     confirm_schedule(&st);
     size_rings(&st, &numbers);

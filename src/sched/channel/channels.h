@@ -1,5 +1,5 @@
-// What channels.c, which finds the tiles that go through shared memory, tells rings.c, which sizes their
-// rings.
+// What channels.c, which finds the tiles that go through shared memory, tells small.c, which adds small ones,
+// and rings.c, which sizes their rings.
 #ifndef HEDDLE_SCHED_CHANNELS_H
 #define HEDDLE_SCHED_CHANNELS_H
 
@@ -15,7 +15,7 @@ typedef struct Passage {
     Type room; // the tile's type, padded to all that its readers may touch
     int axis;
     int consumer; // which consumer puts it or gets it
-    bool is_operand, ahead;
+    bool is_operand, ahead, is_small;
     bool for_issuer;  // a matrix role may read it
     Ops views;        // of its readers, in program order once they are all known
     Op *first, *last; // where reading starts and ends, in the region of `place`
@@ -40,6 +40,11 @@ typedef struct Stager {
     Map put; // the tiles that threads write to a buffer
     bool multiplies_in_loop;
 } Stager;
+
+Passage *add_passage(Stager *st, Value *tile, Op *load, Op *place, int axis);
+// Adds a view without operands. Its buffer and slot are added once they exist.
+Value *add_view(Stager *st, Passage *passage, Op *reader, Type type);
+bool stage_small_loads(Stager *st, const Map *numbers); // Returns whether there were any.
 
 // The set of loops with a load that goes through a buffer somewhere in an inner loop.
 Map outer_loops(Stager *st);

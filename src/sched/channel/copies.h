@@ -4,7 +4,7 @@
 
 #include "heddle/sched.h"
 
-enum { MAX_TMA_RANK = 5 };
+enum { MAX_TMA_RANK = 5, MAX_SMALL_COPY_BYTES = 1024 }; // One warp makes a small copy.
 
 enum { USUAL_SPATIAL_STAGES = 6 }; // the default's upper limit; the search may try more
 

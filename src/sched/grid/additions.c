@@ -1,6 +1,6 @@
-// Atomic additions whose results go unused. They are stores that add, and so get all that stores get: vectors,
-// TMA and strips. Those that scatter integers, as a histogram does, meet in a *table* in shared memory, which
-// stands for the tensor's first bytes and is added to it when the block leaves the grid.
+// Atomic additions whose results go unused. They are stores that add, and so get all that stores get:
+// vectors, TMA and strips. Those that scatter integers, as a histogram does, meet in a *table* in shared
+// memory, which stands for the tensor's first bytes and is added to it when the block leaves the grid.
 #include "heddle/sched.h"
 
 enum { MAX_TABLE_BYTES = 16384, LEAST_TABLED_ELEMENTS = 128 };
@@ -39,9 +39,11 @@ static int table_bytes(const Scheduler *s, const Op *tensor) {
     return least > MAX_TABLE_BYTES ? 0 : (int)round_up(most, VECTOR_BYTES);
 }
 
-// Needs: roles. Leaves: the {bytes} of each addition's table, and persistent blocks, which add theirs only once.
+// Needs: roles. Leaves: the {bytes} of each addition's table, and persistent blocks, which add theirs only
+// once.
 void make_tables(Scheduler *s, Op *grid) {
-    if (s->multiplying_grids || s->attempt->has_hinted_stages) return; // Shared memory is better spent on stages.
+    if (s->multiplying_grids || s->attempt->has_hinted_stages)
+        return; // Shared memory is better spent on stages.
     int room = 2 * MAX_TABLE_BYTES;
     Ops stores = ops_with(s->kernel, grid->regions[0], OP_STORE);
     VEC_EACH(it, &stores) {

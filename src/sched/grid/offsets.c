@@ -6,7 +6,8 @@ void assume_short_offsets(Scheduler *s) {
     Map far = {0};
     if (!s->target->bounded_accesses) return;
     EACH_OP_DEEP(op, s->kernel->body) {
-        if (!is_access(op) || op->code == OP_ATOMIC || op->at.adds || access_gathers(op) || !access_tensor(op)->at.aligned)
+        if (!is_access(op) || op->code == OP_ATOMIC || op->at.adds || access_gathers(op) ||
+            !access_tensor(op)->at.aligned)
             continue;
         IntList *box = &access_tensor(op)->at.box;
         Facts bytes = access_most_bytes(s->kernel, s->facts, op);

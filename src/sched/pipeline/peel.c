@@ -1,4 +1,4 @@
-// Gives a loop of products a second body without masks, for the trips on which they keep every element: all
+// Gives a loop a second body without masks, for the trips on which they keep every element: all
 // but a ragged end, a causal diagonal or the edges of a window. The trips keep their order and their channel
 // ops, so the pipeline does not drain between the two bodies:
 //
@@ -7,7 +7,7 @@
 // Needs: expanded loops, in one sequential program, so that all roles get the same loops.
 #include "pipeline.h"
 
-enum { MAX_TRACED_OPS = 64 };
+enum { MAX_TRACED_OPS = 64, LEAST_MASKED_ELEMENTS = 2048, MAX_STREAMING_OPS = 100 };
 
 // The state for building the test of one trip. Builders return NULL for a value that does not follow from the
 // trip's number.
@@ -187,9 +187,19 @@ static bool has_products(const Op *loop) {
     return false;
 }
 
-// Whether this is an innermost loop of products with no early exit and no product in flight between trips.
+// A second body doubles a loop's code, so one without products must be short, and mask much.
+static bool streams_through_masks(const Op *loop) {
+    int64_t masked = 0, ops = 0;
+    EACH_OP_DEEP(op, loop->regions[0]) {
+        masked += op->code == OP_MASK ? type_elements(result(op, 0)->type) : 0;
+        ops++;
+    }
+    return masked >= LEAST_MASKED_ELEMENTS && ops <= MAX_STREAMING_OPS;
+}
+
+// Whether this is an innermost loop with no early exit and no product in flight between trips.
 static bool may_peel(const Op *loop) {
-    if (!may_pipeline(loop) || !has_products(loop)) return false;
+    if (!may_pipeline(loop) || !(has_products(loop) || streams_through_masks(loop))) return false;
     for (int i = 0; i < loop->results.count; i++)
         if (defined_by(*loop_next(loop, i), OP_ISSUE) && (*loop_next(loop, i))->op->at.asynchronous)
             return false;

@@ -52,7 +52,8 @@ static Ops small_loads(const Prefetcher *p) {
 
 static void prefetch_in_loop(Prefetcher *p) {
     Ops loads = small_loads(p);
-    if (!loads.count || settle(&p->s->placement->small_loads, SMALL_LOADS_AHEAD) != SMALL_LOADS_AHEAD) return;
+    if (!loads.count || settle(&p->s->placement->small_loads, SMALL_LOADS_AHEAD) == SMALL_LOADS_IN_PLACE)
+        return;
     if (!has_places(p->loop)) keep_program_order(p->loop);
     Builder top = builder_before(p->s->kernel, p->loop->regions[0]->first);
     p->place = -MAX_TRACED_OPS * MAX_PREFETCHED_ELEMENTS;

@@ -194,6 +194,12 @@ static void change_schedule(Searcher *s) {
     try_for_gain(s, p, large_gain);
 }
 
+static void try_staging(Searcher *s) {
+    Placement p = resized(s);
+    p.small_loads = SMALL_LOADS_STAGED;
+    if (current(s)->small_loads == SMALL_LOADS_AHEAD) try_move(s, p);
+}
+
 // Tries each other value of a choice that mattered.
 static void vary(Searcher *s, size_t field, int values) {
     int was = *(const int *)((const char *)current(s) + field);
@@ -210,6 +216,7 @@ static void try_every_move(Searcher *s) {
     move_scales(s);
     change_warps(s);
     vary(s, offsetof(Placement, rows), ROWS_SPLIT);
+    try_staging(s);
     add_block(s);
     change_stages(s);
     vary(s, offsetof(Placement, groups), GROUPS_ALTERNATE);

@@ -15,6 +15,8 @@
 
 enum {
     SAMPLES = 96,
+    LARGE_SIZE = 1 << 15,
+    GROUP_ROWS = 64,
     STAGE_BYTES = 32 * 1024, // a narrow tile's trips grow up to this
     TRIP_CYCLES = 200,       // the least that a trip's waits and signals take
     LAUNCH_CYCLES = 5000,
@@ -89,7 +91,8 @@ static Work work_of(const Coverer *c, const int *widths, bool in_loop) {
         bool accumulates = op->code == OP_ADD && defined_by(operand(op, 1), OP_DOT);
         if (op->code == OP_DOT) computing += product_time(c->target, op, widths);
         if (op_is(op, ELEMENTWISE) && !accumulates)
-            computing += (double)elements_under(widths, result(op, 0)->type) / rates->vector_rate;
+            computing += (double)elements_under(widths, result(op, 0)->type) *
+                         element_bits(result(op, 0)->type.element) / 32 / rates->vector_rate;
         if (is_access(op))
             bytes += (double)bytes_for(access_type(op).element, elements_under(widths, access_type(op)));
     }
@@ -153,6 +156,12 @@ static int *copy_widths(const Coverer *c, const int *widths) {
     return arena_copy(&c->probe->cx->arena, widths, sizeof(int) * (size_t)c->probe->free_widths);
 }
 
+static bool computes_operand(const Op *dot, int which) {
+    const Value *x = operand(dot, which);
+    while (defined_by(x, OP_TRANSPOSE) || defined_by(x, OP_MASK)) x = operand(x->op, 0);
+    return x->op && op_is(x->op, ELEMENTWISE) && !only_narrows_to_tf32(x) && loop_around(x->op);
+}
+
 // A narrower tile takes longer steps through its sum, so that it has as many bytes in flight.
 static void deepen(const Coverer *c, int *widths) {
     int axis = free_axis(operand(c->dots.items[0], 0)->type.shape[1]);
@@ -163,33 +172,46 @@ static void deepen(const Coverer *c, int *widths) {
     while (widths[axis] < WIDEST && 2 * work_of(c, widths, true).bytes <= most) widths[axis] *= 2;
 }
 
+static void add_candidate(Coverer *c, int rows, int columns, bool may_cut, Value *least) {
+    int *widths = copy_widths(c, c->widest);
+    for (int i = 0; i < 2; i++)
+        if (c->axes[i] >= 0) widths[c->axes[i]] = i ? columns : rows;
+    // A warpgroup computes an operand straight into its registers only if it has that many rows of it.
+    for (int i = 0; i < 2 && c->candidates.count; i++)
+        if (c->axes[i] >= 0 && computes_operand(c->dots.items[0], i) && widths[c->axes[i]] < GROUP_ROWS)
+            return;
+    deepen(c, widths);
+    for (int cuts = 0; cuts <= may_cut; cuts++) {
+        Tiling tiling = {widths, .narrow_widths = cuts ? copy_widths(c, widths) : NULL};
+        build_formula(c, &tiling, least);
+        VEC_PUSH(&c->probe->cx->scratch, &c->candidates, tiling);
+    }
+}
+
 static void add_candidates(Coverer *c, bool may_cut) {
     Value *least = memory_time(c);
     int widest[2];
     for (int i = 0; i < 2; i++) widest[i] = c->axes[i] < 0 ? NARROWEST : c->widest[c->axes[i]];
-    for (int m = widest[0]; m >= NARROWEST; m /= 2) {
-        for (int n = widest[1]; n >= NARROWEST; n /= 2) {
-            int *widths = copy_widths(c, c->widest);
-            for (int i = 0; i < 2; i++)
-                if (c->axes[i] >= 0) widths[c->axes[i]] = i ? n : m;
-            deepen(c, widths);
-            for (int cuts = 0; cuts <= may_cut; cuts++) {
-                Tiling tiling = {widths, .narrow_widths = cuts ? copy_widths(c, widths) : NULL};
-                build_formula(c, &tiling, least);
-                VEC_PUSH(&c->probe->cx->scratch, &c->candidates, tiling);
-            }
-        }
-    }
+    for (int m = widest[0]; m >= NARROWEST; m /= 2)
+        for (int n = widest[1]; n >= NARROWEST; n /= 2) add_candidate(c, m, n, may_cut, least);
+    // A computed operand costs less on the narrower side.
+    for (int m = 2 * widest[0]; c->axes[0] >= 0 && c->axes[1] >= 0 && c->dots.count == 1 && m <= widest[1];
+         m *= 2)
+        if (computes_operand(c->dots.items[0], 1))
+            add_candidate(c, m, widest[0] * widest[1] / m, false, least);
 }
 
 // ---- Samples
 
+static bool ends_at(const Op *loop, int param) {
+    const Op *trips = loop ? defined_by(operand(loop, 0), OP_TRIPS) : NULL;
+    const Op *bound = trips ? defined_by(operand(trips, 1), OP_PARAM) : NULL;
+    return bound && bound->at.param == param;
+}
+
 static bool bounds_axis(const Coverer *c, int param, int width) {
-    EACH_OP(op, c->probe->body) {
-        const Op *bound =
-            op->code == OP_TRIPS && op->at.width == width ? defined_by(operand(op, 1), OP_PARAM) : NULL;
-        if (bound && bound->at.param == param) return true;
-    }
+    VEC_EACH(range, &c->ranges)
+        if (probe_width(*range) == width && ends_at(*range, param)) return true;
     return false;
 }
 
@@ -201,7 +223,7 @@ static int64_t sample_size(const Coverer *c, int param, unsigned draw) {
     const Op *dot = c->dots.items[0];
     if (bounds_axis(c, param, result(dot, 0)->type.shape[0])) return rows[draw % COUNT_OF(rows)];
     if (bounds_axis(c, param, result(dot, 0)->type.shape[1])) return columns[draw % COUNT_OF(columns)];
-    if (c->loop && bounds_axis(c, param, probe_width(c->loop))) return sums[draw % COUNT_OF(sums)];
+    if (ends_at(c->loop, param)) return sums[draw % COUNT_OF(sums)];
     return bounds_axis(c, param, 1) ? batches[draw % COUNT_OF(batches)] : LIKELY_SIZE;
 }
 
@@ -211,7 +233,7 @@ typedef struct Sample {
     double best;    // the time of the quickest tiling so far
 } Sample;
 
-static Sample take_sample(const Coverer *c, FactTable *facts, uint32_t *seed) {
+static Sample take_sample(const Coverer *c, FactTable *facts, uint32_t *seed, bool is_large) {
     Context *cx = c->probe->cx;
     Sample sample = {NEW_ARRAY(&cx->arena, int64_t, c->probe->params.count),
                      NEW_ARRAY(&cx->scratch, uint64_t, c->probe->value_count), INFINITY};
@@ -225,7 +247,11 @@ static Sample take_sample(const Coverer *c, FactTable *facts, uint32_t *seed) {
             Facts known = facts_of(facts, result(op, 0));
             *seed = *seed * 1664525 + 1013904223;
             if (!*size)
-                *size = min_of(max_of(sample_size(c, op->at.param, *seed >> 16), known.min), known.max);
+                *size = min_of(max_of(is_large && !bounds_axis(c, op->at.param, 1)
+                                          ? LARGE_SIZE
+                                          : sample_size(c, op->at.param, *seed >> 16),
+                                      known.min),
+                               known.max);
             *bits = bits_from_int(element, *size);
         }
         if (!op_is(op, ELEMENTWISE)) continue;
@@ -273,20 +299,24 @@ static void take(const Coverer *c, Tilings *taken, Sample *samples, const Tiling
         sample->best = fmin(sample->best, time_in(sample, tiling));
 }
 
-// The first tiling needs no workspace, and is the best for the largest sample, where a loss would cost most.
+// The first tiling needs no workspace, and is the best where every open size is large. Near ties go to the
+// widest.
+static const Tiling *first_tiling(const Coverer *c, Sample large) {
+    const Tiling *first = c->candidates.items;
+    large.best = time_in(&large, first) * (1 - worthwhile);
+    VEC_EACH(it, &c->candidates) {
+        if (it->narrow_widths || time_in(&large, it) >= large.best) continue;
+        large.best = time_in(&large, first = it);
+    }
+    return first;
+}
+
 static Tilings cover(const Coverer *c) {
-    Sample samples[SAMPLES], *largest = samples;
+    Sample samples[SAMPLES];
     FactTable *facts = facts_new(c->probe);
     uint32_t seed = 0;
-    const Tiling *first = c->candidates.items;
-    for (Sample *sample = samples; sample < samples + SAMPLES; sample++) {
-        *sample = take_sample(c, facts, &seed);
-        if (time_in(sample, first) > time_in(largest, first)) largest = sample;
-    }
-    VEC_EACH(it, &c->candidates)
-        if (!it->narrow_widths && log(time_in(largest, first) / time_in(largest, it)) >
-                                      (first == c->candidates.items ? 4 * worthwhile : 0))
-            first = it;
+    for (int i = 0; i < SAMPLES; i++) samples[i] = take_sample(c, facts, &seed, false);
+    const Tiling *first = first_tiling(c, take_sample(c, facts, &seed, true));
     Tilings taken = {0};
     for (const Tiling *next = first; next && taken.count < MAX_TILINGS;) {
         take(c, &taken, samples, next);
@@ -299,8 +329,7 @@ static Tilings cover(const Coverer *c) {
             most = fmax(most, gain);
         }
     }
-    for (int i = first == c->candidates.items; i < taken.count; i++)
-        set_likely_sizes(c, samples, &taken.items[i]);
+    for (int i = 1; i < taken.count; i++) set_likely_sizes(c, samples, &taken.items[i]);
     return taken;
 }
 

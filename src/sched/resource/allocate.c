@@ -1,5 +1,5 @@
-// Places a grid's channels, tables, mbarriers and each role's areas for exchanges and stores in shared memory.
-// Channels within one role share bytes when they are not live at once. A grid that does not fit is
+// Places a grid's channels, tables, mbarriers and each role's areas for exchanges and stores in shared
+// memory. Channels within one role share bytes when they are not live at once. A grid that does not fit is
 // ruled out, but still placed, so that the search can tell what was lost. Needs: layouts and barriers.
 #include "heddle/sched.h"
 

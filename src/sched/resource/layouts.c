@@ -231,8 +231,9 @@ typedef struct Seed {
     int order;
 } Seed;
 
-// Sorts the largest tiles first, but a load before the tiles that it is unpacked into. On a tie, the access
-// with the widest elements goes first, since narrower ones stay coalesced in its layout.
+// Sorts the largest tiles first, but a load before the tiles that it is unpacked into. On a tie, an access
+// in a loop goes first, and then the one with the widest elements, since narrower ones stay coalesced in its
+// layout.
 static int compare_seeds(const void *x, const void *y) {
     const Seed *seeds[2] = {x, y};
     int64_t ranks[2];
@@ -243,7 +244,8 @@ static int compare_seeds(const void *x, const void *y) {
                      : access->code == OP_GET || access_contiguous_axis(access) < 0
                          ? 1
                          : 1 + element_bytes(access_type(access).element);
-        ranks[i] = 16 * type_elements(type) * (access ? MOST_UNPACKED : 1) + weight;
+        if (weight > 1 && loop_around(access)) weight += VECTOR_BYTES;
+        ranks[i] = 32 * type_elements(type) * (access ? MOST_UNPACKED : 1) + weight;
     }
     return ranks[0] != ranks[1] ? (ranks[0] < ranks[1]) - (ranks[0] > ranks[1])
                                 : seeds[0]->order - seeds[1]->order;

@@ -71,6 +71,22 @@ static bool needs_order(const Op *op, const Map *written) {
     return is_access(op) && set_has(written, operand(op, 0)) && !op->at.disjoint;
 }
 
+static void add_barrier(Scheduler *s, Op *before, Accesses *open) {
+    Builder b = builder_before(s->kernel, before);
+    build_op(&b, OP_SYNC, 0, NULL)->at.global = true;
+    open->count = 0;
+}
+
+// One barrier before such a loop saves one in each trip.
+static bool conflicts_inside(Scheduler *s, const Accesses *open, const Op *loop, const Map *written) {
+    EACH_OP_DEEP(op, loop->regions[0])
+        VEC_EACH(access, open)
+            if (needs_order(op, written) && !ancestor_in(loop->regions[0], access->op) &&
+                conflicts(s, *access, op))
+                return true;
+    return false;
+}
+
 static Accesses order_region(Scheduler *s, const Region *region, const Accesses *before, const Map *written) {
     Accesses open = {0};
     VEC_EACH(access, before) add_unordered(s, &open, *access);
@@ -78,13 +94,10 @@ static Accesses order_region(Scheduler *s, const Region *region, const Accesses 
         if (needs_order(op, written)) {
             bool needs_barrier = open.count > MAX_UNORDERED;
             VEC_EACH(access, &open) needs_barrier = needs_barrier || conflicts(s, *access, op);
-            if (needs_barrier) {
-                Builder b = builder_before(s->kernel, op);
-                build_op(&b, OP_SYNC, 0, NULL)->at.global = true;
-                open.count = 0;
-            }
+            if (needs_barrier) add_barrier(s, op, &open);
             add_unordered(s, &open, (Unordered){op, NULL});
         } else if (op->regions[0] && (op_effects(op) & (READS | WRITES))) {
+            if (is_sequential_loop(op) && conflicts_inside(s, &open, op, written)) add_barrier(s, op, &open);
             Accesses entering = {0};
             VEC_EACH(access, &open) add_unordered(s, &entering, *access);
             if (is_sequential_loop(op))
@@ -130,6 +143,6 @@ void mark_disjoint_stores(Scheduler *s, Op *grid) {
         if (first) continue;
         map_put(scratch(s), &first_access, key, sizeof key, op);
         op->at.disjoint =
- op->code == OP_STORE && !access_gathers(op) && (op->at.adds || moves_on_in_each_trip(op));
+            op->code == OP_STORE && !access_gathers(op) && (op->at.adds || moves_on_in_each_trip(op));
     }
 }

@@ -125,7 +125,9 @@ def time_problems(visit: Visit, names: list[str]) -> tuple[int, list[str]]:
         if any(OUT_OF_TIME in (result.get("failure"), result.get("refusal")) for result in results):
             return None
         entries = list(zip(contestants, results))
-        faults = [(i, why) for i, entry in enumerate(entries) if entry[0].maker == "Heddle" and (why := fault_of(*entry))]
+        faults = [
+            (i, why) for i, entry in enumerate(entries) if entry[0].maker == "Heddle" and (why := fault_of(*entry))
+        ]
         for index, why in faults:
             keep_evidence(visit, archive, name, contestants[index], folder / str(index), why)
         with reporting:
