@@ -38,14 +38,11 @@ static LLVMValueRef coordinate(Lowering *l, const Op *op, int d, LLVMValueRef st
     return index_op(l, LLVMAdd, index_of(l, index, scalar_of(l, index)), start);
 }
 
-// Returns the operand list of a box's coordinates, innermost first. A map of elements that share bytes counts
-// bytes.
-static const char *coordinates(Ptx *p, const Op *op, const LLVMValueRef *starts) {
-    LLVMValueRef list[MAX_RANK];
+// Lists a box's coordinates, innermost first. A map of elements that share bytes counts bytes.
+static void coordinates(Lowering *l, const Op *op, const LLVMValueRef *starts, LLVMValueRef *list) {
     int rank = access_rank(op);
-    for (int d = 0; d < rank; d++) list[rank - 1 - d] = coordinate(p->l, op, d, starts[d]);
-    list[0] = index_with(p->l, LLVMAShr, list[0], floor_log2(least_elements(access_type(op).element)));
-    return ptx_list(p, rank, list);
+    for (int d = 0; d < rank; d++) list[rank - 1 - d] = coordinate(l, op, d, starts[d]);
+    list[0] = index_with(l, LLVMAShr, list[0], floor_log2(least_elements(access_type(op).element)));
 }
 
 // For sm_120a, ptxas turns a copy that could reach another block into a call, and then ignores setmaxnreg.
@@ -54,39 +51,100 @@ static const char *destination(const Lowering *l, const Op *copy) {
     return is_local && l->target->architecture >= FIRST_WITH_LOCAL_TMA ? "cta" : "cluster";
 }
 
-void lower_tma_copy(Lowering *l, const Op *op) {
-    const Value *view = access_extra(op, 0), *map = access_extra(op, 1);
-    SharedTile tile = view_tile(l, view);
-    LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(view->op, 1)), l->e->i32);
-    LLVMValueRef mbarrier =
-        (op->at.pair ? first_blocks_mbarrier : mbarrier_address)(l, access_extra(op, 2), slot);
-    LLVMValueRef issues = elected_thread(l);
+// What all the boxes of one copy share.
+typedef struct Fetch {
+    const Op *op;
+    SharedTile tile;
+    LLVMValueRef mbarrier, issues;
+} Fetch;
+
+// `at` holds the box's coordinates, innermost first.
+static void fetch_box(Lowering *l, const Fetch *f, const Value *map, const LLVMValueRef *at, LLVMValueRef offset) {
+    const Op *op = f->op;
+    int blocks = (int)max_of(1, op->at.cluster);
+    Ptx p = ptx_begin(l);
+    const char *guard = ptx_guard(&p, f->issues), *to = ptx_operand(&p, offset_pointer(l, f->tile.base, offset));
+    const char *from = ptx_operand(&p, scalar_of(l, map)), *list = ptx_list(&p, access_rank(op), at);
+    const char *credit = ptx_operand(&p, f->mbarrier);
+    const char *receivers = blocks == 1 ? "" : ptx_operand(&p, int_of(l->e->i16, (1 << blocks) - 1));
+    ptx_end(&p, ASM_ORDERED, NULL,
+            "%scp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, %s], [%s]%s%s;",
+            guard, access_rank(op), destination(l, op),
+            op->at.pair   ? ".cta_group::2"
+            : blocks == 1 ? ""
+                          : ".multicast::cluster",
+            to, from, list, credit, blocks == 1 ? "" : ", ", receivers);
+}
+
+static void fetch_boxes(Lowering *l, const Fetch *f) {
+    const Op *op = f->op;
+    const Value *map = access_extra(op, 1);
     int blocks = (int)max_of(1, op->at.cluster), boxes = 1;
     for (int d = 0; d < access_rank(op); d++) boxes *= boxes_along(op, map->op, d);
     if (boxes % blocks) internal_error("the blocks of a cluster cannot share %d boxes", boxes);
-
     for (int i = 0, share = boxes / blocks; i < share; i++) {
-        LLVMValueRef starts[MAX_RANK] = {0}, offset = NULL;
+        LLVMValueRef starts[MAX_RANK] = {0}, at[MAX_RANK], offset = NULL;
         for (int rank = 0; rank < blocks; rank++) {
-            Box box = box_at(op, map->op, &tile, rank * share + i);
+            Box box = box_at(op, map->op, &f->tile, rank * share + i);
             for (int d = 0; d < access_rank(op); d++) starts[d] = by_rank(l, rank, box.starts[d], starts[d]);
             offset = by_rank(l, rank, box.offset, offset);
         }
-        Ptx p = ptx_begin(l);
-        const char *guard = ptx_guard(&p, issues),
-                   *to = ptx_operand(&p, offset_pointer(l, tile.base, offset));
-        const char *from = ptx_operand(&p, scalar_of(l, map)), *at = coordinates(&p, op, starts);
-        const char *credit = ptx_operand(&p, mbarrier);
-        const char *receivers = blocks == 1 ? "" : ptx_operand(&p, int_of(l->e->i16, (1 << blocks) - 1));
-        ptx_end(&p, ASM_ORDERED, NULL,
-                "%scp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, "
-                "%s], [%s]%s%s;",
-                guard, access_rank(op), destination(l, op),
-                op->at.pair   ? ".cta_group::2"
-                : blocks == 1 ? ""
-                              : ".multicast::cluster",
-                to, from, at, credit, blocks == 1 ? "" : ", ", receivers);
+        coordinates(l, op, starts, at);
+        fetch_box(l, f, map, at, offset);
     }
+}
+
+// Fetches each strip of the box that starts at `row` of the view. Unless it `exists`, it comes from before the tensor,
+// and so reads as 0. `along` is the position in `first` of the coordinate that counts rows.
+static void fetch_rows(Lowering *l, const Fetch *f, const Value *map, const LLVMValueRef *first, int along,
+                       LLVMValueRef row, LLVMValueRef exists) {
+    LLVMValueRef at[MAX_RANK];
+    for (int d = 0; d < access_rank(f->op); d++) at[d] = first[d];
+    at[along] = index_select(l, exists, at[along], i32_of(l->e, -f->op->at.width));
+    for (int strip = 0; strip * f->tile.strip_width < access_type(f->op).shape[COLUMNS]; strip++) {
+        at[0] = index_with(l, LLVMAdd, first[0], (int64_t)strip * f->tile.strip_width);
+        LLVMValueRef offset = index_with(l, LLVMMul, row, f->tile.row_bytes);
+        fetch_box(l, f, map, at, index_with(l, LLVMAdd, offset, (int64_t)strip * f->tile.strip_bytes));
+    }
+}
+
+// Lane r holds the indices of run r. The run in which the rows end is fetched row by row.
+static void fetch_runs(Lowering *l, const Fetch *f) {
+    const Op *op = f->op;
+    const Value *map = access_extra(op, 1);
+    int rank = access_rank(op), counting = 0, width = op->at.width, all = access_type(op).shape[ROWS];
+    while (op->at.axes.items[counting] != ROWS) counting++;
+    Loop runs = loop_begin(l, l->e->i32, 0, NULL);
+    LLVMValueRef first[MAX_RANK], row = index_with(l, LLVMMul, runs.trip, width);
+    for (int d = 0; d < rank; d++) {
+        const Value *index = access_index(op, d);
+        first[rank - 1 - d] = index_of(l, index, scalar_of(l, index));
+        if (is_tile(index)) first[rank - 1 - d] = shuffle_element(l, first[rank - 1 - d], runs.trip);
+    }
+    int along = rank - 1 - counting;
+    bool may_cut = !is_constant(access_end(op, counting), all);
+    LLVMValueRef left = index_op(l, LLVMSub, scalar_of(l, access_end(op, counting)), row);
+    Branch whole = branch_begin(l, may_cut ? index_test(l, LLVMIntUGE, index_with(l, LLVMSub, left, 1), width - 1) : i1_of(l->e, true));
+    fetch_rows(l, f, map, first, along, row, may_cut ? index_test(l, LLVMIntSGT, left, 0) : i1_of(l->e, true));
+    if (may_cut) {
+        branch_else(l, &whole, 0, NULL);
+        Loop rows = loop_begin(l, l->e->i32, 0, NULL);
+        first[along] = index_op(l, LLVMAdd, first[along], rows.trip);
+        fetch_rows(l, f, operand(map->op, 1), first, along, index_op(l, LLVMAdd, row, rows.trip),
+                   index_compare(l, LLVMIntSLT, rows.trip, left));
+        loop_end(l, &rows, i32_of(l->e, width), i1_of(l->e, true), 0, NULL);
+    }
+    branch_end(l, &whole, 0, NULL);
+    loop_end(l, &runs, i32_of(l->e, all / width), i1_of(l->e, true), 0, NULL);
+}
+
+void lower_tma_copy(Lowering *l, const Op *op) {
+    const Value *view = access_extra(op, 0);
+    LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(view->op, 1)), l->e->i32);
+    Fetch f = {op, .tile = view_tile(l, view)};
+    f.mbarrier = (op->at.pair ? first_blocks_mbarrier : mbarrier_address)(l, access_extra(op, 2), slot);
+    f.issues = elected_thread(l);
+    (op->at.width ? fetch_runs : fetch_boxes)(l, &f);
 }
 
 // ---- Stores. A warp stages its boxes in a ring of slots, in its share of the store's memory.
@@ -124,7 +182,7 @@ static void stage_box(Lowering *l, const Value *data, const SharedTile *tile, co
 // coordinates could be negative.
 static void send_box(Lowering *l, const Op *op, LLVMValueRef from, const int corner[MAX_RANK]) {
     const Value *data = access_extra(op, 0);
-    LLVMValueRef starts[MAX_RANK], sends = elected_lane(l);
+    LLVMValueRef starts[MAX_RANK], list[MAX_RANK], sends = elected_lane(l);
     for (int d = 0; d < access_rank(op); d++) {
         int axis = op->at.axes.items[d];
         starts[d] = axis < 0 ? i32_of(l->e, 0)
@@ -134,9 +192,10 @@ static void send_box(Lowering *l, const Op *op, LLVMValueRef from, const int cor
         LLVMValueRef size = index_cast(l, LLVMTrunc, scalar_of(l, operand(access_tensor(op), d)), l->e->i32);
         sends = both(l, sends, index_compare(l, LLVMIntULT, coordinate(l, op, d, starts[d]), size));
     }
+    coordinates(l, op, starts, list);
     Ptx p = ptx_begin(l);
     const char *guard = ptx_guard(&p, sends), *to = ptx_operand(&p, scalar_of(l, access_extra(op, 1)));
-    const char *at = coordinates(&p, op, starts), *source = ptx_operand(&p, from);
+    const char *at = ptx_list(&p, access_rank(op), list), *source = ptx_operand(&p, from);
     ptx_end(&p, ASM_ORDERED, NULL,
             "%scp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group [%s, %s], [%s];", guard,
             op->at.adds ? ".reduce" : "", access_rank(op), op->at.adds ? ".add" : "", to, at, source);

@@ -212,7 +212,7 @@ static void transfer(Meter *m) {
     m->cost.latency =
         op->at.sharers > 1 ? (rates->l2_latency + rates->memory_latency) / 2 : rates->memory_latency;
     if (op->at.engine == ENGINE_TMA) {
-        m->cost.stall += rates->copy_issue;
+        m->cost.stall += rates->copy_issue * (op->at.width ? type.shape[0] / op->at.width : 1);
         if (op->code != OP_STORE) return;
         move_tile(m, access_extra(op, 0), 1);
         m->cost.stall += 2 * rates->shared_latency;

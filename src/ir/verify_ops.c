@@ -206,7 +206,8 @@ static const char *verify_access(const Kernel *kernel, const Op *op, Type tile) 
         int axis = op->at.axes.items[dimension];
         NEED(is_index(index) && is_index(end) && !end.rank, "needs an i32 or i64 index and a scalar end");
         NEED(axis == -1 || has_axis(tile, axis), "names an axis that its tile lacks");
-        NEED(!index.rank || (axis == -1 && shape_equal(index, tile)),
+        bool by_runs = op->at.width && index.rank == 1 && index.shape[0] * op->at.width == tile.shape[0];
+        NEED(!index.rank || by_runs || (axis == -1 && shape_equal(index, tile)),
              "gathers only with an index of its own shape, and with no axis");
     }
     return NULL;

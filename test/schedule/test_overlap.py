@@ -76,7 +76,9 @@ def test_a_load_that_is_reworked_still_runs_ahead(folder, target, operand):
     assert re.search(r"copies (W|N8|U) (by TMA|in the background)", told) and not re.search("loads (W|N8|U)", told)
 
 
-def test_wave_groups_reach_a_loop_whose_operand_is_computed():
-    flags = [WORKLOADS / "int4.tile", "-t", "gfx950", "-DBM=256", "--aligned", "--placement=warps=8,groups=alternate"]
+def test_wave_groups_reach_a_loop_whose_operand_is_computed(folder):
+    source = (WORKLOADS / "int4.tile").read_text()
+    (folder / "k.tile").write_text(source.replace("tiles(M)", "tiles(M, 256)").replace("tiles(N)", "tiles(N, 128)"))
+    flags = ["k.tile", "-t", "gfx950", "--aligned", "--placement=warps=8,groups=alternate"]
     assert "swaps with the other wave group" in heddle("explain", "--no-assemble", *flags).stdout
     heddle("check", *flags, "--seeds=1", "M=300", "N=128", "K=384")

@@ -193,10 +193,10 @@ def fp8_block(rng: Random, m: int, n: int, k: int) -> Data:
     }
 
 
-@case(HALF, (16, 7, 256, 384), (128, 150, 128, 256))
-def int4(rng: Random, bm: int, m: int, n: int, k: int) -> Data:
+@case(HALF, (7, 256, 384), (70, 128, 2048))
+def int4(rng: Random, m: int, n: int, k: int) -> Data:
     x, scales, codes = normal(rng, m, k), normal(rng, n, k // 128, scale=0.1), rng.integers(0, 16, (n, k), np.uint8)
-    arguments = {"-DBM": bm, "X": x, "W": codes[:, ::2] | codes[:, 1::2] << 4, "scales": scales}
+    arguments = {"X": x, "W": codes[:, ::2] | codes[:, 1::2] << 4, "scales": scales}
     return arguments, {"Y": x @ ((codes - 8.0) * scales.repeat(128, 1)).T}
 
 

@@ -62,18 +62,23 @@ static int box_rows(int rows, int parts) {
     return 0;
 }
 
+const char *tma_obstacle(const Op *load, const Op *buffer) {
+    if (access_contiguous_axis(load) < 0) return "it does not run along the tensor's last dimension";
+    if (access_contiguous_axis(load) != buffer->at.axis)
+        return "the matrix unit takes this type only contiguous along K; transpose the tensor";
+    if (!buffer->at.swizzle || access_type(load).shape[buffer->at.axis] % buffer_strip_elements(buffer))
+        return "its rows are too few, or no multiple of 32 bytes";
+    if (!access_tensor(load)->at.aligned) return "its rows are not known to be aligned to 16 bytes";
+    return access_rank(load) > MAX_TMA_RANK ? "the tensor has more than 5 dimensions" : NULL;
+}
+
 // Why TMA cannot fill the buffer, or else NULL and the box.
 static const char *find_box(const Op *load, const Op *buffer, IntList *box) {
     Type type = access_type(load);
     int rank = access_rank(load), axes = 0;
-    if (access_gathers(load)) return "it gathers";
-    if (access_contiguous_axis(load) < 0) return "it does not run along the tensor's last dimension";
-    if (access_contiguous_axis(load) != buffer->at.axis)
-        return "the matrix unit takes this type only contiguous along K; transpose the tensor";
-    if (!buffer->at.swizzle || type.shape[buffer->at.axis] % buffer_strip_elements(buffer))
-        return "its rows are too few, or no multiple of 32 bytes";
-    if (!access_tensor(load)->at.aligned) return "its rows are not known to be aligned to 16 bytes";
-    if (rank > MAX_TMA_RANK) return "the tensor has more than 5 dimensions";
+    const char *obstacle = tma_obstacle(load, buffer);
+    if (obstacle) return obstacle;
+    if (access_gathers(load)) return "it gathers rows that are not known to come in runs of 8 or more";
     box->count = rank;
     for (int d = 0; d < rank; d++) {
         int width = access_width(load, d), axis = load->at.axes.items[d];
@@ -157,6 +162,12 @@ static Op *build_copy_by(Builder *b, const Op *load, Value *view, Engine engine)
     return copy;
 }
 
+Op *build_tma_copy(Builder *b, const Op *load, Value *view, Value *map) {
+    Op *copy = build_copy_by(b, load, view, ENGINE_TMA);
+    add_operand(b->kernel, copy, map);
+    return copy;
+}
+
 static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffer, Engine best) {
     // Where each thread starts its own copies, it can test for alignment at run time.
     int elements =
@@ -171,6 +182,7 @@ static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffe
 }
 
 void build_copy(Scheduler *s, Builder *b, const Op *load, Value *view, Engine best) {
+    if (best == ENGINE_TMA && access_gathers(load) && copy_in_runs(s, b, load, view)) return;
     const Op *buffer = operand(view->op, 0)->op;
     Engine fallback = threads_engine(s, load, buffer, best);
     IntList box = {0};
@@ -198,7 +210,7 @@ void build_copy(Scheduler *s, Builder *b, const Op *load, Value *view, Engine be
         build_copy_by(&slow, load, view, fallback);
         fast = builder_at_end(b, branch->regions[0]);
     }
-    add_operand(s->kernel, build_copy_by(&fast, load, view, ENGINE_TMA), map);
+    build_tma_copy(&fast, load, view, map);
 }
 
 Value *load_instead(Kernel *kernel, Op *copy) {

@@ -16,7 +16,10 @@ void move_buffer(Op *buffer, Op *channel);
 // Builds the copy that does a load's work. Only a producer may use TMA, and only a tensor that the grid does
 // not write may be read in the background.
 void build_copy(Scheduler *s, Builder *b, const Op *load, Value *view, Engine best);
-// The reverse: replaces a copy by a load of its tile.
+Op *build_tma_copy(Builder *b, const Op *load, Value *view, Value *map);
+// Why no box of TMA's can serve the load and its buffer, or NULL.
+const char *tma_obstacle(const Op *load, const Op *buffer);
+// The reverse of `build_copy`: replaces a copy by a load of its tile.
 Value *load_instead(Kernel *kernel, Op *copy);
 // The map for a tensor, box and swizzle, or NULL if the entry can take no more.
 Value *tensor_map_for(Scheduler *s, Value *tensor, IntList box, int swizzle);
@@ -24,6 +27,9 @@ Value *tensor_map_for(Scheduler *s, Value *tensor, IntList box, int swizzle);
 Value *tma_condition(Scheduler *s, Builder *b, const Op *access);
 // Cuts a TMA copy into a number of boxes that `parts` divides. False if it cannot.
 bool divide_boxes(Scheduler *s, Op *copy, int parts);
+
+// In runs.c. Copies a gather by TMA, if its rows come in runs; or else returns false.
+bool copy_in_runs(Scheduler *s, Builder *b, const Op *gather, Value *view);
 
 // In cluster.c. Lets `blocks` iterations along one of a grid's ranges share loads, and returns which; or -1.
 int share_loads(Scheduler *s, Op *grid, const Ops *ranges, int blocks);

@@ -149,7 +149,7 @@ static bool has_work(const Splitter *sp, int role) {
     return sp->needed[role].count;
 }
 
-// TMA takes one thread, and a small copy one warp. Larger copies by threads, and any other tile, take a group
+// TMA takes one thread, and a small copy one warp. Larger copies by threads, and tiles of more than one warp's lanes, take a group
 // of warps.
 static int producer_warps(const Splitter *sp, const Region *program) {
     EACH_OP_DEEP(op, program) {
@@ -157,7 +157,8 @@ static int producer_warps(const Splitter *sp, const Region *program) {
             (op->at.engine == ENGINE_THREADS || type_bytes(access_type(op)) > MAX_SMALL_COPY_BYTES))
             return WARPGROUP;
         VEC_EACH(value, &op->results)
-            if (is_tile(*value) && set_has(&sp->needed[PRODUCER], *value)) return WARPGROUP;
+            if (type_elements((*value)->type) > sp->s->target->warp_size && is_tile(*value) && set_has(&sp->needed[PRODUCER], *value))
+ return WARPGROUP;
     }
     return 1;
 }

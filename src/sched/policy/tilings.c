@@ -16,6 +16,7 @@
 enum {
     SAMPLES = 96,
     LARGE_SIZE = 1 << 15,
+    LARGE_BATCH = 32,
     GROUP_ROWS = 64,
     STAGE_BYTES = 32 * 1024, // a narrow tile's trips grow up to this
     TRIP_CYCLES = 200,       // the least that a trip's waits and signals take
@@ -247,9 +248,7 @@ static Sample take_sample(const Coverer *c, FactTable *facts, uint32_t *seed, bo
             Facts known = facts_of(facts, result(op, 0));
             *seed = *seed * 1664525 + 1013904223;
             if (!*size)
-                *size = min_of(max_of(is_large && !bounds_axis(c, op->at.param, 1)
-                                          ? LARGE_SIZE
-                                          : sample_size(c, op->at.param, *seed >> 16),
+                *size = min_of(max_of(is_large ? (bounds_axis(c, op->at.param, 1) ? LARGE_BATCH : LARGE_SIZE) : sample_size(c, op->at.param, *seed >> 16),
                                       known.min),
                                known.max);
             *bits = bits_from_int(element, *size);

@@ -157,6 +157,8 @@ static Layout plain_layout(const Flood *f, Type type) {
 
 static Layout access_layout(const Flood *f, const Op *op) {
     Type type = access_type(op);
+    if (op->at.width) // Each lane holds the indices of one run.
+        return blocked(f, (Type){.rank = 1, .shape = {type.shape[0] / op->at.width}}, 0, 1);
     bool vectors = takes_vectors(f->s->target, op);
     int axis = access_contiguous_axis(op), run = vectors ? access_vector_elements(f->s->facts, op) : 1;
     // Each row of a gather costs a thread an address, so it holds few rows, even if it has no vectors.
