@@ -108,34 +108,50 @@ static void fetch_rows(Lowering *l, const Fetch *f, const Value *map, const LLVM
     }
 }
 
-// Lane r holds the indices of run r. The run in which the rows end is fetched row by row.
-static void fetch_runs(Lowering *l, const Fetch *f) {
-    const Op *op = f->op;
-    const Value *map = access_extra(op, 1);
-    int rank = access_rank(op), counting = 0, width = op->at.width, all = access_type(op).shape[ROWS];
-    while (op->at.axes.items[counting] != ROWS) counting++;
+// Lane r holds the indices of run r.
+static void first_of_run(Lowering *l, const Op *op, LLVMValueRef run, LLVMValueRef *first) {
+    for (int d = 0, rank = access_rank(op); d < rank; d++) {
+        const Value *index = access_index(op, d);
+        LLVMValueRef own = index_of(l, index, scalar_of(l, index));
+        first[rank - 1 - d] = is_tile(index) ? shuffle_element(l, own, run) : own;
+    }
+}
+
+// The run in which the rows end is fetched row by row.
+static void fetch_cut_runs(Lowering *l, const Fetch *f, int along, LLVMValueRef existing) {
+    const Value *map = access_extra(f->op, 1);
+    int width = f->op->at.width;
     Loop runs = loop_begin(l, l->e->i32, 0, NULL);
     LLVMValueRef first[MAX_RANK], row = index_with(l, LLVMMul, runs.trip, width);
-    for (int d = 0; d < rank; d++) {
-        const Value *index = access_index(op, d);
-        first[rank - 1 - d] = index_of(l, index, scalar_of(l, index));
-        if (is_tile(index)) first[rank - 1 - d] = shuffle_element(l, first[rank - 1 - d], runs.trip);
+    LLVMValueRef left = index_op(l, LLVMSub, existing, row);
+    first_of_run(l, f->op, runs.trip, first);
+    Branch uncut = branch_begin(l, index_test(l, LLVMIntUGE, index_with(l, LLVMSub, left, 1), width - 1));
+    fetch_rows(l, f, map, first, along, row, index_test(l, LLVMIntSGT, left, 0));
+    branch_else(l, &uncut, 0, NULL);
+    Loop rows = loop_begin(l, l->e->i32, 0, NULL);
+    first[along] = index_op(l, LLVMAdd, first[along], rows.trip);
+    fetch_rows(l, f, operand(map->op, 1), first, along, index_op(l, LLVMAdd, row, rows.trip),
+               index_compare(l, LLVMIntSLT, rows.trip, left));
+    loop_end(l, &rows, i32_of(l->e, width), i1_of(l->e, true), 0, NULL);
+    branch_end(l, &uncut, 0, NULL);
+    loop_end(l, &runs, i32_of(l->e, access_type(f->op).shape[ROWS] / width), i1_of(l->e, true), 0, NULL);
+}
+
+static void fetch_runs(Lowering *l, const Fetch *f) {
+    const Op *op = f->op;
+    int counting = 0, all = access_type(op).shape[ROWS];
+    while (op->at.axes.items[counting] != ROWS) counting++;
+    int along = access_rank(op) - 1 - counting;
+    LLVMValueRef existing = scalar_of(l, access_end(op, counting)), first[MAX_RANK];
+    Branch whole = branch_begin(l, index_test(l, LLVMIntEQ, existing, all));
+    for (int row = 0; row < all; row += op->at.width) {
+        first_of_run(l, op, i32_of(l->e, row / op->at.width), first);
+        fetch_rows(l, f, access_extra(op, 1), first, along, i32_of(l->e, row), i1_of(l->e, true));
     }
-    int along = rank - 1 - counting;
-    bool may_cut = !is_constant(access_end(op, counting), all);
-    LLVMValueRef left = index_op(l, LLVMSub, scalar_of(l, access_end(op, counting)), row);
-    Branch whole = branch_begin(l, may_cut ? index_test(l, LLVMIntUGE, index_with(l, LLVMSub, left, 1), width - 1) : i1_of(l->e, true));
-    fetch_rows(l, f, map, first, along, row, may_cut ? index_test(l, LLVMIntSGT, left, 0) : i1_of(l->e, true));
-    if (may_cut) {
-        branch_else(l, &whole, 0, NULL);
-        Loop rows = loop_begin(l, l->e->i32, 0, NULL);
-        first[along] = index_op(l, LLVMAdd, first[along], rows.trip);
-        fetch_rows(l, f, operand(map->op, 1), first, along, index_op(l, LLVMAdd, row, rows.trip),
-                   index_compare(l, LLVMIntSLT, rows.trip, left));
-        loop_end(l, &rows, i32_of(l->e, width), i1_of(l->e, true), 0, NULL);
-    }
+    if (is_always(whole.condition)) return;
+    branch_else(l, &whole, 0, NULL);
+    fetch_cut_runs(l, f, along, existing);
     branch_end(l, &whole, 0, NULL);
-    loop_end(l, &runs, i32_of(l->e, all / width), i1_of(l->e, true), 0, NULL);
 }
 
 void lower_tma_copy(Lowering *l, const Op *op) {

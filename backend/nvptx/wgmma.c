@@ -96,19 +96,23 @@ static LLVMValueRef pinned(Lowering *l, LLVMValueRef word, int number) {
 
 // Whether A is carried round a loop that computes the next one before its last wait. ptxas would take both
 // for one register, written in flight, and serialize the products. So this A gets copies that it cannot fold.
-static bool is_replaced_in_flight(const Value *a) {
-    const Op *loop = a->op ? NULL : parent_op(a->region->last);
-    if (!loop || loop->code != OP_FOR) return false;
-    const Op *op = (*loop_next(loop, a->index - 1))->op;
-    while (op && op->parent == a->region && op->code != OP_FINISH) op = op->next;
-    return op && op->parent == a->region;
+static bool is_replaced_in_flight(const Value *a, const Op *issue) {
+    while (defined_by(a, OP_TRANSPOSE)) a = operand(a->op, 0);
+    if (a->op && a->op->code != OP_FOR && a->op->code != OP_IF) return false;
+    bool replaced = false;
+    for (const Op *op = issue->next; op; op = op->next) {
+        if (op->code == OP_FINISH && replaced) return true;
+        replaced |= op->results.count && type_equal(result(op, 0)->type, a->type);
+    }
+    return false;
 }
 
 // Packs A into words, each at the index of its first element. If `lasting`, later products reuse the words.
-static const LLVMValueRef *operand_words(Lowering *l, const Value *a, bool lasting) {
+static const LLVMValueRef *operand_words(Lowering *l, const Op *issue, bool lasting) {
+    const Value *a = operand(issue, 0);
     int count = register_count(a), run = elements_in(a->type.element, WORD_BYTES);
     const int *order = vector_order(l, a->layout, COLUMNS, run);
-    LLVMValueRef *words = new_registers(l, count), zero = is_replaced_in_flight(a) ? hidden_zero(l) : NULL;
+    LLVMValueRef *words = new_registers(l, count), zero = !lasting && is_replaced_in_flight(a, issue) ? hidden_zero(l) : NULL;
     for (int i = 0; i < count; i += run) {
         const void *key[] = {registers_of(l, a) + order[i], a};
         LLVMValueRef *word = &words[order[i]];
@@ -126,7 +130,7 @@ void pack_lasting_operands(Lowering *l, const Op *loop) {
     if (loop->at.parallel) return;
     EACH_OP_DEEP(op, loop->regions[0]) {
         const Value *a = op->code == OP_ISSUE && op->at.asynchronous ? operand(op, 0) : NULL;
-        if (a && is_tile(a) && !defined_inside(a, loop)) operand_words(l, a, true);
+        if (a && is_tile(a) && !defined_inside(a, loop)) operand_words(l, op, true);
     }
 }
 
@@ -151,7 +155,7 @@ void lower_wgmma(Lowering *l, const Op *op) {
         issue.lows[which] = ptx_operand(&p, issue.views[which].low);
     }
     if (is_tile(a)) {
-        const LLVMValueRef *packed = operand_words(l, a, false);
+        const LLVMValueRef *packed = operand_words(l, op, false);
         issue.a_words = NEW_ARRAY(l->arena, const char *, a_count);
         for (int r = 0; r < a_count; r++)
             if ((words[r] = packed[r])) issue.a_words[r] = ptx_register(&p, words[r]);

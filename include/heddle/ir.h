@@ -268,6 +268,7 @@ typedef struct Kernel {
     // Where a kernel has several tilings: this one's time, as an f64 that the launcher can compute. It
     // belongs to another kernel with the same parameters.
     const Value *cycles;
+    bool is_extra; // it is not the first, so its author can do nothing about its faults of speed
     int value_count, op_count;
 } Kernel;
 

@@ -169,6 +169,7 @@ bool pipeline_elaborate(Context *cx, const Program *program, int kernel, const T
         Kernel *made = out->items[i] =
             elaborate(cx, program, kernel, target, legal_widths(probe, tiling->widths), probe->free_widths);
         if (!made) return false;
+        made->is_extra = i;
         made->cycles = tilings.count > 1 ? tiling->cycles : NULL;
         for (int p = 0; tiling->sizes && p < made->params.count; p++)
             made->params.items[p].likely = tiling->sizes[p];

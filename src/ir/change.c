@@ -106,6 +106,7 @@ Kernel *kernel_clone(Context *cx, const Kernel *kernel) {
     Kernel *copy = kernel_new(cx, kernel->name, kernel->loc);
     copy->free_widths = kernel->free_widths;
     copy->cycles = kernel->cycles;
+    copy->is_extra = kernel->is_extra;
     VEC_EACH(param, &kernel->params) VEC_PUSH(&cx->arena, &copy->params, *param);
     Map map = {0};
     clone_region(copy, copy->body, kernel->body, &map);

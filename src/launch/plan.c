@@ -458,7 +458,7 @@ static bool adds_workspace(const Planner *p, const Kernel *entry) {
     for (int i = 0; i < 2; i++)
         VEC_EACH(param, i ? &entry->params : &p->plan->kernel->params)
             has_scratch[i] |= param->kind == PARAM_SCRATCH;
-    return entry->cycles && entry->cycles != p->plan->kernel->cycles && has_scratch[1] && !has_scratch[0];
+    return entry->is_extra && has_scratch[1] && !has_scratch[0];
 }
 
 static int time_of(Planner *p, const Kernel *entry) {
@@ -489,7 +489,7 @@ static int plan_entries(Planner *p, Kernel *const *entries, int count) {
         } else {
             needed = i ? term_binary(p->t, OP_MAX, needed, e.workspace_bytes) : e.workspace_bytes;
         }
-        if (i && entries[i]->cycles) {
+        if (entries[i]->is_extra) {
             chosen = both(p, chosen, implies(p, found, term_binary(p->t, OP_LT, time, best)));
             VEC_PUSH(&p->cx->arena, &e.plan.conditions, "its tiles are estimated to suit the sizes best");
         }

@@ -140,7 +140,7 @@ static Value *count_rows(const Tracer *t) {
 // A run that a mask cuts is copied row by row, and TMA writes a row only at a multiple of 128 bytes.
 static bool copy_runs(const Tracer *t, Op *twin, int counting, Value *view) {
     const Op *buffer = operand(view->op, 0)->op;
-    int last = access_rank(twin) - 1, elements = VECTOR_BYTES / element_bytes(view->type.element);
+    int last = access_rank(twin) - 1, elements = elements_in(view->type.element, VECTOR_BYTES);
     if ((t->mask && buffer->at.swizzle != WIDEST_SWIZZLE) ||
         facts_of(t->s->facts, access_index(twin, last)).multiple < elements)
         return false;

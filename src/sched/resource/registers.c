@@ -6,17 +6,23 @@
 
 enum {
     TENSOR_LOAD_REGISTERS = 64, // that one load from tensor memory fills
-    SCALAR_REGISTERS = 40,      // for a role that only issues products or small copies, where there is room
+    SCALAR_REGISTERS = 40,      // for a role that only issues products or copies in one warp, where there is room
 };
 
 static int groups_of(const Op *role) {
     return (int)ceil_div(role->at.warps, WARPGROUP);
 }
 
+static bool issues_only_boxes(const Op *role) {
+    EACH_OP_DEEP(op, role->regions[0])
+        if (op->code == OP_COPY && (op->at.engine != ENGINE_TMA || access_gathers(op))) return false;
+    return true;
+}
+
 static int least_registers(Scheduler *s, const Op *role, int copying) {
     if (role->at.issuer) return SCALAR_REGISTERS; // It is first in its group only if the producer copies.
     if (role->at.ahead && role->at.warps > 1) return copying;
-    if (role->at.ahead) return contains(role, OP_COPY_WAIT) ? SCALAR_REGISTERS : PRODUCER_REGISTERS;
+    if (role->at.ahead) return issues_only_boxes(role) ? PRODUCER_REGISTERS : SCALAR_REGISTERS;
     return (int)round_up(registers_needed(s->kernel, s->target, role).in_loops / 2 + SPARE_REGISTERS,
                          REGISTER_STEP);
 }
