@@ -53,9 +53,10 @@ void report_spills(Context *cx, const Target *target, Kernel *const *entries, in
     for (int i = 0; i < entry_count; i++) {
         if (!usage[i].spill_bytes) continue;
         const Op *loop = loop_of_products(entries[i]);
-        (loop && !entries[i]->is_extra ? diag_warning : diag_remark)(cx, loop ? loop->loc : entries[i]->loc,
-                                            "%s runs out of registers on %s and spills %d bytes of each "
-                                            "thread; narrower tiles or more warps would avoid that",
-                                            entries[i]->name, target->name, usage[i].spill_bytes);
+        (loop && !entries[i]->is_extra ? diag_warning : diag_remark)(
+            cx, loop ? loop->loc : entries[i]->loc,
+            "%s runs out of registers on %s and spills %d bytes of each "
+            "thread; narrower tiles or more warps would avoid that",
+            entries[i]->name, target->name, usage[i].spill_bytes);
     }
 }

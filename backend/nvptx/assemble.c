@@ -97,9 +97,10 @@ static void read_report(Context *cx, Assembly *assembly, const char *messages) {
         // The report of an entry's spills already says that it lacks registers.
         if (!finding || (usage[at].spill_bytes && strstr(finding, lacks_registers))) continue;
         bool is_extra = assembly->entries[at]->is_extra;
-        (is_extra ? diag_remark : diag_warning)(cx, assembly->entries[at]->loc,
-                     "ptxas slowed %s down on %s; narrower tiles or another schedule may avoid that",
-                     assembly->entries[at]->name, assembly->target->name);
+        (is_extra ? diag_remark : diag_warning)(
+            cx, assembly->entries[at]->loc,
+            "ptxas slowed %s down on %s; narrower tiles or another schedule may avoid that",
+            assembly->entries[at]->name, assembly->target->name);
         if (!is_extra) diag_note(cx, (Loc){0}, "ptxas says: %s", finding);
     }
 }

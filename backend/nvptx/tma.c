@@ -59,16 +59,19 @@ typedef struct Fetch {
 } Fetch;
 
 // `at` holds the box's coordinates, innermost first.
-static void fetch_box(Lowering *l, const Fetch *f, const Value *map, const LLVMValueRef *at, LLVMValueRef offset) {
+static void fetch_box(Lowering *l, const Fetch *f, const Value *map, const LLVMValueRef *at,
+                      LLVMValueRef offset) {
     const Op *op = f->op;
     int blocks = (int)max_of(1, op->at.cluster);
     Ptx p = ptx_begin(l);
-    const char *guard = ptx_guard(&p, f->issues), *to = ptx_operand(&p, offset_pointer(l, f->tile.base, offset));
+    const char *guard = ptx_guard(&p, f->issues),
+               *to = ptx_operand(&p, offset_pointer(l, f->tile.base, offset));
     const char *from = ptx_operand(&p, scalar_of(l, map)), *list = ptx_list(&p, access_rank(op), at);
     const char *credit = ptx_operand(&p, f->mbarrier);
     const char *receivers = blocks == 1 ? "" : ptx_operand(&p, int_of(l->e->i16, (1 << blocks) - 1));
     ptx_end(&p, ASM_ORDERED, NULL,
-            "%scp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, %s], [%s]%s%s;",
+            "%scp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, %s], "
+            "[%s]%s%s;",
             guard, access_rank(op), destination(l, op),
             op->at.pair   ? ".cta_group::2"
             : blocks == 1 ? ""
@@ -94,8 +97,8 @@ static void fetch_boxes(Lowering *l, const Fetch *f) {
     }
 }
 
-// Fetches each strip of the box that starts at `row` of the view. Unless it `exists`, it comes from before the tensor,
-// and so reads as 0. `along` is the position in `first` of the coordinate that counts rows.
+// Fetches each strip of the box that starts at `row` of the view. Unless it `exists`, it comes from before
+// the tensor, and so reads as 0. `along` is the position in `first` of the coordinate that counts rows.
 static void fetch_rows(Lowering *l, const Fetch *f, const Value *map, const LLVMValueRef *first, int along,
                        LLVMValueRef row, LLVMValueRef exists) {
     LLVMValueRef at[MAX_RANK];

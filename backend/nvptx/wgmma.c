@@ -112,7 +112,8 @@ static const LLVMValueRef *operand_words(Lowering *l, const Op *issue, bool last
     const Value *a = operand(issue, 0);
     int count = register_count(a), run = elements_in(a->type.element, WORD_BYTES);
     const int *order = vector_order(l, a->layout, COLUMNS, run);
-    LLVMValueRef *words = new_registers(l, count), zero = !lasting && is_replaced_in_flight(a, issue) ? hidden_zero(l) : NULL;
+    LLVMValueRef *words = new_registers(l, count),
+                 zero = !lasting && is_replaced_in_flight(a, issue) ? hidden_zero(l) : NULL;
     for (int i = 0; i < count; i += run) {
         const void *key[] = {registers_of(l, a) + order[i], a};
         LLVMValueRef *word = &words[order[i]];

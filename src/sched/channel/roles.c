@@ -149,16 +149,17 @@ static bool has_work(const Splitter *sp, int role) {
     return sp->needed[role].count;
 }
 
-// TMA takes one thread, and a small copy one warp. Larger copies by threads, and tiles of more than one warp's lanes, take a group
-// of warps.
+// TMA takes one thread, and a small copy one warp. Larger copies by threads, and tiles of more than one
+// warp's lanes, take a group of warps.
 static int producer_warps(const Splitter *sp, const Region *program) {
     EACH_OP_DEEP(op, program) {
         if (op->code == OP_COPY && owner_of(sp, op) == PRODUCER && op->at.engine != ENGINE_TMA &&
             (op->at.engine == ENGINE_THREADS || type_bytes(access_type(op)) > MAX_SMALL_COPY_BYTES))
             return WARPGROUP;
         VEC_EACH(value, &op->results)
-            if (type_elements((*value)->type) > sp->s->target->warp_size && is_tile(*value) && set_has(&sp->needed[PRODUCER], *value))
- return WARPGROUP;
+            if (type_elements((*value)->type) > sp->s->target->warp_size && is_tile(*value) &&
+                set_has(&sp->needed[PRODUCER], *value))
+                return WARPGROUP;
     }
     return 1;
 }

@@ -1,7 +1,8 @@
-// Has TMA copy a gather whose rows come in runs, such as the pages of a cache. Along a run, every index must provably
-// stand still, but for one that counts up. The copy's indices then have one element for each run:
+// Has TMA copy a gather whose rows come in runs, such as the pages of a cache. Along a run, every index must
+// provably stand still, but for one that counts up. The copy's indices then have one element for each run:
 //
-//     K[pages[index(k) / 16], index(k) % 16, :]    is, for each 16 rows from r on,    K[pages[r / 16], 0..16, :]
+//     K[pages[index(k) / 16], index(k) % 16, :]    is, for each 16 rows from r on,    K[pages[r / 16], 0..16,
+//     :]
 #include "copies.h"
 
 enum { MAX_TRACED_OPS = 48, MAX_RUN_ROWS = 256 };
@@ -85,7 +86,8 @@ static Line through_op(Tracer *t, const Op *op) {
         step |= lines[i].step;
     }
     Element element = result(op, 0)->type.element;
-    if (step && (op->operands.count != 2 || element != I32 || (step = step_of(t, op, &lines[0], &lines[1])) < 0))
+    if (step &&
+        (op->operands.count != 2 || element != I32 || (step = step_of(t, op, &lines[0], &lines[1])) < 0))
         return (Line){0};
     Value *made = build_value(t->b, op->code, for_each_run(t, element), op->operands.count, firsts);
     made->op->at = op->at;
@@ -132,7 +134,8 @@ static int trace_runs(Tracer *t, Op *twin) {
 // How many of the tile's rows exist.
 static Value *count_rows(const Tracer *t) {
     if (!t->mask) return build_int(t->b, I32, t->rows);
-    Value *start = build_cast(t->b, operand(t->mask, 1), I64), *end = build_cast(t->b, operand(t->mask, 2), I64);
+    Value *start = build_cast(t->b, operand(t->mask, 1), I64),
+          *end = build_cast(t->b, operand(t->mask, 2), I64);
     Value *rows = build_with_int(t->b, OP_MIN, build_binary(t->b, OP_SUB, end, start), t->rows);
     return build_cast(t->b, build_with_int(t->b, OP_MAX, rows, 0), I32);
 }

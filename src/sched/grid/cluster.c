@@ -51,7 +51,8 @@ static Ops common_copies(Scheduler *s, const Op *grid, const Op *range, const Ma
         if (steers && (op_effects(op) & SYNCS) &&
             (set_has(&varying, operand(op, 0)) || (op->code == OP_FOR && set_has(&varying, *loop_again(op)))))
             return (Ops){0};
-        if (op->code != OP_COPY || op->at.engine != ENGINE_TMA || access_gathers(op) || !loop_around(op)) continue;
+        if (op->code != OP_COPY || op->at.engine != ENGINE_TMA || access_gathers(op) || !loop_around(op))
+            continue;
         VEC_EACH(value, &op->operands) varies |= set_has(&varying, *value);
         if (!varies) VEC_PUSH(scratch(s), &copies, op);
     }

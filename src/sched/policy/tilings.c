@@ -248,7 +248,8 @@ static Sample take_sample(const Coverer *c, FactTable *facts, uint32_t *seed, bo
             Facts known = facts_of(facts, result(op, 0));
             *seed = *seed * 1664525 + 1013904223;
             if (!*size)
-                *size = min_of(max_of(is_large ? (bounds_axis(c, op->at.param, 1) ? LARGE_BATCH : LARGE_SIZE) : sample_size(c, op->at.param, *seed >> 16),
+                *size = min_of(max_of(is_large ? (bounds_axis(c, op->at.param, 1) ? LARGE_BATCH : LARGE_SIZE)
+                                               : sample_size(c, op->at.param, *seed >> 16),
                                       known.min),
                                known.max);
             *bits = bits_from_int(element, *size);

@@ -6,7 +6,7 @@
 
 enum {
     TENSOR_LOAD_REGISTERS = 64, // that one load from tensor memory fills
-    SCALAR_REGISTERS = 40,      // for a role that only issues products or copies in one warp, where there is room
+    SCALAR_REGISTERS = 40, // for a role that only issues products or copies in one warp, where there is room
 };
 
 static int groups_of(const Op *role) {
