@@ -30,7 +30,11 @@ def odd_tail(function: Callable[[mp.mpf], mp.mpf]) -> Callable[[mp.mpf], mp.mpf]
     return lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
 
 
-def fits(erf_centre: float, erf_limit: float) -> list[Fit]:
+def scaled_erfc(x: mp.mpf) -> mp.mpf:
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
+def fits(erf_centre: float, erf_limit: float, erfc_limit: float) -> list[Fit]:
     return [
         Fit("exp2", "2^f = 1 + f P(f)", lambda f: (2**f - 1) / f, abs, -0.501, 0.501),
         Fit("atanh", "atanh(s) = s + s^3 P(s^2)", odd_tail(mp.atanh), abs, 0, 0.0295, 8),
@@ -45,6 +49,17 @@ def fits(erf_centre: float, erf_limit: float) -> list[Fit]:
             lambda t: mp.erfc(t + erf_centre),
             1 - erf_centre,
             erf_limit - erf_centre,
+        ),
+        Fit("expm1", "e^r - 1 = r + r^2 P(r)", lambda r: (mp.expm1(r) - r) / r**2, abs, -0.347, 0.347),
+        Fit("asin", "asin(s) = s + s^3 P(s^2), up to 1/2", odd_tail(mp.asin), abs, 0, 0.25),
+        Fit("atan", "atan(t) = t + t^3 P(t^2), up to 1", odd_tail(mp.atan), abs, 0, 1),
+        Fit(
+            "erfcx",
+            f"(1 + 2 x) e^(x^2) erfc(x) = 1 + P((x - 4) / (x + 4)), from 0 to {erfc_limit}",
+            lambda t: scaled_erfc(4 * (1 + t) / (1 - t)) - 1,
+            lambda _: 1,
+            -1,
+            (erfc_limit - 4) / (erfc_limit + 4),
         ),
     ]
 
@@ -86,8 +101,8 @@ def main() -> None:
     print("// Coefficients, lowest degree first. Made by tools/fit_polynomials.py.")
     print("#ifndef HEDDLE_BACKEND_POLYNOMIALS_H\n#define HEDDLE_BACKEND_POLYNOMIALS_H\n")
     print("#include <stdint.h>\n\n// clang-format off")
-    for suffix, precision, erf_limit in (("f32", 24, 4), ("f64", 53, 6)):
-        for fit in fits(1, erf_limit):
+    for suffix, precision, erf_limit, erfc_limit in (("f32", 24, 4, 10.1), ("f64", 53, 6, 27.3)):
+        for fit in fits(1, erf_limit, erfc_limit):
             print(table(fit, suffix, precision))
         print()
     with mp.workprec(32 * TURN_WORDS + 64):

@@ -56,7 +56,7 @@ static int sharing_digits(const Op *op, int d) {
 // multiply in one instruction.
 static LLVMValueRef strides(Lowering *l, const Op *op, int d, LLVMValueRef count) {
     Element element = access_type(op).element;
-    LLVMValueRef stride = l->tensors[access_tensor(op)->at.param].strides[d];
+    LLVMValueRef stride = l->tensors[operand(op, 0)->id].strides[d];
     stride = index_with(l, LLVMLShr, stride, floor_log2(least_elements(element)) - sharing_digits(op, d));
     count = index_with(l, LLVMMul, count, element_bytes(element));
     return index_op(l, LLVMMul, stride, index_cast(l, LLVMZExt, count, l->e->i64));
@@ -134,7 +134,7 @@ static void bound_access(Lowering *l, TileAccess *a) {
 static LLVMValueRef first_element(Lowering *l, const Op *op) {
     const Op *loop = enclosing(op, OP_FOR);
     LLVMValueRef terms[2] = {i64_of(l->e, 0), i64_of(l->e, 0)},
-                 pointer = l->tensors[access_tensor(op)->at.param].pointer;
+                 pointer = l->tensors[operand(op, 0)->id].pointer;
     for (int d = 0; d < access_rank(op); d++) {
         const Value *index = access_index(op, d);
         LLVMValueRef *term = &terms[loop && defined_inside(index, loop)];
@@ -168,7 +168,7 @@ TileAccess access_begin(Lowering *l, const Op *op, const Layout *layout) {
 }
 
 LLVMValueRef access_is_aligned(Lowering *l, const Op *op, int vector_width) {
-    const Tensor *tensor = &l->tensors[access_tensor(op)->at.param];
+    const Tensor *tensor = &l->tensors[operand(op, 0)->id];
     Element element = access_type(op).element;
     int last = access_rank(op) - 1;
     LLVMValueRef bits = i32_of(l->e, 0);

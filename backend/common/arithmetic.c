@@ -36,6 +36,10 @@ static bool may_be_negative(Integer x) {
     return x.is_signed && x.facts.min < 0;
 }
 
+static LLVMValueRef integer_magnitude(Emitter *e, Integer x) {
+    return may_be_negative(x) ? emit_overloaded(e, "llvm.abs", ARGS(x.value, i1_of(e, false))) : x.value;
+}
+
 static LLVMValueRef zero_if(Emitter *e, LLVMValueRef condition, LLVMValueRef x) {
     return emit_select(e, condition, int_like(x, 0), x);
 }
@@ -160,7 +164,8 @@ static LLVMValueRef lower_integer(Emitter *e, FactTable *facts, const Op *op, co
     case OP_LE: return emit_compare(e, x.is_signed ? LLVMIntSLE : LLVMIntULE, a, b);
     case OP_NEG: return LLVMBuildNeg(e->builder, a, "");
     case OP_NOT: return LLVMBuildNot(e->builder, a, "");
-    case OP_ABS: return may_be_negative(x) ? emit_overloaded(e, "llvm.abs", ARGS(a, i1_of(e, false))) : a;
+    case OP_ABS: return integer_magnitude(e, x);
+    case OP_POPCOUNT: return emit_overloaded(e, "llvm.ctpop", ARGS(integer_magnitude(e, x)));
     case OP_TRIPS:
     case OP_STEP:
     case OP_SPAN_END: return lower_span(e, op, x, y);
@@ -180,6 +185,7 @@ static bool passes_elements_on(const Op *op) {
     case OP_TRANSPOSE:
     case OP_SLICE:
     case OP_CONCAT:
+    case OP_GATHER:
     case OP_CONVERT:
     case OP_MASK:
     case OP_SELECT: return true;
@@ -243,6 +249,7 @@ static LLVMValueRef lower_basic(Emitter *e, const Op *op, LLVMValueRef x, LLVMVa
     case OP_MUL: return may_fuse(op) ? fusable(e, LLVMFMul, x, y) : binary(e, LLVMFMul, x, y);
     case OP_NEG: return LLVMBuildFNeg(e->builder, x, "");
     case OP_ABS: return magnitude_of(e, x);
+    case OP_COPYSIGN: return emit_overloaded(e, "llvm.copysign", ARGS(x, y));
     case OP_EQ: return compare_reals(e, LLVMRealOEQ, x, y);
     case OP_NE: return compare_reals(e, LLVMRealUNE, x, y);
     case OP_LT: return compare_reals(e, LLVMRealOLT, x, y);
@@ -272,7 +279,9 @@ static LLVMValueRef lower_float(Emitter *e, const Op *op, const LLVMValueRef *op
     Element element = result(op, 0)->type.element, wide = element == F64 ? F64 : F32;
     x = element_cast(e, x, element, wide);
     y = element_cast(e, y, element, wide);
-    return element_cast(e, lower_wide(e, op->code, x, y), wide, element);
+    value = op->code == OP_FMA ? fused(e, x, element_cast(e, operands[1], element, wide), y)
+                               : lower_wide(e, op->code, x, y);
+    return element_cast(e, value, wide, element);
 }
 
 LLVMValueRef lower_element(Emitter *e, FactTable *facts, const Op *op, const LLVMValueRef *operands) {

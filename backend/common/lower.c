@@ -51,11 +51,12 @@ static LLVMValueRef renamed(Lowering *l, LLVMValueRef word) {
 }
 
 static void lower_tensor(Lowering *l, const Op *op, bool anew) {
-    Tensor *tensor = &l->tensors[op->at.param];
+    Tensor *tensor = &l->tensors[result(op, 0)->id];
+    int last = result(op, 0)->type.rank - 1;
     tensor->pointer = parameter(l, ARGUMENT_POINTER, op->at.param, 0, NULL);
     LLVMValueRef dense = i64_of(l->e, 1);
-    for (int d = op->operands.count - 1; d >= 0; d--) {
-        bool given = l->kernel->params.items[op->at.param].strided && d < op->operands.count - 1;
+    for (int d = last; d >= 0; d--) {
+        bool given = l->kernel->params.items[op->at.param].strided && d < last;
         tensor->strides[d] = given ? parameter(l, ARGUMENT_STRIDE, op->at.param, d, NULL) : dense;
         LLVMValueRef size = index_cast(l, LLVMTrunc, scalar_of(l, operand(op, d)), l->e->i32);
         if (d)
@@ -104,6 +105,7 @@ static void lower_portably(Lowering *l, const Op *op) {
     case OP_SLICE:
     case OP_CONCAT:
     case OP_CONVERT: lower_move(l, op); break;
+    case OP_GATHER: lower_gather(l, op); break;
     case OP_REDUCE:
     case OP_SCAN: lower_combine(l, op); break;
     case OP_LOAD: lower_load(l, op); break;
@@ -156,9 +158,9 @@ void lower_iteration(Lowering *l, const Region *body) {
     if (l->backend->opaque) {
         l->lane = index_with(l, LLVMURem, renamed(l, lane), l->target->warp_size);
         l->warp = renamed(l, warp);
-        l->tensors = NEW_ARRAY(l->arena, Tensor, l->kernel->params.count);
+        l->tensors = NEW_ARRAY(l->arena, Tensor, l->kernel->value_count);
         EACH_OP(op, l->kernel->body)
-            if (op->code == OP_TENSOR && tensors[op->at.param].pointer) lower_tensor(l, op, true);
+            if (op->code == OP_TENSOR && tensors[result(op, 0)->id].pointer) lower_tensor(l, op, true);
     }
     lower_body(l, body);
     l->lane = lane;
@@ -168,7 +170,7 @@ void lower_iteration(Lowering *l, const Region *body) {
 
 void lower_entry(Lowering *l) {
     l->values = NEW_ARRAY(l->arena, LLVMValueRef *, l->kernel->value_count);
-    l->tensors = NEW_ARRAY(l->arena, Tensor, l->kernel->params.count);
+    l->tensors = NEW_ARRAY(l->arena, Tensor, l->kernel->value_count);
     VEC_PUSH(l->arena, &l->scope_is_open, true);
     LLVMPositionBuilderAtEnd(l->e->builder, LLVMAppendBasicBlockInContext(l->e->context, l->function, ""));
     locate(l, l->kernel->loc);

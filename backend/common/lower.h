@@ -167,7 +167,7 @@ struct Lowering {
     // Each value's registers, by id. A view has its pointer, a tensor map its parameter, and a cursor its two
     // variables.
     LLVMValueRef **values;
-    Tensor *tensors; // by parameter
+    Tensor *tensors; // by value id
 
     LLVMValueRef copies_when; // the predicate that replaces a branch around asynchronous copies, or NULL
 
@@ -412,6 +412,7 @@ void add_to_table(Lowering *l, const GlobalAddress *to, LLVMValueRef value, LLVM
 
 void lower_shape_op(Lowering *l, const Op *op); // iota, broadcast, transpose or mask
 void lower_move(Lowering *l, const Op *op);     // convert, reshape, slice or concat
+void lower_gather(Lowering *l, const Op *op);
 // Gives every copy of each element what the first copy holds.
 void spread_to_copies(Lowering *l, const Value *value);
 void lower_combine(Lowering *l, const Op *op); // reduce or scan

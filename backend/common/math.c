@@ -1,109 +1,27 @@
 // The math functions of f32 and f64, as straight-line code that needs no vendor's library. Each reduces its
 // argument to a short interval and evaluates a polynomial there; the two precisions differ only in tables.
+#include "functions.h"
 #include "polynomials.h"
-#include "real.h"
 
 #include <math.h>
 
-typedef struct Polynomial {
-    const double *coefficients;
-    int count;
-} Polynomial;
-
 #define POLYNOMIAL(table) {table, COUNT_OF(table)}
 
-typedef struct Precision {
-    int bits, fraction_bits, bias;
-    double erf_limit; // from here on erf rounds to 1
-    Polynomial exp2, atanh, sin, cos, tanh, erf, erfc;
-} Precision;
+#define POLYNOMIALS(T)                                                                          \
+    POLYNOMIAL(exp2_##T), POLYNOMIAL(atanh_##T), POLYNOMIAL(sin_##T), POLYNOMIAL(cos_##T),      \
+        POLYNOMIAL(tanh_##T), POLYNOMIAL(erf_##T), POLYNOMIAL(erfc_##T), POLYNOMIAL(expm1_##T), \
+        POLYNOMIAL(asin_##T), POLYNOMIAL(atan_##T), POLYNOMIAL(erfcx_##T)
 
-#define POLYNOMIALS(T)                                                                     \
-    POLYNOMIAL(exp2_##T), POLYNOMIAL(atanh_##T), POLYNOMIAL(sin_##T), POLYNOMIAL(cos_##T), \
-        POLYNOMIAL(tanh_##T), POLYNOMIAL(erf_##T), POLYNOMIAL(erfc_##T)
-
-static const Precision single = {32, 23, 127, 4, POLYNOMIALS(f32)},
-                       twice = {64, 52, 1023, 6, POLYNOMIALS(f64)};
-
-// A constant to twice the precision of f64.
-typedef struct Constant {
-    double high, low;
-} Constant;
+static const Precision single = {32, 23, 127, 4, 10.1, 89.5, POLYNOMIALS(f32)},
+                       twice = {64, 52, 1023, 6, 27.3, 710.6, POLYNOMIALS(f64)};
 
 static const Constant ln_2 = {0.6931471805599453, 2.3190468138462996e-17};
+static const Constant log10_2 = {0.3010299956639812, -2.8037281277851704e-18};
+static const Constant log10_e = {0.4342944819032518, 1.098319650216765e-17};
 static const Constant log2_e = {1.4426950408889634, 2.0355273740931033e-17};
-static const Constant two_pi = {6.283185307179586, 2.4492935982947064e-16};
 
-// An unevaluated sum, whose `low` is far below its `high`.
-typedef struct Pair {
-    LLVMValueRef high, low;
-} Pair;
-
-// ---- Building blocks
-
-static const Precision *precision_of(LLVMValueRef x) {
+const Precision *precision_of(LLVMValueRef x) {
     return is_double(x) ? &twice : &single;
-}
-
-static LLVMValueRef add(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
-    return binary(e, LLVMFAdd, x, y);
-}
-
-static LLVMValueRef subtract(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
-    return binary(e, LLVMFSub, x, y);
-}
-
-static LLVMValueRef multiply(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
-    return binary(e, LLVMFMul, x, y);
-}
-
-static LLVMValueRef with_sign_of(Emitter *e, LLVMValueRef x, LLVMValueRef sign) {
-    return emit_overloaded(e, "llvm.copysign", ARGS(x, sign));
-}
-
-static LLVMValueRef nearest(Emitter *e, LLVMValueRef x) {
-    return emit_overloaded(e, "llvm.rint", ARGS(x));
-}
-
-static LLVMValueRef reciprocal(Emitter *e, LLVMValueRef x) {
-    return lower_math(e, OP_RECIPROCAL, &x);
-}
-
-// Returns `number` if `condition` holds, and `x` otherwise.
-static LLVMValueRef except(Emitter *e, LLVMValueRef x, LLVMValueRef condition, double number) {
-    return emit_select(e, condition, real_like(x, number), x);
-}
-
-static LLVMValueRef evaluate(Emitter *e, Polynomial p, LLVMValueRef x) {
-    LLVMValueRef sum = real_like(x, p.coefficients[p.count - 1]);
-    for (int i = p.count - 2; i >= 0; i--) sum = fused(e, sum, x, real_like(x, p.coefficients[i]));
-    return sum;
-}
-
-// `x + x^3 P(x^2)`
-static LLVMValueRef evaluate_odd(Emitter *e, Polynomial p, LLVMValueRef x) {
-    LLVMValueRef square = multiply(e, x, x);
-    return fused(e, multiply(e, evaluate(e, p, square), square), x, x);
-}
-
-static Pair pair_like(LLVMValueRef x, Constant c) {
-    double high = is_double(x) ? c.high : (float)c.high;
-    return (Pair){real_like(x, high), real_like(x, c.high - high + c.low)};
-}
-
-// `x` must be 0, or no smaller than `y`.
-static Pair exact_sum(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
-    LLVMValueRef sum = add(e, x, y);
-    return (Pair){sum, subtract(e, y, subtract(e, sum, x))};
-}
-
-static Pair scaled(Emitter *e, Pair x, LLVMValueRef y) {
-    LLVMValueRef product = multiply(e, x.high, y);
-    return (Pair){product, fused(e, x.low, y, fused(e, x.high, y, negate(e, product)))};
-}
-
-static LLVMValueRef biased_exponent(Emitter *e, LLVMValueRef size) {
-    return with_int(e, LLVMLShr, bits_of(e, size), precision_of(size)->fraction_bits);
 }
 
 static LLVMValueRef from_biased_exponent(Emitter *e, LLVMValueRef exponent, LLVMValueRef like) {
@@ -133,6 +51,36 @@ static LLVMValueRef exp2_of_pair(Emitter *e, Pair x) {
 static LLVMValueRef lower_exp(Emitter *e, LLVMValueRef x) {
     if (is_double(x)) return exp2_of_pair(e, scaled(e, pair_like(x, log2_e), x));
     return lower_math(e, OP_EXP2, (LLVMValueRef[]){with_real(e, LLVMFMul, x, log2_e.high)});
+}
+
+// (e^x - 1) / 4, which stays finite for as long as sinh does. With x = k ln(2) + r, that is 2^(k - 2) e^r -
+// 1/4.
+static LLVMValueRef quarter_expm1(Emitter *e, LLVMValueRef x) {
+    const Precision *p = precision_of(x);
+    x = except(e, x, compare_real(e, LLVMRealOGT, x, p->exp_limit), p->exp_limit);
+    x = except(e, x, compare_real(e, LLVMRealOLT, x, -p->bits), -p->bits);
+    LLVMValueRef shifter = real_like(x, ldexp(1.5, p->fraction_bits));
+    LLVMValueRef shifted = fused(e, x, real_like(x, log2_e.high), shifter),
+                 minus_k = subtract(e, shifter, shifted);
+    Pair factor = pair_like(x, ln_2);
+    LLVMValueRef r = fused(e, minus_k, factor.low, fused(e, minus_k, factor.high, x));
+    LLVMValueRef k = binary(e, LLVMSub, bits_of(e, shifted), bits_of(e, shifter));
+    LLVMValueRef power = from_biased_exponent(e, with_int(e, LLVMAdd, k, p->bias - 2), x);
+    return fused(e, fused(e, multiply(e, evaluate(e, p->expm1, r), r), r, r), power,
+                 with_real(e, LLVMFSub, power, 0.25));
+}
+
+// Returns `x` itself where it is so small that a function with the slope 1 at 0 rounds to that.
+static LLVMValueRef unless_tiny(Emitter *e, LLVMValueRef value, LLVMValueRef x) {
+    return emit_select(e, compare_real(e, LLVMRealOLT, magnitude_of(e, x), 0x1p-60), x, value);
+}
+
+static LLVMValueRef lower_hyperbolic(Emitter *e, Opcode code, LLVMValueRef x) {
+    LLVMValueRef u = quarter_expm1(e, magnitude_of(e, x)), w = with_real(e, LLVMFAdd, u, 0.25),
+                 two = real_like(x, 2);
+    if (code == OP_COSH) return fused(e, w, two, with_real(e, LLVMFMul, reciprocal(e, w), 0.125));
+    LLVMValueRef rest = with_real(e, LLVMFMul, tame_quotient(e, u, w), 0.5);
+    return unless_tiny(e, with_sign_of(e, fused(e, u, two, rest), x), x);
 }
 
 // The logarithm of a positive finite x = 2^exponent * m, with m near 1.
@@ -180,6 +128,16 @@ static LLVMValueRef with_logarithm_edges(Emitter *e, LLVMValueRef value, LLVMVal
 static LLVMValueRef lower_log2(Emitter *e, LLVMValueRef x) {
     Pair sum = binary_logarithm(e, x);
     return with_logarithm_edges(e, add(e, sum.high, sum.low), x);
+}
+
+static LLVMValueRef lower_log10(Emitter *e, LLVMValueRef x) {
+    Logarithm parts = split_logarithm(e, x);
+    Pair factor = pair_like(x, log10_e), fraction = scaled(e, factor, parts.ln_m.high);
+    Pair whole = scaled(e, pair_like(x, log10_2), parts.exponent),
+         sum = exact_sum(e, whole.high, fraction.high);
+    LLVMValueRef low =
+        add(e, add(e, sum.low, whole.low), fused(e, parts.ln_m.low, factor.high, fraction.low));
+    return with_logarithm_edges(e, add(e, sum.high, low), x);
 }
 
 // ln(x) + `correction`, which is tiny.
@@ -241,92 +199,18 @@ static LLVMValueRef lower_erf(Emitter *e, LLVMValueRef x) {
     return emit_select(e, compare_real(e, LLVMRealOGE, size, 1), large, small);
 }
 
-// ---- Sine and cosine
-//
-// |x| = m 2^k for an integer m, so the fraction of a turn that it makes is that of m times the bits of 1 / (2
-// pi) from the k-th on. Integer arithmetic on three times x's width of those is exact enough for every x.
-
-enum { MAX_WINDOW_WORDS = 6 };
-
-static LLVMValueRef whole_significand(Emitter *e, LLVMValueRef size) {
-    int64_t one = (int64_t)1 << precision_of(size)->fraction_bits;
-    LLVMValueRef bits = bits_of(e, size), fraction = with_int(e, LLVMAnd, bits, one - 1);
-    return emit_select(e, compare_int(e, LLVMIntULT, bits, one), fraction,
-                       with_int(e, LLVMOr, fraction, one));
-}
-
-// Extracts `count` words of the table from bit `position`, by a barrel shifter so that no memory is needed.
-static void turn_window(Emitter *e, LLVMValueRef position, int last_position, int count,
-                        LLVMValueRef *window) {
-    enum { ROOM = 2 * COUNT_OF(turns_per_radian) };
-    LLVMValueRef words[ROOM];
-    for (int i = 0; i < ROOM; i++)
-        words[i] = i32_of(e, i < COUNT_OF(turns_per_radian) ? turns_per_radian[i] : 0);
-    for (int step = 1 << floor_log2(last_position / 32); step; step /= 2) {
-        LLVMValueRef moves = compare_int(e, LLVMIntNE, with_int(e, LLVMAnd, position, (int64_t)32 * step), 0);
-        for (int i = 0; i < count + step; i++) words[i] = emit_select(e, moves, words[i + step], words[i]);
-    }
-    for (int i = 0; i < count; i++)
-        window[i] = emit_overloaded(e, "llvm.fshl", ARGS(words[i], words[i + 1], position));
-}
-
-// Adds `factor * window`, moved up by `shift` words, to `sum`, and drops what overflows. The first word is
-// the highest.
-static void multiply_words(Emitter *e, LLVMValueRef factor, const LLVMValueRef *window, int count, int shift,
-                           LLVMValueRef *sum) {
-    LLVMValueRef carry = i64_of(e, 0);
-    for (int i = count - 1; i >= shift; i--) {
-        LLVMValueRef product = emit_mul(e, factor, convert(e, LLVMZExt, window[i], e->i64));
-        LLVMValueRef total = emit_add(e, emit_add(e, product, carry), sum[i - shift]);
-        sum[i - shift] = with_int(e, LLVMAnd, total, UINT32_MAX);
-        carry = with_int(e, LLVMLShr, total, 32);
-    }
-}
-
-// The fraction of a turn in fixed point, as two integers of x's width.
-static Pair fraction_of_turn(Emitter *e, LLVMValueRef size) {
-    const Precision *p = precision_of(size);
-    int limbs = p->bits / 32, count = 3 * limbs, offset = 64 - p->bias - p->fraction_bits;
-    LLVMValueRef window[MAX_WINDOW_WORDS], sum[MAX_WINDOW_WORDS];
-    LLVMValueRef position =
-        with_int(e, LLVMAdd, convert(e, LLVMTrunc, biased_exponent(e, size), e->i32), offset);
-    turn_window(e, position, 2 * p->bias + offset, count, window);
-    for (int i = 0; i < MAX_WINDOW_WORDS; i++) sum[i] = i64_of(e, 0);
-    LLVMValueRef m = convert(e, LLVMZExt, whole_significand(e, size), e->i64);
-    for (int i = 0; i < limbs; i++)
-        multiply_words(e, with_int(e, LLVMAnd, with_int(e, LLVMLShr, m, (int64_t)32 * i), UINT32_MAX), window,
-                       count, i, sum);
-    if (limbs == 1)
-        return (Pair){convert(e, LLVMTrunc, sum[0], e->i32), convert(e, LLVMTrunc, sum[1], e->i32)};
-    return (Pair){binary(e, LLVMOr, with_int(e, LLVMShl, sum[0], 32), sum[1]),
-                  binary(e, LLVMOr, with_int(e, LLVMShl, sum[2], 32), sum[3])};
-}
-
-static LLVMValueRef lower_sine(Emitter *e, LLVMValueRef x, bool cosine) {
+// The exponent is kept to twice the precision, since its error would grow with x^2.
+static LLVMValueRef lower_erfc(Emitter *e, LLVMValueRef x) {
     const Precision *p = precision_of(x);
-    LLVMValueRef size = magnitude_of(e, x), small = compare_real(e, LLVMRealOLT, size, M_PI_4);
-    Pair turn = fraction_of_turn(e, size);
-    // Both words are read as signed, around the nearest quarter of a turn.
-    LLVMValueRef high = emit_add(e, turn.high, with_int(e, LLVMLShr, turn.low, p->bits - 1));
-    LLVMValueRef rest = with_int(e, LLVMAShr, with_int(e, LLVMShl, high, 2), 2);
-    LLVMValueRef quarter =
-        convert(e, LLVMTrunc, with_int(e, LLVMLShr, binary(e, LLVMSub, high, rest), p->bits - 2), e->i32);
-    double unit = ldexp(1, -p->bits);
-    LLVMValueRef units = fused(e, convert(e, LLVMSIToFP, turn.low, LLVMTypeOf(x)), real_like(x, unit),
-                               convert(e, LLVMSIToFP, rest, LLVMTypeOf(x)));
-    Pair radians = pair_like(x, (Constant){two_pi.high * unit, two_pi.low * unit});
-    LLVMValueRef r =
-        emit_select(e, small, size, fused(e, units, radians.high, multiply(e, units, radians.low)));
-    quarter = with_int(e, LLVMAdd, emit_select(e, small, i32_of(e, 0), quarter), cosine);
-
-    LLVMValueRef square = multiply(e, r, r),
-                 even = fused(e, evaluate(e, p->cos, square), square, real_like(x, 1));
-    LLVMValueRef value =
-        emit_select(e, convert(e, LLVMTrunc, quarter, e->i1), even, evaluate_odd(e, p->sin, r));
-    LLVMValueRef flips = compare_int(e, LLVMIntNE, with_int(e, LLVMAnd, quarter, 2), 0);
-    if (!cosine) flips = binary(e, LLVMXor, flips, compare_int(e, LLVMIntSLT, bits_of(e, x), 0));
-    return except(e, emit_select(e, flips, negate(e, value), value),
-                  compare_real(e, LLVMRealUEQ, size, INFINITY), NAN);
+    LLVMValueRef size = magnitude_of(e, x), one = real_like(x, 1);
+    size = except(e, size, compare_real(e, LLVMRealOGT, size, p->erfc_limit), p->erfc_limit);
+    LLVMValueRef t =
+        fused(e, tame_quotient(e, size, with_real(e, LLVMFAdd, size, 4)), real_like(x, 2), negate(e, one));
+    LLVMValueRef factor =
+        tame_quotient(e, add(e, evaluate(e, p->erfcx, t), one), fused(e, size, real_like(x, 2), one));
+    LLVMValueRef power = exp2_of_pair(e, scaled(e, scaled(e, pair_like(x, log2_e), size), negate(e, size)));
+    LLVMValueRef tail = multiply(e, power, factor);
+    return emit_select(e, compare_real(e, LLVMRealOLT, x, 0), subtract(e, real_like(x, 2), tail), tail);
 }
 
 // ---- Remainders
@@ -402,13 +286,22 @@ LLVMValueRef lower_math(Emitter *e, Opcode code, const LLVMValueRef *operands) {
     case OP_RSQRT: return reciprocal(e, lower_math(e, OP_SQRT, operands));
     case OP_EXP: return lower_exp(e, x);
     case OP_EXP2: return exp2_of_pair(e, (Pair){x, real_like(x, -0.0)});
+    case OP_EXPM1: return unless_tiny(e, with_real(e, LLVMFMul, quarter_expm1(e, x), 4), x);
+    case OP_LOG10: return lower_log10(e, x);
     case OP_LOG: return natural_logarithm(e, x, real_like(x, -0.0));
     case OP_LOG2: return lower_log2(e, x);
     case OP_LOG1P: return lower_log1p(e, x);
     case OP_SIN:
-    case OP_COS: return lower_sine(e, x, code == OP_COS);
+    case OP_COS:
+    case OP_TAN: return lower_circular(e, code, x);
+    case OP_ASIN:
+    case OP_ACOS: return lower_arc(e, code, x);
+    case OP_ATAN2: return lower_atan2(e, x, operands[1]);
+    case OP_SINH:
+    case OP_COSH: return lower_hyperbolic(e, code, x);
     case OP_TANH: return lower_tanh(e, x);
     case OP_ERF: return lower_erf(e, x);
+    case OP_ERFC: return lower_erfc(e, x);
     default: internal_error("'%s' does not take floats", op_table[code].text);
     }
 }

@@ -54,7 +54,7 @@ static inline LLVMValueRef magnitude_of(Emitter *e, LLVMValueRef x) {
     return emit_overloaded(e, "llvm.fabs", ARGS(x));
 }
 
-// The functions from `reciprocal` to `erf`, and `div`, `mod` and `pow`, of f32 or f64, by the target's
+// The functions from `reciprocal` to `atan2`, and `div`, `mod` and `pow`, of f32 or f64, by the target's
 // approximations where it has them. docs/math.md has their errors.
 LLVMValueRef lower_math(Emitter *e, Opcode code, const LLVMValueRef *operands);
 

@@ -92,7 +92,7 @@ void lower_grid_sync(Lowering *l, const Op *op) {
     if (l->backend->drain) l->backend->drain(l);
     sync_block(l);
     Branch first = branch_begin(l, is_first_thread(l));
-    LLVMValueRef word = offset_pointer(l, l->tensors[access_tensor(op)->at.param].pointer,
+    LLVMValueRef word = offset_pointer(l, l->tensors[operand(op, 0)->id].pointer,
                                        i64_of(e, (int64_t)WORD_BYTES * op->at.offset));
     LLVMValueRef rest =
         binary(e, LLVMSub, i32_of(e, INT32_MIN + 1), l->backend->special(l, SPECIAL_BLOCK_COUNT));

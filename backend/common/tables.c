@@ -6,7 +6,7 @@ static LLVMValueRef table_word(Lowering *l, const Op *store, LLVMValueRef offset
 }
 
 static LLVMValueRef tensor_start(const Lowering *l, const Op *store) {
-    return l->tensors[access_tensor(store)->at.param].pointer;
+    return l->tensors[operand(store, 0)->id].pointer;
 }
 
 static void clear_word(Lowering *l, const Op *store, LLVMValueRef offset) {
@@ -55,7 +55,7 @@ void flush_tables(Lowering *l) {
 
 static bool covers_tensor(Lowering *l, const Op *store) {
     int64_t bytes = WORD_BYTES;
-    VEC_EACH(dimension, &access_tensor(store)->operands)
+    VEC_EACH(dimension, &access_owner(store)->op->operands)
         bytes = min_of(bytes * min_of(facts_of(l->facts, *dimension).max, INT32_MAX), INT32_MAX);
     return bytes <= store->at.bytes && !l->kernel->params.items[access_tensor(store)->at.param].strided;
 }

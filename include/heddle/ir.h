@@ -303,9 +303,18 @@ static inline Op *parent_op(const Op *op) {
     return op->parent->owner;
 }
 
+static inline bool is_alias(const Op *tensor) {
+    return tensor->operands.count > result(tensor, 0)->type.rank;
+}
+
 // The parts of a load, store, atomic or copy.
 static inline Op *access_tensor(const Op *op) {
     return operand(op, 0)->op;
+}
+// The tensor that owns the memory: the access's own, or the one that it is an alias of.
+static inline Value *access_owner(const Op *op) {
+    return is_alias(access_tensor(op)) ? operand(access_tensor(op), operand(op, 0)->type.rank)
+                                       : operand(op, 0);
 }
 static inline int access_rank(const Op *op) {
     return operand(op, 0)->type.rank;

@@ -284,6 +284,7 @@ Cost op_cost(const Target *target, const Op *op) {
     case OP_CONVERT:
     case OP_RESHAPE:
     case OP_SLICE:
+    case OP_GATHER:
     case OP_CONCAT: exchange(&m); break;
     case OP_GET: get_or_put(&m, result(op, 0)); break;
     case OP_PUT: get_or_put(&m, operand(op, 1)); break;

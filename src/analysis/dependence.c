@@ -52,13 +52,13 @@ Map dependent_values(Scheduler *s, const Op *scope, SourceTest *is_source, const
 }
 
 bool is_anchored(const Op *op, const Map *written) {
-    if (op->code == OP_LOAD) return set_has(written, operand(op, 0));
+    if (op->code == OP_LOAD) return set_has(written, access_owner(op));
     if (op->code == OP_RESHAPE) return !is_tile(result(op, 0));
     if (op_is(op, ELEMENTWISE))
         return element_is_float(result(op, 0)->type.element) && op->code != OP_CAST &&
                op->code != OP_BITCAST && op->code != OP_SELECT;
     return op_is(op, WRITES | SHARED | SYNCS) || op->code == OP_REDUCE || op->code == OP_SCAN ||
-           op->code == OP_DOT || op->code == OP_ASYNC;
+           op->code == OP_GATHER || op->code == OP_DOT || op->code == OP_ASYNC;
 }
 
 // ---- Indices

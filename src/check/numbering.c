@@ -62,7 +62,7 @@ static int loop_depth(const Op *op) {
 
 // Whether the op gives the same results wherever it has the same operands.
 static bool repeats(const Numbering *numbering, const Op *op) {
-    if (op->code == OP_LOAD) return !map_get_pointer(&numbering->written, operand(op, 0));
+    if (op->code == OP_LOAD) return !map_get_pointer(&numbering->written, access_owner(op));
     // The order of a sum of floats depends on the layout.
     bool sums = op->code == OP_REDUCE || op->code == OP_SCAN || op->code == OP_DOT;
     for (int i = 0; sums && i < op->results.count; i++)
@@ -207,7 +207,7 @@ static int refine(Numbering *numbering) {
 void number_values(Model *model, Values roots) {
     Numbering numbering = {.model = model};
     EACH_OP_DEEP(op, model->grid->regions[0])
-        if (op_is(op, WRITES)) map_put_pointer(model->arena, &numbering.written, operand(op, 0), op);
+        if (op_is(op, WRITES)) map_put_pointer(model->arena, &numbering.written, access_owner(op), op);
     collect(&numbering, &roots);
     for (int before = NONE, after = 0; before != after;) {
         before = after;

@@ -2,7 +2,7 @@
 #include "elaborator.h"
 
 static bool needs_floats(Opcode code) {
-    return op_table[code].traits & ON_REALS;
+    return op_table[code].traits & ON_REALS || code == OP_COPYSIGN;
 }
 
 static bool is_logical(Opcode code) {
@@ -10,7 +10,7 @@ static bool is_logical(Opcode code) {
 }
 
 static bool needs_integers(Opcode code) {
-    return is_logical(code) || code == OP_SHL || code == OP_SHR || code == OP_CDIV;
+    return is_logical(code) || code == OP_SHL || code == OP_SHR || code == OP_CDIV || code == OP_POPCOUNT;
 }
 
 static bool compares(Opcode code) {
@@ -74,6 +74,9 @@ static bool compute_exactly(Opcode code, Integer x, Integer y, Integer *z) {
     case OP_FMIN: *z = x < y ? x : y; break;
     case OP_MAX:
     case OP_FMAX: *z = x > y ? x : y; break;
+    case OP_POPCOUNT:
+        for (*z = 0; x; x /= 2) *z += x % 2 != 0;
+        break;
     case OP_EQ: *z = x == y; break;
     case OP_NE: *z = x != y; break;
     case OP_LT: *z = x < y; break;
@@ -135,6 +138,8 @@ Object apply_unary(Elaborator *e, Opcode code, const char *what, Object x) {
 Object apply_binary(Elaborator *e, Opcode code, const char *what, Object x, Object y) {
     if (is_literal(x) && is_literal(y)) return fold_literals(e, code, what, x, y);
     if (!unify_elements(e, &x, &y, what) || !check_element(e, code, what, x.element)) return POISON;
+    if (needs_floats(code) && element_is_integer(x.element))
+        return apply_binary(e, code, what, explicit_cast(e, x, F32), y);
     return apply_elementwise(e, code, what, compares(code) ? BOOL : x.element, (Object[]){x, y}, 2);
 }
 
@@ -150,6 +155,36 @@ Object apply_select(Elaborator *e, Object condition, Object x, Object y) {
     if (!unify_elements(e, &operands[1], &operands[2], "where")) return POISON;
     Object chosen = apply_elementwise(e, OP_SELECT, "where", operands[1].element, operands, 3);
     return is_literal(x) && is_literal(y) ? with_quotient_of(chosen, x, y) : chosen;
+}
+
+Object apply_fma(Elaborator *e, Object x, Object y, Object z) {
+    const char *what = "fma";
+    Object terms[] = {x, y, z}, like = UNSET;
+    for (int i = 0; i < 3; i++)
+        if (!is_number(terms[i])) return complain_of(e, terms[i], what, "numbers");
+    // The operands with types decide first, so that the literals can take theirs.
+    for (int literals = 0; literals < 2; literals++) {
+        for (int i = 0; i < 3; i++) {
+            if (is_literal(terms[i]) != literals) continue;
+            Object own = literals ? terms[i] : constant_object(terms[i].element, 0);
+            if (like.kind == KIND_UNSET || (is_literal(like) && own.kind == KIND_REAL))
+                like = own;
+            else if (!is_literal(like) && !unify_elements(e, &like, &own, what))
+                return POISON;
+        }
+    }
+    if (is_integer_number(like))
+        return apply_binary(
+            e, OP_ADD, what,
+            apply_binary(e, OP_MUL, what,
+                         is_literal(like) ? x : implicit_cast(e, x, like.element, false, what), y),
+            z);
+    Element element = is_literal(like) ? F64 : like.element;
+    if (!check_element(e, OP_FMA, what, element)) return POISON;
+    for (int i = 0; i < 3; i++)
+        if (is_poison(terms[i] = implicit_cast(e, terms[i], element, true, what))) return POISON;
+    Object sum = apply_elementwise(e, OP_FMA, what, element, terms, 3);
+    return is_literal(like) ? real_object(bits_to_double(F64, sum.bits)) : sum;
 }
 
 // ---- Products
@@ -168,9 +203,13 @@ static bool contract_axes(Elaborator *e, Object a, Object b, Axis *inner) {
     return false;
 }
 
+Element product_element(Element operands) {
+    bool keeps_type = element_bits(operands) == 64 || operands == U32;
+    return keeps_type ? operands : element_is_float(operands) ? F32 : I32;
+}
+
 static Object apply_product(Elaborator *e, Object a, Object b) {
-    if (rank_of(a) != 2 || rank_of(b) != 2)
-        return complain_of(e, rank_of(a) != 2 ? a : b, "@", "tiles of rank 2");
+    if (rank_of(a) != 2 || rank_of(b) != 2) return multiply_batches(e, a, b);
     bool is_scaled = is_scaled_product(e, a, b);
     if (!is_scaled && !can_multiply(a.element, b.element)) {
         if (a.element != b.element)
@@ -184,8 +223,7 @@ static Object apply_product(Elaborator *e, Object a, Object b) {
     if (is_scaled) return scaled_product(e, a, b, inner);
     Shape left = {2, {a.shape->axes[0], inner}}, right = {2, {inner, b.shape->axes[1]}};
     Shape shape = {2, {left.axes[0], right.axes[1]}};
-    bool keeps_type = element_bits(a.element) == 64 || a.element == U32;
-    Element sum = keeps_type ? a.element : element_is_float(a.element) ? F32 : I32;
+    Element sum = product_element(a.element);
     a = mask_axes(e, stretch(e, a, &left), 1U << 1, constant_object(a.element, 0));
     b = mask_axes(e, stretch(e, b, &right), 1U << 0, constant_object(b.element, 0));
     Object c = stretch(e, constant_object(sum, 0), &shape);

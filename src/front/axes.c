@@ -174,6 +174,12 @@ bool may_show_width(Elaborator *e, Axis axis, const char *what) {
     return false;
 }
 
+bool has_probe_width(const Elaborator *e, const Shape *shape) {
+    for (int i = 0; i < shape->rank && !e->widths; i++)
+        if (is_free(shape->axes[i])) return true;
+    return false;
+}
+
 static bool need_shape_item(Elaborator *e, Object x, Axis *axis) {
     *axis = (Axis){0};
     if (may_be_span(x)) {

@@ -11,6 +11,16 @@ static Object builtin_binary(Elaborator *e, const Builtin *self, const Object *a
     return apply_binary(e, (Opcode)self->code, self->name, args[0], args[1]);
 }
 
+static Object builtin_fma(Elaborator *e, const Builtin *self, const Object *args) {
+    (void)self;
+    return apply_fma(e, args[0], args[1], args[2]);
+}
+
+static Object builtin_bitwise_count(Elaborator *e, const Builtin *self, const Object *args) {
+    Object count = apply_unary(e, OP_POPCOUNT, self->name, args[0]);
+    return is_literal(count) ? count : explicit_cast(e, count, U8);
+}
+
 static Object builtin_where(Elaborator *e, const Builtin *self, const Object *args) {
     (void)self;
     return apply_select(e, args[0], args[1], args[2]);
@@ -112,6 +122,15 @@ static const Builtin functions[] = {
     {"reshape", builtin_reshape, 2, {"x a", "shape newshape"}, 0},
     {"concatenate", builtin_concatenate, 1, {"arrays", "axis"}, 0},
     {"stack", builtin_stack, 1, {"arrays", "axis"}, 0},
+    {"rearrange", builtin_rearrange, 2, {"x tensor", "pattern", "..."}, 0},
+    {"einsum", builtin_einsum, 2, {"subscripts", "a", "b"}, 0},
+    {"flip", builtin_flip, 1, {"x m", "axis"}, 0},
+    {"take_along_axis", builtin_take_along_axis, 2, {"x arr", "indices", "axis"}, 0},
+    {"tril", builtin_triangle, 1, {"x m", "k"}, OPERATOR_AT_MOST},
+    {"triu", builtin_triangle, 1, {"x m", "k"}, OPERATOR_AT_LEAST},
+    {"sort", builtin_sort, 1, {"x a", "axis", "descending"}, false},
+    {"argsort", builtin_sort, 1, {"x a", "axis", "descending"}, true},
+    {"topk", builtin_topk, 2, {"x a", "k", "axis"}, 0},
     {"where", builtin_where, 3, {"condition", "x", "y"}, 0},
     {"bitcast", builtin_bitcast, 2, {"x", "dtype"}, 0},
     {"scaled", builtin_scaled, 2, {"x", "s scales"}, 0},
@@ -131,6 +150,18 @@ static const Builtin functions[] = {
     UNARY("cos", OP_COS),
     UNARY("tanh", OP_TANH),
     UNARY("erf", OP_ERF),
+    UNARY("erfc", OP_ERFC),
+    UNARY("expm1", OP_EXPM1),
+    UNARY("log10", OP_LOG10),
+    UNARY("sinh", OP_SINH),
+    UNARY("cosh", OP_COSH),
+    UNARY("tan", OP_TAN),
+    UNARY("arcsin", OP_ASIN),
+    UNARY("arccos", OP_ACOS),
+    BINARY("arctan2", OP_ATAN2),
+    BINARY("copysign", OP_COPYSIGN),
+    {"fma", builtin_fma, 3, {"x", "y", "z"}, 0},
+    {"bitwise_count", builtin_bitwise_count, 1, {"x"}, 0},
     BINARY("maximum", OP_MAX),
     BINARY("minimum", OP_MIN),
     BINARY("fmax", OP_FMAX),
@@ -138,6 +169,7 @@ static const Builtin functions[] = {
     BINARY("pow", OP_POW),
     BINARY("cdiv", OP_CDIV),
     REDUCTION("sum", builtin_reduction, OP_ADD),
+    REDUCTION("prod", builtin_reduction, OP_MUL),
     REDUCTION("max", builtin_reduction, OP_MAX),
     REDUCTION("min", builtin_reduction, OP_MIN),
     REDUCTION("nanmax", builtin_reduction, OP_FMAX),
@@ -147,7 +179,8 @@ static const Builtin functions[] = {
     REDUCTION("argmax", builtin_arg_extreme, OP_MAX),
     REDUCTION("argmin", builtin_arg_extreme, OP_MIN),
     {"size", builtin_size, 1, {"x a", "axis"}, 0},
-    {"cumsum", builtin_cumsum, 1, {"x a", "axis"}, 0},
+    {"cumsum", builtin_cumulative, 1, {"x a", "axis", "reverse"}, OP_ADD},
+    {"cumprod", builtin_cumulative, 1, {"x a", "axis", "reverse"}, OP_MUL},
     {"reduce", builtin_fold, 4, {"x", "axis", "init", "f", "keepdims", "run"}, OP_REDUCE},
     {"scan", builtin_fold, 4, {"x", "axis", "init", "f", "reverse"}, OP_SCAN},
     {"take", builtin_take, 2, {"x a", "i indices", "axis"}, 0},

@@ -157,10 +157,30 @@ static bool is_positional(Elaborator *e, Actuals actuals, const char *what) {
     return true;
 }
 
+// Returns the arguments from `first` on, as a tuple of (name, value).
+static Object named_arguments(Elaborator *e, Actuals actuals, int first, const char *what) {
+    Object *pairs = new_items(e, actuals.count);
+    for (int i = first; i < actuals.count; i++) {
+        if (!actuals.nodes || actuals.nodes[i]->kind != NODE_NAMED)
+            return complain(e, "'%s' takes its further arguments by name, as in 'd = 64'", what);
+        pairs[i - first] = tuple_object(
+            e, (Object[]){{KIND_STRING, .string = actuals.nodes[i]->name->text}, actuals.values[i]}, 2);
+    }
+    return tuple_object(e, pairs, (int)max_of(actuals.count - first, 0));
+}
+
 static Object call_builtin(Elaborator *e, Object callee, Actuals actuals) {
     const Builtin *builtin = callee.builtin;
     Object args[MAX_BUILTIN_FORMALS];
-    if (builtin->formals[0])
+    int last = formal_count(callee) - 1;
+    if (last >= 0 && strcmp(builtin->formals[last], "...") == 0) {
+        if (!match_arguments(
+                e, callee, (Actuals){actuals.values, actuals.nodes, (int)min_of(actuals.count, last)}, args))
+            return POISON;
+        args[last] = named_arguments(e, actuals, last, builtin->name);
+        return is_poison(args[last]) ? POISON : builtin->call(e, builtin, args);
+    }
+    if (last >= 0)
         return match_arguments(e, callee, actuals, args) ? builtin->call(e, builtin, args) : POISON;
     args[0] = tuple_object(e, actuals.values, actuals.count);
     return is_positional(e, actuals, builtin->name) && !is_poison(args[0]) ? builtin->call(e, builtin, args)

@@ -75,6 +75,7 @@ typedef enum {
     KIND_SEQUENCE,
     KIND_SPAN,
     KIND_TENSOR,
+    KIND_AT, // `A.at`, before its subscripts
     KIND_SELECTION,
     KIND_FUNCTION,
     KIND_BUILTIN,
@@ -129,7 +130,8 @@ typedef struct Sequence {
 typedef struct Tensor {
     int param;
     Value *value;
-    Object shape; // a tuple of i32
+    Object shape;            // a tuple of i32
+    const struct View *view; // If set, there is no `value`, and the fields below are kept by its owner.
     bool read, written, is_named;
     int range_grid; // the grid whose later ranges last read it
     Loc range_loc;
@@ -141,8 +143,16 @@ typedef struct Selection {
     Shape shape;
     IntList axes;
     Value *operands[1 + 2 * MAX_RANK];
-    Value *last_offset; // of the last span among the subscripts
+    Value *offsets[MAX_RANK]; // of the spans among the subscripts
+    int exact; // as for the IR's `load`
 } Selection;
+
+typedef struct AccessRequest {
+    Opcode code; // a load, store or atomic
+    AtomicKind atomic;
+    int count;
+    Object values[2]; // with the tensor's type and the selection's shape
+} AccessRequest;
 
 typedef struct Variable {
     Object value;
@@ -164,6 +174,7 @@ typedef struct Builtin {
     Object (*call)(Elaborator *e, const struct Builtin *self, const Object *args);
     int required;
     // Spaces separate a formal's aliases. A built-in with no formals gets all of its arguments as one tuple.
+    // A last formal "..." gets the named arguments after the others, as a tuple of (name, value).
     const char *formals[MAX_BUILTIN_FORMALS];
     int code; // tells apart the built-ins that share `call`
 } Builtin;
@@ -354,6 +365,7 @@ void leave_region(Elaborator *e, Outside outside);
 Value *value_of(Elaborator *e, Object x); // `x` must be a number.
 Object data_object(Elaborator *e, Value *value, const Shape *shape);
 Object scalar_object(Value *value);
+bool may_make_tile(Elaborator *e, const Shape *shape); // reports why not
 const Shape *shape_of(Object x);
 Type shaped_type(Element element, const Shape *shape);
 
@@ -381,7 +393,8 @@ bool fits_element(Integer number, Element element);
 Object explicit_cast(Elaborator *e, Object x, Element element);
 // Converts `x` by widening, or if `rounds`, by rounding to any float. `what` names the destination in errors.
 Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, const char *what);
-Object as_i64(Elaborator *e, Object x); // A huge u64 is clamped, so that it does not become negative.
+Object as_i64(Elaborator *e, Object x);         // A huge u64 is clamped, so that it does not become negative.
+Object tame_index(Elaborator *e, Object index); // clamps to an i32, so one outside a tensor stays outside
 // Reports a type that has no arithmetic.
 Object complain_of_storage(Elaborator *e, Element element, const char *what);
 bool unify_elements(Elaborator *e, Object *x, Object *y, const char *what);
@@ -401,6 +414,8 @@ bool check_subscript_signs(Elaborator *e, const Node *node, const Tensor *tensor
 Object apply_unary(Elaborator *e, Opcode code, const char *what, Object x);
 Object apply_binary(Elaborator *e, Opcode code, const char *what, Object x, Object y);
 Object apply_select(Elaborator *e, Object condition, Object x, Object y);
+Object apply_fma(Elaborator *e, Object x, Object y, Object z);
+Element product_element(Element operands); // the type that `@` sums in
 Object apply_operator(Elaborator *e, Operator op, Object x, Object y);
 
 // ---- bitcasts.c
@@ -444,6 +459,7 @@ Object axis_size(Elaborator *e, Axis axis);
 Object element_indices(Elaborator *e, Axis axis);
 // Reports an error if the compiler picks the width.
 bool may_show_width(Elaborator *e, Axis axis, const char *what);
+bool has_probe_width(const Elaborator *e, const Shape *shape); // one that is still to be picked
 bool need_shape(Elaborator *e, Object x, Shape *shape);
 bool need_axis(Elaborator *e, Object x, int rank, const char *what, int *axis);
 Object shape_tuple(Elaborator *e, const Shape *shape);
@@ -466,6 +482,16 @@ Object select_elements(Elaborator *e, Tensor *tensor, const Object *subscripts, 
 Object load_selection(Elaborator *e, const Selection *selection);
 void store_selection(Elaborator *e, const Selection *selection, Object x);
 
+Object record_access(Elaborator *e, const Selection *selection, const AccessRequest *request); // of no view
+
+// ---- views.c and view_accesses.c
+
+Object view_at(Elaborator *e, Tensor *tensor, const Object *subscripts, int count);
+Tensor *owner_of(Tensor *tensor); // the tensor itself, unless it is a view
+// Returns the view's axis along which its elements share bytes, or -1, and asks that the view cut no byte.
+int packed_view_axis(Elaborator *e, const Tensor *tensor, const char *what);
+Object access_view(Elaborator *e, const Selection *selection, const AccessRequest *request);
+
 // ---- unwritten.c
 
 // Reports each `out` tensor of a finished kernel that is read where nothing can have stored to it.
@@ -475,6 +501,27 @@ void check_unwritten_reads(Elaborator *e);
 
 Object subscript_tile(Elaborator *e, Object x, const Object *subscripts, int count);
 Object transposed(Elaborator *e, Object x, Object axes);
+Object permuted(Elaborator *e, Object x,
+                IntList order); // Axis i becomes order[i] of `x`; an empty list moves none.
+Object join_parts(Elaborator *e, const char *what, Object parts, int axis);
+
+// ---- picking.c
+
+Object lanes_along(Elaborator *e, const Shape *shape,
+                   int axis); // each element's position, with the shape's rank
+// Each element of the result comes from these coordinates of `x`, where an unset one stands for the element's
+// own.
+Object gather_tile(Elaborator *e, Object x, const Object *coordinates, Object is_inside, const Shape *shape);
+
+// ---- reductions.c and contractions.c. A set of axes is held as bits.
+
+bool need_axes(Elaborator *e, Object given, int rank, const char *what, unsigned *axes);
+Object identity_of(Opcode combiner, Element element);
+Object reducible(Elaborator *e, const char *what, Opcode combiner,
+                 Object x); // in the type that it is reduced in
+Object reduce_with(Elaborator *e, const char *what, Opcode combiner, Object x, unsigned axes,
+                   bool keeps_axes);
+Object multiply_batches(Elaborator *e, Object a, Object b); // `@`, unless both are matrices
 
 // ---- flow.c
 
@@ -536,6 +583,8 @@ void execute_for(Elaborator *e, const Node *node);
 void execute_static_for(Elaborator *e, const Node *node);
 void execute_grid(Elaborator *e, const Node *node);
 void execute_require(Elaborator *e, const Node *node);
+// Has the launcher check a condition that it can compute, whether or not the kernel gets here.
+void require_always(Elaborator *e, Object holds, const char *why);
 
 // ---- The built-ins, each in the file of its subject
 
@@ -546,6 +595,9 @@ BuiltinCall builtin_tiles, builtin_span, builtin_reversed, builtin_index;
 BuiltinCall builtin_scratch, builtin_atomic, builtin_scaled;
 BuiltinCall builtin_full, builtin_broadcast_to, builtin_transpose, builtin_pad, builtin_reshape,
     builtin_concatenate, builtin_stack;
-BuiltinCall builtin_reduction, builtin_cumsum, builtin_arg_extreme, builtin_fold, builtin_take, builtin_size;
+BuiltinCall builtin_reduction, builtin_cumulative, builtin_arg_extreme, builtin_fold, builtin_take,
+    builtin_size;
+BuiltinCall builtin_rearrange, builtin_einsum, builtin_sort, builtin_topk;
+BuiltinCall builtin_take_along_axis, builtin_flip, builtin_triangle;
 
 #endif

@@ -27,6 +27,7 @@ static Object array_member(Elaborator *e, Object x, const char *name) {
     if (strcmp(name, "dtype") == 0) return type_object(element_of(x));
     if (strcmp(name, "shape") == 0)
         return x.kind == KIND_TENSOR ? x.tensor->shape : shape_tuple(e, shape_of(x));
+    if (x.kind == KIND_TENSOR && strcmp(name, "at") == 0) return (Object){KIND_AT, .tensor = x.tensor};
     if (strcmp(name, "T") != 0) return UNSET;
     return x.kind == KIND_TENSOR ? complain(e, "'.T' transposes a tile, not a tensor; write 'A[j, i].T'")
                                  : transposed(e, x, UNSET);
@@ -49,7 +50,7 @@ static Object complain_of_member(Elaborator *e, Object x, const char *name) {
         if (strcmp(builtin_name(i), name) == 0)
             advice = arena_printf(&e->arena, "it is a function: write '%s(x)'", name);
     if (!advice && is_number(x)) advice = "a tile has 'T', 'shape' and 'dtype'";
-    if (!advice && x.kind == KIND_TENSOR) advice = "a tensor has 'shape' and 'dtype'";
+    if (!advice && x.kind == KIND_TENSOR) advice = "a tensor has 'shape', 'dtype' and 'at'";
     if (x.kind == KIND_FUTURE) advice = "'await' it first";
     return complain(e, "%s has no member '%s'%s%s", describe(e, x), name, advice ? "; " : "",
                     advice ? advice : "");
@@ -94,9 +95,10 @@ static Object subscript_tuple(Elaborator *e, Object tuple, Object subscripts) {
 static Object evaluate_subscript(Elaborator *e, const Node *node) {
     Object x = evaluate(e, node->a), subscripts = evaluate_list(e, node);
     if (is_poison(x) || is_poison(subscripts)) return POISON;
-    if (x.kind == KIND_TENSOR)
+    if (x.kind == KIND_TENSOR || x.kind == KIND_AT)
         return check_subscript_signs(e, node, x.tensor, subscripts)
-                   ? select_elements(e, x.tensor, subscripts.items, subscripts.count)
+                   ? (x.kind == KIND_AT ? view_at : select_elements)(e, x.tensor, subscripts.items,
+                                                                     subscripts.count)
                    : POISON;
     if (x.kind == KIND_TUPLE) return subscript_tuple(e, x, subscripts);
     if (is_number(x)) return subscript_tile(e, x, subscripts.items, subscripts.count);

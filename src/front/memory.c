@@ -5,6 +5,10 @@ static const Param *param_of(const Elaborator *e, const Tensor *tensor) {
     return &e->kernel->params.items[tensor->param];
 }
 
+static const char *view_prefix(const Tensor *tensor) {
+    return tensor->view ? "this view of " : "";
+}
+
 // Converts an integer to an index type of the IR. A u64 that becomes negative was out of bounds already.
 static Object as_index(Elaborator *e, Object x) {
     if (x.kind == KIND_INTEGER)
@@ -73,7 +77,7 @@ static bool select_span(Elaborator *e, Selection *selection, int d, Span span) {
         subscript[0] = span.offset ? span.offset : record_int(e, I32, 0);
     }
     selection->axes.items[d] = selection->shape.rank;
-    selection->last_offset = span.offset;
+    selection->offsets[d] = span.offset;
     return push_axis(e, &selection->shape, span.axis);
 }
 
@@ -93,9 +97,9 @@ static bool select_dimension(Elaborator *e, Selection *selection, int d, Object 
         complain_of(e, subscript, "a subscript", "an integer, a span, ':' or an integer tile");
     else if (dimension.kind != KIND_CONSTANT)
         complain(e,
-                 "':' needs a dimension known at compile time, and dimension %d of '%s' is not; use "
+                 "':' needs a dimension known at compile time, and dimension %d of %s'%s' is not; use "
                  "'span(n, W)', loop over 'tiles(n, W)', or fix it with -D",
-                 d, param_of(e, selection->tensor)->name);
+                 d, view_prefix(selection->tensor), param_of(e, selection->tensor)->name);
     else
         return need_integer(e, dimension, "the dimension under ':'", 1, INT32_MAX, &span.axis.width) &&
                select_span(e, selection, d, span);
@@ -117,8 +121,10 @@ static Object spread_index(Elaborator *e, Object index, int end, const Shape *sh
 Object select_elements(Elaborator *e, Tensor *tensor, const Object *subscripts, int count) {
     int rank = tensor->shape.count, gathered_end = 0;
     if (count != rank)
-        return complain(e, "'%s' has %d %s, and needs a subscript for each, but has %d",
-                        param_of(e, tensor)->name, rank, plural(rank, "dimension", "dimensions"), count);
+        return complain(e, "%s'%s' has %d %s, and needs a subscript for each, but has %d%s",
+                        view_prefix(tensor), param_of(e, tensor)->name, rank,
+                        plural(rank, "dimension", "dimensions"), count,
+                        count < rank ? "; '.at[...]' takes a part of a tensor" : "");
     Shape gathered = {0};
     for (int d = 0; d < rank; d++)
         if (is_gather(subscripts[d]) && !combine_shapes(e, &gathered, subscripts[d].shape, "[]", &gathered))
@@ -128,7 +134,8 @@ Object select_elements(Elaborator *e, Tensor *tensor, const Object *subscripts, 
     *selection = (Selection){tensor, .axes.count = rank, .operands = {tensor->value}};
     for (int d = 0; d < rank; d++) {
         selection->axes.items[d] = -1;
-        selection->operands[2 + 2 * d] = operand(tensor->value->op, d);
+        selection->operands[2 + 2 * d] =
+            tensor->view ? value_of(e, tensor->shape.items[d]) : operand(tensor->value->op, d);
         if (!is_gather(subscripts[d])) {
             if (!select_dimension(e, selection, d, subscripts[d])) return POISON;
         } else if (!gathered_end) {
@@ -148,17 +155,31 @@ Object select_elements(Elaborator *e, Tensor *tensor, const Object *subscripts, 
 
 // ---- Accesses
 
+Object record_access(Elaborator *e, const Selection *selection, const AccessRequest *request) {
+    int count = 1 + 2 * selection->axes.count;
+    bool loads = request->code == OP_LOAD;
+    Op *op = loads ? build_op(&e->b, OP_LOAD, count, selection->operands)
+                   : record_effect(e, request->code, count, selection->operands);
+    for (int i = 0; i < request->count; i++) add_operand(e->kernel, op, value_of(e, request->values[i]));
+    op->at = (Attributes){
+        .axes = selection->axes, .exact = loads ? selection->exact : 0, .atomic = request->atomic};
+    if (request->code == OP_STORE) return NOTHING;
+    Type type = shaped_type(param_of(e, selection->tensor)->element, &selection->shape);
+    return data_object(e, add_result(e->kernel, op, type), &selection->shape);
+}
+
+static Object access_selection(Elaborator *e, const Selection *selection, const AccessRequest *request) {
+    return (selection->tensor->view ? access_view : record_access)(e, selection, request);
+}
+
 Object load_selection(Elaborator *e, const Selection *selection) {
-    Tensor *tensor = selection->tensor;
+    Tensor *tensor = owner_of(selection->tensor);
     tensor->read = true;
     if (e->setting.in_range) {
         tensor->range_grid = e->grid_count;
         tensor->range_loc = e->b.loc;
     }
-    Type type = shaped_type(param_of(e, tensor)->element, &selection->shape);
-    Value *value = record_value(e, OP_LOAD, type, 1 + 2 * selection->axes.count, selection->operands);
-    value->op->at.axes = selection->axes;
-    return data_object(e, value, &selection->shape);
+    return access_selection(e, selection, &(AccessRequest){.code = OP_LOAD});
 }
 
 static bool may_write(Elaborator *e, const Tensor *tensor) {
@@ -186,42 +207,36 @@ static bool covers_bytes(Elaborator *e, const Selection *selection) {
     if (least == 1) return true;
     const char *what =
         arena_printf(&e->arena, "a store to '%s', which has two elements in each byte,", param->name);
+    if (selection->tensor->view) last = packed_view_axis(e, selection->tensor, what);
     if (last < 0 || selection->axes.items[last] < 0) {
-        complain(e, "%s needs a span as its last subscript, such as '(0..2) + 2 * i'", what);
+        complain(e, "%s needs a span %s, such as '(0..2) + 2 * i'", what,
+                 selection->tensor->view ? "along that tensor's last dimension" : "as its last subscript");
         return false;
     }
     Axis axis = selection->shape.axes[selection->axes.items[last]];
-    if (!need_runs(e, (Span){axis, selection->last_offset}, least, true, what)) return false;
+    if (!need_runs(e, (Span){axis, selection->offsets[last]}, least, true, what)) return false;
     if (axis.extent)
         need_multiple(e, (Multiple){selection->operands[2 + 2 * last], least, .is_end = true, .what = what});
     return true;
 }
 
-// Records a store or an atomic, whose operands are the subscripts and then `values`. Returns NULL after an
-// error.
-static Op *record_write(Elaborator *e, Opcode code, const Selection *selection, const Object *values,
-                        int count) {
+// Records a store or an atomic, once its values have the tensor's type and the selection's shape.
+static Object record_write(Elaborator *e, const Selection *selection, AccessRequest request) {
     const Param *param = param_of(e, selection->tensor);
-    if (!may_write(e, selection->tensor) || !covers_bytes(e, selection)) return NULL;
-    Value *fitted[2];
-    for (int i = 0; i < count; i++) {
-        Object x =
-            implicit_cast(e, values[i], param->element, true, quoted_name(e, "the tensor", param->name));
-        if (!is_poison(x)) x = fit_shape(e, x, &selection->shape, "the destination");
-        if (is_poison(x)) return NULL;
-        fitted[i] = value_of(e, x);
+    if (!may_write(e, owner_of(selection->tensor)) || !covers_bytes(e, selection)) return POISON;
+    for (Object *x = request.values; x < request.values + request.count; x++) {
+        *x = implicit_cast(e, *x, param->element, true, quoted_name(e, "the tensor", param->name));
+        if (!is_poison(*x)) *x = fit_shape(e, *x, &selection->shape, "the destination");
+        if (is_poison(*x)) return POISON;
     }
-    Op *op = record_effect(e, code, 1 + 2 * selection->axes.count, selection->operands);
-    for (int i = 0; i < count; i++) add_operand(e->kernel, op, fitted[i]);
-    op->at.axes = selection->axes;
-    selection->tensor->written = true;
-    return op;
+    owner_of(selection->tensor)->written = true;
+    return access_selection(e, selection, &request);
 }
 
 void store_selection(Elaborator *e, const Selection *selection, Object x) {
     if (is_number(x) && element_of(x) == BOOL)
         x = explicit_cast(e, x, param_of(e, selection->tensor)->element);
-    record_write(e, OP_STORE, selection, &x, 1);
+    record_write(e, selection, (AccessRequest){OP_STORE, .count = 1, .values = {x}});
 }
 
 // Returns NULL if the atomic takes this element type, or else a description of the types that it does take.
@@ -244,10 +259,8 @@ Object builtin_atomic(Elaborator *e, const Builtin *self, const Object *args) {
     const char *refusal = atomic_refusal((AtomicKind)self->code, args[0].element);
     if (refusal)
         return complain(e, "'%s' takes %s, but not %s", self->name, refusal, element_name(args[0].element));
-    Op *op = record_write(e, OP_ATOMIC, selection, args + 1, self->required - 1);
-    if (!op) return POISON;
-    op->at.atomic = self->code;
-    selection->tensor->read = true;
-    return data_object(e, add_result(e->kernel, op, shaped_type(args[0].element, &selection->shape)),
-                       &selection->shape);
+    int count = self->required - 1;
+    owner_of(selection->tensor)->read = true;
+    return record_write(e, selection,
+                        (AccessRequest){OP_ATOMIC, (AtomicKind)self->code, count, {args[1], args[count]}});
 }

@@ -101,6 +101,13 @@ Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, cons
 }
 
 // A u64 is clamped to a bound far beyond any tensor or axis, which leaves room to add to it.
+Object tame_index(Elaborator *e, Object index) {
+    if (index.kind != KIND_INTEGER && (element_bits(index.element) < 32 || index.element == I32))
+        return explicit_cast(e, index, I32);
+    index = apply_binary(e, OP_MAX, "a subscript", as_i64(e, index), integer_object(INT32_MIN));
+    return explicit_cast(e, apply_binary(e, OP_MIN, "a subscript", index, integer_object(INT32_MAX)), I32);
+}
+
 Object as_i64(Elaborator *e, Object x) {
     if (is_literal(x)) return convert_literal(e, x, I64);
     if (x.element == U64) x = apply_binary(e, OP_MIN, "minimum", x, integer_object((Integer)1 << 62));

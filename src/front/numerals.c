@@ -73,8 +73,9 @@ static const char *dimension_text(Elaborator *e, const Node *node, const Tensor 
     Object dimension = tensor->shape.items[d];
     const Op *size = dimension.kind == KIND_DATA ? defined_by(dimension.value, OP_PARAM) : NULL;
     if (size && !e->call) return params[size->at.param].name;
+    const Node *base = node->a->kind == NODE_MEMBER ? node->a->a : node->a; // `A.at[...]` or `A[...]`
     return arena_printf(&e->arena, "%.200s.shape[%d]",
-                        node->a->kind == NODE_NAME ? node->a->name->text : params[tensor->param].name, d);
+                        base->kind == NODE_NAME ? base->name->text : params[tensor->param].name, d);
 }
 
 bool check_subscript_signs(Elaborator *e, const Node *node, const Tensor *tensor, Object subscripts) {

@@ -42,6 +42,7 @@ bool known_at_compile_time(Elaborator *e, Object x) {
     case KIND_DATA:
     case KIND_FUTURE:
     case KIND_SPAN:
+    case KIND_AT:
     case KIND_TENSOR: return false;
     case KIND_SEQUENCE: return x.sequence->lo.kind != KIND_DATA && x.sequence->hi.kind != KIND_DATA;
     case KIND_TUPLE:
@@ -72,6 +73,7 @@ bool same_object(Elaborator *e, Object x, Object y) {
     case KIND_STRING: return spend(e, (int64_t)strlen(x.string) / 64) && strcmp(x.string, y.string) == 0;
     case KIND_SEQUENCE: return same_sequence(e, x.sequence, y.sequence);
     case KIND_SPAN: return same_axis(x.span->axis, y.span->axis) && x.span->offset == y.span->offset;
+    case KIND_AT:
     case KIND_TENSOR: return x.tensor == y.tensor;
     case KIND_FUNCTION: return x.function == y.function && x.frame == y.frame;
     case KIND_BUILTIN: return x.builtin == y.builtin;

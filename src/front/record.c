@@ -97,19 +97,26 @@ Object scalar_object(Value *value) {
     return (Object){KIND_DATA, value->type.element, .value = value, .shape = &scalar_shape};
 }
 
-Object data_object(Elaborator *e, Value *value, const Shape *shape) {
-    if (!shape->rank) return scalar_object(value);
-    if (e->setting.in_combiner)
-        return complain(e, "the function of a 'reduce' or 'scan' works on scalars, not tiles");
-    if (!e->setting.in_grid)
-        return complain(e, "a tile belongs inside a grid; outside one, a kernel has only scalars");
+bool may_make_tile(Elaborator *e, const Shape *shape) {
     double elements = 1;
     for (const Axis *axis = shape->axes; axis < shape->axes + shape->rank; axis++)
         // A width that the compiler picks may end up as 1.
         if (e->widths || !axis->extent || !axis->extent->free) elements *= axis->width;
-    if (elements > MAX_SOURCE_ELEMENTS)
-        return complain(e, "the tile %s has %.0f elements, and the limit is %d; loop over smaller tiles",
-                        describe_shape(e, shape), elements, MAX_SOURCE_ELEMENTS);
+    if (e->setting.in_combiner)
+        complain(e, "the function of a 'reduce' or 'scan' works on scalars, not tiles");
+    else if (!e->setting.in_grid)
+        complain(e, "a tile belongs inside a grid; outside one, a kernel has only scalars");
+    else if (elements > MAX_SOURCE_ELEMENTS)
+        complain(e, "the tile %s has %.0f elements, and the limit is %d; loop over smaller tiles",
+                 describe_shape(e, shape), elements, MAX_SOURCE_ELEMENTS);
+    else
+        return true;
+    return false;
+}
+
+Object data_object(Elaborator *e, Value *value, const Shape *shape) {
+    if (!shape->rank) return scalar_object(value);
+    if (!may_make_tile(e, shape)) return POISON;
     return (Object){KIND_DATA, value->type.element, .value = value,
                     .shape = arena_copy(&e->arena, shape, sizeof *shape)};
 }

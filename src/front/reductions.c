@@ -94,7 +94,7 @@ static Object record_fold(Elaborator *e, const Fold *fold) {
 // ---- Sets of axes, as bits
 
 // Reads an `axis` argument: one axis, a tuple of them, or `all`, which is the default.
-static bool need_axes(Elaborator *e, Object given, int rank, const char *what, unsigned *axes) {
+bool need_axes(Elaborator *e, Object given, int rank, const char *what, unsigned *axes) {
     *axes = (1U << rank) - 1;
     bool is_all = given.kind == KIND_BUILTIN && given.builtin->call == builtin_reduction &&
                   given.builtin->code == OP_AND;
@@ -150,28 +150,28 @@ static Object open_runs(Elaborator *e, Object run, Object tiles, Object identiti
 
 // ---- The built-in reductions
 
-static Object identity_of(Opcode combiner, Element element) {
+Object identity_of(Opcode combiner, Element element) {
     double infinity = combiner == OP_MIN || combiner == OP_FMIN || combiner == OP_AND ? INFINITY : -INFINITY;
-    if (combiner == OP_ADD || combiner == OP_OR) return constant_object(element, 0);
+    if (combiner == OP_ADD || combiner == OP_OR || combiner == OP_XOR) return constant_object(element, 0);
+    if (combiner == OP_MUL) return constant_object(element, bits_from_int(element, 1));
     return constant_object(element, element == BOOL ? infinity > 0 : bits_from_double(element, infinity));
 }
 
-static Object reduce_with(Elaborator *e, const char *what, Opcode combiner, Object x, unsigned axes,
-                          bool keeps_axes) {
+Object reduce_with(Elaborator *e, const char *what, Opcode combiner, Object x, unsigned axes,
+                   bool keeps_axes) {
     Fold fold = {OP_REDUCE,         what,
                  .tiles = x,        .identities = identity_of(combiner, x.element),
                  .function = UNSET, .combiner = combiner};
     return fold_axes(e, fold, axes, keeps_axes);
 }
 
-// Returns `x` cast to the type that it is reduced in.
-static Object prepared(Elaborator *e, const char *what, Opcode combiner, Object x) {
+Object reducible(Elaborator *e, const char *what, Opcode combiner, Object x) {
     x = typed(e, x);
     if (!is_number(x)) return complain_of(e, x, what, "a tile");
     if (element_is_storage_only(x.element)) return complain_of_storage(e, x.element, what);
     if ((combiner == OP_AND || combiner == OP_OR) && x.element != BOOL)
         return apply_binary(e, OP_NE, what, x, integer_object(0));
-    if (combiner != OP_ADD || element_bits(x.element) >= 32) return x;
+    if ((combiner != OP_ADD && combiner != OP_MUL) || element_bits(x.element) >= 32) return x;
     return explicit_cast(e, x, element_is_float(x.element) ? F32 : I32);
 }
 
@@ -182,7 +182,7 @@ Object builtin_reduction(Elaborator *e, const Builtin *self, const Object *args)
         !(rank_of(args[0]) && integer_in(args[1], &axis)))
         return complain(e, "'%s' reduces a tile along an axis; '%simum(a, b)' compares two values",
                         self->name, self->name);
-    Object x = prepared(e, self->name, combiner, args[0]);
+    Object x = reducible(e, self->name, combiner, args[0]);
     unsigned axes;
     bool keeps_axes;
     if (is_poison(x) || !need_axes(e, args[1], rank_of(x), self->name, &axes) ||
@@ -194,12 +194,15 @@ Object builtin_reduction(Elaborator *e, const Builtin *self, const Object *args)
                : reduce_with(e, self->name, combiner, x, axes, keeps_axes && args[3].kind == KIND_UNSET);
 }
 
-Object builtin_cumsum(Elaborator *e, const Builtin *self, const Object *args) {
-    Object x = prepared(e, self->name, OP_ADD, args[0]);
+Object builtin_cumulative(Elaborator *e, const Builtin *self, const Object *args) {
+    Opcode combiner = (Opcode)self->code;
+    Object x = reducible(e, self->name, combiner, args[0]);
     Fold fold = {OP_SCAN,           self->name,
-                 .tiles = x,        .identities = identity_of(OP_ADD, x.element),
-                 .function = UNSET, .combiner = OP_ADD};
-    if (is_poison(x) || !need_sole_axis(e, args[1], x, self->name, &fold.axis)) return POISON;
+                 .tiles = x,        .identities = identity_of(combiner, x.element),
+                 .function = UNSET, .combiner = combiner};
+    if (is_poison(x) || !need_sole_axis(e, args[1], x, self->name, &fold.axis) ||
+        !need_flag(e, args[2], "reverse", &fold.reverse))
+        return POISON;
     return record_fold(e, &fold);
 }
 
@@ -239,7 +242,7 @@ static Object positions_along(Elaborator *e, const Shape *shape, unsigned axes) 
 // `argmax` and `argmin`: the least position of an element that equals the extreme, or is NaN.
 Object builtin_arg_extreme(Elaborator *e, const Builtin *self, const Object *args) {
     const char *what = self->name;
-    Object x = prepared(e, what, (Opcode)self->code, args[0]), none = identity_of(OP_MIN, I32);
+    Object x = reducible(e, what, (Opcode)self->code, args[0]), none = identity_of(OP_MIN, I32);
     unsigned axes;
     bool keeps_axes;
     if (is_poison(x) || !need_axes(e, args[1], rank_of(x), what, &axes) ||

@@ -178,7 +178,10 @@ const char *describe(Elaborator *e, Object x) {
         if (x.sequence->reversed) return "a reversed range";
         return known_at_compile_time(e, x) ? "a range" : "a range with run-time bounds";
     case KIND_SPAN: return x.span->axis.extent ? describe_axis(e, x.span->axis) : "a moved range";
-    case KIND_TENSOR: return quoted_name(e, "the tensor", e->kernel->params.items[x.tensor->param].name);
+    case KIND_TENSOR:
+        return quoted_name(e, x.tensor->view ? "a view of" : "the tensor",
+                           e->kernel->params.items[x.tensor->param].name);
+    case KIND_AT: return "'.at' without its subscripts";
     case KIND_FUNCTION:
         return x.function->name ? quoted_name(e, "the function", x.function->name->text) : "a closure";
     case KIND_BUILTIN: return quoted_name(e, "the function", x.builtin->name);

@@ -74,3 +74,10 @@ void execute_require(Elaborator *e, const Node *node) {
                "checks anything at run time");
     }
 }
+
+void require_always(Elaborator *e, Object holds, const char *why) {
+    if (holds.kind == KIND_CONSTANT && !holds.bits) complain(e, "%s", why);
+    if (holds.kind != KIND_DATA) return;
+    Builder b = launch_builder(e);
+    build_op(&b, OP_REQUIRE, VALUES(holds.value))->at.text = why;
+}

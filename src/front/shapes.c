@@ -96,13 +96,23 @@ Object subscript_tile(Elaborator *e, Object x, const Object *subscripts, int cou
 
 // ---- Transposes and reshapes
 
+Object permuted(Elaborator *e, Object x, IntList order) {
+    bool moves = false;
+    for (int i = 0; i < order.count; i++) moves |= order.items[i] != i;
+    if (!moves || !rank_of(x)) return x;
+    Shape shape = {.rank = order.count};
+    for (int i = 0; i < order.count; i++) shape.axes[i] = x.shape->axes[order.items[i]];
+    Value *value = record_value(e, OP_TRANSPOSE, shaped_type(x.element, &shape), VALUES(x.value));
+    value->op->at.axes = order;
+    return data_object(e, value, &shape);
+}
+
 Object transposed(Elaborator *e, Object x, Object axes) {
     if (!is_number(x)) return complain_of(e, x, "transpose", "a tile");
     int rank = rank_of(x);
     if (axes.kind != KIND_UNSET && (axes.kind != KIND_TUPLE || axes.count != rank))
         return complain_of(e, axes, "transpose", "a tuple that names each axis once");
     IntList order = {.count = rank};
-    Shape shape = {.rank = rank};
     unsigned seen = 0;
     for (int i = 0; i < rank; i++) {
         order.items[i] = rank - 1 - i;
@@ -110,12 +120,8 @@ Object transposed(Elaborator *e, Object x, Object axes) {
             return POISON;
         if (seen >> order.items[i] & 1) return complain(e, "'transpose' names axis %d twice", order.items[i]);
         seen |= 1U << order.items[i];
-        shape.axes[i] = x.shape->axes[order.items[i]];
     }
-    if (rank < 2) return x;
-    Value *value = record_value(e, OP_TRANSPOSE, shaped_type(x.element, &shape), VALUES(x.value));
-    value->op->at.axes = order;
-    return data_object(e, value, &shape);
+    return permuted(e, x, order);
 }
 
 Object builtin_transpose(Elaborator *e, const Builtin *self, const Object *args) {
@@ -212,7 +218,7 @@ static Object alike_parts(Elaborator *e, const char *what, Object parts) {
     return with_items(e, parts, items);
 }
 
-static Object join_parts(Elaborator *e, const char *what, Object parts, int axis) {
+Object join_parts(Elaborator *e, const char *what, Object parts, int axis) {
     Shape shape;
     if (is_poison(parts) || !joined_shape(e, what, parts, axis, &shape)) return POISON;
     if (parts.count == 1) return parts.items[0];

@@ -183,6 +183,7 @@ ExchangeBytes exchange_bytes(const Target *target, const Op *op) {
     case OP_SLICE:
     case OP_CONCAT:
         return move_renames(op, NULL) ? (ExchangeBytes){0} : tile_bytes(target, op, result(op, 0)->type);
+    case OP_GATHER: return tile_bytes(target, op, operand(op, 0)->type);
     case OP_REDUCE:
     case OP_SCAN: return combine_bytes(op);
     case OP_ATOMIC:

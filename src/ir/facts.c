@@ -413,7 +413,7 @@ static void assume(FactTable *table, Value *condition, bool truth, int *budget) 
 
 static void assume_dimensions(FactTable *table, const Kernel *kernel, const Op *tensor) {
     const Param *param = &kernel->params.items[tensor->at.param];
-    int rank = tensor->operands.count;
+    int rank = result(tensor, 0)->type.rank;
     bool aligned_rows = tensor->at.aligned && !param->strided && rank > 1;
     for (int i = 0; i < rank; i++) {
         int multiple = aligned_rows && i == rank - 1 ? elements_in(param->element, ALIGNED_BYTES)

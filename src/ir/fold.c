@@ -133,6 +133,7 @@ static uint64_t fold_integer(Opcode code, Element element, uint64_t x, uint64_t 
     case OP_NEG: return -x;
     case OP_NOT: return element == BOOL ? !x : ~x;
     case OP_ABS: return is_signed && (int64_t)x < 0 ? -x : x;
+    case OP_POPCOUNT: return (uint64_t)__builtin_popcountll(fold_integer(OP_ABS, element, x, y));
     case OP_FLOOR:
     case OP_CEIL:
     case OP_RINT: return x;
@@ -197,14 +198,38 @@ static double fold_float(Opcode code, double x, double y) {
     case OP_COS: return cos(x);
     case OP_TANH: return tanh(x);
     case OP_ERF: return erf(x);
+    case OP_ERFC: return erfc(x);
+    case OP_EXPM1: return expm1(x);
+    case OP_LOG10: return log10(x);
+    case OP_SINH: return sinh(x);
+    case OP_COSH: return cosh(x);
+    case OP_TAN: return tan(x);
+    case OP_ASIN: return asin(x);
+    case OP_ACOS: return acos(x);
+    case OP_ATAN2: return atan2(x, y);
     default: internal_error("'%s' does not take floats", op_table[code].text);
     }
+}
+
+// 16-bit floats are computed in f32.
+static uint64_t fold_fma(Element element, const uint64_t *operands) {
+    double x = bits_to_double(element, operands[0]), y = bits_to_double(element, operands[1]),
+           z = bits_to_double(element, operands[2]);
+    return bits_from_double(element, element == F64 ? fma(x, y, z) : fmaf((float)x, (float)y, (float)z));
+}
+
+// Works on the bits, since a NaN has a sign too.
+static uint64_t fold_copysign(Element element, uint64_t x, uint64_t y) {
+    uint64_t sign = (uint64_t)1 << (element_bits(element) - 1);
+    return (x & ~sign) | (y & sign);
 }
 
 uint64_t fold_element(Opcode code, Element from, Element to, int width, const uint64_t *operands) {
     uint64_t x = operands[0], y = op_table[code].operands[1] ? operands[1] : 0;
     switch (code) {
     case OP_SELECT: return x ? y : operands[2];
+    case OP_FMA: return fold_fma(to, operands);
+    case OP_COPYSIGN: return fold_copysign(to, x, y);
     case OP_CAST: return fold_cast(from, to, x);
     case OP_BITCAST: return wrap(to, x);
     case OP_TRIPS:

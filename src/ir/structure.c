@@ -51,7 +51,7 @@ const char *tensor_name(const Kernel *kernel, const Op *access) {
 Map tensors_written(Arena *arena, const Op *scope) {
     Map written = {0};
     EACH_OP_DEEP(op, scope->regions[0])
-        if (op_is(op, WRITES)) map_put_pointer(arena, &written, operand(op, 0), operand(op, 0));
+        if (op_is(op, WRITES)) map_put_pointer(arena, &written, access_owner(op), access_owner(op));
     return written;
 }
 

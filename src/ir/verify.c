@@ -198,7 +198,7 @@ static const char *verify_op(Verifier *v, const Op *op, Around around) {
     }
     CHECK(define_values(v, &op->results, op, NULL));
     CHECK(verify_op_rules(v->kernel, op));
-    if (op->code == OP_TENSOR) {
+    if (op->code == OP_TENSOR && !is_alias(op)) {
         NEED(!v->declared[op->at.param], "repeats another for the same parameter");
         v->declared[op->at.param] = true;
     }

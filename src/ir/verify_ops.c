@@ -37,9 +37,14 @@ static const char *verify_param_use(const Kernel *kernel, const Op *op) {
     const Param *param = &kernel->params.items[op->at.param];
     Type type = result_type(op);
     NEED(param_is_tensor(param) == (op->code == OP_TENSOR), "names the wrong kind of parameter");
-    NEED(type.element == param->element && type.rank == param->rank, "must have its parameter's type");
+    const Value *last = op->operands.count ? operand(op, op->operands.count - 1) : NULL;
+    const Op *owner = last ? defined_by(last, OP_TENSOR) : NULL;
+    NEED(type.element == param->element && (owner || type.rank == param->rank),
+         "must have its parameter's type");
     NEED(!param->fixed, "reads a fixed parameter, which is a constant");
-    NEED(op->operands.count == type.rank, "needs one operand for each dimension");
+    NEED(op->operands.count - (owner != NULL) == type.rank, "needs one operand for each dimension");
+    NEED(!owner || (owner->at.param == op->at.param && !is_alias(owner) && !param->strided),
+         "can be an alias only of its own parameter, and of a dense one");
     return NULL;
 }
 
@@ -54,6 +59,9 @@ static bool takes_element(Opcode code, Element element) {
     case OP_OR:
     case OP_XOR:
     case OP_NOT: return integer || element == BOOL;
+    case OP_COPYSIGN:
+    case OP_FMA: return real;
+    case OP_POPCOUNT:
     case OP_CDIV:
     case OP_SHL:
     case OP_SHR: return integer;
@@ -127,6 +135,13 @@ static const char *verify_along_axis(const Op *op) {
         }
         NEED(width == to.shape[axis], "has a result of the wrong shape");
     }
+    return NULL;
+}
+
+static const char *verify_gather(const Op *op) {
+    Type from = operand_type(op, 0), to = result_type(op);
+    NEED(from.rank && to.rank && from.element == to.element, "takes and gives tiles of one element type");
+    NEED(type_equal(operand_type(op, 1), with_element(to, I32)), "needs i32 positions of its result's shape");
     return NULL;
 }
 
@@ -373,6 +388,7 @@ const char *verify_op_rules(const Kernel *kernel, const Op *op) {
     case OP_SLICE:
     case OP_CONCAT:
     case OP_MASK: return verify_shape_op(op);
+    case OP_GATHER: return verify_gather(op);
     case OP_REDUCE:
     case OP_SCAN: return verify_combiner(op);
     case OP_DOT: return verify_product(op);

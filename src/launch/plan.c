@@ -18,9 +18,10 @@ typedef struct Planner {
     bool failed;
 } Planner;
 
-// A tensor as one entry sees it. All but `param` are terms.
+// A tensor as one entry sees it. All but `param` and `rank` are terms.
 typedef struct PlannedTensor {
     const Param *param;
+    int rank;
     int address, empty, bytes /* if it is dense */, dimensions[MAX_RANK], stride_bytes[MAX_RANK];
 } PlannedTensor;
 
@@ -98,17 +99,17 @@ static int bytes_term(Planner *p, Element element, int count) {
 // Describes a tensor by terms. A tensor in the workspace gets its address later.
 static PlannedTensor describe_tensor(Planner *p, const Kernel *kernel, const Op *op) {
     const Param *param = &kernel->params.items[op->at.param];
-    PlannedTensor tensor = {param, .empty = p->no};
+    PlannedTensor tensor = {param, result(op, 0)->type.rank, .empty = p->no};
     if (!in_workspace(param))
         tensor.address = term_add(p->t, (Term){.kind = TERM_POINTER, .element = U64, .param = op->at.param});
     int dense = term_int(p->t, I64, element_bytes(param->element));
-    for (int d = param->rank - 1; d >= 0; d--) {
+    for (int d = tensor.rank - 1; d >= 0; d--) {
         tensor.dimensions[d] = term_cast(p->t, needed_term(p, op, d), I64);
         tensor.empty = either(p, tensor.empty, term_with(p->t, OP_EQ, tensor.dimensions[d], 0));
         tensor.stride_bytes[d] = dense;
-        if (param->strided && d < param->rank - 1)
+        if (param->strided && d < tensor.rank - 1)
             tensor.stride_bytes[d] = bytes_term(p, param->element, stride_term(p, op->at.param, d));
-        dense = d < param->rank - 1 ? term_binary(p->t, OP_MUL, dense, tensor.dimensions[d])
+        dense = d < tensor.rank - 1 ? term_binary(p->t, OP_MUL, dense, tensor.dimensions[d])
                                     : bytes_term(p, param->element, tensor.dimensions[d]);
     }
     tensor.bytes = dense;
@@ -221,7 +222,7 @@ static void check_kernel(Planner *p) {
                   *why ? ": " : "", why);
     }
     EACH_OP_DEEP(op, kernel->body) {
-        if (op->code == OP_TENSOR) check_tensor(p, op);
+        if (op->code == OP_TENSOR && !is_alias(op)) check_tensor(p, op); // A `require` vouches for an alias.
         // In IR that was read already scheduled, an endless loop over tickets stands for the ranges.
         if (op->code == OP_FOR && op->at.parallel && !is_constant(operand(op, 0), ENDLESS))
             check_range(p, op);
@@ -255,7 +256,7 @@ static void need(Planner *p, EntryPlanner *e, int holds, const Param *param, con
 static void need_alignment(Planner *p, EntryPlanner *e, const PlannedTensor *tensor) {
     const Param *param = tensor->param;
     int rows = p->yes;
-    for (int d = param->strided ? 0 : (int)max_of(param->rank - 2, 0); d < param->rank - 1; d++)
+    for (int d = param->strided ? 0 : (int)max_of(tensor->rank - 2, 0); d < tensor->rank - 1; d++)
         rows = both(p, rows, is_multiple(p, tensor->stride_bytes[d], VECTOR_BYTES));
     if (!in_workspace(param))
         need(p, e, is_multiple(p, tensor->address, VECTOR_BYTES), param, "starts at a multiple of 16 bytes");
@@ -293,7 +294,7 @@ static void place_tensors(Planner *p, EntryPlanner *e, ParamKind kind) {
 static bool reads_and_writes(const Kernel *entry, const Value *tensor) {
     bool reads = false, writes = false;
     EACH_OP_DEEP(op, entry->body) {
-        if (!op_is(op, READS | WRITES) || operand(op, 0) != tensor) continue;
+        if (!op_is(op, READS | WRITES) || access_owner(op) != tensor) continue;
         reads |= op_is(op, READS);
         writes |= op_is(op, WRITES);
     }
@@ -303,11 +304,11 @@ static bool reads_and_writes(const Kernel *entry, const Value *tensor) {
 // A tensor map cannot describe an empty tensor. In the fallback entry, one zeroed element of the workspace
 // stands in for it, which is right unless the kernel both stores to it and loads from it.
 static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
-    const PlannedTensor *tensor = &e->tensors[access_tensor(op)->at.param];
+    const PlannedTensor described = describe_tensor(p, e->kernel, access_tensor(op)), *tensor = &described;
     const Param *param = tensor->param;
     PlanMap map = {param->element, tensor->address, .box = op->at.box, .swizzle_bytes = op->at.swizzle};
     int stand_in = p->no, encodable = p->yes;
-    if (e->is_fallback && param->kind == PARAM_TENSOR && !reads_and_writes(e->kernel, operand(op, 0))) {
+    if (e->is_fallback && param->kind == PARAM_TENSOR && !reads_and_writes(e->kernel, access_owner(op))) {
         stand_in = tensor->empty;
         int address = take_workspace(
             p, e, term_cast(p->t, both(p, stand_in, term_with(p->t, OP_NE, e->plan.iterations, 0)), I64));
@@ -316,22 +317,22 @@ static void plan_map(Planner *p, EntryPlanner *e, const Op *op) {
         need(p, e, term_not(p->t, tensor->empty), param, "is not empty");
     }
     need_alignment(p, e, tensor);
-    for (int d = 0; d < param->rank; d++) {
+    for (int d = 0; d < tensor->rank; d++) {
         int dimension = tensor->dimensions[d];
-        if (d == param->rank - 1 &&
+        if (d == tensor->rank - 1 &&
             least_elements(param->element) > 1) { // TMA addresses nothing less than a byte.
             map.element = U8;
             map.box.items[d] = (int)bytes_for(param->element, map.box.items[d]);
             dimension = bytes_term(p, param->element, dimension);
         }
         map.dimensions[d] = term_select(p->t, stand_in, term_int(p->t, I64, 1), dimension);
-        if (d == param->rank - 1) break;
+        if (d == tensor->rank - 1) break;
         int unused = either(p, stand_in, term_with(p->t, OP_EQ, tensor->dimensions[d], 1));
         map.stride_bytes[d] =
             param->strided || e->is_fallback
                 ? term_select(p->t, unused, term_int(p->t, I64, VECTOR_BYTES), tensor->stride_bytes[d])
                 : tensor->stride_bytes[d];
-        if (param->strided || d < param->rank - 2) {
+        if (param->strided || d < tensor->rank - 2) {
             int less_one = term_cast(p->t, term_with(p->t, OP_SUB, map.stride_bytes[d], 1), U64);
             encodable = both(p, encodable, term_with(p->t, OP_LT, less_one, MAP_STRIDE_LIMIT - 1));
         }
@@ -440,10 +441,10 @@ static EntryPlanner plan_entry(Planner *p, const Kernel *kernel, bool is_fallbac
     EACH_OP(op, kernel->body) {
         if (op->code == OP_LAUNCH) plan_launch(p, &e, op);
         if (op->code != OP_TENSOR) continue;
-        PlannedTensor *tensor = &e.tensors[op->at.param];
-        *tensor = describe_tensor(p, kernel, op);
-        if (op->at.aligned) need_alignment(p, &e, tensor);
-        if (op->at.box.count) need_short_offsets(p, &e, tensor, op->at.box);
+        PlannedTensor tensor = describe_tensor(p, kernel, op);
+        if (!is_alias(op)) e.tensors[op->at.param] = tensor;
+        if (op->at.aligned) need_alignment(p, &e, &tensor);
+        if (op->at.box.count) need_short_offsets(p, &e, &tensor, op->at.box);
     }
     if (!e.plan.threads) internal_error("the entry %s has no launch", kernel->name);
     plan_workspace_and_maps(p, &e);

@@ -128,6 +128,7 @@ static bool run_op(Interpreter *in, const Op *op) {
     case OP_TRANSPOSE:
     case OP_SLICE:
     case OP_CONCAT:
+    case OP_GATHER:
     case OP_MASK: run_shape_op(in, op); return true;
     case OP_REDUCE:
     case OP_SCAN: return run_combiner(in, op);
@@ -162,9 +163,9 @@ bool reference_run(Context *cx, const Kernel *kernel, const RunArgument *argumen
     in.origins = NEW_ARRAY(&in.arena, Origin, kernel->value_count);
     in.elements = NEW_ARRAY(&in.arena, uint64_t *, kernel->value_count);
     in.spare = NEW_ARRAY(&in.arena, void *, kernel->op_count);
-    in.tensors = NEW_ARRAY(&in.arena, Tensor, kernel->params.count);
+    in.scratch = NEW_ARRAY(&in.arena, void *, kernel->params.count);
     bool finished = run_region(&in, kernel->body);
-    for (int i = 0; i < kernel->params.count; i++) free(in.tensors[i].owned);
+    for (int i = 0; i < kernel->params.count; i++) free(in.scratch[i]);
     arena_free(&in.arena);
     return finished;
 }

@@ -5,9 +5,9 @@
 
 #include "heddle/reference.h"
 
+// The working memory of a `tensor` op.
 typedef struct Tensor {
     char *data;
-    void *owned; // a scratch tensor's block, from calloc
     int64_t shape[MAX_RANK], strides[MAX_RANK];
 } Tensor;
 
@@ -26,7 +26,7 @@ typedef struct Interpreter {
     Arena arena;
     uint64_t **elements; // by value id
     void **spare;        // each op's working memory, by op id
-    Tensor *tensors;     // by parameter
+    void **scratch;      // each scratch tensor's block, from calloc, by parameter
     Origin *origins;     // by value id, in a variation
     int64_t line_width;  // the width of the reduction or scan whose region is running, or 0
     bool in_range;       // A grid's range is being evaluated.

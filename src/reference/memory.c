@@ -12,30 +12,36 @@ enum { READS_ZERO = -2, READS_ANYTHING = -1 };
 bool run_tensor(Interpreter *in, const Op *op) {
     const Param *param = &in->kernel->params.items[op->at.param];
     const RunArgument *given = &in->arguments[op->at.param];
-    Tensor *tensor = &in->tensors[op->at.param];
+    Tensor *tensor = spare_of(in, op, sizeof *tensor);
+    int rank = result(op, 0)->type.rank;
     int64_t elements = 1;
-    for (int d = param->rank - 1; d >= 0; d--) {
+    for (int d = rank - 1; d >= 0; d--) {
         int64_t dimension = tensor->shape[d] = integer_of(in, operand(op, d));
         if (dimension < 0 || dimension > INT32_MAX) {
             diag_error(in->cx, op->loc, "dimension %d of '%s' is %" PRId64 ", outside 0..2^31", d,
                        param->name, dimension);
             return false;
         }
-        tensor->strides[d] = param->strided && d < param->rank - 1 ? given->strides[d] : elements;
+        tensor->strides[d] = param->strided && d < rank - 1 ? given->strides[d] : elements;
         if (__builtin_mul_overflow(elements, dimension, &elements)) elements = INT64_MAX;
     }
-    if (param->kind == PARAM_TENSOR) {
-        tensor->data = given->data;
+    if (param->kind == PARAM_TENSOR || is_alias(op)) {
+        tensor->data = param->kind == PARAM_TENSOR ? given->data : in->scratch[op->at.param];
         return true;
     }
-    tensor->data = tensor->owned = calloc((size_t)max_of(elements, 1), (size_t)element_bytes(param->element));
+    tensor->data = in->scratch[op->at.param] =
+        calloc((size_t)max_of(elements, 1), (size_t)element_bytes(param->element));
     if (!tensor->data) diag_error(in->cx, op->loc, "there is not enough memory for this scratch tensor");
     return tensor->data;
 }
 
+static const Tensor *tensor_of(const Interpreter *in, const Op *access) {
+    return in->spare[access_tensor(access)->id];
+}
+
 // Adds one dimension's share to each element's offset.
 static void add_dimension(Interpreter *in, const Op *op, Type tile, int d, int64_t *offsets) {
-    const Tensor *tensor = &in->tensors[access_tensor(op)->at.param];
+    const Tensor *tensor = tensor_of(in, op);
     const Value *index = access_index(op, d);
     const uint64_t *indices = elements_of(in, index);
     int64_t end = integer_of(in, access_end(op, d)), total = type_elements(tile);
@@ -108,7 +114,7 @@ bool run_access(Interpreter *in, const Op *op) {
     memset(offsets, 0, (size_t)count * sizeof *offsets);
     for (int d = 0; d < access_rank(op); d++) add_dimension(in, op, tile, d, offsets);
 
-    char *data = in->tensors[access_tensor(op)->at.param].data;
+    char *data = tensor_of(in, op)->data;
     uint64_t *elements = elements_of(in, value), anything = op->code == OP_LOAD ? poison(tile.element) : 0;
     for (int64_t i = 0; i < count; i++) {
         if (op->code != OP_STORE) elements[i] = offsets[i] == READS_ANYTHING ? anything : 0;

@@ -61,12 +61,21 @@ static void run_mask(Interpreter *in, const Op *op) {
             *to++ = i < kept * axis.inner ? *from : fill;
 }
 
+static void run_gather(Interpreter *in, const Op *op) {
+    const uint64_t *from = elements_of(in, operand(op, 0)), *positions = elements_of(in, operand(op, 1));
+    uint64_t *to = elements_of(in, result(op, 0)), count = (uint64_t)type_elements(operand(op, 0)->type);
+    for (int64_t i = type_elements(result(op, 0)->type); i--;)
+        to[i] = positions[i] < count ? from[positions[i]] : 0;
+}
+
 void run_shape_op(Interpreter *in, const Op *op) {
     uint64_t *to = elements_of(in, result(op, 0)), total = (uint64_t)type_elements(result(op, 0)->type);
     if (op->code == OP_IOTA)
         for (uint64_t i = 0; i < total; i++) to[i] = i;
     else if (op->code == OP_CONCAT)
         run_concat(in, op);
+    else if (op->code == OP_GATHER)
+        run_gather(in, op);
     else if (op->code == OP_MASK)
         run_mask(in, op);
     else if (op->code == OP_RESHAPE || !result(op, 0)->type.rank)

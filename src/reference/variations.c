@@ -83,6 +83,7 @@ void pass_origin(Interpreter *in, const Op *op) {
     case OP_TRANSPOSE:
     case OP_SLICE:
     case OP_CONCAT:
+    case OP_GATHER:
     case OP_MASK:
         VEC_EACH(x, &op->operands) {
             origin.is_rounded_product |= in->origins[(*x)->id].is_rounded_product;

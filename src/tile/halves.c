@@ -135,7 +135,7 @@ static bool keeps_memory_apart(Scheduler *s, const Op *grid) {
     Map written = tensors_written(scratch(s), grid), accessed = {0};
     EACH_OP_DEEP(op, grid->regions[0]) {
         if (op->code == OP_ASYNC || op_is(op, SYNCS)) return false;
-        if (is_access(op) && set_has(&written, operand(op, 0)) && !set_add(s, &accessed, operand(op, 0)))
+        if (is_access(op) && set_has(&written, access_owner(op)) && !set_add(s, &accessed, access_owner(op)))
             return false;
     }
     return true;

@@ -118,7 +118,7 @@ static void jam_range(Jam *jam, Op *range) {
 static bool can_repeat_iterations(const Op *grid, const Map *written) {
     EACH_OP_DEEP(op, grid->regions[0]) {
         if (op->code == OP_ASYNC || (op->code == OP_ATOMIC && result(op, 0)->uses.count)) return false;
-        if (op->code == OP_LOAD && set_has(written, operand(op, 0))) return false;
+        if (op->code == OP_LOAD && set_has(written, access_owner(op))) return false;
     }
     return true;
 }

@@ -150,18 +150,14 @@ Value **strips_of(Site *site, const Values *values, const Window *w) {
     return strips;
 }
 
-// A reshape that passes no windows gathers from its operand's spill buffer.
-static Value *gather_reshaped(Site *site, const Op *op, const Window *w) {
+// Loads the elements of a tile that lie at these places in row-major order, from its spill buffer.
+static Value *gather_spilled(Site *site, Value *tile, Value *position) {
     Builder *b = &site->b;
-    Type from = operand(op, 0)->type, to = result(op, 0)->type, strip = seen_through(to, w),
-         indices = with_element(strip, I32);
-    const SpillBuffer *spill = spill_of(site->c, resolved(operand(op, 0)));
-    Value *position = build_positions(b, to, w, 0), *operands[1 + 2 * MAX_RANK] = {spill->tensor};
-    for (int axis = 1; axis < to.rank; axis++) {
-        position =
-            build_binary(b, OP_MUL, position, build_splat(b, build_int(b, I32, to.shape[axis]), indices));
-        position = build_binary(b, OP_ADD, position, build_positions(b, to, w, axis));
-    }
+    Type from = tile->type, indices = position->type;
+    const SpillBuffer *spill = spill_of(site->c, resolved(tile));
+    Value *operands[1 + 2 * MAX_RANK] = {spill->tensor};
+    Value *count = build_splat(b, build_int(b, U32, type_elements(from)), indices);
+    Value *inside = build_binary(b, OP_LT, build_cast(b, position, U32), count);
     IntList axes = {.count = from.rank};
     for (int d = from.rank - 1; d >= 0; d--) {
         Value *width = build_splat(b, build_int(b, I32, from.shape[d]), indices);
@@ -170,11 +166,25 @@ static Value *gather_reshaped(Site *site, const Op *op, const Window *w) {
         position = build_binary(b, OP_DIV, position, width);
         axes.items[d] = -1;
     }
-    operands[1] = build_binary(b, OP_ADD, operands[1], build_splat(b, first_row(site->c, b, spill), indices));
-    Value *gathered = build_value(b, OP_LOAD, with_element(strip, spill->tensor->type.element),
-                                  1 + 2 * from.rank, operands);
+    Value *row = build_binary(b, OP_ADD, operands[1], build_splat(b, first_row(site->c, b, spill), indices));
+    operands[1] = build_select(b, inside, row, build_splat(b, build_int(b, I32, -1), indices));
+    Value *gathered =
+        build_value(b, OP_LOAD, with_element(indices, spill->tensor->type.element), 1 + 2 * from.rank, operands);
     gathered->op->at.axes = axes;
-    return build_from_own_bytes(b, gathered, strip.element);
+    return build_from_own_bytes(b, gathered, from.element);
+}
+
+// A reshape that passes no windows gathers from its operand.
+static Value *gather_reshaped(Site *site, const Op *op, const Window *w) {
+    Builder *b = &site->b;
+    Type to = result(op, 0)->type;
+    Value *position = build_positions(b, to, w, 0);
+    for (int axis = 1; axis < to.rank; axis++) {
+        position = build_binary(b, OP_MUL, position,
+                                build_splat(b, build_int(b, I32, to.shape[axis]), position->type));
+        position = build_binary(b, OP_ADD, position, build_positions(b, to, w, axis));
+    }
+    return gather_spilled(site, operand(op, 0), position);
 }
 
 static Value *multiply_strips(Site *site, const Op *dot, const Window *w) {
@@ -207,7 +217,7 @@ static void set_cost(Cutter *c, const Value *tile, int cost) {
 bool only_accumulates(const Cutter *c, const Op *loop) {
     if (loop->code != OP_FOR || loop->results.count != 1 || !is_large(c, result(loop, 0))) return false;
     EACH_OP_DEEP(op, loop->regions[0])
-        if (is_effect(op) || (op->code == OP_LOAD && set_has(&c->written, operand(op, 0)))) return false;
+        if (is_effect(op) || (op->code == OP_LOAD && set_has(&c->written, access_owner(op)))) return false;
     const Value *accumulator = loop_argument(loop, 0);
     for (int links = 0; accumulator->uses.count == 1 && links < MAX_REPEATED; links++) {
         Use use = accumulator->uses.items[0];
@@ -247,6 +257,7 @@ Value *compute_strip(Site *site, const Op *op, Window w) {
         return strip_of(site, operand(op, 0), w);
     }
     if (op->code == OP_RESHAPE && !passes_windows(op)) return gather_reshaped(site, op, &w);
+    if (op->code == OP_GATHER) return gather_spilled(site, operand(op, 0), strip_of(site, operand(op, 1), w));
     Window from = operand_window(op, &w);
     Value **operands = strips_of(site, &op->operands, &from);
     return result(is_access(op) ? build_access(site, op, &w, operands) : build_in_window(b, op, &w, operands),

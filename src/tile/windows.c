@@ -68,7 +68,7 @@ bool passes_windows(const Op *op) {
 }
 
 bool repeats_windows(const Op *op, const Map *written) {
-    return passes_windows(op) && !(is_access(op) && set_has(written, operand(op, 0)));
+    return passes_windows(op) && !(is_access(op) && set_has(written, access_owner(op)));
 }
 
 Window operand_window(const Op *op, const Window *w) {

@@ -41,6 +41,7 @@ ON_INTEGERS = (
     ARITHMETIC | BITWISE | {"/": operator.floordiv, "%": operator.mod, "<<": operator.lshift, ">>": operator.rshift}
 )
 NUMPY_MATH = ["sqrt", "exp", "exp2", "log", "log2", "log1p", "sin", "cos", "tanh"]
+NUMPY_MATH += ["expm1", "log10", "sinh", "cosh", "tan", "arcsin", "arccos", "arctan"]
 EXTREMES = ["maximum", "minimum", "fmax", "fmin"]
 
 
@@ -77,6 +78,10 @@ def integer_operators(k: Kernel, t: str, form: str = "tiles") -> None:
     for symbol, apply in ON_INTEGERS.items():
         k.expect(f"x {symbol} y", t, apply(x, y))
     k.expect("~x", t, ~x)
+    k.expect("sign(x)", t, np.sign(x))
+    k.expect("fmod(x, y)", t, np.fmod(x, y))
+    k.expect("fma(x, y, 3) + trunc(x)", t, x * y + 3 + x)
+    k.expect("bitwise_count(x)", "u8", np.array([int(each).bit_count() for each in x]))
     k.expect("cdiv(x, y)", t, x // y + (x % y != 0))
     k.do("var z = x;", *(f"z {symbol}= y; z += x;" for symbol in ON_INTEGERS))
     z = x
@@ -131,8 +136,12 @@ def float_operators(k: Kernel, t: str, form: str = "tiles") -> None:
         k.expect(f"x {symbol} y", t, apply(x, y))
     k.expect("x / y", t, x / y, approximate(t, x, y, x / y, 1 / y))
     k.expect("x % y", t, x % y, approximate(t, x, y, x % y))
-    for name in ["floor", "ceil", "rint"]:
+    for name in ["floor", "ceil", "rint", "trunc", "sign"]:
         k.expect(f"{name}(x)", t, getattr(np, name)(x))
+    k.expect("fmod(x, y)", t, np.fmod(x, y), approximate(t, x, y, np.fmod(x, y)))
+    k.expect("copysign(x, y)", t, np.copysign(x, y), Freedom(unspecified=np.isnan(y)))
+    k.expect("arctan2(x, y)", t, np.arctan2(x, y), approximate(t, x, y, np.arctan2(x, y)))
+    k.expect("isfinite(x)", "bool", np.isfinite(x))
     k.expect("isnan(x)", "bool", np.isnan(x))
     k.expect("isinf(x)", "bool", np.isinf(x))
     k.expect(
@@ -156,6 +165,11 @@ def math_functions(k: Kernel, t: str) -> None:
     x = held.astype(np.float64)
     wants = {name: getattr(np, name)(x) for name in NUMPY_MATH}
     wants |= {"reciprocal": 1 / x, "rsqrt": 1 / np.sqrt(x), "erf": np.vectorize(math.erf)(x)}
+    wants["erfc"] = np.vectorize(math.erfc)(x)
+    k.expect("logaddexp(x, 1.5)", t, np.logaddexp(x, 1.5), replace(approximate(t, x), ulps=2))
+    k.expect("logaddexp(x, x)", t, np.logaddexp(x, x), replace(approximate(t, x), ulps=8, absolute=1e-7))
+    ulp = 2.0 ** -fraction_bits(t)  # The product's last bit is lost unless the two are rounded as one.
+    k.expect(f"fma(x * 0 + {1 + ulp}, {1 - ulp}, -1)", t, x * 0 - ulp * ulp)
     for name, want in wants.items():
         # The hardware's error is absolute near a zero of these, and it reduces an angle with few bits.
         absolute = {"log": 1e-6, "log2": 1e-6, "sin": 1e-5, "cos": 1e-5}.get(name, 0)

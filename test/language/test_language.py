@@ -5,7 +5,7 @@ HEDDLE_TARGETS (`all`, or names with commas between) runs every case on those ta
 
 import pytest
 
-from language import effects, lanes, narrow, tiles  # noqa: F401 (they register their cases)
+from language import batches, effects, lanes, narrow, order, tiles, views  # noqa: F401
 from language.kernel import CASES
 from targets import MAIN_TARGET, shared_out
 

@@ -13,9 +13,11 @@ FLOATS = {"f16": "u16", "bf16": "u16", "f32": "u32", "f64": "u64"}
 STORED = {"f8e4m3": "u8", "f8e5m2": "u8", "f8e4m3fnuz": "u8", "f8e5m2fnuz": "u8"}
 SHARED = ["x + y", "x - y", "x * y", "x / y", "x % y", "-x", "abs(x)", "minimum(x, y)", "maximum(x, y)"]
 SHARED += ["x < y ? x : y", "x <= y && x != y ? y : x", "pow(x, y)"]
-ON_INTEGERS = ["x & y", "x | y", "x ^ y", "~x", "x << y", "x >> y", "cdiv(x, y)"]
-ON_FLOATS = ["fmin(x, y)", "fmax(x, y)"]
-LIBRARY = "floor ceil rint sqrt rsqrt exp exp2 log log2 log1p sin cos tanh erf"
+ON_INTEGERS = ["x & y", "x | y", "x ^ y", "~x", "x << y", "x >> y", "cdiv(x, y)", "bitwise_count(x)"]
+ON_FLOATS = ["fmin(x, y)", "fmax(x, y)", "arctan2(x, y)", "copysign(x, y)", "fma(x, y, x)"]
+LIBRARY = (
+    "floor ceil rint sqrt rsqrt exp exp2 log log2 log1p sin cos tanh erf erfc expm1 log10 sinh cosh tan arcsin arccos"
+)
 ON_FLOATS += [f"{name}(x)" for name in LIBRARY.split()]
 
 INTEGER_PAIRS = [(7, 2), (-7, 2), (7, -2), (5, 0), (-(2**63), -1), (-(2**31), -1), (2**40 + 3, 33), (-3, 64), (-1, 7)]

@@ -23,6 +23,21 @@ def erf(x):
     return total * np.exp(-x * x) / np.sqrt(np.arctan(np.longdouble(1)))
 
 
+def erfc(x):
+    """By Laplace's continued fraction, where `1 - erf(x)` would cancel. `high` has an exact square."""
+    size = np.clip(x, 1, 30)
+    fraction, high = size, np.rint(size * 2**20) / 2**20
+    for n in range(400, 0, -1):
+        fraction = size + n / 2 / fraction
+    tail = (
+        np.exp(-high * high)
+        * np.exp((high - size) * (high + size))
+        / fraction
+        / np.sqrt(4 * np.arctan(np.longdouble(1)))
+    )
+    return np.where(x > 1, tail, 1 - erf(x))
+
+
 ROUNDED = ["x / y", "sqrt(x)"]
 FUNCTIONS = {
     "x / y": np.divide,
@@ -39,6 +54,17 @@ FUNCTIONS = {
     "cos(x)": lambda x, _: np.cos(x),
     "tanh(x)": lambda x, _: np.tanh(x),
     "erf(x)": lambda x, _: erf(x),
+    "erfc(x)": lambda x, _: erfc(x),
+    "expm1(x)": lambda x, _: np.expm1(x),
+    "log10(x)": lambda x, _: np.log10(x),
+    "sinh(x)": lambda x, _: np.sinh(x),
+    "cosh(x)": lambda x, _: np.cosh(x),
+    "tan(x)": lambda x, _: np.tan(x),
+    "arcsin(x)": lambda x, _: np.arcsin(x),
+    "arccos(x)": lambda x, _: np.arccos(x),
+    "arctan(x)": lambda x, _: np.arctan(x),
+    "arctan2(x, y)": np.arctan2,
+    "logaddexp(x, y)": np.logaddexp,
 }
 
 
@@ -62,7 +88,7 @@ def arguments(dtype):
     small = numbers.uniform(-6, 6, SAMPLES)
     pairs = [(np.repeat(SPECIALS, len(SPECIALS)), np.tile(SPECIALS, len(SPECIALS)))]
     pairs += [(anything, anything[::-1]), (near_one, powers / np.log2(near_one)), (quarters, small)]
-    pairs += [(powers, np.rint(small)), (small, powers / 4), (small / 4, small[::-1])]
+    pairs += [(powers, np.rint(small)), (small, powers / 4), (small / 4, small[::-1]), (small * 5, small[::-1])]
     return [np.concatenate(side).astype(dtype) for side in zip(*pairs, strict=True)]
 
 
@@ -80,7 +106,7 @@ def test_errors(name, dtype, target):
     for (call, function), found in zip(FUNCTIONS.items(), results, strict=True):
         exact = function(x.astype(np.longdouble), y.astype(np.longdouble))
         rounded = exact.astype(dtype)
-        error = np.abs(found - exact) / np.spacing(np.abs(rounded))
+        error = np.abs(found - exact) / np.spacing(np.maximum(np.abs(rounded), dtype(call == "logaddexp(x, y)")))
         same = (found == rounded) & (np.signbit(found) == np.signbit(rounded)) | np.isnan(found) & np.isnan(exact)
         error[(exact == 0) & ~same] = np.inf
         error[same & ~np.isfinite(rounded)] = 0

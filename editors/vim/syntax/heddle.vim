@@ -19,6 +19,8 @@ let s:builtins = '
       \ where bitcast abs floor ceil rint reciprocal sqrt rsqrt exp exp2 log log2 log1p sin cos tanh erf maximum
       \ minimum fmax fmin pow cdiv clip isnan isinf sum max min nanmax nanmin mean any all argmax argmin size cumsum
       \ reduce scan take atomic_add atomic_max atomic_min atomic_and atomic_or atomic_xor atomic_exchange atomic_cas
+      \ rearrange einsum flip take_along_axis tril triu sort argsort topk prod cumprod erfc expm1 log10 sinh cosh
+      \ tan arcsin arccos arctan arctan2 logaddexp trunc sign copysign isfinite fmod fma bitwise_count
       \ len print assert scaled'
 execute 'syntax match heddleBuiltin /\%(\%(^\|[^.]\)\.\)\@2<!\<\%(' . join(split(s:builtins), '\|') . '\)\ze\s*(/'
 unlet s:builtins

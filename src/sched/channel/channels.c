@@ -10,7 +10,7 @@ enum { LEAST_PREFETCHED_BYTES = 2048 };
 // ---- Products
 
 static bool is_steady_load(const Stager *st, const Value *value) {
-    return defined_by(value, OP_LOAD) && !set_has(&st->written, operand(value->op, 0));
+    return defined_by(value, OP_LOAD) && !set_has(&st->written, access_owner(value->op));
 }
 
 Passage *add_passage(Stager *st, Value *tile, Op *load, Op *place, int axis) {
@@ -146,7 +146,7 @@ static void find_loads_ahead(Stager *st) {
         const Op *load = (*it)->load, *loop = load ? loop_around(load) : NULL;
         if (!load || opts_out(load)) continue;
         if (st->grid->at.schedule == SCHEDULE_TEMPORAL && (!loop || set_has(&outer, loop))) continue;
-        const char *why = set_has(&st->written, operand(load, 0)) ? "the grid also writes that tensor"
+        const char *why = set_has(&st->written, access_owner(load)) ? "the grid also writes that tensor"
                           : needs_later_results(st, load, &by_scope)
                               ? "it depends on what is computed just before it"
                               : NULL;

@@ -18,9 +18,9 @@ static bool is_task(const Op *async) {
 static const Op *contested_access(Scheduler *s, const Op *grid, const Op *async) {
     Map written = tensors_written(scratch(s), grid), inside = {0};
     EACH_OP_DEEP(op, async->regions[0])
-        if (is_access(op) && set_has(&written, operand(op, 0))) set_add(s, &inside, operand(op, 0));
+        if (is_access(op) && set_has(&written, access_owner(op))) set_add(s, &inside, access_owner(op));
     EACH_OP_DEEP(op, grid->regions[0])
-        if (is_access(op) && set_has(&inside, operand(op, 0)) && !ancestor_in(async->regions[0], op))
+        if (is_access(op) && set_has(&inside, access_owner(op)) && !ancestor_in(async->regions[0], op))
             return op;
     return NULL;
 }
@@ -51,7 +51,7 @@ static const char *obstacle(Scheduler *s, const Op *grid, const Op *async, int t
 // ---- Loads that a loop carries
 
 static bool loads_alike(const Op *a, const Op *b, const Map *written) {
-    if (!a || !b || operand(a, 0) != operand(b, 0) || set_has(written, operand(a, 0))) return false;
+    if (!a || !b || operand(a, 0) != operand(b, 0) || set_has(written, access_owner(a))) return false;
     for (int d = 0; d < access_rank(a); d++)
         if (a->at.axes.items[d] != b->at.axes.items[d]) return false;
     return !access_gathers(a) && !access_gathers(b);

@@ -20,7 +20,7 @@ static bool suits_ring(const Stager *st, const Op *load, const Passage *host, co
     const Value *tile = result(load, 0);
     int axis = access_contiguous_axis(load), budget = MAX_TRACED_OPS;
     if (axis < 0 || !tile->uses.count || set_has(&st->by_tile, tile) ||
-        set_has(&st->written, operand(load, 0)) || type_bytes(tile->type) > MAX_SMALL_COPY_BYTES ||
+        set_has(&st->written, access_owner(load)) || type_bytes(tile->type) > MAX_SMALL_COPY_BYTES ||
         access_possible_elements(load) * element_bytes(tile->type.element) < VECTOR_BYTES ||
         type_bytes(tile->type) < LEAST_BYTES || tile->type.element == I32 || tile->type.element == I64)
         return false; // An integer is likely an index, which the producer needs itself.

@@ -24,7 +24,7 @@ static bool suits_table(const Op *op) {
 
 static bool is_only_added_to(const Op *grid, const Value *tensor) {
     EACH_OP_DEEP(op, grid->regions[0])
-        if (is_access(op) && operand(op, 0) == tensor && !op->at.adds) return false;
+        if (is_access(op) && access_owner(op) == tensor && !op->at.adds) return false;
     return true;
 }
 
@@ -47,8 +47,9 @@ void make_tables(Scheduler *s, Op *grid) {
     int room = 2 * MAX_TABLE_BYTES;
     Ops stores = ops_with(s->kernel, grid->regions[0], OP_STORE);
     VEC_EACH(it, &stores) {
-        int bytes = table_bytes(s, access_tensor(*it));
-        if (!bytes || bytes > room || !suits_table(*it) || !is_only_added_to(grid, operand(*it, 0))) continue;
+        int bytes = table_bytes(s, access_owner(*it)->op);
+        if (!bytes || bytes > room || !suits_table(*it) || !is_only_added_to(grid, access_owner(*it)))
+            continue;
         room -= (*it)->at.bytes = bytes;
         launch_of(s->kernel)->at.persistent = true;
     }

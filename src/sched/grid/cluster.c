@@ -22,7 +22,7 @@ static bool may_vary(const Value *value, const void *data) {
 static bool can_repeat_iterations(const Op *grid, const Map *written) {
     EACH_OP_DEEP(op, grid->regions[0]) {
         if (op->code == OP_ASYNC || (op->code == OP_ATOMIC && result(op, 0)->uses.count)) return false;
-        if (op_is(op, READS) && !op_is(op, WRITES) && set_has(written, operand(op, 0))) return false;
+        if (op_is(op, READS) && !op_is(op, WRITES) && set_has(written, access_owner(op))) return false;
         if (op->code == OP_COPY && viewed_channel(view_of(op))->at.ahead && op->at.engine != ENGINE_TMA)
             return false;
     }

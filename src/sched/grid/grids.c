@@ -14,7 +14,7 @@ enum { RUNS_GRID = 1, LOADS_SCALAR = 2 };
 
 static unsigned activity_of(const GridOrder *order, const Op *op) {
     if (op->code == OP_GRID) return RUNS_GRID;
-    unsigned activity = op->code == OP_LOAD && set_has(&order->written, operand(op, 0)) ? LOADS_SCALAR : 0;
+    unsigned activity = op->code == OP_LOAD && set_has(&order->written, access_owner(op)) ? LOADS_SCALAR : 0;
     for (int r = 0; r < op_table[op->code].regions; r++)
         EACH_OP(inner, op->regions[r]) activity |= activity_of(order, inner);
     return activity;
@@ -45,7 +45,7 @@ static unsigned order_kernel_region(GridOrder *order, const Region *region, unsi
 void order_grids(Scheduler *s) {
     GridOrder order = {.s = s};
     EACH_OP_DEEP(op, s->kernel->body)
-        if (op_is(op, WRITES)) set_add(s, &order.written, operand(op, 0));
+        if (op_is(op, WRITES)) set_add(s, &order.written, access_owner(op));
     order_kernel_region(&order, s->kernel->body, 0);
     launch_of(s->kernel)->at.cooperative = order.counter;
 }

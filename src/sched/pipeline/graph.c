@@ -91,7 +91,8 @@ static void note_op(Grapher *g, int vertex, const Op *op) {
             use_resource(g, vertex, viewed_channel(*value), viewed_channel(*value));
     }
     if (is_channel_op(op)) use_resource(g, vertex, channel_of(op), channel_of(op));
-    if (is_access(op) && set_has(&g->written, operand(op, 0))) use_resource(g, vertex, operand(op, 0), NULL);
+    if (is_access(op) && set_has(&g->written, access_owner(op)))
+        use_resource(g, vertex, access_owner(op), NULL);
     if (op->code != OP_YIELD && (op_is(op, WRITES | KEPT) || op->code == OP_ASYNC))
         use_resource(g, vertex, g, NULL);
     for (int r = 0; r < op_table[op->code].regions; r++)

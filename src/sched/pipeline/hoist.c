@@ -34,7 +34,8 @@ static bool bring_forward(Batch *batch, const Value *value, int depth) {
 
 static bool join(Batch *batch, Op *load) {
     int registers = batch->registers + tile_registers(batch->s->target, result(load, 0));
-    if (!batch->last || registers > MAX_REGISTERS || set_has(&batch->written, operand(load, 0))) return false;
+    if (!batch->last || registers > MAX_REGISTERS || set_has(&batch->written, access_owner(load)))
+        return false;
     VEC_EACH(value, &load->operands)
         if (!bring_forward(batch, *value, MAX_SCALAR_DEPTH)) return false;
     append(batch, load);
@@ -53,7 +54,7 @@ static void hoist_in(Scheduler *s, const Region *region) {
             batch = (Batch){.s = s};
         } else {
             set_add(s, &batch.later, op);
-            if (op_is(op, WRITES)) set_add(s, &batch.written, operand(op, 0));
+            if (op_is(op, WRITES)) set_add(s, &batch.written, access_owner(op));
         }
     }
 }

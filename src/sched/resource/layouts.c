@@ -68,6 +68,7 @@ static bool derive(const Op *op, const Value *from, const Layout *layout, const 
     case OP_TRANSPOSE:
         *out = layout_transposed(layout, forwards ? op->at.axes : inverse(op->at.axes));
         return true;
+    case OP_GATHER: return shape_equal(from->type, to->type);
     case OP_RESHAPE: return layout_reshaped(layout, from->type, to->type, out);
     case OP_SLICE:
     case OP_CONCAT:
@@ -384,7 +385,8 @@ static void fit_operands(Flood *f, Op *op) {
             layout = *passed->layout;
         else if (op->code == OP_ISSUE)
             layout = operand_layout(f, op, i);
-        else if ((takes_any && x->layout) || !made || !derive(op, made, made->layout, x, &layout))
+        else if (((takes_any || (op->code == OP_GATHER && !i)) && x->layout) || !made ||
+                 !derive(op, made, made->layout, x, &layout))
             layout = x->layout ? *x->layout : plain_layout(f, x->type);
         fit(f, op, i, &layout);
     }

@@ -57,8 +57,10 @@ static bool commute(const Op *a, const Op *b) {
 
 static bool conflicts(Scheduler *s, Unordered earlier, const Op *b) {
     const Op *a = earlier.op;
-    return operand(a, 0) == operand(b, 0) && (op_is(a, WRITES) || op_is(b, WRITES)) && !commute(a, b) &&
-           !on_same_threads(earlier, b) && !are_apart(s, earlier, b);
+    if (access_owner(a) != access_owner(b) || !(op_is(a, WRITES) || op_is(b, WRITES)) || commute(a, b))
+        return false;
+    // Subscripts compare only under the same dimensions.
+    return operand(a, 0) != operand(b, 0) || (!on_same_threads(earlier, b) && !are_apart(s, earlier, b));
 }
 
 static void add_unordered(Scheduler *s, Accesses *accesses, Unordered access) {
@@ -68,7 +70,7 @@ static void add_unordered(Scheduler *s, Accesses *accesses, Unordered access) {
 }
 
 static bool needs_order(const Op *op, const Map *written) {
-    return is_access(op) && set_has(written, operand(op, 0)) && !op->at.disjoint;
+    return is_access(op) && set_has(written, access_owner(op)) && !op->at.disjoint;
 }
 
 static void add_barrier(Scheduler *s, Op *before, Accesses *open) {
@@ -137,7 +139,7 @@ void mark_disjoint_stores(Scheduler *s, Op *grid) {
     Map first_access = {0};
     EACH_OP_DEEP(op, grid->regions[0]) {
         if (!is_access(op)) continue;
-        int key[] = {operand(op, 0)->id, op->at.consumer};
+        int key[] = {access_owner(op)->id, op->at.consumer};
         Op *first = map_get(&first_access, key, sizeof key);
         if (first) first->at.disjoint = false;
         if (first) continue;
