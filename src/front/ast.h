@@ -190,7 +190,8 @@ typedef struct Loader {
     Map symbols, files;
     size_t source_bytes;
     int errors, import_depth;
-    Declaration *scope; // the latest declaration in scope
+    Declaration *scope;        // the latest declaration in scope
+    VEC(const char *) modules; // the names of those imported so far
 } Loader;
 
 // ---- ast.c

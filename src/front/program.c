@@ -68,7 +68,7 @@ static bool read_source(Loader *loader, const char *path, Loc importer, Source *
 
 // ---- Imports
 
-static void load_file(Loader *loader, File *file);
+static void load_file(Loader *loader, File *file, const char *module);
 
 // Returns a key that is the same for every path to one file, or NULL if there is no such file.
 static const char *identity_of(Loader *loader, const char *path) {
@@ -138,17 +138,18 @@ static const File *import_module(Loader *loader, File *importer, const Node *imp
         load_error(loader, import->loc, "imports form a cycle: '%s' leads back to this file",
                    module->source.path);
     else if (!module->is_loaded)
-        load_file(loader, module);
+        load_file(loader, module, import->name->text);
     return module;
 }
 
 // ---- Values from -D
 
 // Calls `visit` for each declaration that -D may set.
-static void each_definable(const File *file, void (*visit)(Declaration *, void *), void *state) {
+static void each_definable(const File *file, bool is_main, void (*visit)(Declaration *, void *),
+                           void *state) {
     VEC_EACH(item, &file->items->list) {
         if ((*item)->kind == NODE_CONSTANT) visit((*item)->declaration, state);
-        if ((*item)->kind != NODE_KERNEL) continue;
+        if ((*item)->kind != NODE_KERNEL || !is_main) continue;
         VEC_EACH(size, &(*item)->b->list) visit((*size)->declaration, state);
         VEC_EACH(param, &(*item)->list)
             if (!(*param)->b) visit((*param)->declaration, state);
@@ -170,13 +171,12 @@ static void apply_override(Declaration *declaration, void *state) {
 }
 
 // Parses the value as an expression. The shell has usually taken the quotes off a string.
-static Node *parse_define(Loader *loader, const File *main, const Define *define) {
+static Node *parse_define(Loader *loader, const File *owner, const Define *define, const char *name) {
     Arena *arena = &loader->cx->arena;
-    const Declaration *old =
-        map_get_pointer(&main->by_name, intern_symbol(loader, define->name, strlen(define->name)));
+    const Declaration *old = map_get_pointer(&owner->by_name, intern_symbol(loader, name, strlen(name)));
     bool is_string = old && old->item->kind == NODE_CONSTANT && old->item->a->kind == NODE_STRING;
     const char *quote = is_string && define->value[0] != '"' ? "\"" : "";
-    const char *text = arena_printf(arena, "const %s = %s%s%s;", define->name, quote, define->value, quote);
+    const char *text = arena_printf(arena, "const %s = %s%s%s;", name, quote, define->value, quote);
     File *file =
         file_new(loader, (Source){arena_printf(arena, "-D%s", define->name), text, strlen(text)}, FILE_USER);
     if (!file || !parse_file(loader, file)) return NULL;
@@ -185,28 +185,55 @@ static Node *parse_define(Loader *loader, const File *main, const Define *define
     return NULL;
 }
 
-static void apply_defines(Loader *loader, const File *file) {
+// Returns the NAME of a `-D module.NAME` for that module, or with no module, that of a plain `-D NAME`; or
+// else NULL.
+static const char *defined_name(const Define *define, const char *module) {
+    const char *dot = strchr(define->name, '.');
+    if (!dot || !module) return dot || module ? NULL : define->name;
+    size_t length = (size_t)(dot - define->name);
+    return strncmp(define->name, module, length) == 0 && !module[length] ? dot + 1 : NULL;
+}
+
+static void apply_defines(Loader *loader, const File *file, const char *module) {
+    if (module) VEC_PUSH(&loader->cx->arena, &loader->modules, module);
     VEC_EACH(define, &loader->options->defines) {
-        Node *value = parse_define(loader, file, define);
+        const char *name = defined_name(define, module);
+        Node *value = name ? parse_define(loader, file, define, name) : NULL;
         if (!value) continue;
         resolve_expression(loader, value);
-        Override override = {.name = {.wrong = define->name}, .value = value};
-        each_definable(file, apply_override, &override);
+        Override override = {.name = {.wrong = name}, .value = value};
+        each_definable(file, !module, apply_override, &override);
         if (!override.matched)
-            load_error(loader, (Loc){.source = &file->source},
-                       "-D%s names no constant, size or scalar parameter%s", define->name,
+            load_error(loader, (Loc){.source = &file->source}, "-D%s names no %s%s", define->name,
+                       module ? "constant of this module" : "constant, size or scalar parameter",
                        guess_text(&loader->cx->arena, &override.name));
+    }
+}
+
+static void check_defined_modules(Loader *loader) {
+    Arena *arena = &loader->cx->arena;
+    VEC_EACH(define, &loader->options->defines) {
+        Guess guess = {.wrong = arena_strndup(arena, define->name, strcspn(define->name, "."))};
+        bool is_used = defined_name(define, NULL);
+        VEC_EACH(module, &loader->modules) {
+            is_used = is_used || defined_name(define, *module);
+            guess_offer(&guess, *module);
+        }
+        if (!is_used)
+            load_error(loader, (Loc){.source = &loader->program->main->source},
+                       "-D%s names a module that nothing imports%s", define->name, guess_text(arena, &guess));
     }
 }
 
 // ---- Files and programs
 
-static void load_file(Loader *loader, File *file) {
+// `module` is the name that the file is imported by, or NULL.
+static void load_file(Loader *loader, File *file, const char *module) {
     file->is_loaded = true;
     if (!parse_file(loader, file)) return;
     const Declaration *outer = loader->scope;
     resolve_file(loader, file);
-    if (file == loader->program->main) apply_defines(loader, file);
+    if (file->kind != FILE_PRELUDE) apply_defines(loader, file, module);
     if (file->kind != FILE_PRELUDE) leave_scope(loader, outer);
 
     file->is_loading = true;
@@ -224,10 +251,11 @@ static Program *load_program(Loader *loader, const Source *source) {
     Program *program = loader->program = NEW(arena, Program);
     VEC_PUSH(arena, &program->paths, source->path);
     declare_builtins(loader);
-    load_file(loader, library_file(loader, "prelude", FILE_PRELUDE));
+    load_file(loader, library_file(loader, "prelude", FILE_PRELUDE), NULL);
     File *main = remember(loader, identity_of(loader, source->path), file_new(loader, *source, FILE_USER));
     program->main = main;
-    if (main) load_file(loader, main);
+    if (main) load_file(loader, main, NULL);
+    if (!loader->errors) check_defined_modules(loader);
     if (loader->errors) return NULL;
     VEC_EACH(item, &main->items->list)
         if ((*item)->kind == NODE_KERNEL) VEC_PUSH(arena, &program->kernels, *item);

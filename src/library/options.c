@@ -61,8 +61,9 @@ static Words split_at_commas(Arena *arena, const char *text) {
 }
 
 static Define parse_assignment(Arena *arena, const char *option, const char *text) {
-    size_t length = strcspn(text, "=");
-    if (!is_name(text, length) || !text[length] || !text[length + 1])
+    size_t length = strcspn(text, "="), module = strcspn(text, ".");
+    size_t first = module < length && is_name(text, module) ? module + 1 : 0; // as in `-D module.NAME=VALUE`
+    if (!is_name(text + first, length - first) || !text[length] || !text[length + 1])
         usage_error("%s takes NAME=VALUE, not '%s'", option, text);
     return (Define){arena_strndup(arena, text, length), text + length + 1};
 }

@@ -87,3 +87,15 @@ def test_what_cannot_be_read_is_named(folder):
     assert "cannot read 'absent.tile': No such file" in heddle("absent.tile", "--emit=ir", status=1).stderr
     assert "cannot read 'folder.tile': Is a directory" in compiled(b"import folder;", status=1).stderr
     assert "in the standard library; did you mean 'linalg'?" in compiled(b"import linalgs;", status=1).stderr
+
+
+def test_a_define_reaches_a_constant_of_an_import(folder):
+    Path("inner.tile").write_text('const W = 1; const TWICE = 2 * W; const MODE = "sum";')
+    Path("outer.tile").write_text("import inner; const W = inner.TWICE + 1; const MODE = inner.MODE;")
+    Path("k.tile").write_text("import outer; const W = 7; kernel k() { print(W, outer.W, outer.MODE); }")
+    assert heddle("run", "k.tile", "--on=ref", "-Dinner.W=10", "-D", "inner.MODE=max").stdout.startswith("7 21 max\n")
+    assert heddle("run", "k.tile", "--on=ref", "-Douter.W=2", "-DW=3").stdout.startswith("3 2 sum\n")
+    said = heddle("k.tile", "--emit=ir", "-Dinner.TWISE=1", status=1).stderr
+    assert "-Dinner.TWISE names no constant of this module; did you mean 'TWICE'?" in said
+    said = heddle("k.tile", "--emit=ir", "-Diner.W=1", status=1).stderr
+    assert "-Diner.W names a module that nothing imports; did you mean 'inner'?" in said
