@@ -77,7 +77,7 @@ bool amdgpu_naming_layout(const Target *target, const SharedTile *tile, const La
 // Returns false if the portable `lower_product` needs nothing added.
 bool amdgpu_lower_product(Lowering *l, const Op *issue);
 int amdgpu_tuple_width(Lowering *l, const Value *tile);
-void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
+void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const Fragment *a, const Fragment *b,
                      LLVMValueRef *c);
 bool amdgpu_transfer(Lowering *l, const Transfer *transfer);
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { PINNED_ACCUMULATORS = 64 };
+enum { PINNED_ACCUMULATORS = 64, DEEP_ELEMENTS = 32 /* in a lane, where K is 128 */ };
 enum { GROUP_DIGITS = 4 }; // a transposing read works within groups of 16 lanes
 
 // Short of registers, LLVM would sink each read to the instruction that needs it, and wait there. So where
@@ -19,46 +19,59 @@ bool amdgpu_lower_product(Lowering *l, const Op *issue) {
     return true;
 }
 
-static LLVMValueRef eight_words(Lowering *l, const LLVMValueRef *elements) {
+static LLVMValueRef deep_words(Lowering *l, const Fragment *x) {
     LLVMValueRef words[8];
-    for (int i = 0; i < COUNT_OF(words); i++)
-        words[i] = pack_elements(l, WORD_BYTES, elements + (ptrdiff_t)i * WORD_BYTES);
-    return emit_vector(l->e, COUNT_OF(words), words);
+    int run = elements_in(x->element, WORD_BYTES);
+    for (int i = 0; i < DEEP_ELEMENTS / run; i++)
+        words[i] = pack_elements(l, run, x->elements + (ptrdiff_t)i * run);
+    return emit_vector(l->e, DEEP_ELEMENTS / run, words);
 }
 
-// With scales of 0, LLVM picks the instruction that has none.
-static LLVMValueRef multiply_unscaled(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a,
-                                      const LLVMValueRef *b, LLVMValueRef sum) {
-    LLVMValueRef format = i32_of(l->e, unit->element == E5M2), none = i32_of(l->e, 0);
-    LLVMValueRef first = eight_words(l, b), second = eight_words(l, a);
-    return emit_call(l->e, arena_printf(l->arena, "%s.v8i32.v8i32", unit->instruction), LLVMTypeOf(sum),
-                     ARGS(first, second, sum, format, format, none, none, none, none));
+static LLVMValueRef format_of(Lowering *l, const Fragment *x) { // [CDNA 7.1.5]
+    return i32_of(l->e, x->element == E2M1 ? 4 : x->element == E5M2);
 }
 
-static LLVMValueRef multiply_in_steps(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a,
-                                      const LLVMValueRef *b, LLVMValueRef sum) {
+// With two constant scales of 0, LLVM picks the instruction that has none. The bytes above a scale are
+// ignored.
+static LLVMValueRef deep_scales(Lowering *l, const Fragment *x) {
+    if (!x->scales) return i32_of(l->e, 0);
+    return LLVMIsConstant(x->scales) ? with_int(l->e, LLVMOr, x->scales, 1 << 8) : x->scales;
+}
+
+static LLVMValueRef multiply_deep(Lowering *l, const MatrixUnit *unit, const Fragment *a, const Fragment *b,
+                                  LLVMValueRef sum) {
+    LLVMValueRef first = deep_words(l, b), second = deep_words(l, a), low_byte = i32_of(l->e, 0);
+    const char *name = arena_printf(l->arena, "%s.v%di32.v%di32", unit->instruction, element_bits(b->element),
+                                    element_bits(a->element));
+    return emit_call(l->e, name, LLVMTypeOf(sum),
+                     ARGS(first, second, sum, format_of(l, b), format_of(l, a), low_byte, deep_scales(l, b),
+                          low_byte, deep_scales(l, a)));
+}
+
+static LLVMValueRef multiply_in_steps(Lowering *l, const MatrixUnit *unit, const Fragment *a,
+                                      const Fragment *b, LLVMValueRef sum) {
     Emitter *e = l->e;
     unsigned id = LLVMLookupIntrinsicID(unit->instruction, strlen(unit->instruction));
     LLVMTypeRef type = LLVMTypeOf(LLVMGetParam(LLVMGetIntrinsicDeclaration(e->module, id, NULL, 0), 0));
     LLVMValueRef plain = i32_of(e, 0);
     int depth = elements_in(unit->element, bytes_of(type));
     for (int k = 0; k < layout_size(unit->a, LEVEL_REGISTER); k += depth) {
-        LLVMValueRef first = emit_bitcast(e, pack_elements(l, depth, b + k), type);
-        LLVMValueRef second = emit_bitcast(e, pack_elements(l, depth, a + k), type);
+        LLVMValueRef first = emit_bitcast(e, pack_elements(l, depth, b->elements + k), type);
+        LLVMValueRef second = emit_bitcast(e, pack_elements(l, depth, a->elements + k), type);
         sum = emit_call(e, unit->instruction, LLVMTypeOf(sum), ARGS(first, second, sum, plain, plain, plain));
     }
     return sum;
 }
 
-void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
+void amdgpu_multiply(Lowering *l, const MatrixUnit *unit, const Fragment *a, const Fragment *b,
                      LLVMValueRef *c) {
     Emitter *e = l->e;
     if (amdgpu_state(l)->pins_reads && amdgpu_state(l)->has_read) amdgpu_stop_scheduler(e);
     amdgpu_state(l)->has_read = false;
     int accumulators = layout_size(unit->c, LEVEL_REGISTER);
-    bool deep = bytes_for(unit->element, layout_size(unit->a, LEVEL_REGISTER)) > VECTOR_BYTES;
+    bool deep = layout_size(unit->a, LEVEL_REGISTER) == DEEP_ELEMENTS;
     LLVMValueRef sum =
-        (deep ? multiply_unscaled : multiply_in_steps)(l, unit, a, b, emit_vector(e, accumulators, c));
+        (deep ? multiply_deep : multiply_in_steps)(l, unit, a, b, emit_vector(e, accumulators, c));
     for (int i = 0; i < accumulators; i++) c[i] = emit_extract(e, sum, i);
 }
 

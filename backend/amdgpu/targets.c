@@ -41,11 +41,17 @@ static const Layout large_b = {
     9, {RUN_8(0), LANE(1, 1), LANE(1, 2), LANE(1, 8), LANE(1, 4), LANE(1, 16), LANE(0, 8)}};
 static const Layout large_c = {10, {RUN_8(1), REG(1, 16), HALVES}};
 
-// 16 x 16 x 128, of 8-bit floats, at twice the rate. A lane holds two runs, and the scales are left out.
-#define DEEP(element)                                                                            \
-    {"MFMA", "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4", element, .m = 16, .n = 16, .k = 128, \
-     .warps = 1, .a = LAYOUT(RUN_16(1), REG(1, 64), GROUPS(1, 16)),                              \
-     .b = LAYOUT(RUN_16(0), REG(0, 64), GROUPS(0, 16)), .c = &words, .rate = 4096}
+// 16 x 16 x 128, at twice the rate or more. A lane holds two runs of 8-bit floats, or one of 4-bit floats. If there are
+// scales, each group of lanes gives those of 32 terms.
+enum { FP4 = 1 << E2M1, FP8 = 1 << E4M3 | 1 << E5M2 };
+
+#define DEEP_FP8(axis) LAYOUT(RUN_16(axis), REG(axis, 64), GROUPS(axis, 16))
+#define DEEP_FP4(axis) LAYOUT(RUN_16(axis), REG(axis, 16), GROUPS(axis, 32))
+#define DEEP(element, left, right, speed)                                                                     \
+    "MFMA", "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4", element, .m = 16, .n = 16, .k = 128, .warps = 1,   \
+    .k_major = ((left) | (right)) != FP8, .a = DEEP_##left(1), .b = DEEP_##right(0), .c = &words, .rate = (speed), \
+    .takes = {left, right}
+#define SCALED .run = 32, .scale = E8M0, .scales = {LAYOUT(GROUPS(1, 1)), LAYOUT(GROUPS(0, 1))}
 
 #define WIDE_FLOATS                          \
     SMALL(F32, "f32.16x16x4f32", 4, words, 128),  \
@@ -84,10 +90,13 @@ static const MatrixUnit cdna4_units[] = {
     WIDE_FLOATS,
     SMALL(TF32, "f32.16x16x4f32", 4, words, 128),
     SMALL(I8, "i32.16x16x64.i8", 16, words, 4096),
-    DEEP(E4M3),
-    DEEP(E5M2),
+    {DEEP(E4M3, FP8, FP8, 4096)},
     SMALL(E4M3, "f32.16x16x32.fp8.fp8", 16, words, 2048),
     SMALL(E5M2, "f32.16x16x32.bf8.bf8", 16, words, 2048),
+    {DEEP(E2M1, FP4, FP4, 8192), SCALED},
+    {DEEP(E4M3, FP8, FP8, 4096), SCALED},
+    {DEEP(E4M3, FP8, FP4, 4096), SCALED},
+    {DEEP(E4M3, FP4, FP8, 4096), SCALED},
 };
 
 // docs/schedules.md gives the sources of the costs. A GPU with no published figure takes its neighbour's.

@@ -36,7 +36,7 @@ typedef struct GlobalAddress {
 } GlobalAddress;
 
 // Where a tile lies in shared memory: see "Tiles in shared memory" in layout.h. The swizzle is linear: where
-// bit b of an element's offset is set, it flips the lower bits `flips[b]`.
+// bit b of an element's offset is set, it flips the bits `flips[b]`.
 typedef struct SharedTile {
     LLVMValueRef base;  // a pointer
     Type type;          // the shape that there is room for
@@ -57,6 +57,16 @@ typedef struct Transfer {
     bool writes;
     int most_bytes; // the limit for one access, or 0 for none
 } Transfer;
+
+enum { MAX_FRAGMENT = 64 };
+
+// One instruction's part of an operand.
+typedef struct Fragment {
+    Element element;
+    LLVMValueRef elements[MAX_FRAGMENT]; // in the register order of the unit's layout
+    LLVMValueRef scales;                 // packed in an i32, or NULL
+    int scale_lanes;                     // which of the copies in the unit's layout of scales holds them
+} Fragment;
 
 typedef enum {
     SPECIAL_THREAD, // the thread's index in its block
@@ -123,9 +133,9 @@ typedef struct Backend {
     // Emits an atomic on one element, or returns NULL to use LLVM's own, which has no maximum or minimum of
     // floats.
     LLVMValueRef (*atomic)(Lowering *l, const Op *op, LLVMValueRef pointer, LLVMValueRef value);
-    // Emits one instruction of a synchronous unit: c += a @ b, each in the register order of the unit's
-    // layout.
-    void (*multiply)(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
+    // Emits one instruction of a synchronous unit: c += a @ b, where `c` is in the register order of the
+    // unit's layout.
+    void (*multiply)(Lowering *l, const MatrixUnit *unit, const Fragment *a, const Fragment *b,
                      LLVMValueRef *c);
 
     // Prints from this thread, as printf does. The arguments are i64, f64, or pointers to constant strings.

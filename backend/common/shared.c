@@ -20,6 +20,11 @@ SharedTile shared_tile(LLVMValueRef base, Type type, int axis, int swizzle) {
     tile.strip_bytes = rows * tile.row_bytes;
     for (int bit = 0; VECTOR_BYTES << bit < swizzle; bit++)
         tile.flips[SWIZZLE_SOURCE_BIT + bit] = VECTOR_BYTES << bit;
+    for (int bit = 0; swizzle == SCALE_SWIZZLE && 1 << bit < SCALE_ROWS; bit++) {
+        int row = 1 << bit;
+        tile.flips[floor_log2(SCALE_SWIZZLE) + bit] =
+            SCALE_SWIZZLE * row ^ (VECTOR_BYTES * (row % 32) + SCALE_SWIZZLE * (row / 32));
+    }
     return tile;
 }
 
@@ -65,12 +70,14 @@ int swizzled_offset(const SharedTile *tile, int offset) {
 
 LLVMValueRef swizzle_offset(Lowering *l, const SharedTile *tile, LLVMValueRef offset) {
     LLVMValueRef moved = offset;
-    for (int shift = 1; shift < OFFSET_BITS; shift++) {
+    for (int shift = 1 - OFFSET_BITS; shift < OFFSET_BITS; shift++) {
         int mask = 0;
-        for (int bit = shift; bit < OFFSET_BITS; bit++) mask |= tile->flips[bit] & 1 << (bit - shift);
-        if (mask)
-            moved = index_op(l, LLVMXor, moved,
-                             index_with(l, LLVMAnd, index_with(l, LLVMLShr, offset, shift), mask));
+        for (int bit = (int)max_of(shift, 0); bit < min_of(OFFSET_BITS, OFFSET_BITS + shift); bit++)
+            mask |= tile->flips[bit] & 1 << (bit - shift);
+        if (!mask) continue;
+        LLVMValueRef shifted =
+            index_with(l, shift < 0 ? LLVMShl : LLVMLShr, offset, shift < 0 ? -shift : shift);
+        moved = index_op(l, LLVMXor, moved, index_with(l, LLVMAnd, shifted, mask));
     }
     return moved;
 }

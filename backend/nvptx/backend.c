@@ -34,6 +34,7 @@ static int ptx_version(const Target *target, const Kernel *entry) {
     EACH_OP_DEEP(op, entry->body) {
         const MatrixUnit *unit = op->code == OP_ISSUE ? product_unit(target, op) : NULL;
         if (unit && !unit->asynchronous && is_ocp_fp8(unit->element)) version = (int)max_of(version, 84);
+        if (op->code == OP_MULTIPLY && scales_of(op, 0)) version = (int)max_of(version, 87);
         if (op->at.adds && takes_vectors(target, op)) version = (int)max_of(version, 81);
         VEC_EACH(value, &op->results)
             if (architecture == 89 && is_ocp_fp8((*value)->type.element)) version = (int)max_of(version, 81);

@@ -3,6 +3,18 @@
 
 enum { CORE_ROWS = 8 };
 
+// `own` is this warpgroup's offset in the view. It and `leading` count 16 bytes.
+static LLVMValueRef low_word(Lowering *l, const Value *view, LLVMValueRef own, int leading) {
+    // In a cluster, the upper bits of a shared address name the block.
+    LLVMValueRef start = index_cast(l, LLVMPtrToInt, l->shared, l->e->i32);
+    LLVMValueRef first = index_with(l, LLVMLShr, index_with(l, LLVMAnd, start, (1 << OFFSET_BITS) - 1), 4);
+    const Op *buffer = operand(view->op, 0)->op, *channel = operand(buffer, 0)->op;
+    int fixed = (channel->at.offset + buffer->at.offset) / VECTOR_BYTES + (leading << 16);
+    first = index_with(l, LLVMAdd, index_op(l, LLVMAdd, first, own), fixed);
+    LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(view->op, 1)), l->e->i32);
+    return index_op(l, LLVMAdd, first, index_with(l, LLVMMul, slot, channel->at.bytes / VECTOR_BYTES));
+}
+
 Described describe_operand(Lowering *l, const Value *view, int which, const Layout *accumulator) {
     Described d = {.tile = view_tile(l, view)};
     d.k_major = d.tile.axis != which;
@@ -24,15 +36,13 @@ Described describe_operand(Lowering *l, const Value *view, int which, const Layo
     bool swaps = width == VECTOR_BYTES && !d.k_major;
     uint32_t mode = width == VECTOR_BYTES ? 0 : 8 - (uint32_t)floor_log2(width);
     d.high = (uint32_t)(swaps ? leading : stride) | mode << 30;
-    // In a cluster, the upper bits of a shared address name the block.
-    LLVMValueRef start = index_cast(l, LLVMPtrToInt, l->shared, l->e->i32);
-    LLVMValueRef first = index_with(l, LLVMLShr, index_with(l, LLVMAnd, start, (1 << OFFSET_BITS) - 1), 4);
-    const Op *buffer = operand(view->op, 0)->op, *channel = operand(buffer, 0)->op;
-    int fixed = (channel->at.offset + buffer->at.offset) / VECTOR_BYTES + ((swaps ? stride : leading) << 16);
-    first = index_with(l, LLVMAdd, index_op(l, LLVMAdd, first, thread_sum(l, accumulator, weights)), fixed);
-    LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(view->op, 1)), l->e->i32);
-    d.low = index_op(l, LLVMAdd, first, index_with(l, LLVMMul, slot, channel->at.bytes / VECTOR_BYTES));
+    d.low = low_word(l, view, thread_sum(l, accumulator, weights), swaps ? stride : leading);
     return d;
+}
+
+// A copy sees SCALE_ROWS rows of a strip as 32 rows of 16 bytes, with no swizzle.
+Described describe_scales(Lowering *l, const Value *view) {
+    return (Described){view_tile(l, view), .low = low_word(l, view, i32_of(l->e, 0), 0), .high = CORE_ROWS};
 }
 
 LLVMValueRef descriptor(Lowering *l, const Described *d, int row, int column) {

@@ -74,6 +74,7 @@ typedef struct Described {
 
 // Describes operand A (0) or B (1) of a product. The warpgroups divide it as they divide the accumulator.
 Described describe_operand(Lowering *l, const Value *view, int which, const Layout *accumulator);
+Described describe_scales(Lowering *l, const Value *view);
 LLVMValueRef descriptor(Lowering *l, const Described *d, int row, int column);
 
 // ---- tensor_memory.c and tensor_product.c. A view of tensor memory is its address.
@@ -97,7 +98,8 @@ void lower_tma_copy(Lowering *l, const Op *op);
 void lower_tma_store(Lowering *l, const Op *op);
 void await_tma_stores(Lowering *l); // waits for the role's own stores
 bool nvptx_transfer(Lowering *l, const Transfer *t);
-void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const LLVMValueRef *a, const LLVMValueRef *b,
+const char *ptx_type(Element element); // of a product's operand or sum
+void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const Fragment *a, const Fragment *b,
                     LLVMValueRef *c);
 void pack_lasting_operands(Lowering *l, const Op *loop);
 void lower_wgmma(Lowering *l, const Op *op);

@@ -33,54 +33,84 @@ static const Layout group_c8  = LAYOUT(C_DIGITS, WARPGROUP);
 static const Layout group_c16 = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(ROWS, 8), REGISTERS(COLUMNS, 8),
                                        LANES(COLUMNS, 2, ROWS), WARPGROUP);
 
-// ---- Units. An instruction is the part of its name that follows the shape.
+// With 4-bit floats. Beside 8-bit ones, both sides take their terms in another order, so that a lane's eight are neighbours.
+static const Layout warp_a8 = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(COLUMNS, 2), REGISTERS(COLUMNS, 4), A_DIGITS(8));
+static const Layout warp_b8 = LAYOUT(REGISTERS(ROWS, 1), REGISTERS(ROWS, 2), REGISTERS(ROWS, 4), B_DIGITS(8));
+static const Layout mixed_a = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(COLUMNS, 2), REGISTERS(ROWS, 8),
+                                     REGISTERS(COLUMNS, 4), LANES(COLUMNS, 8, ROWS));
+static const Layout mixed_b = LAYOUT(REGISTERS(ROWS, 1), REGISTERS(ROWS, 2), REGISTERS(ROWS, 4), LANES(ROWS, 8, COLUMNS));
 
-#define MMA(element, run, types, speed) \
-    {"mma.sync", types, element, 16, 8, 8 * (run), 1, false, false, &warp_a##run, &warp_b##run, &warp_c, \
-     .rate = (speed) * (run) / 2}
-#define WGMMA(element, run, n, types) \
-    {"wgmma", types, element, 64, n, 8 * (run), GROUP_WARPS, true, (run) != 2, &group_a##run, NULL, &group_c##n, \
-     .rate = 1024 * (run)}
-#define TCGEN05(element, run, kind) \
+// The scales of 1, 2 or 4 runs [PTX 9.7.14.3]. Of four lanes, two give those of A's two rows, and one those of B's column.
+#define SPARE {LEVEL_LANE, COPIES, 2, 0}
+#define QUADS(axis) {LEVEL_LANE, axis, 2, 1}, {LEVEL_LANE, axis, 2, 2}, {LEVEL_LANE, axis, 2, 4}
+#define A_SCALES {LEVEL_LANE, ROWS, 2, 8}, SPARE, QUADS(ROWS)
+#define B_SCALES SPARE, SPARE, QUADS(COLUMNS)
+
+static const Layout scales_a1 = LAYOUT(A_SCALES);
+static const Layout scales_a2 = LAYOUT(REGISTERS(COLUMNS, 1), A_SCALES);
+static const Layout scales_a4 = LAYOUT(REGISTERS(COLUMNS, 1), REGISTERS(COLUMNS, 2), A_SCALES);
+static const Layout scales_b1 = LAYOUT(B_SCALES);
+static const Layout scales_b2 = LAYOUT(REGISTERS(ROWS, 1), B_SCALES);
+static const Layout scales_b4 = LAYOUT(REGISTERS(ROWS, 1), REGISTERS(ROWS, 2), B_SCALES);
+
+// ---- Units. An instruction is the part of its name that gives its kind.
+
+enum { FP4 = 1 << E2M1, FP8 = 1 << E4M3 | 1 << E5M2, BYTES = 1 << I8 | 1 << U8 };
+
+// A unit takes any two of `types`, or if that is 0, only `element`.
+#define MMA(element, types, run, speed) \
+    {"mma.sync", "", element, 16, 8, 8 * (run), 1, false, false, &warp_a##run, &warp_b##run, &warp_c, \
+     .rate = (speed) * (run) / 2, .takes = {types, types}}
+#define WGMMA(element, types, run, n) \
+    {"wgmma", "", element, 64, n, 8 * (run), GROUP_WARPS, true, (run) != 2, &group_a##run, NULL, &group_c##n, \
+     .rate = 1024 * (run), .takes = {types, types}}
+#define TCGEN05(element, types, run, kind) \
     {"tcgen05.mma", kind, element, 128, 16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c, \
-     .rate = 2048 * (run)}, \
+     .rate = 2048 * (run), .takes = {types, types}}, \
     {"tcgen05.mma", kind, element, 64,  16, 8 * (run), GROUP_WARPS, true, (run) == 1, &warp_a##run, NULL, &warp_c, \
-     .rate = 1024 * (run)}
+     .rate = 1024 * (run), .takes = {types, types}}
+
+// These have `runs` scales of that type along a depth of `k`.
+#define SCALED_MMA(element, types, k, a, b, kind, runs, type) \
+    {"mma.sync", ".kind::" kind ".block_scale.scale_vec::" #runs "X", element, 16, 8, k, 1, false, (types) != FP8, &(a), &(b), \
+     &warp_c, .rate = 32 * (k), .takes = {types, types}, .run = (k) / (runs), .scale = (type), \
+     .scales = {&scales_a##runs, &scales_b##runs}}
+#define SCALED_TCGEN05(element, types, k, kind, runs, type) \
+    {"tcgen05.mma", kind ".block_scale.scale_vec::" #runs "X", element, 128, 16, k, GROUP_WARPS, true, (types) != FP8, NULL, \
+     NULL, &warp_c, .rate = 256 * (k), .takes = {types, types}, .run = (k) / (runs), .scale = (type)}
 
 // `rate` is the rate of 16-bit products.
-#define AMPERE_UNITS(rate) \
-    MMA(F16,  2, "f32.f16.f16.f32", rate), \
-    MMA(BF16, 2, "f32.bf16.bf16.f32", rate), \
-    MMA(TF32, 1, "f32.tf32.tf32.f32", rate), \
-    MMA(I8,   4, "s32.s8.s8.s32", rate), \
-    MMA(U8,   4, "s32.u8.u8.s32", rate)
-#define ADA_UNITS(rate) \
-    AMPERE_UNITS(rate), \
-    MMA(E4M3, 4, "f32.e4m3.e4m3.f32", rate), \
-    MMA(E5M2, 4, "f32.e5m2.e5m2.f32", rate)
+#define AMPERE_UNITS(rate) MMA(F16, 0, 2, rate), MMA(BF16, 0, 2, rate), MMA(TF32, 0, 1, rate), MMA(I8, BYTES, 4, rate)
+#define ADA_UNITS(rate) AMPERE_UNITS(rate), MMA(E4M3, FP8, 4, rate)
 
 static const MatrixUnit a100_units[] = {AMPERE_UNITS(1024)};
 static const MatrixUnit ampere_units[] = {AMPERE_UNITS(512)};
 static const MatrixUnit ada_units[] = {ADA_UNITS(512)};
 static const MatrixUnit hopper_units[] = {
-    WGMMA(F16,  2, 8,  "f32.f16.f16"),
-    WGMMA(BF16, 2, 8,  "f32.bf16.bf16"),
-    WGMMA(TF32, 1, 8,  "f32.tf32.tf32"),
-    WGMMA(I8,   4, 16, "s32.s8.s8"),
-    WGMMA(U8,   4, 16, "s32.u8.u8"),
-    WGMMA(E4M3, 4, 8,  "f32.e4m3.e4m3"),
-    WGMMA(E5M2, 4, 8,  "f32.e5m2.e5m2"),
+    WGMMA(F16,  0,     2, 8),
+    WGMMA(BF16, 0,     2, 8),
+    WGMMA(TF32, 0,     1, 8),
+    WGMMA(I8,   BYTES, 4, 16),
+    WGMMA(E4M3, FP8,   4, 8),
     ADA_UNITS(1365),
 };
 static const MatrixUnit blackwell_units[] = {
-    TCGEN05(F16,  2, "f16"),
-    TCGEN05(BF16, 2, "f16"),
-    TCGEN05(TF32, 1, "tf32"),
-    TCGEN05(I8,   4, "i8"),
-    TCGEN05(U8,   4, "i8"),
-    TCGEN05(E4M3, 4, "f8f6f4"),
-    TCGEN05(E5M2, 4, "f8f6f4"),
+    TCGEN05(F16,  0,     2, "f16"),
+    TCGEN05(BF16, 0,     2, "f16"),
+    TCGEN05(TF32, 0,     1, "tf32"),
+    TCGEN05(I8,   BYTES, 4, "i8"),
+    TCGEN05(E4M3, FP8,   4, "f8f6f4"),
     ADA_UNITS(1024),
+    SCALED_TCGEN05(E2M1, FP4, 64, "mxf4",     2, E8M0),
+    SCALED_TCGEN05(E2M1, FP4, 64, "mxf4nvf4", 4, E4M3),
+    SCALED_TCGEN05(E4M3, FP8, 32, "mxf8f6f4", 1, E8M0),
+};
+static const MatrixUnit rtx_units[] = {
+    ADA_UNITS(512),
+    SCALED_MMA(E2M1, FP4,       64, warp_a8, warp_b8, "mxf4nvf4", 2, E8M0),
+    SCALED_MMA(E2M1, FP4,       64, warp_a8, warp_b8, "mxf4nvf4", 4, E4M3),
+    SCALED_MMA(E4M3, FP8,       32, warp_a4, warp_b4, "mxf8f6f4", 1, E8M0),
+    SCALED_MMA(E4M3, FP8 | FP4, 32, mixed_a, mixed_b, "mxf8f6f4", 1, E8M0),
 };
 
 // ---- Costs. docs/schedules.md gives their sources. A GPU with no published figure takes its neighbour's.
@@ -117,6 +147,6 @@ const Target nvptx_targets[NVPTX_TARGET_COUNT] = {
      .vector_additions = true, .multicast = true},
     {NVIDIA("sm_100a", 100, 227, blackwell_units, b200), .max_cluster = 8, .spatial = true, 
      .vector_additions = true, .multicast = true, .tensor_columns = 512},
-    {NVIDIA("sm_120a", 120, 99,  ada_units, rtx_pro),    .max_cluster = 8, .spatial = true, .vector_additions = true},
+    {NVIDIA("sm_120a", 120, 99,  rtx_units, rtx_pro),    .max_cluster = 8, .spatial = true, .vector_additions = true},
 };
 // clang-format on

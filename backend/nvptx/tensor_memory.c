@@ -94,8 +94,7 @@ static int words_at_once(const Lowering *l) {
 }
 
 static Strips find_strips(Lowering *l, const Value *view, const Layout *layout) {
-    const MatrixUnit *unit = product_unit(l->target, view->op);
-    bool is_operand = view->type.element == unit->element;
+    bool is_operand = unit_takes(product_unit(l->target, view->op), 0, view->type.element);
     int run = elements_in(view->type.element, WORD_BYTES), atom_words = is_operand ? 2 : 4;
     int row_words = 2 * layout_size(layout, LEVEL_REGISTER) / run, place[MAX_RANK];
     for (int d = 0; layout->digits[d].level == LEVEL_REGISTER; d++)

@@ -54,8 +54,9 @@ static void issue_patch(Lowering *l, Issue *issue, const Patch *patch, int k) {
         issue->a_words ? name_fragment(l, issue, patch->row, k) : name_descriptor(issue, 0, patch->row, k);
     const char *right = name_descriptor(issue, 1, k, patch->column);
     Text *text = &issue->text;
-    text_printf(text, "\twgmma.mma_async.sync.aligned.m64n%dk%d.%s ", patch->n, issue->unit->k,
-                issue->unit->instruction);
+    text_printf(text, "\twgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s ", patch->n, issue->unit->k,
+                ptx_type(result(issue->op, 0)->type.element), ptx_type(operand(issue->op, 0)->type.element),
+                ptx_type(operand(issue->op, 1)->type.element));
     for (int i = 0; i < patch->n / 2; i++) text_printf(text, "%s$%d", i ? ", " : "{", patch->numbers[i]);
     text_printf(text, "}, %s, %s, %d%s", left, right, k || !issue->from_zero,
                 element_is_float(element) ? ", 1, 1" : "");

@@ -27,6 +27,7 @@ bool takes_a_from_registers(const Scheduler *s, const Op *product, const Layout 
                             const Value *source);
 // The tensor memory columns that an accumulator or A operand takes: for one instruction's rows, and in all.
 int band_columns(const Scheduler *s, const Op *product, Type type);
+int scale_columns(Type accumulator); // of tensor memory
 int tensor_memory_columns(const Scheduler *s, const Op *product, Type type);
 
 // ---- Scaled products

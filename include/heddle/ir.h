@@ -336,6 +336,13 @@ static inline Value *scales_of(const Op *product, int which) {
                                                       : operand(product, product->operands.count - 2 + which);
 }
 
+// The operands of a `dot` or `issue` but the accumulator are its *factors*. A and its scales have rows, and B
+// and its scales columns: returns that axis.
+static inline int outer_axis(int factor) {
+    return factor % FIRST_SCALES;
+}
+#define EACH_FACTOR(i, product) for (int i = 0; i < (product)->operands.count; i += 1 + (i == 1))
+
 unsigned op_effects(const Op *op);                   // its EFFECTS and those in its regions, yields aside
 Op *enclosing(const Op *op, Opcode code);            // the nearest such op around it, or NULL
 Op *ancestor_in(const Region *region, const Op *op); // `op` or the op around it that is in `region`, or NULL

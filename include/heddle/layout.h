@@ -82,6 +82,11 @@ const Layout *layout_keep(Kernel *kernel, Layout layout); // a copy that a value
 // `a ^ (((a >> 7) & (swizzle / 16 - 1)) << 4)`, as TMA and the matrix units expect. A buffer with no swizzle
 // is one strip. The buffer's own type gives the widths: a view is its leading corner, and the rest is
 // padding.
+//
+// Strips of SCALE_SWIZZLE bytes hold the scales of a unit in tensor memory. In each SCALE_ROWS rows of such a
+// strip, row `r` moves to byte `16 * (r % 32) + 4 * (r / 32)`.
+
+enum { SCALE_SWIZZLE = 4, SCALE_ROWS = 128, SCALE_COLUMNS = 4 /* of tensor memory, for those rows */ };
 
 int buffer_strip_elements(const Op *buffer);
 int buffer_rows(const Op *buffer);
@@ -94,7 +99,12 @@ static inline Op *viewed_channel(const Value *view) {
 
 // ---- Tiles in tensor memory: see ops.def
 
-enum { TENSOR_MEMORY_LANES = 128, TENSOR_COLUMN_BYTES = 4 * TENSOR_MEMORY_LANES, LEAST_TENSOR_COLUMNS = 32 };
+enum {
+    TENSOR_MEMORY_LANES = 128,
+    TENSOR_COLUMN_BYTES = 4 * TENSOR_MEMORY_LANES,
+    LEAST_TENSOR_COLUMNS = 32,
+    COLUMN_STEP = 16
+};
 
 static inline bool in_tensor_memory(const Value *view) {
     return viewed_channel(view)->at.tensor_memory;

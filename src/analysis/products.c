@@ -1,10 +1,7 @@
 // The layouts of products, and where their A operands and accumulators live.
 #include "heddle/analysis.h"
 
-enum {
-    MAX_OPERAND_REGISTERS = 64, // in each thread
-    COLUMN_STEP = 16,           // of tensor memory
-};
+enum { MAX_OPERAND_REGISTERS = 64 }; // in each thread
 
 bool is_minifloat(Element element) {
     return element_is_float(element) && element_bits(element) == 8 && element != E8M0;
@@ -35,7 +32,7 @@ Layout product_layout(const Scheduler *s, const Op *product, bool whole_rows) {
 bool takes_a_from_registers(const Scheduler *s, const Op *product, const Layout *accumulator,
                             const Value *source) {
     const MatrixUnit *unit = product_unit(s->target, product);
-    if (!unit) return false;
+    if (!unit || (unit->run && unit->asynchronous)) return false;
     Type type = operand(product, 0)->type;
     const Op *loop = loop_around(product);
     if (uses_tensor_memory(s->target, unit)) // A goes through tensor memory for each product.
@@ -54,6 +51,11 @@ bool takes_a_from_registers(const Scheduler *s, const Op *product, const Layout 
 int band_columns(const Scheduler *s, const Op *product, Type type) {
     Layout layout = layout_in_tensor_memory(product_unit(s->target, product), type, warps_at(product));
     return layout_reach(&layout, 1) / elements_in(type.element, 4);
+}
+
+int scale_columns(Type accumulator) {
+    return SCALE_COLUMNS *
+           (int)(ceil_div(accumulator.shape[0], SCALE_ROWS) + ceil_div(accumulator.shape[1], SCALE_ROWS));
 }
 
 int tensor_memory_columns(const Scheduler *s, const Op *product, Type type) {

@@ -50,10 +50,15 @@ int tile_registers(const Target *target, const Value *value) {
 
 int fragment_registers_for(const Target *target, const Op *issue, int depth) {
     int64_t bytes = 0;
-    for (int i = 0; i < 2; i++) {
+    const MatrixUnit *unit = product_unit(target, issue);
+    EACH_FACTOR(i, issue) {
         if (is_tile(operand(issue, i))) continue;
-        Layout layout = layout_operand(product_unit(target, issue), result(issue, 0)->layout, i, depth);
-        bytes += bytes_for(operand(issue, i)->type.element, layout_size(&layout, LEVEL_REGISTER));
+        Layout layout = layout_operand(unit, result(issue, 0)->layout, i, depth);
+        int elements = layout_size(&layout, LEVEL_REGISTER);
+        // One instruction's scales take a register, however few they are.
+        bytes += i < FIRST_SCALES
+                     ? bytes_for(operand(issue, i)->type.element, elements)
+                     : WORD_BYTES * elements / layout_size(unit->scales[outer_axis(i)], LEVEL_REGISTER);
     }
     return (int)ceil_div(bytes, WORD_BYTES);
 }

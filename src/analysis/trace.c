@@ -46,7 +46,7 @@ static void pass_on(Tracer *t, Value *const *from, Value *const *to, int count) 
 static double useful_cycles(const Target *target, const Op *product) {
     Type a = operand(product, 0)->type;
     for (const MatrixUnit *unit = target->units; unit < target->units + target->unit_count; unit++)
-        if (unit->element == a.element)
+        if (unit_takes(unit, 0, a.element) && unit_takes(unit, 1, operand(product, 1)->type.element))
             return (double)type_elements(a) * operand(product, 2)->type.shape[1] / unit->rate;
     return 0;
 }

@@ -15,7 +15,8 @@ static bool check_region(Checker *checker, const Region *region, bool staggered)
             swap = op->at.edge ? NULL : op;
             continue;
         }
-        bool in_registers = op->code == OP_ISSUE && is_tile(operand(op, 0)) && is_tile(operand(op, 1));
+        bool in_registers = op->code == OP_ISSUE;
+        VEC_EACH(value, &op->operands) in_registers &= is_tile(*value);
         if (swap && !in_registers && op_effects(op) & (READS | WRITES | SHARED | SYNCS))
             return schedule_fault(checker, op,
                                   "within a swap, nothing orders this against the other group's accesses");

@@ -109,11 +109,13 @@ static const char *describe(const Explainer *e, const Op *op) {
     switch (op->code) {
     case OP_ISSUE: {
         const MatrixUnit *unit = product_unit(e->target, op);
-        return arena_printf(e->arena, "multiplies with %s%s", unit ? unit->name : "multiply-adds",
+        return arena_printf(e->arena, "multiplies with %s%s%s", scales_of(op, 0) ? "scaled " : "",
+                            unit ? unit->name : "multiply-adds",
                             is_tile(operand(op, 0)) ? " from registers" : "");
     }
     case OP_MULTIPLY:
-        return arena_printf(e->arena, "multiplies with %s%s into %s%s", product_unit(e->target, op)->name,
+        return arena_printf(e->arena, "multiplies with %s%s%s into %s%s", scales_of(op, 0) ? "scaled " : "",
+                            product_unit(e->target, op)->name,
                             in_tensor_memory(operand(op, 0)) ? " from tensor memory" : "",
                             name_of(viewed_channel(operand(op, 2))), op->at.pair ? " of both blocks" : "");
     case OP_SCALE:

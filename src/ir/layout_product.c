@@ -41,15 +41,27 @@ Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, Sharing 
     return layout;
 }
 
+// Lanes that would hold copies of one instruction's scales hold those of others instead.
+static void insert_in_spare_lanes(Layout *layout, Digit digit) {
+    EACH_DIGIT(spare, layout) {
+        if (digit.level != LEVEL_REGISTER || spare->level != LEVEL_LANE || spare->axis != COPIES ||
+            spare->extent != digit.extent)
+            continue;
+        *spare = (Digit){LEVEL_LANE, digit.axis, digit.extent, digit.stride};
+        return;
+    }
+    layout_insert(layout, digit);
+}
+
 Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int which, int k) {
     // A keeps the accumulator's rows, as its axis 0, and B its columns, as its axis 1.
-    int kept = which, atom = which ? unit->n : unit->m, warps = 1;
-    Layout layout = which ? *unit->b : *unit->a;
+    int kept = outer_axis(which), atom = kept ? unit->n : unit->m, warps = 1;
+    Layout layout = which >= FIRST_SCALES ? *unit->scales[kept] : kept ? *unit->b : *unit->a;
     layout_extend(&layout, LEVEL_REGISTER, !kept, (int)ceil_div(k, unit->k));
     EACH_DIGIT(digit, accumulator) {
         if (digit->level == LEVEL_WARP) warps *= digit->extent;
         if (digit->axis == kept && digit->stride >= atom)
-            layout_insert(&layout, *digit);
+            insert_in_spare_lanes(&layout, *digit);
         else if (digit->level == LEVEL_WARP && warps > unit->warps)
             layout_insert(&layout, (Digit){LEVEL_WARP, COPIES, digit->extent, 0});
     }
@@ -59,7 +71,7 @@ Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int whi
 // Warp w reaches only quarter w % 4 of tensor memory's lanes, and a band's rows are spread evenly over the
 // quarters. So further warpgroups take other bands, then half of each quarter's rows, and then other columns.
 Layout layout_in_tensor_memory(const MatrixUnit *unit, Type type, int warps) {
-    bool is_operand = type.element == unit->element;
+    bool is_operand = unit_takes(unit, 0, type.element);
     Layout layout = is_operand ? *unit->a : *unit->c;
     int groups = warps / unit->warps, bands = (int)ceil_div(type.shape[ROWS], unit->m), band_groups = groups;
     while (groups % band_groups || bands % band_groups) band_groups--;

@@ -84,8 +84,14 @@ Value *view_of(const Op *op) {
     return op->code == OP_PUT || op->code == OP_GET ? operand(op, 0) : NULL;
 }
 
+static bool has_view(const Op *op) {
+    VEC_EACH(value, &op->operands)
+        if ((*value)->type.kind == TYPE_VIEW) return true;
+    return false;
+}
+
 static bool reads_shared_memory(const Op *op) {
-    if (op->code == OP_ISSUE) return !is_tile(operand(op, 0)) || !is_tile(operand(op, 1));
+    if (op->code == OP_ISSUE) return has_view(op);
     return op->code == OP_GET || op->code == OP_MULTIPLY || op->code == OP_FINISH || op->code == OP_COPY_WAIT;
 }
 

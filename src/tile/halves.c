@@ -55,7 +55,7 @@ static Op *build_along_axis(Half *h, const Value *tile, const Window *w) {
     Builder b = builder_before(h->s->kernel, op);
     Op *half = clone_op(&b, op, &(Map){0});
     for (int i = 0; i < op->operands.count; i++) {
-        if (op->code == OP_DOT && i == 1) continue;
+        if (op->code == OP_DOT && outer_axis(i) == 1) continue;
         Window from = across_axis(h, tile, w, op->code == OP_DOT ? 1 : op->at.axis, operand(op, i));
         half->operands.items[i] = half_of(h, operand(op, i), &from);
     }

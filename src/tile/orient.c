@@ -65,9 +65,11 @@ static void transpose_operands(Transposer *t, Op *op) {
         operand(op, i)->op->at.axes = (IntList){2, {1, 0}};
     }
     if (!is_transposed_product) return;
-    Value *left = operand(op, 1);
-    op->operands.items[1] = operand(op, 0);
-    op->operands.items[0] = left;
+    for (int i = 0; i < op->operands.count; i += FIRST_SCALES) {
+        Value *left = operand(op, i + 1);
+        op->operands.items[i + 1] = operand(op, i);
+        op->operands.items[i] = left;
+    }
 }
 
 static void transpose_products(Scheduler *s, Op *grid, const Ops *dots) {

@@ -10,9 +10,8 @@
 #include "heddle/windows.h"
 
 enum {
-    LEAST_SUMMED_RUN = 8,      // A shorter run would leave most of any matrix instruction empty.
-    WORTHWHILE_RUN = 64,       // With a shorter one, scaling the sums costs more than scaling the operands.
-    TENSOR_SCALE_COLUMNS = 32, // of tensor memory, that an accumulator must leave
+    LEAST_SUMMED_RUN = 8, // A shorter run would leave most of any matrix instruction empty.
+    WORTHWHILE_RUN = 64,  // With a shorter one, scaling the sums costs more than scaling the operands.
 };
 
 typedef struct Scaler {
@@ -120,17 +119,25 @@ static void scale_sums(Scaler *sc) {
 
 // ---- On the unit
 
+// The product may yet be transposed, so it must fit both ways round.
+static bool fits_tensor_memory(const Scheduler *s, const MatrixUnit *unit, Type type) {
+    int warps = s->placement->warps ? s->placement->warps : 2 * unit->warps;
+    if (s->placement->synchronous || warps % unit->warps || !is_power_of_two(warps)) return false;
+    for (int i = 0; i < 2; i++)
+        if (ceil_div(type.shape[i], unit->m) *
+                    round_up(type.shape[!i], (int64_t)unit->n * warps / unit->warps) +
+                scale_columns(type) >
+            s->target->tensor_columns)
+            return false;
+    return true;
+}
+
 static bool fits_unit(const Scaler *sc, const MatrixUnit *unit) {
     const Scheduler *s = sc->s;
+    if (depth_of(sc->dot) > unit->run && depth_of(sc->dot) % unit->run) return false;
     VEC_EACH(x, &sc->dot->operands)
         if (exceeds_registers(s->target, (*x)->type, true)) return false;
-    if (!uses_tensor_memory(s->target, unit)) return true;
-    Type type = result(sc->dot, 0)->type;
-    int warps = s->placement->warps ? s->placement->warps : unit->warps;
-    int64_t columns =
-        ceil_div(type.shape[0], unit->m) * round_up(type.shape[1], (int64_t)unit->n * warps / unit->warps);
-    return !s->placement->synchronous && warps % unit->warps == 0 && is_power_of_two(warps) &&
-           columns + TENSOR_SCALE_COLUMNS <= s->target->tensor_columns;
+    return !uses_tensor_memory(s->target, unit) || fits_tensor_memory(s, unit, result(sc->dot, 0)->type);
 }
 
 // A plain operand's scales are made once, before any loop.

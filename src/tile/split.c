@@ -127,8 +127,12 @@ static bool operands_fit(const Splitter *sp, const Op *dot) {
     int64_t elements = 0;
     for (int i = takes_registers(s, dot, sp->whole_rows ? &accumulator : &other); i < 2; i++)
         elements += max_of(layout_reach(&accumulator, i), layout_reach(&other, i));
-    Type a = operand(dot, 0)->type;
-    int64_t row_bytes = round_up(bytes_for(a.element, a.shape[1]), LEAST_SWIZZLE);
+    int depth = operand(dot, 0)->type.shape[1];
+    int64_t row_bytes = 0;
+    for (int i = 0; i < 2; i++)
+        row_bytes =
+            max_of(row_bytes, round_up(bytes_for(operand(dot, i)->type.element, depth), LEAST_SWIZZLE));
+    if (scales_of(dot, 0)) row_bytes += round_up(depth / dot->at.width, SCALE_SWIZZLE);
     // With asynchronous copies, two halves of one slot each can still overlap a load with a product.
     if (has_one_slot(s) && s->target->async_sizes) row_bytes *= 2;
     return round_up(elements, LEAST_SWIZZLE) * row_bytes <= room_for_operands(s, dot);
@@ -139,11 +143,15 @@ static Value *fitted(const Splitter *sp, Op *dot);
 // Builds one of two parts of a product along M, N or K, which are axes 0, 1 and 2.
 static Value *part_product(const Splitter *sp, Op *dot, Part part, Value *c) {
     Builder b = builder_before(sp->s->kernel, dot);
-    Value *x = operand(dot, 0), *y = operand(dot, 1);
-    if (part.axis != 1) x = part_of(sp, &b, x, (Part){part.axis ? 1 : 0, part.offset, part.width});
-    if (part.axis != 0) y = part_of(sp, &b, y, (Part){part.axis == 1, part.offset, part.width});
-    if (part.axis != 2) c = part_of(sp, &b, c, part);
-    Value *product = build_value(&b, OP_DOT, c->type, VALUES(x, y, c));
+    Value *operands[FIRST_SCALES + 2] = {[2] = part.axis == 2 ? c : part_of(sp, &b, c, part)};
+    EACH_FACTOR(i, dot) {
+        int outer = outer_axis(i), run = i < FIRST_SCALES ? 1 : dot->at.width;
+        Value *x = operand(dot, i);
+        operands[i] = part.axis == 2 ? part_of(sp, &b, x, (Part){!outer, part.offset / run, part.width / run})
+                      : part.axis == outer ? part_of(sp, &b, x, part)
+                                           : x;
+    }
+    Value *product = build_value(&b, OP_DOT, operands[2]->type, dot->operands.count, operands);
     product->op->at = dot->at;
     return fitted(sp, product->op);
 }
@@ -169,10 +177,13 @@ void split_products(Scheduler *s, Op *grid) {
         Op *dot = *it;
         Builder b = builder_before(s->kernel, dot);
         VEC_EACH(value, &dot->operands) *value = resolved(*value);
-        for (int i = 0; i < 2; i++) dot->operands.items[i] = unmasked(&sp, &b, operand(dot, i));
+        EACH_FACTOR(i, dot) dot->operands.items[i] = unmasked(&sp, &b, operand(dot, i));
         int depth = operand(dot, 0)->type.shape[1], whole = (int)round_up(depth, depth_step(s->target, dot));
-        for (int i = 0; i < 2 && whole != depth; i++)
-            dot->operands.items[i] = padded(&b, operand(dot, i), !i, whole);
+        EACH_FACTOR(i, dot) {
+            int axis = !outer_axis(i), width = i < FIRST_SCALES ? whole : whole / dot->at.width;
+            if (operand(dot, i)->type.shape[axis] != width)
+                dot->operands.items[i] = padded(&b, operand(dot, i), axis, width);
+        }
         if (operands_fit(&sp, dot)) continue;
         diag_remark(s->kernel->cx, dot->loc,
                     "this product is done in parts: its operands exceed %d bytes of shared memory",

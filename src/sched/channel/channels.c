@@ -29,23 +29,32 @@ static Op *first_view_before(Op *op) {
     return op;
 }
 
+// A copy moves whole bytes.
+static bool can_copy(const Stager *st, const Op *load, int required) {
+    return least_elements(access_type(load).element) == 1 ||
+           (access_covers_bytes(st->s->facts, load) && access_contiguous_axis(load) == required);
+}
+
 // `required` is the axis that must be contiguous, or -1.
-static Passage *passage_for(Stager *st, Op *issue, Value *tile, int required) {
+static Passage *passage_for(Stager *st, Op *issue, Value *tile, int required, Form form) {
     Builder b = builder_before(st->s->kernel, first_view_before(issue));
     const Op *defining = tile->op ? tile->op : tile->region->last;
     Passage *known = map_get_pointer(&st->by_tile, tile);
     bool shareable = st->s->placement->operands != OPERANDS_LATE &&
                      enclosing(defining, OP_ASYNC) == enclosing(issue, OP_ASYNC);
-    if (shareable && known && (required < 0 || required == known->axis)) return known;
+    if (shareable && known && known->form == form && (required < 0 || required == known->axis)) return known;
     bool private = !shareable || known;
     if (private && is_steady_load(st, tile)) {
         tile = result(clone_op(&b, tile->op, &(Map){0}), 0);
         private = false;
     }
     Op *load = private ? NULL : defined_by(tile, OP_LOAD);
+    if (load && !can_copy(st, load, required)) load = NULL;
     int natural = load && access_contiguous_axis(load) >= 0 ? access_contiguous_axis(load) : 1;
     Op *place = private ? NULL : load ? load : tile->op ? tile->op->next : tile->region->first;
     Passage *passage = add_passage(st, tile, load, place, required < 0 ? natural : required);
+    passage->form = form;
+    passage->is_small = form != FORM_TILE;
     if (!private) map_put_pointer(scratch(st->s), &st->by_tile, tile, passage);
     return passage;
 }
@@ -66,10 +75,13 @@ static void stage_operand(Stager *st, Op *issue, int which) {
     if (unit && only_narrows_to_tf32(tile) && defined_by(operand(tile->op, 0), OP_LOAD))
         tile = operand(tile->op, 0);
     if (!which && takes_a_from_registers(st->s, issue, result(issue, 0)->layout, tile)) return;
-    int outer = which != transposed; // the tile's axis that is not contracted
-    Passage *passage = passage_for(st, issue, tile, unit && unit->k_major ? !outer : -1);
+    Form form = which < FIRST_SCALES ? FORM_TILE : unit->asynchronous ? FORM_TENSOR_SCALES : FORM_SCALES;
+    if (form == FORM_SCALES && !defined_by(tile, OP_LOAD)) return;
+    int outer = outer_axis(which) != transposed; // the tile's axis that is not contracted
+    bool k_major = form == FORM_TILE ? unit && unit->k_major : form == FORM_TENSOR_SCALES;
+    Passage *passage = passage_for(st, issue, tile, k_major ? !outer : -1, form);
     int *room = &passage->room.shape[outer];
-    *room = (int)max_of(*room, layout_reach(result(issue, 0)->layout, which));
+    *room = (int)max_of(*room, layout_reach(result(issue, 0)->layout, outer_axis(which)));
     passage->is_operand = true;
     passage->for_issuer |= uses_tensor_memory(st->s->target, unit) && !enclosing(issue, OP_ASYNC);
     Value *view = issue->operands.items[which] = add_view(st, passage, issue, value->type);
@@ -235,7 +247,10 @@ static void join_group(Stager *st, Passage *passage, Map *groups, const Map *num
     bool swizzled = passage->is_operand || (passage->room.rank > 1 &&
                                             type_elements(passage->room) >=
                                                 (int64_t)SWIZZLE_ROWS * passage->room.shape[passage->axis]);
-    passage->buffer = add_buffer(st->s, group->channel, passage->room, passage->axis, swizzled);
+    passage->buffer = passage->form == FORM_TENSOR_SCALES
+                          ? add_scale_buffer(st->s, group->channel, passage->room, passage->axis)
+                          : add_buffer(st->s, group->channel, passage->room, passage->axis,
+                                       swizzled && passage->form == FORM_TILE);
 }
 
 static void build_fill(Stager *st, const Passage *passage) {
@@ -301,8 +316,7 @@ void make_channels(Scheduler *s, Op *grid) {
     VEC_EACH(it, &products) *it = start_product(&st, *it);
     VEC_EACH(it, &products) st.multiplies_in_loop |= loop_around(*it) != NULL;
     ir_resolve(body);
-    VEC_EACH(it, &products)
-        for (int i = 0; i < 2; i++) stage_operand(&st, *it, i);
+    VEC_EACH(it, &products) EACH_FACTOR(i, *it) stage_operand(&st, *it, i);
     ir_find_uses(s->kernel, body);
     if (grid->at.schedule != SCHEDULE_STATIC) find_loads_ahead(&st);
     int kept = 0;

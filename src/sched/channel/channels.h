@@ -7,6 +7,9 @@
 
 typedef struct Group Group;
 
+// Scales have short rows, which no swizzle or TMA suits. Tensor memory takes them in an order of its own.
+typedef enum { FORM_TILE, FORM_SCALES, FORM_TENSOR_SCALES } Form;
+
 // A tile on its way through a buffer.
 typedef struct Passage {
     Value *tile;
@@ -16,6 +19,7 @@ typedef struct Passage {
     int axis;
     int consumer; // which consumer puts it or gets it
     bool is_operand, ahead, is_small;
+    Form form;
     bool for_issuer;  // a matrix role may read it
     Ops views;        // of its readers, in program order once they are all known
     Op *first, *last; // where reading starts and ends, in the region of `place`

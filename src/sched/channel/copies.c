@@ -21,6 +21,14 @@ void move_buffer(Op *buffer, Op *channel) {
     op_move_before(buffer, channel->next);
 }
 
+static Value *build_buffer(Scheduler *s, Op *channel, Type type, int axis, int swizzle) {
+    Builder b = builder_after(s->kernel, channel);
+    Value *buffer = build_value(&b, OP_BUFFER, with_kind(type, TYPE_BUFFER), VALUES(result(channel, 0)));
+    buffer->op->at = (Attributes){.axis = axis, .swizzle = swizzle, .bytes = (int)type_bytes(type)};
+    move_buffer(buffer->op, channel);
+    return buffer;
+}
+
 Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled) {
     int swizzle = 0;
     if (swizzled && type.rank == 2) type.shape[!axis] = (int)round_up(type.shape[!axis], SWIZZLE_ROWS);
@@ -29,11 +37,13 @@ Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled)
         swizzle = (int)min_of(row_bytes & -row_bytes, WIDEST_SWIZZLE);
         type.shape[axis] = elements_in(type.element, row_bytes);
     }
-    Builder b = builder_after(s->kernel, channel);
-    Value *buffer = build_value(&b, OP_BUFFER, with_kind(type, TYPE_BUFFER), VALUES(result(channel, 0)));
-    buffer->op->at = (Attributes){.axis = axis, .swizzle = swizzle, .bytes = (int)type_bytes(type)};
-    move_buffer(buffer->op, channel);
-    return buffer;
+    return build_buffer(s, channel, type, axis, swizzle);
+}
+
+Value *add_scale_buffer(Scheduler *s, Op *channel, Type type, int axis) {
+    type.shape[axis] = (int)round_up(type.shape[axis], SCALE_SWIZZLE);
+    type.shape[!axis] = (int)round_up(type.shape[!axis], SCALE_ROWS);
+    return build_buffer(s, channel, type, axis, SCALE_SWIZZLE);
 }
 
 // ---- Tensor maps

@@ -243,7 +243,7 @@ static bool starts_from_zeros(Expander *e) {
     for (int i = 0; i < e->loop->results.count; i++) {
         const Op *product = defined_by(*loop_next(e->loop, i), OP_ISSUE);
         if (!product || product->at.lag <= 0) continue;
-        for (int which = 0; which < 2; which++) {
+        EACH_FACTOR(which, product) {
             Type type = operand(product, which)->type;
             Value *zeros = build_splat(&pass->b, build_bits(&pass->b, type.element, 0), type);
             remember(e, pass, operand(product, which), pass->number + 1, zeros);

@@ -98,8 +98,9 @@ static Value *part_along_k(Builder *b, Value *x, int axis, int offset, int depth
     return is_tile(x) && depth == x->type.shape[axis] ? x : build_part(b, x, axis, offset, depth);
 }
 
-static Op *build_issue(Builder *b, const Op *model, Value *x, Value *y, Value *c) {
-    Value *accumulator = build_value(b, OP_ISSUE, c->type, VALUES(x, y, c));
+static Op *build_issue(Builder *b, const Op *model, Value *const *operands) {
+    const Value *c = operands[2];
+    Value *accumulator = build_value(b, OP_ISSUE, c->type, model->operands.count, operands);
     accumulator->op->at = model->at;
     const Layout *layout = result(model, 0)->layout;
     bool whole = shape_equal(c->type, result(model, 0)->type);
@@ -111,11 +112,14 @@ static Op *build_issue(Builder *b, const Op *model, Value *x, Value *y, Value *c
 // Cuts a product along K into steps whose operands are in registers. The original op becomes the last step.
 static void cut_along_k(Planner *p, Op *issue, int depth, Ops *steps) {
     Builder b = builder_before(p->s->kernel, issue);
-    Value **operands = issue->operands.items, *a = operands[0], *right = operands[1];
-    for (int k = 0, whole = a->type.shape[1]; k < whole; k += depth) {
-        operands[0] = part_along_k(&b, a, 1, k, depth);
-        operands[1] = part_along_k(&b, right, 0, k, depth);
-        Op *step = k + depth < whole ? build_issue(&b, issue, operands[0], operands[1], operands[2]) : issue;
+    Value **operands = issue->operands.items, *uncut[FIRST_SCALES + 2];
+    EACH_FACTOR(i, issue) uncut[i] = operands[i];
+    for (int k = 0, whole = operands[0]->type.shape[1]; k < whole; k += depth) {
+        EACH_FACTOR(i, issue) {
+            int run = i < FIRST_SCALES ? 1 : issue->at.width;
+            operands[i] = part_along_k(&b, uncut[i], !outer_axis(i), k / run, depth / run);
+        }
+        Op *step = k + depth < whole ? build_issue(&b, issue, operands) : issue;
         VEC_PUSH(scratch(p->s), steps, step);
         if (step != issue) operands[2] = result(step, 0);
     }
@@ -134,9 +138,11 @@ static void halve_along_m(Planner *p, Op *issue) {
     int half = result(issue, 0)->type.shape[0] / 2;
     Value *accumulators[2];
     for (int i = 0; i < 2; i++) {
-        Value *x = build_part(&b, operand(issue, 0), 0, i * half, half);
-        Op *part = build_issue(&b, issue, x, operand(issue, 1),
-                               build_part(&b, operand(issue, 2), 0, i * half, half));
+        Value *operands[FIRST_SCALES + 2];
+        for (int j = 0; j < issue->operands.count; j++)
+            operands[j] =
+                outer_axis(j) == 1 ? operand(issue, j) : build_part(&b, operand(issue, j), 0, i * half, half);
+        Op *part = build_issue(&b, issue, operands);
         VEC_PUSH(scratch(p->s), &p->ends, part);
         accumulators[i] = result(part, 0);
     }
@@ -173,11 +179,12 @@ static void lag_last_step(Planner *p, Op *issue) {
     Ops steps = {0};
     cut_along_k(p, issue, step, &steps);
     for (int i = 1; i < steps.count; i++) // Each step's fragments are read during the step before.
-        for (int which = 0; which < 2; which++)
-            op_move_before(operand(steps.items[i], which)->op, steps.items[i - 1]);
-    for (int which = 0; which < 2; which++) {
+        EACH_FACTOR(which, issue)
+    op_move_before(operand(steps.items[i], which)->op, steps.items[i - 1]);
+    EACH_FACTOR(which, issue) {
         Op *get = operand(steps.items[0], which)->op;
-        if (ring_of(p, viewed_channel(view_of(get)))) VEC_PUSH(scratch(p->s), &p->first_reads, get);
+        if (get->code == OP_GET && ring_of(p, viewed_channel(view_of(get))))
+            VEC_PUSH(scratch(p->s), &p->first_reads, get);
     }
     p->lagging = issue;
 }

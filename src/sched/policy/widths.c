@@ -57,7 +57,7 @@ static void find_tiles(Model *m, Arena *arena, const Op *grid) {
 const MatrixUnit *unit_for(const Target *target, const Op *dot) {
     const MatrixUnit *scaled = scaled_unit(target, dot);
     for (int i = 0; !scaled && i < target->unit_count; i++)
-        if (target->units[i].element == multiplied_element(target, dot)) return &target->units[i];
+        if (unit_takes(&target->units[i], 0, multiplied_element(target, dot))) return &target->units[i];
     return scaled;
 }
 
@@ -89,6 +89,8 @@ static double merit(const Model *m) {
             double bytes = (double)bytes_for(a.element, elements_under(m->widths, operand(dot, i)->type));
             most_elements = max_of(most_elements, elements_under(m->widths, operand(dot, i)->type));
             if (!load) continue;
+            if (unit && unit->run)
+                bytes += (double)elements_under(m->widths, operand(dot, i)->type) / unit->run;
             if (!loop || ancestor_in(loop->regions[0], load))
                 streamed += bytes;
             else if (!i && unit && !unit->asynchronous)

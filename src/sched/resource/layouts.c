@@ -222,9 +222,8 @@ static void start_at_products(Flood *f, const Ops *issues) {
         assign(f, operand(*it, 2), result(*it, 0)->layout);
     }
     spread(f);
-    VEC_EACH(it, issues)
-        for (int i = 0; i < 2; i++)
-            if (is_tile(operand(*it, i))) start_at_operand(f, operand(*it, i), operand_layout(f, *it, i));
+    VEC_EACH(it, issues) EACH_FACTOR(i, *it)
+    if (is_tile(operand(*it, i))) start_at_operand(f, operand(*it, i), operand_layout(f, *it, i));
     spread(f);
 }
 

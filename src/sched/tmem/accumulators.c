@@ -114,9 +114,11 @@ static void hand_over_operand(const Placer *p, const Chain *chain, Op *issue) {
 static void build_multiply(Placer *p, const Chain *chain, Op *issue, Value *slot, Value *adds) {
     Builder b = builder_before(p->s->kernel, issue);
     Value *accumulator = build_tmem_view(p, &b, chain, chain->pool, slot, chain->accumulator->type);
-    build_op(&b, OP_MULTIPLY, VALUES(operand(issue, 0), operand(issue, 1), accumulator, adds))->at =
-        (Attributes){
-            .unit = issue->at.unit, .asynchronous = true, .issuer = chain->issuer, .eager = issue->at.eager};
+    Op *product = build_op(&b, OP_MULTIPLY, VALUES(operand(issue, 0), operand(issue, 1), accumulator, adds));
+    product->at = (Attributes){
+        .unit = issue->at.unit, .asynchronous = true, .issuer = chain->issuer, .eager = issue->at.eager};
+    for (int i = 0; i < 2 && chain->scales; i++) add_operand(b.kernel, product, scales_of(issue, i));
+    if (chain->scales) product->at.offset = chain->scales->channel->op->at.offset / TENSOR_COLUMN_BYTES;
     if (!chain->issuer) build_op(&b, OP_FINISH, 0, NULL);
 }
 

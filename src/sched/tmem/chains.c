@@ -73,9 +73,8 @@ static bool waits_for_threads(const Op *issue, const Value *x) {
 static int choose_issuer(const Placer *p, const Chain *chain) {
     if (p->grid->at.schedule != SCHEDULE_SPATIAL || enclosing(chain->first, OP_ASYNC)) return 0;
     if (p->short_live_ranges || !is_constant(seed_of(chain), 0)) return 2;
-    VEC_EACH(issue, &chain->issues)
-        if (waits_for_threads(*issue, operand(*issue, 0)) || waits_for_threads(*issue, operand(*issue, 1)))
-            return 2;
+    VEC_EACH(issue, &chain->issues) EACH_FACTOR(i, *issue)
+    if (waits_for_threads(*issue, operand(*issue, i))) return 2;
     return 1;
 }
 

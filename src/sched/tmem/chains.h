@@ -10,6 +10,7 @@ typedef enum {
     FOR_RING,        // accumulators that start from zero
     FOR_INITIALIZED, // accumulators that the consumer initializes
     FOR_OPERAND,     // A operands that threads compute
+    FOR_SCALES,      // scales, which a product copies there itself
 } Purpose;
 
 // A channel in tensor memory. Live ranges that never overlap share one.
@@ -39,7 +40,7 @@ typedef struct Chain {
     Op *carrying_loop; // the loop that carries the accumulator in its slot, or NULL
     int carried;
     Op *reader; // the accumulator is fetched before this op
-    Pool *pool, *operands;
+    Pool *pool, *operands, *scales;
 } Chain;
 
 typedef struct Placer {

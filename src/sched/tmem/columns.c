@@ -33,7 +33,9 @@ static Pool *add_live_range(Placer *p, const Chain *chain, Purpose purpose, Type
                        .loc = issue->loc};
         VEC_PUSH(scratch(p->s), &p->pools, pool);
     }
-    pool->columns = (int)max_of(pool->columns, tensor_memory_columns(p->s, issue, type));
+    pool->columns =
+        (int)max_of(pool->columns, purpose == FOR_SCALES ? round_up(scale_columns(type), COLUMN_STEP)
+                                                         : tensor_memory_columns(p->s, issue, type));
     pool->mixed |= !type_equal(pool->type, type) || pool->unit != issue->at.unit;
     pool->free_from = to ? number_of_op(&p->numbers, to) : 0;
     pool->live_ranges++;
@@ -48,6 +50,8 @@ static void add_live_ranges(Placer *p, Chain *chain) {
     VEC_EACH(issue, &chain->issues)
         if (is_tile(operand(*issue, 0)))
             chain->operands = add_live_range(p, chain, FOR_OPERAND, operand(*issue, 0)->type, NULL, NULL);
+    if (scales_of(chain->issues.items[0], 0))
+        chain->scales = add_live_range(p, chain, FOR_SCALES, chain->accumulator->type, NULL, NULL);
 }
 
 static int column_budget(const Placer *p) {
@@ -149,12 +153,13 @@ static bool assign_slots(Placer *p) {
 
 static void declare_pools(Placer *p) {
     Kernel *kernel = p->s->kernel;
-    int end = 0, counts[2] = {0};
+    int end = 0, counts[FOR_SCALES + 1] = {0};
     VEC_EACH(it, &p->pools) {
         Pool *pool = *it;
         Type cells = {TYPE_BUFFER, U32, 2, {TENSOR_MEMORY_LANES, pool->columns}};
-        int bytes = (int)type_bytes(cells), number = ++counts[pool->purpose == FOR_OPERAND];
-        const char *name = pool->purpose == FOR_OPERAND ? "operand" : "accumulator";
+        int bytes = (int)type_bytes(cells), kind = (int)max_of(pool->purpose, FOR_INITIALIZED),
+            number = ++counts[kind];
+        const char *name = kind == FOR_SCALES ? "scales" : kind == FOR_OPERAND ? "operand" : "accumulator";
         pool->channel = declare_channel(kernel, p->grid, pool->slots);
         Op *channel = pool->channel->op;
         channel->loc = pool->loc;

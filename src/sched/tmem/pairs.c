@@ -40,7 +40,9 @@ static bool can_halve(const Op *product) {
 }
 
 static bool can_pair(const Scheduler *s, const Op *product) {
-    if (product->at.issuer != 1 || product_unit(s->target, product)->m != TENSOR_MEMORY_LANES) return false;
+    if (product->at.issuer != 1 || scales_of(product, 0) ||
+        product_unit(s->target, product)->m != TENSOR_MEMORY_LANES)
+        return false;
     for (int i = 0; i < 2; i++) {
         const Op *channel = viewed_channel(operand(product, i));
         if (!channel->at.ahead || !is_read_only_by_issuer(channel)) return false;

@@ -1,22 +1,27 @@
-"""Tunes Triton's `dot_scaled` at 4096 cubed: python -m bench.speed.scaled [PATTERN], as in "sm_100a MXFP4".
+"""Heddle beside tuned `dot_scaled` at 4096 cubed: python -m bench.speed.scaled [PATTERN], as in "sm_100a MXFP4".
 
 Each line has a point's estimate, and the instructions and products of a warp's hot loop. The best of each order of the
 scales comes first. An order other than the plain one is made beforehand, at no cost.
 """
 
+import json
 import re
 import sys
+import tempfile
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 
 from calibrate.driver import Driver
 from calibrate.launch import estimate, launch_peer, module_of
 from calibrate.problems import Output, Problem, blank
+from harness import HEDDLE, ROOT
 from peers.build import built, folder_for
 from peers.specs import MXFP4, MXFP8, NVFP4, STORED, Config, Scheme, TritonSpec, scaled_gemm, tiles
 
 from ..machine_code import listing_of, read_machine_code
-from .estimates import FIGURES, Estimate, kept
+from ..process import output_of
+from .estimates import FIGURES, Estimate, kept, total
 from .launches import registers
 
 SIZE = 4096
@@ -67,25 +72,40 @@ def estimate_point(spec: TritonSpec, scheme: Scheme) -> Estimate:
     )
 
 
-def line(spec: TritonSpec, found: Estimate) -> str:
+def code_name(target: str) -> str:
+    return "kernel.s" if target.startswith("gfx") else "kernel.cubin"
+
+
+def line(found: Estimate, path: Path) -> str:
     if found.failure:
         return f"{found.label}: {found.failure.strip().splitlines()[0]}"
-    code = read_machine_code(
-        listing_of(built(spec) / ("kernel.s" if spec.target.startswith("gfx") else "kernel.cubin"))
-    )
+    code = read_machine_code(listing_of(path))
     times = f"{found.seconds * 1e6:.1f} µs (floor {found.floor_seconds * 1e6:.1f}, {found.limit})"
     return f"{found.label}: {times}, hot loop {code.hot_loop()}, {code.registers} registers, {code.spills} spills"
+
+
+def heddle_line(target: str, scheme: Scheme) -> str:
+    """M and N are fixed, which leaves one entry."""
+    element = "f4e2m1" if scheme.a == "e2m1" else "f8e4m3"
+    defines = {"TA": element, "TB": element, "SCALE": "f8e4m3" if scheme == NVFP4 else "f8e8m0", "RUN": scheme.run}
+    words = [ROOT / "test/workloads/programs/scaled_gemm.tile", "-t", target, "--aligned", f"-DM={SIZE}", f"-DN={SIZE}"]
+    words += [f"-D{name}={value}" for name, value in defines.items()]
+    printed = output_of([HEDDLE, "estimate", *words, "--json", f"K={SIZE}", "alpha=1"])
+    with tempfile.TemporaryDirectory() as work:
+        output_of([HEDDLE, *words, "-o", path := Path(work) / code_name(target)])
+        return line(total("Heddle", [json.loads(text) for text in printed.splitlines() if text.startswith("{")]), path)
 
 
 def main() -> None:
     for target, (name, scheme) in product(["sm_100a", "sm_120a", "gfx950"], SCHEMES.items()):
         if not re.search(" ".join(sys.argv[1:]), f"{target} {name}"):
             continue
+        print(f"{target} {name} plain {heddle_line(target, scheme)}", flush=True)
         specs = [scaled_gemm(target, scheme, config) for config in grid(target, scheme)]
         points = [(spec, estimate_point(spec, scheme)) for spec in specs]
         points.sort(key=lambda point: (point[0].config["ORDER"] != "plain", bool(point[1].failure), point[1].seconds))
         for spec, found in points:
-            print(f"{target} {name} {spec.config['ORDER']} {line(spec, found)}", flush=True)
+            print(f"{target} {name} {spec.config['ORDER']} {line(found, built(spec) / code_name(target))}", flush=True)
 
 
 if __name__ == "__main__":
