@@ -22,9 +22,9 @@ $(PTX_GRAMMAR_OBJECTS): ALL_CPPFLAGS += -Isrc
 $(PTX_GRAMMAR_OBJECTS): WARNINGS += -Wno-unused-but-set-variable
 $(PTX_GRAMMAR_OBJECTS): $(BUILD)/gen/ptx_parser.h
 
-$(BUILD)/emu/libcuda.so.1: $(call objects_in,src/emu/cuda) $(PTX_OBJECTS)
+$(BUILD)/emu/libcuda.so.1: $(call objects_in,src/emu/cuda) $(PTX_OBJECTS) $(LINKED_IN)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic -o $@ $^ -ljansson -lm -ldl -lpthread
+	$(LINK_LIBRARY) -o $@ $^ $(call embedding,-ljansson) $(SYSTEM_LIBS)
 
 # For linking with -lcuda.
 $(BUILD)/emu/libcuda.so: | $(BUILD)/emu/libcuda.so.1

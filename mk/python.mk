@@ -1,22 +1,30 @@
-# The Python package. `make python` lays it out in $(BUILD)/python, as links; a wheel is a copy of that.
+# The Python package. `make python` lays it out in $(BUILD)/python, as links. pyproject.toml packs it.
 
 PACKAGE := $(BUILD)/python/heddle
-FFI_INCLUDE = $(shell $(PYTHON) -c 'import importlib.util as u; print(*u.find_spec("tvm_ffi").submodule_search_locations)')/include
+# The Python that has PyTorch, from `make setup`.
+export TORCH_PYTHON ?= $(abspath $(TOOLS))/torch/bin/python
+WITH_PACKAGE = $(WITH_BUILD) PYTHONPATH=$(abspath $(BUILD))/python:$(CURDIR)/test
+BINDING := $(BUILD)/libheddle_ffi.so
+FFI_FOLDER = $(shell $(PYTHON) -c 'import importlib.util as u; print(*u.find_spec("tvm_ffi").submodule_search_locations)')
 
-.PHONY: python
-python: library $(PACKAGE)/bin/heddle $(PACKAGE)/lib/libheddle_ffi.so ## Build the Python package, for PYTHONPATH=build/python
+.PHONY: python package-binaries wheel test-pip
+python: all $(BINDING) ## Build the Python package, for PYTHONPATH=build/python
+	@mkdir -p $(PACKAGE)/bin $(PACKAGE)/lib
 	@find $(PACKAGE) -xtype l -delete
 	@ln -sf $(abspath $(wildcard python/heddle/*.py python/heddle/py.typed)) $(PACKAGE)
-	@mkdir -p $(PACKAGE)/lib/heddle/emu
-	@ln -sfr $(BUILD)/libheddle.so $(PACKAGE)/lib
-	@ln -sfr $(BUILD)/emu/libcuda.so.1 $(BUILD)/emu/libamdhip64.so $(PACKAGE)/lib/heddle/emu
+	@ln -sfr $(BUILD)/heddle $(PACKAGE)/bin
+	@ln -sfr $(BUILD)/libheddle.so $(BINDING) $(PACKAGE)/lib
 
-# This command runs the library's code, so the package holds LLVM only once.
-$(PACKAGE)/bin/heddle: $(BUILD)/obj/src/cli/main/main.o | $(BUILD)/libheddle.so
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< -L$(BUILD) -lheddle -Wl,-rpath,'$$ORIGIN/../lib'
-
-$(PACKAGE)/lib/libheddle_ffi.so: python/ffi.c include/heddle.h | $(BUILD)/libheddle.so
-	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) -isystem $(FFI_INCLUDE) $(ALL_CFLAGS) $(LDFLAGS) -shared -o $@ $< -L$(BUILD) -lheddle \
+$(BINDING): python/ffi.c include/heddle.h $(LINKED_IN) | $(BUILD)/libheddle.so
+	$(LINK_LIBRARY) $(ALL_CPPFLAGS) -isystem "$(FFI_FOLDER)/include" $(ALL_CFLAGS) -o $@ $< -L$(BUILD) -lheddle \
 	    -Wl,-rpath,'$$ORIGIN'
+
+# All of the package but its Python, under PREFIX.
+package-binaries: install-binaries $(BINDING)
+	install -s -m 644 -t "$(INSTALLED)/lib" $(BINDING)
+
+wheel: all $(BINDING) ## Pack the Python package's wheel and source archive into build/dist
+	HEDDLE_BUILD=$(abspath $(BUILD)) $(PYTHON) -m hatchling build -d $(DIST)
+
+test-pip: wheel ## Install from the wheel, the source archive and a git URL, or ONLY some, and run the manual's Python
+	$(WITH_BUILD) PYTHONPATH=$(CURDIR)/test $(PYTHON) -m install.from_source $(ONLY)

@@ -5,7 +5,7 @@ SANITIZE_CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=al
 SANITIZED_TESTS := test/cli test/accept test/fuzz
 
 .PHONY: test sanitize golden
-test: all library ## Run the tests
+test: python ## Run the tests
 	@$(WITH_BUILD) $(PYTHON) test/run.py -j $(JOBS) $(ONLY)
 
 sanitize: ## Build with ASan and UBSan in a folder of its own, and run the compiler's tests there

@@ -84,7 +84,7 @@ def test_the_tree_follows_the_table():
         for path, text in texts.items()
         for quoted, bracketed in re.findall(r'^\s*#\s*include\s*(?:"(.+?)"|<((?:llvm|heddle/).*?)>)', text, re.M)
     ]
-    assert {part_of(path) for path, _ in includes} == set(FOLDERS)
+    assert {part_of(path) for path, _ in includes} == set(FOLDERS) - {"portable"}  # It has only the system's.
     assert [f"{path} includes {name}" for path, name in includes if not is_allowed(path, name)] == []
 
 

@@ -5,8 +5,7 @@
 #include "runtime.h"
 
 #include "heddle/host.h"
-
-#include <unistd.h>
+#include "heddle/system.h"
 
 _Static_assert((int)HD_NVIDIA == (int)VENDOR_NVIDIA && (int)HD_AMD == (int)VENDOR_AMD,
                "the runtime numbers the vendors alike");
@@ -63,10 +62,9 @@ static inline hd_dispatch dispatch_for(const PlanEntry *entry, uint64_t *terms, 
 }
 
 // Loads the emulator in place of the target's driver. On failure, `dlerror` says why.
-static inline void *load_emulator(Arena *arena, const Target *target, const char *own_folder) {
-    const char *name = target->vendor == VENDOR_AMD ? "libamdhip64.so" : "libcuda.so.1";
-    const char *path = arena_printf(arena, "%s/emu/%s", own_folder, name);
-    if (access(path, F_OK) != 0) path = arena_printf(arena, "%s/../lib/heddle/emu/%s", own_folder, name);
+static inline void *load_emulator(Arena *arena, const Target *target) {
+    const char *path = arena_printf(arena, "%s/%s", emulator_folder(arena),
+                                    target->vendor == VENDOR_AMD ? "libamdhip64.so" : "libcuda.so.1");
     setenv("HEDDLE_EMU_TARGET", target->name, true);
     setenv("HEDDLE_EMU_CHECKS", "strict", false);
     hd_drivers[target->vendor].opened = false;

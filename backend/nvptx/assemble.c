@@ -15,7 +15,7 @@ static const Tool *cuda_tool(Arena *arena, const char *name, const char *variabl
     // `make setup` and `make install` put the tools in these folders. CUDA_HOME, if set, replaces
     // /usr/local/cuda.
     *next++ = arena_printf(arena, "%s/cuda/bin", own);
-    *next++ = arena_printf(arena, "%s/../lib/heddle/cuda/bin", own);
+    *next++ = arena_printf(arena, "%s/heddle/cuda/bin", own);
     // NVIDIA's Python packages lie beside Heddle's.
     *next++ = arena_printf(arena, "%s/../../nvidia/cu13/bin", own);
     *next++ = arena_printf(arena, "%s/../../nvidia/cuda_nvcc/bin", own);

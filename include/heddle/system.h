@@ -25,6 +25,7 @@ typedef struct Tool {
 
 const char *tool_find(Arena *arena, const Tool *tool); // NULL if there is none
 const char *own_folder(Arena *arena);                  // of the command or the library that is running
+const char *emulator_folder(Arena *arena);
 
 // A command line in the making. Start with `Command command = {.cx = cx, .tool = tool}`.
 typedef struct Command {

@@ -76,7 +76,7 @@ static const Target *find_gpu(const Options *options, Place place, int *failure)
 }
 
 static bool open_emulator(Context *cx, const Target *target) {
-    void *library = load_emulator(&cx->arena, target, own_folder(&cx->arena));
+    void *library = load_emulator(&cx->arena, target);
     int status = library ? fit(target, 0) : HD_NO_DRIVER;
     if (status)
         diag_error(cx, (Loc){0}, "cannot start the emulator as %s: %s", target->name,

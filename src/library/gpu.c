@@ -110,7 +110,7 @@ HeddleStatus gpu_launch(const Call *call, const HeddleLaunch *launch) {
 void *gpu_become_emulator(HeddleKernel *kernel) {
     const Target *target = kernel->plan->target;
     pthread_mutex_init(&hd_mutex, NULL); // Another of the parent's threads may have held it.
-    void *driver = load_emulator(&kernel->arena, target, own_folder(&kernel->arena));
+    void *driver = load_emulator(&kernel->arena, target);
     int status = driver ? hd_use_device(target->vendor, 0) : HD_NO_DRIVER;
     if (status)
         fail(HEDDLE_RUN_FAILED, "cannot start the emulator: %s", driver ? hd_describe(status) : dlerror());

@@ -2,6 +2,7 @@
 #include "heddle/options.h"
 
 #include "heddle/backend.h"
+#include "heddle/system.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -75,7 +76,7 @@ static const char *target_names(Arena *arena) {
 }
 
 static _Noreturn void print_and_exit(const char *text) {
-    if (is_guarded()) usage_error("--help and --version are only for the command");
+    if (is_guarded()) usage_error("an option that prints and exits is only for the command");
     _exit(fputs(text, stdout) < 0 || fflush(stdout) ? EXIT_FAULT : 0);
 }
 
@@ -230,6 +231,8 @@ static void parse_option(Arena *arena, Options *o, char ***at) {
     }
     OPTIONS(TRY)
     if (strcmp(**at, "--version") == 0) print_and_exit("heddle " HEDDLE_VERSION "\n");
+    if (strcmp(**at, "--print-emulator") == 0)
+        print_and_exit(arena_printf(arena, "%s\n", emulator_folder(arena)));
     if (strcmp(**at, "--help") == 0 || strcmp(**at, "-h") == 0)
         print_and_exit(
             arena_printf(arena, "%sTargets: %s (default %s)\n", usage, target_names(arena), default_target));

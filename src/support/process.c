@@ -59,6 +59,11 @@ const char *own_folder(Arena *arena) {
     return slash ? arena_strndup(arena, path, (size_t)(slash - path)) : ".";
 }
 
+const char *emulator_folder(Arena *arena) {
+    const char *own = own_folder(arena), *installed = arena_printf(arena, "%s/heddle/emu", own);
+    return access(installed, F_OK) == 0 ? installed : arena_printf(arena, "%s/emu", own);
+}
+
 void command_add(Command *command, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -7,6 +7,7 @@ import pickle
 import struct
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -31,6 +32,12 @@ def npz(save=np.savez, **arrays):
     stream = io.BytesIO()
     save(stream, **arrays)
     return stream.getvalue()
+
+
+def large_npz(**arrays):
+    """In the form of an archive of more than 4 GiB."""
+    with mock.patch("zipfile.ZIP64_LIMIT", 0):
+        return npz(**arrays)
 
 
 def zipped(name, contents):
@@ -143,6 +150,8 @@ def test_bfloat16_comes_from_either_kind_of_file(folder):
 AS_SAVED = {
     "x.npz:b": npz(a=-VALUES, b=VALUES),
     "x.npz:a/b.c": npz(np.savez_compressed, **{"a/b.c": np.asfortranarray(VALUES), "objects": np.array([{}])}),
+    "large.npz:b": large_npz(a=-VALUES, b=VALUES),
+    "names.npz:größe 😀": npz(a=-VALUES, **{"größe 😀": VALUES}),
     "only.npz": npz(arr_0=VALUES),
     "spaces.safetensors": safetensors(b" \n ", b"   ", a=("I64", VALUES)),
     "nuls.safetensors:größe 😀": safetensors(after=b"\0\0", **{"größe 😀": ("I64", VALUES)}),
@@ -202,7 +211,7 @@ BAD_FILES = {
     "holds 'a', 'b'; name one as FILE:KEY": ("x.npz", npz(a=VALUES, b=VALUES)),
     "it holds 'w.b', 'w0', ": ("x.npz:b", npz(**{f"w{i}": VALUES for i in range(9)}, **{"w.b": VALUES})),
     "a zip archive that is cut off": ("x.npz:a", npz(a=VALUES)[:-30]),
-    "cannot be unpacked: CRC error": ("x.npz:a", npz(a=VALUES).replace(VALUES.tobytes(), bytes(48))),
+    "cannot be unpacked: ZIP bad CRC": ("x.npz:a", npz(a=VALUES).replace(VALUES.tobytes(), bytes(48))),
     "has a member 'a.npy' that holds complex": ("x.npz:a", npz(a=VALUES * 1j)),
     "is a PyTorch checkpoint": ("x.pt", zipped("x/data.pkl", b"")),
     "is a Python pickle": ("x.pkl", pickle.dumps(VALUES)),
