@@ -5,10 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+import torch
 from huggingface_hub import snapshot_download
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from transformers import AutoTokenizer
 
@@ -77,7 +76,7 @@ class Weights:
         self.files: dict[str, Any] = {}
         for path in sorted(folder / name for name in names):
             try:
-                file: Any = safe_open(path, framework="numpy")
+                file: Any = safe_open(path, framework="pt")
             except (OSError, SafetensorError) as error:
                 raise OSError(f"cannot read {path}: {error}") from None
             self.files |= dict.fromkeys(file.keys(), file)
@@ -95,12 +94,12 @@ class Weights:
             if (element := stored[name].get_dtype()) not in ("BF16", "F16", "F32"):
                 raise ValueError(f"{name} holds {element}, which this sample does not implement")
         is_f16 = all(stored[name].get_dtype() == "F16" for name, shape in shapes.items() if len(shape) == 2)
-        self.dtype: Any = np.float16 if is_f16 else ml_dtypes.bfloat16
+        self.dtype = torch.float16 if is_f16 else torch.bfloat16
 
         has_tied_copy = "lm_head.weight" in stored.keys() - shapes.keys()
-        if has_tied_copy and not np.array_equal(self["lm_head.weight"], self["model.embed_tokens.weight"]):
+        if has_tied_copy and not torch.equal(self["lm_head.weight"], self["model.embed_tokens.weight"]):
             raise ValueError("config.json ties lm_head.weight to the embeddings, but the checkpoint's differ")
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
+    def __getitem__(self, name: str) -> torch.Tensor:
         tensor = self.files[name].get_tensor(name)
-        return np.asarray(tensor, np.float32 if tensor.ndim == 1 else self.dtype)
+        return tensor.to(torch.float32 if tensor.ndim == 1 else self.dtype)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints a Llama-style model's reply to a prompt, on a GPU if there is one and otherwise on the emulator."""
+"""Prints a Llama-style model's reply to a prompt, on a GPU if there is one and otherwise on the processor."""
 
 import argparse
 import os
@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
-from device import Device
+from checkpoint import Checkpoint
 from model import Model
 
 
@@ -19,9 +20,6 @@ def say(message: str) -> None:
 
 
 def reply(options: argparse.Namespace) -> None:
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # It would warn that there is no PyTorch.
-    from checkpoint import Checkpoint
-
     if options.logits and not Path(options.logits).parent.is_dir():
         raise FileNotFoundError(f"there is no folder for {options.logits}")
     checkpoint = Checkpoint(options.model)
@@ -34,15 +32,19 @@ def reply(options: argparse.Namespace) -> None:
         raise ValueError(f"the tokenizer gives the token {max(prompt)}, but the model has only {config.vocabulary}")
     weights = checkpoint.weights()
 
-    device = Device(options.emulate)
-    say(f"Compiling for {device.target}, to run on {device.name}")
+    if options.emulate:
+        os.environ["HEDDLE_ON"] = f"emu:{options.emulate}"
+        os.environ.setdefault("HEDDLE_EMU_CHECKS", "off")
+    device = "cuda" if torch.cuda.is_available() and not options.emulate else "cpu"
+    host = f"the processor (HEDDLE_ON={os.environ.get('HEDDLE_ON') or 'ref'})"
+    say(f"Running on {torch.cuda.get_device_name() if device == 'cuda' else host}")
     length = min(len(prompt) + options.tokens - 1, config.context)  # The reply's last token needs no place.
     model = Model(config, weights, device, length, lambda steps, what: tqdm(steps, what, unit="layer"))
 
     tokens, logits, shown = [], [], 0
     for token, scores in model.generate(prompt):
         if options.logits:
-            logits.append(scores)
+            logits.append(scores.numpy())
         if token in checkpoint.end_tokens:
             break
         tokens.append(token)

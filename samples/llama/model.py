@@ -1,14 +1,13 @@
-"""Runs llama.tile: puts the weights on the device, and launches the kernels through their generated wrapper."""
+"""Runs llama.tile: puts the weights on the device, and calls the kernels."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+import torch
 
+import heddle
 from config import Config
-from device import Array, Device
 
 # Each of the kernels' tensors holds every layer. These are the checkpoint's tensors that make up a layer of each.
 PARTS = {
@@ -26,21 +25,19 @@ Progress = Callable[[range, str], Iterable[int]]
 class Model:
     """A model on a device, with a cache for one text of up to `length` tokens.
 
-    `weights` gives NumPy arrays by the checkpoint's names: vectors in f32, and matrices in f16 or bf16.
+    `weights` gives tensors by the checkpoint's names: vectors in f32, and matrices in f16 or bf16.
     """
 
     def __init__(
-        self, config: Config, weights: Any, device: Device, length: int, progress: Progress = lambda steps, _: steps
+        self, config: Config, weights: Any, device: str, length: int, progress: Progress = lambda steps, _: steps
     ) -> None:
         self.config, self.device, self.length, self.progress = config, device, length, progress
-        table = weights["model.embed_tokens.weight"]
-        self.dtype = table.dtype
-        # Where all rows are multiples of 16 bytes, only the fast entries are needed, and they compile much sooner.
-        flags = ["--aligned"] if config.width % 8 == config.mlp % 8 == config.head % 8 == 0 else []
-        self.kernels = device.compile(
+        self.table = weights["model.embed_tokens.weight"].to(device)
+        self.kernels = heddle.load(
             Path(__file__).with_name("llama.tile"),
-            *flags,
-            T="f16" if self.dtype == np.float16 else "bf16",
+            # Where all rows are multiples of 16 bytes, only the fast entries are needed, and they compile much sooner.
+            options=["--aligned"] if config.width % 8 == config.mlp % 8 == config.head % 8 == 0 else [],
+            T=self.table.dtype,
             WIDTH=config.width,
             MLP=config.mlp,
             HEADS=config.heads,
@@ -49,44 +46,38 @@ class Model:
             EPS=config.eps,
         )
 
-        self.table, self.last_gain = device.array(table), device.array(weights["model.norm.weight"])
-        self.unembed = self.table if config.tied else device.array(weights["lm_head.weight"])
-        self.layers: dict[str, Array] = {}
+        self.last_gain = weights["model.norm.weight"].to(device)
+        self.unembed = self.table if config.tied else weights["lm_head.weight"].to(device)
+        self.layers: dict[str, torch.Tensor] = {}
         for i in progress(range(config.layers), "loading"):
             for name, parts in PARTS.items():
-                layer = np.concatenate([weights[f"model.layers.{i}.{part}.weight"] for part in parts])
+                layer = torch.cat([weights[f"model.layers.{i}.{part}.weight"] for part in parts])
                 if i == 0:
-                    self.layers[name] = device.empty((config.layers, *layer.shape), layer.dtype)
-                self.layers[name][i].set(layer)
+                    self.layers[name] = layer.new_empty((config.layers, *layer.shape), device=device)
+                self.layers[name][i] = layer
 
-        angles = np.outer(np.arange(length), config.rates)
-        self.cos, self.sin = (device.array(wave(angles).astype(np.float32)) for wave in (np.cos, np.sin))
-        self.K, self.V = (device.empty((config.layers, config.kv_heads, length, config.head), self.dtype) for _ in "KV")
-        self.logits = device.empty((config.vocabulary,), np.float32)
+        angles = torch.arange(length)[:, None] * torch.from_numpy(config.rates)
+        self.cos, self.sin = angles.cos().float().to(device), angles.sin().float().to(device)
+        self.K, self.V = self.table.new_empty((2, config.layers, config.kv_heads, length, config.head))
 
     def prefill(self, tokens: list[int]) -> None:
         """Fills the start of the cache with the keys and values of `tokens`."""
-        c, kernels, empty, n = self.config, self.kernels, self.device.empty, len(tokens)
-        X, H, F = empty((n, c.width), np.float32), empty((n, c.width), self.dtype), empty((n, c.mlp), self.dtype)
-        Y = empty((n, c.heads + 2 * c.kv_heads, 2, c.head // 2), np.float32)
-        Q, A = empty((c.heads, n, c.head), self.dtype), empty((n, c.heads, c.head), self.dtype)
-
-        kernels.embed(self.device.array(np.array(tokens, np.int32)), self.table, X)
+        c, kernels, n = self.config, self.kernels, len(tokens)
+        X = kernels.embed(torch.tensor(tokens, dtype=torch.int32, device=self.device), self.table)
+        A = self.table.new_empty((n, c.heads, c.head))
         for i in self.progress(range(c.layers), "prompt"):
             layer = {name: tensor[i] for name, tensor in self.layers.items()}
             K, V = self.K[i, :, :n], self.V[i, :, :n]
-            kernels.norm(X, layer["attention_gain"], H)
-            kernels.linear(H, layer["qkv"], Y.reshape(n, -1))
-            kernels.split_heads(Y, self.cos[:n], self.sin[:n], Q, K, V)
-            kernels.attend(Q[None], K[None], V[None], A.swapaxes(0, 1)[None])
-            kernels.add_linear(A.reshape(n, -1), layer["output"], X)
-            kernels.norm(X, layer["mlp_gain"], H)
-            kernels.gated_linear(H, layer["gate"], layer["up"], F)
+            Y = kernels.linear(kernels.norm(X, layer["attention_gain"]), layer["qkv"])
+            Q = kernels.split_heads(Y.view(n, -1, 2, c.head // 2), self.cos[:n], self.sin[:n], K=K, V=V)
+            kernels.attend(Q[None], K[None], V[None], A.transpose(0, 1)[None])
+            kernels.add_linear(A.view(n, -1), layer["output"], X)
+            F = kernels.gated_linear(kernels.norm(X, layer["mlp_gain"]), layer["gate"], layer["up"])
             kernels.add_linear(F, layer["down"], X)
 
-    def decode(self, token: int, position: int) -> NDArray[np.float32]:
+    def decode(self, token: int, position: int) -> torch.Tensor:
         """The logits of what follows `token`. The cache must hold all positions before this one."""
-        self.kernels.decode(
+        logits = self.kernels.decode(
             token,
             position,
             cos=self.cos,
@@ -97,14 +88,12 @@ class Model:
             unembed=self.unembed[None],
             K=self.K,
             V=self.V,
-            logits=self.logits,
-        )
-        logits = self.logits.get()
-        if not np.isfinite(logits).all():
+        ).cpu()
+        if not logits.isfinite().all():
             raise RuntimeError(f"the logits at position {position} are not finite: the model overflows, or is damaged")
         return logits
 
-    def generate(self, prompt: list[int]) -> Iterator[tuple[int, NDArray[np.float32]]]:
+    def generate(self, prompt: list[int]) -> Iterator[tuple[int, torch.Tensor]]:
         """Yields the likeliest next token and the logits that chose it, again and again until the cache is full."""
         *known, token = prompt
         if known:

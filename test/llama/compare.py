@@ -13,8 +13,6 @@ import numpy as np
 import torch
 import transformers
 
-from harness import HEDDLE
-
 from . import tiny
 from .reference import Tensor, logits_of
 
@@ -48,7 +46,7 @@ def generate(name: str) -> tuple[list[int], Tensor, list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         saved, statistics = Path(folder, "logits.npz"), Path(folder, "dispatches")
         options = [f"--tokens={MOST_TOKENS}", "--emulate=sm_90a", f"--logits={saved}"]
-        env = os.environ | {"HEDDLE": str(HEDDLE), "HEDDLE_EMU_STATS": str(statistics)}
+        env = os.environ | {"HEDDLE_EMU_STATS": str(statistics)}
         print(f"{name}, asked: {PROMPT}", flush=True)
         done = subprocess.run([sys.executable, str(tiny.SAMPLE / "generate.py"), name, PROMPT, *options], env=env)
         require(done.returncode == 0, "generate.py did not finish")

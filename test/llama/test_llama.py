@@ -1,8 +1,6 @@
 """samples/llama on tiny models with random weights, saved as Hugging Face saves them. Nothing is downloaded."""
 
 import json
-import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -12,12 +10,10 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-from harness import EMULATOR, HEDDLE, ROOT, completed, execute, make
 from llama import tiny
 from llama.reference import logits_of
-from targets import AMD_TARGET, MAIN_TARGET, entries_run
+from targets import entries_run
 
-pytestmark = pytest.mark.xdist_group("llama")  # so that one process imports transformers
 TEMPLATE = "{% for m in messages %}<user>{{ m.content }}{% endfor %}{% if add_generation_prompt %}<model>{% endif %}"
 
 
@@ -57,22 +53,32 @@ def greedy(settings, tensors, prompt, count):
     return tokens[len(prompt) :]
 
 
-def run_sample(sample, *words, **env):
-    """With no GPU in sight. Returns the process, and what --logits saved."""
-    env |= {"HEDDLE_EMU_CHECKS": "strict", "HEDDLE_EMU_STATS": "dispatches", "HF_HUB_OFFLINE": "1"}
-    env |= {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
-    done = completed([sys.executable, sample / "generate.py", "model", *words, "--logits=saved.npz"], os.environ | env)
-    assert done.returncode == 0, done.stderr
+@pytest.fixture
+def run_sample(folder, monkeypatch, capsys):
+    """With no GPU in sight, and an environment that the sample may change. It gives what was printed."""
+    monkeypatch.syspath_prepend(tiny.SAMPLE)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    settings = {
+        "HEDDLE_EMU_CHECKS": "strict",
+        "HEDDLE_EMU_STATS": "dispatches",
+        "HEDDLE_CACHE": "cache",
+        "HEDDLE_ON": "",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    import generate
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["generate.py", *words])
+        generate.main()
+        return capsys.readouterr()
+
+    return run
+
+
+def saved_logits():
     with np.load("saved.npz") as saved:
-        return done, saved["prompt"].tolist(), saved["logits"]
-
-
-@pytest.mark.parametrize("target", [MAIN_TARGET, AMD_TARGET])
-def test_the_logits_are_right_and_come_from_the_fast_entries(folder, target):
-    env = {"PYTHONPATH": str(ROOT / "test"), "HEDDLE_EMU_STATS": "dispatches", "HEDDLE_EMU_CHECKS": "strict"}
-    said = execute(sys.executable, "-m", "llama.tiny", target, env=env)
-    assert said.startswith(f"ok: a tiny Llama on the emulator ({target})")
-    assert tiny.took_fast_entries(entries_run(Path("dispatches")), tiny.SETTINGS["num_hidden_layers"], tiny.NEW_TOKENS)
+        return saved["prompt"].tolist(), saved["logits"]
 
 
 @pytest.mark.parametrize(
@@ -84,8 +90,7 @@ def test_the_tolerance_would_catch_a_setting_that_is_misread(mistake):
     assert tiny.error_of(tiny.SETTINGS, tensors, prompt, logits) > 2 * tiny.TOLERANCE["bf16"]
 
 
-def test_an_installed_copy_chats_with_a_sharded_model_until_any_end_token(folder):
-    make("install", f"PREFIX={folder}/heddle")
+def test_it_chats_with_a_sharded_model_until_any_end_token(run_sample):
     settings, tensors, tokenizer = tiny.SETTINGS, tiny.random_tensors(tiny.SETTINGS), byte_tokenizer()
     prompt = tokenizer.encode("<user>Grüß dich<model>", add_special_tokens=False).ids
     *reply, end = greedy(settings, tensors, prompt, 4)
@@ -93,54 +98,42 @@ def test_an_installed_copy_chats_with_a_sharded_model_until_any_end_token(folder
     save(settings, tensors, shards=3)
     write_json("model/generation_config.json", {"eos_token_id": [260, end]})
 
-    done, seen, logits = run_sample(folder / "heddle/share/heddle/samples/llama", "Grüß dich", HEDDLE="")
-    assert seen == prompt and done.stdout == tokenizer.decode(reply) + "\n"
-    assert "sm_90a, to run on the emulator" in done.stderr and "prompt: 100%" in done.stderr
-    assert "cut off" not in done.stderr
+    done = run_sample("model", "Grüß dich", "--emulate=sm_90a", "--logits=saved.npz")
+    seen, logits = saved_logits()
+    assert seen == prompt and done.out == tokenizer.decode(reply) + "\n"
+    assert "HEDDLE_ON=emu:sm_90a" in done.err and "prompt: 100%" in done.err
+    assert "cut off" not in done.err
     assert tiny.error_of(settings, tensors, prompt, logits) <= tiny.TOLERANCE["bf16"]
     assert tiny.took_fast_entries(entries_run(Path("dispatches")), settings["num_hidden_layers"], 4)
 
 
-def test_an_f16_model_of_odd_sizes_continues_a_text_to_the_end_of_its_context(folder):
+@pytest.mark.parametrize("words", [[], ["--emulate=gfx90a"]])
+def test_an_f16_model_of_odd_sizes_continues_a_text_to_the_end_of_its_context(run_sample, words):
     settings = tiny.OTHER_SETTINGS | {"sliding_window": 12}
     tensors = {name: values.astype(np.float16) for name, values in tiny.random_tensors(settings).items()}
     save(settings, tensors, np.float16)
-    done, prompt, logits = run_sample(tiny.SAMPLE, "Once upon", "--raw", "--emulate=gfx90a", HEDDLE=str(HEDDLE))
+    done = run_sample("model", "Once upon", "--raw", "--logits=saved.npz", *words)
+    prompt, logits = saved_logits()
     assert prompt == byte_tokenizer().encode("Once upon").ids and len(prompt) == 10
-    assert done.stdout == byte_tokenizer().decode(greedy(settings, tensors, prompt, 3)) + "\n"
-    assert "cut off after 3 tokens, by the model's context" in done.stderr
+    assert done.out == byte_tokenizer().decode(greedy(settings, tensors, prompt, 3)) + "\n"
+    assert "cut off after 3 tokens, by the model's context" in done.err
     assert tiny.error_of(settings, tensors, prompt, logits) <= tiny.TOLERANCE["f16"]
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_90a", "sm_120a", "gfx90a", "gfx950"])
-def test_the_target_follows_the_gpu(folder, target):
-    """The emulator stands in for the driver of one vendor."""
-    shutil.copy(EMULATOR / ("libcuda.so.1" if target.startswith("sm_") else "libamdhip64.so"), folder)
-    env = {"LD_LIBRARY_PATH": str(folder), "HEDDLE_EMU_TARGET": target}
-    env |= {} if target.startswith("sm_") else {"CUDA_VISIBLE_DEVICES": "-1"}
-    assert execute(sys.executable, tiny.SAMPLE / "device.py", env=env) == target
-
-
-# ---- What happens before any kernel runs, in this process
+# ---- What happens before any kernel runs
 
 
 @pytest.fixture
-def sample(folder, monkeypatch):
-    """Saves a model that the sample would take, and lets its modules be imported."""
+def sample(run_sample):
+    """Saves a model that the sample would take."""
     save(tiny.OTHER_SETTINGS, tiny.random_tensors(tiny.OTHER_SETTINGS), np.float32)
-    monkeypatch.syspath_prepend(tiny.SAMPLE)
-    monkeypatch.setenv("TRANSFORMERS_VERBOSITY", "error")
-    monkeypatch.setenv("HEDDLE", str(folder / "absent"))
 
 
 @pytest.fixture
-def refusal(sample, monkeypatch, capsys):
-    import generate
-
+def refusal(sample, run_sample, capsys):
     def run(*words):
-        monkeypatch.setattr(sys, "argv", ["generate.py", *(words or ("model", "Hello"))])
         with pytest.raises(SystemExit) as stop:
-            generate.main()
+            run_sample(*(words or ("model", "Hello")))
         assert capsys.readouterr().out == "" and stop.value.code.startswith("error: ")
         return stop.value.code
 
@@ -165,7 +158,7 @@ def test_f32_matrices_are_rounded_to_the_nearest_bf16(sample):
         (["model/config.json/", "Hello"], "there is no folder model/config.json/"),
         ([".", "Hello"], "config.json"),
         (["model", "x" * 255], "the prompt has 257 tokens, but the model takes at most 256"),
-        (["model", "x" * 254], "cannot find the heddle compiler"),
+        (["model", "x" * 254, "--emulate=sm_1"], "unknown target 'sm_1'"),
         (["model", "Hello", "--logits=absent/saved.npz"], "absent/saved.npz"),
         (["model", "caf\udce9"], "the prompt is not valid"),
     ],

@@ -1,15 +1,10 @@
-"""Checks samples/llama on a tiny model with random weights, against reference.py. It needs only NumPy and cc.
+"""Tiny models with random weights for samples/llama, and how close its logits must be to reference.py's."""
 
-From test/, `python -m llama.tiny` runs on the GPU if there is one, and `python -m llama.tiny TARGET` on the emulator.
-"""
-
-import os
-import sys
 from typing import Any
 
 import numpy as np
 
-from harness import HEDDLE, ROOT
+from harness import ROOT
 
 from .reference import Tensor, logits_of
 
@@ -88,29 +83,3 @@ def took_fast_entries(entries: list[str], layers: int, new_tokens: int) -> bool:
     # At sizes where embed and norm need no alignment, each has only one entry.
     named = [f"{entry}_fast" if entry in ("embed", "norm") else entry for entry in entries]
     return named == [f"{kernel}_fast" for kernel in ["embed", *layer * layers, *["decode"] * new_tokens]]
-
-
-def main() -> None:
-    os.environ.setdefault("HEDDLE", str(HEDDLE))
-    os.environ.setdefault("HEDDLE_EMU_CHECKS", "strict")
-    sys.path.insert(0, str(SAMPLE))
-    from config import parse_config
-    from device import Device
-    from model import Model
-
-    tensors = random_tensors(SETTINGS)
-    weights = {name: x if x.ndim == 1 else (x.view(np.uint32) >> 16).astype(np.uint16) for name, x in tensors.items()}
-    prompt = np.random.default_rng(1).integers(SETTINGS["vocab_size"], size=PROMPT_TOKENS).tolist()
-    device = Device(*sys.argv[1:])
-    model = Model(parse_config(SETTINGS), weights, device, PROMPT_TOKENS + NEW_TOKENS - 1)
-    error = error_of(SETTINGS, tensors, prompt, np.array([logits for _, logits in model.generate(prompt)]))
-    passed = error <= TOLERANCE["bf16"]
-    print(
-        f"{'ok' if passed else 'wrong'}: a tiny Llama on {device.name} ({device.target}),",
-        f"with logits off by {error:.4f} of their size, where {TOLERANCE['bf16']:.4f} is allowed",
-    )
-    sys.exit(not passed)
-
-
-if __name__ == "__main__":
-    main()
