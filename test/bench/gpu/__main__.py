@@ -11,11 +11,12 @@ from pathlib import Path
 
 from harness import EMULATOR
 
-from . import checks, fuzz, timings
+from . import checks, fuzz, package, timings
 from .contestants import VARIANTS
 from .visit import Visit
 
 COMMANDS = {"check": (checks.check, checks.names_of), "time": (timings.time_problems, timings.names_of)}
+COMMANDS["python"] = package.check, package.names_of
 FAILED, UNFINISHED = 1, 3  # exit statuses
 
 

@@ -1,25 +1,22 @@
 """`run check`: compares every sample, acceptance program and workload with NumPy, and looks into what fails."""
 
 import shutil
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
 
 from accept.case import Case
 from accept.cases import CASES as ACCEPTANCE
 from samples.cases import CASES as SAMPLES
 from workloads.cases import CASES as WORKLOADS
 
-from .evidence import Archive, Failure, gist, investigate
+from .evidence import Archive, Failure, investigate
 from .trial import REPEATS, Trial
 from .visit import Visit, in_parallel
 from .watch import OUT_OF_TIME
 
 SUITES = {"samples": SAMPLES, "workloads": WORKLOADS, "accept": ACCEPTANCE}
 CASES = {case: f"{suite}.{case}" for suite, cases in SUITES.items() for case in cases}
-MODEL = "llama"  # samples/llama with random weights, which launches many kernels through a generated wrapper
 # On a whole GPU these small cases give no block a second tile, so each also runs on two units.
 LAUNCHES: list[tuple[str, ...]] = [(), ("--max-units=2",)]
 CHECKS_SHARE = 0.22  # of the command's time, after which no case starts; the rest is for the evidence
@@ -33,17 +30,6 @@ def broadest_first(cases: Iterable[Case]) -> list[Case]:
         turns[case] = seen[case.path]
         seen[case.path] += 1
     return sorted(turns, key=turns.__getitem__)
-
-
-def check_model(visit: Visit) -> bool | None:
-    outcome = visit.run([sys.executable, "-m", "llama.tiny"])
-    if outcome.failure == OUT_OF_TIME:
-        return None
-    why = outcome.failure and outcome.output + outcome.failure
-    visit.save("checks.jsonl", case=MODEL, options=[], launches=1, failure=why)
-    if why:
-        visit.say(f"FAILED {MODEL}: {gist(why)}")
-    return not why
 
 
 def check_case(visit: Visit, case: Case, failures: dict[Case, Failure]) -> bool | None:
@@ -64,19 +50,17 @@ def check_case(visit: Visit, case: Case, failures: dict[Case, Failure]) -> bool 
 
 
 def names_of(rehearsal: bool) -> list[str]:
-    return [MODEL, *dict.fromkeys(case.program for case in CASES)]
+    return [*dict.fromkeys(case.program for case in CASES)]
 
 
 def check(visit: Visit, names: list[str]) -> tuple[int, list[str]]:
     """Returns how many cases failed, and the programs that there was no time for."""
     failures: dict[Case, Failure] = {}
-    steps = [(MODEL, partial(check_model, visit))] if MODEL in names else []
-    for case in broadest_first(case for case in CASES if case.program in names):
-        steps.append((case.program, partial(check_case, visit, case, failures)))
-    verdicts = in_parallel(lambda step: step[1](), steps)
-    visit.say(f"{verdicts.count(True)} of {len(steps)} cases are right, after {time.monotonic() - visit.start:.0f} s")
+    cases = broadest_first(case for case in CASES if case.program in names)
+    verdicts = in_parallel(lambda case: check_case(visit, case, failures), cases)
+    visit.say(f"{verdicts.count(True)} of {len(cases)} cases are right, after {time.monotonic() - visit.start:.0f} s")
     if failures:
         archive = Archive(visit.results)
         in_parallel(lambda case: investigate(failures[case], archive), broadest_first(failures))
         visit.say(f"\n{archive.path} holds the evidence")
-    return verdicts.count(False), [*{name: None for (name, _), verdict in zip(steps, verdicts) if verdict is None}]
+    return verdicts.count(False), [*{case.program: None for case, verdict in zip(cases, verdicts) if verdict is None}]

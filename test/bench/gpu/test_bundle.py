@@ -14,7 +14,7 @@ from bench.gpu.buffers import difference
 from bench.gpu.contestants import with_stages
 from bench.gpu.problems import problems
 from bench.gpu.timings import figures
-from harness import BUILD, ROOT, completed, execute, make
+from harness import BUILD, ROOT, TORCH_PYTHON, completed, execute, make
 
 pytestmark = pytest.mark.xdist_group("bundle")
 FOR_EVER = "var v = 0.5; for a in 0..1 << 30 { for b in 0..1 << 30 { v = v * v + 0.1; } }"
@@ -24,7 +24,7 @@ FOR_EVER = "var v = 0.5; for a in 0..1 << 30 { for b in 0..1 << 30 { v = v * v +
 def bundle(tmp_path_factory):
     packed, unpacked = tmp_path_factory.mktemp("packed"), tmp_path_factory.mktemp("un packed")
     make("gpu-bundle", f"BUNDLE_FOLDER={packed}")
-    assert (packed / "heddle-gpu-bundle.tar.gz").stat().st_size < 45 << 20
+    assert (packed / "heddle-gpu-bundle.tar.gz").stat().st_size < 50 << 20
     execute("tar", "-xf", packed / "heddle-gpu-bundle.tar.gz", "-C", unpacked)
     shutil.rmtree(packed)
     return unpacked / "heddle-gpu-bundle"
@@ -48,7 +48,7 @@ def plant(bundle):
 def rehearse(bundle, *words, status=0, target="sm_90a", **env):
     tools = [Path.cwd(), *Path(np.__file__).parents[1].glob("nvidia/*/bin")]  # nvdisasm comes in a wheel
     env |= {
-        "PYTHON": sys.executable,
+        "PYTHON": env.get("PYTHON", sys.executable),
         "PYTHONPATH": "",
         "PEERS": "absent",
         "PATH": ":".join(map(str, [*tools, os.environ["PATH"]])),
@@ -128,9 +128,9 @@ def test_a_contest_goes_on_without_one_who_hangs_and_marks_one_who_is_wrong(bund
     assert (evidence("time.copy.W=8192") / "kernel.sass").exists()
 
 
-def test_the_bundles_compiler_runs_on_its_own_c_library(bundle):
-    words = "check", bundle / "samples/vector_add.tile", "--on=emu", "N=100"
-    assert "matches the reference" in execute(bundle / "build/heddle", *words, env={"HEDDLE_OWN_LIBC": "1"})
+def test_the_package_and_its_tests_run_from_the_bundle(bundle, folder):
+    said = rehearse(bundle, "python", "arrays", PYTHON=TORCH_PYTHON, PYTHONDONTWRITEBYTECODE="")
+    assert " passed in " in said and "test_dlpack PASSED" in Path("my results/python-arrays.txt").read_text()
 
 
 def test_a_kept_timing_is_rebuilt_and_estimated(folder):
