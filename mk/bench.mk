@@ -16,9 +16,10 @@ bench-hints: all ## Set the scheduler's choices beside the best that a hint give
 IDLE := $(BUILD)/idle
 
 .PHONY: bench-launch
-bench-launch: all ## Measure the host's time for a launch, against a driver that does nothing
+bench-launch: python ## Measure the host's time for a launch, against a driver that does nothing
 	@mkdir -p $(IDLE)
 	$(BUILD)/heddle test/launcher/kernels.tile -k gemm -o $(IDLE)/kernels.c -o $(IDLE)/kernels.h
 	$(CC) -O2 -shared -fPIC test/launcher/idle_driver.c -o $(IDLE)/libcuda.so.1
 	$(CC) -O2 -I$(IDLE) test/launcher/overhead.c $(IDLE)/kernels.c -o $(IDLE)/overhead -ldl -lpthread
 	LD_LIBRARY_PATH=$(IDLE) $(IDLE)/overhead
+	LD_LIBRARY_PATH=$(IDLE) HEDDLE_ON=gpu HEDDLE_CACHE=$(IDLE) $(WITH_PACKAGE) $(TORCH_PYTHON) test/python/overhead.py

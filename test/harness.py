@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = (ROOT / os.environ.get("HEDDLE_BUILD", "build")).resolve()
 HEDDLE = BUILD / "heddle"
 EMULATOR = BUILD / "emu"
+TORCH_PYTHON = os.environ.get("TORCH_PYTHON", str(ROOT / "build/torch/bin/python"))
 GPU = os.environ.get("HEDDLE_GPU")  # the target of a GPU, which then runs what the tests ask of the emulator for it
 
 

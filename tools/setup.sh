@@ -8,7 +8,7 @@ llvm=22
 packages=(
     build-essential bison re2c python3 python3-venv git cmake ninja-build groff-base xz-utils time zlib1g-dev libzstd-dev
     "llvm-$llvm-dev" "llvm-$llvm-tools" "lld-$llvm" "clang-$llvm" "clang-format-$llvm" "clang-tidy-$llvm"
-    "libclang-rt-$llvm-dev" libjansson-dev libmsgpack-dev libyaml-dev libzip-dev
+    "libclang-rt-$llvm-dev" libjansson-dev libmsgpack-dev libyaml-dev libarchive-dev liblzma-dev
 )
 
 as_root() {
@@ -60,6 +60,25 @@ install_python_packages() {
     cp test/requirements.txt "$tools/venv/requirements.txt"
 }
 
+# PyTorch has an environment of its own. Its build for the processor comes from conda-forge, if a client is at hand;
+# PyPI's brings gigabytes of CUDA libraries. The old C library is for the test that our binaries run on it.
+install_pytorch() {
+    local conda wanted
+    wanted=$(cat test/python/requirements.txt samples/llama/requirements.txt)
+    [ "$wanted" != "$(cat "$tools/torch/requirements.txt" 2>/dev/null)" ] || return 0
+    echo "setup: installing PyTorch into $tools/torch"
+    if [ -x "$tools/torch/bin/pip" ]; then
+        :
+    elif conda=$(command -v micromamba || command -v mamba || command -v conda); then
+        "$conda" create -q -y -p "$(realpath -m "$tools/torch")" --override-channels -c conda-forge \
+            python=3.12 'pytorch=2.13.*=cpu_generic*' pip sysroot_linux-64=2.28 >/dev/null
+    else
+        python3 -m venv "$tools/torch"
+    fi
+    "$tools/torch/bin/python" -m pip install -q --no-compile -r test/python/requirements.txt
+    echo "$wanted" >"$tools/torch/requirements.txt"
+}
+
 has_cuda_tool() {
     command -v "$1" >/dev/null || [ -x "${CUDA_HOME:-/usr/local/cuda}/bin/$1" ] || [ -x "$tools/cuda/bin/$1" ]
 }
@@ -85,5 +104,6 @@ unpack_hip_headers() {
 
 install_packages
 install_python_packages
+install_pytorch
 install_cuda_tools
 unpack_hip_headers

@@ -118,12 +118,14 @@ def arguments_of(kernel: "Kernel", code: Code, values: Sequence[Any]) -> list[_A
     ]
 
 
-def refuse_gradients(kernel: "Kernel", arrays: Sequence[_Array]) -> None:
-    for array in arrays:
-        if array.tensor is not None and array.tensor.requires_grad and _torch_of(array.tensor).is_grad_enabled():
-            raise RuntimeError(
-                f"{array.name} requires a gradient, so all tensors of {kernel.__name__} must be PyTorch's"
-            )
+def refuse_scalar_gradients(kernel: "Kernel", values: Sequence[Any]) -> None:
+    for parameter, value in zip(kernel._parameters, values):
+        if parameter.shape is None and wants_gradient(value):
+            raise RuntimeError(f"{parameter.name} is a scalar, and can have no gradient")
+
+
+def wants_gradient(value: Any) -> bool:
+    return bool(_torch_of(value) and value.requires_grad and _torch_of(value).is_grad_enabled())
 
 
 def call(kernel: "Kernel", given: Sequence[Any], stream: Any, max_units: Any) -> Any:
@@ -135,7 +137,10 @@ def call(kernel: "Kernel", given: Sequence[Any], stream: Any, max_units: Any) ->
     sides = {array.on_host: array.name for array in reversed(arrays)}
     if len(sides) > 1:
         raise ValueError(f"{sides[False]} is on a GPU, but {sides[True]} is in the host's memory")
-    refuse_gradients(kernel, arrays)
+    refuse_scalar_gradients(kernel, values)
+    for array in arrays:
+        if wants_gradient(array.tensor):
+            raise RuntimeError(f"{array.name} requires a gradient, so each tensor must be PyTorch's")
     launch = Launch(CURRENT_DEVICE, max_units=_checked_units(max_units))
     with contextlib.ExitStack() as stack:
         site = stack.enter_context(_Site(arrays, stream, library.heddle_driver)) if False in sides else None

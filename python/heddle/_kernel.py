@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ._torch import TorchKernel
 
 NUMBERS = itertools.count()
-KERNELS: "weakref.WeakValueDictionary[int, Kernel]" = weakref.WeakValueDictionary()
+KERNELS: "weakref.WeakValueDictionary[str, Kernel]" = weakref.WeakValueDictionary()
 
 
 class Parameter(NamedTuple):
@@ -32,9 +32,12 @@ def keyword_for(name: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) or name in ("stream", "max_units") else name
 
 
-def register_ops(number: int, made: tuple[int, ...]) -> str:
-    """Returns the name of a kernel's op. Dynamo runs this as it traces, and keeps the result."""
-    return KERNELS[number]._in_torch().ops.name_of(made)
+def register_ops(key: str, is_made: tuple[bool, ...]) -> str:
+    """Returns the name of a kernel's op. Dynamo runs this as it traces, and keeps the result.
+
+    It takes no integers, which Dynamo may have made symbolic.
+    """
+    return KERNELS[key]._in_torch().ops.name_of(tuple(i for i, made in enumerate(is_made) if made))
 
 
 # This is all that torch.compiler.assume_constant_result does, and PyTorch may not have been imported yet.
@@ -63,13 +66,16 @@ class Kernel:
         self._in_order = tuple(i for i, each in enumerate(every) if not each.fixed)
         self._inputs = tuple(i for i in self._in_order if i not in self._outs)
         self._keywords = {keyword_for(each.name): i for i, each in enumerate(every)}
+        # The usual calls, which are bound at once: all of the parameters, or the inputs where those come first.
         self._full_count = len(every) if len(every) == len(self._in_order) else -1
+        self._leading_count = len(self._inputs) if self._inputs == tuple(range(len(self._inputs))) else -1
+        self._rest = (None,) * (len(every) - len(self._inputs))
         self._torch: TorchKernel | None = None
-        self._number = next(NUMBERS)
-        KERNELS[self._number] = self
+        self._key = str(next(NUMBERS))
+        KERNELS[self._key] = self
 
     def __call__(self, /, *args: Any, stream: Any = None, max_units: int = 0, **named: Any) -> Any:
-        values = args if len(args) == self._full_count and not named else self._bind(args, named)
+        values = [*args] if len(args) == self._full_count and not named else self._bind(args, named)
         if (torch := sys.modules.get("torch")) is None:
             return _foreign.call(self, values, stream, max_units)
         if torch.compiler.is_dynamo_compiling():
@@ -78,12 +84,12 @@ class Kernel:
 
     def _bind(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """A value for each parameter; None for those that are left out."""
+        if len(args) == self._leading_count and not named:
+            return [*args, *self._rest]
         values: list[Any] = [None] * len(self._parameters)
-        order = self._inputs
-        if named or len(args) != len(order):
-            order = self._order_of(len(args), named)
-            for name, value in named.items():
-                values[self._keywords[name]] = value
+        order = self._order_of(len(args), named)
+        for name, value in named.items():
+            values[self._keywords[name]] = value
         for i, value in zip(order, args):
             values[i] = value
         return values
@@ -106,9 +112,9 @@ class Kernel:
 
     def _trace(self, torch: Any, values: Sequence[Any], stream: Any, max_units: int) -> Any:
         """The call, in the plain Python that Dynamo can follow."""
-        made = tuple([i for i in self._outs if values[i] is None])
-        op = getattr(torch.ops.heddle, register_ops(self._number, made)).default
-        given = [values[i] for i in self._in_order if i not in made]
+        is_made = tuple([each.access == "out" and value is None for each, value in zip(self._parameters, values)])
+        op = getattr(torch.ops.heddle, register_ops(self._key, is_made)).default
+        given = [value for each, value, made in zip(self._parameters, values, is_made) if not (made or each.fixed)]
         if stream is None:
             return op(*given, max_units)
         with torch.cuda.stream(stream):

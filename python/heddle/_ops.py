@@ -11,22 +11,23 @@ import torch
 from torch.autograd import forward_ad
 
 from ._arrays import _checked_units, _scalar_argument
-from ._foreign import results
+from ._foreign import refuse_scalar_gradients, results
 from ._gradients import forbid_gradients, no_gradient
 
 if TYPE_CHECKING:
     from ._torch import TorchKernel
 
 LIBRARY = torch.library.Library("heddle", "FRAGMENT")
-DEFINED: dict[str, Any] = {}
+DEFINED: dict[str, "Op"] = {}
 LOCK = threading.Lock()
 
 
 class Ops:
     def __init__(self, eager: "TorchKernel") -> None:
         self.eager, self.kernel = eager, eager.kernel
-        self.name_of(())
-        self.name_of(self.kernel._outs)
+        self.overloads: dict[tuple[int, ...], Any] = {}
+        self.op(())
+        self.op(self.kernel._outs)
 
     def name_of(self, made: tuple[int, ...]) -> str:
         """Defines the op if it is new."""
@@ -34,13 +35,17 @@ class Ops:
         name += "".join(f"_{self.kernel._parameters[i].name}" for i in made)
         with LOCK:
             if name not in DEFINED:
-                DEFINED[name] = Op(self.eager, name, made).overload
+                DEFINED[name] = Op(self.eager, name, made)
+            DEFINED[name].eager = self.eager  # An earlier load's imports may have moved or changed since.
         return name
 
     def op(self, made: tuple[int, ...]) -> Any:
-        return DEFINED[self.name_of(made)]
+        if made not in self.overloads:
+            self.overloads[made] = DEFINED[self.name_of(made)].overload
+        return self.overloads[made]
 
     def dispatch(self, values: Sequence[Any], made: tuple[int, ...], max_units: int) -> Any:
+        refuse_scalar_gradients(self.kernel, values)
         given = [plain(self.kernel._parameters[i], values[i]) for i in self.kernel._in_order if i not in made]
         return self.op(made)(*given, _checked_units(max_units))
 
@@ -49,8 +54,6 @@ def plain(parameter: Any, value: Any) -> Any:
     """The dispatcher takes fewer kinds of number than a kernel does, and would not name the parameter."""
     if parameter.shape is not None or isinstance(value, int | float | torch.SymInt | torch.SymFloat | torch.SymBool):
         return value
-    if isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled():
-        raise RuntimeError(f"{parameter.name} is a scalar, and can have no gradient")
     number = _scalar_argument(value)
     if number.type not in (b"f64", b"i64", b"u64"):
         raise TypeError(f"{parameter.name} must be a number, not {number.type.decode()}")

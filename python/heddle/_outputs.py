@@ -46,9 +46,23 @@ class Output:
         self.parameters, self.own = parameters, parameters[index]
         self.name, self.element, self.filled = self.own["name"], self.own["type"], self.own["filled"]
         self.formulas = [self.dimension(axis) for axis in range(len(self.own["shape"]))]
+        # Most dimensions are simply those of inputs.
+        of_inputs = {
+            size: (i, axis)
+            for i, each in enumerate(parameters)
+            for axis, size in enumerate(each["shape"] or ())
+            if isinstance(size, str) and each["access"] != "out" and packing(each, axis) == 1
+        }
+        is_plain = _TYPES[self.element][0] >= 8 and all(str(size) in of_inputs for size in self.own["shape"])
+        self.copied = [of_inputs[size] for size in self.own["shape"]] if is_plain else None
 
     def shape(self, values: Sequence[Any]) -> list[Any]:
         """A tensor that is left out is None."""
+        if self.copied:
+            try:
+                return [values[i].shape[axis] for i, axis in self.copied]
+            except IndexError:
+                pass
         return [formula(values) for formula in self.formulas]
 
     def dimension(self, axis: int) -> Formula:

@@ -32,7 +32,7 @@ def make_kernels(source: Source, infer: Any, tune: Any, constants: Mapping[str, 
             raise ValueError(f"{name} is given more than once, among the constants, infer and tune")
         if not choices.get(name, True):
             raise ValueError(f"tune gives no values for {name}")
-    source = source.with_constants({name: constant_text(name, value) for name, value in constants.items()})
+    source = source.with_constants({name: constant_text(name, value) for name, value in sorted(constants.items())})
     described = source.with_constants({name: values[0] for name, values in choices.items()}).describe()
     if not described["kernels"]:
         raise CompileError(f"'{source.path}' has no kernel")
@@ -44,7 +44,7 @@ def make_kernels(source: Source, infer: Any, tune: Any, constants: Mapping[str, 
         if not any(name in kernel._variants.inferred for kernel in kernels.values()):
             raise ValueError(f"infer names {name}, which is neither the type nor a dimension of any tensor")
         source.with_constants({name: "0"}).describe()  # Only what -D can set may be inferred.
-    if "torch" in sys.modules:  # A saved program may name the ops before any call does.
+    if sys.modules.get("torch"):  # A saved program may name the ops before any call does.
         for kernel in kernels.values():
             kernel._in_torch()
     return Kernels(**kernels)

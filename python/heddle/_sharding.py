@@ -22,9 +22,8 @@ def placement(parameter: "Parameter", size: str | None, is_summed: bool) -> Any:
     if size is None or parameter.access != "out":
         return Shard(axes[0]) if axes else Replicate()
     if is_summed == bool(axes):
-        raise ValueError(
-            f"the output {parameter.name} {'has' if axes else 'lacks'} the size {size}, so that cannot be {'summed' if axes else 'split'}"
-        )
+        verb, way = ("has", "summed") if axes else ("lacks", "split")
+        raise ValueError(f"the output {parameter.name} {verb} the size {size}, so that cannot be {way}")
     return Partial() if is_summed else Shard(axes[0])
 
 

@@ -38,7 +38,7 @@ is_transforming = torch._C._are_functorch_transforms_active
 def make(output: Output, values: Sequence[Any], like: Any) -> Any:
     shape, dtype = output.shape(values), DTYPES[output.element]
     if output.filled:
-        return like.new_empty(shape, dtype=dtype)
+        return like.new_empty(shape) if like.dtype is dtype else like.new_empty(shape, dtype=dtype)
     if dtype.itemsize == 1:  # PyTorch cannot fill all of its narrow types.
         return like.new_zeros(shape, dtype=torch.uint8).view(dtype)
     return like.new_zeros(shape, dtype=dtype)
@@ -78,8 +78,8 @@ class TorchKernel:
             return self.ops.dispatch(values, made, max_units)
         return self.run(values, first, made, max_units)
 
-    def run(self, values: Sequence[Any], first: Any, made: tuple[int, ...], max_units: int) -> Any:
-        """`first` is any of the tensors, and `made` numbers those that are left out."""
+    def run(self, values: Any, first: Any, made: tuple[int, ...], max_units: int) -> Any:
+        """`first` is any of the tensors. `made` numbers those that are left out, which it puts into `values`."""
         device = first.get_device()
         key = device if device >= 0 else first.is_cpu and host_setting()
         if self.varies:
@@ -88,10 +88,8 @@ class TorchKernel:
             if not (first.is_cuda or first.is_cpu):
                 return self.ops.dispatch(values, made, max_units)
             code = self.codes[key] = self.compile(values, first, made, max_units)
-        if made:
-            values = list(values)
-            for i in made:
-                values[i] = make(code.outputs[i], values, first)
+        for i in made:
+            values[i] = make(code.outputs[i], values, first)
         stream = current_stream(device) if device >= 0 else 0  # type: ignore[misc]
         try:
             status = launch(code.address, device, stream, max_units, None, *values)
@@ -99,7 +97,9 @@ class TorchKernel:
             status = -1
         if status:
             self.finish(code, values, first, stream, max_units, status)
-        count_writes([values[i] for i in self.written])
+        for i in self.written:
+            if i not in made:
+                count_writes((values[i],))
         if made:
             return values[made[0]] if len(made) == 1 else tuple([values[i] for i in made])
         return None
@@ -112,6 +112,7 @@ class TorchKernel:
         if status == -RUN_FAILED:
             check(-status)
         if status:  # The general way takes more kinds of values, and names what is wrong.
+            _foreign.refuse_scalar_gradients(self.kernel, values)
             with torch.no_grad():
                 _foreign.call(self.kernel, values, None, max_units)
 

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import HEDDLE, ROOT, execute, heddle, make
+from install.documents import blocks, follow
+from install.portability import assert_portable
 
 pytestmark = pytest.mark.xdist_group("install")
 
@@ -18,8 +20,9 @@ def user_of(prefix):
     return {"PATH": os.pathsep.join([str(prefix / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])}
 
 
-def blocks(document):
-    return re.findall(r"^```(\w*)\n(.*?)^```$", document.read_text(), re.MULTILINE | re.DOTALL)
+def dead_links(document):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", document.read_text(), flags=re.DOTALL)
+    return [link for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose) if not (document.parent / link).exists()]
 
 
 @pytest.fixture(scope="module")
@@ -31,16 +34,10 @@ def prefix(tmp_path_factory):
 
 @pytest.mark.parametrize("document", ["README.md", "docs/tutorial.md", "docs/library.md"])
 def test_a_document_works_word_for_word(prefix, folder, document):
-    """A block that starts with a file's name is saved, `sh` is run, and `output` must be in what that printed."""
-    printed = ""
-    for language, text in blocks(ROOT / document):
-        if named := re.match(r"// (\w+\.\w+)\n", text):
-            Path(named[1]).write_text(text)
-        elif language == "sh":
-            printed = execute("sh", "-ec", text, env=user_of(prefix))
-        elif language == "output":
-            assert text in printed
-    assert printed
+    """The command is a link, as many people install it."""
+    Path("links/bin").mkdir(parents=True)
+    Path("links/bin/heddle").symlink_to(prefix / "bin/heddle")
+    assert follow(ROOT / document, {"sh": ["sh", "-ec"]}, user_of(folder / "links"))
 
 
 @pytest.mark.parametrize("document", sorted(ROOT.glob("docs/*.md")) + [ROOT / "README.md"], ids=lambda path: path.name)
@@ -49,9 +46,12 @@ def test_a_documents_kernels_compile_and_its_links_lead_somewhere(folder, docume
         if re.search(r"^kernel \w+\(.*\{$", text, re.MULTILINE | re.DOTALL) and not re.search(r"%\w+ =|\.\.\.", text):
             Path("k.tile").write_text(text)
             heddle("k.tile", "-o", "k.json")
-    prose = re.sub(r"```.*?```|`[^`]*`", "", document.read_text(), flags=re.DOTALL)
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [link for link in links if not (document.parent / link).exists()] == []
+    assert dead_links(document) == []
+
+
+def test_the_installed_manual_has_no_dead_link(prefix):
+    documents = list(prefix.rglob("*.md"))
+    assert len(documents) > 15 and {path.name: links for path in documents if (links := dead_links(path))} == {}
 
 
 @pytest.mark.parametrize("system", ["make", "cmake"])
@@ -77,11 +77,12 @@ def test_the_sample_project_builds_runs_and_follows_its_imports(prefix, folder, 
 def test_the_tarball_and_the_deb_each_do_the_main_job(folder):
     make("dist", f"DIST={folder}/dist")
     execute("sh", "-c", "tar -xf dist/*.tar.gz && dpkg-deb -x dist/*.deb deb")
-    assert "libc6" in execute("sh", "-c", "dpkg-deb -f dist/*.deb Depends")
+    assert "libc6 (>= 2.28)" in execute("sh", "-c", "dpkg-deb -f dist/*.deb Depends")
     for unpacked in (next(folder.glob("heddle-*")), folder / "deb/usr"):
         program, sample = unpacked / "bin/heddle", unpacked / "share/heddle/samples/gemm.tile"
         said = execute(program, "check", sample, "--on=emu", "-tsm_90a,gfx942", "--seeds=1", "M=8", "N=8", "K=8")
         assert said.count("matches the reference") == 2
+    assert_portable(unpacked)
 
 
 def test_plain_make_names_what_it_lacks(folder):
@@ -99,4 +100,4 @@ def test_uninstall_removes_every_file(folder):
     make("install", f"PREFIX={folder}/a b")
     assert (folder / "a b/share/man/man1/heddle.1").exists()
     make("uninstall", f"PREFIX={folder}/a b")
-    assert [path for path in folder.rglob("*") if path.is_file()] == []
+    assert [path for path in folder.rglob("*") if path.is_file() or path.is_symlink()] == []

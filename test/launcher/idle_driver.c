@@ -40,6 +40,17 @@ ANSWERS(cuMemAlloc_v2, uint64_t, 1 << 20)
 ANSWERS(cuEventCreate, void *, &last_blocks)
 ANSWERS(cuEventElapsedTime, float, last_blocks % 2 ? 0.002F : 0.001F)
 
+// Only Triton's launcher asks for these.
+DOES_NOTHING(cuCtxGetLimit)
+DOES_NOTHING(cuCtxSetLimit)
+DOES_NOTHING(cuFuncSetCacheConfig)
+DOES_NOTHING(cuGetErrorString)
+DOES_NOTHING(cuModuleUnload)
+DOES_NOTHING(cuPointerGetAttribute)
+DOES_NOTHING(cuStreamIsCapturing)
+DOES_NOTHING(cuTensorMapEncodeIm2col)
+ANSWERS(cuFuncGetAttribute, int, 1024)
+
 int cuInit(void) {
     const char *status = getenv("IDLE_INIT");
     return status ? (int)strtol(status, NULL, 10) : 0;

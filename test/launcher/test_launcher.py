@@ -10,7 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from harness import EMULATOR, ROOT, assert_golden, completed, execute, heddle
+from harness import EMULATOR, ROOT, TORCH_PYTHON, assert_golden, completed, execute, heddle
 
 HERE = Path(__file__).parent
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -216,10 +216,9 @@ def test_the_python_wrapper(built, folder, gpus):
     assert len(dispatches()) > 10
 
 
-@pytest.mark.skipif("TORCH_PYTHON" not in os.environ, reason="TORCH_PYTHON names no Python that has PyTorch")
 def test_the_python_wrapper_with_pytorch(built, folder):
-    env = emulating("sm_90a") | {"PYTHONPATH": str(built)}
-    execute(os.environ["TORCH_PYTHON"], HERE / "torch_scenario.py", env=env, cwd=built)
+    env = emulating("sm_90a") | {"PYTHONPATH": str(built), "PYTHONDONTWRITEBYTECODE": ""}
+    execute(TORCH_PYTHON, HERE / "torch_scenario.py", env=env, cwd=built)
 
 
 def test_the_python_wrapper_wants_the_element_type_of_the_device_at_hand(folder):

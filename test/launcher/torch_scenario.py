@@ -16,7 +16,7 @@ from on_device import get, kernels
 torch: Any = importlib.import_module("torch")
 torch.Tensor.is_cuda = True
 torch.cuda.device = lambda _: contextlib.nullcontext()
-torch.cuda.current_stream = lambda: types.SimpleNamespace(cuda_stream=0)
+torch.cuda.current_stream = lambda _: types.SimpleNamespace(cuda_stream=0)
 
 
 def pinned(value: float, columns: int = 8) -> Any:

@@ -1,0 +1,73 @@
+"""Arrays that are not PyTorch's, and where the host's memory runs."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+
+import heddle
+
+
+class OnlyDLPack:
+    def __init__(self, tensor):
+        self.__dlpack__, self.__dlpack_device__ = tensor.__dlpack__, tensor.__dlpack_device__
+
+
+def test_numpy(kernels):
+    A, B = (np.arange(12).reshape(shape).astype(ml_dtypes.bfloat16) for shape in ((3, 4), (4, 3)))
+    C = kernels.gemm(A, B)
+    assert C.dtype == np.float32 and np.array_equal(C, A.astype(np.float32) @ B.astype(np.float32))
+    kernels.scale(C[:2, 1:], -1, (wide := np.zeros((2, 4), np.float32))[:, 2:])
+    assert np.array_equal(wide[:, 2:], -C[:2, 1:]) and not wide[:, :2].any()
+    assert torch.equal(kernels.scale(C, torch.tensor(2.0), mixed := torch.zeros(3, 3)) or mixed, torch.tensor(2 * C))
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        (lambda Y: np.broadcast_to(Y, Y.shape), ValueError, "Y is read-only"),
+        (lambda Y: np.ma.array(Y, mask=True), ValueError, "Y has a mask"),
+        (lambda Y: Y[::-1], ValueError, "stride"),
+        (lambda Y: Y.astype(">f4"), TypeError, "Y must hold f32"),
+        (lambda Y: Y.astype(object), TypeError, "Y must hold f32"),
+    ],
+)
+def test_an_array_that_would_be_misread_is_refused(kernels, change, error, message):
+    with pytest.raises(error, match=message):
+        kernels.scale(np.ones((2, 3), np.float32), 1, change(np.zeros((2, 3), np.float32)))
+
+
+def test_one_narrow_float_is_not_taken_for_another():
+    kernel = heddle.compile("kernel k(X: f8e4m3[N], Y: out f32[N]) { grid i in 0..N { Y[i] = X[i]; } }").k
+    assert kernel(np.array([1.5], ml_dtypes.float8_e4m3fn)).tolist() == [1.5]
+    with pytest.raises(TypeError, match="X must hold f8e4m3, not f8e5m2"):
+        kernel(np.array([1.5], ml_dtypes.float8_e5m2))
+
+
+def test_dlpack(kernels, device):
+    X, Y = torch.randn(4, 12, device=device), torch.zeros(4, 6, device=device)
+    kernels.scale(OnlyDLPack(X[:, 3:9]), 2, OnlyDLPack(Y))
+    assert torch.equal(Y, 2 * X[:, 3:9])
+
+
+@pytest.mark.parametrize("place", ["ref", "emu:sm_80", "emu:gfx950"])
+def test_a_failed_assertion_is_an_exception_and_the_next_call_works(monkeypatch, place):
+    monkeypatch.setenv("HEDDLE_ON", place)
+    kernel = heddle.compile('kernel k(X: inout i32[N]) { grid i in 0..N { assert(X[i] > 0, "low"); X[i] += 1; } }').k
+    with pytest.raises(RuntimeError, match="low"):
+        kernel(np.zeros(2, np.int32))
+    kernel(X := np.ones(2, np.int32))
+    assert X.tolist() == [2, 2]
+
+
+def test_heddle_on_picks_the_target(monkeypatch, folder):
+    kernel = heddle.compile('kernel k(Y: out i32[1]) { grid i in 0..1 { Y[i] = target.vendor == "amd" ? 1 : 2; } }').k
+    monkeypatch.setenv("HEDDLE_EMU_STATS", "dispatches")
+    for place, wanted in ("", 2), ("ref:gfx942", 1), ("emu:gfx942", 1), ("emu", 2):
+        monkeypatch.setenv("HEDDLE_ON", place)
+        assert kernel().tolist() == [wanted]
+    assert len((folder / "dispatches").read_text().splitlines()) == 2
+    for place, message in ("cloud", "HEDDLE_ON takes"), ("emu:sm_1", "unknown target"):
+        monkeypatch.setenv("HEDDLE_ON", place)
+        with pytest.raises(ValueError, match=message):
+            kernel()
