@@ -198,6 +198,21 @@ def test_a_block_waits_for_the_flag_of_another():
     assert estimate(text, blocks=8, threads=128)["cycles"] == approx(8 * 20 * 64 * 8, rel=0.2)
 
 
+def test_a_warp_waits_for_the_counters_of_all_its_lanes():
+    """Block 3 is slow to count itself in. Block 4 watches one counter with each of four lanes, and then works."""
+    work = repeat(64, "ex2.approx.ftz.f32 %f@i, %f@i;")
+    text = cuda.kernel(
+        FLOATS,
+        "setp.eq.u32 %p1, %block, 4; @!%p1 bra WORK; and.b32 %r0, %t, 3; mad.wide.u32 %d0, %r0, 4, %y;",
+        "POLL: ld.acquire.gpu.global.b32 %r1, [%d0]; setp.eq.u32 %p0, %r1, 0; vote.sync.any.pred %p0, %p0, -1;",
+        "@%p0 bra POLL; WORK: setp.ge.u32 %p0, %block, 3; selp.b32 %r2, 100, 1, %p0;",
+        loop("%r2", work),
+        KEEP,
+        "bar.sync 0; mad.wide.u32 %d0, %block, 4, %y; @%leader red.release.gpu.global.add.u32 [%d0], 1;",
+    )
+    assert estimate(text, blocks=5, threads=128)["cycles"] == approx(2 * 100 * 64 * 8, rel=0.1)
+
+
 # ---- The shortcuts
 
 PROGRAMS = {

@@ -217,11 +217,8 @@ static int most_alike(LaneMask lanes, const uint64_t *addresses) {
     return most;
 }
 
-// A poll that spins leaves only its last turn in the trace, with the number of writes that it waited for.
 static void note_flag(Probe *probe, uint64_t address, bool writes) {
     Pass *pass = probe->pass;
-    Tracker *tracker = probe->tracker;
-    if (writes) tracker->poll_address = 0;
     Flag *flag = map_get(&pass->flags, &address, sizeof address);
     if (!flag) {
         flag = NEW(&pass->launch.arena, Flag);
@@ -230,7 +227,12 @@ static void note_flag(Probe *probe, uint64_t address, bool writes) {
     }
     probe->note.object = flag->number;
     probe->note.count = flag->writes += writes;
-    if (writes) return;
+}
+
+// A poll that spins leaves only its last turn in the trace, with the number of writes that it waited for.
+static void forget_last_turn(Probe *probe, uint64_t address) {
+    Pass *pass = probe->pass;
+    Tracker *tracker = probe->tracker;
     Trace *trace = tracker->trace;
     int pc = probe->subject->pc, block = pass->graph->flow.block_of[pc];
     double turn = 0;
@@ -245,6 +247,21 @@ static void note_flag(Probe *probe, uint64_t address, bool writes) {
     tracker->poll_pc = pc;
     tracker->visits_at_poll = trace->visits.count;
     tracker->notes_at_poll = tracker->notes_at[block];
+}
+
+// The lanes may each have a flag of their own.
+static void note_flags(Probe *probe, LaneMask lanes, const uint64_t *addresses, bool writes) {
+    if (writes)
+        probe->tracker->poll_address = 0;
+    else
+        forget_last_turn(probe, addresses[first_lane(lanes)]);
+    while (lanes) {
+        uint64_t address = addresses[first_lane(lanes)];
+        EACH_ACTIVE(lane, lanes)
+            if (addresses[lane] == address) lanes &= ~lane_bit(lane);
+        note_flag(probe, address, writes);
+        write_note(probe);
+    }
 }
 
 static void probe_global(Probe *probe, LaneMask lanes, const uint64_t *addresses, int bytes, bool writes) {
@@ -279,7 +296,7 @@ static void probe_global(Probe *probe, LaneMask lanes, const uint64_t *addresses
     probe->note.lookups = (uint8_t)ceil(fmax(count / figures->l1_lines, asked / figures->l1_bytes));
     if (!probe->subject->steers || probe->subject->inst.scope <= SCOPE_BLOCK) return;
     probe->warp->yields = true; // so that every poll sees a write before its writer goes on
-    if (probe->tracker) note_flag(probe, addresses[first_lane(lanes)], writes);
+    if (probe->tracker) note_flags(probe, lanes, addresses, writes);
 }
 
 static void probe_shared(Probe *probe, LaneMask lanes, const uint64_t *addresses, int bytes) {

@@ -107,7 +107,8 @@ static void access_global(Replay *r, Player *player, double now, Effects *effect
     if (!writes) r->outcome.byte_cycles += bytes * (done - now);
     effects->done = (Moment){done, REASON_MEMORY};
     r->end = later(r->end, writes ? done - figures->l2_latency / 2 : done);
-    if (note->object && writes) raise_flag(r, note, done - figures->l2_latency / 2);
+    for (const Note *flag = note; writes && flag && flag->object; flag = next_note(player, flag))
+        raise_flag(r, flag, done - figures->l2_latency / 2);
     if (note->object && !writes && must_poll(r, player, effects)) return;
     if (inst_of(r, player)->mode & MODE_ACQUIRE) put_off(&effects->next, effects->done);
 }

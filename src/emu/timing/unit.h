@@ -51,7 +51,8 @@ struct Player {
     Pending queues[QUEUE_COUNT];
     double last_load; // loads from global memory return in order
     Player *next_waiter;
-    uint32_t peeked; // 1 + the mbarrier at which its last peek would have passed
+    const Note *polled; // the flag that it waits at
+    uint32_t peeked;    // 1 + the mbarrier at which its last peek would have passed
     unsigned reloads, cluster_phase;
 };
 

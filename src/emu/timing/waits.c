@@ -133,14 +133,24 @@ static void set_up(Player *player) {
 
 // ---- Flags in global memory. A poll waits for as many writes by replayed warps as it saw in the survey.
 
-bool must_poll(Replay *r, Player *player, Effects *effects) {
-    const Note *note = note_of(player);
-    FlagState *flag = &r->flags[note->object];
-    if (flag->writes >= note->count) {
-        put_off(&effects->done, (Moment){flag->written + r->figures->l2_latency, REASON_BARRIER});
-        return false;
+// Goes through the flags of the player's lanes, and waits at the first that is not up.
+static bool finds_flag_down(Replay *r, Player *player, Moment *seen) {
+    for (const Note *note = note_of(player); note; note = next_note(player, note)) {
+        FlagState *flag = &r->flags[note->object];
+        if (flag->writes < note->count) {
+            player->polled = note;
+            player->next_waiter = flag->waiters;
+            flag->waiters = player;
+            return true;
+        }
+        put_off(seen, (Moment){flag->written + r->figures->l2_latency, REASON_BARRIER});
     }
-    block_on(&flag->waiters, player, effects);
+    return false;
+}
+
+bool must_poll(Replay *r, Player *player, Effects *effects) {
+    if (!finds_flag_down(r, player, &effects->done)) return false;
+    effects->next.time = INFINITY;
     return true;
 }
 
@@ -150,7 +160,7 @@ void raise_flag(Replay *r, const Note *note, double time) {
     flag->written = later(flag->written, time);
     Player *due = NULL;
     for (Player **link = &flag->waiters, *player; (player = *link);) {
-        if (note_of(player)->count > flag->writes) {
+        if (player->polled->count > flag->writes) {
             link = &player->next_waiter;
             continue;
         }
@@ -158,7 +168,11 @@ void raise_flag(Replay *r, const Note *note, double time) {
         player->next_waiter = due;
         due = player;
     }
-    wake_all(r, &due, (Moment){flag->written + r->figures->l2_latency, REASON_BARRIER});
+    for (Player *next; due; due = next) {
+        next = due->next_waiter;
+        Moment seen = {0, REASON_BARRIER};
+        if (!finds_flag_down(r, due, &seen)) wake(r, due, seen);
+    }
 }
 
 // The survey's order may have shown a poll more writes than it needed, and some that now come after it.
