@@ -234,8 +234,20 @@ static void need_defined_data(Warp *warp, const Inst *inst, LaneMask lanes, cons
 static void resolve_all(Warp *warp, const Inst *inst, LaneMask active, Place *places) {
     uint64_t bytes = (uint64_t)access_bytes(inst);
     uint64_t alignment = inst->alignment ? inst->alignment : bytes;
+    uint64_t last_address = 0;
+    const Place *last = NULL;
     EACH_ACTIVE(lane, active) {
-        places[lane] = emu_resolve(warp, lane, inst->space, emu_address(warp, inst, lane), bytes, alignment);
+        // Lanes mostly go to one region, except in local memory, where each has a part of its own.
+        uint64_t address = emu_address(warp, inst, lane),
+                 offset = last ? last->offset + address - last_address : 0;
+        if (last && last->region->space != SPACE_LOCAL && !(address & (alignment - 1)) &&
+            holds(last->region, last->region->base + offset, bytes)) {
+            places[lane] = (Place){last->region, offset};
+            continue;
+        }
+        last = &places[lane];
+        last_address = address;
+        places[lane] = emu_resolve(warp, lane, inst->space, address, bytes, alignment);
         if (inst->write_site && places[lane].region->read_only)
             EMU_FAULT(warp, lane, STATUS_OUT_OF_BOUNDS, "the memory cannot be written");
     }

@@ -197,27 +197,33 @@ static void compute_on_garbage(Warp *warp, const Inst *inst, LaneMask active, La
     }
 }
 
+static bool reads_garbage(const Warp *warp, const Inst *inst, LaneMask read) {
+    LaneMask defined = ~(LaneMask)0;
+    for (int i = 0; i < inst->in_count; i++) defined &= warp->defined[inst->in[i]];
+    return read & ~defined;
+}
+
 static void compute(Warp *warp, const Inst *inst, LaneMask active) {
     Launch *launch = warp->launch;
     Operands *io = &launch->operands;
-    LaneMask defined = ~(LaneMask)0, read = inst->flags & INST_CROSS_LANE ? warp->live : active;
+    // In locals, since any store to `io` might change them.
+    const Slot *in = inst->in, *out = inst->out;
+    uint32_t *values = warp->values;
+    size_t lanes = (size_t)warp->lanes, in_count = inst->in_count, out_count = inst->out_count;
+    bool checks = launch->checks;
+    LaneMask read = inst->flags & INST_CROSS_LANE ? warp->live : active;
     io->active = active;
-    for (int i = 0; i < inst->in_count; i++) {
-        io->in[i] = emu_slot(warp, inst->in[i]);
-        defined &= warp->defined[inst->in[i]];
-    }
-    if (read & ~defined && launch->checks) {
+    for (size_t i = 0; i < in_count; i++) io->in[i] = values + in[i] * lanes;
+    if (checks && reads_garbage(warp, inst, read)) {
         compute_on_garbage(warp, inst, active, read);
     } else if (active == warp->live && !(inst->flags & INST_OVERLAPS)) {
-        for (int i = 0; i < inst->out_count; i++) {
-            io->out[i] = emu_slot(warp, inst->out[i]);
-            warp->defined[inst->out[i]] = active;
-        }
+        for (size_t i = 0; i < out_count; i++) io->out[i] = values + out[i] * lanes;
+        for (size_t i = 0; checks && i < out_count; i++) warp->defined[out[i]] = active;
         inst->compute(inst, io);
     } else {
-        for (int i = 0; i < inst->out_count; i++) io->out[i] = launch->staging[i];
+        for (size_t i = 0; i < out_count; i++) io->out[i] = launch->staging[i];
         inst->compute(inst, io);
-        for (int i = 0; i < inst->out_count; i++) emu_write(warp, inst->out[i], active, io->out[i], NULL);
+        for (size_t i = 0; i < out_count; i++) emu_write(warp, out[i], active, io->out[i], NULL);
     }
 }
 
@@ -289,7 +295,7 @@ static bool pick_path(Warp *warp) {
 
 static LaneMask apply_guard(Warp *warp, const Inst *inst, LaneMask lanes) {
     if (warp->flights) emu_check_landed(warp, inst->guard, false);
-    if (lanes & ~warp->defined[inst->guard])
+    if (warp->launch->checks && lanes & ~warp->defined[inst->guard])
         emu_need_defined(warp, inst->guard, lanes, 1, inst->flags & INST_BRANCH ? "a branch" : "a guard");
     LaneMask set = emu_nonzero_lanes(emu_slot(warp, inst->guard), warp->lanes);
     return lanes & (inst->flags & INST_GUARD_NOT ? ~set : set);
@@ -323,7 +329,7 @@ static Step execute(Warp *warp, const Inst *inst, LaneMask active) {
         compute(warp, inst, active);
         return STEP_NEXT;
     }
-    for (int i = 0; i < inst->needed; i++)
+    for (int i = 0; warp->launch->checks && i < inst->needed; i++)
         if (active & ~warp->defined[inst->in[i]])
             emu_need_defined(warp, inst->in[i], active, ~0U, "an address or a control operand");
     return inst->effect(warp, inst, active);

@@ -44,7 +44,7 @@ static uint64_t reverse_bits(uint64_t value, int bits) {
 
 // An arity of 0 marks a shift.
 #define DEFINE_HANDLER(name, arity, one_slot, formula, type, Type, Unsigned, WideType)                       \
-    static void name##_##type(const Inst *inst, const Operands *io) {                                        \
+    WIDE_VECTORS static void name##_##type(const Inst *inst, const Operands *io) {                           \
         typedef Type T;                                                                                      \
         typedef Unsigned U;                                                                                  \
         typedef WideType Wide UNUSED;                                                                        \

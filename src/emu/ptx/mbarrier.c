@@ -31,7 +31,7 @@ struct Mbarrier {
 };
 
 typedef struct Mbarriers {
-    Map by_offset;
+    VEC(uint32_t) offsets; // few enough to search
     VEC(Mbarrier *) all;
     const Mbarrier *owners[SIGNAL_AGENTS];
     uint32_t times[SIGNAL_AGENTS];
@@ -66,9 +66,14 @@ static _Noreturn void report_disorder(Warp *warp, int lane, const char *what, co
     emu_abort(warp->launch);
 }
 
+static Mbarrier *find_barrier(const Mbarriers *barriers, Place place) {
+    for (int i = 0; i < barriers->offsets.count; i++)
+        if (barriers->offsets.items[i] == place.offset) return barriers->all.items[i];
+    return NULL;
+}
+
 Mbarrier *ptx_mbarrier(Warp *warp, int lane, Place place) {
-    Mbarrier *barrier =
-        map_get(&barriers_at(warp, lane, place)->by_offset, &place.offset, sizeof place.offset);
+    Mbarrier *barrier = find_barrier(barriers_at(warp, lane, place), place);
     if (!barrier || !barrier->valid)
         EMU_FAULT(warp, lane, STATUS_UNINITIALIZED, "%s holds no initialized mbarrier",
                   emu_describe(warp->launch, place));
@@ -220,16 +225,26 @@ static uint32_t amount_of(const Warp *warp, const Inst *inst, int lane) {
     return emu_input(warp, inst, emu_address_slots(inst), lane);
 }
 
+// The active lanes whose inputs are all as those of `lane`.
+static LaneMask lanes_like(const Warp *warp, const Inst *inst, int lane, LaneMask active) {
+    uint32_t differences[WARP_LANES] = {0};
+    for (int i = 0; i < inst->in_count; i++) {
+        const uint32_t *values = emu_slot(warp, inst->in[i]);
+        EACH_LANE(other, WARP_LANES) differences[other] |= values[other] ^ values[lane];
+    }
+    return active & ~emu_nonzero_lanes(differences, WARP_LANES);
+}
+
 static void clear_knowledge(const Launch *launch, Knowledge *knowledge) {
     clock_clear(launch, &knowledge->near);
     clock_clear(launch, &knowledge->wide);
 }
 
 static Mbarrier *new_barrier(Launch *launch, Mbarriers *barriers, Place place) {
-    Mbarrier *barrier = map_get(&barriers->by_offset, &place.offset, sizeof place.offset);
+    Mbarrier *barrier = find_barrier(barriers, place);
     if (!barrier) {
         barrier = NEW(&launch->arena, Mbarrier);
-        map_put(&launch->arena, &barriers->by_offset, &place.offset, sizeof place.offset, barrier);
+        VEC_PUSH(&launch->arena, &barriers->offsets, (uint32_t)place.offset);
         VEC_PUSH(&launch->arena, &barriers->all, barrier);
     }
     if (barrier->valid && barrier->agent != NO_AGENT) barriers->owners[barrier->agent] = NULL;
@@ -298,9 +313,13 @@ static void publish(Warp *warp, const Inst *inst, int lane, LaneMask active, Mba
 // The state that it returns is the phase, then the pending count.
 static Step arrive(Warp *warp, const Inst *inst, LaneMask active) {
     uint32_t state[2][MAX_LANES] = {0};
-    const Mbarrier *last = NULL;
+    Mbarrier *last = NULL;
+    // With checks on, each lane must have seen the barrier's initialization for itself.
+    LaneMask known = warp->launch->checks ? 0 : lanes_like(warp, inst, first_lane(active), active);
     EACH_ACTIVE(lane, active) {
-        Mbarrier *barrier = ptx_mbarrier(warp, lane, place_of(warp, inst, lane, inst->out_count > 0));
+        Mbarrier *barrier = last && known == active
+                                ? last
+                                : ptx_mbarrier(warp, lane, place_of(warp, inst, lane, inst->out_count > 0));
         int64_t amount = amount_of(warp, inst, lane), count = inst->mode & MODE_EXPECTS ? 1 : amount;
         check_last_phase_seen(warp, lane, barrier);
         if (barrier != last) publish(warp, inst, lane, active, barrier);
@@ -334,10 +353,8 @@ static Step arrive_after_copies(Warp *warp, const Inst *inst, LaneMask active) {
     uint32_t time = warp->queues[QUEUE_COPY].signalled = emu_tick(warp, &warp->queues[QUEUE_COPY].time);
     while (active) {
         int first = first_lane(active);
-        LaneMask alike = 0;
+        LaneMask alike = lanes_like(warp, inst, first, active);
         Mbarrier *barrier = ptx_mbarrier(warp, first, place_of(warp, inst, first, true));
-        EACH_ACTIVE(lane, active)
-            if (emu_address(warp, inst, lane) == emu_address(warp, inst, first)) alike |= lane_bit(lane);
         active &= ~alike;
         int count = __builtin_popcountll(alike);
         if (inst->mode & MODE_EXPECTS) barrier->pending += count;
@@ -372,27 +389,21 @@ static void sleep_on(Warp *warp, Mbarrier *barrier) {
 }
 
 static Step wait(Warp *warp, const Inst *inst, LaneMask active) {
-    uint32_t passed[MAX_LANES] = {0};
-    int last = -1;
-    EACH_ACTIVE(lane, active) {
+    for (LaneMask alike; active; active &= ~alike) {
+        int lane = first_lane(active);
         uint32_t phase = amount_of(warp, inst, lane);
-        if (last >= 0 && emu_address(warp, inst, lane) == emu_address(warp, inst, last) &&
-            phase == amount_of(warp, inst, last)) {
-            passed[lane] = passed[last];
-            continue;
-        }
+        alike = lanes_like(warp, inst, lane, active);
         Mbarrier *barrier = ptx_mbarrier(warp, lane, place_of(warp, inst, lane, true));
         // Triton passes -1 for 1.
         if (inst->mode & MODE_PARITY && phase > 1 && warp->launch->rules & RULE_OPERANDS)
             EMU_FAULT(warp, lane, STATUS_ILLEGAL_INSTRUCTION, "a parity must be 0 or 1, not %u", phase);
-        passed[lane] = (phase ^ barrier->phase) & 1;
-        if (passed[lane])
+        uint32_t passed = (phase ^ barrier->phase) & 1;
+        if (passed)
             acquire(warp, inst, lane, barrier);
         else
             sleep_on(warp, barrier);
-        last = lane;
+        emu_write_uniform(warp, inst->out[0], alike, passed);
     }
-    emu_write(warp, inst->out[0], active, passed, NULL);
     return STEP_NEXT;
 }
 

@@ -38,9 +38,9 @@ typedef struct Surveyor {
     Hull *hulls;     // [pc]: of what it writes
     VEC(int) stores; // those that have one
     int hull_changes;
-    double wasted;           // on passes that were outdated
-    bool keeps_plain_stores; // to shared memory, unless their data comes from a product
-    bool *reads_shared;      // [pc]: whether it has been seen to steer by shared memory
+    double wasted;          // on passes that were outdated
+    bool keeps_near_stores; // those to shared memory just before a read that steers
+    bool *reads_shared;     // [pc]: whether it has been seen to steer by shared memory
 } Surveyor;
 
 // What a pass has seen of one instruction's global accesses.

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+enum { NO_PATH = INT32_MAX };
+
 typedef struct Slicer {
     const Surveyor *surveyor;
     const Slice *other;
@@ -18,8 +20,9 @@ typedef struct Slicer {
     Slot zero;
     int *starts; // [pc]: where it lies in the slice
     uint64_t *live;
-    bool *reads_product; // [pc]: directly or in turn
-    bool *is_opaque;     // [pc]
+    bool *is_opaque;       // [pc]
+    int *barriers_to_read; // [pc]: the fewest on a path to a read of shared memory that steers
+    bool *follows_read;    // [pc]: whether a path leads here from one
     bool synchronizes, lands_copies, watches_shared, watches_local;
 } Slicer;
 
@@ -40,7 +43,6 @@ static bool is_signal(const Inst *inst, ActionKind kind) {
 // A maximum over a product's zeros is zero too, which saves a softmax whose maximum steers.
 static void find_opaque(Slicer *s) {
     bool *from_product = NEW_ARRAY(s->arena, bool, s->flow->kernel->slot_count);
-    s->reads_product = NEW_ARRAY(s->arena, bool, s->flow->kernel->code.count);
     s->is_opaque = NEW_ARRAY(s->arena, bool, s->flow->kernel->code.count);
     for (int at = 0; at < s->flow->blocks.count; at++) {
         const BasicBlock *block = &s->flow->blocks.items[s->flow->order[at]];
@@ -49,7 +51,6 @@ static void find_opaque(Slicer *s) {
             const Action *action = &s->flow->actions[pc];
             bool any = false;
             for (int i = 0; i < inst->in_count; i++) any |= from_product[inst->in[i]];
-            s->reads_product[pc] = any;
             s->is_opaque[pc] = is_product(action->kind) || action->kind == ACT_TENSOR_ACCESS ||
                                (any && action->form & FORM_EXTREME);
             for (int i = 0; i < inst->out_count; i++)
@@ -60,6 +61,58 @@ static void find_opaque(Slicer *s) {
     }
 }
 
+static bool steers_by_shared(const Slicer *s, int pc) {
+    ActionKind kind = s->flow->actions[pc].kind;
+    Space space = s->flow->code[pc].space;
+    bool reads =
+        (kind == ACT_LOAD || kind == ACT_ATOMIC) && (space == SPACE_SHARED || space == SPACE_CLUSTER);
+    return s->made->needs[pc] & NEED_RUN && (reads || s->surveyor->reads_shared[pc]);
+}
+
+// These two facts only grow with the slice. Each function returns whether its own did.
+static bool spread_from_reads(Slicer *s) {
+    const Flow *flow = s->flow;
+    bool grew = false;
+    for (int at = 0; at < flow->blocks.count; at++) {
+        const BasicBlock *block = &flow->blocks.items[flow->order[at]];
+        bool follows = s->follows_read[block->first];
+        for (int pc = block->first; pc < block->end; pc++)
+            s->follows_read[pc] = follows |= steers_by_shared(s, pc);
+        for (int i = 0; follows && i < 2; i++) {
+            if (block->successors[i] == NO_BLOCK) continue;
+            bool *next = &s->follows_read[flow->blocks.items[block->successors[i]].first];
+            grew |= !*next;
+            *next = true;
+        }
+    }
+    return grew;
+}
+
+static bool spread_to_reads(Slicer *s) {
+    const Flow *flow = s->flow;
+    bool grew = false;
+    for (int at = flow->blocks.count - 1; at >= 0; at--) {
+        const BasicBlock *block = &flow->blocks.items[flow->order[at]];
+        int64_t barriers = NO_PATH;
+        for (int i = 0; i < 2; i++)
+            if (block->successors[i] != NO_BLOCK)
+                barriers =
+                    min_of(barriers, s->barriers_to_read[flow->blocks.items[block->successors[i]].first]);
+        for (int pc = block->end - 1; pc >= block->first; pc--) {
+            barriers += barriers != NO_PATH && flow->actions[pc].kind == ACT_BARRIER;
+            if (steers_by_shared(s, pc)) barriers = 0;
+            grew |= barriers < s->barriers_to_read[pc];
+            s->barriers_to_read[pc] = (int)barriers;
+        }
+    }
+    return grew;
+}
+
+// A slice that only counts beside a record, which watches everything, skips the stores that come too late.
+static bool watches_shared_at(const Slicer *s, int pc) {
+    return s->watches_shared && !(s->other && s->follows_read[pc] && s->barriers_to_read[pc] == NO_PATH);
+}
+
 static uint8_t need_of(const Slicer *s, int pc) {
     const Inst *inst = &s->flow->code[pc];
     ActionKind kind = s->flow->actions[pc].kind;
@@ -68,7 +121,7 @@ static uint8_t need_of(const Slicer *s, int pc) {
     bool moves_global = kind == ACT_COPY || kind == ACT_BULK || (is_access(kind) && is_global(inst));
     bool may_be_local = inst->space == SPACE_LOCAL || inst->space == SPACE_GENERIC;
     bool is_watched = writes_memory(kind) && (kind >= ACT_COPY || inst->space != SPACE_GLOBAL) &&
-                      (s->watches_shared || (s->watches_local && may_be_local && kind < ACT_COPY));
+                      (watches_shared_at(s, pc) || (s->watches_local && may_be_local && kind < ACT_COPY));
     if (kind == ACT_BRANCH || (kind == ACT_END && inst->effect == emu_return)) return NEED_RUN;
     if (kind == ACT_END) return NEED_GUARD;
     if ((s->surveyor->survey->graph->note_of[pc] != NO_NOTE ||
@@ -76,8 +129,8 @@ static uint8_t need_of(const Slicer *s, int pc) {
         (pass == PASS_RECORD || kind == ACT_UNIT_PRODUCT || is_watched ||
          (pass == PASS_TRAFFIC && moves_global)))
         need |= NEED_OBSERVED;
-    bool is_plain = kind == ACT_STORE && inst->space == SPACE_SHARED && !s->reads_product[pc];
-    if (is_plain && s->watches_shared && s->surveyor->keeps_plain_stores) need |= NEED_RUN;
+    bool stores_shared = kind == ACT_STORE && inst->space == SPACE_SHARED;
+    if (stores_shared && s->barriers_to_read[pc] <= 1 && s->surveyor->keeps_near_stores) need |= NEED_RUN;
     if (kind == ACT_AWAIT) return need | (s->synchronizes ? NEED_OBSERVED | NEED_RUN : NEED_OPAQUE);
     if (kind == ACT_MAP && (pass != PASS_COUNT || s->synchronizes)) need |= NEED_RUN;
     if (kind == ACT_WAIT && s->lands_copies && inst->queue != QUEUE_PRODUCT) need |= NEED_RUN;
@@ -133,6 +186,8 @@ static bool draw_conclusions(Slicer *s) {
         needs[pc] |= NEED_RUN;
         s->synchronizes = s->made->communicates = true;
     }
+    while (spread_from_reads(s)) grew = true;
+    while (spread_to_reads(s)) grew = true;
     return grew || s->synchronizes != before.synchronizes || s->lands_copies != before.lands_copies ||
            s->watches_shared != before.watches_shared || s->watches_local != before.watches_local;
 }
@@ -140,6 +195,9 @@ static bool draw_conclusions(Slicer *s) {
 static void choose_instructions(Slicer *s) {
     int count = s->flow->kernel->code.count;
     uint8_t *needs = s->made->needs = NEW_ARRAY(s->arena, uint8_t, count);
+    s->follows_read = NEW_ARRAY(s->arena, bool, count);
+    s->barriers_to_read = NEW_ARRAY(s->arena, int, count);
+    for (int pc = 0; pc < count; pc++) s->barriers_to_read[pc] = NO_PATH;
     do {
         for (int pc = 0; pc < count; pc++) needs[pc] = (needs[pc] & ~NEED_OPAQUE) | need_of(s, pc);
         s->live = spread_needs(s->arena, s->flow, needs);

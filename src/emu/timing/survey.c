@@ -5,7 +5,7 @@
 
 // Budgets, in instructions of a slice or work that takes as long, and in the nodes of a record.
 static const double traffic_budget = 12e6, count_budget = 10e6, record_budget = 4e6;
-// What passes that turn out outdated may cost, before slices take all the stores that might steer.
+// What passes that turn out outdated may cost, before slices take the stores that are likely to steer.
 static const double restart_budget = 1e6;
 // Blocks that wait for each other are all recorded if they have no more nodes than this.
 static const double small_launch_nodes = 6e6;
@@ -170,7 +170,7 @@ static Status run_until_current(Status (*run)(Surveyor *, Findings *), Surveyor 
         Status status = run(surveyor, found);
         if (status || !pass->is_outdated) return status;
         surveyor->wasted += pass->spent + (double)pass->launch.stats.instructions;
-        surveyor->keeps_plain_stores = surveyor->wasted > restart_budget;
+        surveyor->keeps_near_stores = surveyor->wasted > restart_budget;
     }
 }
 

@@ -23,6 +23,8 @@ static void add_feed(Pass *pass, Feed feed) {
     }
     // What steers through global memory, every block must store.
     const Slice *storer = feed.space == SPACE_GLOBAL && pass->groups ? &pass->lean : pass->slice;
+    pass->is_outdated |=
+        pass->groups && pass->lean.needs[feed.load] & NEED_RUN && !pass->lean.steers[feed.store];
     if (!(pass->slice->needs[feed.load] & NEED_RUN)) return;
     pass->is_outdated |= !storer->steers[feed.store] || (feed.space == SPACE_GLOBAL && !storer->communicates);
 }
@@ -31,6 +33,10 @@ static void add_feed(Pass *pass, Feed feed) {
 
 static bool covers(Hull hull, Hull part) {
     return hull.begin <= part.begin && part.end <= hull.end;
+}
+
+static bool meets(Hull a, Hull b) {
+    return a.begin < b.end && b.begin < a.end;
 }
 
 void watch_store(Pass *pass, const Subject *store, Hull part) {
@@ -42,16 +48,18 @@ void watch_store(Pass *pass, const Subject *store, Hull part) {
     surveyor->hull_changes++;
 }
 
+// Stores that have written among those that reach the load are taken along too. They fill the same array.
 void watch_load(Pass *pass, Subject *load, Hull part) {
     const Surveyor *surveyor = pass->surveyor;
     if (load->checked_changes == surveyor->hull_changes && covers(load->cleared, part)) return;
-    VEC_EACH(store, &surveyor->stores) {
-        const Hull *hull = &surveyor->hulls[*store];
-        if (hull->begin < part.end && part.begin < hull->end)
+    Hull array = {0};
+    VEC_EACH(store, &surveyor->stores)
+        if (meets(surveyor->hulls[*store], part)) widen_hull(&array, surveyor->hulls[*store]);
+    VEC_EACH(store, &surveyor->stores)
+        if (meets(surveyor->hulls[*store], array))
             add_feed(pass, (Feed){*store, load->pc, space_of_generic(part.begin)});
-    }
     load->checked_changes = surveyor->hull_changes;
-    load->cleared = part;
+    load->cleared = covers(array, part) ? array : part;
 }
 
 // ---- Shared memory
