@@ -272,11 +272,15 @@ static const char *print_assertions(Text *out, const PlanEntry *entry, const cha
     return name;
 }
 
+// Prints the fields that an hd_target and an hd_code both start with.
+static void print_target(Text *out, const Target *target, int last, const char *end) {
+    text_printf(out, "    {%s, \"%s\", %d, %d, %d%s", target->vendor == VENDOR_AMD ? "HD_AMD" : "HD_NVIDIA",
+                target->name, target->architecture, target->portable, last, end);
+}
+
 static void print_code(Text *out, Text *images, const HostCode *code) {
     const Target *target = code->plan->target;
-    text_printf(out, "    {%s, \"%s\", %d, %d, %d, {\n",
-                target->vendor == VENDOR_AMD ? "HD_AMD" : "HD_NVIDIA", target->name, target->architecture,
-                target->portable, code->plan->entries.count);
+    print_target(out, target, code->plan->entries.count, ", {\n");
     for (int i = 0; i < code->plan->entries.count; i++) {
         const PlanEntry *entry = &code->plan->entries.items[i];
         const char *stem = arena_printf(out->arena, "%s_of_%s", target->name, entry->name);
@@ -338,12 +342,14 @@ static void print_kernel(Text *out, const HostKernel *kernel, uint64_t digest) {
 }
 
 void host_print_launcher(Text *out, const HostLibrary *library) {
-    Text declarations = {.arena = out->arena};
+    Text declarations = {.arena = out->arena}, targets = declarations;
     VEC_EACH(kernel, &library->kernels) print_declarations(&declarations, kernel);
+    VEC_EACH(target, &library->targets) print_target(&targets, *target, (*target)->shared_bytes, "},\n");
     template_expand(out, launcher_template,
                     (Hole[]){{"version", library->version},
                              {"source", c_string(out->arena, library->source)},
                              {"declarations", declarations.data},
+                             {"targets", targets.data},
                              {"runtime", runtime},
                              {"support", support},
                              {"overlap", overlap},

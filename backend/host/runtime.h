@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -68,6 +69,13 @@ typedef struct {
     int entry_count;
     hd_function entries[HD_MAX_ENTRIES];
 } hd_code;
+
+// One of the compiler's targets, whether or not there is code for it.
+typedef struct {
+    int vendor;
+    const char *name;
+    int architecture, portable, shared_bytes;
+} hd_target;
 
 // A kernel's code on one context or device. It never changes once it is in the list.
 typedef struct hd_loaded {
@@ -343,6 +351,29 @@ HD_FUNCTION int hd_fits(const hd_code *code, const hd_device *device) {
            (code->portable && code->architecture < device->architecture);
 }
 
+// Finds the target that suits a vendor's current device best.
+HD_FUNCTION int hd_find_target(int vendor, const hd_target *targets, int count, const char **name) {
+    unsigned long long context = 0;
+    hd_device device;
+    HD_TRY(hd_current_context(vendor, &context));
+    HD_TRY(hd_describe_device(vendor, &device));
+    const hd_target *best = NULL;
+    for (const hd_target *target = targets; target < targets + count; target++) {
+        hd_code code;
+        memset(&code, 0, sizeof code);
+        code.vendor = target->vendor;
+        code.target = target->name;
+        code.architecture = target->architecture;
+        code.portable = target->portable;
+        int has_room =
+            target->architecture == device.architecture || target->shared_bytes <= device.shared_bytes;
+        if (hd_fits(&code, &device) && has_room && (!best || best->architecture < target->architecture))
+            best = target;
+    }
+    if (best) *name = best->name;
+    return best ? HD_OK : HD_NO_CODE;
+}
+
 // `attributes` has room for two.
 HD_FUNCTION hd_config hd_configure(const hd_function *entry, unsigned blocks, int cooperative, void *stream,
                                    hd_attribute *attributes) {
@@ -563,6 +594,18 @@ HD_FUNCTION const char *hd_describe(int status) {
     else if (status < 0 && status > -HD_HIP_STATUSES && hd_api.cuGetErrorString)
         hd_api.cuGetErrorString(-status, &text);
     return text ? text : "unknown status";
+}
+
+// Says what to rebuild with, for HD_NO_CODE. The text lasts until this thread's next call.
+HD_FUNCTION const char *hd_advise(const char *kernel, const char *built, const hd_target *targets,
+                                  int count) {
+    static __thread char text[1024];
+    const char *name = NULL;
+    for (int vendor = 0; vendor < HD_VENDORS && !name; vendor++)
+        if (hd_drivers[vendor].library) hd_find_target(vendor, targets, count, &name);
+    snprintf(text, sizeof text, "no target that %.200s was compiled for (%.400s) fits this GPU%s%s", kernel,
+             built, name ? "; rebuild it with -t " : ", nor does any other of Heddle's", name ? name : "");
+    return text;
 }
 
 // A failed assertion ends in a trap, after which the driver fails every call with no word of why.

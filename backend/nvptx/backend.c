@@ -29,7 +29,7 @@ static bool is_ocp_fp8(Element element) {
 // takes 8.0.
 static int ptx_version(const Target *target, const Kernel *entry) {
     int architecture = target->architecture;
-    int version = architecture >= 120 ? 87 : architecture >= 100 ? 86 : architecture >= 90 ? 80 : 78;
+    int version = target->ptx_version;
     if (argument_bytes(entry) > SMALL_ARGUMENT_BYTES) version = (int)max_of(version, 81);
     EACH_OP_DEEP(op, entry->body) {
         const MatrixUnit *unit = op->code == OP_ISSUE ? product_unit(target, op) : NULL;

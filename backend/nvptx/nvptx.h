@@ -4,7 +4,7 @@
 
 #include "../common/lower.h"
 
-enum { WARP_SIZE = 32, GROUP_WARPS = 4, FIRST_WITH_TMA = 90, NVPTX_TARGET_COUNT = 6 };
+enum { WARP_SIZE = 32, GROUP_WARPS = 4, FIRST_WITH_TMA = 90, NVPTX_TARGET_COUNT = 8 };
 enum { A_WORDS = 4, WIDEST_N = 256 }; // of one matrix instruction
 
 extern const Target nvptx_targets[NVPTX_TARGET_COUNT];

@@ -94,17 +94,17 @@ static const MatrixUnit hopper_units[] = {
     WGMMA(E4M3, FP8,   4, 8),
     ADA_UNITS(1365),
 };
-static const MatrixUnit blackwell_units[] = {
-    TCGEN05(F16,  0,     2, "f16"),
-    TCGEN05(BF16, 0,     2, "f16"),
-    TCGEN05(TF32, 0,     1, "tf32"),
-    TCGEN05(I8,   BYTES, 4, "i8"),
-    TCGEN05(E4M3, FP8,   4, "f8f6f4"),
-    ADA_UNITS(1024),
-    SCALED_TCGEN05(E2M1, FP4, 64, "mxf4",     2, E8M0),
-    SCALED_TCGEN05(E2M1, FP4, 64, "mxf4nvf4", 4, E4M3),
-    SCALED_TCGEN05(E4M3, FP8, 32, "mxf8f6f4", 1, E8M0),
-};
+#define BLACKWELL_UNITS \
+    TCGEN05(F16,  0,   2, "f16"), \
+    TCGEN05(BF16, 0,   2, "f16"), \
+    TCGEN05(TF32, 0,   1, "tf32"), \
+    TCGEN05(E4M3, FP8, 4, "f8f6f4"), \
+    ADA_UNITS(1024), \
+    SCALED_TCGEN05(E2M1, FP4, 64, "mxf4",     2, E8M0), \
+    SCALED_TCGEN05(E2M1, FP4, 64, "mxf4nvf4", 4, E4M3), \
+    SCALED_TCGEN05(E4M3, FP8, 32, "mxf8f6f4", 1, E8M0)
+static const MatrixUnit b200_units[] = {TCGEN05(I8, BYTES, 4, "i8"), BLACKWELL_UNITS};
+static const MatrixUnit b300_units[] = {BLACKWELL_UNITS};
 static const MatrixUnit rtx_units[] = {
     ADA_UNITS(512),
     SCALED_MMA(E2M1, FP4,       64, warp_a8, warp_b8, "mxf4nvf4", 2, E8M0),
@@ -115,38 +115,42 @@ static const MatrixUnit rtx_units[] = {
 
 // ---- Costs. docs/schedules.md gives their sources. A GPU with no published figure takes its neighbour's.
 
-#define COSTS(name, sms, warps, vector, l2, memory) \
-    .gpu = (name), .units = (sms), .resident_warps = (warps), .vector_rate = (vector), .special_rate = 16, \
+#define COSTS(name, sms, warps, vector, special, l2, memory) \
+    .gpu = (name), .units = (sms), .resident_warps = (warps), .vector_rate = (vector), .special_rate = (special), \
     .shared_bytes = 128, .store_bytes = 32, .l2_bytes = (l2), .memory_bytes = (memory), .shared_latency = 30, \
     .barrier_latency = 16, .signal_latency = 90, .copy_issue = 48, .block_cycles = 600
 #define AMPERE_COSTS .port_bytes = 64, .l2_latency = 206, .memory_latency = 552, .product_latency = 25
+#define SERVER_COSTS .port_bytes = 128, .l2_latency = 460, .memory_latency = 1000, .product_latency = 120, \
+    .tensor_bytes = 490, .tensor_latency = 20
+#define DESKTOP_COSTS .port_bytes = 64, .l2_latency = 340, .memory_latency = 690, .product_latency = 25
 
-static const Costs a100 = {COSTS("A100", 108, 64, 64, 35, 11.7), AMPERE_COSTS};
-static const Costs a10 = {COSTS("A10", 72, 48, 128, 20, 4.4), AMPERE_COSTS};
-static const Costs l40s = {COSTS("L40S", 142, 48, 128, 20, 2.2), AMPERE_COSTS};
-static const Costs h100 = {COSTS("H100 SXM", 132, 64, 128, 44, 13.4), .port_bytes = 104, .l2_latency = 340,
+static const Costs a100 = {COSTS("A100", 108, 64, 64, 16, 35, 11.7), AMPERE_COSTS};
+static const Costs a10 = {COSTS("A10", 72, 48, 128, 16, 20, 4.4), AMPERE_COSTS};
+static const Costs l40s = {COSTS("L40S", 142, 48, 128, 16, 20, 2.2), AMPERE_COSTS};
+static const Costs h100 = {COSTS("H100 SXM", 132, 64, 128, 16, 44, 13.4), .port_bytes = 104, .l2_latency = 340,
                            .memory_latency = 690, .product_latency = 66};
-static const Costs b200 = {COSTS("B200", 148, 64, 128, 60, 28), .port_bytes = 128, .l2_latency = 460,
-                           .memory_latency = 1000, .product_latency = 120, .tensor_bytes = 490, .tensor_latency = 20};
-static const Costs rtx_pro = {COSTS("RTX PRO 6000", 188, 48, 128, 20, 3.3), .port_bytes = 64, .l2_latency = 340,
-                              .memory_latency = 690, .product_latency = 25};
+static const Costs b200 = {COSTS("B200", 148, 64, 128, 16, 60, 28), SERVER_COSTS};
+static const Costs b300 = {COSTS("B300", 148, 64, 128, 32, 60, 28), SERVER_COSTS};
+static const Costs rtx_pro = {COSTS("RTX PRO 6000", 188, 48, 128, 16, 20, 3.3), DESKTOP_COSTS};
+static const Costs gb10 = {COSTS("GB10", 48, 48, 128, 16, 20, 2.1), DESKTOP_COSTS};
 
 // ---- Targets
 
-#define NVIDIA(text, number, shared_kib, list, gpu) \
+#define NVIDIA(text, number, ptx, shared_kib, list, gpu) \
     .name = (text), .vendor = VENDOR_NVIDIA, .architecture = (number), .warp_size = WARP_SIZE, .max_warps = 32, \
     .shared_bytes = (shared_kib) * KIB, .register_file = 64 * KIB, .thread_registers = 255, \
     .reserved_shared_bytes = KIB, .named_barriers = 16, .async_sizes = 4 | 8 | 16, .units = (list), .unit_count = COUNT_OF(list), \
-    .costs = &(gpu), .packed_bf16 = true
+    .costs = &(gpu), .ptx_version = (ptx), .packed_bf16 = true
+#define WITH_TMA .max_cluster = 8, .spatial = true, .vector_additions = true
 
 const Target nvptx_targets[NVPTX_TARGET_COUNT] = {
-    {NVIDIA("sm_80",   80,  163, a100_units, a100), .max_cluster = 1, .portable = true},
-    {NVIDIA("sm_86",   86,  99,  ampere_units, a10), .max_cluster = 1, .portable = true},
-    {NVIDIA("sm_89",   89,  99,  ada_units, l40s),    .max_cluster = 1, .portable = true},
-    {NVIDIA("sm_90a",  90,  227, hopper_units, h100), .max_cluster = 8, .spatial = true,
-     .vector_additions = true, .multicast = true},
-    {NVIDIA("sm_100a", 100, 227, blackwell_units, b200), .max_cluster = 8, .spatial = true, 
-     .vector_additions = true, .multicast = true, .tensor_columns = 512},
-    {NVIDIA("sm_120a", 120, 99,  rtx_units, rtx_pro),    .max_cluster = 8, .spatial = true, .vector_additions = true},
+    {NVIDIA("sm_80",   80,  78, 163, a100_units, a100),      .max_cluster = 1, .portable = true},
+    {NVIDIA("sm_86",   86,  78, 99,  ampere_units, a10),     .max_cluster = 1, .portable = true},
+    {NVIDIA("sm_89",   89,  78, 99,  ada_units, l40s),       .max_cluster = 1, .portable = true},
+    {NVIDIA("sm_90a",  90,  80, 227, hopper_units, h100),    WITH_TMA, .multicast = true},
+    {NVIDIA("sm_100a", 100, 86, 227, b200_units, b200),      WITH_TMA, .multicast = true, .tensor_columns = 512},
+    {NVIDIA("sm_103a", 103, 88, 227, b300_units, b300),      WITH_TMA, .multicast = true, .tensor_columns = 512},
+    {NVIDIA("sm_120a", 120, 87, 99,  rtx_units, rtx_pro),    WITH_TMA},
+    {NVIDIA("sm_121a", 121, 88, 99,  rtx_units, gb10),       WITH_TMA},
 };
 // clang-format on

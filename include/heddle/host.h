@@ -24,6 +24,7 @@ typedef struct HostLibrary {
     const char *version;
     uint64_t digest; // of the compiler's version, the source and its constants; ties a wrapper to its library
     VEC(HostKernel) kernels;
+    VEC(const Target *) targets; // all that the compiler has
 } HostLibrary;
 
 // Whether one launcher can serve all of the targets; reports why not.

@@ -50,6 +50,7 @@ typedef struct Target {
     const char *name;
     Vendor vendor;
     int architecture; // NVIDIA: 10 * major + minor of the compute capability
+    int ptx_version;  // NVIDIA: the first that has the target, in tenths
     bool portable;    // its PTX also runs on later architectures
     int warp_size;
     int max_warps;             // in a block

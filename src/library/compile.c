@@ -199,6 +199,7 @@ static bool print_for_host(Build *build, Output output, Text *out) {
     Arena *arena = &build->cx.arena;
     HostLibrary library = {
         .source = file_name(build->options->path), .version = HEDDLE_VERSION, .digest = digest_of(build)};
+    for (int i = 0; i < target_count(); i++) VEC_PUSH(arena, &library.targets, target_at(i));
     for (int kernel = 0; kernel < build->kernel_count; kernel++) {
         HostKernel host = {0};
         for (int target = 0; target < build->options->targets.count; target++)

@@ -31,21 +31,15 @@ static int leave(int vendor, const Visit *visit) {
 }
 
 static int find_target(int vendor, const char **name) {
-    unsigned long long context;
-    hd_device device;
-    HD_TRY(hd_current_context(vendor, &context));
-    HD_TRY(hd_describe_device(vendor, &device));
-    const Target *best = NULL;
+    hd_target *targets = calloc((size_t)target_count(), sizeof *targets);
+    if (!targets) return HD_NO_MEMORY;
     for (int i = 0; i < target_count(); i++) {
-        const Target *target = target_at(i);
-        hd_code code = code_for(target);
-        bool has_room =
-            target->architecture == device.architecture || target->shared_bytes <= device.shared_bytes;
-        if (hd_fits(&code, &device) && has_room && (!best || best->architecture < target->architecture))
-            best = target;
+        const Target *own = target_at(i);
+        targets[i] = (hd_target){own->vendor, own->name, own->architecture, own->portable, own->shared_bytes};
     }
-    if (best) *name = best->name;
-    return best ? HD_OK : HD_NO_CODE;
+    int status = hd_find_target(vendor, targets, target_count(), name);
+    free(targets);
+    return status;
 }
 
 HeddleStatus heddle_target_of(HeddleVendor vendor, int device, const char **target) {

@@ -93,7 +93,16 @@ def test_refusals_name_their_cause(built, folder):
 
 def test_a_gpu_that_no_target_fits(built, folder):
     said = execute(built / "c", "none", "refusals", env=emulating("gfx950")).splitlines()
-    assert said[-1] == "no target that scale was compiled for (sm_80, sm_90a, gfx942) fits this GPU"
+    assert said[-1].endswith("compiled for (sm_80, sm_90a, gfx942) fits this GPU; rebuild it with -t gfx950")
+
+
+def test_a_launcher_for_one_blackwell_names_the_target_for_another(twice):
+    heddle(twice, "-tsm_100a", "--name=k", "-ok.c", "-ok.h")
+    Path("main.c").write_text('#include "k.h"\n#include <stdio.h>\nint main(void) { puts(k_error(k_load())); }')
+    execute("cc", "main.c", "k.c", *LIBRARIES)
+    for gpu in ("sm_103a", "sm_121a"):
+        said = execute("./a.out", env=emulating(gpu))
+        assert said == f"no target that k was compiled for (sm_100a) fits this GPU; rebuild it with -t {gpu}\n"
 
 
 @pytest.mark.parametrize("gpus", ["sm_90a,sm_89", "gfx942,gfx942"])
