@@ -50,4 +50,10 @@ Value *add_workspace_tensor(Builder *b, const char *name, ParamKind kind, Elemen
 // A u32 tensor of one element, zeroed for each launch.
 Value *add_control_word(Kernel *kernel, const char *name);
 
+// ---- One position of an axis, without that axis
+
+Value *build_position(Builder *b, Value *x, int axis, int position);
+// A copy of an op for one position of its first axis. Among `operands`, each tile is that position already.
+Op *build_at_position(Builder *b, const Op *op, int position, Value *const *operands);
+
 #endif

@@ -20,6 +20,7 @@ Value *build_part_count(Builder *b, Value *tiles, Value *trips, int blocks);
 // `narrow` is the same kernel with narrower tiles, and `probed` the sum of its probe.
 void cut_sum(Kernel *kernel, Kernel *narrow, const LongSum *probed, int blocks, int likely_parts);
 
+void unstack_batches(Kernel *kernel);
 void apply_scales(Scheduler *s, Op *grid);
 void cut_strips(Scheduler *s, Op *grid);
 void orient_products(Scheduler *s, Op *grid);

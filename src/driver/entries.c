@@ -92,6 +92,7 @@ typedef struct Prepared {
 static Prepared prepare(const Kernel *kernel, const Target *target) {
     Prepared p = {.general = kernel_clone(kernel->cx, kernel)};
     drop_awaits(p.general);
+    unstack_batches(p.general);
     simplify(p.general);
     store_additions(p.general);
     expect_thin_sizes(p.general);

@@ -173,12 +173,10 @@ Object apply_fma(Elaborator *e, Object x, Object y, Object z) {
                 return POISON;
         }
     }
-    if (is_integer_number(like))
-        return apply_binary(
-            e, OP_ADD, what,
-            apply_binary(e, OP_MUL, what,
-                         is_literal(like) ? x : implicit_cast(e, x, like.element, false, what), y),
-            z);
+    if (is_integer_number(like)) {
+        if (!is_literal(like)) x = implicit_cast(e, x, like.element, false, what);
+        return apply_binary(e, OP_ADD, what, apply_binary(e, OP_MUL, what, x, y), z);
+    }
     Element element = is_literal(like) ? F64 : like.element;
     if (!check_element(e, OP_FMA, what, element)) return POISON;
     for (int i = 0; i < 3; i++)

@@ -7,6 +7,8 @@
 // they can be.
 #include "elaborator.h"
 
+#include "heddle/rewrite.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -14,7 +16,6 @@ enum {
     LABEL_COUNT = 128,
     LEAST_MATRIX_WORK =
         2048, // multiply-adds in each product of a batch, below which the matrix units are mostly idle
-    MAX_TRACED_DEPTH = 6,
 };
 
 typedef enum { ROLE_BATCH, ROLE_ROW, ROLE_COLUMN, ROLE_SUMMED, ROLE_DROPPED } Role;
@@ -30,6 +31,7 @@ typedef struct Contraction {
     const char *what;
     Labelled in[2];
     IntList out;
+    bool is_scaled;         // The operands may then differ in type.
     Axis axes[LABEL_COUNT]; // by label; a width of 0 marks one that nothing has
     Role roles[LABEL_COUNT];
 } Contraction;
@@ -55,6 +57,12 @@ static Shape shape_with(const Contraction *c, IntList labels) {
     return shape;
 }
 
+static Shape without_position(const Shape *shape, int axis) {
+    Shape rest = *shape;
+    for (rest.rank--; axis < rest.rank; axis++) rest.axes[axis] = rest.axes[axis + 1];
+    return rest;
+}
+
 static Object arranged(Elaborator *e, Labelled tile, IntList labels) {
     IntList order = labels;
     for (int i = 0; i < labels.count; i++) order.items[i] = find_label(&tile.labels, labels.items[i]);
@@ -63,97 +71,25 @@ static Object arranged(Elaborator *e, Labelled tile, IntList labels) {
 
 // ---- Cutting one position of a batch from an operand
 
-// A width of 0 drops the axis.
-static Type cut_type(Type type, int axis, int width) {
-    if (width) return with_width(type, axis, width);
-    for (type.rank--; axis < type.rank; axis++) type.shape[axis] = type.shape[axis + 1];
-    type.shape[type.rank] = 0;
-    return type;
+static Object cut_position(Elaborator *e, Object x, int axis, int position) {
+    Shape shape = without_position(x.shape, axis);
+    int before = e->kernel->op_count;
+    Value *part = build_position(&e->b, x.value, axis, position);
+    return spend(e, e->kernel->op_count - before) ? data_object(e, part, &shape) : POISON;
 }
 
-static Value *as_type(Elaborator *e, Opcode code, Value *x, Type type) {
-    return shape_equal(x->type, type) ? x : record_value(e, code, type, VALUES(x));
-}
-
-static IntList without_axis(IntList axes, int axis) {
-    for (int i = 0; i < axes.count; i++)
-        axes.items[i] = axes.items[i] == axis ? -1 : axes.items[i] - (axes.items[i] > axis);
-    return axes;
-}
-
-// The new load follows the old one directly, so it reads the same values.
-static Value *cut_load(Elaborator *e, Op *load, int axis, int offset, int width) {
-    Builder b = builder_after(e->kernel, load);
-    Value *operands[1 + 2 * MAX_RANK];
-    for (int i = 0; i < load->operands.count; i++) operands[i] = operand(load, i);
-    int d = find_label(&load->at.axes, axis);
-    Value **index = &operands[1 + 2 * d];
-    if (offset) *index = build_binary(&b, OP_ADD, build_cast(&b, *index, I64), build_int(&b, I64, offset));
-    Value *part = build_value(&b, OP_LOAD, cut_type(result(load, 0)->type, axis, width), load->operands.count,
-                              operands);
-    part->op->at = load->at;
-    if (!width) part->op->at.axes = without_axis(load->at.axes, axis);
-    return part;
-}
-
-// Returns the operand's axis whose outermost factor is `axis` of a reshape's result, or -1.
-static int reshaped_from(Type from, Type to, int axis) {
-    for (int i = 0; i < from.rank; i++)
-        if (from.shape[i] * type_stride(from, i) == to.shape[axis] * type_stride(to, axis) &&
-            from.shape[i] % to.shape[axis] == 0)
-            return i;
-    return -1;
-}
-
-// Returns `width` positions of an axis from `offset` on, or with a width of 0, the one position without the
-// axis.
-static Value *cut(Elaborator *e, Value *x, int axis, int offset, int width, int depth) {
-    Op *op = x->op;
-    Type type = cut_type(x->type, axis, width);
-    Opcode code = op && depth++ < MAX_TRACED_DEPTH && type.rank && spend(e, 1) ? op->code : OP_COUNT;
-    int source = code == OP_RESHAPE ? reshaped_from(operand(op, 0)->type, x->type, axis) : -1;
-    if (code == OP_LOAD && !access_gathers(op)) return cut_load(e, op, axis, offset, width);
-    if (source >= 0) {
-        int factor = operand(op, 0)->type.shape[source] / x->type.shape[axis];
-        int kept = width ? width * factor : factor > 1 ? factor : 0;
-        return as_type(e, OP_RESHAPE, cut(e, operand(op, 0), source, offset * factor, kept, depth), type);
-    }
-    if (code == OP_BROADCAST) {
-        Value *from = operand(op, 0);
-        bool stretches = from->type.shape[axis] == 1;
-        if (is_tile(from))
-            from = cut(e, from, axis, stretches ? 0 : offset, stretches ? width > 0 : width, depth);
-        return as_type(e, OP_BROADCAST, from, type);
-    }
-    if (code != OP_TRANSPOSE && (code != OP_MASK || op->at.axis == axis) &&
-        (code == OP_COUNT || !op_is(op, ELEMENTWISE))) {
-        Value *part = as_type(e, OP_SLICE, x, with_width(x->type, axis, (int)max_of(width, 1)));
-        if (part != x) part->op->at = (Attributes){.axis = axis, .offset = offset};
-        return as_type(e, OP_RESHAPE, part, type);
-    }
-    Value *operands[4];
-    source = code == OP_TRANSPOSE ? op->at.axes.items[axis] : axis;
-    for (int i = 0; i < op->operands.count; i++)
-        operands[i] =
-            is_tile(operand(op, i)) ? cut(e, operand(op, i), source, offset, width, depth) : operand(op, i);
-    Value *part = record_value(e, code, type, op->operands.count, operands);
-    Attributes *at = &part->op->at;
-    *at = op->at;
-    at->axis -= !width && at->axis > axis;
-    if (!width && code == OP_TRANSPOSE) {
-        at->axes = without_axis(at->axes, source);
-        remove_at(&at->axes, axis);
-    }
-    return part;
-}
-
+// A part of a scaled tile is a scaled tile.
 static Labelled cut_label(const Contraction *c, Labelled tile, int label, int position) {
+    Elaborator *e = c->e;
     int axis = find_label(&tile.labels, label);
+    Scaled x;
     if (axis < 0 || is_poison(tile.x)) return tile;
     remove_at(&tile.labels, axis);
-    Shape shape = shape_with(c, tile.labels);
-    tile.x = data_object(c->e, cut(c->e, tile.x.value, axis, position, 0, 0), &shape);
-    return tile;
+    if (!find_factors(e, tile.x, &x)) return (Labelled){cut_position(e, tile.x, axis, position), tile.labels};
+    int run = run_between(x.scales.shape->axes[axis], x.elements.shape->axes[axis]);
+    x.elements = cut_position(e, x.elements, axis, position);
+    return (Labelled){scaled_tile(e, x.elements, cut_position(e, x.scales, axis, run ? position / run : 0)),
+                      tile.labels};
 }
 
 // ---- Products
@@ -214,6 +150,10 @@ static Object multiply_at(const Contraction *c, IntList batch, int position) {
         matrices[i] =
             grouped(c, tile, 2, i ? (Role[]){ROLE_SUMMED, ROLE_COLUMN} : (Role[]){ROLE_ROW, ROLE_SUMMED});
     }
+    if (is_poison(matrices[0]) || is_poison(matrices[1])) return POISON;
+    // Merging axes parts a tile from its scales.
+    if (c->is_scaled && !is_scaled_product(c->e, matrices[0], matrices[1]))
+        for (int i = 0; i < 2; i++) matrices[i] = explicit_cast(c->e, matrices[i], F32);
     return apply_operator(c->e, OPERATOR_PRODUCT, matrices[0], matrices[1]);
 }
 
@@ -268,9 +208,7 @@ static bool note_axis(Contraction *c, int label, Axis axis) {
 }
 
 static void drop_axis(Elaborator *e, Labelled *tile, int axis) {
-    Shape shape = *tile->x.shape;
-    for (int i = axis; i + 1 < shape.rank; i++) shape.axes[i] = shape.axes[i + 1];
-    shape.rank--;
+    Shape shape = without_position(tile->x.shape, axis);
     tile->x = reshaped(e, tile->x, &shape);
     remove_at(&tile->labels, axis);
 }
@@ -279,6 +217,11 @@ static void drop_axis(Elaborator *e, Labelled *tile, int axis) {
 // label's axis.
 static bool normalize(const Contraction *c, Labelled *tile) {
     Elaborator *e = c->e;
+    Shape spread = *tile->x.shape;
+    for (int i = 0; i < spread.rank; i++)
+        if (stands_for_runs(spread.axes[i], c->axes[tile->labels.items[i]]))
+            spread.axes[i] = c->axes[tile->labels.items[i]];
+    tile->x = stretch(e, tile->x, &spread);
     for (int i = tile->labels.count - 1; i >= 0 && !is_poison(tile->x); i--) {
         int first = find_label(&tile->labels, tile->labels.items[i]);
         Shape shape = *tile->x.shape;
@@ -334,6 +277,7 @@ static Object contract(Contraction *c, int count) {
     for (int side = 0; side < count; side++)
         for (int i = 0; i < c->in[side].labels.count; i++)
             if (!note_axis(c, c->in[side].labels.items[i], c->in[side].x.shape->axes[i])) return POISON;
+    c->is_scaled = count == 2 && is_scaled_product(e, c->in[0].x, c->in[1].x);
     for (int side = 0; side < count; side++)
         if (!normalize(c, &c->in[side])) return POISON;
     if (count == 1) return sum_one(c);
@@ -356,7 +300,7 @@ static Object contract(Contraction *c, int count) {
                              : rows * columns == 1;
     Element element = element_of(c->in[0].x);
     bool by_elements = (is_thin || depth == 1) && batch * rows * columns * depth <= MAX_SOURCE_ELEMENTS &&
-                       element == element_of(c->in[1].x) && element != BOOL;
+                       element == element_of(c->in[1].x) && can_multiply(element, element);
     IntList labels =
         joined(joined(labels_in(c, ROLE_BATCH), labels_in(c, ROLE_ROW)), labels_in(c, ROLE_COLUMN));
     Shape shape = shape_with(c, labels);

@@ -144,7 +144,7 @@ typedef struct Selection {
     IntList axes;
     Value *operands[1 + 2 * MAX_RANK];
     Value *offsets[MAX_RANK]; // of the spans among the subscripts
-    int exact; // as for the IR's `load`
+    int exact;                // as for the IR's `load`
 } Selection;
 
 typedef struct AccessRequest {
@@ -422,10 +422,16 @@ Object apply_operator(Elaborator *e, Operator op, Object x, Object y);
 
 Object apply_bitcast(Elaborator *e, Object x, Element element);
 
-// ---- scaled.c. The operands have rank 2.
+// ---- scaled.c
 
+typedef struct Scaled {
+    Object elements, scales; // of one rank
+} Scaled;
+
+Object scaled_tile(Elaborator *e, Object x, Object s);
+bool find_factors(Elaborator *e, Object x, Scaled *factors); // false if the tile is not scaled
 bool is_scaled_product(Elaborator *e, Object a, Object b);
-Object scaled_product(Elaborator *e, Object a, Object b, Axis inner);
+Object scaled_product(Elaborator *e, Object a, Object b, Axis inner); // of matrices
 
 // ---- runs.c and multiples.c
 

@@ -100,7 +100,6 @@ Object implicit_cast(Elaborator *e, Object x, Element element, bool rounds, cons
                     element_name(element), element_name(x.element), element_name(element));
 }
 
-// A u64 is clamped to a bound far beyond any tensor or axis, which leaves room to add to it.
 Object tame_index(Elaborator *e, Object index) {
     if (index.kind != KIND_INTEGER && (element_bits(index.element) < 32 || index.element == I32))
         return explicit_cast(e, index, I32);
@@ -108,6 +107,7 @@ Object tame_index(Elaborator *e, Object index) {
     return explicit_cast(e, apply_binary(e, OP_MIN, "a subscript", index, integer_object(INT32_MAX)), I32);
 }
 
+// A u64 is clamped to a bound far beyond any tensor or axis, which leaves room to add to it.
 Object as_i64(Elaborator *e, Object x) {
     if (is_literal(x)) return convert_literal(e, x, I64);
     if (x.element == U64) x = apply_binary(e, OP_MIN, "minimum", x, integer_object((Integer)1 << 62));

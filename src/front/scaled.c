@@ -4,10 +4,6 @@
 // and `@` multiplies those instead. The f32 tile is then dead.
 #include "elaborator.h"
 
-typedef struct Scaled {
-    Object elements, scales; // of one rank
-} Scaled;
-
 // ---- `scaled`
 
 // Full axes that divide are no clash here, so the scales are repeated to their width first.
@@ -25,6 +21,23 @@ static Object scale_values(Elaborator *e, Object s) {
     return s.element == E4M3 ? apply_unary(e, OP_ABS, "scaled", values) : values;
 }
 
+static Object unit_tile(Elaborator *e, Object scalar, int rank) {
+    Shape ones = {.rank = rank};
+    for (int i = 0; i < rank; i++) ones.axes[i].width = 1;
+    return stretch(e, scalar, &ones);
+}
+
+Object scaled_tile(Elaborator *e, Object x, Object s) {
+    Object tile = apply_binary(e, OP_MUL, "scaled", explicit_cast(e, x, F32),
+                               spread_scales(e, scale_values(e, s), shape_of(x)));
+    int rank = rank_of(tile);
+    if (!rank) return tile;
+    Scaled scaled = {stretch(e, x, tile.shape),
+                     rank_of(s) ? align_axes(e, s, rank - rank_of(s), rank) : unit_tile(e, s, rank)};
+    map_put_pointer(&e->arena, &e->scaled, tile.value, arena_copy(&e->arena, &scaled, sizeof scaled));
+    return tile;
+}
+
 Object builtin_scaled(Elaborator *e, const Builtin *self, const Object *args) {
     Object x = args[0], s = typed(e, args[1]);
     if (!is_number(x) || is_literal(x) || x.element == BOOL || element_bits(x.element) > 16)
@@ -36,22 +49,25 @@ Object builtin_scaled(Elaborator *e, const Builtin *self, const Object *args) {
                    : complain_of(e, x, self->name, "numbers");
     if (!is_number(s) || s.element == BOOL) return complain_of(e, s, self->name, "numbers as its scales");
     if (!element_is_float(s.element) || element_bits(s.element) > 16) s = explicit_cast(e, s, F32);
-    Object tile = apply_binary(e, OP_MUL, self->name, explicit_cast(e, x, F32),
-                               spread_scales(e, scale_values(e, s), shape_of(x)));
-    if (rank_of(tile) != 2) return tile;
-    Shape ones = {2, {{1, NULL}, {1, NULL}}};
-    Scaled scaled = {stretch(e, x, tile.shape),
-                     rank_of(s) ? align_axes(e, s, 2 - rank_of(s), 2) : stretch(e, s, &ones)};
-    map_put_pointer(&e->arena, &e->scaled, tile.value, arena_copy(&e->arena, &scaled, sizeof scaled));
-    return tile;
+    return scaled_tile(e, x, s);
 }
 
 // ---- Products
 
-static const Scaled *factors_of(Elaborator *e, const Value *tile, bool *is_transposed) {
-    for (*is_transposed = false; defined_by(tile, OP_TRANSPOSE); tile = operand(tile->op, 0))
-        *is_transposed ^= tile->op->at.axes.items[0] == 1;
+static bool is_scaled(Elaborator *e, const Value *tile) {
+    while (defined_by(tile, OP_TRANSPOSE)) tile = operand(tile->op, 0);
     return map_get_pointer(&e->scaled, tile);
+}
+
+bool find_factors(Elaborator *e, Object x, Scaled *factors) {
+    const Value *tile = x.value;
+    IntList order = {.count = rank_of(x)};
+    for (int i = 0; i < order.count; i++) order.items[i] = i;
+    for (; defined_by(tile, OP_TRANSPOSE); tile = operand(tile->op, 0))
+        for (int i = 0; i < order.count; i++) order.items[i] = tile->op->at.axes.items[order.items[i]];
+    const Scaled *own = map_get_pointer(&e->scaled, tile);
+    if (own) *factors = (Scaled){permuted(e, own->elements, order), permuted(e, own->scales, order)};
+    return own;
 }
 
 static bool is_narrow_float(Element element) {
@@ -59,21 +75,16 @@ static bool is_narrow_float(Element element) {
 }
 
 bool is_scaled_product(Elaborator *e, Object a, Object b) {
-    bool left = factors_of(e, a.value, &(bool){0}), right = factors_of(e, b.value, &(bool){0});
+    bool left = is_scaled(e, a.value), right = is_scaled(e, b.value);
     return (left && (right || is_narrow_float(b.element))) || (right && is_narrow_float(a.element));
 }
 
 // A plain operand has scales of 1, of the same type as the other's.
 static Scaled operand_factors(Elaborator *e, Object x, Object other) {
-    bool is_transposed;
-    const Scaled *own = factors_of(e, x.value, &is_transposed);
-    if (!own) {
-        Element element = factors_of(e, other.value, &is_transposed)->scales.element;
-        return (Scaled){x, stretch(e, constant_object(element, bits_from_int(element, 1)),
-                                   &(Shape){2, {{1, NULL}, {1, NULL}}})};
-    }
-    if (!is_transposed) return *own;
-    return (Scaled){transposed(e, own->elements, UNSET), transposed(e, own->scales, UNSET)};
+    Scaled factors = {x, UNSET};
+    if (find_factors(e, x, &factors) || !find_factors(e, other, &factors)) return factors;
+    Element element = factors.scales.element;
+    return (Scaled){x, unit_tile(e, constant_object(element, bits_from_int(element, 1)), 2)};
 }
 
 // A scale that does not exist may be NaN, and would spoil the zeros that it multiplies.

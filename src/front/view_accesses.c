@@ -4,7 +4,7 @@
 // two ways.
 #include "views.h"
 
-enum { MAX_TRACED_DEPTH = 6 };
+enum { MAX_TRACED_DEPTH = 8 };
 
 // Positions along one dimension, as the IR's subscripts have them.
 typedef struct Position {
@@ -43,6 +43,23 @@ static bool is_plainly_positive(const Value *value, int depth) {
            is_plainly_positive(operand(op, 1), depth);
 }
 
+static bool computed_alike(const Value *x, const Value *y, int depth) {
+    const Op *a = x->op, *b = y->op;
+    if (x == y) return true;
+    if (!a || !b || a->code != b->code || depth++ == MAX_TRACED_DEPTH || !type_equal(x->type, y->type) ||
+        !(op_is(a, ELEMENTWISE) || a->code == OP_CONST) || !attributes_equal(&a->at, &b->at))
+        return false;
+    for (int i = 0; i < a->operands.count; i++)
+        if (!computed_alike(operand(a, i), operand(b, i), depth)) return false;
+    return true;
+}
+
+// Two views with the same range have the same size, though each computed its own.
+static bool same_number(Elaborator *e, Object x, Object y) {
+    return x.kind == KIND_DATA && y.kind == KIND_DATA ? computed_alike(x.value, y.value, 0)
+                                                      : same_object(e, x, y);
+}
+
 static Position at_index(Object index) {
     return (Position){index, UNSET, -1, false};
 }
@@ -74,7 +91,7 @@ static Position placed(Translator *t, Position p, Object size, Object offset) {
             moved));
     if (may_start_early)
         t->starts_inside = compute(t, OP_AND, t->starts_inside, compute(t, OP_LE, zero, p.index));
-    bool fits = same_object(e, p.end, size) || (integer_in(p.index, &start) && integer_in(size, &count) &&
+    bool fits = same_number(e, p.end, size) || (integer_in(p.index, &start) && integer_in(size, &count) &&
                                                 start + t->selection->shape.axes[p.axis].width <= count);
     if (!fits) p.end = p.end.kind == KIND_UNSET ? size : compute(t, OP_MIN, p.end, size);
     if (moves && p.end.kind != KIND_UNSET) p.end = compute(t, OP_ADD, as_i64(e, p.end), offset);
@@ -161,11 +178,18 @@ int packed_view_axis(Elaborator *e, const Tensor *tensor, const char *what) {
     if (!view->base_rank) return -1;
     const Part *part = view->dimensions[view->base_rank - 1];
     for (; part->inner; part = part->inner) {
-        if (part->kind == PART_RANGE) need_multiple(e, (Multiple){value_of(e, part->at), least, .axis.width = least, .what = what});
+        if (part->kind == PART_RANGE)
+            need_multiple(e, (Multiple){value_of(e, part->at), least, .axis.width = least, .what = what});
         need_multiple(e, (Multiple){value_of(e, part->inner->size), least, .is_end = true, .what = what});
     }
     while (axis >= 0 && view->axes[axis] != part) axis--;
     return axis;
+}
+
+static bool scatters_within_bytes(Translator *t) {
+    const View *view = t->selection->tensor->view;
+    return least_elements(view->owner->value->type.element) > 1 &&
+           rank_of(position_in(t, view->dimensions[view->base_rank - 1]).index);
 }
 
 Object access_view(Elaborator *e, const Selection *selection, const AccessRequest *request) {
@@ -175,6 +199,11 @@ Object access_view(Elaborator *e, const Selection *selection, const AccessReques
     Object condition = t.starts_inside, x = POISON;
     if (e->errors > errors) return POISON;
     t.gathers = true;
+    if (request->code != OP_LOAD && scatters_within_bytes(&t))
+        return complain(
+            e, "a store to this view would scatter elements that share bytes; use a span that plainly starts "
+               "inside the view, and a scalar for the outer part of a split axis, or store to the tensor "
+               "itself");
     if (condition.kind == KIND_CONSTANT)
         return access_in_order(e, condition.bits ? ways[0] : translate(&t), request);
     Op *branch = build_op(&e->b, OP_IF, VALUES(condition.value));

@@ -41,6 +41,30 @@ def batches_on_spans(k: Kernel, width: str = "") -> None:
     )
 
 
+@case("1", "2")
+def batches_through_loops_and_branches(k: Kernel, batch: str) -> None:
+    a, b = whole(k, "a", "f16", int(batch), 16, 16), whole(k, "b", "f16", int(batch), 16, 16)
+    k.given("trips: i32", 3)
+    k.do(f"var (acc, top) = (f32(a), zeros(({batch}, 16)));", "for i in 0..trips {", "let s = a @ b + i;")
+    k.do("top = maximum(top, max(s, 2));", "if i != 1 { acc += f16(s > 0) @ a - top[:, :, new]; }", "}")
+    acc, top = a, 0
+    for i in range(3):
+        top = np.maximum(top, (a @ b + i).max(2))
+        acc = acc + (i != 1) * ((a @ b + i > 0) @ a - top[:, :, None])
+    k.expect("transpose(acc, (0, 2, 1))", "f32", acc.swapaxes(1, 2), ZERO_SIGN)
+    k.expect("cumsum(acc, 1)[:, 2..9] + sum(acc, 0)[0]", "f32", acc.cumsum(1)[:, 2:9] + acc.sum(0)[0], ZERO_SIGN)
+
+
+@case()
+def scaled_batches(k: Kernel) -> None:
+    x, w, s = whole(k, "x", "f16", 2, 16, 64), whole(k, "w", "i8", 2, 16, 64), whole(k, "s", "f16", 2, 16, 2)
+    k.do("let y = scaled(w, s);")
+    y = w * s.repeat(32, 2)
+    k.expect('einsum("bmk,bnk->bmn", x, y)', "f32", x @ y.swapaxes(1, 2), ZERO_SIGN)
+    k.expect("y @ x[0, 0]", "f32", y @ x[0, 0], ZERO_SIGN)
+    k.expect('einsum("bnk,bnk->n", w, i8(S[:, :, (0..64) / 32]))', "i32", y.sum((0, 2)), ZERO_SIGN)
+
+
 @case()
 def einsums(k: Kernel) -> None:
     tiles = {
