@@ -14,7 +14,7 @@ from generator.exact import (
     tamed,
 )
 from generator.memory import integer, load
-from generator.program import MOST_AXES, SMALL, WIDE, Axes, Axis, Expr, filled, lanes, shape, with_async
+from generator.program import MOST_AXES, SMALL, WIDE, Axes, Axis, Expr, filled, lanes, shape, sum_type, with_async
 from generator.scope import Maker, Scope
 from language.elements import BYTE_FLOATS
 
@@ -97,7 +97,8 @@ def binary(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr:
 
 def unary(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr:
     templates = ["(-$0)", "abs($0)", f"({with_async('await async ')}$0)"]
-    templates += ["floor($0 * 0.5)"] if "f" in t else ["($0 / 3)", "($0 >> 1)"]
+    templates += ["floor($0 * 0.5)", "trunc($0 * 0.5)"] if "f" in t else ["($0 / 3)", "($0 >> 1)"]
+    templates += [m.rng.choice(["sign($0)", "fmod($0, 3)", "fma($0, -1, 0)"])]
     return derived(m.rng.choice(templates), tile(m, scope, axes, t, depth))
 
 
@@ -153,6 +154,49 @@ def product(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | No
     return multiplied(m, factor(m, scope, (axes[0], k), t), factor(m, scope, (k, axes[1]), t), t)
 
 
+def contraction(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
+    """A product with a vector, with a batch, or with axes in any order."""
+    if not 0 < len(axes) < 4 or any(axis.free or axis.width > 4 for axis in axes[:-2]):
+        return None
+    k, t = another_axis(m, scope, axes, lanes(axes) * 32), m.pick(FACTORS)
+    m.spend(axes)
+    whole = (Axis(m.rng.randint(2, 3)), *axes) if len(axes) == 2 else axes
+    sides = [(*axes, k), (k,)] if len(axes) == 1 else [(*whole[:2], k), (whole[0], k, whole[2])[m.chance(0.3) :]]
+    if max(map(lanes, sides)) > 2 * MOST_LANES:
+        return None
+    template = "($0 @ $1)" if whole is axes else "sum($0 @ $1, 0)"
+    if m.chance(0.5):
+        sides = [tuple(m.rng.sample(side, len(side))) for side in sides]
+        left, right, result = ("".join("abcd"[(*whole, k).index(axis)] for axis in side) for side in (*sides, axes))
+        template = f'einsum("{left},{right}->{result}", $0, $1)'
+    a, b = (converted(m, factor(m, scope, side, t), t, SMALL) for side in sides)
+    return derived(template, a, b, t=sum_type(t), axes=axes, bound=3 * k.width * SMALL**2)
+
+
+def ordered(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
+    """Sorts along one axis, or picks elements by their positions."""
+    if not axes or lanes(axes) > MOST_LANES // 2:
+        return None
+    at = m.rng.randrange(len(axes))
+    axis, kind = axes[at], m.pick({"sort": 1, "argsort": 1, "topk": 1.5, "flip": 1, "take": 1, "tril": 1})
+    if kind in ("topk", "take"):
+        other = another_axis(m, scope, axes, lanes(axes) * 128)
+        if (kind == "topk" and axis.span) or lanes(axes) // axis.width * other.width > MOST_LANES:
+            return None
+        x = tile(m, scope, (*axes[:at], other, *axes[at + 1 :]), t, depth)
+        if kind == "take":
+            return derived(f"take_along_axis($0, $1 * 3, {at})", x, small(m, scope, axes, "i32"), axes=axes)
+        if m.chance(0.5):
+            return derived(f"topk($0, {axis}, {at})[1]", x, t="i32", axes=axes, bound=other.width)
+        return derived(f"maximum(topk($0, {axis}, {at})[0], -{x.bound})", x, axes=axes)
+    x, descending = tile(m, scope, axes, t, depth), m.rng.choice(["true", "false"])
+    if kind == "tril":
+        return derived(f"{m.rng.choice(['tril', 'triu'])}($0, {integer(m, scope)})", x) if len(axes) > 1 else x
+    if kind == "argsort":
+        return derived(f"argsort($0, {at}, {descending})", x, t="i32", bound=axis.width)
+    return derived(f"flip($0, {at})" if kind == "flip" else f"sort($0, {at}, {descending})", x)
+
+
 def transposed(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
     return spread(tile(m, scope, axes[1:] + axes[:1], t, depth), axes) if len(axes) > 1 else None
 
@@ -183,6 +227,10 @@ def reshaped(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | N
         x, y = part(Axis(cut)), part(Axis(width - cut), depth=0)
         return derived(f"concatenate(($0, $1), {at})", x, y, axes=axes, bound=max(x.bound, y.bound))
     half = Axis(width // 2)
+    if kind == "merge" and len(axes) < MOST_AXES - 1 and m.chance(0.5):
+        names = [f"a{i}" for i in range(len(axes))]
+        sides = [" ".join([*names[:at], merged, *names[at + 1 :]]) for merged in ("x y", "(y x)")]
+        return derived(f'rearrange($0, "{sides[0]} -> {sides[1]}")', part(Axis(2), half), axes=axes)
     if kind == "merge":
         return (
             derived(f"reshape($0, {shape(axes)})", part(*m.rng.sample([half, Axis(2)], 2)), axes=axes)
@@ -210,6 +258,8 @@ MAKERS: dict[Callable[[Maker, Scope, Axes, str, int], Expr | None], float] = {
     reduction: 5,
     scan: 1,
     product: 2,
+    contraction: 1.2,
+    ordered: 1.2,
     transposed: 1,
     reshaped: 2.5,
 }

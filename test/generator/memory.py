@@ -3,6 +3,7 @@
 from generator.exact import spread
 from generator.program import MOST_AXES, Axes, Axis, Expr, Tensor
 from generator.scope import Maker, Scope
+from generator.views import aliased, rearranged, subscripted
 
 SLOTS = 3  # the dimension for a scalar subscript
 
@@ -55,9 +56,12 @@ def new_input(m: Maker, scope: Scope, axes: Axes, t: str, gather: bool = False) 
         parts.insert(m.rng.randrange(max(len(parts), 1)), (str(SLOTS), integer(m, scope)))
     for _ in range(m.rng.randint(0, MOST_AXES - len(parts)) if m.chance(0.04) else 0):
         parts.insert(m.rng.randrange(len(parts)), m.pick({("1", "0"): 2, ("2", f"{integer(m, scope)} & 1"): 1}))
-    tensor = m.tensor(t, [dimension for dimension, _ in parts])
-    subscripts = [":" if subscript == f"(0..{dimension})" else subscript for dimension, subscript in parts]
-    return spread(Expr(f"{tensor.name}[{', '.join(subscripts)}]", t, order, tensor.bound), axes)
+    dimensions = [dimension for dimension, _ in parts]
+    if m.chance(0.1) and all(int(m.program.sizes.get(each, each)) for each in dimensions):
+        tensor, view = rearranged(m, t, dimensions)
+    else:
+        view = (tensor := m.tensor(t, dimensions)).name
+    return spread(Expr(subscripted(m, view, parts, axes), t, order, tensor.bound), axes)
 
 
 def new_output(m: Maker, scope: Scope, axes: Axes, t: str, access: str) -> Tensor:
@@ -96,7 +100,8 @@ def place(m: Maker, scope: Scope, tensor: Tensor, axes: Axes, distinct: bool) ->
             order.append(loose.pop(0))
             subscripts.append(scattered(m, order[-1], distinct) if gather else moved(m, scope, order[-1]))
             gather = False
-    return Expr(f"{tensor.name}[{', '.join(subscripts)}]", tensor.type, tuple(order), tensor.bound)
+    parts = list(zip(tensor.dimensions, subscripts, strict=True))
+    return Expr(subscripted(m, aliased(m, tensor), parts, axes), tensor.type, tuple(order), tensor.bound)
 
 
 def load(m: Maker, scope: Scope, axes: Axes, t: str) -> Expr:

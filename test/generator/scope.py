@@ -1,5 +1,6 @@
 """What a point of a random program can see, and the choices that the whole program shares."""
 
+import math
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from generator.program import Axes, Axis, Expr, Program, Tensor, lanes
 
 T = TypeVar("T")
 MOST_FREE_INDICES = 272
-HAS_ROLES = " || ".join(f'target.name == "{name}"' for name in ("sm_90a", "sm_100a", "sm_120a"))
+HAS_ROLES = " || ".join(f'target.name == "sm_{number}a"' for number in (90, 100, 103, 120, 121))
 
 
 class Maker:
@@ -59,6 +60,14 @@ class Maker:
         name = self.name("N")
         self.program.sizes[name] = -(-value // 16) * 16 if self.aligned else value
         if self.chance(0.15):
+            self.program.constants.add(name)
+        return name
+
+    def product_size(self, *dimensions: str) -> str:
+        """A new size that is the product of these, and a constant if they all are."""
+        name, sizes = self.name("N"), self.program.sizes
+        sizes[name] = math.prod(int(sizes.get(each, each)) for each in dimensions)
+        if all(each.isdigit() or each in self.program.constants for each in dimensions):
             self.program.constants.add(name)
         return name
 

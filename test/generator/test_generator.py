@@ -33,6 +33,7 @@ def test_programs_cover_the_language():
     programs = [generate(seed) for seed in range(600)]
     assert sum(has_product_in_loop(program.body) for program in programs) > len(programs) / 2
     words = "while break continue else async await dynamic scratch strided atomic_add cumsum scan argmax reshape"
+    words += " .at[ rearrange einsum argsort topk flip take_along_axis"
     for word in [*words.split(), "concatenate", "stages =", "warps =", "tf32", "f8e4m3", "i8", "f64"]:
         assert sum(word in program.source() for program in programs) >= 3, word
     assert sum(bool(re.search(r"tiles\(\w+\)", program.source())) for program in programs) >= 10, "free widths"
