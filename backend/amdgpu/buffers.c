@@ -82,7 +82,7 @@ static const Op *buffer_of(const Op *copy) {
 
 static int chunks_of(Lowering *l, const Op *copy) {
     int vector_width = elements_in(access_type(copy).element, VECTOR_BYTES);
-    if (copy->at.engine != ENGINE_ASYNC || !access_is_bounded(l, copy) ||
+    if (copy->at.engine != ENGINE_ASYNC || !(access_is_bounded(l, copy) || access_gathers(copy)) ||
         access_may_cut(l, copy, vector_width))
         return 0;
     return (int)(type_bytes(result(buffer_of(copy), 0)->type) / WAVE_BYTES);
@@ -115,9 +115,32 @@ static LLVMValueRef swizzled_lane(Lowering *l, const SharedTile *tile, int first
     return index_with(l, LLVMURem, index_with(l, LLVMUDiv, offset, VECTOR_BYTES), WAVE_SIZE);
 }
 
+// Each lane has an address of its own. The layout of the indices gives each warp whole chunks.
+static void gather_directly(Lowering *l, const Op *copy) {
+    Emitter *e = l->e;
+    SharedTile tile = view_tile(l, access_extra(copy, 0));
+    int run = elements_in(tile.type.element, VECTOR_BYTES), place[MAX_RANK];
+    Layout layout = copy_layout(l, copy, run);
+    const int *order = vector_order(l, &layout, tile.axis, run);
+    LLVMValueRef lane = l->lane, none = i32_of(e, 0);
+    LLVMValueRef own = offset_pointer(l, tile.base, index_with(l, LLVMMul, l->warp, WAVE_BYTES));
+    for (int i = 0; i < layout_size(&layout, LEVEL_REGISTER); i += run) {
+        layout_place(&layout, LEVEL_REGISTER, order[i], place);
+        int offset = shared_offset(&tile, place);
+        l->lane = swizzled_lane(l, &tile, offset / WAVE_BYTES);
+        TileAccess a = access_begin(l, copy, &layout);
+        GlobalAddress from = access_address(l, &a, order[i]);
+        LLVMValueRef source = emit_select(e, access_inside(l, &a, order[i]), global_pointer(l, &from), zeros(l));
+        emit_call(e, "llvm.amdgcn.global.load.lds", e->void_type,
+                  ARGS(source, offset_pointer(l, own, i32_of(e, offset)), i32_of(e, VECTOR_BYTES), none, none));
+        l->lane = lane;
+    }
+}
+
 bool amdgpu_copy_directly(Lowering *l, const Op *copy) {
     int chunks = chunks_of(l, copy);
-    if (!chunks) return false;
+    if (chunks && access_gathers(copy)) gather_directly(l, copy);
+    if (!chunks || access_gathers(copy)) return chunks;
     Emitter *e = l->e;
     SharedTile tile = view_tile(l, access_extra(copy, 0));
     Layout layout = chunk_layout(&tile);

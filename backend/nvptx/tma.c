@@ -56,6 +56,7 @@ typedef struct Fetch {
     const Op *op;
     SharedTile tile;
     LLVMValueRef mbarrier, issues;
+    LLVMValueRef policy; // of L2, or NULL
 } Fetch;
 
 // `at` holds the box's coordinates, innermost first.
@@ -67,16 +68,20 @@ static void fetch_box(Lowering *l, const Fetch *f, const Value *map, const LLVMV
     const char *guard = ptx_guard(&p, f->issues),
                *to = ptx_operand(&p, offset_pointer(l, f->tile.base, offset));
     const char *from = ptx_operand(&p, scalar_of(l, map)), *list = ptx_list(&p, access_rank(op), at);
-    const char *credit = ptx_operand(&p, f->mbarrier);
-    const char *receivers = blocks == 1 ? "" : ptx_operand(&p, int_of(l->e->i16, (1 << blocks) - 1));
+    Text modifiers = {.arena = l->arena}, rest = {.arena = l->arena};
+    text_printf(&rest, "[%s]", ptx_operand(&p, f->mbarrier));
+    if (op->at.pair) text_puts(&modifiers, ".cta_group::2");
+    if (blocks > 1) {
+        text_puts(&modifiers, op->at.pair ? "" : ".multicast::cluster");
+        text_printf(&rest, ", %s", ptx_operand(&p, int_of(l->e->i16, (1 << blocks) - 1)));
+    }
+    if (f->policy) {
+        text_puts(&modifiers, ".L2::cache_hint");
+        text_printf(&rest, ", %s", ptx_operand(&p, f->policy));
+    }
     ptx_end(&p, ASM_ORDERED, NULL,
-            "%scp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, %s], "
-            "[%s]%s%s;",
-            guard, access_rank(op), destination(l, op),
-            op->at.pair   ? ".cta_group::2"
-            : blocks == 1 ? ""
-                          : ".multicast::cluster",
-            to, from, list, credit, blocks == 1 ? "" : ", ", receivers);
+            "%scp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, %s], %s;", guard,
+            access_rank(op), destination(l, op), text_string(&modifiers), to, from, list, text_string(&rest));
 }
 
 static void fetch_boxes(Lowering *l, const Fetch *f) {
@@ -157,11 +162,20 @@ static void fetch_runs(Lowering *l, const Fetch *f) {
     branch_end(l, &whole, 0, NULL);
 }
 
+static LLVMValueRef evict_first(Lowering *l) {
+    Ptx p = ptx_begin(l);
+    LLVMValueRef policy;
+    ptx_results(&p, l->e->i64, 1);
+    ptx_end(&p, ASM_PURE, &policy, "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;");
+    return policy;
+}
+
 void lower_tma_copy(Lowering *l, const Op *op) {
     const Value *view = access_extra(op, 0);
     LLVMValueRef slot = index_cast(l, LLVMTrunc, scalar_of(l, operand(view->op, 1)), l->e->i32);
     Fetch f = {op, .tile = view_tile(l, view)};
     f.mbarrier = (op->at.pair ? first_blocks_mbarrier : mbarrier_address)(l, access_extra(op, 2), slot);
+    f.policy = op->at.once && op->at.cluster <= 1 && !op->at.pair ? evict_first(l) : NULL;
     f.issues = elected_thread(l);
     (op->at.width ? fetch_runs : fetch_boxes)(l, &f);
 }

@@ -28,6 +28,7 @@ typedef struct Cost {
     double latency;          // from its end until its result is ready, if the warps go on meanwhile
 } Cost;
 
+double instructions_per_element(const Op *op); // of an elementwise op
 // The cost of the op alone, without the regions of a loop or branch. Layouts make it more exact.
 Cost op_cost(const Target *target, const Op *op);
 void cost_add(Cost *sum, Cost cost);

@@ -131,6 +131,10 @@ static Instructions instructions_for(const Op *op) {
     }
 }
 
+double instructions_per_element(const Op *op) {
+    return instructions_for(op).plain;
+}
+
 static void compute(Meter *m, const Op *op, double elements) {
     Instructions each = instructions_for(op);
     int words = (int)ceil_div(element_bytes(operand(op, op->operands.count - 1)->type.element), WORD_BYTES);

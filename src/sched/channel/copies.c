@@ -178,15 +178,24 @@ Op *build_tma_copy(Builder *b, const Op *load, Value *view, Value *map) {
     return copy;
 }
 
-static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffer, Engine best) {
+// A thread holds the indices of its own rows, so the swizzle must keep its vector in that row. All warps together
+// write `bytes` at once.
+static bool gathers_by_chunks(const Op *load, const Op *buffer, int bytes) {
+    Type type = access_type(load);
+    return buffer->at.axis == 1 && buffer->at.swizzle == WIDEST_SWIZZLE && type.shape[0] * WIDEST_SWIZZLE % bytes == 0 &&
+           type.shape[1] % buffer_strip_elements(buffer) == 0 && is_power_of_two(type.shape[0]) &&
+           !is_tile(access_index(load, access_rank(load) - 1));
+}
+
+static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffer, Engine best, int warps) {
     // Where each thread starts its own copies, it can test for alignment at run time.
     int elements =
         s->target->async_chunk ? access_vector_elements(s->facts, load) : access_possible_elements(load);
     int bytes = (int)bytes_for(access_type(load).element, elements);
     bool in_background = best != ENGINE_THREADS && access_contiguous_axis(load) == buffer->at.axis;
     int chunk = s->target->async_chunk, strip_bytes = buffer_rows(buffer) * buffer->at.swizzle;
-    if (chunk && (!access_tensor(load)->at.aligned || access_gathers(load) || access_type(load).rank != 2 ||
-                  !strip_bytes || strip_bytes % chunk))
+    if (chunk && (!access_tensor(load)->at.aligned || access_type(load).rank != 2 || !strip_bytes || strip_bytes % chunk ||
+                  (access_gathers(load) && !gathers_by_chunks(load, buffer, chunk * warps))))
         return ENGINE_THREADS;
     return in_background && (s->target->async_sizes & (unsigned)bytes) ? ENGINE_ASYNC : ENGINE_THREADS;
 }
@@ -194,7 +203,7 @@ static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffe
 void build_copy(Scheduler *s, Builder *b, const Op *load, Value *view, Engine best) {
     if (best == ENGINE_TMA && access_gathers(load) && copy_in_runs(s, b, load, view)) return;
     const Op *buffer = operand(view->op, 0)->op;
-    Engine fallback = threads_engine(s, load, buffer, best);
+    Engine fallback = threads_engine(s, load, buffer, best, warps_at(b->before));
     IntList box = {0};
     const char *obstacle = best == ENGINE_TMA ? find_box(load, buffer, &box) : NULL;
     Value *map =

@@ -7,10 +7,12 @@
 //
 //     for e { total = ...; while ticket < total { body; ticket = next }; ticket -= total }
 //
+// The innermost of those is walked a warp's lanes at a time, where ragged.c can.
 // Needs: a launch. Leaves: code that is right for any number of blocks.
 #include "../channel/copies.h"
+#include "ragged.h"
+#include "reuse.h"
 
-#include "heddle/costs.h"
 #include "heddle/plan.h"
 
 enum { TILE_GROUP_ROWS = 8, CHIPLET_RUN = 32, SHARING_BLOCKS = 2 };
@@ -26,6 +28,7 @@ typedef struct Distributor {
     int cluster;   // blocks
     bool grouped;  // the last two ranges are walked in bands of rows
     bool uneven;   // later trips of the last range take longer
+    Group group;   // of the range before the flat ones, if lanes search it
     Values counts; // of each flat range, in tickets, as u32
     Value *stride; // how many tickets are in progress at once
     Value *queue;  // the tensor that holds the number of tickets drawn, or NULL
@@ -70,21 +73,6 @@ static void choose_order(Distributor *d) {
         columns_only |= has_operand_in(op, &by_column) && !has_operand_in(op, &by_row);
     }
     d->grouped = rows_only && columns_only;
-}
-
-// Tells each access how many iterations are likely to touch the same tile, so that all but one find it in L2.
-static void count_sharers(const Distributor *d) {
-    Guesses guesses = guess_values(d->s->kernel);
-    for (int i = 0; i < d->ranges.count; i++) {
-        const Guess *count = guess_of(&guesses, operand(d->ranges.items[i], 0));
-        Map follows = follows_range(d, i);
-        EACH_OP_DEEP(op, d->ranges.items[i]->regions[0]) {
-            if (!is_access(op) || has_operand_in(op, &follows)) continue;
-            int64_t sharers = max_of(op->at.sharers, 1) *
-                              (count->known ? min_of(count->number, LIKELY_SIZE) : LIKELY_TRIPS);
-            op->at.sharers = sharers > 1 ? (int)min_of(sharers, LIKELY_SIZE) : 0;
-        }
-    }
 }
 
 // Returns the quotient, and leaves the remainder.
@@ -156,7 +144,11 @@ static Value *position_in_cluster(const Distributor *d, Builder *b, Value *posit
     return build_binary(b, OP_MIN, position, build_with_int(b, OP_SUB, count, 1));
 }
 
-static void build_iteration(const Distributor *d, Builder *b, Value *ticket) {
+static void build_iteration(Distributor *d, Builder *b, Value *ticket) {
+    if (d->group.range) {
+        ticket = enter_trip(b, &d->group, ticket);
+        VEC_EACH(count, &d->counts) *count = build_cast(b, *count, U32);
+    }
     Value **positions = split_ticket(d, b, ticket);
     for (int i = d->flat; i < d->ranges.count; i++) {
         Value *position = positions[i - d->flat], *count = operand(d->ranges.items[i], 0);
@@ -218,7 +210,7 @@ static Value *build_total(Distributor *d, Builder *b) {
 
 // Runs the block's tickets below `total`, and returns its first one beyond, less `total`. `passed` counts the
 // tickets that earlier trips of the ranges before held.
-static Value *build_ticket_loop(const Distributor *d, Builder *b, Value *ticket, Value *total,
+static Value *build_ticket_loop(Distributor *d, Builder *b, Value *ticket, Value *total,
                                 Value *passed) {
     Op *branch = build_if(b, build_binary(b, OP_LT, ticket, total));
     Builder guarded = builder_at_end(b, branch->regions[0]);
@@ -235,6 +227,26 @@ static Value *build_ticket_loop(const Distributor *d, Builder *b, Value *ticket,
     return build_binary(b, OP_SUB, branch_yield(b->kernel, branch, result(loop, 0), ticket), total);
 }
 
+static bool distribute_in_groups(Distributor *d, Op *range, Value *state[2]) {
+    Values counts = {0};
+    for (int i = d->flat; i < d->ranges.count; i++) VEC_PUSH(scratch(d->s), &counts, operand(d->ranges.items[i], 0));
+    if (!can_count_in_lanes(d->s, range, &counts)) return false;
+    Builder b = builder_after(d->s->kernel, range);
+    Op *loop = build_group_loop(d->s, &b, range);
+    carry_values(b.kernel, loop, state, 2);
+    b = builder_at_end(&b, loop->regions[0]);
+    d->group.range = range;
+    d->counts = counts;
+    Value *total = count_group(d->s, &b, &d->group, &counts);
+    build_limit(&b, total, false);
+    launch_of(b.kernel)->operands.count = 0;
+    total = build_cast(&b, total, U32);
+    state[0] = build_ticket_loop(d, &b, state[0], total, state[1]);
+    state[1] = build_binary(&b, OP_ADD, state[1], total);
+    yield_values(loop, state, 2);
+    return true;
+}
+
 // Threads a ticket and the count of those passed through this range and the ones inside it.
 static void distribute_range(Distributor *d, int range, Value *state[2]) {
     Op *loop = d->ranges.items[range];
@@ -246,6 +258,7 @@ static void distribute_range(Distributor *d, int range, Value *state[2]) {
         state[1] = build_binary(&b, OP_ADD, state[1], total);
         return;
     }
+    if (range == d->flat - 1 && distribute_in_groups(d, loop, state)) return;
     carry_values(kernel, loop, state, 2);
     distribute_range(d, range + 1, state);
     yield_values(loop, state, 2);
@@ -273,7 +286,7 @@ void distribute_grid(Scheduler *s, Op *grid) {
     Distributor d = {.s = s, .grid = grid};
     find_ranges(&d);
     choose_order(&d);
-    count_sharers(&d);
+    count_sharers(s, grid, &d.ranges);
     choose_cluster(&d);
     Builder b = builder_before(s->kernel, d.ranges.items[0]);
     Value *ticket = build_block_number(&b, OP_CLUSTER_ID);

@@ -20,6 +20,7 @@ enum {
     GROUP_ROWS = 64,
     STAGE_BYTES = 32 * 1024, // a narrow tile's trips grow up to this
     TRIP_CYCLES = 200,       // the least that a trip's waits and signals take
+    ISSUE_INTERVAL = 2,      // cycles, since few warps compute beside a product
     LAUNCH_CYCLES = 5000,
     PARTS_CYCLES = 7000, // to zero a barrier, cross it, and add the parts
 };
@@ -92,8 +93,8 @@ static Work work_of(const Coverer *c, const int *widths, bool in_loop) {
         bool accumulates = op->code == OP_ADD && defined_by(operand(op, 1), OP_DOT);
         if (op->code == OP_DOT) computing += product_time(c->target, op, widths);
         if (op_is(op, ELEMENTWISE) && !accumulates)
-            computing += (double)elements_under(widths, result(op, 0)->type) *
-                         element_bits(result(op, 0)->type.element) / 32 / rates->vector_rate;
+            computing += (double)elements_under(widths, result(op, 0)->type) * instructions_per_element(op) *
+                         ISSUE_INTERVAL / rates->vector_rate;
         if (is_access(op))
             bytes += (double)bytes_for(access_type(op).element, elements_under(widths, access_type(op)));
     }

@@ -168,6 +168,13 @@ static Layout access_layout(const Flood *f, const Op *op) {
            bytes_for(type.element, run) < SECTOR_BYTES / 2)
         run *= 2;
     if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC) run = access_possible_elements(op);
+    if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC && f->s->target->async_chunk && access_gathers(op)) {
+        // A warp writes whole rows of one strip, in the order of its lanes.
+        int strip = buffer_strip_elements(operand(view_of(op)->op, 0)->op);
+        Layout layout = blocked(f, with_width(type, axis, strip), axis, run);
+        layout_extend(&layout, LEVEL_REGISTER, axis, type.shape[axis] / strip);
+        return layout;
+    }
     if (op->at.transposed) return layout_transposing(type, axis, run, f->s->target->warp_size, f->warps);
     return blocked(f, type, axis < 0 ? widest_late_axis(type) : axis, run);
 }
@@ -278,6 +285,27 @@ static void start_elsewhere(Flood *f, const Region *body) {
 
 static void fit_operands(Flood *f, Op *op);
 
+static bool is_fixed_in(const Value *value, const Op *loop, int *budget) {
+    if (!defined_inside(value, loop)) return true;
+    const Op *op = value->op;
+    if (!op || op->regions[0] || op_is(op, EFFECTS) || --*budget < 0) return false;
+    VEC_EACH(input, &op->operands)
+        if (!is_fixed_in(*input, loop, budget)) return false;
+    return true;
+}
+
+static void move_out_of(const Value *value, Op *loop) {
+    if (!defined_inside(value, loop)) return;
+    VEC_EACH(input, &value->op->operands) move_out_of(*input, loop);
+    op_move_before(value->op, loop);
+}
+
+// What a loop does not change is computed before it, if it would otherwise change layout on every trip.
+static void leave_loops(const Value *value) {
+    for (Op *loop; value->op && (loop = loop_around(value->op)) && is_fixed_in(value, loop, &(int){MAX_REMADE_OPS});)
+        move_out_of(value, loop);
+}
+
 static Value *in_layout(Flood *f, Value *value, const Layout *layout) {
     if (value->layout && layout_equal(value->layout, layout)) return value;
     Kernel *kernel = f->s->kernel;
@@ -286,12 +314,13 @@ static Value *in_layout(Flood *f, Value *value, const Layout *layout) {
     size_t key_bytes = offsetof(Layout, digits) + (size_t)layout->count * sizeof(Digit);
     Value *other = map_get(known, layout, key_bytes);
     if (other) return other;
-    Builder b = value->op ? builder_after(kernel, value->op) : builder_before(kernel, value->region->first);
     // A broadcast is made again too, so that only its source moves.
     Layout unmerged;
     bool repeats =
         repeated_tile(value) && layout_reshaped(layout, value->type, operand(value->op, 0)->type, &unmerged);
     bool remade = !value->layout || defined_by(value, OP_BROADCAST) || repeats;
+    if (!remade) leave_loops(value);
+    Builder b = value->op ? builder_after(kernel, value->op) : builder_before(kernel, value->region->first);
     other = remade ? result(clone_op(&b, value->op, &(Map){0}), 0) : build_unary(&b, OP_CONVERT, value);
     other->layout = layout_keep(kernel, *layout);
     if (repeats) other->op->operands.items[0] = in_layout(f, operand(other->op, 0), &unmerged);
