@@ -6,7 +6,7 @@ workloads: all ## Compare every case of test/workloads with NumPy, on each of TA
 
 BUNDLE_NAME := heddle-gpu-bundle
 BUNDLE = $(or $(BUNDLE_FOLDER),$(BUILD))/$(BUNDLE_NAME)
-BUNDLED_SOURCES := $(wildcard samples/*.tile test/*.py) samples/llama samples/tensor_parallel samples/training \
+BUNDLED_SOURCES := $(wildcard samples/*.tile test/*.py) samples/llama samples/serving samples/tensor_parallel samples/training \
     test/accept test/bench test/calibrate test/generator test/language test/llama test/peers test/workloads \
     test/samples/cases.py test/stdlib/philox.py
 # What the Python package and its tests need beside PyTorch, for the other machine's version of Python.

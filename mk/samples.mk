@@ -3,7 +3,7 @@
 SAMPLE_TARGETS ?= sm_90a
 
 .PHONY: samples demo
-samples: $(patsubst %.tile,$(BUILD)/%.c,$(wildcard samples/*.tile)) ## Compile every sample to a C launcher
+samples: $(patsubst %.tile,$(BUILD)/%.c,$(wildcard samples/*.tile samples/serving/*.tile)) ## Compile every sample to a C launcher
 
 $(BUILD)/samples/%.c $(BUILD)/samples/%.h: samples/%.tile $(BUILD)/heddle
 	@mkdir -p $(@D)

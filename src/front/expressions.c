@@ -20,6 +20,7 @@ static Object target_member(const Target *target, const char *name) {
     if (strcmp(name, "name") == 0) return string_object(target->name);
     if (strcmp(name, "vendor") == 0) return string_object(target->vendor == VENDOR_AMD ? "amd" : "nvidia");
     if (strcmp(name, "warp_size") == 0) return integer_object(target->warp_size);
+    if (strcmp(name, "tensor_memory") == 0) return constant_object(BOOL, target->tensor_columns > 0);
     return strcmp(name, "shared_bytes") == 0 ? integer_object(target->shared_bytes) : UNSET;
 }
 
@@ -44,7 +45,7 @@ static Object module_member(Elaborator *e, const File *module, const Symbol *nam
 
 static Object complain_of_member(Elaborator *e, Object x, const char *name) {
     const char *advice = foreign_name_advice(name);
-    if (x.kind == KIND_TARGET) advice = "it has 'name', 'vendor', 'warp_size' and 'shared_bytes'";
+    if (x.kind == KIND_TARGET) advice = "it has 'name', 'vendor', 'warp_size', 'shared_bytes' and 'tensor_memory'";
     if (x.kind == KIND_SPAN) advice = "a span has 'start', 'end', 'size' and 'width'";
     for (int i = 0; !advice && is_number(x) && builtin_name(i); i++)
         if (strcmp(builtin_name(i), name) == 0)

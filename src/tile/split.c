@@ -134,7 +134,7 @@ static bool operands_fit(const Splitter *sp, const Op *dot) {
             max_of(row_bytes, round_up(bytes_for(operand(dot, i)->type.element, depth), LEAST_SWIZZLE));
     if (scales_of(dot, 0)) row_bytes += round_up(depth / dot->at.width, SCALE_SWIZZLE);
     // With asynchronous copies, two halves of one slot each can still overlap a load with a product.
-    if (has_one_slot(s) && s->target->async_sizes) row_bytes *= 2;
+    if (has_one_slot(s) && s->target->async_sizes && s->attempt->products == 1) row_bytes *= 2;
     return round_up(elements, LEAST_SWIZZLE) * row_bytes <= room_for_operands(s, dot);
 }
 

@@ -1,5 +1,6 @@
 """One acceptance case: a program, its arguments, and NumPy's answer, which `heddle run` must give."""
 
+import re
 import subprocess
 import tempfile
 import zlib
@@ -76,8 +77,8 @@ class Case:
             why = mismatch(got[name], want, self.tolerance) if name in got else "not written"
             assert not why, f"{name}: {why}"
         if on == "emu" and self.aligned:
-            fast = [f"{self.program}_fast"], [self.program]
-            assert entries in fast, f"dispatched {entries}, not the fast entry once"
+            is_fast = len(entries) == 1 and re.fullmatch(rf"{self.program}(_fast\d?)?", entries[0])
+            assert is_fast, f"dispatched {entries}, not a fast entry once"
 
     def fault(self, on: str, target: str, schedule: str, seed: int, assemble: bool) -> str | None:
         try:
@@ -93,14 +94,14 @@ class Cases(list[Case]):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def add(self, tolerance: float, *aligned: Sizes, general: Sequence[Sizes] = ()) -> Callable[[Maker], Maker]:
+    def add(self, tolerance: float, *aligned: Sizes, general: Sequence[Sizes] = (), within: str = "") -> Callable[[Maker], Maker]:
         """Decorates the maker of a program's data, which has its name, and adds a case for each tuple of sizes.
 
         An aligned case must run as one dispatch of the fast entry. Those in `general` may take any entry.
         """
 
         def decorate(make: Maker) -> Maker:
-            path = self.folder / f"{make.__name__}.tile"
+            path = self.folder / within / f"{make.__name__}.tile"
             self.extend(Case(path, sizes, tolerance, sizes in aligned, make) for sizes in (*aligned, *general))
             return make
 

@@ -14,7 +14,7 @@ from samples.cases import CASES as SAMPLES
 from workloads.cases import CASES as WORKLOADS
 
 # The folders whose programs compile for every target as they stand.
-FOLDERS = ["samples", "samples/llama", "test/accept/programs", "test/workloads/programs"]
+FOLDERS = ["samples", "samples/llama", "samples/serving", "test/accept/programs", "test/workloads/programs"]
 FOLDERS += ["test/bench", "test/lowering", "test/machine", "test/schedule"]
 
 

@@ -1,6 +1,7 @@
 """The samples' cases. Each function makes the data for the sample of its name in samples/."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from accept.case import Cases, Data
 from accept.cases import EXACT, HALF, SINGLE, Random, normal, rounded, softmax_of
 from harness import ROOT
 from stdlib.philox import uniform
+from workloads import models
 
 SAMPLES = ROOT / "samples"
 CASES = Cases(SAMPLES)
 case = CASES.add
+serving = partial(CASES.add, within="serving")
 
 case(HALF, (200, 264, 136))(accept.gemm)
 
@@ -65,6 +68,52 @@ def attention_backward(rng: Random, h: int, s: int, d: int, causal: bool, offset
     ds = p * (dp - (p * dp).sum(-1, keepdims=True)) * scale
     gradients = {"dQ": ds @ k, "dK": ds.swapaxes(1, 2) @ q, "dV": p.swapaxes(1, 2) @ do}
     return given | {"O": o, "L": forward["L"], "dO": do}, gradients
+
+
+def with_value_scale(data: Data) -> Data:
+    arguments, outputs = data
+    return arguments | {"value_scale": 0.5}, {"O": outputs["O"] / 2}
+
+
+@serving(3 * HALF, (128, 8, 16, "bf16", "f8e4m3"), (64, 3, 64, "f16", "f16"))
+def paged_decode(rng: Random, d: int, group: int, page: int, t: str, kv: str) -> Data:
+    return with_value_scale(models.paged_split_decode(rng, d, group, page, t, kv))
+
+
+@serving(3 * HALF, (128, 16))
+def paged_prefill(rng: Random, d: int, page: int) -> Data:
+    return with_value_scale(models.paged_prefill(rng, d, page))
+
+
+@serving(3 * HALF, (64,))
+def latent_attention(rng: Random, heads: int) -> Data:
+    arguments, outputs = models.mla_decode(rng, heads, heads)
+    arguments["cache"] = arguments.pop("C")
+    return arguments, outputs
+
+
+@serving(HALF, (3, 144, 2048, 4), (70, 64, 256, 8))
+def quantized_linear(rng: Random, m: int, n: int, k: int, bits: int) -> Data:
+    x, scales = normal(rng, m, k), normal(rng, k // 128, n, scale=0.1)
+    codes, points = (rng.integers(0, 2**bits, shape, np.uint8) for shape in [(n, k), (k // 128, n)])
+    w = (codes - 1.0 * points.T.repeat(128, 1)) * scales.T.repeat(128, 1)
+    packed = codes[:, ::2] | codes[:, 1::2] << 4 if bits == 4 else codes
+    return {"-DBITS": bits, "X": x, "W": packed, "scales": scales, "points": points}, {"Y": x @ w.T}
+
+
+@serving(7 * HALF, (3, 4096))
+def fused_norm(rng: Random, r: int, d: int) -> Data:
+    return models.add_norm_quant(rng, r, d)
+
+
+@case(HALF, (4, 20000), general=[(2, 7)])
+def cross_entropy(rng: Random, r: int, v: int) -> Data:
+    x, labels = normal(rng, r, v, scale=3), rng.integers(v // 2, v, r, np.int32)
+    x[-1, : v // 2], labels[0] = -np.inf, -100
+    counts, p = labels >= 0, softmax_of(x)
+    gradient = (p - (np.arange(v) == labels[:, None])) * 0.25 * counts[:, None]
+    loss = -np.log(p[np.arange(r), labels * counts]) * counts
+    return {"logits": x, "labels": labels, "scale": 0.25}, {"logits": gradient, "loss": loss}
 
 
 @case(HALF, (2, 9, 12, 24, 16), general=[(1, 3, 3, 3, 5)])

@@ -10,7 +10,7 @@ FIRST_CASES = list({case.program: case for case in reversed(CASES)}.values())[::
 
 
 def test_each_sample_has_an_aligned_case():
-    assert {case.program for case in FIRST_CASES if case.aligned} == {path.stem for path in SAMPLES.glob("*.tile")}
+    assert {case.path for case in FIRST_CASES if case.aligned} == {*SAMPLES.glob("*.tile"), *SAMPLES.glob("serving/*")}
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
