@@ -130,9 +130,11 @@ static void gather_directly(Lowering *l, const Op *copy) {
         l->lane = swizzled_lane(l, &tile, offset / WAVE_BYTES);
         TileAccess a = access_begin(l, copy, &layout);
         GlobalAddress from = access_address(l, &a, order[i]);
-        LLVMValueRef source = emit_select(e, access_inside(l, &a, order[i]), global_pointer(l, &from), zeros(l));
-        emit_call(e, "llvm.amdgcn.global.load.lds", e->void_type,
-                  ARGS(source, offset_pointer(l, own, i32_of(e, offset)), i32_of(e, VECTOR_BYTES), none, none));
+        LLVMValueRef source =
+            emit_select(e, access_inside(l, &a, order[i]), global_pointer(l, &from), zeros(l));
+        emit_call(
+            e, "llvm.amdgcn.global.load.lds", e->void_type,
+            ARGS(source, offset_pointer(l, own, i32_of(e, offset)), i32_of(e, VECTOR_BYTES), none, none));
         l->lane = lane;
     }
 }

@@ -95,7 +95,8 @@ void amdgpu_end_entry(Lowering *l) {
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(l->function); block;
          block = LLVMGetNextBasicBlock(block)) {
         for (LLVMValueRef it = LLVMGetFirstInstruction(block); it; it = LLVMGetNextInstruction(it)) {
-            if (calls(it, "llvm.amdgcn.raw.ptr.buffer.load.lds") || calls(it, "llvm.amdgcn.global.load.lds")) {
+            if (calls(it, "llvm.amdgcn.raw.ptr.buffer.load.lds") ||
+                calls(it, "llvm.amdgcn.global.load.lds")) {
                 set_metadata(e, it, "alias.scope", copies);
             } else if (has_copies && touches_shared_memory(it)) {
                 set_metadata(e, it, "alias.scope", accesses);

@@ -80,8 +80,9 @@ static void fetch_box(Lowering *l, const Fetch *f, const Value *map, const LLVMV
         text_printf(&rest, ", %s", ptx_operand(&p, f->policy));
     }
     ptx_end(&p, ASM_ORDERED, NULL,
-            "%scp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, %s], %s;", guard,
-            access_rank(op), destination(l, op), text_string(&modifiers), to, from, list, text_string(&rest));
+            "%scp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, %s], %s;",
+            guard, access_rank(op), destination(l, op), text_string(&modifiers), to, from, list,
+            text_string(&rest));
 }
 
 static void fetch_boxes(Lowering *l, const Fetch *f) {

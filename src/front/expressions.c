@@ -45,7 +45,8 @@ static Object module_member(Elaborator *e, const File *module, const Symbol *nam
 
 static Object complain_of_member(Elaborator *e, Object x, const char *name) {
     const char *advice = foreign_name_advice(name);
-    if (x.kind == KIND_TARGET) advice = "it has 'name', 'vendor', 'warp_size', 'shared_bytes' and 'tensor_memory'";
+    if (x.kind == KIND_TARGET)
+        advice = "it has 'name', 'vendor', 'warp_size', 'shared_bytes' and 'tensor_memory'";
     if (x.kind == KIND_SPAN) advice = "a span has 'start', 'end', 'size' and 'width'";
     for (int i = 0; !advice && is_number(x) && builtin_name(i); i++)
         if (strcmp(builtin_name(i), name) == 0)

@@ -94,7 +94,9 @@ class Cases(list[Case]):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def add(self, tolerance: float, *aligned: Sizes, general: Sequence[Sizes] = (), within: str = "") -> Callable[[Maker], Maker]:
+    def add(
+        self, tolerance: float, *aligned: Sizes, general: Sequence[Sizes] = (), within: str = ""
+    ) -> Callable[[Maker], Maker]:
         """Decorates the maker of a program's data, which has its name, and adds a case for each tuple of sizes.
 
         An aligned case must run as one dispatch of the fast entry. Those in `general` may take any entry.

@@ -178,11 +178,12 @@ Op *build_tma_copy(Builder *b, const Op *load, Value *view, Value *map) {
     return copy;
 }
 
-// A thread holds the indices of its own rows, so the swizzle must keep its vector in that row. All warps together
-// write `bytes` at once.
+// A thread holds the indices of its own rows, so the swizzle must keep its vector in that row. All warps
+// together write `bytes` at once.
 static bool gathers_by_chunks(const Op *load, const Op *buffer, int bytes) {
     Type type = access_type(load);
-    return buffer->at.axis == 1 && buffer->at.swizzle == WIDEST_SWIZZLE && type.shape[0] * WIDEST_SWIZZLE % bytes == 0 &&
+    return buffer->at.axis == 1 && buffer->at.swizzle == WIDEST_SWIZZLE &&
+           type.shape[0] * WIDEST_SWIZZLE % bytes == 0 &&
            type.shape[1] % buffer_strip_elements(buffer) == 0 && is_power_of_two(type.shape[0]) &&
            !is_tile(access_index(load, access_rank(load) - 1));
 }
@@ -194,8 +195,9 @@ static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffe
     int bytes = (int)bytes_for(access_type(load).element, elements);
     bool in_background = best != ENGINE_THREADS && access_contiguous_axis(load) == buffer->at.axis;
     int chunk = s->target->async_chunk, strip_bytes = buffer_rows(buffer) * buffer->at.swizzle;
-    if (chunk && (!access_tensor(load)->at.aligned || access_type(load).rank != 2 || !strip_bytes || strip_bytes % chunk ||
-                  (access_gathers(load) && !gathers_by_chunks(load, buffer, chunk * warps))))
+    if (chunk &&
+        (!access_tensor(load)->at.aligned || access_type(load).rank != 2 || !strip_bytes ||
+         strip_bytes % chunk || (access_gathers(load) && !gathers_by_chunks(load, buffer, chunk * warps))))
         return ENGINE_THREADS;
     return in_background && (s->target->async_sizes & (unsigned)bytes) ? ENGINE_ASYNC : ENGINE_THREADS;
 }

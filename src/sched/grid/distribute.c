@@ -210,8 +210,7 @@ static Value *build_total(Distributor *d, Builder *b) {
 
 // Runs the block's tickets below `total`, and returns its first one beyond, less `total`. `passed` counts the
 // tickets that earlier trips of the ranges before held.
-static Value *build_ticket_loop(Distributor *d, Builder *b, Value *ticket, Value *total,
-                                Value *passed) {
+static Value *build_ticket_loop(Distributor *d, Builder *b, Value *ticket, Value *total, Value *passed) {
     Op *branch = build_if(b, build_binary(b, OP_LT, ticket, total));
     Builder guarded = builder_at_end(b, branch->regions[0]);
     Op *loop = build_for(&guarded, build_int(&guarded, I64, ENDLESS));
@@ -229,7 +228,8 @@ static Value *build_ticket_loop(Distributor *d, Builder *b, Value *ticket, Value
 
 static bool distribute_in_groups(Distributor *d, Op *range, Value *state[2]) {
     Values counts = {0};
-    for (int i = d->flat; i < d->ranges.count; i++) VEC_PUSH(scratch(d->s), &counts, operand(d->ranges.items[i], 0));
+    for (int i = d->flat; i < d->ranges.count; i++)
+        VEC_PUSH(scratch(d->s), &counts, operand(d->ranges.items[i], 0));
     if (!can_count_in_lanes(d->s, range, &counts)) return false;
     Builder b = builder_after(d->s->kernel, range);
     Op *loop = build_group_loop(d->s, &b, range);

@@ -121,7 +121,8 @@ Value *count_group(Scheduler *s, Builder *b, Group *group, const Values *counts)
 Value *enter_trip(Builder *b, const Group *group, Value *ticket) {
     Value *reached = build_binary(b, OP_LE, group->ends, build_splat(b, ticket, group->ends->type));
     Value *before = fold_lanes(b, OP_REDUCE, OP_MAX, where(b, reached, group->ends));
-    Value *trip = build_binary(b, OP_ADD, group->first, fold_lanes(b, OP_REDUCE, OP_ADD, build_cast(b, reached, U32)));
+    Value *trip =
+        build_binary(b, OP_ADD, group->first, fold_lanes(b, OP_REDUCE, OP_ADD, build_cast(b, reached, U32)));
     ir_replace(loop_trip(group->range), build_trip(b, trip, operand(group->range, 0)));
     op_remove(group->range);
     splice_before(group->range->regions[0], b->before);

@@ -45,8 +45,8 @@ static int64_t trips_alike(Walk *w, const Op *access, int64_t trips) {
 // A loop's copy streams its tensor if nothing else in the kernel touches that, and no tile comes twice.
 static bool streams(const Op *copy) {
     const Op *loop = loop_around(copy);
-    if (copy->code != OP_COPY || copy->at.engine != ENGINE_TMA || copy->at.sharers || !loop || loop_around(loop) ||
-        parent_op(enclosing(copy, OP_GRID)))
+    if (copy->code != OP_COPY || copy->at.engine != ENGINE_TMA || copy->at.sharers || !loop ||
+        loop_around(loop) || parent_op(enclosing(copy, OP_GRID)))
         return false;
     EACH_OP_DEEP(op, access_tensor(copy)->parent)
         if (is_access(op) && access_owner(op) == access_owner(copy) && loop_around(op) != loop) return false;

@@ -168,7 +168,8 @@ static Layout access_layout(const Flood *f, const Op *op) {
            bytes_for(type.element, run) < SECTOR_BYTES / 2)
         run *= 2;
     if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC) run = access_possible_elements(op);
-    if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC && f->s->target->async_chunk && access_gathers(op)) {
+    if (op->code == OP_COPY && op->at.engine == ENGINE_ASYNC && f->s->target->async_chunk &&
+        access_gathers(op)) {
         // A warp writes whole rows of one strip, in the order of its lanes.
         int strip = buffer_strip_elements(operand(view_of(op)->op, 0)->op);
         Layout layout = blocked(f, with_width(type, axis, strip), axis, run);
@@ -302,7 +303,8 @@ static void move_out_of(const Value *value, Op *loop) {
 
 // What a loop does not change is computed before it, if it would otherwise change layout on every trip.
 static void leave_loops(const Value *value) {
-    for (Op *loop; value->op && (loop = loop_around(value->op)) && is_fixed_in(value, loop, &(int){MAX_REMADE_OPS});)
+    for (Op *loop;
+         value->op && (loop = loop_around(value->op)) && is_fixed_in(value, loop, &(int){MAX_REMADE_OPS});)
         move_out_of(value, loop);
 }
 
