@@ -3,11 +3,9 @@
 
 #include "heddle/structure.h"
 
-// The registers of several values, one after another.
-typedef struct RegisterList {
-    LLVMValueRef *items;
-    int count;
-} RegisterList;
+enum { MOST_APART = 8 };
+
+typedef VEC(LLVMValueRef) RegisterList; // those of several values, one after another
 
 // 8-bit floats cross in the pairs that their conversions take, or each would have to be packed again.
 static int tuple_width(Lowering *l, const Value *value) {
@@ -21,39 +19,52 @@ static bool is_narrow(const Value *value) {
     return element_bits(value->type.element) < 32;
 }
 
-static RegisterList gather(Lowering *l, const Values *values, int first) {
+// Whether a loop carries a few narrow elements straight from loads of their own. Each then keeps its word, since packing
+// them would wait for the loads.
+static bool stays_apart(Lowering *l, const Op *op, int i) {
+    const Value *next = op->code == OP_FOR ? *loop_next(op, i) : NULL;
+    return next && defined_by(next, OP_LOAD) && is_tile(next) && is_narrow(next) && next->type.element != BOOL &&
+           register_count(next) <= MOST_APART && access_vector_elements(l->facts, next->op) == 1;
+}
+
+// `values`, from `first` on, stand for the op's results.
+static RegisterList gather(Lowering *l, const Op *op, const Values *values, int first) {
     RegisterList registers = {0};
-    for (int i = first; i < values->count; i++)
-        registers.count += register_count(values->items[i]) / tuple_width(l, values->items[i]);
-    LLVMValueRef *next = registers.items = new_registers(l, registers.count);
     for (int i = first; i < values->count; i++) {
         const Value *value = values->items[i];
-        for (int r = 0, count = register_count(value), each = tuple_width(l, value); r < count; r += each) {
+        bool apart = stays_apart(l, op, i - first);
+        for (int r = 0, count = register_count(value), each = apart ? 1 : tuple_width(l, value); r < count; r += each) {
             const LLVMValueRef *from = registers_of(l, value) + r;
-            *next++ = each == 1          ? *from
-                      : is_narrow(value) ? pack_elements(l, each, from)
-                                         : emit_vector(l->e, each, from);
+            VEC_PUSH(l->arena, &registers,
+                     apart              ? convert(l->e, LLVMZExt, pack_elements(l, 1, from), l->e->i32)
+                     : each == 1        ? *from
+                     : is_narrow(value) ? pack_elements(l, each, from)
+                                        : emit_vector(l->e, each, from));
         }
     }
     return registers;
 }
 
-static void scatter(Lowering *l, RegisterList registers, const Values *values, int first) {
+static void scatter(Lowering *l, const Op *op, RegisterList registers, const Values *values, int first) {
     for (int i = first; i < values->count; i++) {
         const Value *value = values->items[i];
+        bool apart = stays_apart(l, op, i - first);
+        LLVMTypeRef type = element_type(l->e, value->type.element);
         LLVMValueRef *to = define(l, value);
-        for (int r = 0, count = register_count(value), each = tuple_width(l, value); r < count; r += each) {
-            if (each == 1)
-                to[r] = *registers.items++;
+        for (int r = 0, count = register_count(value), each = apart ? 1 : tuple_width(l, value); r < count; r += each) {
+            LLVMValueRef bits = *registers.items++;
+            if (apart) bits = convert(l->e, LLVMTrunc, bits, memory_type(l, bytes_of(type)));
+            if (each == 1 && !apart)
+                to[r] = bits;
             else
-                unpack_elements(l, *registers.items++, element_type(l->e, value->type.element), each, to + r);
+                unpack_elements(l, bits, type, each, to + r);
         }
     }
 }
 
 static RegisterList lower_arm(Lowering *l, const Region *arm) {
     lower_body(l, arm);
-    return gather(l, &arm->last->operands, 0);
+    return gather(l, arm->owner, &arm->last->operands, 0);
 }
 
 // Without a branch, the assembler can spread the copies among the products that follow them.
@@ -83,7 +94,7 @@ void lower_if(Lowering *l, const Op *op) {
         registers = lower_arm(l, op->regions[1]);
     }
     branch_end(l, &branch, registers.count, registers.items);
-    scatter(l, registers, &op->results, 0);
+    scatter(l, op, registers, &op->results, 0);
 }
 
 void lower_for(Lowering *l, const Op *op) {
@@ -92,20 +103,20 @@ void lower_for(Lowering *l, const Op *op) {
     bool runs = facts_of(l->facts, operand(op, 0)).min > 0;
     Branch guard = branch_begin(l, runs ? i1_of(l->e, true) : index_test(l, LLVMIntNE, trips, 0));
 
-    RegisterList registers = gather(l, &op->operands, 1);
+    RegisterList registers = gather(l, op, &op->operands, 1);
     Loop loop = loop_begin(l, LLVMTypeOf(trips), registers.count, registers.items);
     *define(l, loop_trip(op)) = loop.trip;
-    scatter(l, registers, &body->arguments, 1);
+    scatter(l, op, registers, &body->arguments, 1);
     (op->at.parallel && is_constant(operand(op, 0), ENDLESS) ? lower_iteration : lower_body)(l, body);
-    registers = gather(l, &body->last->operands, 1);
+    registers = gather(l, op, &body->last->operands, 1);
     locate(l, op->loc);
     loop_end(l, &loop, is_constant(operand(op, 0), ENDLESS) ? NULL : trips, scalar_of(l, *loop_again(op)),
              registers.count, registers.items);
 
     if (registers.count && !is_always(guard.condition)) {
         branch_else(l, &guard, registers.count, registers.items);
-        registers = gather(l, &op->operands, 1);
+        registers = gather(l, op, &op->operands, 1);
     }
     branch_end(l, &guard, registers.count, registers.items);
-    scatter(l, registers, &op->results, 0);
+    scatter(l, op, registers, &op->results, 0);
 }

@@ -160,6 +160,19 @@ static int depth_at_once(const Planner *p, const Op *issue) {
     return depth;
 }
 
+// Where even one instruction's depth does not fit in registers, A is read in halves.
+static void cut_for_registers(Planner *p, Op *issue) {
+    int depth = operand(issue, 0)->type.shape[1];
+    if (p->registers >= 0 || depth > product_unit(p->s->target, issue)->k || !can_halve_along_m(p, issue)) {
+        cut_along_k(p, issue, depth_at_once(p, issue), &p->ends);
+        return;
+    }
+    Builder b = builder_before(p->s->kernel, issue);
+    EACH_FACTOR(i, issue)
+        if (outer_axis(i) == 1) issue->operands.items[i] = part_along_k(&b, operand(issue, i), 0, 0, operand(issue, i)->type.shape[0]);
+    halve_along_m(p, issue);
+}
+
 static bool is_warp_product(const Op *op) {
     return op->code == OP_ISSUE && op->at.unit && !op->at.asynchronous;
 }
@@ -204,7 +217,7 @@ static void find_intervals(Planner *p) {
         diag_remark(s->kernel->cx, p->loop->loc,
                     "this loop has no wave groups: they need a product on the matrix unit in every trip");
     if (p->wave_groups) {
-        VEC_EACH(issue, &products) cut_along_k(p, *issue, depth_at_once(p, *issue), &p->ends);
+        VEC_EACH(issue, &products) cut_for_registers(p, *issue);
     } else if (few && products.count > 1 &&
                settle(&placement->barriers, s->target->loads_in_order ? BARRIERS_PRODUCT : BARRIERS_TRIP) ==
                    BARRIERS_PRODUCT) {
@@ -391,6 +404,10 @@ static void place_waits(Planner *p, int interval) {
         if (ring->first == interval % intervals(p)) place(p, ring->wait, -(interval / intervals(p)));
 }
 
+static void place_reload(Planner *p, const Ring *ring) {
+    VEC_EACH(op, &ring->reload) place(p, *op, -ring->lead - 1);
+}
+
 static void place_fills(Planner *p, int interval) {
     VEC_EACH(ring, &p->rings)
         if (ring->interval == interval) place(p, ring->acquire, -ring->lead);
@@ -399,7 +416,7 @@ static void place_fills(Planner *p, int interval) {
         if (ring->interval != interval) continue;
         VEC_EACH(op, &ring->fill) place(p, *op, -ring->lead);
         place(p, ring->commit, -ring->lead);
-        VEC_EACH(op, &ring->reload) place(p, *op, -ring->lead - 1);
+        if (!ring->asynchronous || !p->wave_groups) place_reload(p, ring);
     }
 }
 
@@ -419,6 +436,8 @@ static void place_trip(Planner *p, const Ops *trip) {
         if (p->lagging) place(p, p->lagging, 1);
         while (next < last && *next != end) place(p, *next++, 0);
         if (p->wave_groups) place_waits(p, interval + 1);
+        VEC_EACH(ring, &p->rings) // A wait counts only copies, so it would cover as many of these loads more.
+            if (ring->interval == interval) place_reload(p, ring);
         if (p->wave_groups) place_swap(p, false);
         if (end) place(p, *next++, 0);
         if (p->wave_groups) place_swap(p, true);
