@@ -19,12 +19,13 @@ static bool is_narrow(const Value *value) {
     return element_bits(value->type.element) < 32;
 }
 
-// Whether a loop carries a few narrow elements straight from loads of their own. Each then keeps its word, since packing
-// them would wait for the loads.
+// Whether a loop carries a few narrow elements straight from loads of their own. Each then keeps its word,
+// since packing them would wait for the loads.
 static bool stays_apart(Lowering *l, const Op *op, int i) {
     const Value *next = op->code == OP_FOR ? *loop_next(op, i) : NULL;
-    return next && defined_by(next, OP_LOAD) && is_tile(next) && is_narrow(next) && next->type.element != BOOL &&
-           register_count(next) <= MOST_APART && access_vector_elements(l->facts, next->op) == 1;
+    return next && defined_by(next, OP_LOAD) && is_tile(next) && is_narrow(next) &&
+           next->type.element != BOOL && register_count(next) <= MOST_APART &&
+           access_vector_elements(l->facts, next->op) == 1;
 }
 
 // `values`, from `first` on, stand for the op's results.
@@ -33,7 +34,8 @@ static RegisterList gather(Lowering *l, const Op *op, const Values *values, int 
     for (int i = first; i < values->count; i++) {
         const Value *value = values->items[i];
         bool apart = stays_apart(l, op, i - first);
-        for (int r = 0, count = register_count(value), each = apart ? 1 : tuple_width(l, value); r < count; r += each) {
+        for (int r = 0, count = register_count(value), each = apart ? 1 : tuple_width(l, value); r < count;
+             r += each) {
             const LLVMValueRef *from = registers_of(l, value) + r;
             VEC_PUSH(l->arena, &registers,
                      apart              ? convert(l->e, LLVMZExt, pack_elements(l, 1, from), l->e->i32)
@@ -51,7 +53,8 @@ static void scatter(Lowering *l, const Op *op, RegisterList registers, const Val
         bool apart = stays_apart(l, op, i - first);
         LLVMTypeRef type = element_type(l->e, value->type.element);
         LLVMValueRef *to = define(l, value);
-        for (int r = 0, count = register_count(value), each = apart ? 1 : tuple_width(l, value); r < count; r += each) {
+        for (int r = 0, count = register_count(value), each = apart ? 1 : tuple_width(l, value); r < count;
+             r += each) {
             LLVMValueRef bits = *registers.items++;
             if (apart) bits = convert(l->e, LLVMTrunc, bits, memory_type(l, bytes_of(type)));
             if (each == 1 && !apart)

@@ -39,6 +39,9 @@ bool holds_products(Element wide, Element x, Element scale);
 const MatrixUnit *scaled_unit(const Target *target, const Op *dot);
 Element widened_element(const Op *dot); // of both operands, once they are multiplied by their scales
 Element summed_element(const Op *dot, int which); // of an operand, if the scales go on partial sums
+bool must_scale_sums(const Target *target,
+                     const Op *dot); // since no unit takes the scales, and no operand holds them
+bool widens_operand(const Target *target, const Op *dot, int which); // or scales it, in registers
 Element multiplied_element(const Target *target, const Op *dot); // of any product, under its usual placement
 
 // ---- Registers. Counts are of 32 bits in each thread.

@@ -75,10 +75,21 @@ const MatrixUnit *scaled_unit(const Target *target, const Op *dot) {
     return NULL;
 }
 
+bool must_scale_sums(const Target *target, const Op *dot) {
+    return scales_of(dot, 0) && !scaled_unit(target, dot) && widened_element(dot) == F32;
+}
+
+bool widens_operand(const Target *target, const Op *dot, int which) {
+    Element element = operand(dot, which)->type.element;
+    if (scaled_unit(target, dot) || (!scales_of(dot, 0) && element != E2M1)) return false;
+    return element_bits(element) < element_bits(multiplied_element(target, dot)) ||
+           (!must_scale_sums(target, dot) && !is_plain(dot, which));
+}
+
 Element multiplied_element(const Target *target, const Op *dot) {
     Element a = operand(dot, 0)->type.element, b = operand(dot, 1)->type.element;
     const MatrixUnit *unit = scaled_unit(target, dot);
     if (unit) return unit->element;
     if (!scales_of(dot, 0)) return a == E2M1 || b == E2M1 ? F16 : a;
-    return widened_element(dot) == F32 ? summed_element(dot, 0) : widened_element(dot);
+    return must_scale_sums(target, dot) ? summed_element(dot, 0) : widened_element(dot);
 }

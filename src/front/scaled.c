@@ -88,14 +88,20 @@ static Scaled operand_factors(Elaborator *e, Object x, Object other) {
 }
 
 // A scale that does not exist may be NaN, and would spoil the zeros that it multiplies.
-static Value *masked_scales(Elaborator *e, Object s, int axis, Axis inner, int run) {
+static Object mask_runs(Elaborator *e, Object s, int axis, Axis inner, int run) {
     Object zero = constant_object(s.element, 0);
-    if (s.shape->axes[axis].extent || !inner.extent || !run) return mask_axes(e, s, 1U << axis, zero).value;
+    if (s.shape->axes[axis].extent || !inner.extent || !run) return mask_axes(e, s, 1U << axis, zero);
     Value *count = record_binary(e, OP_CDIV, value_of(e, axis_size(e, inner)), record_int(e, I32, run));
     Value *masked = record_value(e, OP_MASK, s.value->type,
                                  VALUES(s.value, record_int(e, I32, 0), count, value_of(e, zero)));
     masked->op->at.axis = axis;
-    return masked;
+    return data_object(e, masked, s.shape);
+}
+
+// The mask goes before any transpose, where the simplifier can fold it into a load.
+static Value *masked_scales(Elaborator *e, Object s, int axis, Axis inner, int run) {
+    if (!defined_by(s.value, OP_TRANSPOSE)) return mask_runs(e, s, axis, inner, run).value;
+    return transposed(e, mask_runs(e, transposed(e, s, UNSET), !axis, inner, run), UNSET).value;
 }
 
 Object scaled_product(Elaborator *e, Object a, Object b, Axis inner) {

@@ -13,7 +13,7 @@ typedef struct Prefetcher {
     Scheduler *s;
     const Map *written;
     Op *loop;
-    int place; // of the next copy; they come before all other ops
+    int place; // of the next copy
 } Prefetcher;
 
 // Whether any trip's value can be worked out from that trip's number alone.
@@ -50,13 +50,26 @@ static Ops small_loads(const Prefetcher *p) {
     return loads;
 }
 
+// Returns the first of the places that it frees for the loads: before all other ops, or with wave groups
+// after the last wait. That counts only the copies behind it, and so would wait for these loads too.
+static int open_places(const Op *loop) {
+    const int room = MAX_TRACED_OPS * MAX_PREFETCHED_ELEMENTS;
+    int last = 0;
+    EACH_OP(op, loop->regions[0])
+        if (op->code == OP_WAIT && op->at.lag < 0) last = (int)max_of(last, op->at.place);
+    if (!last || !contains(loop, OP_SWAP)) return -room;
+    EACH_OP(op, loop->regions[0])
+        if (op->at.place > last) op->at.place += room;
+    return last + 1;
+}
+
 static void prefetch_in_loop(Prefetcher *p) {
     Ops loads = small_loads(p);
     if (!loads.count || settle(&p->s->placement->small_loads, SMALL_LOADS_AHEAD) == SMALL_LOADS_IN_PLACE)
         return;
     if (!has_places(p->loop)) keep_program_order(p->loop);
     Builder top = builder_before(p->s->kernel, p->loop->regions[0]->first);
-    p->place = -MAX_TRACED_OPS * MAX_PREFETCHED_ELEMENTS;
+    p->place = open_places(p->loop);
     Map made = {0};
     for (int i = 0, lag = 0; i < loads.count; i++) {
         if (min_of(loads.items[i]->at.lag, 0) - 1 != lag) made = (Map){0};

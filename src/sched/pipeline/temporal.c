@@ -14,6 +14,7 @@
 #include "../channel/copies.h"
 #include "pipeline.h"
 
+enum { FEW_REGISTERS = 2 };  // cost less than waiting for a load, even if there is no room
 enum { MAX_INTERVALS = 16 }; // bounds the work, since each ring's fill starts as a copy of the loop's body
 
 typedef struct Ring {
@@ -60,7 +61,7 @@ static void find_rings(Planner *p) {
         Ring *ring = op->code == OP_COPY ? ring_of(p, viewed_channel(view_of(op))) : NULL;
         if (!ring) continue;
         bool asynchronous = op->at.engine == ENGINE_ASYNC;
-        bool staged = !asynchronous && staging_registers(s, op) <= p->registers;
+        bool staged = !asynchronous && staging_registers(s, op) <= max_of(p->registers, FEW_REGISTERS);
         if (staged) p->registers -= staging_registers(s, op);
         if (!asynchronous && !staged)
             diag_remark(s->kernel->cx, op->loc,
@@ -169,7 +170,9 @@ static void cut_for_registers(Planner *p, Op *issue) {
     }
     Builder b = builder_before(p->s->kernel, issue);
     EACH_FACTOR(i, issue)
-        if (outer_axis(i) == 1) issue->operands.items[i] = part_along_k(&b, operand(issue, i), 0, 0, operand(issue, i)->type.shape[0]);
+    if (outer_axis(i) == 1)
+        issue->operands.items[i] =
+            part_along_k(&b, operand(issue, i), 0, 0, operand(issue, i)->type.shape[0]);
     halve_along_m(p, issue);
 }
 

@@ -21,6 +21,7 @@ enum {
     STAGE_BYTES = 32 * 1024, // a narrow tile's trips grow up to this
     TRIP_CYCLES = 200,       // the least that a trip's waits and signals take
     ISSUE_INTERVAL = 2,      // cycles, since few warps compute beside a product
+    WIDENING_INSTRUCTIONS = 2, // for each element
     LAUNCH_CYCLES = 5000,
     PARTS_CYCLES = 7000, // to zero a barrier, cross it, and add the parts
 };
@@ -82,7 +83,11 @@ static double product_time(const Target *target, const Op *dot, const int *width
     // Each warp reads its own rows and columns from shared memory, which small tiles cannot amortize.
     double reads = 2 * (m + n) * k * element_bits(a.element) / 8 / target->costs->shared_bytes;
     double arithmetic = m * n * k / unit->rate;
-    return hypot(arithmetic, reads / 2);
+    double vector = must_scale_sums(target, dot) ? m * n : 0;
+    for (int i = 0; i < 2; i++)
+        if (widens_operand(target, dot, i) || element_bits(a.element) < element_bits(unit->element))
+            vector += (i ? n : m) * k * WIDENING_INSTRUCTIONS * ISSUE_INTERVAL;
+    return hypot(arithmetic, reads / 2) + vector / target->costs->vector_rate;
 }
 
 static Work work_of(const Coverer *c, const int *widths, bool in_loop) {
@@ -158,7 +163,9 @@ static int *copy_widths(const Coverer *c, const int *widths) {
     return arena_copy(&c->probe->cx->arena, widths, sizeof(int) * (size_t)c->probe->free_widths);
 }
 
-static bool computes_operand(const Op *dot, int which) {
+static bool computes_operand(const Coverer *c, int which) {
+    const Op *dot = c->dots.items[0];
+    if (widens_operand(c->target, dot, which)) return true;
     const Value *x = operand(dot, which);
     while (defined_by(x, OP_TRANSPOSE) || defined_by(x, OP_MASK)) x = operand(x->op, 0);
     return x->op && op_is(x->op, ELEMENTWISE) && !only_narrows_to_tf32(x) && loop_around(x->op);
@@ -180,8 +187,7 @@ static void add_candidate(Coverer *c, int rows, int columns, bool may_cut, Value
         if (c->axes[i] >= 0) widths[c->axes[i]] = i ? columns : rows;
     // A warpgroup computes an operand straight into its registers only if it has that many rows of it.
     for (int i = 0; i < 2 && c->candidates.count; i++)
-        if (c->axes[i] >= 0 && computes_operand(c->dots.items[0], i) && widths[c->axes[i]] < GROUP_ROWS)
-            return;
+        if (c->axes[i] >= 0 && computes_operand(c, i) && widths[c->axes[i]] < GROUP_ROWS) return;
     deepen(c, widths);
     for (int cuts = 0; cuts <= may_cut; cuts++) {
         Tiling tiling = {widths, .narrow_widths = cuts ? copy_widths(c, widths) : NULL};
@@ -199,8 +205,7 @@ static void add_candidates(Coverer *c, bool may_cut) {
     // A computed operand costs less on the narrower side.
     for (int m = 2 * widest[0]; c->axes[0] >= 0 && c->axes[1] >= 0 && c->dots.count == 1 && m <= widest[1];
          m *= 2)
-        if (computes_operand(c->dots.items[0], 1))
-            add_candidate(c, m, widest[0] * widest[1] / m, false, least);
+        if (computes_operand(c, 1)) add_candidate(c, m, widest[0] * widest[1] / m, false, least);
 }
 
 // ---- Samples
@@ -354,6 +359,7 @@ static bool find_axes(Coverer *c) {
 }
 
 Tilings choose_tilings(Kernel *probe, const Target *target, LongSum *sum) {
+    remove_dead_code(probe);
     Coverer c = {probe, target, builder_before(probe, probe->body->last), .axes = {-1, -1},
                  .widest = choose_widths(probe, target)};
     if (!find_axes(&c)) {

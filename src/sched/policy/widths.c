@@ -13,10 +13,13 @@
 
 enum {
     MAX_SEARCHED_AXES = 5,
-    TRIP_BYTES = 4096, // what a trip's barriers cost, in bytes that could be loaded meanwhile
+    TRIP_BYTES = 4096,  // what a trip's barriers cost, in bytes that could be loaded meanwhile
+    SCALED_DEPTH = 128, // Where warps multiply 4-bit tiles, a third stage gains more than a deeper trip.
     STREAMING_ELEMENTS = 4096,
     STREAMING_WIDTH = 2048,
 };
+
+static const double tie_breaker = 1e-6;
 
 typedef struct Model {
     const Target *target;
@@ -54,11 +57,15 @@ static void find_tiles(Model *m, Arena *arena, const Op *grid) {
 
 // ---- Axes of products
 
+static const MatrixUnit *first_unit(const Target *target, Element element) {
+    for (int i = 0; i < target->unit_count; i++)
+        if (unit_takes(&target->units[i], 0, element)) return &target->units[i];
+    return is_minifloat(element) ? first_unit(target, F16) : NULL;
+}
+
 const MatrixUnit *unit_for(const Target *target, const Op *dot) {
     const MatrixUnit *scaled = scaled_unit(target, dot);
-    for (int i = 0; !scaled && i < target->unit_count; i++)
-        if (unit_takes(&target->units[i], 0, multiplied_element(target, dot))) return &target->units[i];
-    return scaled;
+    return scaled ? scaled : first_unit(target, multiplied_element(target, dot));
 }
 
 // Looks through futures too, since `async` must not change a kernel's widths.
@@ -69,10 +76,16 @@ static const Op *load_behind(const Value *value) {
     return defined_by(value, OP_LOAD);
 }
 
+// Whether a trip's sum lies beside the total, to be scaled or to keep its bits.
+static bool sums_apart(const Model *m, const Op *dot) {
+    bool is_fp8 = is_minifloat(operand(dot, 0)->type.element) && is_minifloat(operand(dot, 1)->type.element);
+    return scales_of(dot, 0) ? must_scale_sums(m->target, dot) : is_fp8 && m->dots.count == 1;
+}
+
 // Multiply-adds for each byte loaded, or a negative number that rises as the tiles come closer to fitting.
 static double merit(const Model *m) {
     const Target *target = m->target;
-    double work = 0, streamed = 0, resident = 0, registers = 0, largest = 0;
+    double work = 0, streamed = 0, resident = 0, registers = 0, largest = 0, all_bytes = 0;
     int64_t most_elements = target->register_file / 2; // of any other tile
     VEC_EACH(it, &m->dots) {
         const Op *dot = *it, *loop = loop_around(dot);
@@ -82,12 +95,14 @@ static double merit(const Model *m) {
         work += elements * (double)width_under(m->widths, a.shape[1]);
         double words = elements * element_bits(result(dot, 0)->type.element) / 8 /
                        (unit || element_bits(a.element) == 8 ? 4 : 2);
+        if (loop && sums_apart(m, dot)) words *= 2;
         registers += words;
         largest = fmax(largest, words);
         for (int i = 0; i < 2; i++) {
             const Op *load = load_behind(operand(dot, i));
             double bytes = (double)bytes_for(a.element, elements_under(m->widths, operand(dot, i)->type));
             most_elements = max_of(most_elements, elements_under(m->widths, operand(dot, i)->type));
+            all_bytes += bytes;
             if (!load) continue;
             if (unit && unit->run)
                 bytes += (double)elements_under(m->widths, operand(dot, i)->type) / unit->run;
@@ -106,7 +121,7 @@ static double merit(const Model *m) {
     if (m->in_tmem) excess += fmax(4 * registers - (double)target->tensor_columns * TENSOR_COLUMN_BYTES, 0);
     VEC_EACH(tile, &m->tiles)
         excess += 4.0 * (double)max_of(elements_under(m->widths, *tile) - most_elements, 0);
-    return excess > 0 ? -excess : work / (streamed + TRIP_BYTES);
+    return excess > 0 ? -excess : work / (streamed + TRIP_BYTES + all_bytes * tie_breaker);
 }
 
 typedef struct Search {
@@ -145,7 +160,9 @@ static void choose_product_widths(const Model *m) {
         VEC_EACH(dot, &m->dots) add_axis(m, &s, result(*dot, 0)->type.shape[i], WIDEST);
     VEC_EACH(dot, &m->dots) {
         Type a = with_element(operand(*dot, 0)->type, multiplied_element(m->target, *dot));
-        add_axis(m, &s, a.shape[1], elements_in(a.element, WIDEST_SWIZZLE));
+        const MatrixUnit *unit = unit_for(m->target, *dot);
+        bool is_brief = unit && unit->run && !unit->asynchronous;
+        add_axis(m, &s, a.shape[1], is_brief ? SCALED_DEPTH : elements_in(a.element, WIDEST_SWIZZLE));
     }
     search(m, &s, 0);
     for (int i = 0; i < s.count; i++) m->widths[s.axes[i]] = s.best[i];
