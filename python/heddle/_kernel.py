@@ -54,11 +54,12 @@ class Kernel:
         source: Source,
         digest: str,
         name: str,
-        parameters: Iterable[Any],
+        parameters: Sequence[Any],
         infer: Sequence[str],
         tune: Mapping[str, Sequence[str]],
     ) -> None:
         self.__name__ = name
+        self._recipe = source, digest, name, parameters, infer, tune
         self._parameters = every = [Parameter(**each) for each in parameters]
         self._variants = Variants(source, digest, name, every, infer, tune)
         self._tensors = tuple(i for i, each in enumerate(every) if each.shape is not None)
@@ -172,6 +173,9 @@ class Kernel:
 
     def __deepcopy__(self, memo: object) -> "Kernel":
         return self  # A module that holds a kernel may be copied, as one that holds a function may.
+
+    def __reduce__(self) -> Any:
+        return Kernel, self._recipe
 
     def __repr__(self) -> str:
         return f"{self.__name__}({', '.join(self._parameters[i].name for i in self._in_order)})"

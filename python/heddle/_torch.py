@@ -38,7 +38,8 @@ is_transforming = torch._C._are_functorch_transforms_active
 def make(output: Output, values: Sequence[Any], like: Any) -> Any:
     shape, dtype = output.shape(values), DTYPES[output.element]
     if output.filled:
-        return like.new_empty(shape) if like.dtype is dtype else like.new_empty(shape, dtype=dtype)
+        # PyTorch parses loose numbers sooner than a list.
+        return like.new_empty(*shape or [()]) if like.dtype is dtype else like.new_empty(*shape or [()], dtype=dtype)
     if dtype.itemsize == 1:  # PyTorch cannot fill all of its narrow types.
         return like.new_zeros(shape, dtype=torch.uint8).view(dtype)
     return like.new_zeros(shape, dtype=dtype)
@@ -81,7 +82,7 @@ class TorchKernel:
     def run(self, values: Any, first: Any, made: tuple[int, ...], max_units: int) -> Any:
         """`first` is any of the tensors. `made` numbers those that are left out, which it puts into `values`."""
         device = first.get_device()
-        key = device if device >= 0 else first.is_cpu and host_setting()
+        key = device if device >= 0 else host_setting() if first.is_cpu else None
         if self.varies:
             key = key, self.variants.key(values)
         if (code := self.codes.get(key)) is None:

@@ -1,6 +1,7 @@
 """Eager calls on PyTorch's tensors: binding, outputs, views, types and refusals."""
 
 import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -31,6 +32,7 @@ def test_arguments_go_by_place_or_by_name(kernels):
         assert call(Y := torch.zeros(3, 5)) is None and torch.equal(Y, 2 * X)
     assert torch.equal(kernels.scale(by=3, X=X), 3 * X)
     assert copy.deepcopy(kernels.scale) is kernels.scale and repr(kernels.scale) == "scale(X, by, Y)"
+    assert torch.equal(pickle.loads(pickle.dumps(kernels)).scale(X, 4), 4 * X)
 
 
 def test_outputs_that_are_made_are_zero_where_nothing_is_stored(kernels):
@@ -127,6 +129,11 @@ def test_a_bad_argument_is_named_and_nothing_is_written(kernels, call, error, me
     with pytest.raises(error, match=message):
         call(kernels, X)
     assert (X == 1).all()
+
+
+def test_tensors_of_rank_zero():
+    kernel = heddle.compile("kernel k(X: f32[], Y: out f32[]) { grid i in 0..1 { Y[] = X[] + 1; } }").k
+    assert torch.equal(kernel(torch.tensor(2.0)), torch.tensor(3.0))
 
 
 def test_integers_must_fit():
