@@ -15,7 +15,7 @@ BUNDLED_PACKAGES := $(TOOLS)/bundled/$(BUNDLE_PYTHON)
 
 $(BUNDLED_PACKAGES)/installed:
 	$(PYTHON) -m pip install -q --no-compile --upgrade --only-binary=:all: --python-version $(BUNDLE_PYTHON) \
-	    --target $(@D) 'apache-tvm-ffi~=0.1.9' 'pytest~=9.0'
+	    --target $(@D) 'apache-tvm-ffi~=0.1.15' 'pytest~=9.0'
 	touch $@
 
 .SECONDEXPANSION:

@@ -102,4 +102,5 @@ class Weights:
 
     def __getitem__(self, name: str) -> torch.Tensor:
         tensor = self.files[name].get_tensor(name)
-        return tensor.to(torch.float32 if tensor.ndim == 1 else self.dtype)
+        # In the file it may not start at a multiple of 16 bytes, which the fast entries need.
+        return tensor.to(torch.float32 if tensor.ndim == 1 else self.dtype, copy=True)

@@ -151,6 +151,15 @@ def test_f32_matrices_are_rounded_to_the_nearest_bf16(sample):
     assert np.array_equal(weights["model.norm.weight"], tensors["model.norm.weight"])
 
 
+def test_a_tensor_is_aligned_wherever_it_lies_in_its_file(sample):
+    from checkpoint import Checkpoint
+
+    tensors = load_file("model/model.safetensors")
+    for padding in "", 8 * " ":
+        save_file(tensors, "model/model.safetensors", {"padding": padding})
+        assert Checkpoint("model").weights()["model.norm.weight"].data_ptr() % 16 == 0
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
