@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import heddle
+from harness import BUILD
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,6 +32,15 @@ def on_device(device: str) -> Iterator[None]:
     torch.set_default_device(device if device != "cpu" else None)
     yield
     torch.set_default_device(None)
+
+
+@pytest.fixture
+def no_ptxas(monkeypatch: pytest.MonkeyPatch) -> None:
+    if (BUILD / "cuda").exists():
+        pytest.skip("the ptxas that `make setup` fetched cannot be hidden")
+    for name in ("PATH", "CUDA_HOME"):
+        monkeypatch.setenv(name, "absent")
+    monkeypatch.delenv("HEDDLE_PTXAS", raising=False)
 
 
 @pytest.fixture(scope="session")

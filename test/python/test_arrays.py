@@ -1,11 +1,15 @@
 """Arrays that are not PyTorch's, and where the host's memory runs."""
 
+import sys
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
 
 import heddle
+from harness import EMULATOR, execute
 
 
 class OnlyDLPack:
@@ -44,10 +48,48 @@ def test_one_narrow_float_is_not_taken_for_another():
         kernel(np.array([1.5], ml_dtypes.float8_e5m2))
 
 
+FOUR_BITS = """
+kernel narrow(X: f32[M, K], Q: out f4e2m1[M, K]) { grid m in 0..M, k in tiles(K, 64) { Q[m, k] = X[m, k]; } }
+kernel widen(Q: strided f4e2m1[M, K], S: f8e8m0[M], X: out f32[M, K]) {
+    grid m in 0..M, k in tiles(K, 64) { X[m, k] = f32(Q[m, k]) * f32(S[m]); }
+}
+"""
+
+
+@pytest.mark.parametrize("place", ["ref", "emu:sm_100a"])
+def test_four_bit_tensors_are_half_as_wide(monkeypatch, on_device, place):
+    monkeypatch.setenv("HEDDLE_ON", place)
+    kernels = heddle.compile(FOUR_BITS)
+    X = torch.tensor([[0.5, 1, 6, -2, 0, 3], [4, -0.5, 1.5, 1, 2, -6]])
+    Q, S = kernels.narrow(X), torch.tensor([128, 128], dtype=torch.uint8)
+    assert Q.dtype == torch.float4_e2m1fn_x2 and Q.view(torch.uint8)[0].tolist() == [0x21, 0xC7, 0x50]
+    assert torch.equal(kernels.widen(Q, S.view(torch.float8_e8m0fnu)), 2 * X)
+    assert torch.equal(kernels.widen(Q.view(torch.uint8)[:, 1:], S), 2 * X[:, 2:])
+    assert torch.equal(kernels.widen(OnlyDLPack(Q), S), 2 * X)
+    assert kernels.narrow(X.to("meta")).shape == (2, 3)
+    assert kernels.narrow(X.cpu().numpy()).tolist() == Q.view(torch.uint8).tolist()
+    with pytest.raises(ValueError, match="Q|K"):
+        kernels.narrow(torch.ones(2, 5))
+
+
 def test_dlpack(kernels, device):
     X, Y = torch.randn(4, 12, device=device), torch.zeros(4, 6, device=device)
     kernels.scale(OnlyDLPack(X[:, 3:9]), 2, OnlyDLPack(Y))
     assert torch.equal(Y, 2 * X[:, 3:9])
+
+
+@pytest.mark.parametrize(("gpus", "assembles"), [("sm_90a,sm_86", True), ("sm_80", False), ("gfx942,gfx950", True)])
+def test_device_arrays_get_code_for_their_own_gpu_with_or_without_ptxas(folder, request, gpus, assembles):
+    """Only that vendor's driver is the emulator, and the other sees no GPU."""
+    name = "libamdhip64.so" if gpus.startswith("gfx") else "libcuda.so.1"
+    Path(name).symlink_to(EMULATOR / name)
+    env = {"LD_LIBRARY_PATH": str(folder), "HEDDLE_EMU_TARGET": gpus, "HEDDLE_CACHE": "cache"}
+    env |= {"CUDA_VISIBLE_DEVICES" if gpus.startswith("gfx") else "HIP_VISIBLE_DEVICES": "-1"}
+    if not assembles:
+        request.getfixturevalue("no_ptxas")
+    execute(sys.executable, Path(__file__).with_name("driver_scenario.py"), env=env)
+    has_binary = [b"\x7fELF" in path.read_bytes() for path in Path("cache").glob("*.code")]
+    assert has_binary == [assembles] * len(gpus.split(","))
 
 
 @pytest.mark.parametrize("place", ["ref", "emu:sm_80", "emu:gfx950"])

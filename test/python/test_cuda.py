@@ -68,8 +68,7 @@ def test_a_tensor_in_the_hosts_memory_is_named(kernels):
             kernels.scale(*arguments)
 
 
-def test_with_no_ptxas_the_driver_gets_ptx(monkeypatch, folder):
-    monkeypatch.setenv("HEDDLE_PTXAS", "absent")
+def test_with_no_ptxas_the_driver_gets_ptx(monkeypatch, folder, no_ptxas):
     monkeypatch.setenv("HEDDLE_CACHE", "cache")
     A = torch.randint(-3, 3, (128, 128)).bfloat16()
     assert torch.equal(heddle.load(SOURCE).gemm(A, A), A.float() @ A.float())
