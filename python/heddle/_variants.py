@@ -1,17 +1,25 @@
 """The compiled versions of a kernel: one for each place, and for the constants that are inferred or tuned."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _tuning
-from ._arrays import _ELEMENTS, _Array
+from ._arrays import _ELEMENTS, _TYPES, _Array
 from ._library import ON_REFERENCE, Code, Source, compile_kernel
 
 if TYPE_CHECKING:
     from ._kernel import Parameter
 
 Timer = Callable[[Code], float | None]  # gives the seconds of a launch, if it can be timed now
+
+PACKED = {"float4_e2m1fn_x2", *(element for element, row in _TYPES.items() if row[0] < 8)}
+
+
+@functools.cache
+def spelling_of(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def constant_text(name: str, value: Any) -> str:
@@ -76,19 +84,23 @@ class Variants:
             if len(shape := value.shape) != len(self.parameters[i].shape or ()):
                 rank = len(self.parameters[i].shape or ())
                 raise ValueError(f"{self.parameters[i].name} has the shape {(*shape,)}, but needs {rank} dimension(s)")
-            return shape[axis]
+            return shape[axis] * 2 if axis == len(shape) - 1 and self.is_packed(i, value) else shape[axis]
         raise TypeError(
             f"{self.parameters[self.inferred[constant][0][0]].name} must be passed, since it gives {constant}"
         )
+
+    def is_packed(self, i: int, value: Any) -> bool:
+        spelling = value.spelling if isinstance(value, _Array) else value.dtype
+        return self.parameters[i].type in PACKED or spelling_of(spelling) in PACKED
 
     def infer(self, values: Sequence[Any]) -> dict[str, str]:
         constants = {}
         for name, places in self.inferred.items():
             value = self.read(name, values)
-            spelling = str(value).removeprefix("torch.")
-            if places[0][1] is None and spelling not in _ELEMENTS:
+            spelling = spelling_of(value) if places[0][1] is None else ""
+            if spelling and spelling not in _ELEMENTS:
                 raise TypeError(f"{self.parameters[places[0][0]].name} holds '{spelling}', which {name} cannot be")
-            constants[name] = _ELEMENTS[spelling] if places[0][1] is None else str(int(value))
+            constants[name] = _ELEMENTS[spelling] if spelling else str(int(value))
         return constants
 
     def compiled(self, constants: Mapping[str, str], place: int, target: str) -> Code:

@@ -50,7 +50,8 @@ static bool covers(const Op *store) {
 
 bool stores_every_element(const Kernel *kernel, int param) {
     EACH_OP_DEEP(op, kernel->body)
-        if (op->code == OP_STORE && !op->at.adds && access_tensor(op)->at.param == param && covers(op))
+        if (op->code == OP_STORE && !op->at.adds && access_tensor(op)->at.param == param &&
+            !is_alias(access_tensor(op)) && covers(op))
             return true;
     return false;
 }

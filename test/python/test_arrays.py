@@ -66,6 +66,7 @@ def test_four_bit_tensors_are_half_as_wide(monkeypatch, on_device, place):
     assert torch.equal(kernels.widen(Q, S.view(torch.float8_e8m0fnu)), 2 * X)
     assert torch.equal(kernels.widen(Q.view(torch.uint8)[:, 1:], S), 2 * X[:, 2:])
     assert torch.equal(kernels.widen(OnlyDLPack(Q), S), 2 * X)
+    assert torch.equal(heddle.compile(FOUR_BITS, infer="K").widen(Q, S), 2 * X)
     assert kernels.narrow(X.to("meta")).shape == (2, 3)
     assert kernels.narrow(X.cpu().numpy()).tolist() == Q.view(torch.uint8).tolist()
     with pytest.raises(ValueError, match="Q|K"):

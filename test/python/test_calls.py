@@ -51,6 +51,8 @@ def test_outputs_that_are_made_are_zero_where_nothing_is_stored(kernels):
     [
         "grid i in tiles(N, 8) { if i.start > 0 { Y[i] = X[i]; } }",
         "grid i in tiles(8..N, 8) { Y[i] = X[i]; }",
+        "let V = Y.at[8..N]; grid i in tiles(V.shape[0], 8) { V[i] = X[i]; }",
+        "let V = Y.at[(0..16) + 8]; grid i in 0..1 { V[:] = X[0..16]; }",
         "grid i in tiles(N - 8, 8) { Y[i + 8] = X[i + 8]; }",
     ],
 )
@@ -58,6 +60,12 @@ def test_a_store_that_misses_some_elements_is_not_taken_to_cover_them(monkeypatc
     monkeypatch.setattr(torch.Tensor, "new_empty", lambda *_, **__: pytest.fail("the output was not zeroed"))
     kernel = heddle.compile(f"kernel k(X: f32[N], Y: out f32[N]) {{ {body} }}").k
     assert kernel(torch.ones(24)).tolist() == [0] * 8 + [1] * 16
+
+
+def test_an_output_that_is_covered_is_not_zeroed_first(kernels, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "new_zeros", lambda *_, **__: pytest.fail("the output was zeroed"))
+    assert kernels.gemm(*torch.ones(2, 8, 8).bfloat16()).eq(8).all()
+    assert heddle.compile(COPY, D=3).copy(torch.ones(2, 3)).eq(1).all()
 
 
 VIEWS = {
