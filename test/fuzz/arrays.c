@@ -6,7 +6,7 @@
 #include <string.h>
 
 static void read_back(Arena *arena, const Array *array) {
-    size_t bytes = (size_t)(array_count(array) * array->element_bytes);
+    size_t bytes = (size_t)array_bytes(array);
     const void *data = arena_copy(arena, array->data, bytes);
     if (!array->type || !npy_has_type(array->type)) return;
     Text saved = {.arena = arena};
