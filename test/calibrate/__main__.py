@@ -17,7 +17,7 @@ from .forms import forms_in
 from .lapses import broken_rules, calibrate
 from .launch import Case, read_log
 
-# Between them, these builds of the acceptance programs take every path through the backends.
+# Between them, these builds of the acceptance programs take every schedule through the backends.
 HEDDLE_BUILDS = {
     "sm_80": "auto",
     "sm_89": "auto",
@@ -54,21 +54,19 @@ def run_peers(cases: list[Case], seeds: int, rules: bool) -> tuple[int, set[str]
 
 
 def heddle_forms(targets: set[str]) -> tuple[int, set[str]]:
-    """The number of failed sweeps, and the forms that the acceptance cases execute."""
+    """The number of failed sweeps, and the forms that the acceptance programs, workloads and language tests execute."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "forms"
-        environment = os.environ | {"HEDDLE_EMU_FORMS": str(log)}
         failures = 0
         for target in sorted(targets & HEDDLE_BUILDS.keys()):
-            command = [
-                sys.executable,
-                str(ROOT / "test/accept/run.py"),
-                "-t",
-                target,
-                f"--schedules={HEDDLE_BUILDS[target]}",
-            ]
+            environment = os.environ | {"HEDDLE_EMU_FORMS": str(log), "HEDDLE_TARGETS": target}
             print(f"Heddle on {target}: ", end="", flush=True)
-            failures += subprocess.run(command, env=environment, check=False).returncode != 0
+            for sweep in [
+                ["test/accept/run.py", "-t", target, f"--schedules={HEDDLE_BUILDS[target]}"],
+                ["-m", "pytest", "-q", "test/workloads", "test/language", "-k", "test_emulator"],
+            ]:
+                done = subprocess.run([sys.executable, *sweep], cwd=ROOT, env=environment, check=False)
+                failures += done.returncode != 0
         return failures, forms_in(read_log(log))
 
 

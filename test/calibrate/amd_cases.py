@@ -12,17 +12,12 @@ from peers.specs import STREAMING, Config, tiles
 from . import problems
 from .cases import HALVES, gemm_case, general_case, kinds, pointers, tuned_case
 from .launch import Case
-from .problems import ELEMENTS, Array, Output, Problem, Product, Random, wide
+from .problems import Output, Problem, Product, Random, whole_numbers, wide
 
 TUNED = ["gfx942", "gfx950"]
 TARGETS = ["gfx90a", *TUNED]
 FP8 = {"gfx90a": [], "gfx942": ["fp8e4b8", "fp8e5b16"], "gfx950": ["fp8e4nv", "fp8e5"]}
 SCALED = {"e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2, "e2m1": ml_dtypes.float4_e2m1fn}
-
-
-def whole_numbers(rng: Random, element: str, *shape: int) -> Array:
-    """Small, so that sums are exact in any order."""
-    return rng.integers(-9, 10, shape).astype(ELEMENTS[element])
 
 
 def across_lanes(rng: Random, kernel: str, element: str, config: Config) -> Problem:
@@ -118,7 +113,13 @@ def lane_cases() -> Iterator[Case]:
         yield general_case(target, "triton_waves.sort", pointers("i32", "i32"), config, problem)
 
 
+def gathered_rows(rng: Random) -> Problem:
+    x, rows = problems.random(rng, "fp32", 100, 16), rng.integers(0, 100, 64, np.int32)
+    return Problem([x, rows, Output(x[rows], "fp32")])
+
+
 def memory_cases() -> Iterator[Case]:
+    yield general_case("gfx950", "triton_forms.gather_to_lds", pointers("fp32", "i32", "fp32"), {}, gathered_rows)
     for target in TUNED:
         for element, tile in [("i8", 64), ("fp16", 64), ("fp32", 32)]:
             types = [*pointers(element, element), "i32:16", "i32:16"]

@@ -1,5 +1,6 @@
 """The peers that calibrate the emulator's NVIDIA side: which builds, on which problems."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
@@ -180,6 +181,12 @@ def memory_cases() -> Iterator[Case]:
         yield general_case("sm_90a", "triton_forms.copy_async", types, config, padded)
 
 
+def box_spec(kernel: str, element: str, box: list[int], swizzle: int) -> TritonSpec:
+    layout = f"NVMMASharedLayout({swizzle},{8 * width(element)},{len(box)})"
+    types = [f"{descriptor(element, *box)[:-1]},{layout}>", *pointers(element)]
+    return TritonSpec(f"triton_forms.{kernel}", "sm_90a", types, {"START": problems.box_start(element, box)})
+
+
 def box_cases() -> Iterator[Case]:
     """TMA in both directions, at every rank and swizzle. The element types take turns."""
     forms = product([False, True], range(1, 6), [0, *SWIZZLES])
@@ -188,15 +195,16 @@ def box_cases() -> Iterator[Case]:
             continue
         element = ["u8", "fp16", "fp32", "bf16", "fp64", "i32", "i64"][index % 7]
         box = [2, 4, 2, 8, (swizzle or 64) // width(element)][-rank:]
-        layout = f"NVMMASharedLayout({swizzle},{8 * width(element)},{rank})"
-        types = [f"{descriptor(element, *box)[:-1]},{layout}>", *pointers(element)]
         kernel = "store_box" if store else "load_box"
-        config = {"START": problems.box_start(element, box)}
         yield Case(
             label(kernel, f"{rank}d", element, swizzle),
-            TritonSpec(f"triton_forms.{kernel}", "sm_90a", types, config),
+            box_spec(kernel, element, box, swizzle),
             partial(problems.box_copy, element=element, box=box, store=store),
         )
+    for element, swizzle in zip(["fp32", *HALVES, "i32"], [*SWIZZLES[::-1], 0], strict=True):
+        box = [8, (swizzle or 64) // width(element)]
+        spec = box_spec("add_box", element, box, swizzle)
+        yield Case(label("add_box", element, swizzle), spec, partial(problems.box_sum, element=element, box=box))
 
 
 def form_case(kernel: str, target: str, what: Product, a: str, b: str, **more: Any) -> Case:
@@ -346,6 +354,29 @@ def handover_cases() -> Iterator[Case]:
     yield Case("block_copy", CudaSpec("block_copy.cu", "sm_120a", {}), square)
 
 
+def added_units(rng: Random, element: str, count: int, form: int) -> Problem:
+    x = problems.whole_numbers(rng, element, 6, 64 * count)
+    return Problem([x[1:], x, Output(problems.wide(x).sum(0), element, x[0]), 5, 0, 0, form])
+
+
+def widened_integers(rng: Random, element: str, bits: int, form: int) -> Problem:
+    x = rng.integers(-(1 << bits - 1), 1 << bits - 1, 512, "int8")
+    data = x if bits == 8 else x[::2] & 15 | x[1::2] << 4
+    return Problem([data, data, Output(x, element), 0, 0, 0, form])
+
+
+def packed_cases() -> Iterator[Case]:
+    units = {"float2": ("fp32", 2), "float4": ("fp32", 4), "half2": ("fp16", 2), "nv_bfloat162": ("bf16", 2)}
+    units |= {"int,true": ("i32", 1), "float,true": ("fp32", 1)}
+    forms = {f"Add<{unit}>": partial(added_units, element=element, count=n) for unit, (element, n) in units.items()}
+    for (element, to), bits in product([("fp16", "half_t"), ("bf16", "bfloat16_t")], [4, 8]):
+        source = "cutlass::int4b_t" if bits == 4 else "int8_t"
+        forms[f"Widen<cutlass::{to},{source}>"] = partial(widened_integers, element=element, bits=bits)
+    spec = CudaSpec("packed.cu", "sm_90a", {"FORMS": ",".join(forms)})
+    for index, (form, problem) in enumerate(forms.items()):
+        yield Case(label("packed", *re.findall(r"(\w+)[<,>]", form)), spec, partial(problem, form=index))
+
+
 def nvidia_cases() -> list[Case]:
     groups = [
         tuned_cases,
@@ -357,5 +388,6 @@ def nvidia_cases() -> list[Case]:
         cutlass_cases,
         cute_cases,
         handover_cases,
+        packed_cases,
     ]
     return [case for group in groups for case in group()]

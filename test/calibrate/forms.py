@@ -11,7 +11,7 @@ from .llvm_ir import amd_forms
 
 # Plain fences and atomics are no forms. The memory model defines them, or LLVM chooses what they become.
 MEMORY_MODEL = (
-    r"(ld|st|atom|red|membar|fence\.(sc|acq_rel|(acquire|release)\.gpu)|bar\.warp)\b"
+    r"(ld|st|membar|fence\.(sc|acq_rel|(acquire|release)\.gpu)|bar\.warp)\b"
     r"|(fence|load|store|atomicrmw|cmpxchg)$|asm"
 )
 # Spellings that mean the same, and counts that only repeat a pattern.
@@ -85,6 +85,8 @@ def warp_product_forms(opcode: str) -> set[str]:
 
 
 def forms_of(logged: str) -> set[str]:
+    if re.match(r"(atom|red)\.", logged):  # Only how several elements lie is a form.
+        return {f"atomic {part}" for part in re.findall(r"\b(?:v\d|b?f16x2)\b", logged)}
     if re.match(MEMORY_MODEL, logged):
         return set()
     if logged.startswith("llvm."):
@@ -95,7 +97,7 @@ def forms_of(logged: str) -> set[str]:
     if "a" in details:
         return product_forms(opcode, details)
     if re.match(r"mma.*kind::", opcode):
-        return warp_product_forms(opcode)
+        return warp_product_forms(opcode) | {f"mma scales {pair}" for pair in pairs}
     if rank := re.search(r"\.\dd", opcode):
         kind = "TMA load" if "mbarrier" in opcode else "TMA store"
         whole = opcode.replace(rank[0], "")

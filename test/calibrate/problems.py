@@ -72,6 +72,11 @@ def random(rng: Random, element: str, *shape: int) -> Array:
     return values
 
 
+def whole_numbers(rng: Random, element: str, *shape: int) -> Array:
+    """Small, so that sums are exact in any order."""
+    return rng.integers(-9, 10, shape).astype(ELEMENTS[element])
+
+
 def wide(values: Array) -> Array:
     return values.astype(np.float64)
 
@@ -184,6 +189,15 @@ def padded_copy(rng: Random, size: int) -> Problem:
 
 def box_start(element: str, box: list[int]) -> tuple[int, ...]:
     return (*[1] * (len(box) - 1), 16 // width(element))
+
+
+def box_sum(rng: Random, element: str, box: list[int]) -> Problem:
+    """The box passes the tensor's last row."""
+    start = box_start(element, box)
+    tensor, values = whole_numbers(rng, element, box[0], 2 * box[1]), whole_numbers(rng, element, *box)
+    want = wide(tensor)
+    want[1:, start[1] : start[1] + box[1]] += wide(values)[:-1]
+    return Problem([Output(want, element, tensor), values])
 
 
 def box_copy(rng: Random, element: str, box: list[int], store: bool) -> Problem:

@@ -204,13 +204,25 @@ def load_box(tensor, out, START: gl.constexpr):
 
 
 @gluon.jit
-def store_box(tensor, x, START: gl.constexpr):
-    """The box of `tensor` at START = x, by TMA."""
+def staged_box(tensor, x):
     box = gl.allocate_shared_memory(tensor.dtype, tensor.block_type.shape, tensor.layout)
     box.store(gl.load(x + box_offsets(box)))
     hopper.fence_async_shared()
     gl.barrier()
-    tma.async_store(tensor, START, box)
+    return box
+
+
+@gluon.jit
+def store_box(tensor, x, START: gl.constexpr):
+    """The box of `tensor` at START = x, by TMA."""
+    tma.async_store(tensor, START, staged_box(tensor, x))
+    tma.store_wait(0)
+
+
+@gluon.jit
+def add_box(tensor, x, START: gl.constexpr):
+    """The box of `tensor` at START += x, by TMA."""
+    tma.async_atomic_add(tensor, START, staged_box(tensor, x))
     tma.store_wait(0)
 
 
@@ -293,3 +305,18 @@ def quantize(x, scales, out, ROWS: gl.constexpr):
     single: gl.constexpr = gl.BlockedLayout([1, 1], [64, 1], [4, 1], [1, 0])
     codes = cdna4.scaled_downcast(gl.load(dense(x, ROWS, 32, rows)), gl.load(dense(scales, ROWS, 1, single)), "e2m1")
     gl.store(dense(out, ROWS, 16, codes.type.layout), codes)
+
+
+@gluon.jit
+def gather_to_lds(x, rows, out):
+    """out = x[rows], 16 bytes at a time from an address for each lane."""
+    layout: gl.constexpr = gl.BlockedLayout([1, 4], [16, 4], [4, 1], [1, 0])
+    shared = gl.allocate_shared_memory(gl.float32, [64, 16], gl.SwizzledSharedLayout(1, 1, 1, [1, 0]))
+    chosen = gl.load(rows + gl.arange(0, 64, gl.SliceLayout(1, layout)))
+    columns = gl.arange(0, 16, gl.SliceLayout(0, layout))
+    cdna4.async_copy.global_load_to_shared(shared, x + (chosen[:, None] * 16 + columns[None, :]))
+    cdna4.async_copy.commit_group()
+    cdna4.async_copy.wait_group(0)
+    gl.barrier()
+    other: gl.constexpr = gl.BlockedLayout([1, 1], [8, 8], [4, 1], [0, 1])
+    gl.store(dense(out, 64, 16, other), shared.load(other))

@@ -218,8 +218,11 @@ static uint64_t check_box(const Transfer *transfer) {
         elements *= box_extent(map, axis);
     }
     static const char *const packings[] = {" packed=b4x16", " packed=b4x16_p64", " packed=b6x16_p32"};
-    emu_note_form(warp, " swizzle=%d%s", tensor_map_swizzle_bytes(map),
-                  map->element >= MAP_U4 ? packings[map->element - MAP_U4] : "");
+    if (warp->inst->op)
+        emu_note_form(warp, " swizzle=%d element=%d", tensor_map_swizzle_bytes(map), map->element);
+    else
+        emu_note_form(warp, " swizzle=%d%s", tensor_map_swizzle_bytes(map),
+                      map->element >= MAP_U4 ? packings[map->element - MAP_U4] : "");
     return (uint64_t)tensor_map_bytes(map, (int64_t)elements);
 }
 

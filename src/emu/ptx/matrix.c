@@ -309,6 +309,12 @@ static int take_kind(Decoder *d, Product *product, int bits) {
     return is_dense ? 4 : 8;
 }
 
+// For the list of forms.
+static void name_selector(Decoder *d, const char *name, const Term *term) {
+    if (term->kind == TERM_INTEGER)
+        d->inst.text = arena_printf(d->builder.arena, "%s %s=%d", d->inst.text, name, (int)term->value);
+}
+
 static void decode_mma(Decoder *d, int variant UNUSED) {
     Product *product = NEW(d->builder.arena, Product);
     ptx_need_aligned(d);
@@ -332,7 +338,10 @@ static void decode_mma(Decoder *d, int variant UNUSED) {
     ptx_input_vector(d, b, word, b_count);
     for (int side = 0; product->runs && side < 2; side++) {
         ptx_read_vector(d, PTX_B32, 1);
-        ptx_read_vector(d, PTX_TYPE(TYPE_U16), 2);
+        const Term *selectors = ptx_operand(d);
+        ptx_input_vector(d, selectors, PTX_TYPE(TYPE_U16), 2);
+        name_selector(d, side ? "b_byte" : "a_byte", selectors->items.first);
+        name_selector(d, side ? "b_thread" : "a_thread", selectors->items.last);
     }
     d->inst.detail = product;
     d->inst.count = (uint8_t)b_count;

@@ -181,6 +181,7 @@ static void decode_atomic(Decoder *d, int has_result) {
     take_ordering(d, true);
     bool has_policy = take_cache_hints(d);
     d->inst.op = op;
+    if (d->inst.count > 1) d->inst.flags |= INST_LISTED;
     d->inst.mode |= type.element == TYPE_F32 ? MODE_FLUSH : 0;
     if (has_result) ptx_write_vector(d, type, registers);
     ptx_read_address(d, space);
