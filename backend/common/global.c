@@ -9,11 +9,15 @@ void state_alignment(LLVMValueRef instruction, const Op *access) {
         LLVMSetAlignment(instruction, (unsigned)element_bytes(access_type(access).element));
 }
 
+bool reads_constant_memory(const Lowering *l, const Op *access) {
+    return access_reads_input(l->kernel, access) && !l->launch->at.dependent;
+}
+
 LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when) {
     LLVMValueRef pointer = global_pointer(l, from);
     Branch branch = branch_begin(l, when);
     LLVMValueRef bits = load_bits(l, pointer, bytes);
-    if (access_reads_input(l->kernel, from->access))
+    if (reads_constant_memory(l, from->access))
         set_metadata(l->e, bits, "invariant.load", emit_node(l->e, NO_ARGS));
     return branch_or_zero(l, &branch, bits);
 }

@@ -68,9 +68,12 @@ static void lower_tensor(Lowering *l, const Op *op, bool anew) {
 static LLVMValueRef lower_position(Lowering *l, const Op *op) {
     bool clusters = l->launch->at.cluster > 1;
     LLVMValueRef x = i32_of(l->e, 0);
+    Special count = clusters ? SPECIAL_CLUSTER_COUNT : SPECIAL_BLOCK_COUNT;
     if (op->code == OP_CLUSTER_ID) x = l->backend->special(l, clusters ? SPECIAL_CLUSTER : SPECIAL_BLOCK);
-    if (op->code == OP_CLUSTER_COUNT)
-        x = l->backend->special(l, clusters ? SPECIAL_CLUSTER_COUNT : SPECIAL_BLOCK_COUNT);
+    if (op->code == OP_CLUSTER_COUNT) x = l->backend->special(l, count);
+    if (op->code == OP_CLUSTER_ID && l->replica)
+        x = index_op(l, LLVMAdd, x, index_op(l, LLVMMul, l->replica, l->backend->special(l, count)));
+    if (op->code == OP_CLUSTER_COUNT && l->replica) x = index_with(l, LLVMMul, x, l->role->at.replicas);
     if (op->code == OP_CLUSTER_RANK && clusters) x = l->backend->special(l, SPECIAL_CLUSTER_RANK);
     return convert(l->e, LLVMZExt, x, element_type(l->e, result(op, 0)->type.element));
 }
@@ -119,7 +122,10 @@ static void lower_portably(Lowering *l, const Op *op) {
     case OP_IF: lower_if(l, op); break;
     case OP_FOR: lower_for(l, op); break;
     case OP_GRID: lower_grid(l, op); break;
-    case OP_GRID_SYNC: lower_grid_sync(l, op); break;
+    case OP_GRID_ARRIVE: lower_grid_arrive(l, op, false); break;
+    case OP_GRID_WAIT: lower_grid_wait(l, op); break;
+    case OP_TILE_SIGNAL: lower_tile_signal(l, op); break;
+    case OP_TILE_WAIT: lower_tile_wait(l, op); break;
     case OP_CURSOR:
     case OP_POSITION:
     case OP_ADVANCE: lower_cursor_op(l, op); break;
@@ -183,6 +189,7 @@ void lower_entry(Lowering *l) {
                         ? i32_of(l->e, 0)
                         : l->backend->uniform(l, index_with(l, LLVMUDiv, thread, l->target->warp_size));
     l->warp = l->block_warp;
+    begin_arrivals(l);
     if (l->backend->begin_work) l->backend->begin_work(l);
     lower_body(l, l->kernel->body);
     LLVMBuildRetVoid(l->e->builder);

@@ -98,6 +98,7 @@ typedef struct Backend {
     void (*end_entry)(Lowering *l);  // ?
     void (*begin_work)(Lowering *l); // ? runs once the thread knows its lane and warp
     void (*end_role)(Lowering *l);   // ?
+    void (*await_stores)(Lowering *l); // ? until the warp's stores in the background have landed
     void (*cut_block)(Lowering *l);  // ? Does nothing, but ends the assembler's basic block.
     // ? Returns the same i32, hidden from LLVM's optimizer.
     LLVMValueRef (*opaque)(Lowering *l, LLVMValueRef word);
@@ -110,9 +111,12 @@ typedef struct Backend {
     LLVMValueRef (*shuffle)(Lowering *l, LLVMValueRef word, LLVMValueRef lane); // reads that lane's i32
     LLVMValueRef (*butterfly)(Lowering *l, LLVMValueRef word, int mask);        // reads lane ^ mask's i32
     // Synchronizes that many warps, which may be 1, and orders their accesses to shared and global memory.
+    // A role's replica adds its own number to the barrier's.
     void (*barrier)(Lowering *l, int number, int warps);
     // ? Waits until all of this warp's accesses and cache write-backs are over, where fences may not.
     void (*drain)(Lowering *l);
+    // ? Orders this thread's accesses to any memory before the async proxy's.
+    void (*fence_proxies)(Lowering *l);
 
     // ? These move `memory_type(bytes)`, aligned to its size, if `when` holds. A load gives 0 otherwise.
     LLVMValueRef (*load)(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
@@ -170,7 +174,9 @@ struct Lowering {
     Arguments arguments;        // one for each of the function's parameters
     LLVMValueRef shared;        // the start of shared memory
     LLVMValueRef tensor_memory; // the base address, if the launch has tensor memory
+    LLVMValueRef arrivals;      // a variable: how often the block has run `grid_arrive`
     LLVMValueRef lane, block_warp;
+    LLVMValueRef replica; // the warp's, in a role that has them; or NULL
     LLVMValueRef warp; // the warp's index in its role
     int warps;         // the warps in the role, or in the block outside a role
 
@@ -356,13 +362,21 @@ bool is_last_work(const Op *op); // whether no work of the entry follows
 // Lowers the roles that start in that range.
 void lower_roles(Lowering *l, const Op *grid, int first_warp, int end_warp);
 LLVMValueRef is_first_block(Lowering *l); // tests for its cluster's first block
-void lower_grid_sync(Lowering *l, const Op *op);
 void lower_cursor_op(Lowering *l, const Op *op);
 LLVMValueRef cursor_slot(Lowering *l, const Value *cursor); // an i32, as is the phase
 LLVMValueRef cursor_phase(Lowering *l, const Value *cursor);
 void sync_role(Lowering *l);
 void sync_block(Lowering *l);
 LLVMValueRef on_device(Lowering *l, LLVMValueRef atomic); // gives the atomic device scope, and returns it
+
+// ---- grids.c
+
+void begin_arrivals(Lowering *l); // at the entry's start
+// `is_synced` says that a barrier over the block has just ended.
+void lower_grid_arrive(Lowering *l, const Op *op, bool is_synced);
+void lower_grid_wait(Lowering *l, const Op *op);
+void lower_tile_signal(Lowering *l, const Op *op);
+void lower_tile_wait(Lowering *l, const Op *op);
 
 // ---- shared.c
 
@@ -394,6 +408,9 @@ SharedTile exchange_tile(Lowering *l, Type type, Transfer write, Transfer read, 
 // ---- global.c and copy.c
 
 LLVMValueRef global_pointer(Lowering *l, const GlobalAddress *address);
+// Whether nothing writes the access's tensor from the launch's start to its end. The launch before may still be
+// writing an input when a dependent one starts, and ptxas moves loads of constant memory above the wait for it.
+bool reads_constant_memory(const Lowering *l, const Op *access);
 // These are the defaults for the hooks `load` and `store`, and use LLVM's own instructions under a branch.
 LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);
 void store_portably(Lowering *l, const GlobalAddress *to, LLVMValueRef bits, LLVMValueRef when);

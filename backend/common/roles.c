@@ -17,13 +17,22 @@ static void lower_role(Lowering *l, const Op *role) {
     l->role = role;
     l->warps = role->at.warps;
     l->warp = l->warps == 1 ? i32_of(l->e, 0) : index_with(l, LLVMSub, l->block_warp, role->at.first_warp);
+    LLVMValueRef shared = l->shared;
+    if (role->at.replicas) {
+        l->replica = index_with(l, LLVMUDiv, l->block_warp, l->warps);
+        l->warp = index_with(l, LLVMURem, l->warp, l->warps);
+        l->shared = offset_pointer(l, shared, index_with(l, LLVMMul, l->replica, role->at.bytes));
+    }
     Branch branch = branch_begin(l, role->at.pair ? is_first_block(l) : i1_of(l->e, true));
     clear_tables(l);
     lower_body(l, role->regions[0]);
     flush_tables(l);
     branch_end(l, &branch, 0, NULL);
+    if (l->backend->await_stores) l->backend->await_stores(l);
     if (l->backend->end_role) l->backend->end_role(l);
     l->role = NULL;
+    l->replica = NULL;
+    l->shared = shared;
     l->warps = l->launch->at.warps;
     l->warp = l->block_warp;
 }
@@ -37,9 +46,10 @@ static const Op *next_role(const Op *op, int first_warp, int end_warp) {
 static void lower_role_or_later(Lowering *l, const Op *role, int first_warp, int end_warp) {
     locate(l, role->loc);
     LLVMValueRef warp = index_with(l, LLVMSub, l->block_warp, role->at.first_warp);
-    bool alone = role->at.warps >= end_warp - first_warp;
+    int64_t warps = role->at.warps * max_of(role->at.replicas, 1);
+    bool alone = warps >= end_warp - first_warp;
     Branch branch =
-        branch_begin(l, alone ? i1_of(l->e, true) : index_test(l, LLVMIntULT, warp, role->at.warps));
+        branch_begin(l, alone ? i1_of(l->e, true) : index_test(l, LLVMIntULT, warp, warps));
     lower_role(l, role);
     const Op *next = next_role(role->next, first_warp, end_warp);
     if (next) {
@@ -62,7 +72,7 @@ bool is_last_work(const Op *op) {
 void lower_grid(Lowering *l, const Op *grid) {
     lower_body(l, grid->regions[0]);
     lower_roles(l, grid, 0, l->launch->at.warps);
-    if (!is_last_work(grid) && grid->next->code != OP_GRID_SYNC) sync_block(l);
+    if (!is_last_work(grid)) sync_block(l);
 }
 
 // ---- Barriers
@@ -79,36 +89,6 @@ LLVMValueRef on_device(Lowering *l, LLVMValueRef atomic) {
     const char *scope = l->backend->device_scope;
     LLVMSetAtomicSyncScopeID(atomic, LLVMGetSyncScopeID(l->e->context, scope, strlen(scope)));
     return atomic;
-}
-
-// The blocks' additions sum to 2^31, so the word's top bit flips when the last one arrives, and the other
-// bits are zero again for the next barrier.
-//
-// One thread releases the whole block's stores. On AMD its write-back of the cache covers only the stores
-// that have landed, and LLVM drops the wait for the write-back itself, so the code drains on both sides of
-// it.
-void lower_grid_sync(Lowering *l, const Op *op) {
-    Emitter *e = l->e;
-    if (l->backend->drain) l->backend->drain(l);
-    sync_block(l);
-    Branch first = branch_begin(l, is_first_thread(l));
-    LLVMValueRef word = offset_pointer(l, l->tensors[operand(op, 0)->id].pointer,
-                                       i64_of(e, (int64_t)WORD_BYTES * op->at.offset));
-    LLVMValueRef rest =
-        binary(e, LLVMSub, i32_of(e, INT32_MIN + 1), l->backend->special(l, SPECIAL_BLOCK_COUNT));
-    LLVMValueRef leads = compare_int(e, LLVMIntEQ, l->backend->special(l, SPECIAL_BLOCK), 0);
-    LLVMValueRef share = emit_select(e, leads, rest, i32_of(e, 1));
-    on_device(l, LLVMBuildFence(e->builder, LLVMAtomicOrderingRelease, false, ""));
-    if (l->backend->drain) l->backend->drain(l);
-    LLVMValueRef before = device_atomic(l, LLVMAtomicRMWBinOpAdd, word, share);
-
-    Loop spin = loop_begin(l, e->i32, 0, NULL);
-    LLVMValueRef now = load_bits(l, word, WORD_BYTES);
-    LLVMSetOrdering(now, LLVMAtomicOrderingAcquire);
-    on_device(l, now);
-    loop_end(l, &spin, NULL, compare_int(e, LLVMIntSGE, binary(e, LLVMXor, now, before), 0), 0, NULL);
-    branch_end(l, &first, 0, NULL);
-    sync_block(l);
 }
 
 // ---- Cursors

@@ -27,6 +27,7 @@ static inline hd_function function_for(Arena *arena, const PlanEntry *entry, con
                          (unsigned)entry->cluster,
                          entry->persistent,
                          entry->cooperative,
+                         entry->dependent,
                          assertions,
                          entry->assertions.count};
 }

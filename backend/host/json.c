@@ -80,7 +80,7 @@ static json_t *map_json(const PlanMap *map) {
 }
 
 static json_t *entry_json(Arena *arena, const PlanEntry *entry) {
-    return json_pack("{so so si si si sb sb si si so so}",
+    return json_pack("{so so si si si sb sb sb si si so so}",
         "name", json_text(arena, entry->name),
         "conditions", ARRAY_OF(entry->conditions.count, json_text(arena, entry->conditions.items[i])),
         "threads", entry->threads,
@@ -88,6 +88,7 @@ static json_t *entry_json(Arena *arena, const PlanEntry *entry) {
         "cluster", entry->cluster,
         "persistent", entry->persistent,
         "cooperative", entry->cooperative,
+        "dependent", entry->dependent,
         "iterations", entry->iterations,
         "zeroed_bytes", entry->zeroed_bytes,
         "arguments", integers(entry->arguments.items, entry->arguments.count),

@@ -40,6 +40,7 @@ enum { HD_MAX_ENTRIES = 7, HD_MAX_MAP_RANK = 5 };
 // Versions, as each driver numbers them.
 enum {
     HD_OLDEST_CUDA = 12000,
+    HD_FIRST_CUDA_TO_CAPTURE_DEPENDENT = 12030,
     HD_LAST_CUDA_WITH_WRONG_MAPS = 13010,
     HD_OLDEST_ROCM = 60000000,
     HD_FIRST_ROCM_TO_CAPTURE_COOPERATIVE = 60400000,
@@ -57,7 +58,7 @@ typedef struct {
     const void *binary; // a cubin or a code object; NULL if there is only text
     const void *text;   // PTX, for a driver that refuses the binary; or NULL
     unsigned threads, shared_bytes, cluster;
-    int persistent, cooperative;
+    int persistent, cooperative, dependent;
     const hd_assertion *assertions; // AMD: those that it reports, through its last argument
     int assertion_count;
 } hd_function;
@@ -139,6 +140,7 @@ enum {
     HD_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
     HD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE = 2,
     HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
+    HD_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
     HD_CU_TENSOR_MAP_L2_PROMOTION_L2_128B = 2,
     HD_CUDA_ERROR_STUB_LIBRARY = 34,
     HD_CUDA_ERROR_NO_DEVICE = 100,
@@ -374,14 +376,14 @@ HD_FUNCTION int hd_find_target(int vendor, const hd_target *targets, int count, 
     return best ? HD_OK : HD_NO_CODE;
 }
 
-// `attributes` has room for two.
-HD_FUNCTION hd_config hd_configure(const hd_function *entry, unsigned blocks, int cooperative, void *stream,
+// `attributes` has room for two. `flag` is an attribute to switch on, or 0.
+HD_FUNCTION hd_config hd_configure(const hd_function *entry, unsigned blocks, int flag, void *stream,
                                    hd_attribute *attributes) {
     hd_config config = {{blocks, 1, 1}, {entry->threads, 1, 1}, entry->shared_bytes, stream, attributes, 0};
     hd_attribute clustered = {HD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 0, {entry->cluster, 1, 1}};
-    hd_attribute resident = {HD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 0, {1}};
+    hd_attribute flagged = {flag, 0, {1}};
     if (entry->cluster > 1) attributes[config.attribute_count++] = clustered;
-    if (cooperative) attributes[config.attribute_count++] = resident;
+    if (flag) attributes[config.attribute_count++] = flagged;
     return config;
 }
 
@@ -555,10 +557,13 @@ HD_FUNCTION int hd_enqueue(const hd_loaded *loaded, const hd_dispatch *launch, i
     }
     for (int i = 0; i < launch->map_count; i++) HD_TRY(hd_encode(&launch->maps[i], &launch->descriptors[i]));
     if (zeroed) HD_TRY(HD_CUDA(cuMemsetD8Async, launch->workspace, 0, zeroed, stream));
-    if (entry->cluster == 1 && !entry->cooperative)
+    int flag = entry->cooperative ? HD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE : 0;
+    if (entry->dependent && !zeroed && hd_drivers[HD_NVIDIA].version >= HD_FIRST_CUDA_TO_CAPTURE_DEPENDENT)
+        flag = HD_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    if (entry->cluster == 1 && !flag)
         return HD_CUDA(cuLaunchKernel, function, blocks, 1, 1, threads, 1, 1, bytes, stream, arguments, NULL);
     hd_attribute attributes[2];
-    hd_config config = hd_configure(entry, blocks, entry->cooperative, stream, attributes);
+    hd_config config = hd_configure(entry, blocks, flag, stream, attributes);
     return HD_CUDA(cuLaunchKernelEx, &config, function, arguments, NULL);
 }
 

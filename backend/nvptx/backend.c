@@ -85,6 +85,7 @@ static void begin_entry(Lowering *l) {
 
 static void begin_work(Lowering *l) {
     if (l->launch->at.columns) allocate_tensor_memory(l);
+    follow_launch(l, NULL);
 }
 
 static bool lower_tensor_op(Lowering *l, const Op *op) {
@@ -111,11 +112,6 @@ static bool lower_own_op(Lowering *l, const Op *op) {
     if (l->tensor_memory && lower_tensor_op(l, op)) return true;
     switch (op->code) {
     case OP_GRID: nvptx_lower_grid(l, op); return true;
-    case OP_GRID_SYNC:
-        fence_proxies(l);
-        lower_grid_sync(l, op);
-        fence_proxies(l);
-        return true;
     case OP_MBARRIER_WAIT:
     case OP_EXPECT: lower_mbarrier_op(l, op); return true;
     case OP_TAKE_TURN: lower_ping_pong(l, op); return true;
@@ -127,9 +123,7 @@ static bool lower_own_op(Lowering *l, const Op *op) {
     case OP_FOR: pack_lasting_operands(l, op); return false;
     case OP_COPY_GROUP: ptx_plain(l, "cp.async.commit_group;"); return true;
     case OP_COPY_WAIT: ptx_plain(l, "cp.async.wait_group %d;", op->at.pending); return true;
-    case OP_PROXY_FENCE:
-        if (l->target->architecture >= FIRST_WITH_TMA) ptx_plain(l, "fence.proxy.async.shared::cta;");
-        return true;
+    case OP_PROXY_FENCE: (op->at.global ? fence_proxies : fence_shared_proxies)(l); return true;
     case OP_COPY:
         if (op->at.engine == ENGINE_TMA) lower_tma_copy(l, op);
         return op->at.engine == ENGINE_TMA;
@@ -212,7 +206,8 @@ const Backend nvptx_backend = {
     .features = features,
     .begin_entry = begin_entry,
     .begin_work = begin_work,
-    .end_role = await_tma_stores,
+    .end_role = nvptx_end_role,
+    .await_stores = await_tma_stores,
     .cut_block = nvptx_cut_block,
     .opaque = opaque,
     .lower_op = lower_own_op,
@@ -221,6 +216,7 @@ const Backend nvptx_backend = {
     .shuffle = shuffle,
     .butterfly = butterfly,
     .barrier = nvptx_barrier,
+    .fence_proxies = fence_proxies,
     .load = nvptx_load,
     .store = nvptx_store,
     .add = nvptx_add,

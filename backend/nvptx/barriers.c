@@ -8,6 +8,9 @@ void nvptx_barrier(Lowering *l, int number, int warps) {
         ptx_plain(l, "bar.warp.sync 0xffffffff;");
     else if (!number && warps == l->launch->at.warps)
         ptx_plain(l, "bar.sync 0;");
+    else if (l->replica)
+        ptx_do(l, NULL, "bar.sync ?, ?;",
+               ARGS(index_with(l, LLVMAdd, l->replica, number), i32_of(l->e, (int64_t)warps * WARP_SIZE)));
     else
         ptx_plain(l, "bar.sync %d, %d;", number, warps * WARP_SIZE);
 }

@@ -1,4 +1,4 @@
-// The start and end of a grid: its mbarriers, and the registers that move between its warpgroups.
+// The start and end of a grid: its mbarriers, the registers that move between its warpgroups, and the launches around it.
 #include "nvptx.h"
 
 enum { FEWEST_REGISTERS = 24 }; // the least that setmaxnreg allows
@@ -93,10 +93,42 @@ static bool is_first_grid(Lowering *l, const Op *grid) {
     return !parent_op(grid) && ops_with(l->kernel, l->kernel->body, OP_GRID).items[0] == grid;
 }
 
+// ---- Dependent launches
+
+// The grid with which the entry starts its work, or NULL if it starts with something else.
+static const Op *opening_grid(const Lowering *l) {
+    const Op *op = l->kernel->body->first;
+    while (op->next && !(op->regions[0] && op_effects(op)) && !op_is(op, READS) && op->code != OP_PRINT &&
+           op->code != OP_ASSERT)
+        op = op->next;
+    return op->code == OP_GRID ? op : NULL;
+}
+
+static void let_next_launch_start(Lowering *l) {
+    ptx_plain(l, "griddepcontrol.launch_dependents;");
+}
+
+// The next launch's blocks take up room while they wait, so they are let in only near the end: once the last blocks
+// have started, or in a persistent launch once the producers are done.
+void follow_launch(Lowering *l, const Op *grid) {
+    if (!l->launch->at.dependent || grid != opening_grid(l)) return;
+    ptx_plain(l, "griddepcontrol.wait;");
+    if (!l->launch->at.persistent) let_next_launch_start(l);
+}
+
+void nvptx_end_role(Lowering *l) {
+    const Attributes *launch = &l->launch->at;
+    if (launch->dependent && launch->persistent && l->role->at.ahead && is_last_work(parent_op(l->role)))
+        let_next_launch_start(l);
+}
+
+// ---- The grid
+
+// A block's arrival is slow, so it comes after the barrier that the producer waits for.
 void nvptx_lower_grid(Lowering *l, const Op *grid) {
     bool clusters = l->launch->at.cluster > 1, follows = !is_last_work(grid);
     for (const Op *op = grid->regions[0]->first; op->next; op = op->next)
-        if (op->code != OP_MBARRIERS) lower_op(l, op);
+        if (op->code != OP_MBARRIERS && op->code != OP_GRID_ARRIVE) lower_op(l, op);
     locate(l, grid->loc);
     prefetch_maps(l, grid);
     bool has_mbarriers = set_mbarriers(l, grid, true);
@@ -106,6 +138,9 @@ void nvptx_lower_grid(Lowering *l, const Op *grid) {
     } else if (has_mbarriers) {
         (clusters ? sync_cluster : sync_block)(l);
     }
+    follow_launch(l, grid);
+    EACH_OP(op, grid->regions[0])
+        if (op->code == OP_GRID_ARRIVE) lower_grid_arrive(l, op, has_mbarriers && !is_first_grid(l, grid));
 
     if (moves_registers(l, grid))
         lower_bands(l, grid, 0);
@@ -117,11 +152,14 @@ void nvptx_lower_grid(Lowering *l, const Op *grid) {
     if (has_mbarriers && (clusters || follows)) (clusters ? sync_cluster : sync_block)(l);
     if (!follows) return;
     set_mbarriers(l, grid, false);
-    if (grid->next->code == OP_GRID_SYNC) return;
-    fence_proxies(l);
+    fence_shared_proxies(l);
     sync_block(l);
 }
 
 void fence_proxies(Lowering *l) {
     if (l->target->architecture >= FIRST_WITH_TMA) ptx_plain(l, "fence.proxy.async;");
+}
+
+void fence_shared_proxies(Lowering *l) {
+    if (l->target->architecture >= FIRST_WITH_TMA) ptx_plain(l, "fence.proxy.async.shared::cta;");
 }

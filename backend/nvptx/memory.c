@@ -25,7 +25,7 @@ LLVMValueRef nvptx_load(Lowering *l, const GlobalAddress *from, int bytes, LLVMV
     const char *out = ptx_updates(&p, count, words), *guard = ptx_guard(&p, when);
     const char *address = global_operand(&p, from);
     ptx_end(&p, read_only ? ASM_PURE : ASM_ORDERED, words, "%sld.global%s.%s %s, %s;", guard,
-            read_only ? ".nc" : "", vector_suffix(bytes), out, address);
+            reads_constant_memory(l, from->access) ? ".nc" : "", vector_suffix(bytes), out, address);
     return count > 1 ? emit_vector(l->e, count, words)
                      : convert(l->e, LLVMTrunc, words[0], memory_type(l, bytes));
 }

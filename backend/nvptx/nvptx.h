@@ -94,6 +94,10 @@ void arrive_after_products(Lowering *l, const Op *op, LLVMValueRef mbarrier);
 void nvptx_lower_grid(Lowering *l, const Op *grid);
 void sync_cluster(Lowering *l);
 void fence_proxies(Lowering *l); // in shared and global memory
+void fence_shared_proxies(Lowering *l);
+void nvptx_end_role(Lowering *l);
+// Waits for the launch before, if this is the place to: after that grid's setup, or with NULL at the entry's start.
+void follow_launch(Lowering *l, const Op *grid);
 void lower_tma_copy(Lowering *l, const Op *op);
 void lower_tma_store(Lowering *l, const Op *op);
 void await_tma_stores(Lowering *l); // waits for the role's own stores

@@ -141,7 +141,7 @@ static const Costs gb10 = {COSTS("GB10", 48, 48, 128, 16, 20, 2.1), DESKTOP_COST
     .shared_bytes = (shared_kib) * KIB, .register_file = 64 * KIB, .thread_registers = 255, \
     .reserved_shared_bytes = KIB, .named_barriers = 16, .async_sizes = 4 | 8 | 16, .units = (list), .unit_count = COUNT_OF(list), \
     .costs = &(gpu), .ptx_version = (ptx), .packed_bf16 = true
-#define WITH_TMA .max_cluster = 8, .spatial = true, .vector_additions = true
+#define WITH_TMA .max_cluster = 8, .spatial = true, .vector_additions = true, .dependent_launch = true
 
 const Target nvptx_targets[NVPTX_TARGET_COUNT] = {
     {NVIDIA("sm_80",   80,  78, 163, a100_units, a100),      .max_cluster = 1, .portable = true},

@@ -20,6 +20,7 @@ typedef struct Explained {
 // Prints the report, and adds a timeline for each grid.
 void explain_kernel(Text *out, const Explained *kernel, Timelines *timelines);
 void decision_print(Text *out, const Decision *decision);
+void order_print(Text *out, const Kernel *entry); // which grid waits for which
 void timeline_print(Text *out, const Timeline *timeline);
 void timelines_draw(Text *out, const Timelines *timelines); // as SVG
 

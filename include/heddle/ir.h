@@ -14,6 +14,7 @@ enum {
     MAX_OP_LEAD = 128,                           // trips by which an op may run ahead of its loop
     MAX_SOURCE_ELEMENTS = 1 << 20,               // of a tile that a program makes
     FIRST_PROBE_WIDTH = MAX_SOURCE_ELEMENTS + 1, // see `elaborate`
+    ARRIVAL_WORDS = 4,                           // see `grid_arrive`
     VECTOR_BYTES = 16, // the most that a thread moves at once, and what an `aligned` tensor is aligned to
 };
 
@@ -479,6 +480,27 @@ bool facts_ordered(FactTable *table, const Value *x, int64_t gap, const Value *y
 int64_t facts_divisor(FactTable *table, const Kernel *kernel, const Value *value, int number,
                       const Value **culprit);
 
+typedef __int128 Wide; // holds any element's value, and any sum of a few
+
+enum { MAX_TERMS = 6 };
+
+typedef struct Addend {
+    const Value *value;
+    int64_t factor;
+} Addend;
+
+// A sum of multiples of values, in exact integers. All tiles among them are read at the same position.
+typedef struct Sum {
+    Wide constant;
+    int count; // above MAX_TERMS once it is too long to say anything about
+    Addend terms[MAX_TERMS];
+} Sum;
+
+// Adds `factor * value`, looking through the arithmetic that cannot overflow.
+void sum_add(FactTable *table, Sum *sum, const Value *value, int64_t factor);
+// The same, but also through the steps of spans, and through any depth of arithmetic.
+void sum_add_fully(FactTable *table, Sum *sum, const Value *value, int64_t factor);
+
 // ---- Loads, stores, atomics and copies
 
 Type access_type(const Op *op);                // of the tile that it moves
@@ -488,6 +510,10 @@ int access_contiguous_axis(const Op *op);
 bool access_gathers(const Op *op);
 static inline bool has_table(const Op *op) {
     return op->at.adds && op->at.engine == ENGINE_THREADS && op->at.bytes;
+}
+// Whether it touches only what its subscripts and widths say. A table, or a copy of runs, may touch more.
+static inline bool access_is_plain(const Op *op) {
+    return !has_table(op) && !(op->code == OP_COPY && op->at.width);
 }
 bool access_reads_input(const Kernel *kernel, const Op *op); // nothing writes its tensor during the launch
 // The sum of an access's widths times their strides, which bounds the offsets in a tile. Saturates at 2^31.

@@ -75,6 +75,7 @@ typedef struct PlanEntry {
     int threads, shared_bytes, cluster;
     bool persistent;    // takes no more blocks than are resident at once
     bool cooperative;   // and must have all of them resident
+    bool dependent;     // may start before the launch ahead of it has ended
     int iterations;     // an i64 term: the most clusters to launch; with 0 there is nothing to do
     int zeroed_bytes;   // an i64 term: how much of the start of the workspace must be zeroed first
     VEC(int) arguments; // terms; the maps follow them

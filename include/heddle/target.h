@@ -60,6 +60,7 @@ typedef struct Target {
     int thread_registers;      // the most that one thread can have
     int named_barriers;
     bool spatial;          // has the spatial schedule: mbarriers, TMA, and registers that move between warps
+    bool dependent_launch; // a launch can start while the one before it ends
     int max_cluster;       // blocks; 1 if there are no clusters
     bool multicast;        // TMA multicast is worth using
     unsigned async_sizes;  // the bytes that a thread's asynchronous copy may move, as a set of powers of two

@@ -282,6 +282,7 @@ static void add_access(Writer *w, const Op *op, const Value *operand_view) {
 
 static void add_own_step(Writer *w, const Op *op) {
     Model *model = w->model;
+    if (op->code == OP_GRID_WAIT || op->code == OP_TILE_WAIT || op->code == OP_TILE_SIGNAL) return; // See grids.c.
     Step *step = add_step(w, STEP_OP, op);
     model->oldest_age = (int)max_of(model->oldest_age, min_of(op->at.pending, MAX_SLOTS));
     if (op->code == OP_FINISH) mention_all(w, op->operands.items, op->operands.count);
@@ -517,7 +518,7 @@ static bool find_roles(Model *model) {
     int blocks = checker->launch ? checker->launch->at.cluster : 0;
     bool clustered = false;
     EACH_OP_DEEP(op, model->grid->regions[0]) {
-        if (op_is(op, SYNCS | SHARED) && !enclosing(op, OP_ROLE))
+        if (op_is(op, SYNCS | SHARED) && !enclosing(op, OP_ROLE) && op->code != OP_GRID_ARRIVE)
             return schedule_fault(checker, op, "this stands in no role");
         if (op->code == OP_ROLE && parent_op(op) != model->grid)
             return schedule_fault(checker, op, "a role must stand directly in its grid");

@@ -1,6 +1,5 @@
 // The schedule checker's entry, and the checks that need no search: that warps, registers, named barriers and
-// shared memory are each assigned only once, and that a barrier stands between grids. schedule.h explains the
-// rest.
+// shared memory are each assigned only once. schedule.h explains the rest.
 #include "schedule.h"
 
 #include "heddle/layout.h"
@@ -33,6 +32,10 @@ typedef struct Claim {
 
 typedef VEC(Claim) Claims;
 
+static int64_t replicas_of(const Op *role) {
+    return max_of(role->at.replicas, 1);
+}
+
 static bool check_claim(Checker *checker, const Claims *claims, Claim claim, int64_t limit,
                         const char *what) {
     if (claim.start < 0 || claim.end > limit)
@@ -59,7 +62,9 @@ static bool check_warps(Model *model) {
     int registers[MAX_WARPS / WARPS_PER_GROUP] = {0}, spare = 0;
     VEC_EACH(role, &model->roles) {
         const Attributes *at = &role->op->at;
-        Claim claim = {role->op, at->first_warp, (int64_t)at->first_warp + at->warps};
+        Claim claim = {role->op, at->first_warp, at->first_warp + at->warps * replicas_of(role->op)};
+        if (at->replicas && (model->roles.count > 1 || at->first_warp || model->buffers.count || model->barriers.count))
+            return schedule_fault(checker, role->op, "a role with replicas needs its grid to itself, and no channel");
         if (at->warps < 1) return schedule_fault(checker, role->op, "a role needs a warp");
         if (!add_claim(checker, &warps, claim, min_of(launch->warps, MAX_WARPS), "warps")) return false;
         for (int64_t warp = claim.start; at->registers && warp < claim.end; warp++) {
@@ -82,7 +87,7 @@ static bool check_named_barriers(Model *model) {
     VEC_EACH(role, &model->roles) {
         const Attributes *at = &role->op->at;
         const Op *first_turn = NULL;
-        if (at->warps > 1 && !add_claim(checker, &barriers, (Claim){role->op, at->barrier, at->barrier + 1LL},
+        if (at->warps > 1 && !add_claim(checker, &barriers, (Claim){role->op, at->barrier, at->barrier + replicas_of(role->op)},
                                         NAMED_BARRIERS, "named barriers"))
             return false;
         EACH_OP_DEEP(op, role->op->regions[0]) {
@@ -120,7 +125,7 @@ static bool check_memory(Model *model) {
     }
     VEC_EACH(role, &model->roles) {
         const Attributes *at = &role->op->at;
-        if (!add_claim(checker, &bytes, (Claim){role->op, at->offset, (int64_t)at->offset + at->bytes}, limit,
+        if (!add_claim(checker, &bytes, (Claim){role->op, at->offset, at->offset + at->bytes * replicas_of(role->op)}, limit,
                        "bytes"))
             return false;
     }
@@ -148,26 +153,6 @@ static bool check_grid(Checker *checker, const Op *grid) {
     return sound;
 }
 
-// Takes the grid that may still be running when the region starts, and returns the same for its end.
-static const Op *check_grid_order(Checker *checker, const Region *region, const Op *running) {
-    EACH_OP(op, region) {
-        if (running && op->code == OP_GRID)
-            schedule_fault(checker, op, "this grid may start before %s has ended",
-                           schedule_noun(checker, running));
-        if (op->code == OP_GRID || op->code == OP_GRID_SYNC) {
-            running = op->code == OP_GRID ? op : NULL;
-        } else if (op->code == OP_IF) {
-            const Op *first = check_grid_order(checker, op->regions[0], running);
-            const Op *second = check_grid_order(checker, op->regions[1], running);
-            running = first ? first : second;
-        } else if (op->code == OP_FOR) {
-            const Op *after = check_grid_order(checker, op->regions[0], running);
-            if (after && !running) running = check_grid_order(checker, op->regions[0], after);
-        }
-    }
-    return running;
-}
-
 const char *check_schedule(const Kernel *kernel, const Op **where) {
     Checker checker = {.kernel = kernel};
     checker.values = NEW_ARRAY(&checker.arena, ValueInfo, kernel->value_count);
@@ -176,7 +161,7 @@ const char *check_schedule(const Kernel *kernel, const Op **where) {
         if (op->code == OP_LAUNCH) checker.launch = op;
     EACH_OP_DEEP(op, kernel->body)
         if (op->code == OP_GRID && !check_grid(&checker, op)) break;
-    check_grid_order(&checker, kernel->body, NULL);
+    if (!checker.fault) check_grid_order(&checker);
     arena_free(&checker.arena);
     *where = checker.where;
     return checker.fault;

@@ -19,7 +19,9 @@
 // facts are joined, so the loop above comes to a fixed point after a few trips, and that covers every trip
 // count.
 //
-//     schedule.c   the entry, and the checks of resources and of the order of grids
+//     schedule.c   the entry, and the checks of resources
+//     grids.c      the order of grids in global memory
+//     counters.c   waits for some of a grid's iterations
 //     model.c      roles become steps; rings, mbarriers and buffers are found
 //     swaps.c      the check of staggered warps
 //     numbering.c  which values of different roles are equal
@@ -182,6 +184,7 @@ typedef struct Checker {
     Arena arena;
     const Kernel *kernel;
     const Op *launch; // or NULL
+    FactTable *facts;
     ValueInfo *values;
     OpNotes *ops;
     const char *fault; // the first
@@ -223,6 +226,14 @@ bool model_search(Model *model);
 Agents agents_of_access(const Model *model, const Step *step);
 int64_t buffer_end(const Buffer *buffer); // in the last slot
 bool buffers_overlap(const Buffer *a, const Buffer *b);
+
+// ---- Between grids
+
+void check_grid_order(Checker *checker);
+// The first of the loops around the op that stand outside its grid, or NULL.
+const Op *loop_outside_grid(const Op *op);
+// Why a `tile_wait` may hang, or does not order `later` after all runs of `earlier`; or NULL. Both accesses may be NULL.
+const char *tile_wait_fault(Checker *checker, const Op *wait, const Op *earlier, const Op *later);
 
 // ---- Value numbering. Equal numbers mean equal values in the same trips of the loops around them.
 

@@ -85,6 +85,22 @@ static bool goes_before(const Trial *a, const Trial *b) {
     return a->forecast.cycles > b->forecast.cycles;
 }
 
+// The block that products need is larger than a streaming grid's role, which is repeated to fill it. One warpgroup
+// divides any block, if the registers that each thread then gets are enough.
+static void fit_role_to_block(Placer *p, int grid, Placement fixed, int block_warps) {
+    const Target *target = p->whole.target;
+    const Attempt *attempt = &chosen(p, grid)->attempt;
+    if (attempt->products || attempt->made.schedule != SCHEDULE_STATIC || fixed.warps ||
+        block_warps % attempt->made.warps == 0 || attempt->made.warps < WARPGROUP)
+        return;
+    Decision wide = p->decisions[grid];
+    fixed.warps = WARPGROUP;
+    decide(p, grid, fixed, WARPGROUP, 0);
+    const Trial *narrow = chosen(p, grid);
+    int room = target->register_file / (block_warps * fixed.blocks * target->warp_size);
+    if (narrow->attempt.miss || narrow->refused || narrow->forecast.registers > room) p->decisions[grid] = wide;
+}
+
 static void decide_together(Placer *p, Placement fixed) {
     bool share_warps = p->whole.target->named_barriers == 1;
     int leader = 0, warps = 0;
@@ -104,8 +120,13 @@ static void decide_together(Placer *p, Placement fixed) {
     fixed.cluster = (int)max_of(first.cluster, 1);
     fixed.blocks = (int)max_of(first.blocks, 1);
     if (share_warps) fixed.warps = first.warps;
-    for (int i = 0; i < p->grids.count; i++)
-        if (i != leader) decide(p, i, fixed, first.warps, p->budget);
+    for (int i = 0; i < p->grids.count; i++) {
+        if (i == leader) continue;
+        decide(p, i, fixed, first.warps, p->budget);
+        if (first.schedule != SCHEDULE_SPATIAL || !p->whole.multiplying_grids) continue;
+        int consumers = first.consumers > CONSUMERS_ONE ? MAX_CONSUMERS : 1;
+        fit_role_to_block(p, i, fixed, WARPGROUP + consumers * (int)round_up(first.warps, WARPGROUP));
+    }
 }
 
 Placement *place_grids(Kernel *kernel, const Target *target, const PipelineOptions *options,

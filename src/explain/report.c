@@ -309,6 +309,7 @@ void explain_kernel(Text *out, const Explained *kernel, Timelines *timelines) {
     print_entry(&e, &kernel->plan->entries.items[0], e.entry);
     EACH_OP_DEEP(op, e.entry->body)
         if (op->code == OP_GRID) print_grid(&e, op, timelines);
+    order_print(out, e.entry);
     print_remarks(&e, kernel->cx);
     for (int i = 1; i < entries->count; i++) {
         print_entry(&e, &kernel->plan->entries.items[i], entries->items[i]);

@@ -4,8 +4,6 @@
 
 #include "heddle/ir.h"
 
-typedef __int128 Wide; // holds any element's value, and any sum of a few
-
 // A range holds mathematical integers, not bits, so a u64 is no special case.
 typedef struct Range {
     Wide min, max;
@@ -13,19 +11,7 @@ typedef struct Range {
     bool may_wrap; // the op that defines the value may have overflowed
 } Range;
 
-enum { MAX_TERMS = 6, MAX_MULTIPLE = 1 << 30 };
-
-typedef struct Addend {
-    const Value *value;
-    int64_t factor;
-} Addend;
-
-// A sum of multiples of values, in exact integers. All tiles among them are read at the same position.
-typedef struct Sum {
-    Wide constant;
-    int count; // above MAX_TERMS once it is too long to say anything about
-    Addend terms[MAX_TERMS];
-} Sum;
+enum { MAX_MULTIPLE = 1 << 30 };
 
 typedef struct Divisible {
     const Value *value;
@@ -68,8 +54,6 @@ static inline Wide floor_quotient(Wide a, Wide b) {
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
-// Adds `factor * value`, looking through the arithmetic that cannot overflow.
-void sum_add(FactTable *table, Sum *sum, const Value *value, int64_t factor);
 Sum sum_difference(FactTable *table, const Value *x, const Value *y); // x - y
 Sum sum_minus(Sum x, const Sum *y);
 bool sum_at_least(FactTable *table, Sum sum, Wide bound); // provably

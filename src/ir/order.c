@@ -5,6 +5,8 @@
 // The search is bounded, so each question takes constant time.
 #include "facts.h"
 
+#include <stdlib.h>
+
 enum { MAX_EXPANSION_DEPTH = 6, MAX_STEPS = 24, MAX_FACTOR = 1 << 30 };
 
 static bool is_too_long(const Sum *sum) {
@@ -58,6 +60,28 @@ static void expand(FactTable *table, Sum *sum, const Value *value, int64_t facto
 
 void sum_add(FactTable *table, Sum *sum, const Value *value, int64_t factor) {
     expand(table, sum, value, factor, 0);
+}
+
+static bool is_exact_step(FactTable *table, const Op *step) {
+    return step_limit(step) ||
+           (!range_of(table, result(step, 0)).may_wrap && range_of(table, operand(step, 1)).min >= 0);
+}
+
+void sum_add_fully(FactTable *table, Sum *sum, const Value *value, int64_t factor) {
+    sum_add(table, sum, value, factor);
+    for (int i = 0; i < sum->count && !is_too_long(sum);) {
+        Addend term = sum->terms[i];
+        const Op *step = defined_by(term.value, OP_STEP);
+        Sum rest = *sum;
+        rest.terms[i] = rest.terms[--rest.count];
+        bool opens = step && is_exact_step(table, step) && llabs(term.factor * step->at.width) <= MAX_FACTOR;
+        if (opens) sum_add(table, &rest, operand(step, 1), term.factor * step->at.width);
+        sum_add(table, &rest, opens ? operand(step, 0) : term.value, term.factor);
+        bool changed = true;
+        for (int j = 0; j < rest.count && !is_too_long(&rest); j++) changed &= rest.terms[j].value != term.value;
+        if (changed) *sum = rest;
+        i = changed ? 0 : i + 1;
+    }
 }
 
 Sum sum_difference(FactTable *table, const Value *x, const Value *y) {

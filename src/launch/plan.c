@@ -361,6 +361,7 @@ static void plan_launch(Planner *p, EntryPlanner *e, const Op *launch) {
     e->plan.shared_bytes = launch->at.bytes;
     e->plan.cluster = (int)max_of(launch->at.cluster, 1);
     e->plan.cooperative = launch->at.cooperative;
+    e->plan.dependent = launch->at.dependent;
     e->plan.persistent = launch->at.persistent || launch->at.cooperative || !launch->operands.count;
     int iterations = launch->operands.count ? term_cast(p->t, needed_term(p, launch, 0), I64)
                                             : term_int(p->t, I64, INT32_MAX);

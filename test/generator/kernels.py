@@ -1,7 +1,9 @@
 """Random kernels: their grids, and the code between them."""
 
+import random
 from dataclasses import replace
 
+from generator.chains import chain
 from generator.exact import converted
 from generator.expressions import FACTORS, condition, tile
 from generator.products import many_loops, product_graph
@@ -9,6 +11,7 @@ from generator.program import SMALL, Program, Statement
 from generator.scope import Maker, Range, Scope
 from generator.statements import Block, attention_loop, counted_loop, fill, product_loop, show_results
 
+CHAINS = 0.1  # their share of all programs
 MOST_ITERATIONS = 9  # of one grid
 # Of a grid's first and second span, with their weights.
 WIDTHS = [{16: 1, 32: 1, 64: 6, 128: 2.5, 256: 0.3}, {16: 1, 32: 3, 64: 4, 128: 0.5}]
@@ -85,6 +88,8 @@ def several_grids(m: Maker, scope: Scope, block: Block) -> None:
 
 
 def generate(seed: int) -> Program:
+    if random.Random(f"chain {seed}").random() < CHAINS:
+        return chain(seed)
     m, scope = Maker(seed), Scope()
     if m.chance(0.18):
         several_grids(m, scope, m.program.body)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 # Ops that only synchronize and have no results, so the IR stays valid wherever in its region one stands.
 MOVABLE = re.compile(
-    r"(mbarrier_wait|arrive|expect|advance|copy_group|copy_wait|proxy_fence|sync|grid_sync|take_turn|pass_turn"
-    r"|stagger|swap|finish)\b"
+    r"(mbarrier_wait|arrive|expect|advance|copy_group|copy_wait|proxy_fence|sync|take_turn|pass_turn"
+    r"|stagger|swap|finish|grid_arrive|grid_wait|tile_signal|tile_wait)\b"
 )
 # What it matters to pass.
 LANDMARK = re.compile(r"(%\S+(, %\S+)* = )?(copy|put|get|issue|multiply|scale|finish|load|store|atomic|if|for|grid)\b")
 FINISH = re.compile(r"(%\w+(?:, %\w+)*) = finish (%\w+(?:, %\w+)*)")
 COUNTS = {"arrivals": (r"mbarriers", (-1, 1)), "bytes": (r"arrive|expect", (-16, 16))}
+COUNTS |= {"warps": (r"tile_wait", (-1, 1))}
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,18 @@ def count_in(line: str, name: str) -> int:
     return int(found[1]) if found else 0
 
 
+def narrowed(lines: list[str], at: int, bound: int) -> list[str]:
+    """With the low (0) or the high (1) bound of a `tile_wait` moved inwards, by a trip of its first key."""
+    head, attributes = lines[at].split(" {", 1)
+    operands = head.split(", ")
+    strides = [int(word) for word in re.findall(r"box = \[(.*?)\]", attributes)[0].split(", ")]
+    key = next(i for i, stride in enumerate(strides) if stride)
+    old, operands[3 + 3 * key + bound] = operands[3 + 3 * key + bound], "%bound"
+    made = [f"%inwards = const {strides[key] * (1 - 2 * bound)} : i64", f"%bound = add {old}, %inwards : i64"]
+    indent = " " * depth(lines[at])
+    return [*lines[:at], *(indent + line for line in made), f"{', '.join(operands)} {{{attributes}", *lines[at + 1 :]]
+
+
 def edits(lines: list[str], at: int) -> Iterator[tuple[str, list[str] | None]]:
     line, text = lines[at], lines[at].lstrip()
     opcode = re.sub(r"^%.*? = ", "", text).split()[0]
@@ -93,7 +106,11 @@ def edits(lines: list[str], at: int) -> Iterator[tuple[str, list[str] | None]]:
         yield "phase", changed("inverted", "inverted" not in line)
     if opcode == "arrive" and "products" in line:
         yield "early", changed("products", False)
-    if opcode in ("finish", "copy_wait"):
+    if opcode in ("tile_signal", "tile_wait") and "global" in line:
+        yield "drop", changed("global", False)
+    if opcode == "tile_wait":
+        yield from (("count", narrowed(lines, at, bound)) for bound in range(2))
+    if opcode in ("finish", "copy_wait", "grid_wait", "tile_wait"):
         yield "count", changed("pending", count_in(line, "pending") + 1)
     for name, (opcodes, steps) in COUNTS.items():
         for step in steps if re.fullmatch(opcodes, opcode) and count_in(line, name) else ():

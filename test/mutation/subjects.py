@@ -11,6 +11,7 @@ from typing import Any
 from accept.case import Case, mismatch
 from accept.cases import CASES
 from harness import HEDDLE, heddle, run
+from schedule.grid_cases import CASES as GRIDS
 from workloads.cases import CASES as WORKLOADS
 
 SEEDS = 3
@@ -33,7 +34,7 @@ class Subject:
 
     @property
     def case(self) -> Case:
-        cases: list[Case] = [case for case in (*CASES, *WORKLOADS) if case.program == self.program]
+        cases: list[Case] = [case for case in (*CASES, *WORKLOADS, *GRIDS) if case.program == self.program]
         return cases[self.sizes]
 
     @functools.cached_property
@@ -92,6 +93,9 @@ SUBJECTS = [
     Subject("tasks", "sm_90a"),
     Subject("grouped_gemm", "sm_90a"),
     Subject("mlp", "sm_90a"),
+    Subject("layers", "sm_90a"),  # counters round a loop, and a late producer
+    Subject("layers", "gfx942"),
+    Subject("branches", "sm_90a"),  # waits that leave arrivals pending, and scalar loads
     Subject("gemm", "sm_100a"),
     Subject("gemm", "sm_100a", "static"),
     Subject("attention", "sm_100a", placement="consumers=iterations"),

@@ -20,6 +20,15 @@ def test_wrong_phases_and_counts_are_rejected(subject, tmp_path):
         assert subject.rejects(path), mutant
 
 
+def test_a_wait_for_other_tiles_or_runs_is_rejected(tmp_path):
+    subject, path = Subject("layers", "sm_90a"), tmp_path / "mutant.ir"
+    mutants = [mutant for mutant in mutants_of(subject.ir) if mutant.kind != "move" and "tile_" in mutant.original]
+    assert len(mutants) > 10
+    for mutant in mutants:
+        path.write_text(mutant.text)
+        assert subject.rejects(path), mutant
+
+
 def test_the_emulator_sees_what_the_checker_sees(tmp_path):
     subject, path = Subject("gemm", "sm_90a"), tmp_path / "mutant.ir"
     for kind in ("drop", "phase", "count"):
@@ -35,6 +44,8 @@ def test_the_emulator_sees_what_the_checker_sees(tmp_path):
         ("attn_bwd", "sm_90a", r"finish %\d+, %\d+.*pending"),
         ("attention", "sm_100a", r"consumers=iterations"),
         ("gemm", "gfx950", r"swap"),
+        ("layers", "sm_90a", r"(?s)late producer.*tile_wait .*pending"),
+        ("branches", "sm_90a", r"grid_wait .*pending = 1"),
     ],
 )
 def test_the_subjects_keep_their_structures(program, target, structure):

@@ -10,6 +10,7 @@
 // The innermost of those is walked a warp's lanes at a time, where ragged.c can.
 // Needs: a launch. Leaves: code that is right for any number of blocks.
 #include "../channel/copies.h"
+#include "grids.h"
 #include "ragged.h"
 #include "reuse.h"
 
@@ -31,6 +32,7 @@ typedef struct Distributor {
     Group group;   // of the range before the flat ones, if lanes search it
     Values counts; // of each flat range, in tickets, as u32
     Value *stride; // how many tickets are in progress at once
+    Value *taken;  // the clusters that independent grids before it fill, or NULL
     Value *queue;  // the tensor that holds the number of tickets drawn, or NULL
 } Distributor;
 
@@ -156,12 +158,49 @@ static void build_iteration(Distributor *d, Builder *b, Value *ticket) {
             position =
                 build_binary(b, OP_SUB, build_with_int(b, OP_SUB, d->counts.items[i - d->flat], 1), position);
         if (i == d->shared) position = position_in_cluster(d, b, position, build_cast(b, count, U32));
-        ir_replace(loop_trip(d->ranges.items[i]), build_trip(b, position, count));
+        Value *trip = build_trip(b, position, count);
+        if (d->grid->operands.count) trip->op->at.axis = i + 1;
+        ir_replace(loop_trip(d->ranges.items[i]), trip);
     }
     for (int i = d->flat; i < d->ranges.count; i++) {
         op_remove(d->ranges.items[i]);
         splice_before(d->ranges.items[i]->regions[0], b->before);
     }
+}
+
+// ---- Among other grids
+
+static void record_counts(const Distributor *d) {
+    bool is_known = d->s->grid_count > 1 && !d->flat && d->ranges.count <= MAX_RANK;
+    VEC_EACH(range, &d->ranges) is_known &= !defined_inside(operand(*range, 0), d->grid);
+    if (!is_known) return;
+    VEC_EACH(range, &d->ranges) add_operand(d->s->kernel, d->grid, operand(*range, 0));
+    d->grid->at.axis = d->shared + 1;
+}
+
+// The clusters that the grids just before this one fill, as far back as it is independent of them; or NULL.
+static Value *build_clusters_taken(const Distributor *d) {
+    Builder b = builder_before(d->s->kernel, d->grid);
+    Value *taken = NULL;
+    for (Op *op = d->grid->previous; op; op = op->previous) {
+        if (op->code != OP_GRID && !contains(op, OP_GRID)) continue;
+        if (op->code != OP_GRID || !op->operands.count || !are_independent(d->s, op, d->grid)) break;
+        Value *iterations = build_int(&b, I64, 1);
+        VEC_EACH(count, &op->operands) {
+            iterations = build_binary(&b, OP_MUL, iterations, build_cast(&b, build_cast(&b, *count, U32), I64));
+            iterations = build_with_int(&b, OP_MIN, iterations, too_many - 1);
+        }
+        iterations = build_with_int(&b, OP_CDIV, iterations, d->cluster);
+        taken = taken ? build_with_int(&b, OP_MIN, build_binary(&b, OP_ADD, taken, iterations), too_many - 1) : iterations;
+    }
+    return taken;
+}
+
+// The first ticket goes to the first cluster that those grids leave free.
+static Value *build_rotated(const Distributor *d, Builder *b, Value *ticket) {
+    Value *first = build_binary(b, OP_MOD, build_cast(b, d->taken, U32), d->stride);
+    Value *rotated = build_binary(b, OP_SUB, ticket, first);
+    return build_select(b, build_binary(b, OP_LT, ticket, first), build_binary(b, OP_ADD, rotated, d->stride), rotated);
 }
 
 // ---- Tickets
@@ -180,7 +219,7 @@ static void build_limit(Builder *b, Value *total, bool on_host) {
     if (on_host) check->at.text = "a grid has fewer than 2^31 iterations";
 }
 
-// How many tickets the flat ranges hold. The launch has no more blocks than the largest grid can use.
+// How many tickets the flat ranges hold. The launch has no more blocks than its grids can use at once.
 static Value *build_total(Distributor *d, Builder *b) {
     Op *launch = launch_of(b->kernel);
     bool on_host = !d->flat && !parent_op(d->grid);
@@ -203,6 +242,8 @@ static Value *build_total(Distributor *d, Builder *b) {
     if (launch->operands.count) {
         Value *clusters =
             d->shared < 0 && d->cluster > 1 ? build_with_int(&place, OP_CDIV, total, d->cluster) : total;
+        if (d->taken)
+            clusters = build_with_int(&place, OP_MIN, build_binary(&place, OP_ADD, clusters, d->taken), too_many - 1);
         launch->operands.items[0] = build_binary(&place, OP_MAX, operand(launch, 0), clusters);
     }
     return build_cast(&place, total, U32);
@@ -288,11 +329,14 @@ void distribute_grid(Scheduler *s, Op *grid) {
     choose_order(&d);
     count_sharers(s, grid, &d.ranges);
     choose_cluster(&d);
+    record_counts(&d);
+    d.taken = build_clusters_taken(&d);
     Builder b = builder_before(s->kernel, d.ranges.items[0]);
     Value *ticket = build_block_number(&b, OP_CLUSTER_ID);
     d.stride = build_block_number(&b, OP_CLUSTER_COUNT);
     if (s->target->chiplets && contains(grid, OP_ISSUE))
         ticket = follow_chiplets(&b, ticket, d.stride, s->target->chiplets);
+    if (d.taken) ticket = build_rotated(&d, &b, ticket);
     if (d.shared < 0 && d.cluster > 1) {
         ticket = build_binary(&b, OP_ADD, build_with_int(&b, OP_MUL, ticket, d.cluster),
                               build_block_number(&b, OP_CLUSTER_RANK));

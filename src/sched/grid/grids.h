@@ -1,0 +1,64 @@
+// What the files that order a kernel's grids share. docs/schedules.md shows what they make.
+//
+//     dependences.c  which accesses of different grids may meet
+//     grids.c        where blocks arrive, and where roles wait for them
+//     counters.c     waits for just some iterations of a grid
+//     ahead.c        a second producer, so that the first need not wait
+#ifndef HEDDLE_SCHED_GRIDS_H
+#define HEDDLE_SCHED_GRIDS_H
+
+#include "heddle/sched.h"
+
+// ---- dependences.c
+
+// The accesses in an op, or the op itself, that others may have to be ordered with. Prints and assertions in a grid
+// count, since they report in the program's order.
+Ops ordered_accesses(Scheduler *s, Op *op, const Map *written);
+bool may_meet(Scheduler *s, const Op *a, const Op *b); // so that their order matters
+bool are_independent(Scheduler *s, Op *grid, Op *other);
+Op *outermost_loop(const Op *op); // around it, and outside any grid; or NULL
+
+static inline bool is_by_tma(const Op *access) {
+    return access->at.engine == ENGINE_TMA;
+}
+
+// ---- counters.c
+
+typedef struct Activity Activity;
+typedef struct Counting Counting;
+
+// A grid, or an op outside the grids that loads what they write.
+struct Activity {
+    Op *op;
+    int index;
+    Ops accesses;
+    VEC(struct Dependence) dependences;
+    bool has_roles;   // its accesses all stand in roles, which can wait for themselves
+    bool is_awaited;  // something depends on it
+    bool owes_fence;  // TMA may meet what its threads touch
+    VEC(Counting *) countings; // that have been built
+};
+
+// Some accesses of a role, or of a whole activity, may meet those of an activity that can run before it.
+typedef struct Dependence {
+    Activity *source;
+    Op *scope;        // the role, or the activity's op
+    const Op *access; // one of those
+    bool crosses_proxies;
+} Dependence;
+
+// Works out how the iterations of `waiter` can wait for just the iterations of `source` that they meet. Returns NULL
+// and the reason if they cannot.
+Counting *plan_counting(Scheduler *s, Activity *source, Activity *waiter, const char **why);
+// Builds the signals and the waits. Returns the condition under which a launch uses them.
+Value *build_counting(Scheduler *s, Counting *counting);
+static inline bool signals_iterations(const Op *role) {
+    return role->code == OP_ROLE && !role->at.ahead;
+}
+
+// ---- ahead.c
+
+// Moves a producer's waits, and the copies in `late` that need them, to a warp of their own, if it can.
+void split_producer(Scheduler *s, Op *producer, const Map *late);
+
+#endif

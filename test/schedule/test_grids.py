@@ -1,0 +1,92 @@
+"""What each grid of a kernel waits for, and that no order of blocks can change the answer or hang."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from generator.chains import chain
+from generator.trial import Trial
+from harness import ROOT, heddle, run
+from schedule.grid_cases import CASES
+
+TARGETS = ["sm_90a", "sm_100a", "gfx942"]
+LAYERS, BRANCHES = CASES
+
+
+def compiled(source, tmp_path, *flags):
+    path = tmp_path / "kernel.tile"
+    path.write_text(source)
+    return heddle(path, *flags)
+
+
+def waits_of(path, target="sm_90a"):
+    """The rows of the picture that `explain` draws."""
+    said = heddle("explain", path, "-t", target).stdout
+    return [row.replace(" ", "") for row in re.findall(r"^ +\d+ line \d+ +((?: +[.#+])+)", said, re.MULTILINE)]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("units", "starved", "most_units"), [(1, 0, 1), (4, 1, 4), (4, 5, 3), (132, 4, 132)])
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_any_order_of_blocks_gives_the_answer(case, target, units, starved, most_units):
+    _, arguments, outputs = case.data()
+    env = {"HEDDLE_EMU_UNITS": str(units), "HEDDLE_EMU_STARVE": str(starved), "HEDDLE_EMU_SEED": str(starved)}
+    got = run(case.path, "-t", target, "--on=emu", f"--max-units={most_units}", env=env, **arguments)
+    for name, want in outputs.items():
+        np.testing.assert_array_equal(got[name], want)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_chains(seed):
+    program = chain(seed)
+    fault = Trial(TARGETS[seed % len(TARGETS)], "auto", seed, 2 + seed % 4, "emulate").fault(program)
+    assert not fault, f"{program.source()}{fault}"
+
+
+def test_each_grid_waits_for_what_it_needs():
+    assert waits_of(LAYERS.path) == ["#+", "+#"]
+    assert waits_of(ROOT / "samples/winograd.tile") == ["....", "....", "#+..", "..+."]
+    assert waits_of(BRANCHES.path)[:5] == [".......", ".......", ".+.....", "#......", "..#...."]
+
+
+def test_independent_grids_share_a_launch_with_no_barrier(tmp_path):
+    source = """kernel both(X: f32[512], Y: out f32[1024]) {
+        grid i in tiles(512, 128) { Y.at[0..512][i] = X[i]; }
+        grid i in tiles(512, 64) { Y.at[512..1024][i] = -X[i]; }
+    }"""
+    x, statistics = np.arange(512, dtype=np.float32), tmp_path / "statistics"
+    got = run(source, "-t", "sm_90a", "--on=emu", env={"HEDDLE_EMU_STATS": str(statistics)}, X=x)
+    np.testing.assert_array_equal(got["Y"], np.concatenate([x, -x]))
+    assert json.loads(statistics.read_text())["blocks"] == 4 + 8
+    assert not re.search("grid_|cooperative", compiled(source, tmp_path, "--emit=schedule").stdout)
+
+
+def test_a_scalar_loop_waits_once():
+    ir = heddle(ROOT / "samples/conjugate_gradient.tile", "--aligned", "--emit=schedule").stdout
+    sums = re.findall(r"^( +)%\d+ = for .*\n((?:\1  .*\n){1,5})\1}", ir, re.MULTILINE)
+    assert len(sums) >= 3 and not any("grid_" in body for _, body in sums)
+
+
+def test_a_remark_says_why_a_barrier_stays():
+    said = heddle(ROOT / "samples/group_by.tile", "--remarks", "--emit=schedule").stderr
+    assert "waits for all of the grid on line 13: the tiles of 'units' that an iteration touches there do not" in said
+
+
+def test_prints_keep_the_order_of_their_grids(tmp_path):
+    path = tmp_path / "kernel.tile"
+    path.write_text('kernel say() { grid _ in 0..4 { print("first"); } grid _ in 0..4 { print("second"); } }')
+    said = heddle("run", path, "-t", "sm_90a", "--on=emu", env={"HEDDLE_EMU_STARVE": "0"}).stdout
+    assert re.findall("first|second", said) == ["first"] * 4 + ["second"] * 4
+
+
+@pytest.mark.parametrize(
+    ("target", "driver", "dependent"),
+    [("sm_90a", "13.0", True), ("sm_100a", "13.0", True), ("sm_90a", "12.2", False), ("sm_80", "13.0", False)],
+)
+def test_a_launch_overlaps_the_one_before_where_it_can(target, driver, dependent, tmp_path):
+    statistics, x = tmp_path / "statistics", np.ones((64, 64), np.float32)
+    env = {"HEDDLE_EMU_STATS": str(statistics), "HEDDLE_EMU_DRIVER": driver}
+    got = run(ROOT / "samples/gemm.tile", "-t", target, "--on=emu", env=env, A=x, B=x)
+    assert (got["C"] == 64).all() and json.loads(statistics.read_text())["dependent"] == dependent
