@@ -213,6 +213,23 @@ def test_a_warp_waits_for_the_counters_of_all_its_lanes():
     assert estimate(text, blocks=5, threads=128)["cycles"] == approx(2 * 100 * 64 * 8, rel=0.1)
 
 
+def test_lanes_that_spin_apart_meet_again_before_they_wait_together():
+    """The first warp's lanes wait for a block each. Then lane 3 alone arrives at the mbarrier that all wait for."""
+    text = cuda.kernel(
+        FLOATS,
+        "@%leader mbarrier.init.shared.b64 [bar], 1; bar.warp.sync -1; setp.eq.u32 %p1, %block, 4; @!%p1 bra WORK;",
+        "and.b32 %r0, %t, 3; mad.wide.u32 %d0, %r0, 4, %y;",
+        "POLL: ld.acquire.gpu.global.b32 %r1, [%d0]; setp.eq.u32 %p0, %r1, 0; @%p0 bra POLL; bar.warp.sync -1;",
+        "setp.ne.u32 %p0, %t, 3; @%p0 bra SKIP; mbarrier.arrive.shared.b64 _, [bar]; SKIP:",
+        wait("bar", "0"),
+        "WORK: setp.ge.u32 %p0, %block, 3; selp.b32 %r2, 100, 1, %p0;",
+        loop("%r2", repeat(64, "ex2.approx.ftz.f32 %f@i, %f@i;")),
+        KEEP,
+        "mad.wide.u32 %d0, %block, 4, %y; @%leader red.release.gpu.global.add.u32 [%d0], 1;",
+    )
+    assert estimate(text, blocks=5, threads=32)["cycles"] == approx(2 * 100 * 64 * 8, rel=0.1)
+
+
 # ---- The shortcuts
 
 PROGRAMS = {

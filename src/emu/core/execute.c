@@ -342,6 +342,7 @@ void emu_run_warp(Warp *warp, int budget) {
     while (budget-- > 0 && warp->live && !warp->yields) {
         if (warp->path_count == 1 && !warp->paths[0].gathering) {
             warp->path = 0;
+            warp->paths[0].gave_way = false;
         } else if (!pick_path(warp)) {
             emu_sleep(warp, &never, "lanes that are at another instruction", false);
             return;

@@ -132,6 +132,8 @@ static uint8_t need_of(const Slicer *s, int pc) {
     bool stores_shared = kind == ACT_STORE && inst->space == SPACE_SHARED;
     if (stores_shared && s->barriers_to_read[pc] <= 1 && s->surveyor->keeps_near_stores) need |= NEED_RUN;
     if (kind == ACT_AWAIT) return need | (s->synchronizes ? NEED_OBSERVED | NEED_RUN : NEED_OPAQUE);
+    // Lanes that spin on flags of their own leave the spin one by one.
+    if (inst->effect == emu_warp_barrier && s->made->communicates) need |= NEED_RUN;
     if (kind == ACT_MAP && (pass != PASS_COUNT || s->synchronizes)) need |= NEED_RUN;
     if (kind == ACT_WAIT && s->lands_copies && inst->queue != QUEUE_PRODUCT) need |= NEED_RUN;
     bool signals = kind == ACT_BULK && !s->flow->actions[pc].queues;
@@ -157,6 +159,7 @@ static bool draw_conclusions(Slicer *s) {
     uint8_t *needs = s->made->needs;
     bool grew = false, polls = s->other && s->other->communicates;
     Slicer before = *s;
+    bool communicated = s->made->communicates;
     VEC_EACH(feed, &s->surveyor->feeds) {
         if (!is_needed(s, feed)) continue;
         grew |= !(needs[feed->store] & NEED_RUN);
@@ -189,7 +192,8 @@ static bool draw_conclusions(Slicer *s) {
     while (spread_from_reads(s)) grew = true;
     while (spread_to_reads(s)) grew = true;
     return grew || s->synchronizes != before.synchronizes || s->lands_copies != before.lands_copies ||
-           s->watches_shared != before.watches_shared || s->watches_local != before.watches_local;
+           s->watches_shared != before.watches_shared || s->watches_local != before.watches_local ||
+           s->made->communicates != communicated;
 }
 
 static void choose_instructions(Slicer *s) {
