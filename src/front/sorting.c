@@ -19,7 +19,17 @@ typedef struct Network {
                    // equals apart
 } Network;
 
-enum { PAIR_AXIS = 2 };
+typedef struct Order {
+    bool descending, has_places;
+} Order;
+
+static const Order LARGEST_FIRST = {true, true};
+
+enum {
+    PAIR_AXIS = 2,
+    MOST_UNROLLED_KEYS = 1 << 15, // More exceed any block's registers.
+    PART_KEYS = 1 << 12,
+};
 
 static Object compute(const Network *n, Opcode code, Object x, Object y) {
     return apply_binary(n->e, code, "sort", x, y);
@@ -50,6 +60,10 @@ static Object positions(const Network *n) {
 
 static Object lacks_bit(const Network *n, int bit) {
     return compute(n, OP_EQ, compute(n, OP_AND, positions(n), i32_object(bit)), i32_object(0));
+}
+
+static Object joined(const Network *n, Object x, Object y) {
+    return is_poison(x) || is_poison(y) ? POISON : join_parts(n->e, "sort", tuple_object(n->e, (Object[]){x, y}, 2), 1);
 }
 
 // ---- Stages
@@ -143,30 +157,76 @@ static Object padded(const Network *n, Object x, int axis, Object fill) {
     int width = x.shape->axes[axis].width;
     Shape own = flat_shape(n, width), rest = flat_shape(n, n->width - width);
     x = reshaped(e, mask_axes(e, x, 1U << axis, fill), &own);
-    return width == n->width
-               ? x
-               : join_parts(e, "sort", tuple_object(e, (Object[]){x, stretch(e, fill, &rest)}, 2), 1);
+    return width == n->width ? x : joined(n, x, stretch(e, fill, &rest));
+}
+
+// Makes the keys of a tile, with room for `count` of them along the axis. Its first element has the position `start`.
+static Network unsorted(Elaborator *e, Object x, int axis, int count, Order order, Object start) {
+    const Shape *shape = x.shape;
+    Network n = {e, 1, (int)next_power_of_two(max_of(shape->axes[axis].width, count)), 1, .places = order.has_places ? x : UNSET};
+    for (int i = 0; i < shape->rank; i++)
+        if (i != axis) *(i < axis ? &n.outer : &n.inner) *= shape->axes[i].width;
+    n.keys = padded(&n, keys_of(&n, x, order.descending), axis, identity_of(OP_MIN, key_element(x.element)));
+    if (!order.has_places) return n;
+    Shape whole = flat_shape(&n, n.width);
+    n.places = stretch(e, compute(&n, OP_MUL, compute(&n, OP_ADD, positions(&n), start), i32_object(2)), &whole);
+    if (!element_is_float(x.element)) return n;
+    Element bits = x.element == F64 ? I64 : element_bits(x.element) == 32 ? I32 : I16;
+    Object is_minus_zero = compute(&n, OP_EQ, apply_bitcast(e, x, bits), identity_of(OP_MAX, bits));
+    n.places = compute(&n, OP_OR, n.places, padded(&n, explicit_cast(e, is_minus_zero, I32), axis, i32_object(0)));
+    return n;
 }
 
 // Sorts far enough to know the first `count` elements along the axis.
-static Network sorted(Elaborator *e, Object x, int axis, int count, bool descending, bool has_places) {
-    const Shape *shape = x.shape;
-    Network n = {e, 1, (int)next_power_of_two(max_of(shape->axes[axis].width, count)), 1,
-                 .places = has_places ? x : UNSET};
-    for (int i = 0; i < shape->rank; i++)
-        if (i != axis) *(i < axis ? &n.outer : &n.inner) *= shape->axes[i].width;
-    n.keys = padded(&n, keys_of(&n, x, descending), axis, identity_of(OP_MIN, key_element(x.element)));
-    Shape whole = flat_shape(&n, n.width);
-    if (has_places) n.places = stretch(e, compute(&n, OP_MUL, positions(&n), i32_object(2)), &whole);
-    if (has_places && element_is_float(x.element)) {
-        Element bits = x.element == F64 ? I64 : element_bits(x.element) == 32 ? I32 : I16;
-        Object is_minus_zero = compute(&n, OP_EQ, apply_bitcast(e, x, bits), identity_of(OP_MAX, bits));
-        n.places = compute(&n, OP_OR, n.places,
-                           padded(&n, explicit_cast(e, is_minus_zero, I32), axis, i32_object(0)));
-    }
+static Network sorted(Elaborator *e, Object x, int axis, int count, Order order, Object start) {
+    Network n = unsorted(e, x, axis, count, order, start);
     run_network(&n, (int)next_power_of_two(count));
     return n;
 }
+
+// ---- The top of a large tile, in a loop whose every trip merges one part with the best so far
+
+static Network top_of_part(Elaborator *e, Object x, int axis, int count, Object trip, int width) {
+    Object start = apply_binary(e, OP_MUL, "topk", trip, i32_object(width)), coordinates[MAX_RANK];
+    Extent *extent = NEW(&e->arena, Extent);
+    *extent = (Extent){.loc = e->b.loc, .lo = start.value, .start = start.value, .hi = value_of(e, axis_size(e, x.shape->axes[axis]))};
+    Shape shape = *x.shape;
+    shape.axes[axis] = (Axis){width, extent};
+    for (int i = 0; i < shape.rank; i++)
+        coordinates[i] = i == axis ? apply_binary(e, OP_ADD, "topk", start, lanes_along(e, &shape, axis)) : UNSET;
+    return sorted(e, gather_tile(e, x, coordinates, constant_object(BOOL, true), &shape), axis, count, LARGEST_FIRST, start);
+}
+
+static Network top_in_parts(Elaborator *e, Object x, int axis, int count, int width) {
+    Op *loop = build_for(&e->b, record_int(e, I32, ceil_div(x.shape->axes[axis].width, width)));
+    Outside outside = enter_region(e, loop->regions[0]);
+    Network n = top_of_part(e, x, axis, count, scalar_object(loop_trip(loop)), width);
+    Object *own[] = {&n.keys, &n.places};
+    Shape best = flat_shape(&n, n.width);
+    Builder before = builder_before(e->kernel, loop);
+    for (int i = 0; i < 2 && !is_poison(*own[i]); i++) {
+        Value *none = build_bits(&before, own[i]->element, identity_of(OP_MIN, own[i]->element).bits);
+        loop_carry(e->kernel, loop, build_splat(&before, none, own[i]->value->type));
+        *own[i] = joined(&n, data_object(e, loop_argument(loop, i), &best), *own[i]);
+    }
+    n.width *= 2;
+    run_network(&n, n.width / 2);
+    for (int i = 0; i < 2 && !is_poison(*own[i]); i++) {
+        *loop_next(loop, i) = own[i]->value;
+        own[i]->value = result(loop, i);
+    }
+    leave_region(e, outside);
+    return n;
+}
+
+static Network top_of(Elaborator *e, Object x, int axis, int count) {
+    int64_t total = type_elements(x.value->type), width = x.shape->axes[axis].width;
+    int64_t part = max_of(PART_KEYS / next_power_of_two(total / width), 4 * next_power_of_two(count));
+    return total > MOST_UNROLLED_KEYS && 2 * part < width ? top_in_parts(e, x, axis, count, (int)part)
+                                                          : sorted(e, x, axis, count, LARGEST_FIRST, i32_object(0));
+}
+
+// ---- The built-ins
 
 // Cuts a tile of the network down to `shape`.
 static Object restored(const Network *n, Object x, const Shape *shape, int axis) {
@@ -174,8 +234,6 @@ static Object restored(const Network *n, Object x, const Shape *shape, int axis)
                            range_object(n->e, i32_object(0), i32_object(shape->axes[axis].width))};
     return is_poison(x) ? x : reshaped(n->e, subscript_tile(n->e, x, subscripts, 2), shape);
 }
-
-// ---- The built-ins
 
 static bool need_sortable(Elaborator *e, const char *what, Object x, Object given, int *axis) {
     *axis = rank_of(x) - 1;
@@ -195,7 +253,7 @@ Object builtin_sort(Elaborator *e, const Builtin *self, const Object *args) {
     if (!need_sortable(e, self->name, x, args[1], &axis) || !need_flag(e, args[2], "descending", &descending))
         return POISON;
     if (has_probe_width(e, x.shape)) return gives_indices ? explicit_cast(e, x, I32) : x;
-    Network n = sorted(e, x, axis, x.shape->axes[axis].width, descending, gives_indices);
+    Network n = sorted(e, x, axis, x.shape->axes[axis].width, (Order){descending, gives_indices}, i32_object(0));
     return restored(&n,
                     gives_indices ? compute(&n, OP_SHR, n.places, i32_object(1))
                                   : values_of(&n, x.element, descending),
@@ -215,7 +273,7 @@ Object builtin_topk(Elaborator *e, const Builtin *self, const Object *args) {
         pair[1] = explicit_cast(e, pair[0], I32);
         return tuple_object(e, pair, 2);
     }
-    Network n = sorted(e, x, axis, count, true, true);
+    Network n = top_of(e, x, axis, count);
     Object indices = compute(&n, OP_SHR, n.places, i32_object(1));
     Object exists = compute(&n, OP_LT, indices, axis_size(e, x.shape->axes[axis]));
     pair[0] =

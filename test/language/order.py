@@ -43,6 +43,12 @@ def sorting_across_warps(k: Kernel) -> None:
 
 
 @case()
+def the_top_of_more_than_the_registers_hold(k: Kernel) -> None:
+    x = k.given("X: f32[2, N]", small("f32", k.rng, 2, 16500, top=5000))
+    expect_top(k, "topk(X[:, span(N, 17000)], 3)", "f32", x, 3, 1)
+
+
+@case()
 def sorting_with_a_picked_width(k: Kernel) -> None:
     k.grid = "i in tiles(N)"
     x = k.given("X: i32[N, 4]", small("i32", k.rng, 21, 4, top=9))
