@@ -100,7 +100,9 @@ static void assign_elements(Elaborator *e, const Node *statement, const Node *ta
     Object place = target->kind == NODE_SUBSCRIPT ? evaluate_place(e, target) : UNSET;
     locate(e, target->loc);
     if (is_poison(place)) return;
-    if (place.kind != KIND_SELECTION) {
+    if (place.kind == KIND_TENSOR) {
+        complain(e, "'.at' makes a view, which cannot be assigned; a store is 'A[i] = x', with no '.at'");
+    } else if (place.kind != KIND_SELECTION) {
         complain(e,
                  "only a 'var', an item of one, elements of a tensor, or a tuple of those can be assigned");
     } else {
