@@ -172,8 +172,11 @@ static Object merge_objects(Elaborator *e, Op *branch, Object x, Object y, const
         return complain(e, "%s must agree, but one is %s and the other %s", what, describe(e, x),
                         describe(e, y));
     return complain(
-        e, "%s are chosen at run time, so they must be numbers, tiles, or tuples or futures of them, not %s%s",
-        what, describe(e, x), x.kind == KIND_TENSOR && x.tensor->view ? "; choose the subscript instead, as in 'A.at[c ? i : j]'" : "");
+        e,
+        "%s are chosen at run time, so they must be numbers, tiles, or tuples or futures of them, not %s%s",
+        what, describe(e, x),
+        x.kind == KIND_TENSOR && x.tensor->view ? "; choose the subscript instead, as in 'A.at[c ? i : j]'"
+                                                : "");
 }
 
 // ---- Branches

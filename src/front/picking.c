@@ -44,7 +44,8 @@ Object builtin_take_along_axis(Elaborator *e, const Builtin *self, const Object 
     if (!combine_shapes(e, &shape, index.shape, what, &shape)) return POISON;
 
     Object size = axis_size(e, x.shape->axes[axis]);
-    index = mask_axes(e, tame_index(e, index), ~0U, zero); // An element that does not exist may hold anything.
+    index =
+        mask_axes(e, tame_index(e, index), ~0U, zero); // An element that does not exist may hold anything.
     index = apply_select(e, apply_binary(e, OP_LT, what, index, zero),
                          apply_binary(e, OP_ADD, what, index, size), index);
     for (int i = 0; i < rank; i++) coordinates[i] = i == axis ? index : UNSET;

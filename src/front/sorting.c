@@ -63,7 +63,9 @@ static Object lacks_bit(const Network *n, int bit) {
 }
 
 static Object joined(const Network *n, Object x, Object y) {
-    return is_poison(x) || is_poison(y) ? POISON : join_parts(n->e, "sort", tuple_object(n->e, (Object[]){x, y}, 2), 1);
+    return is_poison(x) || is_poison(y)
+               ? POISON
+               : join_parts(n->e, "sort", tuple_object(n->e, (Object[]){x, y}, 2), 1);
 }
 
 // ---- Stages
@@ -160,20 +162,24 @@ static Object padded(const Network *n, Object x, int axis, Object fill) {
     return width == n->width ? x : joined(n, x, stretch(e, fill, &rest));
 }
 
-// Makes the keys of a tile, with room for `count` of them along the axis. Its first element has the position `start`.
+// Makes the keys of a tile, with room for `count` of them along the axis. Its first element has the position
+// `start`.
 static Network unsorted(Elaborator *e, Object x, int axis, int count, Order order, Object start) {
     const Shape *shape = x.shape;
-    Network n = {e, 1, (int)next_power_of_two(max_of(shape->axes[axis].width, count)), 1, .places = order.has_places ? x : UNSET};
+    Network n = {e, 1, (int)next_power_of_two(max_of(shape->axes[axis].width, count)), 1,
+                 .places = order.has_places ? x : UNSET};
     for (int i = 0; i < shape->rank; i++)
         if (i != axis) *(i < axis ? &n.outer : &n.inner) *= shape->axes[i].width;
     n.keys = padded(&n, keys_of(&n, x, order.descending), axis, identity_of(OP_MIN, key_element(x.element)));
     if (!order.has_places) return n;
     Shape whole = flat_shape(&n, n.width);
-    n.places = stretch(e, compute(&n, OP_MUL, compute(&n, OP_ADD, positions(&n), start), i32_object(2)), &whole);
+    n.places =
+        stretch(e, compute(&n, OP_MUL, compute(&n, OP_ADD, positions(&n), start), i32_object(2)), &whole);
     if (!element_is_float(x.element)) return n;
     Element bits = x.element == F64 ? I64 : element_bits(x.element) == 32 ? I32 : I16;
     Object is_minus_zero = compute(&n, OP_EQ, apply_bitcast(e, x, bits), identity_of(OP_MAX, bits));
-    n.places = compute(&n, OP_OR, n.places, padded(&n, explicit_cast(e, is_minus_zero, I32), axis, i32_object(0)));
+    n.places =
+        compute(&n, OP_OR, n.places, padded(&n, explicit_cast(e, is_minus_zero, I32), axis, i32_object(0)));
     return n;
 }
 
@@ -189,12 +195,17 @@ static Network sorted(Elaborator *e, Object x, int axis, int count, Order order,
 static Network top_of_part(Elaborator *e, Object x, int axis, int count, Object trip, int width) {
     Object start = apply_binary(e, OP_MUL, "topk", trip, i32_object(width)), coordinates[MAX_RANK];
     Extent *extent = NEW(&e->arena, Extent);
-    *extent = (Extent){.loc = e->b.loc, .lo = start.value, .start = start.value, .hi = value_of(e, axis_size(e, x.shape->axes[axis]))};
+    *extent = (Extent){.loc = e->b.loc,
+                       .lo = start.value,
+                       .start = start.value,
+                       .hi = value_of(e, axis_size(e, x.shape->axes[axis]))};
     Shape shape = *x.shape;
     shape.axes[axis] = (Axis){width, extent};
     for (int i = 0; i < shape.rank; i++)
-        coordinates[i] = i == axis ? apply_binary(e, OP_ADD, "topk", start, lanes_along(e, &shape, axis)) : UNSET;
-    return sorted(e, gather_tile(e, x, coordinates, constant_object(BOOL, true), &shape), axis, count, LARGEST_FIRST, start);
+        coordinates[i] =
+            i == axis ? apply_binary(e, OP_ADD, "topk", start, lanes_along(e, &shape, axis)) : UNSET;
+    return sorted(e, gather_tile(e, x, coordinates, constant_object(BOOL, true), &shape), axis, count,
+                  LARGEST_FIRST, start);
 }
 
 static Network top_in_parts(Elaborator *e, Object x, int axis, int count, int width) {
@@ -222,8 +233,9 @@ static Network top_in_parts(Elaborator *e, Object x, int axis, int count, int wi
 static Network top_of(Elaborator *e, Object x, int axis, int count) {
     int64_t total = type_elements(x.value->type), width = x.shape->axes[axis].width;
     int64_t part = max_of(PART_KEYS / next_power_of_two(total / width), 4 * next_power_of_two(count));
-    return total > MOST_UNROLLED_KEYS && 2 * part < width ? top_in_parts(e, x, axis, count, (int)part)
-                                                          : sorted(e, x, axis, count, LARGEST_FIRST, i32_object(0));
+    return total > MOST_UNROLLED_KEYS && 2 * part < width
+               ? top_in_parts(e, x, axis, count, (int)part)
+               : sorted(e, x, axis, count, LARGEST_FIRST, i32_object(0));
 }
 
 // ---- The built-ins
@@ -253,7 +265,8 @@ Object builtin_sort(Elaborator *e, const Builtin *self, const Object *args) {
     if (!need_sortable(e, self->name, x, args[1], &axis) || !need_flag(e, args[2], "descending", &descending))
         return POISON;
     if (has_probe_width(e, x.shape)) return gives_indices ? explicit_cast(e, x, I32) : x;
-    Network n = sorted(e, x, axis, x.shape->axes[axis].width, (Order){descending, gives_indices}, i32_object(0));
+    Network n =
+        sorted(e, x, axis, x.shape->axes[axis].width, (Order){descending, gives_indices}, i32_object(0));
     return restored(&n,
                     gives_indices ? compute(&n, OP_SHR, n.places, i32_object(1))
                                   : values_of(&n, x.element, descending),

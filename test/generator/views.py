@@ -37,7 +37,8 @@ def subscripted(m: Maker, tensor: str, parts: list[Part], axes: Axes) -> str:
     """An access, at times through `.at`. That moves no element, but may leave out those near an edge."""
     if not parts or not m.chance(0.12):
         return f"{tensor}[{', '.join(':' if each == f'(0..{size})' else each for size, each in parts)}]"
-    taken, rest = [], []
+    taken: list[str] = []
+    rest: list[str] = []
     for size, subscript in parts:
         is_scalar = not any(axis.subscript in subscript for axis in axes)
         if is_scalar and (rest or len(taken) < len(parts) - 1) and m.chance(0.7):
