@@ -103,7 +103,9 @@ static bool is_replaced_in_flight(const Value *a, const Op *issue) {
     bool replaced = false;
     for (const Op *op = issue->next; op; op = op->next) {
         if (op->code == OP_FINISH && replaced) return true;
-        replaced |= op->results.count && type_equal(result(op, 0)->type, a->type);
+        const Value *made = op->results.count ? result(op, 0) : NULL; // It may yet be transposed or reshaped.
+        replaced |= made && is_tile(made) && made->type.element == a->type.element &&
+                    type_elements(made->type) == type_elements(a->type);
     }
     return false;
 }

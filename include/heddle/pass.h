@@ -35,6 +35,7 @@ typedef struct Attempt {
     Placement asked; // the choices that the search and the hints have made
     Placement made;  // the same, with the open choices that the passes have settled
     Placement hinted;
+    bool has_asynchronous_product;
     bool has_hinted_stages; // above 1, on the grid or on a loop
     int products;
     Miss miss;

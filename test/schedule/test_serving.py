@@ -35,6 +35,11 @@ def test_pages_arrive_by_tma_and_leave_the_cache_first():
     assert "evict_first" in heddle(WORKLOADS / "decode.tile", "--aligned", "-DPAGED=true", "--emit=ptx").stdout
 
 
+def test_an_8_bit_cache_is_widened_in_registers_and_nothing_is_serialized():
+    told = heddle("explain", WORKLOADS / "paged_split_decode.tile", "--aligned", "-DKV=f8e4m3", "-Werror").stdout
+    assert "transposed=3" in told
+
+
 def test_tiles_that_others_share_keep_their_place_in_the_cache():
     for program in ("gemm", "attention"):
         ptx = heddle(BASICS / f"{program}.tile", "--aligned", "--emit=ptx").stdout
@@ -75,5 +80,5 @@ def test_a_histogram_counts_in_shared_memory():
 @pytest.mark.parametrize("program", ["xent", "ln_bwd"])
 def test_a_streaming_loop_moves_whole_vectors(program):
     loops = loops_of(code_of(program, "sm_90a"))
-    plain = min((loop for loop in loops if count(r"LDG\.E\.128", loop)), key=len)
+    plain = min((loop for loop in loops if count(r"LDG\S*\.128", loop)), key=len)
     assert not count(r"(LDG|STG)\.E\.(64|U16)", plain) and count("F?SEL", plain) < 8

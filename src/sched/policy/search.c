@@ -111,9 +111,22 @@ static void try_transposing(Searcher *s, int products) {
         try_move(s, p);
 }
 
+static int all_products(const Searcher *s) {
+    return (int)(2U * (unsigned)product_bit(chosen(s)->attempt.products - 1) - 1);
+}
+
+// Products that are too thin for the asynchronous unit may gain from the turn alone, without moving to it.
+static void transpose_thin_products(Searcher *s) {
+    if (!s->search->target->units[0].asynchronous || chosen(s)->attempt.has_asynchronous_product) return;
+    Placement p = resized(s);
+    p.transposed ^= p.synchronous = all_products(s);
+    try_move(s, p);
+}
+
 static void transpose_products(Searcher *s) {
     int count = chosen(s)->attempt.products;
-    if (count) try_transposing(s, (int)(2U * (unsigned)product_bit(count - 1) - 1));
+    if (count) try_transposing(s, all_products(s));
+    if (count) transpose_thin_products(s);
     for (int i = 0; count > 1 && count <= MAX_TRANSPOSED_ALONE && i < count; i++)
         try_transposing(s, product_bit(i));
 }
@@ -151,10 +164,8 @@ static void change_warps(Searcher *s) {
 
 static void leave_asynchronous_unit(Searcher *s) {
     Placement p = resized(s);
-    if (!chosen(s)->attempt.products || !s->search->target->units[0].asynchronous ||
-        current(s)->scales == SCALES_UNIT)
-        return;
-    p.synchronous = (int)(2U * (unsigned)product_bit(chosen(s)->attempt.products - 1) - 1);
+    if (!chosen(s)->attempt.has_asynchronous_product || current(s)->scales == SCALES_UNIT) return;
+    p.synchronous = all_products(s);
     try_for_gain(s, p, large_gain);
 }
 
@@ -188,7 +199,10 @@ static void change_stages(Searcher *s) {
 
 static void change_schedule(Searcher *s) {
     Placement p = resized(s);
-    if (current(s)->schedule != SCHEDULE_SPATIAL || current(s)->tasks == TASKS_ROLES) return;
+    // A streaming loop whose registers leave an SM few blocks has few loads in flight, unless they run ahead.
+    bool starves = current(s)->schedule == SCHEDULE_STATIC && !chosen(s)->attempt.products &&
+                   chosen(s)->forecast.resident < MAX_BLOCKS;
+    if (!starves && (current(s)->schedule != SCHEDULE_SPATIAL || current(s)->tasks == TASKS_ROLES)) return;
     p.schedule = SCHEDULE_TEMPORAL;
     p.consumers = 0;
     try_for_gain(s, p, large_gain);

@@ -27,7 +27,8 @@ enum {
 };
 
 // A further entry must save this share of the time, in geometric mean over the samples.
-static const double worthwhile = 0.025;
+static const double worthwhile = 0.0075;
+static const double near_tie = 0.975;
 
 typedef struct Coverer {
     Kernel *probe;
@@ -37,6 +38,7 @@ typedef struct Coverer {
     Ops ranges, dots;
     int axes[2]; // the free widths of ranges along the first product's rows and columns, or -1
     const int *widest;
+    Value *least; // the time of any tiling
     Tilings candidates;
 } Coverer;
 
@@ -131,11 +133,17 @@ static Value *memory_time(Coverer *c) {
     return sum;
 }
 
-static void build_formula(Coverer *c, Tiling *tiling, Value *least) {
+// Along `paired_axis`, if that is not -1, blocks come in clusters of two.
+static void build_formula(Coverer *c, Tiling *tiling, int paired_axis) {
     const Costs *rates = c->target->costs;
     Work trip = work_of(c, tiling->widths, true), rest = work_of(c, tiling->widths, false);
     Value *tiles = number(c, 1), *trips = c->loop ? trips_of(c, c->loop, tiling->widths) : number(c, 1);
-    VEC_EACH(range, &c->ranges) tiles = combine(c, OP_MUL, tiles, trips_of(c, *range, tiling->widths));
+    VEC_EACH(range, &c->ranges) {
+        Value *count = trips_of(c, *range, tiling->widths);
+        if (free_axis(probe_width(*range)) >= 0 && free_axis(probe_width(*range)) == paired_axis)
+            count = with(c, OP_MUL, build_unary(&c->b, OP_CEIL, with(c, OP_DIV, count, 2)), 2);
+        tiles = combine(c, OP_MUL, tiles, count);
+    }
     double fixed = LAUNCH_CYCLES;
     if (tiling->narrow_widths) {
         tiling->parts = build_part_count(&c->b, build_cast(&c->b, tiles, I64), build_cast(&c->b, trips, I64),
@@ -143,15 +151,15 @@ static void build_formula(Coverer *c, Tiling *tiling, Value *least) {
         Value *parts = build_cast(&c->b, tiling->parts, F64);
         tiles = combine(c, OP_MUL, tiles, parts);
         trips = build_unary(&c->b, OP_CEIL, combine(c, OP_DIV, trips, parts));
-        fixed += PARTS_CYCLES + 2 * 4 * (double)elements_under(tiling->widths, result(c->loop, 0)->type) /
-                                    rates->store_bytes;
+        fixed += PARTS_CYCLES;
+        rest.cycles += 2 * 4 * (double)elements_under(tiling->widths, result(c->loop, 0)->type) / rates->store_bytes;
     }
     Value *waves = build_unary(&c->b, OP_CEIL, with(c, OP_DIV, tiles, rates->units));
     Value *alone =
         combine(c, OP_MUL, waves, with(c, OP_ADD, with(c, OP_MUL, trips, trip.cycles), rest.cycles));
     Value *cached =
         with(c, OP_MUL, combine(c, OP_MUL, tiles, trips), trip.bytes / rates->l2_bytes / rates->units);
-    Value *time = with(c, OP_ADD, combine(c, OP_MAX, combine(c, OP_MAX, alone, cached), least), fixed);
+    Value *time = with(c, OP_ADD, combine(c, OP_MAX, combine(c, OP_MAX, alone, cached), c->least), fixed);
     // A slight preference for less traffic settles ties, and a grid of 2^31 iterations is never the quickest.
     time = combine(c, OP_ADD, time, with(c, OP_MUL, combine(c, OP_ADD, alone, cached), 0.05));
     tiling->cycles = build_select(&c->b, with(c, OP_LT, tiles, INT32_MAX), time, number(c, 1e300));
@@ -181,7 +189,7 @@ static void deepen(const Coverer *c, int *widths) {
     while (widths[axis] < WIDEST && 2 * work_of(c, widths, true).bytes <= most) widths[axis] *= 2;
 }
 
-static void add_candidate(Coverer *c, int rows, int columns, bool may_cut, Value *least) {
+static void add_candidate(Coverer *c, int rows, int columns, bool may_cut) {
     int *widths = copy_widths(c, c->widest);
     for (int i = 0; i < 2; i++)
         if (c->axes[i] >= 0) widths[c->axes[i]] = i ? columns : rows;
@@ -191,21 +199,21 @@ static void add_candidate(Coverer *c, int rows, int columns, bool may_cut, Value
     deepen(c, widths);
     for (int cuts = 0; cuts <= may_cut; cuts++) {
         Tiling tiling = {widths, .narrow_widths = cuts ? copy_widths(c, widths) : NULL};
-        build_formula(c, &tiling, least);
+        build_formula(c, &tiling, -1);
         VEC_PUSH(&c->probe->cx->scratch, &c->candidates, tiling);
     }
 }
 
 static void add_candidates(Coverer *c, bool may_cut) {
-    Value *least = memory_time(c);
+    c->least = memory_time(c);
     int widest[2];
     for (int i = 0; i < 2; i++) widest[i] = c->axes[i] < 0 ? NARROWEST : c->widest[c->axes[i]];
     for (int m = widest[0]; m >= NARROWEST; m /= 2)
-        for (int n = widest[1]; n >= NARROWEST; n /= 2) add_candidate(c, m, n, may_cut, least);
+        for (int n = widest[1]; n >= NARROWEST; n /= 2) add_candidate(c, m, n, may_cut);
     // A computed operand costs less on the narrower side.
     for (int m = 2 * widest[0]; c->axes[0] >= 0 && c->axes[1] >= 0 && c->dots.count == 1 && m <= widest[1];
          m *= 2)
-        if (computes_operand(c, 1)) add_candidate(c, m, widest[0] * widest[1] / m, false, least);
+        if (computes_operand(c, 1)) add_candidate(c, m, widest[0] * widest[1] / m, false);
 }
 
 // ---- Samples
@@ -225,7 +233,7 @@ static bool bounds_axis(const Coverer *c, int param, int width) {
 // Rows count tokens, and may be very few. Columns and sums count features, and other sizes count batches.
 static int64_t sample_size(const Coverer *c, int param, unsigned draw) {
     static const int rows[] = {1, 16, 64, 128, 256, 1024, 2304, 8192}, batches[] = {1, 4, 32};
-    static const int columns[] = {256, 1024, 2048, 4096, 4096, 8192, 28672},
+    static const int columns[] = {256, 1024, 2048, 4096, 4096, 8192, 14336, 28672},
                      sums[] = {1024, 4096, 4096, 8192, 65536};
     const Op *dot = c->dots.items[0];
     if (bounds_axis(c, param, result(dot, 0)->type.shape[0])) return rows[draw % COUNT_OF(rows)];
@@ -309,7 +317,7 @@ static void take(const Coverer *c, Tilings *taken, Sample *samples, const Tiling
 // widest.
 static const Tiling *first_tiling(const Coverer *c, Sample large) {
     const Tiling *first = c->candidates.items;
-    large.best = time_in(&large, first) * (1 - worthwhile);
+    large.best = time_in(&large, first) * near_tie;
     VEC_EACH(it, &c->candidates) {
         if (it->narrow_widths || time_in(&large, it) >= large.best) continue;
         large.best = time_in(&large, first = it);
@@ -317,14 +325,24 @@ static const Tiling *first_tiling(const Coverer *c, Sample large) {
     return first;
 }
 
-static Tilings cover(const Coverer *c) {
+static bool has_open_rows(const Coverer *c, FactTable *facts) {
+    VEC_EACH(range, &c->ranges) {
+        Facts count = facts_of(facts, operand(*range, 0));
+        if (free_axis(probe_width(*range)) == c->axes[0]) return count.min != count.max;
+    }
+    return false;
+}
+
+static Tilings cover(Coverer *c) {
     Sample samples[SAMPLES];
     FactTable *facts = facts_new(c->probe);
     uint32_t seed = 0;
+    // The first is scheduled for large sizes, so its clusters pad a problem that has one row of tiles.
+    Tiling first = *first_tiling(c, take_sample(c, facts, &(uint32_t){0}, true));
+    if (c->target->multicast && c->axes[0] >= 0 && has_open_rows(c, facts)) build_formula(c, &first, c->axes[0]);
     for (int i = 0; i < SAMPLES; i++) samples[i] = take_sample(c, facts, &seed, false);
-    const Tiling *first = first_tiling(c, take_sample(c, facts, &seed, true));
     Tilings taken = {0};
-    for (const Tiling *next = first; next && taken.count < MAX_TILINGS;) {
+    for (const Tiling *next = &first; next && taken.count < MAX_TILINGS;) {
         take(c, &taken, samples, next);
         double most = worthwhile * SAMPLES;
         next = NULL;

@@ -112,6 +112,8 @@ void choose_units(Scheduler *s, Op *grid) {
     grid->at.warps = placement->warps ? placement->warps : (placement->warps = usual_warps(s, grid, &dots));
     VEC_EACH(dot, &dots) confirm_unit(s, *dot);
     VEC_EACH(dot, &dots) {
+        const MatrixUnit *unit = product_unit(s->target, *dot);
+        s->attempt->has_asynchronous_product |= unit && unit->asynchronous;
         Layout whole = product_layout(s, *dot, true), split = product_layout(s, *dot, false);
         if (!layout_equal(&whole, &split)) placement->rows = rows;
     }
