@@ -20,11 +20,8 @@ SharedTile shared_tile(LLVMValueRef base, Type type, int axis, int swizzle) {
     tile.strip_bytes = rows * tile.row_bytes;
     for (int bit = 0; VECTOR_BYTES << bit < swizzle; bit++)
         tile.flips[SWIZZLE_SOURCE_BIT + bit] = VECTOR_BYTES << bit;
-    for (int bit = 0; swizzle == SCALE_SWIZZLE && 1 << bit < SCALE_ROWS; bit++) {
-        int row = 1 << bit;
-        tile.flips[floor_log2(SCALE_SWIZZLE) + bit] =
-            SCALE_SWIZZLE * row ^ (VECTOR_BYTES * (row % 32) + SCALE_SWIZZLE * (row / 32));
-    }
+    for (int bit = 0; swizzle == SCALE_SWIZZLE && 1 << bit < SCALE_ROWS; bit++)
+        tile.flips[floor_log2(SCALE_SWIZZLE) + bit] = SCALE_SWIZZLE << bit ^ scale_row_offset(1 << bit);
     return tile;
 }
 

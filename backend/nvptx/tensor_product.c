@@ -41,6 +41,11 @@ static LLVMValueRef scale_address(Lowering *l, const Op *op, int which, int oute
                       op->at.offset + (before + outer) / SCALE_ROWS * SCALE_COLUMNS);
 }
 
+static LLVMValueRef group_descriptor(Lowering *l, const Described *scales, int which, int outer, int run) {
+    if (scales->tile.type.rank > 2) return descriptor(l, scales, outer / SCALE_ROWS, run / SCALE_SWIZZLE);
+    return descriptor(l, scales, which ? run : outer, which ? outer : run);
+}
+
 // Copies four runs' scales over the four before. The unit takes copies and products in order.
 static void copy_scales(Lowering *l, const Op *op, int first_run) {
     for (int which = 0; which < 2; which++) {
@@ -50,7 +55,7 @@ static void copy_scales(Lowering *l, const Op *op, int first_run) {
              outer += SCALE_ROWS)
             ptx_do(l, NULL, "tcgen05.cp.cta_group::1.32x128b.warpx4 [?], ?;",
                    ARGS(scale_address(l, op, which, outer),
-                        descriptor(l, &scales, which ? first_run : outer, which ? outer : first_run)));
+                        group_descriptor(l, &scales, which, outer, first_run)));
     }
 }
 

@@ -44,6 +44,10 @@ bool must_scale_sums(const Target *target,
 bool widens_operand(const Target *target, const Op *dot, int which); // or scales it, in registers
 Element multiplied_element(const Target *target, const Op *dot); // of any product, under its usual placement
 
+// The load of [row groups, run groups, bytes] behind the scales of operand 0 or 1, if each group holds
+// SCALE_ROWS rows by SCALE_SWIZZLE runs in the order of their buffer; or NULL.
+Op *load_of_groups(const Value *scales, int which);
+
 // ---- Registers. Counts are of 32 bits in each thread.
 
 enum {

@@ -83,10 +83,14 @@ const Layout *layout_keep(Kernel *kernel, Layout layout); // a copy that a value
 // is one strip. The buffer's own type gives the widths: a view is its leading corner, and the rest is
 // padding.
 //
-// Strips of SCALE_SWIZZLE bytes hold the scales of a unit in tensor memory. In each SCALE_ROWS rows of such a
-// strip, row `r` moves to byte `16 * (r % 32) + 4 * (r / 32)`.
+// Strips of SCALE_SWIZZLE bytes hold the scales of a unit in tensor memory. Within each *group* of SCALE_ROWS
+// rows of such a strip, the rows move to `scale_row_offset`.
 
 enum { SCALE_SWIZZLE = 4, SCALE_ROWS = 128, SCALE_COLUMNS = 4 /* of tensor memory, for those rows */ };
+
+static inline int scale_row_offset(int row) {
+    return 16 * (row % 32) + SCALE_SWIZZLE * (row / 32);
+}
 
 int buffer_strip_elements(const Op *buffer);
 int buffer_rows(const Op *buffer);

@@ -1,4 +1,4 @@
-// The types in which a scaled product can be multiplied.
+// The types in which a scaled product can be multiplied, and the order in which its scales come.
 #include "heddle/analysis.h"
 
 // The bits of precision that a factor of this type adds to a product.
@@ -92,4 +92,33 @@ Element multiplied_element(const Target *target, const Op *dot) {
     if (unit) return unit->element;
     if (!scales_of(dot, 0)) return a == E2M1 || b == E2M1 ? F16 : a;
     return must_scale_sums(target, dot) ? summed_element(dot, 0) : widened_element(dot);
+}
+
+// ---- Scales that lie in memory as tensor memory takes them
+
+// Follows a row-major position back through reshapes and transposes.
+static const Value *source_of(const Value *tile, int64_t *position) {
+    for (; defined_by(tile, OP_RESHAPE) || defined_by(tile, OP_TRANSPOSE); tile = operand(tile->op, 0)) {
+        int64_t from = 0;
+        for (int axis = 0; axis < tile->op->at.axes.count; axis++)
+            from += *position / type_stride(tile->type, axis) % tile->type.shape[axis] *
+                    type_stride(operand(tile->op, 0)->type, tile->op->at.axes.items[axis]);
+        if (tile->op->code == OP_TRANSPOSE) *position = from;
+    }
+    return tile;
+}
+
+Op *load_of_groups(const Value *scales, int which) {
+    const Value *groups = source_of(scales, &(int64_t){0});
+    int rows = scales->type.shape[which], runs = scales->type.shape[!which],
+        bytes = SCALE_ROWS * SCALE_SWIZZLE;
+    Type wanted = {.rank = 3, .shape = {rows / SCALE_ROWS, runs / SCALE_SWIZZLE, bytes}};
+    if (!defined_by(groups, OP_LOAD) || !shape_equal(groups->type, wanted)) return NULL;
+    for (int i = 0; i < rows * runs; i++) {
+        int row = which ? i % rows : i / runs, run = which ? i / rows : i % runs;
+        int64_t position = i, group = row / SCALE_ROWS * wanted.shape[1] + run / SCALE_SWIZZLE;
+        source_of(scales, &position);
+        if (position != group * bytes + scale_row_offset(row % SCALE_ROWS) + run % SCALE_SWIZZLE) return NULL;
+    }
+    return groups->op;
 }

@@ -136,6 +136,22 @@ static bool holds_with(Search *search, Sum sum, int i, const Value *bound, int64
     return not_negative(search, sum);
 }
 
+// The same where term `i` is `x / divisor`, rounded up or down: the other terms are multiplied by the
+// divisor.
+static bool holds_with_dividend(Search *search, const Sum *sum, int i, const Value *x, Range divisor,
+                                bool rounds_up) {
+    if (divisor.min != divisor.max || divisor.min < 1 || divisor.min > MAX_FACTOR) return false;
+    int64_t by = (int64_t)divisor.min, slack = range_of(search->table, x).multiple % by ? by - 1 : 0;
+    Sum scaled = {.constant = sum->constant * by};
+    for (int j = 0; j < sum->count; j++)
+        add_term(&scaled, sum->terms[j].value, sum->terms[j].factor * (j == i ? 1 : by));
+    bool lower = sum->terms[i].factor > 0;
+    return !is_too_long(&scaled) && holds_with(search, scaled, i, x,
+                                               lower == rounds_up ? 0
+                                               : lower            ? -slack
+                                                                  : slack);
+}
+
 // How far below its limit a step stays: a whole width, if that divides the range.
 static int step_clearance(FactTable *table, const Op *step, const Value *limit) {
     int width = step->at.width;
@@ -173,6 +189,13 @@ static bool holds_by_definition(Search *search, const Sum *sum, int i) {
             return holds_with(search, *sum, i, x, 0) || holds_with(search, *sum, i, y, 0);
         return holds_with(search, *sum, i, x, 0) && holds_with(search, *sum, i, y, 0);
     case OP_MOD: return !lower && range_of(search->table, y).min > 0 && holds_with(search, *sum, i, y, -1);
+    case OP_DIV:
+    case OP_CDIV:
+        return holds_with_dividend(search, sum, i, x, range_of(search->table, y), op->code == OP_CDIV);
+    case OP_TRIPS:
+        return is_constant(resolved((Value *)x), 0) && range_of(search->table, y).min >= 0 &&
+               holds_with_dividend(search, sum, i, y, (Range){.min = op->at.width, .max = op->at.width},
+                                   true);
     case OP_SPAN_END: // max(x, min(y, x + width))
         if (holds_with(search, *sum, i, x, lower ? 0 : op->at.width)) return true;
         return holds_with(search, *sum, i, y, 0) && holds_with(search, *sum, i, x, lower ? op->at.width : 0);

@@ -190,6 +190,12 @@ static const char *verify_product(const Op *op) {
          "needs scales for both operands");
     for (int i = 0; i < 2 && scales_of(op, i); i++) {
         Type x = i ? b : a, scales = scales_of(op, i)->type;
+        if (scales.kind == TYPE_VIEW && scales.rank == 3) { // It holds whole groups.
+            Type groups = scales;
+            scales = with_width(with_width(x, i, groups.shape[0] * SCALE_ROWS), !i,
+                                groups.shape[1] * SCALE_SWIZZLE);
+            scales.element = groups.element;
+        }
         NEED(element_bits(x.element) <= 16 && x.element != BOOL, "scales only numbers of 16 bits or fewer");
         NEED(scales.rank == 2 && element_is_float(scales.element) && x.shape[i] % scales.shape[i] == 0 &&
                  x.shape[!i] % scales.shape[!i] == 0,

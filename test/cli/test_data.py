@@ -166,6 +166,32 @@ def test_files_as_people_save_them(folder, word):
     assert np.array_equal(copied(name, AS_SAVED[word], key=colon + key), VALUES)
 
 
+CHECKPOINT = """kernel k(W: T[N, K], S: f8e8m0[N, K / 32], Y: out f32[N, K]) {
+    grid n in 0..N, k in tiles(K, 64) { Y[n, k] = scaled(W[n, k], S[n, k / 32]); }
+}"""
+
+
+@pytest.mark.parametrize("form", ["bytes", "runs", "words", "F4", "npy"])
+def test_four_bit_checkpoints_as_they_are_published(folder, form):
+    rng = np.random.default_rng(0)
+    codes, powers = rng.integers(0, 16, (3, 64), np.uint8), rng.integers(120, 130, (3, 2), np.uint8)
+    pairs, values = codes[:, ::2] | codes[:, 1::2] << 4, codes.view(ml_dtypes.float4_e2m1fn)
+    weights = {"runs": ("U8", pairs.reshape(3, 2, 16)), "words": ("I32", pairs.view(np.int32))}.get(form, ("U8", pairs))
+    contents = safetensors(w=weights, s=("F8_E8M0" if form == "F4" else "U8", powers))
+    if form == "F4":  # Its shape counts elements.
+        contents = contents.replace(b'"U8", "shape": [3, 32]', b'"F4", "shape": [3, 64]')
+    Path("x.safetensors").write_bytes(contents)
+    given = values if form == "npy" else "x.safetensors:w"
+    got = run("const T = f4e2m1;" + CHECKPOINT, "--on=ref", W=given, S="x.safetensors:s")["Y"]
+    assert np.array_equal(got, values.astype(np.float32) * 2.0 ** (powers.repeat(32, 1) - 127.0))
+
+
+def test_half_a_byte_is_refused(folder):
+    np.save("x.npy", np.ones((2, 3), np.float32))
+    source = "kernel k(X: u4[M, N], Y: out u8[M, N]) { grid m in 0..M, n in tiles(N) { Y[m, n] = X[m, n]; } }"
+    assert "the last dimension of X is odd" in refusal("X=x.npy", source=source)
+
+
 def test_an_index_leads_to_the_shard_beside_it(folder):
     """As in a model hub's cache, the files are links, and only the shard that is needed has been fetched."""
     index = {"metadata": {"total_size": 96}, "weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}

@@ -2,6 +2,7 @@
 
 import math
 
+from generator.narrow import SCHEMES, with_scales
 from generator.program import LIMITS, SMALL, Axes, Axis, Expr, shape, sum_type
 from generator.scope import Maker
 
@@ -30,7 +31,7 @@ def converted(m: Maker, x: Expr, t: str, limit: int | None = None) -> Expr:
     x = tamed(m, x, min(LIMITS[t], limit or LIMITS[t]))
     if x.type == t:
         return x
-    return derived("u8(abs($0))", computable(x), t=t) if t == "u8" else derived(f"{t}($0)", x, t=t)
+    return derived(f"{t}(abs($0))", computable(x), t=t) if t[0] == "u" else derived(f"{t}($0)", x, t=t)
 
 
 def combined(m: Maker, operation: str, x: Expr, y: Expr) -> Expr:
@@ -46,9 +47,24 @@ def combined(m: Maker, operation: str, x: Expr, y: Expr) -> Expr:
     return derived(f"($0 {operation} $1)", x, y, bound=x.bound + y.bound)
 
 
+def narrow_operands(m: Maker, a: Expr, b: Expr) -> list[Expr]:
+    """At times of unlike types, and mostly scaled. A plain operand may have 16 bits."""
+    operands, scheme, odd = [a, b], m.pick(SCHEMES), m.rng.randrange(2)
+    kind = m.pick({"both": 6, "one": 2, "none": 1})
+    others = {"f4e2m1": 1.0, "f8e4m3": 1, "f8e5m2": 1} | {"both": {"i4": 0.5}, "one": {"bf16": 3, "f16": 2}}.get(
+        kind, {}
+    )
+    if m.chance(0.5 if kind == "one" else 0.25):
+        operands[odd] = converted(m, operands[odd], m.pick(others), SMALL)
+    plain = {"both": [], "one": [odd], "none": [0, 1]}[kind]
+    return [x if i in plain else with_scales(m, x, 1 - i, scheme) for i, x in enumerate(operands)]
+
+
 def multiplied(m: Maker, a: Expr, b: Expr, t: str) -> Expr:
     """The limit keeps a sum of 8-bit floats within the 13 bits that a matrix unit may give it."""
     a, b = (converted(m, x, t, SMALL if t.startswith("f8") else 2 * SMALL) for x in (a, b))
+    if m.narrow and t in ("f4e2m1", "f8e4m3", "f8e5m2"):
+        a, b = narrow_operands(m, a, b)
     bound = a.bound * b.bound * a.axes[1].width
     return derived("($0 @ $1)", a, b, t=sum_type(t), axes=(a.axes[0], b.axes[1]), bound=bound)
 

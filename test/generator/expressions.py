@@ -14,13 +14,19 @@ from generator.exact import (
     tamed,
 )
 from generator.memory import integer, load
+from generator.narrow import NIBBLES, can_divide, scales
 from generator.program import MOST_AXES, SMALL, WIDE, Axes, Axis, Expr, filled, lanes, shape, sum_type, with_async
 from generator.scope import Maker, Scope
 from language.elements import BYTE_FLOATS
 
 FACTORS = {"bf16": 8, "f16": 6, "tf32": 2, "i8": 2, "u8": 0.5, "f32": 1, "f64": 0.3, "i16": 0.2, "i32": 0.2}
 FACTORS |= {"i64": 0.2} | dict(zip(BYTE_FLOATS, (2, 1, 0.3, 0.3)))
+NARROW_FACTORS = {"f4e2m1": 8.0, "f8e4m3": 4, "f8e5m2": 1}
 MOST_LANES = 8192
+
+
+def factor_type(m: Maker) -> str:
+    return m.pick(NARROW_FACTORS if m.narrow and m.chance(0.85) else FACTORS)
 
 
 def tile(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr:
@@ -28,7 +34,7 @@ def tile(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr:
     m.spend(axes)
     working = t if t in ARITHMETIC and m.chance(0.8) else m.pick(ARITHMETIC)
     while depth > 0 and m.fuel > 0:
-        make = m.pick(MAKERS)
+        make = narrowed if m.narrow and m.chance(0.25) else m.pick(MAKERS)
         if x := (make(m, scope, axes, working, depth - 1) if scope.ranges or make is binary else None):
             return converted(m, x, t)
     return converted(m, spread(leaf(m, scope, axes, t), axes), t)
@@ -149,7 +155,7 @@ def scan(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
 def product(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
     if len(axes) != 2:
         return None
-    k, t = another_axis(m, scope, axes, lanes(axes) * 64), m.pick(FACTORS)
+    k, t = another_axis(m, scope, axes, lanes(axes) * 64), factor_type(m)
     m.spend(axes)
     return multiplied(m, factor(m, scope, (axes[0], k), t), factor(m, scope, (k, axes[1]), t), t)
 
@@ -239,6 +245,31 @@ def reshaped(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | N
         )
     x, y = part(half), part(half, depth=0)
     return derived(f"reshape(stack(($0, $1), {at + 1}), {shape(axes)})", x, y, axes=axes, bound=max(x.bound, y.bound))
+
+
+def narrowed(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
+    """Passes through a 4-bit type, or works on runs."""
+    kind, nibble = m.pick({"load": 2, "move": 2, "bitcast": 1, "runs": 2, "reduce": 2}), m.pick(NIBBLES)
+    if kind == "load":
+        return load(m, scope, axes, nibble)
+    if not axes or len(axes) > MOST_AXES - 2:
+        return None
+    if kind == "move":
+        return spread(tile(m, scope, axes[1:] + axes[:1], nibble, depth), axes)
+    if kind == "bitcast":
+        if axes[-1].span or axes[-1].width % 8:
+            return None
+        words = f"bitcast($0, {m.rng.choice(['u8', 'i16', 'u32'])})"
+        return derived(f"bitcast({words} ^ 1, u4)", tile(m, scope, axes, "u4", depth))
+    at, run = m.rng.randrange(len(axes)), m.rng.choice([2, 4, 8, 16, 32])
+    if not can_divide(axes[at], run, whole=kind == "reduce"):
+        return None
+    x = small(m, scope, axes, "f16")
+    if kind == "runs":
+        s = scales(m, axes, tuple(run if i == at else 1 for i in range(len(axes))), "f16")
+        return derived(f"($0 * {s})", x, bound=2 * x.bound)
+    reduced = f"{m.rng.choice(['sum', 'max'])}($1, {at}, run = {run})"
+    return derived(f"scaled($0, {reduced})", x, small(m, scope, axes, "f16"), t="f32", bound=run * SMALL**2)
 
 
 def sign(m: Maker, x: Expr) -> Expr:

@@ -27,6 +27,7 @@ def span_range(m: Maker, scope: Scope, width: int, most: int, whole: bool) -> st
         covered = f"{firsts}[{group}]..{firsts}[{group} + 1]"
     elif not whole and m.chance(0.08):
         covered = f"{m.rng.choice([3, 16])}..{axis.size}"
+    axis.late = covered != axis.size
     # Where the number of spans is unknown, a tensor has room for the one at 0, and the others' stores are dropped.
     ordinal = f"{axis}.start" if axis.free else f"({axis}.start / {width})"
     scope.ranges.append(Range(ordinal, 1 if axis.free else -(-m.reach(axis) // width), axis))

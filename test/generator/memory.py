@@ -1,6 +1,7 @@
 """Random subscripts, loads and places to store. No two iterations of a grid touch what one of them writes."""
 
 from generator.exact import spread
+from generator.narrow import NIBBLES
 from generator.program import MOST_AXES, Axes, Axis, Expr, Tensor
 from generator.scope import Maker, Scope
 from generator.views import aliased, rearranged, subscripted
@@ -57,6 +58,10 @@ def new_input(m: Maker, scope: Scope, axes: Axes, t: str, gather: bool = False) 
     for _ in range(m.rng.randint(0, MOST_AXES - len(parts)) if m.chance(0.04) else 0):
         parts.insert(m.rng.randrange(len(parts)), m.pick({("1", "0"): 2, ("2", f"{integer(m, scope)} & 1"): 1}))
     dimensions = [dimension for dimension, _ in parts]
+    if t in NIBBLES:
+        last = int(m.program.sizes.get(dimensions[-1], dimensions[-1]))
+        tensor = m.tensor(t, [*dimensions[:-1], str(last + 1) if last % 2 else dimensions[-1]])
+        return spread(Expr(f"{tensor.name}[{', '.join(each for _, each in parts)}]", t, order, tensor.bound), axes)
     if m.chance(0.1) and all(int(m.program.sizes.get(each, each)) for each in dimensions):
         tensor, view = rearranged(m, t, dimensions)
     else:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from generator.exact import converted, derived, multiplied, tamed
-from generator.expressions import FACTORS, partner, sign
+from generator.expressions import FACTORS, factor_type, partner, sign
 from generator.memory import load
 from generator.program import SMALL, Axes, Axis, Expr, Statement, filled, sum_type
 from generator.scope import Maker, Scope, Variable
@@ -145,7 +145,9 @@ def product_graph(m: Maker, scope: Scope, block: Block) -> None:
     """Products that feed each other, with operands that are constant, carried, or used after the loop too."""
     rows, columns = result_axes(m, scope)
     fixed = (rows, columns, Axis(columns.width if not columns.span and m.chance(0.5) else m.width()))
-    graph = Graph(m, m.pick(FACTORS | {"i8": 5}), scope, block, fixed, keeps_rows=m.chance(0.5))
+    graph = Graph(
+        m, factor_type(m) if m.narrow else m.pick(FACTORS | {"i8": 5}), scope, block, fixed, keeps_rows=m.chance(0.5)
+    )
     if m.chance(0.15):
         graph.step(scope, block, fixed, last=False)
     if m.chance(0.75):
@@ -161,7 +163,7 @@ def product_graph(m: Maker, scope: Scope, block: Block) -> None:
 
 def many_loops(m: Maker, scope: Scope, block: Block) -> None:
     """More loops than an entry has tensor maps for, most of them over one range."""
-    (rows, columns), t = result_axes(m, scope), m.pick(FACTORS)
+    (rows, columns), t = result_axes(m, scope), factor_type(m)
     total = accumulator(m, scope, block, (rows, columns), sum_type(t))
     width = m.width({32: 3, 64: 1})
     size = m.size(3 * width)

@@ -18,7 +18,7 @@ from language.elements import BYTE_FLOATS, holder
 WIDE = 2**24
 # Every whole number up to its limit is exact in a type.
 LIMITS = {"f32": WIDE, "f64": WIDE, "i32": WIDE, "i64": WIDE, "i16": 32767, "f16": 2048, "tf32": 2048, "bf16": 256}
-LIMITS |= {"i8": 127, "u8": 127} | dict.fromkeys(BYTE_FLOATS, 8)
+LIMITS |= {"i8": 127, "u8": 127} | dict.fromkeys(BYTE_FLOATS, 8) | {"f4e2m1": 4, "i4": 7, "u4": 7}
 MOST_AXES = 8  # of a tile or tensor
 SMALL = 4  # the bound of inputs, and of values that have been tamed
 
@@ -29,6 +29,7 @@ class Axis:
     span: str = ""  # its name; a full axis has none
     size: str = ""  # the size at which the span's range ends, at the latest
     free: bool = False  # The compiler picks its width, and `width` only bounds the indices that a span has.
+    late: bool = False  # Its first span may not start at 0.
 
     def __str__(self) -> str:
         return self.span or str(self.width)
@@ -156,6 +157,6 @@ class Program:
             rng = np.random.default_rng([self.seed, zlib.crc32(tensor.name.encode())])
             dimensions = [int(self.sizes.get(dimension, dimension)) for dimension in tensor.dimensions]
             data = rng.integers(*tensor.values, dimensions, endpoint=True)
-            data = np.sort(data) if tensor.ascending else np.abs(data) if tensor.type == "u8" else data
+            data = np.sort(data) if tensor.ascending else np.abs(data) if tensor.type[0] == "u" else data
             given[tensor.name] = data.astype(holder(tensor.type))
         return given

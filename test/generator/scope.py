@@ -29,6 +29,7 @@ class Maker:
         # The grids of a kernel must agree in these two.
         self.warps = self.pick({2: 0.5, 4: 3, 6: 0.3, 8: 3, 12: 0.5, 16: 0.3})
         self.cluster = self.pick({1: 1, 2: 3, 4: 1})
+        self.narrow = random.Random(f"narrow {seed}").random() < 0.25  # whether it has 4-bit types, runs and scales
         self.fuel = 0.0  # how many more ops the current grid may have, roughly
         self.names = 0
 

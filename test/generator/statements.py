@@ -4,8 +4,22 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from generator.exact import ARITHMETIC, aligned_with, converted, derived, multiplied, spread, tamed
-from generator.expressions import FACTORS, causal, condition, factor, partner, sign, small, some_axes, tile
+from generator.expressions import (
+    FACTORS,
+    MOST_LANES,
+    NARROW_FACTORS,
+    causal,
+    condition,
+    factor,
+    factor_type,
+    partner,
+    sign,
+    small,
+    some_axes,
+    tile,
+)
 from generator.memory import SLOTS, fits, integer, load, new_output, place, scattered
+from generator.narrow import NIBBLES
 from generator.program import (
     LIMITS,
     MOST_AXES,
@@ -73,7 +87,7 @@ def store_to(m: Maker, scope: Scope, block: Block, tensor: Tensor, x: Expr) -> N
 
 
 def output(m: Maker, scope: Scope, block: Block, x: Expr) -> None:
-    t = x.type if m.chance(0.7) else m.pick(ARITHMETIC | FACTORS)
+    t = x.type if m.chance(0.7) and x.type not in NIBBLES else m.pick(ARITHMETIC | FACTORS)
     tensor = new_output(m, scope, x.axes, t, "out")
     tensor.bound = LIMITS[t]
     if x.type == "f32" and m.chance(0.3):  # the store rounds
@@ -82,6 +96,19 @@ def output(m: Maker, scope: Scope, block: Block, x: Expr) -> None:
         block.append(Statement(f"{target} = $0;", [spread(x, target.axes)]))
     else:
         store_to(m, scope, block, tensor, x)
+
+
+def packed_output(m: Maker, scope: Scope, block: Block) -> None:
+    """Stores whole bytes of 4-bit elements."""
+    axes = (*some_axes(m, scope, m.rng.randint(0, 1)), Axis(2 * m.width({4: 1, 16: 1, 32: 1})))
+    if lanes(axes) > MOST_LANES:
+        return
+    tensor = new_output(m, scope, axes[:-1], m.pick(NIBBLES), "out")
+    target = place(m, scope, tensor, axes[:-1], distinct=True)
+    tensor.dimensions, tensor.owners = [*tensor.dimensions, str(axes[-1].width + m.pick({0: 3, 2: 1}))], []
+    target_text = f"{str(target)[:-1]}, {axes[-1].subscript}]"
+    if target_text.startswith(f"{tensor.name}[") and ":" not in target_text:
+        block.append(Statement(f"{target_text} = $0;", [small(m, scope, axes, tensor.type)]))
 
 
 def show_results(m: Maker, scope: Scope, block: Block, first: int) -> None:
@@ -127,6 +154,8 @@ def assignment(m: Maker, scope: Scope, block: Block) -> None:
 
 
 def store(m: Maker, scope: Scope, block: Block) -> None:
+    if m.narrow and m.chance(0.5):
+        return packed_output(m, scope, block)
     known = m.rng.choice(scope.variables).read() if scope.variables and m.chance(0.5) else None
     output(m, scope, block, known or tile(m, scope, some_axes(m, scope), m.pick(ARITHMETIC), 2))
 
@@ -150,7 +179,7 @@ def own_tensor(m: Maker, scope: Scope, axes: Axes, t: str) -> Tensor:
     known = [tensor for tensor in scope.tensors if any(tensor.owners) and fits(tensor, axes)]
     if known and m.chance(0.7):
         return m.rng.choice(known)
-    scope.tensors.append(new_output(m, scope, axes, t, "inout"))
+    scope.tensors.append(new_output(m, scope, axes, "i8" if t in NIBBLES else t, "inout"))
     return scope.tensors[-1]
 
 
@@ -238,6 +267,7 @@ def span_loop(m: Maker, scope: Scope, width: int) -> tuple[Statement, Scope, Axi
     ends = {axis.size: 6.0, f"{m.table('4', 0, m.reach(axis))}[{integer(m, scope)}]": 2}
     ends |= {f"minimum({other.span}.end, {axis.size})": 1 for other in scope.axes[:1] if other.span}
     start = m.pick({"": 12, "3..": 1, "-8..": 0.5, f"{integer(m, scope)} * 16..": 1})
+    axis.late = bool(start)
     spans = m.pick({"{}": 8, "reversed({})": 1}).format(axis.tiles(f"{start}{m.pick(ends)}"))
     inner = loop_scope(scope, -(-(m.reach(axis) + 16) // (1 if axis.free else width)), f"({axis}.start / {width})")
     inner.axes.append(axis)
@@ -270,9 +300,9 @@ def sprinkle(m: Maker, scope: Scope, block: Block) -> None:
 
 def product_loop(m: Maker, scope: Scope, block: Block) -> None:
     """A sum of products, with what real kernels put around one."""
-    (rows, columns), t = result_axes(m, scope), m.pick(FACTORS)
+    (rows, columns), t = result_axes(m, scope), factor_type(m)
     total = accumulator(m, scope, block, (rows, columns), sum_type(t))
-    width = m.width({32: 2, 64: 3, 128: 1} if t[1:2] == "8" else None)
+    width = m.width({32: 2, 64: 3, 128: 1} if t[1:2] in ("4", "8") else None)
     if m.chance(0.8):
         head, inner, k = span_loop(m, scope, width)
     else:
@@ -317,7 +347,7 @@ def product_loop(m: Maker, scope: Scope, block: Block) -> None:
 def attention_loop(m: Maker, scope: Scope, block: Block) -> None:
     """Two products with a running maximum between them; a sign stands in for the exponential."""
     (rows, columns), depth = result_axes(m, scope), Axis(m.width())
-    t = m.pick({"bf16": 5, "f16": 4, "tf32": 1, "f8e4m3": 1})
+    t = m.pick({"bf16": 5, "f16": 4, "tf32": 1, "f8e4m3": 1} | (NARROW_FACTORS if m.narrow else {}))
     query = bind(m, scope, block, converted(m, factor(m, scope, (rows, depth), t), t, SMALL))
     top, total = (accumulator(m, scope, block, (rows,), "f32") for _ in range(2))
     top.value.bound, top.room = START, 0

@@ -5,7 +5,7 @@
 // region.
 #include "channels.h"
 
-enum { LEAST_PREFETCHED_BYTES = 2048 };
+enum { LEAST_PREFETCHED_BYTES = 2048, MAX_SCALE_OPS = 6 };
 
 // ---- Products
 
@@ -66,6 +66,20 @@ Value *add_view(Stager *st, Passage *passage, Op *reader, Type type) {
     return view;
 }
 
+// Scales that are stored in groups are copied as they lie.
+static bool stage_groups(Stager *st, Op *issue, int which) {
+    const Value *scales = operand(issue, which);
+    int outer = outer_axis(which);
+    const Op *load = load_of_groups(scales, outer);
+    if (!load || layout_reach(result(issue, 0)->layout, outer) > scales->type.shape[outer]) return false;
+    Passage *passage = passage_for(st, issue, result(load, 0), 2, FORM_SCALES);
+    passage->is_operand = true;
+    passage->for_issuer |= !enclosing(issue, OP_ASYNC);
+    Value *view = issue->operands.items[which] = add_view(st, passage, issue, passage->tile->type);
+    if (!passage->place) passage->place = view->op;
+    return true;
+}
+
 static void stage_operand(Stager *st, Op *issue, int which) {
     const MatrixUnit *unit = product_unit(st->s->target, issue);
     Value *value = operand(issue, which);
@@ -77,6 +91,7 @@ static void stage_operand(Stager *st, Op *issue, int which) {
     if (!which && takes_a_from_registers(st->s, issue, result(issue, 0)->layout, tile)) return;
     Form form = which < FIRST_SCALES ? FORM_TILE : unit->asynchronous ? FORM_TENSOR_SCALES : FORM_SCALES;
     if (form == FORM_SCALES && !defined_by(tile, OP_LOAD)) return;
+    if (form == FORM_TENSOR_SCALES && stage_groups(st, issue, which)) return;
     int outer = outer_axis(which) != transposed; // the tile's axis that is not contracted
     bool k_major = form == FORM_TILE ? unit && unit->k_major : form == FORM_TENSOR_SCALES;
     Passage *passage = passage_for(st, issue, tile, k_major ? !outer : -1, form);
@@ -104,10 +119,27 @@ static Op *start_product(Stager *st, Op *dot) {
 
 // ---- Loads that run ahead
 
+// Whether a tile becomes a product's scales by a few cheap ops.
+static bool becomes_scales(const Stager *st, const Value *tile, int budget) {
+    const Passage *passage = map_get_pointer(&st->by_tile, tile);
+    if (passage) return passage->form != FORM_TILE;
+    VEC_EACH(use, &tile->uses) {
+        const Op *op = use->op;
+        if (op->code == OP_ISSUE && use->operand >= FIRST_SCALES) return true;
+        if (budget && !op_is(op, EFFECTS) && !op->regions[0] && op->results.count == 1 &&
+            becomes_scales(st, result(op, 0), budget - 1))
+            return true;
+    }
+    return false;
+}
+
 static bool is_worth_prefetching(const Stager *st, const Op *load) {
     Type type = result(load, 0)->type;
     bool is_index = type.element == I32 || type.element == I64;
-    if (type_bytes(type) < LEAST_PREFETCHED_BYTES || access_contiguous_axis(load) < 0) return false;
+    bool is_scales = element_bits(type.element) == 8 && type_bytes(type) >= SCALE_ROWS &&
+                     becomes_scales(st, result(load, 0), MAX_SCALE_OPS);
+    if ((type_bytes(type) < LEAST_PREFETCHED_BYTES && !is_scales) || access_contiguous_axis(load) < 0)
+        return false;
     if ((is_index && st->s->multiplying_grids) || !access_covers_bytes(st->s->facts, load)) return false;
     // Beside a loop of products, shared memory is better spent on their stages.
     const Op *loop = loop_around(load);
@@ -151,6 +183,8 @@ static void find_loads_ahead(Stager *st) {
             continue;
         if (!is_worth_prefetching(st, op)) continue;
         Passage *passage = add_passage(st, result(op, 0), op, op, access_contiguous_axis(op));
+        passage->is_small = becomes_scales(st, passage->tile, MAX_SCALE_OPS);
+        passage->form = passage->is_small ? FORM_SCALES : FORM_TILE;
         map_put_pointer(scratch(s), &st->by_tile, passage->tile, passage);
     }
     Map outer = outer_loops(st), by_scope = {0};
@@ -171,9 +205,11 @@ static void find_loads_ahead(Stager *st) {
 
 // ---- Readers
 
-// Whether a transpose or cast is dead because its only users were products that now read a view.
+// Whether a transpose, reshape or cast is dead because its only users were products that now read a view.
 static bool is_unused(const Stager *st, const Op *op) {
-    if ((op->code != OP_TRANSPOSE && op->code != OP_CAST) || set_has(&st->put, result(op, 0))) return false;
+    if ((op->code != OP_TRANSPOSE && op->code != OP_RESHAPE && op->code != OP_CAST) ||
+        set_has(&st->put, result(op, 0)))
+        return false;
     VEC_EACH(use, &result(op, 0)->uses)
         if (!is_unused(st, use->op)) return false;
     return true;

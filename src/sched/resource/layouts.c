@@ -217,10 +217,14 @@ static void start_at_tensor_memory(Flood *f, const Ops *ops, bool gets) {
 // An operand is replicated across warps, so a tile that it is sliced from is loaded replicated too.
 static void start_at_operand(Flood *f, Value *value, Layout layout) {
     assign(f, value, layout_keep(f->s->kernel, layout));
+    if (defined_by(value, OP_TRANSPOSE) && defined_by(operand(value->op, 0), OP_SLICE))
+        start_at_operand(f, operand(value->op, 0), layout_transposed(&layout, inverse(value->op->at.axes)));
     const Op *slice = defined_by(value, OP_SLICE);
     if (!slice) return;
-    Value *whole = operand(slice, 0);
-    if (!defined_by(whole, OP_GET) && !defined_by(whole, OP_LOAD)) return;
+    Value *whole = operand(slice, 0), *source = whole;
+    while (defined_by(source, OP_RESHAPE) || defined_by(source, OP_TRANSPOSE))
+        source = operand(source->op, 0);
+    if (!defined_by(source, OP_GET) && !defined_by(source, OP_LOAD)) return;
     start_at_operand(f, whole, layout_resized(&layout, slice->at.axis, whole->type.shape[slice->at.axis]));
 }
 
