@@ -126,6 +126,20 @@ static LLVMValueRef widen_floats(Emitter *e, const LLVMValueRef *x, Element to) 
         factors);
 }
 
+// A whole byte is one bit more than a bf16's fraction holds. So its low bits go under 128, and its sign makes
+// the subtrahend 256 in place of 128. An unsigned byte is a signed one with its top bit flipped, plus 128.
+static LLVMValueRef widen_bytes(Emitter *e, Field *fields) {
+    enum { SIGNS = 0x00800080, POWERS = 0x43004300 };
+    LLVMValueRef power = element_constant(e, BF16, POWERS & 0xffff),
+                 powers = LLVMConstVector((LLVMValueRef[]){power, power}, 2);
+    for (int i = 0; i < 2; i++) align(e, &fields[i], 8);
+    LLVMValueRef low = place_fields(e, fields, 0x007f007f, POWERS, 0);
+    LLVMValueRef top = place_fields(e, fields, SIGNS, POWERS, fields->is_signed ? 0 : SIGNS);
+    LLVMValueRef pair = binary(e, LLVMFSub, emit_bitcast(e, low, LLVMTypeOf(powers)),
+                               emit_bitcast(e, top, LLVMTypeOf(powers)));
+    return fields->is_signed ? pair : binary(e, LLVMFAdd, pair, powers);
+}
+
 LLVMValueRef widen_fields(Emitter *e, const LLVMValueRef *x, Element from, Element to) {
     if (from == E2M1 && e->scalar->has_pairs(e, to)) return widen_floats(e, x, to);
     if (!element_is_integer(from) || element_bits(from) > 32 || !e->scalar->has_pairs(e, to)) return NULL;
@@ -135,8 +149,12 @@ LLVMValueRef widen_fields(Emitter *e, const LLVMValueRef *x, Element from, Eleme
         *field = field_of(e, x[i]);
         if (field->is_signed && !element_is_signed(from)) *field = whole(e, x[i]);
         if (field->width == bits_in(x[i])) field->is_signed = element_is_signed(from);
-        if (LLVMIsConstant(x[i]) || field->width > min_of(fraction_bits_of(to), 8)) return NULL;
+        if (LLVMIsConstant(x[i]) || field->width > 8) return NULL;
     }
+    if (max_of(fields[0].width, fields[1].width) > fraction_bits_of(to))
+        return fields[0].width == fields[1].width && fields[0].is_signed == fields[1].is_signed
+                   ? widen_bytes(e, fields)
+                   : NULL;
     uint32_t mask = 0, exponents = 0, signs = 0;
     LLVMValueRef excess[2];
     for (int i = 0; i < 2; i++) {
@@ -174,7 +192,7 @@ static bool is_small_integer(FactTable *facts, const Value *value, int limit) {
 LLVMValueRef subtract_from_fields(Emitter *e, FactTable *facts, const Op *op, const LLVMValueRef *pairs) {
     const Op *cast = op->code == OP_SUB ? defined_by(operand(op, 0), OP_CAST) : NULL;
     if (!cast || !element_is_integer(operand(cast, 0)->type.element) || !LLVMIsAInstruction(pairs[0]) ||
-        LLVMGetInstructionOpcode(pairs[0]) != LLVMFSub ||
+        LLVMGetInstructionOpcode(pairs[0]) != LLVMFSub || !LLVMIsConstant(LLVMGetOperand(pairs[0], 1)) ||
         !is_small_integer(facts, operand(op, 1), 1 << (fraction_bits_of(result(op, 0)->type.element) - 1)))
         return NULL;
     return binary(e, LLVMFSub, LLVMGetOperand(pairs[0], 0),

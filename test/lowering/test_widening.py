@@ -8,6 +8,7 @@ from harness import run
 FIELDS = {
     "x": lambda x: x,
     "i8(x)": lambda x: x.view(np.int8),
+    "u32(x) * 0x01010101 >> 3 & 255": lambda x: x.astype(np.uint32) * 0x01010101 >> 3 & 255,
     "x & 15": lambda x: x & 15,
     "x >> 4": lambda x: x >> 4,
     "i8(x) >> 4": lambda x: x.view(np.int8) >> 4,

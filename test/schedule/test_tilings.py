@@ -32,6 +32,20 @@ def test_small_problems_keep_most_units_busy(target, sizes):
     assert found["blocks"] >= 0.7 * found["units"]
 
 
+@pytest.mark.parametrize("term", ["W[n, k] * x[k], axis = 1", "W[k, n] * x[k][:, new], axis = 0"])
+def test_a_product_with_a_vector_keeps_most_units_busy(folder, term):
+    (folder / "k.tile").write_text(f"""
+        kernel k(W: f32[N, N], x: f32[N], y: out f32[N]) {{
+            grid n in tiles(N) {{
+                var acc = zeros((n,));
+                for k in tiles(N) {{ acc += sum({term}); }}
+                y[n] = acc;
+            }}
+        }}""")
+    found = json.loads(heddle("estimate", "k.tile", "--aligned", "--json", "N=4096").stdout)
+    assert found["blocks"] >= 0.7 * found["units"]
+
+
 def test_fixed_sizes_get_one_entry():
     plan = json.loads(heddle(GEMM, "--aligned", "-DM=16", "-DN=4096", "-DK=4096", "--emit=json").stdout)
     assert [entry["name"] for entry in plan["plans"][0]["entries"]] == ["auto_gemm_fast"]

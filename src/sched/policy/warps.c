@@ -47,16 +47,19 @@ static int warps_for_products(const Target *target, const Ops *dots) {
 int usual_warps(Scheduler *s, const Op *grid, const Ops *dots) {
     const Target *target = s->target;
     int64_t elements = 1, work = 0, loaded = 0;
+    bool loops = false;
     EACH_OP_DEEP(op, grid->regions[0]) {
         if (op->results.count && !enclosing(op, OP_ASYNC))
             elements = max_of(elements, type_elements(result(op, 0)->type));
+        loops |= is_sequential_loop(op);
         if (op->code == OP_LOAD) loaded = max_of(loaded, type_bytes(access_type(op)) / target->warp_size);
         if (op_is(op, ELEMENTWISE)) work += type_elements(result(op, 0)->type) / target->warp_size;
     }
     int64_t each = ceil_div(elements, target->warp_size),
             warps = warps_for_products(target, dots); // 0 if the grid has no products
     if (!warps) warps = min_of(next_power_of_two(each / STREAMING_ELEMENTS), USUAL_WARPS);
-    if (!dots->count && warps == USUAL_WARPS && loaded && loaded < warps * STREAMING_BYTES &&
+    // More blocks keep more in flight. Those that loop would also crowd L2 with what they read twice.
+    if (!dots->count && !loops && warps == USUAL_WARPS && loaded && loaded < warps * STREAMING_BYTES &&
         each <= WARPGROUP * CROWDED_ELEMENTS / 2)
         warps = WARPGROUP;
     while (work > warps * LONG_CODE && warps < USUAL_WARPS && each >= warps * CROWDED_ELEMENTS) warps *= 2;

@@ -5,7 +5,8 @@
 // The axes of products get the most arithmetic for each byte loaded that leaves half of the register file to
 // the accumulators and the ring room for its stages. Where products feed each other through tensor memory,
 // their accumulators may fill that, and only each alone must fit those registers. Other axes grow in turn
-// until a tile holds a few vectors for each thread.
+// until a tile holds a few vectors for each thread; but where a loop can take a tile's elements, the grid's
+// ranges stay narrow, so that they give all SMs work.
 #include "widths.h"
 
 #include <math.h>
@@ -17,12 +18,16 @@ enum {
     SCALED_DEPTH = 128, // Where warps multiply 4-bit tiles, a third stage gains more than a deeper trip.
     STREAMING_ELEMENTS = 4096,
     STREAMING_WIDTH = 2048,
+    LOOPED_ROWS = 4,         // of a range, which share what the loop loads for all rows
+    LOOPED_COLUMNS = 32,     // of a range that runs along memory: two sectors or more
+    COLUMN_ELEMENTS = 16384, // Such ranges give few blocks, so each must have more in flight.
 };
 
 static const double tie_breaker = 1e-6;
 
 typedef struct Model {
     const Target *target;
+    const Op *grid;
     Ops dots;
     VEC(Type) tiles; // the grid's distinct shapes that follow a free axis
     bool in_tmem;    // threads then work on one accumulator at a time
@@ -170,10 +175,33 @@ static void choose_product_widths(const Model *m) {
 
 // ---- Other axes
 
-static bool has_room(const Model *m, int axis) {
+static const Op *loop_over(const Model *m, int width) {
+    EACH_OP_DEEP(op, m->grid->regions[0]) {
+        const Op *trips = op->code == OP_FOR ? defined_by(operand(op, 0), OP_TRIPS) : NULL;
+        if (trips && trips->at.width == width && free_axis(width) >= 0) return op;
+    }
+    return NULL;
+}
+
+// Returns how many elements the grid's tiles may then have.
+static int keep_ranges_narrow(const Model *m) {
+    int elements = STREAMING_ELEMENTS;
+    VEC_EACH(tile, &m->tiles) {
+        if (tile->rank != 2) continue;
+        const Op *loops[] = {loop_over(m, tile->shape[0]), loop_over(m, tile->shape[1])};
+        if (!loops[0] || !loops[1] || loops[0]->at.parallel == loops[1]->at.parallel) continue;
+        int i = loops[1]->at.parallel, axis = free_axis(tile->shape[i]);
+        if (m->widths[axis]) continue;
+        m->widths[axis] = i ? LOOPED_COLUMNS : LOOPED_ROWS;
+        if (i) elements = COLUMN_ELEMENTS;
+    }
+    return elements;
+}
+
+static bool has_room(const Model *m, int axis, int elements) {
     VEC_EACH(tile, &m->tiles)
         for (int i = 0; i < tile->rank; i++)
-            if (free_axis(tile->shape[i]) == axis && elements_under(m->widths, *tile) > STREAMING_ELEMENTS)
+            if (free_axis(tile->shape[i]) == axis && elements_under(m->widths, *tile) > elements)
                 return false;
     return m->widths[axis] <= STREAMING_WIDTH;
 }
@@ -184,6 +212,7 @@ static int compare_later_first(const void *a, const void *b) {
 
 static void choose_other_widths(const Model *m, Arena *arena) {
     VEC(int) growing = {0};
+    int elements = m->dots.count ? STREAMING_ELEMENTS : keep_ranges_narrow(m);
     VEC_EACH(tile, &m->tiles) {
         for (int i = 0; i < tile->rank; i++) {
             int axis = free_axis(tile->shape[i]);
@@ -198,7 +227,7 @@ static void choose_other_widths(const Model *m, Arena *arena) {
         int kept = 0;
         VEC_EACH(axis, &growing) {
             m->widths[*axis] *= 2;
-            if (has_room(m, *axis))
+            if (has_room(m, *axis, elements))
                 growing.items[kept++] = *axis;
             else
                 m->widths[*axis] /= 2;
@@ -260,7 +289,10 @@ int *choose_widths(Kernel *probe, const Target *target) {
     int *widths = NEW_ARRAY(&probe->cx->arena, int, probe->free_widths);
     Ops grids = ops_with(probe, probe->body, OP_GRID);
     VEC_EACH(grid, &grids) {
-        Model m = {.target = target, .dots = ops_with(probe, (*grid)->regions[0], OP_DOT), .widths = widths};
+        Model m = {.target = target,
+                   .grid = *grid,
+                   .dots = ops_with(probe, (*grid)->regions[0], OP_DOT),
+                   .widths = widths};
         m.in_tmem = target->tensor_columns && m.dots.count > 1;
         find_tiles(&m, arena, *grid);
         choose_product_widths(&m);
