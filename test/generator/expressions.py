@@ -249,7 +249,7 @@ def reshaped(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | N
 
 def narrowed(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | None:
     """Passes through a 4-bit type, or works on runs."""
-    kind, nibble = m.pick({"load": 2, "move": 2, "bitcast": 1, "runs": 2, "reduce": 2}), m.pick(NIBBLES)
+    kind, nibble = m.pick({"load": 2, "move": 2, "bitcast": 2, "runs": 2, "reduce": 2}), m.pick(NIBBLES)
     if kind == "load":
         return load(m, scope, axes, nibble)
     if not axes or len(axes) > MOST_AXES - 2:
@@ -258,7 +258,8 @@ def narrowed(m: Maker, scope: Scope, axes: Axes, t: str, depth: int) -> Expr | N
         return spread(tile(m, scope, axes[1:] + axes[:1], nibble, depth), axes)
     if kind == "bitcast":
         if axes[-1].span or axes[-1].width % 8:
-            return None
+            pairs = f"bitcast(stack(($0, {filled(5, 'u4', axes)}), {len(axes)}), u8)[{':, ' * len(axes)}0]"
+            return derived(pairs, tile(m, scope, axes, "u4", depth), t="u8", bound=87)
         words = f"bitcast($0, {m.rng.choice(['u8', 'i16', 'u32'])})"
         return derived(f"bitcast({words} ^ 1, u4)", tile(m, scope, axes, "u4", depth))
     at, run = m.rng.randrange(len(axes)), m.rng.choice([2, 4, 8, 16, 32])

@@ -32,13 +32,14 @@ def has_product_in_loop(body, in_loop=False):
 def test_programs_cover_the_language():
     programs = [generate(seed) for seed in range(900)]
     assert sum(has_product_in_loop(program.body) for program in programs) > len(programs) / 2
+    sources = [program.source() for program in programs]
     words = "while break continue else async await dynamic scratch strided atomic_add cumsum scan argmax reshape"
     words += " .at[ rearrange einsum argsort topk flip take_along_axis"
     words += " f4e2m1 f8e8m0 i4 u4 scaled( bitcast"
     for word in [*words.split(), "concatenate", "run =", "stages =", "warps =", "tf32", "f8e4m3", "i8", "f64"]:
-        assert sum(word in program.source() for program in programs) >= 3, word
-    assert sum(bool(re.search(r"tiles\(\w+\)", program.source())) for program in programs) >= 10, "free widths"
-    assert sum(bool(re.search(r"\[(\w+, ){7}\w+\]", program.source())) for program in programs) >= 3, "rank 8"
+        assert sum(word in source for source in sources) >= 3, word
+    assert sum(bool(re.search(r"tiles\(\w+\)", source)) for source in sources) >= 10, "free widths"
+    assert sum(bool(re.search(r"\[(\w+, ){7}\w+\]", source)) for source in sources) >= 3, "rank 8"
 
 
 def test_a_seed_fixes_its_program():
