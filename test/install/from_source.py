@@ -24,7 +24,7 @@ def main(ways: list[str]) -> None:
         execute(sys.executable, "-m", "venv", "venv")
         programs = Path(folder, "venv/bin")
         for way in ways or sources:
-            execute(programs / "pip", "install", "torch", f"heddle-lang @ {sources[way]}")
+            execute(programs / "pip", "install", "torch", sources[way])
             env = {"PATH": str(programs), "HEDDLE_CACHE": way}
             ran = sum(
                 follow(ROOT / page, {"python": ["python", "-c"]}, env) for page in ("README.md", "docs/python.md")
