@@ -203,7 +203,7 @@ def test_an_unwritable_folder_is_named(old):
 
 
 def test_a_failed_compile_keeps_the_old_outputs_and_depfile(old):
-    old[0].write_text(old[0].read_text().replace("X[i] +", "X[i] @"))
+    old[0].write_text(old[0].read_text().replace("X[i] +", "X[i, i] +"))
     Path("x.d").write_text("old")
     before = files()
     heddle(*old, "-MD", status=1)
