@@ -69,8 +69,8 @@ static int64_t wavefronts(const Transfer *t) {
     return (int64_t)layout_size(t->layout, LEVEL_REGISTER) / transfer_width(t) * (BANKS / served) * deepest;
 }
 
-SharedTile exchange_tile(Lowering *l, Type type, Transfer write, Transfer read, int *most_bytes) {
-    LLVMValueRef base = shared_pointer(l, l->role->at.offset);
+SharedTile exchange_tile(Lowering *l, int offset, Type type, Transfer write, Transfer read, int *most_bytes) {
+    LLVMValueRef base = shared_pointer(l, offset);
     SharedTile tile, best = shared_tile(base, type, 0, 0);
     int64_t least = INT64_MAX;
     write.tile = read.tile = &tile;

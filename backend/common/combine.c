@@ -11,6 +11,7 @@ typedef const LLVMValueRef *Item; // one element of each of the op's tiles; NULL
 typedef struct Combiner {
     Lowering *l;
     const Op *op;
+    Area *area;
     const Layout *layout;
     int width; // the number of elements in an item
     bool scans;
@@ -152,7 +153,7 @@ static Item visit_place(const Combiner *c, const Meeting *m, int slot, LLVMValue
                         Item item) {
     Lowering *l = c->l;
     LLVMValueRef *read = new_registers(l, c->width);
-    int row = l->role->at.offset + slot * m->item_bytes;
+    int row = c->area->offset + slot * m->item_bytes;
     for (int i = 0; i < c->width; i++) {
         Element element = result(c->op, i)->type.element;
         int bytes = element_bytes(element);
@@ -182,13 +183,13 @@ static Item read_parts(const Combiner *c, const Meeting *m, int slot, Item *befo
 static Item *join_warps(const Combiner *c, Blocks *blocks, int first_digit, int count) {
     Lowering *l = c->l;
     Meeting m = plan_meeting(c, first_digit, count);
-    int round = l->role->at.bytes / m.item_bytes;
+    int round = c->area->bytes / m.item_bytes;
     if (!round) internal_error("a role has too little shared memory for a '%s'", op_table[c->op->code].text);
     Item *totals = NEW_ARRAY(l->arena, Item, blocks->count);
     LLVMValueRef own = index_op(l, LLVMAdd, index_with(l, LLVMMul, m.part, m.groups), m.group);
     for (int first = 0; first < blocks->count; first += round) {
         int end = (int)min_of(first + round, blocks->count);
-        sync_role(l);
+        claim_area(l, c->area);
         Branch branch = branch_begin(l, m.writes);
         for (int b = first; b < end; b++) visit_place(c, &m, b - first, own, 0, blocks->totals[b]);
         branch_end(l, &branch, 0, NULL);
@@ -251,8 +252,10 @@ static Item *read_items(const Combiner *c, const int *order, int count) {
 }
 
 void lower_combine(Lowering *l, const Op *op) {
+    Area area = exchange_area(l, op);
     Combiner c = {.l = l,
                   .op = op,
+                  .area = &area,
                   .layout = operand(op, 0)->layout,
                   .width = op->results.count,
                   .scans = op->code == OP_SCAN,

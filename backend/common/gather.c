@@ -61,7 +61,7 @@ static void read_round(Lowering *l, const Value *positions, const Value *out, co
 void lower_gather(Lowering *l, const Op *op) {
     const Value *tile = operand(op, 0), *out = result(op, 0);
     int bytes = element_bytes(tile->type.element), total = (int)type_elements(tile->type);
-    int room = l->role ? l->role->at.bytes / bytes : 0;
+    int room = exchange_area(l, op).bytes / bytes;
     if (!room) internal_error("a role has no shared memory for a 'gather'");
     LLVMValueRef *elements = define(l, out);
     for (int r = register_count(out); r--;) elements[r] = element_constant(l->e, out->type.element, 0);

@@ -366,6 +366,16 @@ void lower_cursor_op(Lowering *l, const Op *op);
 LLVMValueRef cursor_slot(Lowering *l, const Value *cursor); // an i32, as is the phase
 LLVMValueRef cursor_phase(Lowering *l, const Value *cursor);
 void sync_role(Lowering *l);
+
+// The shared memory through which an op's threads exchange elements.
+typedef struct Area {
+    int offset, bytes;
+    bool is_free; // nobody still reads it
+} Area;
+
+Area exchange_area(const Lowering *l, const Op *op); // `op` may be NULL
+void claim_area(Lowering *l, Area *area);            // waits until it is free, and marks it as in use
+
 void sync_block(Lowering *l);
 LLVMValueRef on_device(Lowering *l, LLVMValueRef atomic); // gives the atomic device scope, and returns it
 
@@ -403,7 +413,7 @@ void lower_view_op(Lowering *l, const Op *op); // view, get or put
 
 // Lays out a tile in the role's shared memory, and picks `most_bytes`, so that the two transfers take the
 // fewest wavefronts.
-SharedTile exchange_tile(Lowering *l, Type type, Transfer write, Transfer read, int *most_bytes);
+SharedTile exchange_tile(Lowering *l, int offset, Type type, Transfer write, Transfer read, int *most_bytes);
 
 // ---- global.c and copy.c
 

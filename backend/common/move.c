@@ -70,14 +70,14 @@ static bool next_window(int corner[MAX_RANK], Type window, const Embedding *rang
     return false;
 }
 
-static void pass_windows(Lowering *l, Type space, const Side *writers, int count, const Side *reader) {
-    if (!l->role || l->role->at.bytes < element_bytes(space.element))
+static void pass_windows(Lowering *l, Area area, Type space, const Side *writers, int count, const Side *reader) {
+    if (area.bytes < element_bytes(space.element))
         internal_error("a role has no shared memory for its threads to exchange elements");
     int corner[MAX_RANK], most_bytes;
     for (int axis = 0; axis < MAX_RANK; axis++) corner[axis] = reader->at.origin[axis];
     for (int axis = 0; axis < space.rank; axis++) space.shape[axis] = reader->at.ends[axis] - corner[axis];
-    Type window = choose_window(space, l->role->at.bytes, writers, reader);
-    SharedTile tile = exchange_tile(l, window, side_transfer(writers, corner, true),
+    Type window = choose_window(space, area.bytes, writers, reader);
+    SharedTile tile = exchange_tile(l, area.offset, window, side_transfer(writers, corner, true),
                                     side_transfer(reader, corner, false), &most_bytes);
     do {
         for (int i = 0; i <= count; i++) {
@@ -85,16 +85,17 @@ static void pass_windows(Lowering *l, Type space, const Side *writers, int count
             Transfer t = side_transfer(side, corner, i < count);
             t.tile = &tile;
             t.most_bytes = most_bytes;
-            if (!i || i == count) sync_role(l);
+            if (!i) claim_area(l, &area);
+            if (i == count) sync_role(l);
             move_window(l, side, t);
         }
     } while (next_window(corner, window, &reader->at));
 }
 
 // Two threads must not write one byte, so each element takes at least a whole one.
-static void pass_through_shared(Lowering *l, Type space, Side *writers, int count, const Side *reader) {
+static void pass_through_shared(Lowering *l, Area area, Type space, Side *writers, int count, const Side *reader) {
     if (least_elements(space.element) == 1) {
-        pass_windows(l, space, writers, count, reader);
+        pass_windows(l, area, space, writers, count, reader);
         return;
     }
     for (Side *side = writers; side < writers + count; side++) {
@@ -103,7 +104,7 @@ static void pass_through_shared(Lowering *l, Type space, Side *writers, int coun
         for (int r = 0; r < registers; r++) bytes[r] = pack_elements(l, 1, &side->elements[r]);
         side->elements = bytes;
     }
-    pass_windows(l, with_element(space, U8), writers, count, reader);
+    pass_windows(l, area, with_element(space, U8), writers, count, reader);
     for (int r = layout_size(&reader->at.layout, LEVEL_REGISTER); r--;)
         unpack_elements(l, reader->elements[r], element_type(l->e, space.element), 1, &reader->elements[r]);
 }
@@ -130,7 +131,7 @@ void lower_move(Lowering *l, const Op *op) {
         for (int i = 0; i < op->operands.count; i++)
             writers[i] = side_of(l, operand(op, i), move_embedding(op, i), true);
         Side reader = side_of(l, out, move_embedding(op, -1), false);
-        pass_through_shared(l, move_space(op), writers, op->operands.count, &reader);
+        pass_through_shared(l, exchange_area(l, op), move_space(op), writers, op->operands.count, &reader);
     }
     make_uniform(l, out);
 }
@@ -153,7 +154,7 @@ void spread_to_copies(Lowering *l, const Value *value) {
         Side writer = side_of(l, value, at, true);
         define(l, value);
         Side reader = side_of(l, value, at, false);
-        pass_through_shared(l, space, &writer, 1, &reader);
+        pass_through_shared(l, exchange_area(l, NULL), space, &writer, 1, &reader);
         make_uniform(l, value);
     } else if (copy_bits) {
         LLVMValueRef *elements = registers_of(l, value);

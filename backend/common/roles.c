@@ -81,6 +81,18 @@ void sync_role(Lowering *l) {
     l->backend->barrier(l, l->role ? l->role->at.barrier : 0, l->warps);
 }
 
+Area exchange_area(const Lowering *l, const Op *op) {
+    if (!l->role) return (Area){0};
+    const Attributes *role = &l->role->at;
+    if (op && op->at.bytes) return (Area){role->offset + op->at.offset, op->at.bytes, true};
+    return (Area){role->offset, role->bytes - role->width, false};
+}
+
+void claim_area(Lowering *l, Area *area) {
+    if (!area->is_free) sync_role(l);
+    area->is_free = false;
+}
+
 void sync_block(Lowering *l) {
     l->backend->barrier(l, 0, l->launch->at.warps);
 }

@@ -160,7 +160,7 @@ static void combine(Meter *m) {
     m->cost.stall += steps * m->rates->shared_latency / 2;
     if (!x->layout || !exchange_bytes(m->target, op).least) return;
     access_shared(m, results * op->results.count * WORD_BYTES * (1 + m->warps / 2.0), WORD_BYTES);
-    meet(m, 2);
+    meet(m, op->at.bytes ? 1 : 2);
     m->cost.stall += 2 * m->rates->shared_latency;
 }
 
@@ -183,7 +183,7 @@ static void exchange(Meter *m) {
     if (!in->layout || !out->layout || !exchange_bytes(m->target, m->op).least) return;
     VEC_EACH(tile, &m->op->operands) move_tile(m, *tile, (*tile)->type.rank - 1);
     move_tile(m, out, out->type.rank - 1);
-    meet(m, 2);
+    meet(m, m->op->at.bytes ? 1 : 2);
     m->cost.stall += 2 * m->rates->shared_latency;
 }
 

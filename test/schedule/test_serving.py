@@ -35,6 +35,10 @@ def test_pages_arrive_by_tma_and_leave_the_cache_first():
     assert "evict_first" in heddle(WORKLOADS / "decode.tile", "--aligned", "-DPAGED=true", "--emit=ptx").stdout
 
 
+def test_a_thin_tile_meets_once_for_each_exchange():
+    assert count("BAR", hot_loop(code_of("decode", "sm_90a"))) <= 3
+
+
 def test_an_8_bit_cache_is_widened_in_registers_and_nothing_is_serialized():
     told = heddle("explain", WORKLOADS / "paged_split_decode.tile", "--aligned", "-DKV=f8e4m3", "-Werror").stdout
     assert "transposed=3" in told

@@ -12,6 +12,10 @@ enum {
     MBARRIER_BYTES = 8,
     EXCHANGE_ALIGNMENT = 128,
     STAGING_ALIGNMENT = 1024,
+    MAX_OWN_BYTES = 2048, // of one op
+    MAX_ALL_OWN_BYTES = 8192,
+    MOST_BLOCKS = 16,
+    SLACK_STEP = 1280, // the coarsest unit in which a GPU hands out shared memory
     MAX_EXCHANGE_BYTES = 32768, // more would save few rounds, and fit fewer blocks on an SM
 };
 
@@ -154,6 +158,38 @@ static ExchangeBytes role_exchange(const Target *target, const Op *role) {
     return most;
 }
 
+// Whether the op would be spared a barrier by an area of its own, and no other role repeats it.
+static bool gains_own_area(const Target *target, const Op *op) {
+    if (op->code != OP_CONVERT && (op->code != OP_REDUCE || !is_anchored(op, NULL))) return false;
+    int bytes = exchange_bytes(target, op).wanted;
+    if (!bytes || bytes > MAX_OWN_BYTES) return false;
+    EACH_OP(other, op->parent)
+        if (other != op && (other->code == OP_SYNC || other->code == OP_CONVERT || other->code == OP_REDUCE) &&
+            (other->code == OP_SYNC || exchange_bytes(target, other).least))
+            return true;
+    return false;
+}
+
+// Returns how much of `room` the areas take.
+static int add_own_areas(const Target *target, Op *role, int64_t room) {
+    EACH_OP_DEEP(op, role->regions[0]) {
+        if (room - role->at.width < EXCHANGE_ALIGNMENT || !gains_own_area(target, op)) continue;
+        int bytes = (int)round_up(exchange_bytes(target, op).wanted, EXCHANGE_ALIGNMENT);
+        if (role->at.width + bytes > room) continue;
+        op->at.offset = role->at.bytes + role->at.width;
+        role->at.width += op->at.bytes = bytes;
+    }
+    role->at.bytes += role->at.width;
+    return role->at.width;
+}
+
+// The bytes that a block may add to these, with as many blocks on an SM.
+static int64_t slack(const Target *target, int64_t bytes) {
+    int reserved = target->reserved_shared_bytes, all = target->shared_bytes + reserved;
+    int64_t blocks = min_of(max_of(all / max_of(bytes + reserved, 1), 1), MOST_BLOCKS);
+    return all / blocks / SLACK_STEP * SLACK_STEP - reserved - bytes;
+}
+
 // A role's TMA stores share one staging area, with at least a box for each warp. With more boxes a warp fills
 // one while TMA reads the others, and with room for a whole tile it never waits.
 static ExchangeBytes role_staging(const Op *role) {
@@ -205,14 +241,19 @@ void allocate_memory(Scheduler *s, Op *grid) {
                  "it needs %lld bytes of shared memory, and %s has %d", (long long)least, s->target->name,
                  budget);
     int64_t spare = max_of(budget - least, 0) / EXCHANGE_ALIGNMENT * EXCHANGE_ALIGNMENT;
+    int64_t available = spare;
     end = place_staging(&roles, end, &spare);
     VEC_EACH(role, &roles) {
         ExchangeBytes bytes = role_exchange(s->target, *role);
         int64_t extra = min_of(bytes.wanted - bytes.least, spare);
         (*role)->at.bytes = (int)(bytes.least + extra);
-        (*role)->at.offset = bytes.least ? (int)end : 0;
-        end += (*role)->at.bytes;
         spare -= extra;
+    }
+    spare = min_of(min_of(spare, slack(s->target, least + available - spare)), MAX_ALL_OWN_BYTES);
+    VEC_EACH(role, &roles) {
+        spare -= add_own_areas(s->target, *role, spare);
+        (*role)->at.offset = (*role)->at.bytes ? (int)end : 0;
+        end += (*role)->at.bytes;
     }
     EACH_OP(op, body) {
         if (op->code != OP_MBARRIERS) continue;
