@@ -141,7 +141,7 @@ static bool divide_group(Pattern *p, int group, Object size) {
                                       "makes %s of an axis whose size the launcher cannot know; take "
                                       "the range afterwards, or give it a fixed size, as in '(0..64) + lo'",
                                       text));
-    Object rest = size, holds = constant_object(BOOL, true), zero = i32_object(0);
+    Object rest = size, holds = constant_object(BOOL, true), zero = i32_object(0), has_elements = i32_object(1);
     for (int i = first; i < end; i++) {
         if (p->sizes[i].kind == KIND_UNSET && missing >= 0)
             return refuse(p,
@@ -159,6 +159,8 @@ static bool divide_group(Pattern *p, int group, Object size) {
                                                           : apply_binary(e, OP_AND, what, holds, divides);
         bool is_last = missing < 0 && i == end - 1;
         rest = apply_binary(e, is_last ? OP_SUB : OP_DIV, what, rest, p->sizes[i]);
+        if (is_last) rest = apply_binary(e, OP_MUL, what, rest, has_elements); // After a 0, any size fits.
+        has_elements = apply_binary(e, OP_MIN, what, has_elements, p->sizes[i]);
     }
     if (missing >= 0)
         p->sizes[missing] = rest;

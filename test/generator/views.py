@@ -29,8 +29,6 @@ def aliased(m: Maker, tensor: Tensor) -> str:
     rank = len(tensor.dimensions)
     if tensor.strided or not 1 < rank < MOST_AXES or not m.oddity(0.1):
         return tensor.name
-    if not all(m.program.sizes.get(each, 1) for each in tensor.dimensions[:2]):
-        return tensor.name
     flat = f'rearrange({tensor.name}, "a b ... -> (a b) ...")'
     return f'rearrange({flat}, "(a b) ... -> a b ...", a = {tensor.dimensions[0]}, b = {tensor.dimensions[1]})'
 
