@@ -95,11 +95,11 @@ typedef struct Backend {
 
     // Gives `function` its calling convention and attributes, and sets `shared`.
     void (*begin_entry)(Lowering *l);
-    void (*end_entry)(Lowering *l);  // ?
-    void (*begin_work)(Lowering *l); // ? runs once the thread knows its lane and warp
-    void (*end_role)(Lowering *l);   // ?
+    void (*end_entry)(Lowering *l);    // ?
+    void (*begin_work)(Lowering *l);   // ? runs once the thread knows its lane and warp
+    void (*end_role)(Lowering *l);     // ?
     void (*await_stores)(Lowering *l); // ? until the warp's stores in the background have landed
-    void (*cut_block)(Lowering *l);  // ? Does nothing, but ends the assembler's basic block.
+    void (*cut_block)(Lowering *l);    // ? Does nothing, but ends the assembler's basic block.
     // ? Returns the same i32, hidden from LLVM's optimizer.
     LLVMValueRef (*opaque)(Lowering *l, LLVMValueRef word);
     // ? Is offered every op first, and returns whether it lowered it. It must take the ops that have no
@@ -177,8 +177,8 @@ struct Lowering {
     LLVMValueRef arrivals;      // a variable: how often the block has run `grid_arrive`
     LLVMValueRef lane, block_warp;
     LLVMValueRef replica; // the warp's, in a role that has them; or NULL
-    LLVMValueRef warp; // the warp's index in its role
-    int warps;         // the warps in the role, or in the block outside a role
+    LLVMValueRef warp;    // the warp's index in its role
+    int warps;            // the warps in the role, or in the block outside a role
 
     // Each value's registers, by id. A view has its pointer, a tensor map its parameter, and a cursor its two
     // variables.
@@ -418,8 +418,9 @@ SharedTile exchange_tile(Lowering *l, int offset, Type type, Transfer write, Tra
 // ---- global.c and copy.c
 
 LLVMValueRef global_pointer(Lowering *l, const GlobalAddress *address);
-// Whether nothing writes the access's tensor from the launch's start to its end. The launch before may still be
-// writing an input when a dependent one starts, and ptxas moves loads of constant memory above the wait for it.
+// Whether nothing writes the access's tensor from the launch's start to its end. The launch before may still
+// be writing an input when a dependent one starts, and ptxas moves loads of constant memory above the wait
+// for it.
 bool reads_constant_memory(const Lowering *l, const Op *access);
 // These are the defaults for the hooks `load` and `store`, and use LLVM's own instructions under a branch.
 LLVMValueRef load_portably(Lowering *l, const GlobalAddress *from, int bytes, LLVMValueRef when);

@@ -70,7 +70,8 @@ static bool next_window(int corner[MAX_RANK], Type window, const Embedding *rang
     return false;
 }
 
-static void pass_windows(Lowering *l, Area area, Type space, const Side *writers, int count, const Side *reader) {
+static void pass_windows(Lowering *l, Area area, Type space, const Side *writers, int count,
+                         const Side *reader) {
     if (area.bytes < element_bytes(space.element))
         internal_error("a role has no shared memory for its threads to exchange elements");
     int corner[MAX_RANK], most_bytes;
@@ -93,7 +94,8 @@ static void pass_windows(Lowering *l, Area area, Type space, const Side *writers
 }
 
 // Two threads must not write one byte, so each element takes at least a whole one.
-static void pass_through_shared(Lowering *l, Area area, Type space, Side *writers, int count, const Side *reader) {
+static void pass_through_shared(Lowering *l, Area area, Type space, Side *writers, int count,
+                                const Side *reader) {
     if (least_elements(space.element) == 1) {
         pass_windows(l, area, space, writers, count, reader);
         return;

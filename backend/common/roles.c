@@ -48,8 +48,7 @@ static void lower_role_or_later(Lowering *l, const Op *role, int first_warp, int
     LLVMValueRef warp = index_with(l, LLVMSub, l->block_warp, role->at.first_warp);
     int64_t warps = role->at.warps * max_of(role->at.replicas, 1);
     bool alone = warps >= end_warp - first_warp;
-    Branch branch =
-        branch_begin(l, alone ? i1_of(l->e, true) : index_test(l, LLVMIntULT, warp, warps));
+    Branch branch = branch_begin(l, alone ? i1_of(l->e, true) : index_test(l, LLVMIntULT, warp, warps));
     lower_role(l, role);
     const Op *next = next_role(role->next, first_warp, end_warp);
     if (next) {

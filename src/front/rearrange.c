@@ -141,7 +141,8 @@ static bool divide_group(Pattern *p, int group, Object size) {
                                       "makes %s of an axis whose size the launcher cannot know; take "
                                       "the range afterwards, or give it a fixed size, as in '(0..64) + lo'",
                                       text));
-    Object rest = size, holds = constant_object(BOOL, true), zero = i32_object(0), has_elements = i32_object(1);
+    Object rest = size, holds = constant_object(BOOL, true), zero = i32_object(0),
+           has_elements = i32_object(1);
     for (int i = first; i < end; i++) {
         if (p->sizes[i].kind == KIND_UNSET && missing >= 0)
             return refuse(p,

@@ -64,6 +64,10 @@ def test_prelude(rng, on):
     k.expect("zeros((m, n), i8)", "i8", np.zeros_like(x), at="m, n")
     k.expect("ones((m, n))", "f32", np.ones_like(x), at="m, n")
     k.expect("clip(x, -1, 1)", "f32", np.clip(x, -1, 1), at="m, n")
+    k.expect("trunc(x * 1.75)", "f32", np.trunc(x * 1.75), at="m, n")
+    k.expect("sign(x)", "f32", np.sign(x), at="m, n")
+    k.expect("fmod(clip(x, -9, 9), 4)", "f32", np.fmod(np.clip(x, -9, 9), 4), at="m, n")
+    k.expect("arctan(x)", "f32", np.arctan(x), CLOSE, "m, n")
     k.expect("isnan(x)", "bool", np.isnan(x), at="m, n")
     k.expect("isinf(x)", "bool", np.isinf(x), at="m, n")
     k.expect("mean(x > 0, 1)", "f32", (x > 0).mean(1), CLOSE, "m")
@@ -225,4 +229,26 @@ def test_attend(rng, on):
     k.do("let (output, total) = attention.attend(Q[:, :], tiles(T, 32), scores, fn(k) => V[k, :], 16);")
     k.expect("output", "f32", softmax_of(q @ keys.T * 0.25) @ values)
     k.expect("total", "f32", np.logaddexp.reduce(q @ keys.T * 0.25, 1))
+    check(k, on, 3e-3)
+
+
+@pytest.mark.parametrize("on", [("ref", "sm_100a"), ("emu", "sm_100a"), ("emu", MAIN_TARGET)], ids="-".join)
+def test_paged_parts_whose_scores_creep_upwards(rng, on):
+    """A tile's scores exceed the last one's by less than the margin, and every few tiles' by more."""
+    k = kernel(rng, "attention")
+    q, keys, values = normal(rng, 64, 32), normal(rng, 250, 32), normal(rng, 250, 16)
+    table = rng.permutation(32).astype(np.int32)
+    for name, rows in {"K": keys, "V": values}.items():
+        cache = np.zeros((32, 8, 1, rows.shape[1]))
+        cache[table[np.arange(250) // 8], np.arange(250) % 8, 0] = rows
+        k.given(f"{name}: f16[32, 8, 1, {rows.shape[1]}]", cache)
+    k.given("Q: f16[64, 32]", q)
+    k.given("table: i32[1, 32]", table[None])
+    k.do("let fetch = fn(cache, k) => attention.paged(cache, table, 0, k, 0);")
+    k.do("let scores = fn(query, k) => query @ fetch(K, k).T * 0.25 + f32(index(k)) / 16;")
+    k.do("let part = fn(keys) => attention.attend(Q[:, :], tiles(keys, 32), scores, fn(k) => fetch(V, k), 16);")
+    k.do("let (a, b, none) = (part(0..224), part(224..250), part(0..0));")
+    merged = "attention.merge(stack((a[0], b[0], none[0])), stack((a[1], b[1], none[1])))"
+    k.expect(merged, "f32", softmax_of(q @ keys.T * 0.25 + np.arange(250) / 16) @ values)
+    k.expect("full((1,), f32(attention.margin()))", "f32", np.array([4.0 * (on[1] == "sm_100a")]))
     check(k, on, 3e-3)

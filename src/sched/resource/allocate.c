@@ -15,7 +15,7 @@ enum {
     MAX_OWN_BYTES = 2048, // of one op
     MAX_ALL_OWN_BYTES = 8192,
     MOST_BLOCKS = 16,
-    SLACK_STEP = 1280, // the coarsest unit in which a GPU hands out shared memory
+    SLACK_STEP = 1280,          // the coarsest unit in which a GPU hands out shared memory
     MAX_EXCHANGE_BYTES = 32768, // more would save few rounds, and fit fewer blocks on an SM
 };
 
@@ -164,7 +164,8 @@ static bool gains_own_area(const Target *target, const Op *op) {
     int bytes = exchange_bytes(target, op).wanted;
     if (!bytes || bytes > MAX_OWN_BYTES) return false;
     EACH_OP(other, op->parent)
-        if (other != op && (other->code == OP_SYNC || other->code == OP_CONVERT || other->code == OP_REDUCE) &&
+        if (other != op &&
+            (other->code == OP_SYNC || other->code == OP_CONVERT || other->code == OP_REDUCE) &&
             (other->code == OP_SYNC || exchange_bytes(target, other).least))
             return true;
     return false;
