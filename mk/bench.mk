@@ -1,6 +1,6 @@
 # The benchmarks. ONLY picks parts, kernels and targets, as in `make bench-quick ONLY="speed decode sm_90a"`.
 
-.PHONY: bench bench-quick bench-answers bench-hints
+.PHONY: bench bench-quick bench-answers bench-hints bench-fusion
 bench: all peers ## Set estimated speed, machine code and compile time beside Triton's and CUTLASS's
 	$(WITH_PEERS) $(PYTHON) -m bench $(ONLY)
 
@@ -12,6 +12,9 @@ bench-answers: all peers ## Check the answers of the Triton kernels that `make b
 
 bench-hints: all ## Set the scheduler's choices beside the best that a hint gives; ONLY="decode -t gfx950"
 	$(WITH_PEERS) $(PYTHON) -m bench.speed.hints $(ONLY)
+
+bench-fusion: all ## Set kernels of several grids beside separate launches; ONLY="llama sm_90a"
+	$(WITH_PEERS) $(PYTHON) -m bench.fusion $(ONLY)
 
 IDLE := $(BUILD)/idle
 

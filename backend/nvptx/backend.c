@@ -84,8 +84,8 @@ static void begin_entry(Lowering *l) {
 }
 
 static void begin_work(Lowering *l) {
-    if (l->launch->at.columns) allocate_tensor_memory(l);
     follow_launch(l, NULL);
+    if (l->launch->at.columns) allocate_tensor_memory(l);
 }
 
 static bool lower_tensor_op(Lowering *l, const Op *op) {

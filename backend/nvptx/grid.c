@@ -7,19 +7,21 @@ void sync_cluster(Lowering *l) {
     ptx_plain(l, "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
 }
 
-// Has the block's first thread initialize or invalidate all mbarriers. Returns whether there are any.
+// Has the block's first warp initialize or invalidate all mbarriers, a slot for each lane. Returns whether there are any.
 static bool set_mbarriers(Lowering *l, const Op *grid, bool valid) {
     Ops all = ops_with(l->kernel, grid->regions[0], OP_MBARRIERS);
     if (!all.count) return false;
-    Branch branch = branch_begin(l, is_first_thread(l));
+    Branch branch = branch_begin(l, index_test(l, LLVMIntEQ, l->block_warp, 0));
     VEC_EACH(op, &all) {
-        for (int slot = 0; slot < (*op)->at.slots; slot++) {
-            LLVMValueRef mbarrier = mbarrier_address(l, result(*op, 0), i32_of(l->e, slot));
+        for (int first = 0; first < (*op)->at.slots; first += WARP_SIZE) {
+            LLVMValueRef slot = index_with(l, LLVMAdd, l->lane, first);
+            LLVMValueRef mbarrier = mbarrier_address(l, result(*op, 0), slot);
+            LLVMValueRef exists = index_test(l, LLVMIntULT, slot, (*op)->at.slots);
             if (valid)
-                ptx_do(l, NULL, "mbarrier.init.shared::cta.b64 [?], ?;",
+                ptx_do(l, exists, "mbarrier.init.shared::cta.b64 [?], ?;",
                        ARGS(mbarrier, i32_of(l->e, (*op)->at.arrivals)));
             else
-                ptx_do(l, NULL, "mbarrier.inval.shared::cta.b64 [?];", ARGS(mbarrier));
+                ptx_do(l, exists, "mbarrier.inval.shared::cta.b64 [?];", ARGS(mbarrier));
         }
     }
     if (valid) ptx_plain(l, "fence.mbarrier_init.release.cluster;");
@@ -109,16 +111,22 @@ static void let_next_launch_start(Lowering *l) {
 }
 
 // The next launch's blocks take up room while they wait, so they are let in only near the end: once the last blocks
-// have started, or in a persistent launch once the producers are done.
+// have started, or once the producers are done.
+static bool ends_with_producers(const Attributes *launch) {
+    return launch->persistent || launch->columns;
+}
+
+// A block must not hold tensor memory while it waits, since the launch before may still ask for some.
 void follow_launch(Lowering *l, const Op *grid) {
-    if (!l->launch->at.dependent || grid != opening_grid(l)) return;
+    const Attributes *launch = &l->launch->at;
+    if (!launch->dependent || grid != (launch->columns ? NULL : opening_grid(l))) return;
     ptx_plain(l, "griddepcontrol.wait;");
-    if (!l->launch->at.persistent) let_next_launch_start(l);
+    if (!ends_with_producers(launch)) let_next_launch_start(l);
 }
 
 void nvptx_end_role(Lowering *l) {
     const Attributes *launch = &l->launch->at;
-    if (launch->dependent && launch->persistent && l->role->at.ahead && is_last_work(parent_op(l->role)))
+    if (launch->dependent && ends_with_producers(launch) && l->role->at.ahead && is_last_work(parent_op(l->role)))
         let_next_launch_start(l);
 }
 

@@ -124,8 +124,8 @@ static const char *release_fault(const Ops *signals, const Op *wait, const Op *e
 
 const char *tile_wait_fault(Checker *checker, const Op *wait, const Op *earlier, const Op *later) {
     Ops signals = {0};
-    EACH_OP_DEEP(op, checker->kernel->body)
-        if (op->code == OP_TILE_SIGNAL && operand(op, 0) == operand(wait, 0)) VEC_PUSH(&checker->arena, &signals, op);
+    VEC_EACH(op, &checker->signals)
+        if (operand(*op, 0) == operand(wait, 0)) VEC_PUSH(&checker->arena, &signals, *op);
     const Op *grid = signals.count ? enclosing(signals.items[0], OP_GRID) : NULL;
     if (!grid || grid->operands.count != wait->at.box.count) return "no grid of such ranges signals these counters";
     int warps = 0;

@@ -149,8 +149,8 @@ static const char *order_fault(Walk *w, const Op *earlier, int arrivals, const O
 static void check_access(Walk *w, const Progress *p, const Op *op, const Awaited *awaited) {
     for (int i = 0; i < w->accesses.count; i++) {
         const Op *earlier = w->accesses.items[i];
-        bool has_run = p->arrivals[i] != RETIRED || op->at.engine == ENGINE_TMA;
-        if (!has_run || !conflict(w->checker, earlier, op)) continue;
+        bool matters = p->arrivals[i] != RETIRED || (p->unfenced[i] && op->at.engine == ENGINE_TMA);
+        if (!matters || !conflict(w->checker, earlier, op)) continue;
         const char *fault = p->arrivals[i] == RETIRED ? NULL : order_fault(w, earlier, p->arrivals[i], op, awaited);
         bool crosses = op->at.engine == ENGINE_TMA && earlier->at.engine != ENGINE_TMA;
         if (!fault && crosses && p->unfenced[i]) fault = "no proxy fence follows that";
@@ -257,6 +257,7 @@ void check_grid_order(Checker *checker) {
     EACH_OP_DEEP(op, checker->kernel->body)
         if (op_is(op, WRITES)) map_put_pointer(&checker->arena, &written, access_owner(op), op);
     EACH_OP_DEEP(op, checker->kernel->body) {
+        if (op->code == OP_TILE_SIGNAL) VEC_PUSH(&checker->arena, &checker->signals, op);
         if (!is_access(op) || !map_get_pointer(&written, access_owner(op))) continue;
         map_put_pointer(&checker->arena, &w.numbers, op, arena_copy(&checker->arena, &w.accesses.count, sizeof(int)));
         VEC_PUSH(&checker->arena, &w.accesses, op);

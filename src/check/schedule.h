@@ -185,6 +185,7 @@ typedef struct Checker {
     const Kernel *kernel;
     const Op *launch; // or NULL
     FactTable *facts;
+    Ops signals; // every `tile_signal`
     ValueInfo *values;
     OpNotes *ops;
     const char *fault; // the first

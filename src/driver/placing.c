@@ -86,7 +86,7 @@ static bool goes_before(const Trial *a, const Trial *b) {
 }
 
 // The block that products need is larger than a streaming grid's role, which is repeated to fill it. One warpgroup
-// divides any block, if the registers that each thread then gets are enough.
+// divides any block, if the registers that each thread then gets are ample; the general entry needs more.
 static void fit_role_to_block(Placer *p, int grid, Placement fixed, int block_warps) {
     const Target *target = p->whole.target;
     const Attempt *attempt = &chosen(p, grid)->attempt;
@@ -98,7 +98,17 @@ static void fit_role_to_block(Placer *p, int grid, Placement fixed, int block_wa
     decide(p, grid, fixed, WARPGROUP, 0);
     const Trial *narrow = chosen(p, grid);
     int room = target->register_file / (block_warps * fixed.blocks * target->warp_size);
-    if (narrow->attempt.miss || narrow->refused || narrow->forecast.registers > room) p->decisions[grid] = wide;
+    if (narrow->attempt.miss || narrow->refused || 4 * narrow->forecast.registers > 3 * room) p->decisions[grid] = wide;
+}
+
+// A leader that shares no loads runs as well in clusters, so it leaves their size to a grid of some weight that does.
+static int cluster_of_others(const Placer *p, int leader) {
+    static const double least_weight = 0.25;
+    int cluster = 0;
+    for (int i = 0; i < p->grids.count && chosen(p, leader)->attempt.made.cluster <= 1; i++)
+        if (chosen(p, i)->forecast.cycles >= least_weight * chosen(p, leader)->forecast.cycles)
+            cluster = (int)max_of(cluster, chosen(p, i)->attempt.made.cluster);
+    return cluster > 1 ? cluster : 0;
 }
 
 static void decide_together(Placer *p, Placement fixed) {
@@ -111,6 +121,7 @@ static void decide_together(Placer *p, Placement fixed) {
     }
     for (int i = 0; i < p->grids.count; i++)
         if (i != leader) warps = (int)max_of(warps, chosen(p, i)->attempt.made.warps);
+    if (!fixed.cluster) fixed.cluster = cluster_of_others(p, leader);
     decide(p, leader, fixed, 0, p->budget);
     if (share_warps && warps > chosen(p, leader)->attempt.made.warps) {
         fixed.warps = warps;

@@ -11,6 +11,7 @@ MOVABLE = re.compile(
 )
 # What it matters to pass.
 LANDMARK = re.compile(r"(%\S+(, %\S+)* = )?(copy|put|get|issue|multiply|scale|finish|load|store|atomic|if|for|grid)\b")
+ATTRIBUTE = re.compile(r'\w+(?: = (?:"[^"]*"|\[.*?\]|[^,]+))?')
 FINISH = re.compile(r"(%\w+(?:, %\w+)*) = finish (%\w+(?:, %\w+)*)")
 COUNTS = {"arrivals": (r"mbarriers", (-1, 1)), "bytes": (r"arrive|expect", (-16, 16))}
 COUNTS |= {"warps": (r"tile_wait", (-1, 1))}
@@ -66,7 +67,7 @@ def with_attribute(line: str, name: str, value: int | bool) -> str:
     parts = re.fullmatch(r"(.*?)(?: \{(.*)\})?( : .*|)", line)
     assert parts
     head, attributes, tail = parts.groups()
-    kept = [a for a in re.findall(r'\w+(?: = (?:"[^"]*"|[^,]+))?', attributes or "") if a.split()[0] != name]
+    kept = [a for a in ATTRIBUTE.findall(attributes or "") if a.split()[0] != name]
     kept += [] if not value else [name] if value is True else [f"{name} = {value}"]
     return head + (f" {{{', '.join(kept)}}}" if kept else "") + tail
 

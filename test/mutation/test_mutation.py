@@ -20,13 +20,11 @@ def test_wrong_phases_and_counts_are_rejected(subject, tmp_path):
         assert subject.rejects(path), mutant
 
 
-def test_a_wait_for_other_tiles_or_runs_is_rejected(tmp_path):
-    subject, path = Subject("layers", "sm_90a"), tmp_path / "mutant.ir"
+def test_a_wait_for_other_tiles_or_runs_is_rejected():
+    subject = Subject("layers", "sm_90a")
     mutants = [mutant for mutant in mutants_of(subject.ir) if mutant.kind != "move" and "tile_" in mutant.original]
     assert len(mutants) > 10
-    for mutant in mutants:
-        path.write_text(mutant.text)
-        assert subject.rejects(path), mutant
+    assert [mutant for mutant in mutants if subject.verdict(mutant.text, seeds=0) != "checker"] == []
 
 
 def test_the_emulator_sees_what_the_checker_sees(tmp_path):

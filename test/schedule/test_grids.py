@@ -63,6 +63,39 @@ def test_independent_grids_share_a_launch_with_no_barrier(tmp_path):
     assert not re.search("grid_|cooperative", compiled(source, tmp_path, "--emit=schedule").stdout)
 
 
+TWO_PRODUCTS = """kernel two(X: f16[M, K], U: f16[K, K], V: f16[K, K], rows: i32[M], Y: out f32[M, K]) {
+    let H = scratch((M, K), f16);
+    let layer = fn(a, B, C) {
+        grid m in tiles(M, 128), n in tiles(K, 256) {
+            var acc = zeros((m, n));
+            for k in tiles(K, 64) { acc += a(m, k) @ B[k, n]; }
+            C[m, n] = acc;
+        }
+    };
+    layer(fn(m, k) => X[FIRST, k], U, H);
+    layer(fn(m, k) => H[m, k], V, Y);
+}"""
+
+
+@pytest.mark.parametrize(
+    ("target", "first", "kept"), [("sm_100a", "m", "pair"), ("sm_100a", "rows[m]", "cluster"), ("sm_90a", "rows[m]", "cluster")]
+)
+def test_a_grid_keeps_its_clusters_and_pairs(target, first, kept, tmp_path):
+    source = TWO_PRODUCTS.replace("FIRST", first)
+    ir = compiled(source, tmp_path, "-t", target, "--aligned", "--emit=schedule").stdout
+    assert re.search(rf"copy .*{kept}", ir[ir.rindex(" grid ") :])
+    rng = np.random.default_rng(0)
+    x, u, v = (rng.integers(-1, 2, shape).astype(np.float32) for shape in ((500, 128), (128, 128), (128, 128)))
+    got = run(source, "-t", target, "--on=emu", X=x, U=u, V=v, rows=np.arange(500, dtype=np.int32))
+    np.testing.assert_array_equal(got["Y"], x @ u @ v)
+
+
+def test_weights_stream_while_their_grid_waits():
+    said = heddle("explain", ROOT / "samples/llama/llama.tile", "-k", "decode", "--aligned").stdout
+    waiters = re.findall(r"^ +\d+ line \d+ .*#.*   (.*)", said, re.MULTILINE)
+    assert len(waiters) == 5 and not any(re.search("(^|, )(producer|block)", each) for each in waiters), said
+
+
 def test_a_scalar_loop_waits_once():
     ir = heddle(ROOT / "samples/conjugate_gradient.tile", "--aligned", "--emit=schedule").stdout
     sums = re.findall(r"^( +)%\d+ = for .*\n((?:\1  .*\n){1,5})\1}", ir, re.MULTILINE)

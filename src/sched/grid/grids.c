@@ -13,6 +13,7 @@
 #include <string.h>
 
 enum { COMPLETE = INT8_MAX }; // the age of what has not run, or is known to be over in every block
+enum { MAX_COUNTINGS = 32 };  // each takes an argument, and words that the launcher zeroes
 
 // What other blocks may still be doing, over all paths to a point.
 typedef struct Backlog {
@@ -29,6 +30,7 @@ typedef struct Orderer {
     Scheduler *s;
     VEC(Activity *) activities;
     Map by_op, at_loop_start, attempted;
+    int countings;
     bool changed, builds;
     Value *words;
 } Orderer;
@@ -81,7 +83,9 @@ static const Attempted *try_counting(Orderer *o, Activity *source, Activity *wai
     Attempted *attempted = map_get(&o->attempted, key, sizeof key);
     if (attempted) return attempted;
     attempted = NEW(scratch(o->s), Attempted);
-    attempted->counting = plan_counting(o->s, source, waiter, &attempted->why);
+    attempted->why = "the kernel has no room for more counters";
+    if (o->countings < MAX_COUNTINGS) attempted->counting = plan_counting(o->s, source, waiter, &attempted->why);
+    o->countings += attempted->counting != NULL;
     map_put(scratch(o->s), &o->attempted, key, sizeof key, attempted);
     if (attempted->counting && outermost_loop(source->op)) {
         EACH_OP(role, source->op->regions[0])

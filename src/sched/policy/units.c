@@ -2,6 +2,8 @@
 // Leaves: those as attributes, and products whose type their unit takes.
 #include "heddle/sched.h"
 
+enum { LEAST_STREAMED_BYTES = 4096 };
+
 // ---- Matrix units
 
 static const MatrixUnit *best_unit(const Target *target, const Op *dot, Element a, Element b,
@@ -93,10 +95,21 @@ static void confirm_unit(Scheduler *s, Op *dot) {
 
 // ---- The grid
 
+// Beside a grid of products, no other block hides a loop's loads. A producer does, and starts on an input before the
+// grids that this one waits for have ended.
+static bool streams_input(const Scheduler *s, const Op *grid) {
+    EACH_OP_DEEP(op, grid->regions[0])
+        if (op->code == OP_LOAD && loop_around(op) && access_reads_input(s->kernel, op) && !access_gathers(op) &&
+            access_type(op).rank > 1 && type_bytes(access_type(op)) >= LEAST_STREAMED_BYTES)
+            return true;
+    return false;
+}
+
 static void settle_schedule(Scheduler *s, Op *grid) {
     const Target *target = s->target;
     Schedule usual = s->attempt->has_hinted_stages ? SCHEDULE_TEMPORAL : SCHEDULE_STATIC;
     if (contains(grid, OP_DOT)) usual = target->spatial ? SCHEDULE_SPATIAL : SCHEDULE_TEMPORAL;
+    if (target->spatial && s->multiplying_grids && streams_input(s, grid)) usual = SCHEDULE_SPATIAL;
     if (contains(grid, OP_ASYNC)) usual = SCHEDULE_SPATIAL;
     grid->at.schedule = settle(&s->placement->schedule, (int)usual);
 }

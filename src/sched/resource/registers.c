@@ -19,22 +19,23 @@ static bool issues_only_boxes(const Op *role) {
     return true;
 }
 
-static int least_registers(Scheduler *s, const Op *role, int copying) {
+// `affordable` is what the other roles leave. Among other grids, a producer also holds what those will need.
+static int least_registers(Scheduler *s, const Op *role, int affordable) {
     if (role->at.issuer) return SCALAR_REGISTERS; // It is first in its group only if the producer copies.
-    if (role->at.ahead && role->at.warps > 1) return copying;
+    if (role->at.ahead && role->at.warps > 1) return (int)max_of(affordable, COPYING_REGISTERS);
+    if (role->at.ahead && s->grid_count > 1) return (int)max_of(affordable, SCALAR_REGISTERS);
     if (role->at.ahead) return issues_only_boxes(role) ? PRODUCER_REGISTERS : SCALAR_REGISTERS;
     return (int)round_up(registers_needed(s->kernel, s->target, role).in_loops / 2 + SPARE_REGISTERS,
                          REGISTER_STEP);
 }
 
-// The registers of a producer whose threads copy. It gets more than the minimum if the other roles have room.
-static int copying_registers(Scheduler *s, const Ops *roles, int start) {
+static int affordable_registers(Scheduler *s, const Ops *roles, int start) {
     int64_t left = start;
     VEC_EACH(role, roles)
         if (!(*role)->at.ahead)
             left += (start - SPARE_REGISTERS - (int64_t)registers_needed(s->kernel, s->target, *role).most) *
                     groups_of(*role);
-    return (int)max_of(COPYING_REGISTERS, min_of(left / REGISTER_STEP * REGISTER_STEP, start));
+    return (int)min_of(left / REGISTER_STEP * REGISTER_STEP, start);
 }
 
 // Every warp starts with `start` registers.
@@ -44,9 +45,9 @@ static void assign_in_grid(Scheduler *s, const Op *grid, int start) {
         if (op->code == OP_ROLE && op->at.first_warp % WARPGROUP == 0) VEC_PUSH(scratch(s), &roles, op);
     int left = 0, most = s->target->thread_registers / REGISTER_STEP * REGISTER_STEP;
     if (roles.count < 2) return;
-    int copying = copying_registers(s, &roles, start);
+    int affordable = affordable_registers(s, &roles, start);
     VEC_EACH(role, &roles) {
-        (*role)->at.registers = (int)min_of(least_registers(s, *role, copying), most);
+        (*role)->at.registers = (int)min_of(least_registers(s, *role, affordable), most);
         left += (start - (*role)->at.registers) * groups_of(*role);
     }
     for (bool changed = true; changed;) {

@@ -3,7 +3,7 @@
 // first block's matrix role issues the products of both.
 //
 // An entry's products must all be paired or all unpaired, and signals from threads would have to cross
-// between the blocks. So this applies only if one grid multiplies, and all its operands come by TMA.
+// between the blocks. So this applies only if all operands come by TMA, in every grid that uses tensor memory.
 // Needs: accumulators in tensor memory, and loads that a cluster shares.
 #include "../channel/copies.h"
 
@@ -119,13 +119,20 @@ static void repack(Scheduler *s, Op *grid, Op *channel) {
     s->placement->stages = grid->at.stages = (int)max_of(grid->at.stages, channel->at.slots);
 }
 
-void pair_blocks(Scheduler *s, Op *grid) {
-    if (grid->at.cluster != PAIR || s->multiplying_grids > 1) return;
-    Ops products = ops_with(s->kernel, grid->regions[0], OP_MULTIPLY), channels = {0};
-    if (!products.count) return;
-    ir_find_uses(s->kernel, grid->regions[0]);
+static bool can_pair_all(Scheduler *s) {
+    Ops products = ops_with(s->kernel, s->kernel->body, OP_MULTIPLY);
+    ir_find_uses(s->kernel, s->kernel->body);
     VEC_EACH(it, &products)
-        if (!can_pair(s, *it) || !has_maps(s, *it)) return;
+        if (enclosing(*it, OP_GRID)->at.cluster != PAIR || !can_pair(s, *it)) return false;
+    VEC_EACH(it, &products)
+        if (!has_maps(s, *it)) return false;
+    return true;
+}
+
+void pair_blocks(Scheduler *s, Op *grid) {
+    Ops products = ops_with(s->kernel, grid->regions[0], OP_MULTIPLY), channels = {0};
+    if (!products.count || (!launch_of(s->kernel)->at.pair && !can_pair_all(s))) return;
+    ir_find_uses(s->kernel, grid->regions[0]);
     Map halved = {0};
     VEC_EACH(it, &products) {
         Op *product = *it, *buffer = buffer_of(operand(product, 1));
