@@ -89,7 +89,21 @@ static LLVMValueRef permute(Emitter *e, LLVMValueRef low, LLVMValueRef high, con
     return emit_call(e, "llvm.amdgcn.perm", e->i32, ARGS(high, low, selector));
 }
 
-const ScalarHooks amdgpu_scalar_hooks = {approximate, cast, cast_pair, has_pairs, .permute = permute};
+static LLVMValueRef widen_byte(Emitter *e, LLVMValueRef word, int byte, Element to) {
+    if (e->target->architecture < CDNA4 || (to != F16 && to != BF16 && to != F32)) return NULL;
+    return emit_call(e, arena_printf(e->arena, "llvm.amdgcn.cvt.scalef32.pk.%s.fp4", element_name(to)),
+                     LLVMVectorType(element_type(e, to), 2),
+                     ARGS(word, LLVMConstReal(e->f32, 1), i32_of(e, byte)));
+}
+
+static LLVMValueRef narrow_to_byte(Emitter *e, LLVMValueRef low, LLVMValueRef high) {
+    if (e->target->architecture < CDNA4) return NULL;
+    return emit_call(e, "llvm.amdgcn.cvt.scalef32.pk.fp4.f32", e->i32,
+                     ARGS(i32_of(e, 0), low, high, LLVMConstReal(e->f32, 1), i32_of(e, 0)));
+}
+
+const ScalarHooks amdgpu_scalar_hooks = {approximate, cast, cast_pair,  has_pairs,
+                                         permute,     NULL, widen_byte, narrow_to_byte};
 
 // ---- Whole ops
 

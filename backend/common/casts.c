@@ -180,7 +180,18 @@ LLVMValueRef element_cast(Emitter *e, LLVMValueRef x, Element from, Element to) 
     return is_narrow_float(to) ? narrow_single(e, x, to) : cast_directly(e, x, from, to);
 }
 
+static bool narrow_to_byte(Emitter *e, const LLVMValueRef *x, LLVMValueRef *out) {
+    LLVMValueRef numbers[2];
+    for (int i = 0; i < 2; i++) numbers[i] = emit_select(e, is_nan(e, x[i]), real_like(x[i], 0), x[i]);
+    LLVMValueRef byte = e->scalar->narrow_to_byte(e, numbers[0], numbers[1]);
+    for (int i = 0; byte && i < 2; i++)
+        out[i] = convert(e, LLVMTrunc, with_int(e, LLVMLShr, byte, (int64_t)i * element_bits(E2M1)),
+                         element_type(e, E2M1));
+    return byte;
+}
+
 static void cast_pair(Emitter *e, const LLVMValueRef *x, Element from, Element to, LLVMValueRef *out) {
+    if (from == F32 && to == E2M1 && narrow_to_byte(e, x, out)) return;
     LLVMValueRef pair = widen_fields(e, x, from, to);
     if (!pair && from != to) pair = e->scalar->cast_pair(e, x[0], x[1], from, to);
     if (pair || from == to || !passes_through_single(from, to)) {

@@ -8,6 +8,7 @@ typedef struct Copy {
     const Op *op;
     SharedTile tile;
     bool asynchronous;
+    int sure;  // the elements in a vector whose alignment is proven
     int loads; // how many loads may be in flight
 } Copy;
 
@@ -48,9 +49,7 @@ static void pass_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
 // Copies the tile, in a loop if a thread has many vectors. A gather is always unrolled, since a loop cannot
 // index the registers that hold its indices.
 static void copy_vectors(Lowering *l, const Copy *c, const Layout *whole, int vector_width) {
-    int most = vector_width * (c->asynchronous && vector_width == access_vector_elements(l->facts, c->op)
-                                   ? UNROLLED_ASYNC_COPIES
-                                   : c->loads);
+    int most = vector_width * (c->asynchronous && vector_width == c->sure ? UNROLLED_ASYNC_COPIES : c->loads);
     Layout layout = access_gathers(c->op) ? *whole : layout_rolled(whole, most);
     int trips = layout_size(&layout, LEVEL_WARP) / l->warps;
     LLVMValueRef warp = l->warp;
@@ -85,8 +84,8 @@ static bool can_start(Lowering *l, const Copy *c, const TileAccess *a) {
 
 // Copies by the vectors whose alignment is proven.
 static void copy_surely(Lowering *l, Copy c) {
-    Layout layout = copy_layout(l, c.op, access_vector_elements(l->facts, c.op));
-    TileAccess a = access_begin(l, c.op, &layout);
+    Layout layout = copy_layout(l, c.op, c.sure);
+    TileAccess a = access_in_vectors(l, c.op, &layout, c.sure);
     c.asynchronous = can_start(l, &c, &a);
     int registers = l->role->at.registers;
     if (registers && registers < FEW_REGISTERS && bytes_for(a.type.element, a.vector_width) > WORD_BYTES)
@@ -108,14 +107,14 @@ static void copy_surely(Lowering *l, Copy c) {
 // to a word. Then the copy need not pass through registers, and its thread need not wait.
 static void copy_if_aligned(Lowering *l, Copy c, int vector_width) {
     int in_word = elements_in(access_type(c.op).element, WORD_BYTES);
-    if (vector_width <= access_vector_elements(l->facts, c.op)) {
+    if (vector_width <= c.sure) {
         copy_surely(l, c);
         return;
     }
     Layout layout = copy_layout(l, c.op, vector_width);
     TileAccess a = access_in_vectors(l, c.op, &layout, vector_width);
     int fewer = vector_width > in_word && !access_gathers(c.op) ? in_word : 0;
-    c.asynchronous = a.vector_width > access_vector_elements(l->facts, c.op) && can_start(l, &c, &a);
+    c.asynchronous = a.vector_width > c.sure && can_start(l, &c, &a);
     if (!c.asynchronous) {
         copy_if_aligned(l, c, fewer);
         return;
@@ -129,5 +128,10 @@ static void copy_if_aligned(Lowering *l, Copy c, int vector_width) {
 
 void lower_copy(Lowering *l, const Op *op) {
     Copy c = {.op = op, .tile = view_tile(l, access_extra(op, 0)), .loads = LOADS_IN_FLIGHT};
-    copy_if_aligned(l, c, access_possible_elements(op));
+    int most = access_possible_elements(op);
+    if (op->at.engine == ENGINE_ASYNC) // Such a vector must be whole in the buffer too.
+        most =
+            (int)min_of(most, elements_in(c.tile.type.element, aligned_bytes(&(Transfer){.tile = &c.tile})));
+    c.sure = (int)min_of(most, access_vector_elements(l->facts, op));
+    copy_if_aligned(l, c, most);
 }

@@ -22,6 +22,10 @@ typedef struct ScalarHooks {
     LLVMValueRef (*permute)(Emitter *e, LLVMValueRef low, LLVMValueRef high, const LLVMValueRef picks[4]);
     // `word & mask ^ flips` in one instruction. It may be missing.
     LLVMValueRef (*mask_and_flip)(Emitter *e, LLVMValueRef word, uint32_t mask, uint32_t flips);
+    // These convert between two floats and the two 4-bit floats in one byte of an i32, or return NULL. The
+    // first returns a vector. The second takes two f32 that are not NaN, and fills byte 0.
+    LLVMValueRef (*widen_byte)(Emitter *e, LLVMValueRef word, int byte, Element to);
+    LLVMValueRef (*narrow_to_byte)(Emitter *e, LLVMValueRef low, LLVMValueRef high);
 } ScalarHooks;
 
 struct Emitter {

@@ -140,7 +140,21 @@ static LLVMValueRef widen_bytes(Emitter *e, Field *fields) {
     return fields->is_signed ? pair : binary(e, LLVMFAdd, pair, powers);
 }
 
+// Has the target widen two 4-bit floats that share a byte.
+static LLVMValueRef widen_byte(Emitter *e, const LLVMValueRef *x, Element to) {
+    Field low = field_of(e, x[0]), high = field_of(e, x[1]);
+    if (LLVMIsConstant(x[0]) || low.word != high.word || low.byte != high.byte || low.offset % 8 ||
+        low.width != bits_in(x[0]) || high.width != low.width || high.offset != low.offset + low.width)
+        return NULL;
+    LLVMValueRef word = convert(e, LLVMZExt, low.word, e->i32);
+    if (LLVMIsAConstantInt(low.byte))
+        return e->scalar->widen_byte(e, word, (int)LLVMConstIntGetZExtValue(low.byte) + low.offset / 8, to);
+    return e->scalar->widen_byte(e, binary(e, LLVMLShr, word, emit_mul(e, low.byte, i32_of(e, 8))), 0, to);
+}
+
 LLVMValueRef widen_fields(Emitter *e, const LLVMValueRef *x, Element from, Element to) {
+    LLVMValueRef pair = from == E2M1 ? widen_byte(e, x, to) : NULL;
+    if (pair) return pair;
     if (from == E2M1 && e->scalar->has_pairs(e, to)) return widen_floats(e, x, to);
     if (!element_is_integer(from) || element_bits(from) > 32 || !e->scalar->has_pairs(e, to)) return NULL;
     Field fields[2];

@@ -44,6 +44,7 @@ typedef struct SharedTile {
     int rows[MAX_RANK]; // how many rows one step along each other axis moves by
     int strip_width, row_bytes, strip_bytes;
     int flips[OFFSET_BITS];
+    bool is_spread;
 } SharedTile;
 
 // Registers on their way to or from shared memory.

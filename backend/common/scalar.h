@@ -21,7 +21,7 @@ void elements_cast(Emitter *e, int count, const LLVMValueRef *x, Element from, E
 
 // ---- fields.c. Both return a vector of two, or NULL where they do not apply.
 
-// Casts two small integers, or two 4-bit floats, to a 16-bit float.
+// Casts two small integers, to a 16-bit float; or two 4-bit floats to that, or as the target can.
 LLVMValueRef widen_fields(Emitter *e, const LLVMValueRef *x, Element from, Element to);
 // Lowers a `sub` of a zero point from such a pair.
 LLVMValueRef subtract_from_fields(Emitter *e, FactTable *facts, const Op *op, const LLVMValueRef *pairs);

@@ -37,8 +37,11 @@ SharedTile transposed_tile(const SharedTile *tile) {
 
 SharedTile view_tile(Lowering *l, const Value *view) {
     const Op *buffer = operand(view->op, 0)->op;
-    SharedTile tile =
-        shared_tile(scalar_of(l, view), result(buffer, 0)->type, buffer->at.axis, buffer->at.swizzle);
+    Type type = result(buffer, 0)->type;
+    SharedTile tile = shared_tile(scalar_of(l, view), buffer->at.spread ? with_element(type, U8) : type,
+                                  buffer->at.axis, buffer->at.swizzle);
+    tile.type = type;
+    tile.is_spread = buffer->at.spread;
     if (l->backend->swizzle && buffer->at.swizzle) l->backend->swizzle(l, buffer, &tile);
     return view->op->at.transposed ? transposed_tile(&tile) : tile;
 }
@@ -49,11 +52,15 @@ static bool has_strips(const SharedTile *tile) {
     return tile->type.rank && tile->strip_width < tile->type.shape[tile->axis];
 }
 
+static int column_offset(const SharedTile *tile, int column) {
+    int whole = tile->is_spread ? column / VECTOR_BYTES * VECTOR_BYTES : 0;
+    return whole + (int)byte_of(tile->type.element, column - whole);
+}
+
 int shared_offset(const SharedTile *tile, const int coordinates[MAX_RANK]) {
     int along = coordinates[tile->axis];
     int column = has_strips(tile) ? floor_remainder(along, tile->strip_width) : along;
-    int offset =
-        (along - column) / tile->strip_width * tile->strip_bytes + (int)byte_of(tile->type.element, column);
+    int offset = (along - column) / tile->strip_width * tile->strip_bytes + column_offset(tile, column);
     for (int axis = 0; axis < tile->type.rank; axis++)
         offset += coordinates[axis] * tile->rows[axis] * tile->row_bytes;
     return offset;
@@ -130,6 +137,7 @@ LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *l
     int constant = shared_offset(tile, place), column = floor_remainder(place[tile->axis], tile->strip_width);
     LLVMValueRef varying;
     if (has_strips(tile) && thread.last_column + column >= tile->strip_width) {
+        if (tile->is_spread) internal_error("a layout straddles the strips of a spread buffer");
         varying = offset_across_strips(l, tile, layout, &thread, column);
         constant -= (int)byte_of(tile->type.element, column);
         thread.bits = -1;
@@ -155,7 +163,7 @@ LLVMValueRef shared_address(Lowering *l, const SharedTile *tile, const Layout *l
 int aligned_bytes(const Transfer *t) {
     const SharedTile *tile = t->tile;
     int bytes = element_bytes(tile->type.element);
-    int bits = VECTOR_BYTES | t->most_bytes | tile->row_bytes |
+    int bits = (tile->is_spread ? VECTOR_BYTES / 2 : VECTOR_BYTES) | t->most_bytes | tile->row_bytes |
                (int)byte_of(tile->type.element, t->origin[tile->axis]);
     for (int bit = 0; bit < OFFSET_BITS; bit++) bits |= tile->flips[bit];
     return (int)max_of(bytes, bits & -bits);

@@ -48,20 +48,29 @@ static LLVMValueRef shift_behind(LLVMValueRef element) {
     return is_shift && LLVMIsAConstantInt(LLVMGetOperand(shift, 1)) ? shift : NULL;
 }
 
-static LLVMValueRef join_fields(Lowering *l, int count, const LLVMValueRef *elements, LLVMTypeRef type) {
-    int bits = type_bits(LLVMTypeOf(elements[0])), kept = 0;
-    LLVMValueRef first = shift_behind(elements[0]), joined = int_of(type, 0);
+// How many elements, from the first on, lie side by side in one integer. `bits` receives that, with the first
+// lowest.
+static int fields_in_a_row(int count, const LLVMValueRef *elements, LLVMValueRef *bits) {
+    LLVMValueRef first = shift_behind(elements[0]);
     int64_t offset = first ? LLVMConstIntGetSExtValue(LLVMGetOperand(first, 1)) : 0;
+    int kept = 1;
     for (LLVMValueRef shift; first && kept < count && (shift = shift_behind(elements[kept])); kept++)
         if (LLVMGetOperand(shift, 0) != LLVMGetOperand(first, 0) ||
-            !is_number(LLVMGetOperand(shift, 1), offset + (int64_t)kept * bits))
+            !is_number(LLVMGetOperand(shift, 1), offset + (int64_t)kept * type_bits(LLVMTypeOf(elements[0]))))
             break;
-    if (kept * bits == type_bits(type))
-        return convert(l->e, LLVMTrunc, offset ? first : LLVMGetOperand(first, 0), type);
-    for (int i = 0; i < count; i++)
-        joined = binary(
-            l->e, LLVMOr,
-            with_int(l->e, LLVMShl, convert(l->e, LLVMZExt, elements[i], type), (int64_t)i * bits), joined);
+    *bits = !first ? elements[0] : offset ? first : LLVMGetOperand(first, 0);
+    return kept;
+}
+
+static LLVMValueRef join_fields(Lowering *l, int count, const LLVMValueRef *elements, LLVMTypeRef type) {
+    int each = type_bits(LLVMTypeOf(elements[0]));
+    LLVMValueRef joined = NULL, bits;
+    for (int i = 0, kept; i < count; i += kept) {
+        kept = fields_in_a_row(count - i, elements + i, &bits);
+        bits = convert(l->e, LLVMTrunc, bits, LLVMIntTypeInContext(l->e->context, (unsigned)(kept * each)));
+        bits = convert(l->e, LLVMZExt, bits, type);
+        joined = i ? binary(l->e, LLVMOr, with_int(l->e, LLVMShl, bits, (int64_t)i * each), joined) : bits;
+    }
     return joined;
 }
 

@@ -1,7 +1,7 @@
 // NVIDIA's approximations and conversions [PTX 9.7.3, 9.7.9.21].
 #include "../common/real.h"
 
-enum { FIRST_WITH_FP8 = 89 };
+enum { FIRST_WITH_FP8 = 89, FIRST_WITH_FP4 = 100 };
 
 static LLVMValueRef approximate(Emitter *e, Opcode code, const LLVMValueRef *operands) {
     switch (code) {
@@ -72,4 +72,22 @@ static LLVMValueRef mask_and_flip(Emitter *e, LLVMValueRef word, uint32_t mask, 
                     ARGS(word, i32_of(e, (int32_t)mask), i32_of(e, (int32_t)flips)));
 }
 
-const ScalarHooks nvptx_scalar_hooks = {approximate, cast, cast_pair, has_pairs, permute, mask_and_flip};
+// A pair of 4-bit floats takes a register of 8 bits, which LLVM does not have.
+static LLVMValueRef widen_byte(Emitter *e, LLVMValueRef word, int byte, Element to) {
+    if (e->target->architecture < FIRST_WITH_FP4 || (to != F16 && to != F32)) return NULL;
+    const char *text = arena_printf(
+        e->arena, "{ .reg .b8 b<4>; mov.b32 {b0, b1, b2, b3}, $1; cvt.rn.f16x2.e2m1x2 $0, b%d; }", byte);
+    LLVMValueRef pair =
+        emit_bitcast(e, emit_asm(e, ASM_PURE, e->i32, text, "=r,r", ARGS(word)), LLVMVectorType(e->f16, 2));
+    return convert(e, LLVMFPExt, pair, LLVMVectorType(element_type(e, to), 2));
+}
+
+static LLVMValueRef narrow_to_byte(Emitter *e, LLVMValueRef low, LLVMValueRef high) {
+    if (e->target->architecture < FIRST_WITH_FP4) return NULL;
+    return emit_asm(e, ASM_PURE, e->i32,
+                    "{ .reg .b8 b; cvt.rn.satfinite.e2m1x2.f32 b, $1, $2; cvt.u32.u8 $0, b; }", "=r,f,f",
+                    ARGS(high, low));
+}
+
+const ScalarHooks nvptx_scalar_hooks = {approximate, cast,          cast_pair,  has_pairs,
+                                        permute,     mask_and_flip, widen_byte, narrow_to_byte};

@@ -102,7 +102,8 @@ static const MatrixUnit hopper_units[] = {
     ADA_UNITS(1024), \
     SCALED_TCGEN05(E2M1, FP4, 64, "mxf4",     2, E8M0), \
     SCALED_TCGEN05(E2M1, FP4, 64, "mxf4nvf4", 4, E4M3), \
-    SCALED_TCGEN05(E4M3, FP8, 32, "mxf8f6f4", 1, E8M0)
+    SCALED_TCGEN05(E4M3, FP8, 32, "mxf8f6f4", 1, E8M0), \
+    SCALED_TCGEN05(E4M3, FP8 | FP4, 32, "mxf8f6f4", 1, E8M0)
 static const MatrixUnit b200_units[] = {TCGEN05(I8, BYTES, 4, "i8"), BLACKWELL_UNITS};
 static const MatrixUnit b300_units[] = {BLACKWELL_UNITS};
 static const MatrixUnit rtx_units[] = {

@@ -6,15 +6,16 @@ static const uint32_t descriptor_version = 1U << 14;
 
 enum { ISSUED_AT_ONCE = 8 };
 
-static uint32_t type_code(Element element) {
+static uint32_t type_code(const MatrixUnit *unit, Element element) {
+    if (element == E2M1 && unit->element != E2M1) return 5;
     return element == TF32 ? 2 : element == BF16 || element == E5M2 || element == I8 || element == E2M1;
 }
 
 // [PTX 9.7.16.4.2]. With scales, the sum's type makes way for the byte of a cell at which they start.
 static uint32_t instruction_descriptor(Lowering *l, const Op *op, const Described views[2], int n, int k) {
     const MatrixUnit *unit = product_unit(l->target, op);
-    uint32_t bits = type_code(operand(op, 0)->type.element) << 7 |
-                    type_code(operand(op, 1)->type.element) << 10 | (uint32_t)!views[0].k_major << 15 |
+    uint32_t bits = type_code(unit, operand(op, 0)->type.element) << 7 |
+                    type_code(unit, operand(op, 1)->type.element) << 10 | (uint32_t)!views[0].k_major << 15 |
                     (uint32_t)!views[1].k_major << 16 | (uint32_t)n / 8 << 17 |
                     (uint32_t)(product_blocks(l) * unit->m) / 16 << 24;
     if (!unit->run) return bits | (element_is_float(unit->element) ? 1 : 2) << 4;

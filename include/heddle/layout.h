@@ -83,6 +83,8 @@ const Layout *layout_keep(Kernel *kernel, Layout layout); // a copy that a value
 // is one strip. The buffer's own type gives the widths: a view is its leading corner, and the rest is
 // padding.
 //
+// In a {spread} buffer of 4-bit elements, each 16 of them take the first half of 16 bytes.
+//
 // Strips of SCALE_SWIZZLE bytes hold the scales of a unit in tensor memory. Within each *group* of SCALE_ROWS
 // rows of such a strip, the rows move to `scale_row_offset`.
 

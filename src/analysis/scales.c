@@ -62,16 +62,11 @@ static bool takes_scales(const MatrixUnit *unit, const Op *dot) {
     return unit->run && dot->at.width % unit->run == 0;
 }
 
-// Every 4-bit float is an 8-bit one too, so a unit for those serves if no other does.
 const MatrixUnit *scaled_unit(const Target *target, const Op *dot) {
     Element a = operand(dot, 0)->type.element, b = operand(dot, 1)->type.element;
     if (!scales_of(dot, 0) && a != E2M1 && b != E2M1) return NULL;
-    for (int widens = 0; widens < 2; widens++) {
-        for (const MatrixUnit *unit = target->units; unit < target->units + target->unit_count; unit++)
-            if (takes_scales(unit, dot) && unit_takes(unit, 0, a) && unit_takes(unit, 1, b)) return unit;
-        if (a == E2M1) a = E4M3;
-        if (b == E2M1) b = E4M3;
-    }
+    for (const MatrixUnit *unit = target->units; unit < target->units + target->unit_count; unit++)
+        if (takes_scales(unit, dot) && unit_takes(unit, 0, a) && unit_takes(unit, 1, b)) return unit;
     return NULL;
 }
 

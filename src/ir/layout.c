@@ -230,7 +230,7 @@ const Layout *layout_keep(Kernel *kernel, Layout layout) {
 
 int buffer_strip_elements(const Op *buffer) {
     Type type = result(buffer, 0)->type;
-    if (buffer->at.swizzle) return elements_in(type.element, buffer->at.swizzle);
+    if (buffer->at.swizzle) return elements_in(buffer->at.spread ? U8 : type.element, buffer->at.swizzle);
     return type.rank ? type.shape[buffer->at.axis] : 1;
 }
 

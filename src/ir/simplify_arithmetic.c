@@ -297,6 +297,28 @@ static bool has_exact_reciprocal(Element element, double number) {
     return bits_to_double(element, bits_from_double(element, 1 / number)) == 1 / number;
 }
 
+// The reciprocal of an e8m0 that was widened and moved about, or NULL. Its code is the mirror image, and
+// NaN's is its own.
+static Value *reciprocal_of_power(Simplifier *s, const Value *y) {
+    const Op *op = y->op;
+    if (defined_by(y, OP_BROADCAST) || defined_by(y, OP_RESHAPE) || defined_by(y, OP_TRANSPOSE)) {
+        Value *source = reciprocal_of_power(s, operand(op, 0));
+        return source ? rebuild(s, op, y->type, &source) : NULL;
+    }
+    if (!defined_by(y, OP_CAST) || operand(op, 0)->type.element != E8M0 || y->type.element != F32)
+        return NULL;
+    Value *code = build_bitcast(s->b, operand(op, 0), U8);
+    code = build_binary(s->b, OP_SUB, constant_like(s, code, UINT8_MAX - 1), code);
+    return build_cast(s->b, build_bitcast(s->b, code, E8M0), F32);
+}
+
+static Value *simplify_quotient(Simplifier *s, Value *x, Value *y, double number) {
+    Value *reciprocal = has_exact_reciprocal(y->type.element, number)
+                            ? constant_like(s, y, bits_from_double(y->type.element, 1 / number))
+                            : reciprocal_of_power(s, y);
+    return reciprocal ? build_binary(s->b, OP_MUL, x, reciprocal) : NULL;
+}
+
 static Value *simplify_float(Simplifier *s, const Op *op) {
     Value *x = operand(op, 0), *y = operand(op, op->operands.count - 1);
     double number = NAN;
@@ -305,10 +327,7 @@ static Value *simplify_float(Simplifier *s, const Op *op) {
     case OP_ADD: return number == 0 && signbit(number) ? x : add_into_product(s, op);
     case OP_SUB: return number == 0 && !signbit(number) ? x : NULL;
     case OP_MUL: return number == 1 ? x : NULL;
-    case OP_DIV:
-        if (!has_exact_reciprocal(y->type.element, number)) return NULL;
-        return build_binary(s->b, OP_MUL, x,
-                            constant_like(s, y, bits_from_double(y->type.element, 1 / number)));
+    case OP_DIV: return simplify_quotient(s, x, y, number);
     case OP_MIN: return x == y || number == INFINITY ? x : NULL;
     case OP_MAX: return x == y || number == -INFINITY ? x : NULL;
     case OP_POW: return number == 1 ? x : number == 2 ? build_binary(s->b, OP_MUL, x, x) : NULL;

@@ -162,8 +162,6 @@ static void give_to_unit(Scaler *sc, const MatrixUnit *unit) {
     for (int i = 0; i < 2; i++) {
         Value *x = operand(dot, i), *given = scales_of(dot, i);
         Type shape = with_width(x->type, !i, (int)ceil_div(depth_of(dot), unit->run));
-        if (!unit_takes(unit, i, x->type.element))
-            dot->operands.items[i] = build_cast(&sc->b, x, unit->element);
         if (!given || is_constant(given, 1))
             scales[i] = unit_ones(sc, unit->scale, shape);
         else

@@ -80,6 +80,12 @@ static bool stage_groups(Stager *st, Op *issue, int which) {
     return true;
 }
 
+static Form form_of(const MatrixUnit *unit, int which, Element element) {
+    if (which >= FIRST_SCALES) return unit->asynchronous ? FORM_TENSOR_SCALES : FORM_SCALES;
+    return unit && unit->asynchronous && element_bits(element) < element_bits(unit->element) ? FORM_SPREAD
+                                                                                             : FORM_TILE;
+}
+
 static void stage_operand(Stager *st, Op *issue, int which) {
     const MatrixUnit *unit = product_unit(st->s->target, issue);
     Value *value = operand(issue, which);
@@ -89,11 +95,11 @@ static void stage_operand(Stager *st, Op *issue, int which) {
     if (unit && only_narrows_to_tf32(tile) && defined_by(operand(tile->op, 0), OP_LOAD))
         tile = operand(tile->op, 0);
     if (!which && takes_a_from_registers(st->s, issue, result(issue, 0)->layout, tile)) return;
-    Form form = which < FIRST_SCALES ? FORM_TILE : unit->asynchronous ? FORM_TENSOR_SCALES : FORM_SCALES;
+    Form form = form_of(unit, which, value->type.element);
     if (form == FORM_SCALES && !defined_by(tile, OP_LOAD)) return;
     if (form == FORM_TENSOR_SCALES && stage_groups(st, issue, which)) return;
     int outer = outer_axis(which) != transposed; // the tile's axis that is not contracted
-    bool k_major = form == FORM_TILE ? unit && unit->k_major : form == FORM_TENSOR_SCALES;
+    bool k_major = form == FORM_TILE ? unit && unit->k_major : form != FORM_SCALES;
     Passage *passage = passage_for(st, issue, tile, k_major ? !outer : -1, form);
     int *room = &passage->room.shape[outer];
     *room = (int)max_of(*room, layout_reach(result(issue, 0)->layout, outer_axis(which)));
@@ -122,7 +128,7 @@ static Op *start_product(Stager *st, Op *dot) {
 // Whether a tile becomes a product's scales by a few cheap ops.
 static bool becomes_scales(const Stager *st, const Value *tile, int budget) {
     const Passage *passage = map_get_pointer(&st->by_tile, tile);
-    if (passage) return passage->form != FORM_TILE;
+    if (passage) return passage->form >= FORM_SCALES;
     VEC_EACH(use, &tile->uses) {
         const Op *op = use->op;
         if (op->code == OP_ISSUE && use->operand >= FIRST_SCALES) return true;
@@ -264,6 +270,17 @@ static void name_after(Stager *st, Op *channel, const Passage *passage) {
         channel->at.text ? arena_printf(&st->s->kernel->cx->arena, "%s, %s", channel->at.text, name) : name;
 }
 
+static Value *buffer_for(Stager *st, const Passage *passage, bool swizzled) {
+    Op *channel = passage->group->channel;
+    switch (passage->form) {
+    case FORM_SPREAD: return add_spread_buffer(st->s, channel, passage->room, passage->axis);
+    case FORM_TENSOR_SCALES: return add_scale_buffer(st->s, channel, passage->room, passage->axis);
+    default:
+        return add_buffer(st->s, channel, passage->room, passage->axis,
+                          swizzled && passage->form == FORM_TILE);
+    }
+}
+
 static void join_group(Stager *st, Passage *passage, Map *groups, const Map *numbers) {
     int key[] = {passage->first->id, passage->last->id, passage->ahead, passage->consumer};
     Group *group = map_get(groups, key, sizeof key);
@@ -285,10 +302,7 @@ static void join_group(Stager *st, Passage *passage, Map *groups, const Map *num
     bool swizzled = passage->is_operand || (passage->room.rank > 1 &&
                                             type_elements(passage->room) >=
                                                 (int64_t)SWIZZLE_ROWS * passage->room.shape[passage->axis]);
-    passage->buffer = passage->form == FORM_TENSOR_SCALES
-                          ? add_scale_buffer(st->s, group->channel, passage->room, passage->axis)
-                          : add_buffer(st->s, group->channel, passage->room, passage->axis,
-                                       swizzled && passage->form == FORM_TILE);
+    passage->buffer = buffer_for(st, passage, swizzled);
 }
 
 static void build_fill(Stager *st, const Passage *passage) {

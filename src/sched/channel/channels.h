@@ -8,7 +8,8 @@
 typedef struct Group Group;
 
 // Scales have short rows, which no swizzle or TMA suits. Tensor memory takes them in an order of its own.
-typedef enum { FORM_TILE, FORM_SCALES, FORM_TENSOR_SCALES } Form;
+// Its unit for 8-bit floats wants 4-bit ones spread.
+typedef enum { FORM_TILE, FORM_SPREAD, FORM_SCALES, FORM_TENSOR_SCALES } Form;
 
 // A tile on its way through a buffer.
 typedef struct Passage {

@@ -40,6 +40,13 @@ Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled)
     return build_buffer(s, channel, type, axis, swizzle);
 }
 
+Value *add_spread_buffer(Scheduler *s, Op *channel, Type type, int axis) {
+    Value *buffer = add_buffer(s, channel, with_element(type, U8), axis, true);
+    buffer->type.element = type.element;
+    buffer->op->at.spread = true;
+    return buffer;
+}
+
 Value *add_scale_buffer(Scheduler *s, Op *channel, Type type, int axis) {
     type.shape[axis] = (int)round_up(type.shape[axis], SCALE_SWIZZLE);
     type.shape[!axis] = (int)round_up(type.shape[!axis], SCALE_ROWS);

@@ -10,6 +10,7 @@ enum { USUAL_SPATIAL_STAGES = 6 }; // the default's upper limit; the search may 
 
 // Adds a buffer to each of the channel's slots, for tiles of up to `type`, contiguous along `axis`.
 Value *add_buffer(Scheduler *s, Op *channel, Type type, int axis, bool swizzled);
+Value *add_spread_buffer(Scheduler *s, Op *channel, Type type, int axis);
 Value *add_scale_buffer(Scheduler *s, Op *channel, Type type, int axis); // for a unit in tensor memory
 // Moves a buffer to the end of another channel's slot.
 void move_buffer(Op *buffer, Op *channel);

@@ -389,14 +389,15 @@ static bool finds_halves(const Layout *layout, int axis) {
     return true;
 }
 
-// A thread writes whole bytes of shared memory.
+// A thread writes whole bytes of shared memory. In a spread buffer, only a blocked layout's offsets add up.
 static void fit_packed_view(Flood *f, Op *op) {
     Value *tile = op->code == OP_GET ? result(op, 0) : operand(op, 1);
     const Layout *layout = tile->layout;
     bool suits =
         layout && (op->code == OP_GET ? finds_halves(layout, viewed_axis(op))
                                       : layout_holds_bytes(layout, viewed_axis(op), tile->type.element));
-    if (!suits) layout = layout_keep(f->s->kernel, get_layout(f, op));
+    if (!suits || operand(operand(op, 0)->op, 0)->op->at.spread)
+        layout = layout_keep(f->s->kernel, get_layout(f, op));
     if (op->code == OP_GET) tile->layout = layout;
     fit_all(f, op, layout);
 }
