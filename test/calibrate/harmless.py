@@ -3,7 +3,7 @@
 import re
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import takewhile
 
@@ -96,6 +96,7 @@ UNRELATED = [
     (rf"{WAITS}|{BARRIER}|fence|(?!wgmma|ld)", r"wgmma\.fence"),
     # A register's users wait for it by themselves [PTX 9.7.16.6.4.5].
     (r"tcgen05\.wait", r"(ld|st)(\.|matrix)|tcgen05\.fence::before"),
+    (r"tcgen05\.wait", r"mbarrier\.init|fence\.proxy\.async|cp\.async\.commit"),
     (r"fence\.proxy\.tensormap", r"cp\.async\.bulk\.commit"),
 ]
 
@@ -208,6 +209,14 @@ def only_accumulates(survivor: Survivor) -> bool:
     return not module.reaches(fence, touches, is_a(r"wgmma\.fence"), backwards=True)
 
 
+def serves_idle_barrier(survivor: Survivor) -> bool:
+    """On AMD a release belongs to the barrier after it. Starving shows that even without that, no order matters."""
+    fence = involved(survivor, r"fence\.release")
+    if fence is None or not survivor.module.statements[fence + 1].matches(r"s\.barrier"):
+        return False
+    return no_order_matters(replace(survivor, mutant=Mutant("drop barrier", fence + 1, {fence + 1: ""})))
+
+
 # ---- Machine code
 
 
@@ -245,6 +254,10 @@ LABELLED_CASES = [
     (r"peers/sm_90a/cutlass", r"fence\.mbarrier_init", r"fence\.mbarrier_init|barrier\.cluster\.arrive"),
     # The wait is for TMA's operands. That for the accumulator comes earlier, and still has the fence after it.
     (r"heddle/sm_100a/gemm", POLL, r"tcgen05\.fence::after"),
+    # The thread that stores the result by TMA then runs the fence itself, after the barrier [PTX 8.9.5].
+    (r"peers/sm_100a/scaled_gemm_tma", r"fence\.proxy\.async", r"bar\.sync"),
+    # The accumulator's zeros are awaited again with the first scales, before any product.
+    (r"peers/sm_100a/scaled_gemm_ptr", r"tcgen05\.wait::st", r"tcgen05\.wait::st"),
     # A GEMM never writes what it reads of global memory, nor reads what it writes.
     (r"\w+/gfx\w+/gemm", r"access\.global", r"fence"),
     # The first product does not read its accumulator, and the moves that zero it serve only a loop of no trips.
@@ -278,6 +291,7 @@ REASONS: dict[str, Callable[[Survivor], bool]] = {
     "only products have written the registers since the last wgmma.fence": only_accumulates,
     "no order of the warps changes a bit of the result": no_order_matters,
     "LLVM puts the same accesses between the same barriers and waits": same_machine_code,
+    "the fence serves a barrier that no order of the warps needs": serves_idle_barrier,
     "it is one of the model-labelled cases": is_labelled,
 }
 
