@@ -1,16 +1,21 @@
 # The peers, and the emulator's calibration on them. PEERS names a folder that several builds may share.
 
 PEERS ?= $(BUILD)/peers
-PEER_REQUIREMENTS := $(PEERS)/requirements.txt
 WITH_PEERS = PEERS=$(abspath $(PEERS)) HEDDLE_BUILD=$(abspath $(BUILD)) PYTHONPATH=test OPENBLAS_NUM_THREADS=1
 
-.PHONY: peers calibrate calibrate-times calibrate-fit calibrate-quick mutate-ptx
-peers: ## Install Triton, CUTLASS and nvdisasm from their packages
-	@cmp -s test/peers/requirements.txt $(PEER_REQUIREMENTS) || { rm -rf $(PEERS)/python && \
-	    $(PYTHON) -m pip install -q --no-deps --target $(PEERS)/python -r test/peers/requirements.txt && \
-	    cp test/peers/requirements.txt $(PEER_REQUIREMENTS); }
+# Installs test/peers/$(1)requirements.txt into $(PEERS)/$(1)python, unless that is up to date.
+install_peers = cmp -s test/peers/$(1)requirements.txt $(PEERS)/$(1)requirements.txt || { rm -rf $(PEERS)/$(1)python && \
+    $(PYTHON) -m pip install -q --no-deps --target $(PEERS)/$(1)python -r test/peers/$(1)requirements.txt && \
+    cp test/peers/$(1)requirements.txt $(PEERS); }
 
-calibrate: all peers ## Run the peers' kernels on the emulator, and list our forms that none exercises
+.PHONY: peers older-peers calibrate calibrate-times calibrate-fit calibrate-quick mutate-ptx
+peers: ## Install Triton, CUTLASS and nvdisasm from their packages
+	@$(call install_peers,)
+
+older-peers:
+	@$(call install_peers,older-)
+
+calibrate: all peers older-peers ## Run the peers' kernels on the emulator, and list our forms that none exercises
 	$(WITH_PEERS) $(PYTHON) -m calibrate $(ONLY)
 	$(if $(ONLY),,$(WITH_PEERS) $(PYTHON) -m calibrate.timings)
 

@@ -86,7 +86,7 @@ def product_cases() -> Iterator[Case]:
             yield product_case(target, kinds(a, b), side, 512 // side)
     for side in [16, 32]:
         yield product_case("gfx942", kinds("fp32"), side, 32, "tf32")
-        yield from (product_case("gfx950", kinds(element), side, 128) for element in FP8["gfx950"])
+        yield from (product_case("gfx950", kinds(a, b), side, 128) for a, b in product(FP8["gfx950"], repeat=2))
         for a, b in [("e4m3", "e4m3"), ("e5m2", "e2m1"), ("e2m1", "e2m1")]:
             config = {"M": 64, "K": 256, "A": a, "B": b, "matrix_instr_nonkdim": side}
             yield general_case(

@@ -25,6 +25,7 @@ SPELLINGS = [
     (r"^(mbarrier.*)\.cta\b", r"\1"),
     (r"^(barrier\.cluster.*)\.(release|acquire)\b", r"\1"),
     (r"^(cp\.async\.bulk.*)(\.cta_group::\d)(.*)", r"\1\3\2"),
+    (r"^(mma.*)\.satfinite", r"\1"),
     (r"^(wgmma.*m64)n\d+", r"\1nN"),
     (r"^(tcgen05\.(ld|st).*)\.x\d+", r"\1"),
     (r"^(tcgen05\.cp.*)(\.warpx[^.]+)(.*)", r"\1\3\2"),

@@ -1,12 +1,13 @@
 """Compiles peers on demand and keeps them, keyed by everything that went into them.
 
-$PEERS (default build/peers) holds the packages in python/ and the compiled peers in cache/.
+$PEERS (default build/peers) holds the packages in python/ and older-python/, and the compiled peers in cache/.
 """
 
 import ast
 import hashlib
 import importlib
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -17,7 +18,7 @@ from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 
-from .specs import CudaSpec, TritonSpec
+from .specs import CudaSpec, OlderTritonSpec, TritonSpec
 
 HERE = Path(__file__).parent
 PEERS = Path(os.environ.get("PEERS", "build/peers")).resolve()
@@ -36,6 +37,16 @@ def triton_compiler() -> ModuleType:
 
 def compile_triton(spec: TritonSpec, folder: Path) -> None:
     triton_compiler().compile_into(spec, folder)
+
+
+def compile_older_triton(spec: OlderTritonSpec, folder: Path) -> None:
+    """In a process of its own, since one can import only one Triton."""
+    code = "import pickle, sys, peers.triton_compile as it; it.compile_into(*pickle.load(sys.stdin.buffer))"
+    environment = os.environ | {
+        "PYTHONPATH": f"{PEERS / 'older-python'}:{HERE.parent}",
+        "TRITON_HIP_USE_ASYNC_COPY": "1",
+    }
+    subprocess.run([sys.executable, "-c", code], input=pickle.dumps((spec, folder)), env=environment, check=True)
 
 
 def nvcc_command(spec: CudaSpec) -> list[str]:
@@ -94,11 +105,14 @@ def folder_for(spec: TritonSpec | CudaSpec) -> Path:
         return cache_folder(name, "nvidia-cutlass", spec, with_headers(spec.source))
     module, name = spec.kernel.split(".")
     sources = reachable_source(module, name), reachable_source("triton_compile", "compile_into")
-    return cache_folder(f"{name}-{spec.target}", "triton", spec, sources)
+    older = [(HERE / "older-requirements.txt").read_text()] if isinstance(spec, OlderTritonSpec) else []
+    return cache_folder(f"{name}-{spec.target}", "triton", spec, sources, *older)
 
 
 def built(spec: TritonSpec | CudaSpec) -> Path:
     """The folder that holds the compiled peer."""
     if isinstance(spec, CudaSpec):
         return fill(folder_for(spec), partial(compile_cuda, spec))
+    if isinstance(spec, OlderTritonSpec):
+        return fill(folder_for(spec), partial(compile_older_triton, spec))
     return fill(folder_for(spec), partial(compile_triton, spec))

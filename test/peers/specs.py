@@ -17,6 +17,11 @@ class TritonSpec:
 
 
 @dataclass(frozen=True)
+class OlderTritonSpec(TritonSpec):
+    """The same, by the release in older-requirements.txt."""
+
+
+@dataclass(frozen=True)
 class CudaSpec:
     """One build of a CUDA C++ file in this package."""
 

@@ -317,6 +317,5 @@ def gather_to_lds(x, rows, out):
     cdna4.async_copy.global_load_to_shared(shared, x + (chosen[:, None] * 16 + columns[None, :]))
     cdna4.async_copy.commit_group()
     cdna4.async_copy.wait_group(0)
-    gl.barrier()
     other: gl.constexpr = gl.BlockedLayout([1, 1], [8, 8], [4, 1], [0, 1])
     gl.store(dense(out, 64, 16, other), shared.load(other))
