@@ -49,7 +49,9 @@ static void pass_vectors(Lowering *l, const Copy *c, const TileAccess *a) {
 // Copies the tile, in a loop if a thread has many vectors. A gather is always unrolled, since a loop cannot
 // index the registers that hold its indices.
 static void copy_vectors(Lowering *l, const Copy *c, const Layout *whole, int vector_width) {
-    int most = vector_width * (c->asynchronous && vector_width == c->sure ? UNROLLED_ASYNC_COPIES : c->loads);
+    int most =
+        vector_width *
+        (c->asynchronous && vector_width == c->sure && !c->tile.is_spread ? UNROLLED_ASYNC_COPIES : c->loads);
     Layout layout = access_gathers(c->op) ? *whole : layout_rolled(whole, most);
     int trips = layout_size(&layout, LEVEL_WARP) / l->warps;
     LLVMValueRef warp = l->warp;

@@ -66,7 +66,6 @@ typedef struct Fragment {
     Element element;
     LLVMValueRef elements[MAX_FRAGMENT]; // in the register order of the unit's layout
     LLVMValueRef scales;                 // packed in an i32, or NULL
-    int scale_lanes;                     // which of the copies in the unit's layout of scales holds them
 } Fragment;
 
 typedef enum {

@@ -28,23 +28,10 @@ static int take_elements(Operand from, const Layout *fragment, int side, int out
     return count;
 }
 
-static void take_scales(Lowering *l, Operand from, const Layout *fragment, int side, int outer,
-                        Fragment *to) {
-    const Digit *lane = from.layout->digits;
-    int weight = 1;
-    while (lane->level != LEVEL_LANE) lane++;
-    EACH_DIGIT(digit, fragment) {
-        if (digit->level != LEVEL_LANE) continue;
-        if (digit->axis == COPIES && lane->axis == side && outer / lane->stride % 2) {
-            outer -= lane->stride;
-            to->scale_lanes += weight;
-        }
-        if (digit->axis == COPIES) weight *= 2;
-        lane++;
-    }
+static LLVMValueRef take_scales(Lowering *l, Operand from, const Layout *fragment, int side, int outer) {
     LLVMValueRef scales[WORD_BYTES];
     int count = take_elements(from, fragment, side, outer, scales);
-    to->scales = convert(l->e, LLVMZExt, pack_elements(l, count, scales), l->e->i32);
+    return convert(l->e, LLVMZExt, pack_elements(l, count, scales), l->e->i32);
 }
 
 static void multiply_step(Lowering *l, const Op *op, const Operand *factors) {
@@ -59,7 +46,8 @@ static void multiply_step(Lowering *l, const Op *op, const Operand *factors) {
                              {.element = operand(op, 1)->type.element}};
         for (int i = 0; i < 2; i++) {
             take_elements(factors[i], i ? unit->b : unit->a, i, place[i], sides[i].elements);
-            if (unit->run) take_scales(l, factors[FIRST_SCALES + i], unit->scales[i], i, place[i], &sides[i]);
+            if (unit->run)
+                sides[i].scales = take_scales(l, factors[FIRST_SCALES + i], unit->scales[i], i, place[i]);
         }
         int count = fragment_registers(out->layout, unit->c, place[ROWS], place[COLUMNS], numbers);
         for (int i = 0; i < count; i++) c[i] = accumulator[numbers[i]];

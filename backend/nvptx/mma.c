@@ -41,7 +41,7 @@ static const char *name_words(Ptx *p, const MatrixUnit *unit, const Fragment *x,
 static const char *name_scales(Ptx *p, const MatrixUnit *unit, const Fragment *x) {
     if (!x->scales) return "";
     LLVMValueRef scales = unit->scale == E4M3 ? index_with(p->l, LLVMAnd, x->scales, 0x7f7f7f7f) : x->scales;
-    return arena_printf(p->l->arena, ", %s, {0, %d}", ptx_register(p, scales), x->scale_lanes);
+    return arena_printf(p->l->arena, ", %s, {0, 0}", ptx_register(p, scales));
 }
 
 void nvptx_multiply(Lowering *l, const MatrixUnit *unit, const Fragment *a, const Fragment *b,

@@ -20,7 +20,7 @@ typedef struct MatrixUnit {
     int rate;          // multiply-adds in one cycle of one SM
     unsigned takes[2]; // as bits, the types that A and B may have; if 0, only `element`
     // A scaled unit multiplies each `run` elements along K by one `scale`. Its scales' layouts are of [m, k /
-    // run] and [k / run, n]. Where lanes hold copies there, the instruction can select one of them.
+    // run] and [k / run, n].
     int run;
     Element scale;
     const Layout *scales[2];

@@ -41,18 +41,6 @@ Layout layout_accumulator(const MatrixUnit *unit, Type type, int warps, Sharing 
     return layout;
 }
 
-// Lanes that would hold copies of one instruction's scales hold those of others instead.
-static void insert_in_spare_lanes(Layout *layout, Digit digit) {
-    EACH_DIGIT(spare, layout) {
-        if (digit.level != LEVEL_REGISTER || spare->level != LEVEL_LANE || spare->axis != COPIES ||
-            spare->extent != digit.extent)
-            continue;
-        *spare = (Digit){LEVEL_LANE, digit.axis, digit.extent, digit.stride};
-        return;
-    }
-    layout_insert(layout, digit);
-}
-
 Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int which, int k) {
     // A keeps the accumulator's rows, as its axis 0, and B its columns, as its axis 1.
     int kept = outer_axis(which), atom = kept ? unit->n : unit->m, warps = 1;
@@ -61,7 +49,7 @@ Layout layout_operand(const MatrixUnit *unit, const Layout *accumulator, int whi
     EACH_DIGIT(digit, accumulator) {
         if (digit->level == LEVEL_WARP) warps *= digit->extent;
         if (digit->axis == kept && digit->stride >= atom)
-            insert_in_spare_lanes(&layout, *digit);
+            layout_insert(&layout, *digit);
         else if (digit->level == LEVEL_WARP && warps > unit->warps)
             layout_insert(&layout, (Digit){LEVEL_WARP, COPIES, digit->extent, 0});
     }

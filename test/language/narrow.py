@@ -62,6 +62,14 @@ def halves_of_bytes(k: Kernel, t: str) -> None:
 
 
 @case()
+def odd_start_beside_a_product(k: Kernel) -> None:
+    """No copy can take such a tile, however small it is."""
+    a, b = given(k, "A", "f16", small("f16", k.rng, 64, 128)), given(k, "B", "i4", drawn(k, "i4", 128, 34))
+    k.do("var sum = zeros((64, 32));", "for k in tiles(128, 32) { sum += A[:, k] @ f16(B[k, (0..32) + 1]); }")
+    k.expect("sum", "f32", a @ b[:, 1:33], ZERO_SIGN)
+
+
+@case()
 def bitcasts_between_widths(k: Kernel) -> None:
     words = k.given("X: u32[6, 8]", samples("u32", k.rng, 6, 8))
     for t in ("u8", "i16", "u64"):

@@ -210,6 +210,7 @@ static Engine threads_engine(const Scheduler *s, const Op *load, const Op *buffe
 }
 
 void build_copy(Scheduler *s, Builder *b, const Op *load, Value *view, Engine best) {
+    if (!access_covers_bytes(s->facts, load)) internal_error("a copy would move parts of bytes");
     if (best == ENGINE_TMA && access_gathers(load) && copy_in_runs(s, b, load, view)) return;
     const Op *buffer = operand(view->op, 0)->op;
     Engine fallback = threads_engine(s, load, buffer, best, warps_at(b->before));

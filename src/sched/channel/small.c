@@ -24,6 +24,7 @@ static bool suits_ring(const Stager *st, const Op *load, const Passage *host, co
         access_possible_elements(load) * element_bytes(tile->type.element) < VECTOR_BYTES ||
         type_bytes(tile->type) < LEAST_BYTES || tile->type.element == I32 || tile->type.element == I64)
         return false; // An integer is likely an index, which the producer needs itself.
+    if (!access_covers_bytes(st->s->facts, load)) return false;
     VEC_EACH(x, &load->operands)
         if (!follows_trip(*x, parent_op(load), &budget)) return false;
     VEC_EACH(use, &tile->uses)
