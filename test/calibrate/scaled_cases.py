@@ -26,9 +26,13 @@ FORMATS: dict[str, Any] = {
 }
 
 
+def bits_of(kind: Any) -> int:
+    return int(ml_dtypes.finfo(kind).bits)  # type: ignore[no-untyped-call]
+
+
 def packed(values: Array) -> Array:
     """Each row as a stream of bits, the earliest element lowest."""
-    if (bits := ml_dtypes.finfo(values.dtype).bits) > 8:
+    if (bits := bits_of(values.dtype)) > 8:
         return values
     stream = np.unpackbits(values.view(np.uint8)[..., None], -1, bits, "little")
     return np.packbits(stream.reshape(len(values), -1), -1, "little")
@@ -93,7 +97,7 @@ def triton_case(target: str, scheme: Scheme, config: Config, result: str = "fp32
 
 
 def nvidia_cases() -> Iterator[Case]:
-    """Plain scales reach tensor memory through registers, and grouped ones by tcgen05.cp. The depth sets the swizzle."""
+    """Plain scales reach tensor memory through registers, and grouped ones by tcgen05.cp. Depth sets the swizzle."""
     tile = partial(tiles, 128, 128, 4, 2)
     mixed = [Scheme("e5m2", "e2m1"), Scheme("e2m1", "e4m3"), Scheme("e4m3", "e5m2")]
     for scheme in [MXFP4, MXFP8, NVFP4, *mixed]:
@@ -191,7 +195,7 @@ def cutlass_case(target: str, scheme: Scheme, mainloop: str, m: int, n: int, k: 
     """`m`, `n` and `k` are the tile's. The problem has four tiles, with ragged edges."""
 
     def element(name: str) -> str:
-        pair = f"{'nv' if scheme.run == 16 else 'mx'}_float{ml_dtypes.finfo(FORMATS[name]).bits}_t"
+        pair = f"{'nv' if scheme.run == 16 else 'mx'}_float{bits_of(FORMATS[name])}_t"
         return f"{pair}<cutlass::float_{name}_t>" if scheme.run else f"float_{name}_t"
 
     def problem(rng: Random) -> Problem:

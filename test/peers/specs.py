@@ -132,7 +132,7 @@ def scaled_gemm(target: str, scheme: Scheme, config: Config, result: str = "bf16
     Its ORDER of the scales is "plain", as [rows, runs]; "grouped", as NVIDIA's 512 bytes for each 128 rows by 4 runs;
     or "shuffled", as gfx950's products of 16 by 16 want them.
     """
-    config = {"A": scheme.a, "B": scheme.b, "RUN": scheme.run, "ORDER": "plain"} | config
+    config = {"A": scheme.a, "B": scheme.b, "RUN": scheme.run, "ORDER": "plain", **config}
     scale, depth = "fp8e4nv" if scheme.run == 16 else "u8", config["BK"]
 
     def tensor(element: str, *box: int) -> str:

@@ -255,7 +255,7 @@ def scaled_product(
     A_FROM: gl.constexpr,
     BLOCKS: gl.constexpr,
 ):
-    """C = A @ B^T by tcgen05.mma with scales, on one block or a pair. A comes from "k"-major shared memory or "tmem"."""
+    """C = A @ B^T by tcgen05.mma with scales, on one block or a pair. A is in "k"-major shared memory or "tmem"."""
     element: gl.constexpr = a.dtype.element_ty
     BYTES: gl.constexpr = K // 2 if ELEMENT == "e2m1" else K
     SPLIT: gl.constexpr = [[1, 0]] if BLOCKS == 2 else []

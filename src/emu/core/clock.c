@@ -114,8 +114,7 @@ static inline uint32_t known_time(const Warp *warp, Stamp stamp, Plane plane) {
     const Clock *clock = &warp->clock;
     const Cluster *cluster = warp->block->cluster;
     int index = launch->plane[plane];
-    if (!is_from_cluster(cluster, stamp))
-        return far_time(launch, clock->far.planes[index], stamp);
+    if (!is_from_cluster(cluster, stamp)) return far_time(launch, clock->far.planes[index], stamp);
     return clock->near ? clock->near[index * launch->cluster_agents + agent_in_cluster(cluster, stamp)] : 0;
 }
 

@@ -49,8 +49,8 @@ typedef struct Far {
     FarTree *planes[PLANE_COUNT];
 } Far;
 
-// `near` covers the agents of the owner's cluster. `far` stays empty until the owner synchronizes in the scope of
-// the device. A zeroed Clock knows nothing.
+// `near` covers the agents of the owner's cluster. `far` stays empty until the owner synchronizes in the
+// scope of the device. A zeroed Clock knows nothing.
 typedef struct Clock {
     uint32_t *near;
     Far far;
@@ -156,10 +156,10 @@ struct Warp {
     Queue queues[QUEUE_COUNT]; // queues[QUEUE_NONE].time is the warp's own
     Tick ticks[RECENT_TICKS];  // what ended each of its own last times
     Clock clock;
-    Release *fence;       // its last release fence
-    Release *wider_fence; // the last one before that of a wider scope
-    LaneMask fence_lanes; // the lanes that have run any
-    Releases observed;  // what an acquire fence would acquire
+    Release *fence;            // its last release fence
+    Release *wider_fence;      // the last one before that of a wider scope
+    LaneMask fence_lanes;      // the lanes that have run any
+    Releases observed;         // what an acquire fence would acquire
     uint64_t observed_version; // of the location that it read last
 };
 
@@ -414,13 +414,13 @@ void clock_export(const Cluster *cluster, Far *into, Clock *from);
 void clock_import(const Cluster *cluster, Clock *into, const Far *from);
 // Adds all that the warp knows to a clock of its cluster. If not `visible`, its writes stay unpublished.
 void emu_publish(Warp *warp, Clock *into, bool visible);
-void emu_converge(Warp *warp);                                    // its lanes learn of each other's accesses
+void emu_converge(Warp *warp); // its lanes learn of each other's accesses
 void emu_proxy_fence(Warp *warp, Plane plane);
 
 // ---- Synchronization through a location in memory, by strong accesses and fences (release.c)
 
 void emu_publish_fenced(Warp *warp, LaneMask lanes, Clock *into); // only what its last release fence covered
-Release *emu_release(Warp *warp, Scope scope); // the caller owns one reference
+Release *emu_release(Warp *warp, Scope scope);                    // the caller owns one reference
 void emu_drop_release(Launch *launch, Release *release);
 void emu_signal(Launch *launch, Place place, Release *release, bool continues); // `release` may be NULL
 void emu_observe(Warp *warp, Place place);

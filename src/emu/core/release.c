@@ -58,9 +58,11 @@ static bool made_in(const Release *release, const Cluster *cluster) {
 
 // Whether acquiring `newer` makes it pointless for its cluster to acquire `older`.
 static bool supersedes(const Launch *launch, const Release *newer, const Release *older) {
-    if (!made_in(older, newer->block->cluster) || older->agent < 0 || newer->scope < older->scope) return false;
+    if (!made_in(older, newer->block->cluster) || older->agent < 0 || newer->scope < older->scope)
+        return false;
     if (newer->scope < SCOPE_DEVICE && newer->block != older->block) return false;
-    return newer->clock.near[launch->plane[PLANE_VISIBLE] * launch->cluster_agents + older->agent] >= older->time;
+    return newer->clock.near[launch->plane[PLANE_VISIBLE] * launch->cluster_agents + older->agent] >=
+           older->time;
 }
 
 // Returns whether it is new there.
@@ -113,13 +115,15 @@ void emu_signal(Launch *launch, Place place, Release *release, bool continues) {
     if (!add_near(launch, set, release)) return;
     set->version = ++launch->signals;
     if (release->scope < SCOPE_DEVICE) return;
-    if (!release->exported.planes[0]) clock_export(release->block->cluster, &release->exported, &release->clock);
+    if (!release->exported.planes[0])
+        clock_export(release->block->cluster, &release->exported, &release->clock);
     clock_join_far(launch, &set->far, &release->exported);
 }
 
 void emu_observe(Warp *warp, Place place) {
     Launch *launch = warp->launch;
-    const Releases *set = launch->releases.count ? map_get_pointer(&launch->releases, place_data(place)) : NULL;
+    const Releases *set =
+        launch->releases.count ? map_get_pointer(&launch->releases, place_data(place)) : NULL;
     if (!set || set->version == warp->observed_version) return;
     warp->observed_version = set->version;
     clock_join_far(launch, &warp->observed.far, &set->far);
