@@ -21,7 +21,6 @@ int number_of_op(const Map *numbers, const Op *op);
 bool is_effect(const Op *op);                  // it stays although its results are unused
 bool is_access(const Op *op);                  // a load, store, atomic or copy
 bool is_channel_op(const Op *op);              // an acquire, commit, wait or release
-bool is_ring_op(const Op *op);                 // such an op of a channel that runs ahead
 bool only_narrows_to_tf32(const Value *value); // it is a cast of an f32 to tf32
 
 // ---- What an op touches

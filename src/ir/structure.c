@@ -31,10 +31,6 @@ bool is_channel_op(const Op *op) {
     return op->code == OP_ACQUIRE || op->code == OP_COMMIT || op->code == OP_WAIT || op->code == OP_RELEASE;
 }
 
-bool is_ring_op(const Op *op) {
-    return is_channel_op(op) && channel_of(op)->at.ahead;
-}
-
 bool is_access(const Op *op) {
     return op_is(op, READS | WRITES);
 }
