@@ -12,8 +12,10 @@ static int axis_to_share(const MatrixUnit *unit, const int atoms[2], int factor,
     bool in_strips = unit->asynchronous && !sharing.b_is_k_major;
     bool columns_fit =
         in_strips ? columns % (factor * WIDEST_STRIP_ELEMENTS) == 0 : atoms[COLUMNS] % factor == 0;
-    // Where an instruction is so deep that A may have to be read in halves, a warp's longer side is better its rows.
-    bool rows_first = whole_rows || unit->asynchronous || rows > columns || (rows == columns && !(unit->run && unit->k >= DEEP));
+    // Where an instruction is so deep that A may have to be read in halves, a warp's longer side is better
+    // its rows.
+    bool rows_first = whole_rows || unit->asynchronous || rows > columns ||
+                      (rows == columns && !(unit->run && unit->k >= DEEP));
     if (atoms[ROWS] % factor == 0 && (rows_first || !columns_fit)) return ROWS;
     if (columns_fit && !(whole_rows && atoms[ROWS] > 1)) return COLUMNS;
     if (atoms[ROWS] > 1) return ROWS;

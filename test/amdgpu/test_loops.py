@@ -9,7 +9,7 @@ import random
 import numpy as np
 import pytest
 
-from harness import run
+from harness import ROOT, heddle, run
 
 TARGETS = ("gfx90a", "gfx942", "gfx950")
 TYPES = ["bf16"] * 5 + ["f16", "f16", "i8", "f32", "tf32", "f64", "f8e4m3", "f8e5m2fnuz"]
@@ -104,3 +104,11 @@ def test_loop_of_products(seed):
     )
     want = expected(body, tensors, range(0, k, depth)[:: -1 if backwards else 1], depth, columns)
     assert np.array_equal(got["C"], want), source
+
+
+def test_a_product_that_overflows_the_registers_reads_a_in_halves(folder):
+    source = (ROOT / "test/workloads/programs/scaled_gemm.tile").read_text()
+    (folder / "k.tile").write_text(source.replace("tiles(M)", "tiles(M, 256)").replace("tiles(N)", "tiles(N, 256)"))
+    words = "k.tile", "-tgfx950", "-DTA=f8e4m3", "-DTB=f8e5m2", "--aligned", "-Werror"
+    heddle("check", *words, "--seeds=1", "M=250", "N=248", "K=416", "alpha=1")
+    assert heddle("explain", *words).stdout.count("      multiplies with scaled MFMA") == 3

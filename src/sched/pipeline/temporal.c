@@ -174,6 +174,15 @@ static void cut_for_registers(Planner *p, Op *issue) {
         issue->operands.items[i] =
             part_along_k(&b, operand(issue, i), 0, 0, operand(issue, i)->type.shape[0]);
     halve_along_m(p, issue);
+    // The second half is read early and kept whole, so that it is long enough to cover the other group's
+    // copies.
+    Op *first = p->ends.items[intervals(p) - 2], *second = p->ends.items[intervals(p) - 1];
+    if (!can_halve_along_m(p, first)) return;
+    p->ends.count -= 2;
+    halve_along_m(p, first);
+    EACH_FACTOR(i, second)
+    if (!outer_axis(i)) op_move_before(operand(second, i)->op, p->ends.items[intervals(p) - 1]);
+    VEC_PUSH(scratch(p->s), &p->ends, second);
 }
 
 static bool is_warp_product(const Op *op) {
