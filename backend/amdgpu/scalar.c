@@ -91,9 +91,12 @@ static LLVMValueRef permute(Emitter *e, LLVMValueRef low, LLVMValueRef high, con
 
 static LLVMValueRef widen_byte(Emitter *e, LLVMValueRef word, int byte, Element to) {
     if (e->target->architecture < CDNA4 || (to != F16 && to != BF16 && to != F32)) return NULL;
-    return emit_call(e, arena_printf(e->arena, "llvm.amdgcn.cvt.scalef32.pk.%s.fp4", element_name(to)),
-                     LLVMVectorType(element_type(e, to), 2),
-                     ARGS(word, LLVMConstReal(e->f32, 1), i32_of(e, byte)));
+    // No peer uses the conversion straight to f32, so nothing checks the emulator's reading of it.
+    Element half = to == F32 ? BF16 : to;
+    LLVMValueRef pair = emit_call(
+        e, arena_printf(e->arena, "llvm.amdgcn.cvt.scalef32.pk.%s.fp4", element_name(half)),
+        LLVMVectorType(element_type(e, half), 2), ARGS(word, LLVMConstReal(e->f32, 1), i32_of(e, byte)));
+    return convert(e, LLVMFPExt, pair, LLVMVectorType(element_type(e, to), 2));
 }
 
 static LLVMValueRef narrow_to_byte(Emitter *e, LLVMValueRef low, LLVMValueRef high) {
