@@ -78,7 +78,8 @@ void sum_add_fully(FactTable *table, Sum *sum, const Value *value, int64_t facto
         if (opens) sum_add(table, &rest, operand(step, 1), term.factor * step->at.width);
         sum_add(table, &rest, opens ? operand(step, 0) : term.value, term.factor);
         bool changed = true;
-        for (int j = 0; j < rest.count && !is_too_long(&rest); j++) changed &= rest.terms[j].value != term.value;
+        for (int j = 0; j < rest.count && !is_too_long(&rest); j++)
+            changed &= rest.terms[j].value != term.value;
         if (changed) *sum = rest;
         i = changed ? 0 : i + 1;
     }
