@@ -51,9 +51,8 @@ def narrow_operands(m: Maker, a: Expr, b: Expr) -> list[Expr]:
     """At times of unlike types, and mostly scaled. A plain operand may have 16 bits."""
     operands, scheme, odd = [a, b], m.pick(SCHEMES), m.rng.randrange(2)
     kind = m.pick({"both": 6, "one": 2, "none": 1})
-    others = {"f4e2m1": 1.0, "f8e4m3": 1, "f8e5m2": 1} | {"both": {"i4": 0.5}, "one": {"bf16": 3, "f16": 2}}.get(
-        kind, {}
-    )
+    rarer: dict[str, dict[str, float]] = {"both": {"i4": 0.5}, "one": {"bf16": 3, "f16": 2}, "none": {}}
+    others = {"f4e2m1": 1.0, "f8e4m3": 1, "f8e5m2": 1} | rarer[kind]
     if m.chance(0.5 if kind == "one" else 0.25):
         operands[odd] = converted(m, operands[odd], m.pick(others), SMALL)
     plain = {"both": [], "one": [odd], "none": [0, 1]}[kind]
