@@ -1,6 +1,6 @@
 # The benchmarks. ONLY picks parts, kernels and targets, as in `make bench-quick ONLY="speed decode sm_90a"`.
 
-.PHONY: bench bench-quick bench-answers bench-hints bench-fusion
+.PHONY: bench bench-quick bench-answers bench-hints bench-fusion bench-scaled
 bench: all peers ## Set estimated speed, machine code and compile time beside Triton's and CUTLASS's
 	$(WITH_PEERS) $(PYTHON) -m bench $(ONLY)
 
@@ -15,6 +15,9 @@ bench-hints: all ## Set the scheduler's choices beside the best that a hint give
 
 bench-fusion: all ## Set kernels of several grids beside separate launches; ONLY="llama sm_90a"
 	$(WITH_PEERS) $(PYTHON) -m bench.fusion $(ONLY)
+
+bench-scaled: all peers ## Set scaled products beside Triton's; ONLY="sm_100a MXFP4"
+	$(WITH_PEERS) $(PYTHON) -m bench.speed.scaled $(ONLY)
 
 IDLE := $(BUILD)/idle
 

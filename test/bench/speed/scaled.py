@@ -1,4 +1,4 @@
-"""Heddle beside tuned `dot_scaled` at 4096 cubed: python -m bench.speed.scaled [PATTERN], as in "sm_100a MXFP4".
+"""Heddle beside tuned `dot_scaled` at 4096 cubed: `make bench-scaled`, or with ONLY="sm_100a MXFP4".
 
 Each line has a point's estimate, and the instructions and products of a warp's hot loop. The best of each order of the
 scales comes first. An order other than the plain one is made beforehand, at no cost.
@@ -55,8 +55,8 @@ def operands(scheme: Scheme, order: str) -> list[Output]:
 
 def estimate_point(spec: TritonSpec, scheme: Scheme) -> Estimate:
     config = spec.config
-    arguments = *operands(scheme, config["ORDER"]), blank("bf16", SIZE, SIZE), SIZE, SIZE, SIZE
-    problem = Problem(list(arguments), (SIZE // config["BM"], SIZE // config["BN"]))
+    tensors = [*operands(scheme, config["ORDER"]), blank("bf16", SIZE, SIZE)]
+    problem = Problem([*tensors, SIZE, SIZE, SIZE], (SIZE // config["BM"], SIZE // config["BN"]))
     words = [
         "×".join(str(config[name]) for name in ["BM", "BN", "BK"]),
         f"w{config['num_warps']} s{config['num_stages']}",
