@@ -46,11 +46,12 @@ static void write_round(Lowering *l, const Value *tile, const Round *round) {
     }
 }
 
-// A thread whose place is not in this round reads the first slot instead, which needs no branch.
+// A thread whose place is not in this round, or is only padding, reads the first slot instead, which needs no branch.
 static void read_round(Lowering *l, const Value *positions, const Value *out, const Round *round) {
-    LLVMValueRef *elements = registers_of(l, out);
+    LLVMValueRef *elements = registers_of(l, out), *exists = elements_exist(l, out->layout, out->type);
     for (int r = 0, count = register_count(out); r < count; r++) {
         LLVMValueRef slot = with_int(l->e, LLVMSub, registers_of(l, positions)[r], round->first), element;
+        slot = index_select(l, exists[r], slot, i32_of(l->e, 0));
         LLVMValueRef inside = compare_int(l->e, LLVMIntULT, slot, round->count);
         LLVMValueRef pointer = slot_pointer(l, round, emit_select(l->e, inside, slot, i32_of(l->e, 0)));
         unpack_elements(l, load_bits(l, pointer, round->element_bytes), LLVMTypeOf(elements[r]), 1, &element);

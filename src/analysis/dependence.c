@@ -1,8 +1,6 @@
 // What a value depends on.
 #include "heddle/analysis.h"
 
-enum { FEW_LANES = 32 };
-
 typedef struct Spread {
     Scheduler *s;
     SourceTest *is_source;
@@ -53,15 +51,12 @@ Map dependent_values(Scheduler *s, const Op *scope, SourceTest *is_source, const
     return spread.set;
 }
 
-// Integers come out the same in any order, and one warp can hold this few.
-static bool folds_few_integers(const Op *op) {
-    if (!op || (op->code != OP_REDUCE && op->code != OP_SCAN) || op->results.count > 1) return false;
-    Type type = operand(op, 0)->type;
-    return type.rank == 1 && type.shape[0] <= FEW_LANES && element_is_integer(type.element);
+static bool is_repeated_fold(const Op *op) {
+    return op && (op->code == OP_REDUCE || op->code == OP_SCAN) && op->at.ahead;
 }
 
 bool is_anchored(const Op *op, const Map *written) {
-    if (folds_few_integers(op->code == OP_RESHAPE ? operand(op, 0)->op : op)) return false;
+    if (is_repeated_fold(op->code == OP_RESHAPE ? operand(op, 0)->op : op)) return false;
     if (op->code == OP_LOAD) return set_has(written, access_owner(op));
     if (op->code == OP_RESHAPE) return !is_tile(result(op, 0));
     if (op_is(op, ELEMENTWISE))

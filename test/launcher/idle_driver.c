@@ -22,7 +22,6 @@ DOES_NOTHING(cuDevicePrimaryCtxRetain)
 DOES_NOTHING(cuCtxSynchronize)
 DOES_NOTHING(cuFuncSetAttribute)
 DOES_NOTHING(cuTensorMapEncodeTiled)
-DOES_NOTHING(cuLaunchKernelEx)
 DOES_NOTHING(cuMemFree_v2)
 DOES_NOTHING(cuMemcpyHtoD_v2)
 DOES_NOTHING(cuMemcpyDtoH_v2)
@@ -72,4 +71,9 @@ int cuDeviceGetAttribute(int *value, int attribute) {
 int cuLaunchKernel(void *function, unsigned blocks) {
     last_blocks = blocks;
     return !function;
+}
+
+// The configuration starts with the grid's width.
+int cuLaunchKernelEx(const unsigned *configuration, void *function) {
+    return cuLaunchKernel(function, *configuration);
 }

@@ -29,3 +29,13 @@ def test_any_alignment(target, types, depth, columns, first):
     got = run(source, "-t", target, "--on=emu", A=a, B=b, rows=rows, first=first)["C"]
     kept = slice(max(first, 0), depth - 1)
     np.testing.assert_array_equal(got, a[:, kept] @ b[rows[kept]])
+
+
+def test_the_padding_of_a_product_names_no_place_in_a_gather():
+    source = """
+    kernel k(A: f16[5, 32], B: f16[32, 32], Y: out f32[5, 32]) {
+        grid _ in 0..1 { Y[:, :] = take_along_axis(f32(A[:, :]), i32(A[:, :] @ B[:, :]) & 31, 1); }
+    }"""
+    a, b = (np.random.default_rng(0).integers(0, 4, (rows, 32)) for rows in (5, 32))
+    got = run(source, "-t", "sm_80", "--on=emu", A=a, B=b)["Y"]
+    np.testing.assert_array_equal(got, np.take_along_axis(a, a @ b & 31, 1))

@@ -83,6 +83,7 @@ static Value *fold_lanes(Builder *b, Opcode code, Opcode combiner, Value *tile) 
     Op *op = build_value(b, code, code == OP_SCAN ? tile->type : with_width(tile->type, 0, 1),
                          VALUES(tile, build_int(b, scalar.element, 0)))
                  ->op;
+    op->at.ahead = true;
     Builder inner = builder_at_end(b, op->regions[0]);
     Value *earlier = add_argument(b->kernel, op->regions[0], scalar);
     Value *later = add_argument(b->kernel, op->regions[0], scalar);
