@@ -112,3 +112,16 @@ def test_a_product_that_overflows_the_registers_reads_a_in_halves(folder):
     words = "k.tile", "-tgfx950", "-DTA=f8e4m3", "-DTB=f8e5m2", "--aligned", "-Werror"
     heddle("check", *words, "--seeds=1", "M=250", "N=248", "K=416", "alpha=1")
     assert heddle("explain", *words).stdout.count("      multiplies with scaled MFMA") == 3
+
+
+def test_free_widths_leave_room_for_a_widened_operand(folder):
+    (folder / "k.tile").write_text("""
+kernel k(A: bf16[4096, K], B: f4e2m1[4096, K], s: f8e8m0[4096, K / 32], C: out bf16[4096, 4096]) {
+    require K % 32 == 0;
+    grid m in tiles(4096), n in tiles(4096) {
+        var acc = zeros((m, n));
+        for k in tiles(K) { acc += A[m, k] @ scaled(B[n, k], s[n, k / 32]).T; }
+        C[m, n] = acc;
+    }
+}""")
+    assert "spills" not in heddle("explain", "k.tile", "-tgfx950", "--aligned", "-Werror").stdout

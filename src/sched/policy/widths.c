@@ -88,6 +88,15 @@ static bool sums_apart(const Model *m, const Op *dot) {
     return scales_of(dot, 0) ? must_scale_sums(m->target, dot) : is_fp8 && m->dots.count == 1;
 }
 
+// Wave groups hold a whole trip's fragments. Those of the deepest trip fit beside the largest accumulator,
+// but not if one operand is also there in its narrow form.
+static bool crowds_accumulator(const Model *m, const Op *dot, int which) {
+    int depth = (int)width_under(m->widths, operand(dot, 0)->type.shape[1]);
+    return m->target->wave_group_warps && widens_operand(m->target, dot, which) &&
+           !widens_operand(m->target, dot, !which) &&
+           depth >= elements_in(multiplied_element(m->target, dot), WIDEST_SWIZZLE);
+}
+
 // Multiply-adds for each byte loaded, or a negative number that rises as the tiles come closer to fitting.
 static double merit(const Model *m) {
     const Target *target = m->target;
@@ -109,6 +118,7 @@ static double merit(const Model *m) {
             double bytes = (double)bytes_for(a.element, elements_under(m->widths, operand(dot, i)->type));
             most_elements = max_of(most_elements, elements_under(m->widths, operand(dot, i)->type));
             all_bytes += bytes;
+            if (crowds_accumulator(m, dot, i)) registers += bytes / 4;
             if (!load) continue;
             if (unit && unit->run)
                 bytes += (double)elements_under(m->widths, operand(dot, i)->type) / unit->run;
