@@ -29,6 +29,8 @@ def aliased(m: Maker, tensor: Tensor) -> str:
     rank = len(tensor.dimensions)
     if tensor.strided or not 1 < rank < MOST_AXES or not m.oddity(0.1):
         return tensor.name
+    if any(each in m.program.constants and not m.program.sizes[each] for each in tensor.dimensions[:2]):
+        return tensor.name  # A size that is the constant 0 is refused.
     flat = f'rearrange({tensor.name}, "a b ... -> (a b) ...")'
     return f'rearrange({flat}, "(a b) ... -> a b ...", a = {tensor.dimensions[0]}, b = {tensor.dimensions[1]})'
 

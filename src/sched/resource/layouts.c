@@ -228,7 +228,20 @@ static void start_at_operand(Flood *f, Value *value, Layout layout) {
     start_at_operand(f, whole, layout_resized(&layout, slice->at.axis, whole->type.shape[slice->at.axis]));
 }
 
+// A product cannot change its layout before the finish that covers it.
+static void hold_in_flight(Flood *f, const Value *value) {
+    VEC_EACH(use, &value->uses) {
+        Value *passed = passed_to(use->op, use->operand);
+        if (!passed || passed->layout) continue;
+        assign(f, passed, value->layout);
+        if (passed->op->code == OP_FOR) hold_in_flight(f, loop_argument(passed->op, passed->index));
+        if (passed->op->code != OP_FINISH) hold_in_flight(f, passed);
+    }
+}
+
 static void start_at_products(Flood *f, const Ops *issues) {
+    VEC_EACH(it, issues)
+        if ((*it)->at.asynchronous) hold_in_flight(f, result(*it, 0));
     VEC_EACH(it, issues) {
         VEC_PUSH(scratch(f->s), &f->reached, result(*it, 0));
         assign(f, operand(*it, 2), result(*it, 0)->layout);
