@@ -1,8 +1,8 @@
 // What blocks tell each other through global memory: their arrivals between grids, and the counters of tiles.
 #include "lower.h"
 
-// The blocks' shares of one arrival add up to this, so a word's upper bits count its complete arrivals, and wrap
-// around together with a block's own count.
+// The blocks' shares of one arrival add up to this, so a word's upper bits count its complete arrivals, and
+// wrap around together with a block's own count.
 enum { ARRIVAL_BITS = 24 };
 enum { FARTHEST = 1 << 30 }; // no tile that has a counter starts so late
 
@@ -15,8 +15,9 @@ static void drain(Lowering *l) {
     if (l->backend->drain) l->backend->drain(l);
 }
 
-// One thread releases the accesses of all that it has met at a barrier. On AMD its write-back of the cache covers only
-// the stores that have landed, so they drain before that barrier; and LLVM drops the wait for the write-back itself.
+// One thread releases the accesses of all that it has met at a barrier. On AMD its write-back of the cache
+// covers only the stores that have landed, so they drain before that barrier; and LLVM drops the wait for the
+// write-back itself.
 static void add_releasing(Lowering *l, LLVMValueRef word, LLVMValueRef share) {
     on_device(l, LLVMBuildFence(l->e->builder, LLVMAtomicOrderingRelease, false, ""));
     drain(l);
@@ -77,7 +78,8 @@ void lower_grid_wait(Lowering *l, const Op *op) {
     branch_end(l, &waits, 0, NULL);
 }
 
-// ---- Counters. Each warp acts for itself, so no barrier disturbs the order in which a role's groups take turns.
+// ---- Counters. Each warp acts for itself, so no barrier disturbs the order in which a role's groups take
+// turns.
 
 static LLVMValueRef word_operand(Lowering *l, const Op *op, int i) {
     return LLVMBuildIntCast2(l->e->builder, scalar_of(l, operand(op, i)), l->e->i32, false, "");
@@ -91,7 +93,8 @@ void lower_tile_signal(Lowering *l, const Op *op) {
     Branch counts = branch_begin(l, scalar_of(l, operand(op, 1)));
     LLVMValueRef index = i32_of(l->e, 0);
     for (int i = 2; i < op->operands.count; i += 2)
-        index = index_op(l, LLVMAdd, index_op(l, LLVMMul, index, word_operand(l, op, i + 1)), word_operand(l, op, i));
+        index = index_op(l, LLVMAdd, index_op(l, LLVMMul, index, word_operand(l, op, i + 1)),
+                         word_operand(l, op, i));
     if (l->backend->await_stores) l->backend->await_stores(l);
     fence_if_asked(l, op);
     drain(l);
@@ -118,8 +121,8 @@ void lower_tile_wait(Lowering *l, const Op *op) {
     Emitter *e = l->e;
     Branch counts = branch_begin(l, scalar_of(l, operand(op, 1)));
     LLVMValueRef firsts[MAX_RANK], widths[MAX_RANK], total = i32_of(e, 1);
-    LLVMValueRef signals =
-        index_with(l, LLVMMul, index_with(l, LLVMAdd, word_operand(l, op, 2), 1 - op->at.pending), op->at.warps);
+    LLVMValueRef signals = index_with(
+        l, LLVMMul, index_with(l, LLVMAdd, word_operand(l, op, 2), 1 - op->at.pending), op->at.warps);
     int outermost = -1;
     for (int r = 0; r < op->at.box.count; r++) {
         int width = op->at.box.items[r];
@@ -143,13 +146,15 @@ void lower_tile_wait(Lowering *l, const Op *op) {
         if (!op->at.box.items[r]) continue;
         LLVMValueRef outer = r == outermost ? i32_of(e, 0) : binary(e, LLVMUDiv, rest, widths[r]);
         LLVMValueRef within = index_op(l, LLVMSub, rest, index_op(l, LLVMMul, outer, widths[r]));
-        index = index_op(l, LLVMAdd, index, index_op(l, LLVMMul, index_op(l, LLVMAdd, firsts[r], within), stride));
+        index = index_op(l, LLVMAdd, index,
+                         index_op(l, LLVMMul, index_op(l, LLVMAdd, firsts[r], within), stride));
         stride = index_op(l, LLVMMul, stride, word_operand(l, op, 5 + 3 * r));
         rest = outer;
     }
     spin_until(l, word_at(l, op, index), signals);
     l->backend->barrier(l, 0, 1);
-    LLVMValueRef more = index_compare(l, LLVMIntULT, index_with(l, LLVMAdd, done, l->target->warp_size), total);
+    LLVMValueRef more =
+        index_compare(l, LLVMIntULT, index_with(l, LLVMAdd, done, l->target->warp_size), total);
     loop_end(l, &rounds, NULL, more, 0, NULL);
     branch_end(l, &any, 0, NULL);
     fence_if_asked(l, op);

@@ -1,4 +1,5 @@
-// The start and end of a grid: its mbarriers, the registers that move between its warpgroups, and the launches around it.
+// The start and end of a grid: its mbarriers, the registers that move between its warpgroups, and the
+// launches around it.
 #include "nvptx.h"
 
 enum { FEWEST_REGISTERS = 24 }; // the least that setmaxnreg allows
@@ -7,7 +8,8 @@ void sync_cluster(Lowering *l) {
     ptx_plain(l, "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
 }
 
-// Has the block's first warp initialize or invalidate all mbarriers, a slot for each lane. Returns whether there are any.
+// Has the block's first warp initialize or invalidate all mbarriers, a slot for each lane. Returns whether
+// there are any.
 static bool set_mbarriers(Lowering *l, const Op *grid, bool valid) {
     Ops all = ops_with(l->kernel, grid->regions[0], OP_MBARRIERS);
     if (!all.count) return false;
@@ -110,8 +112,8 @@ static void let_next_launch_start(Lowering *l) {
     ptx_plain(l, "griddepcontrol.launch_dependents;");
 }
 
-// The next launch's blocks take up room while they wait, so they are let in only near the end: once the last blocks
-// have started, or once the producers are done.
+// The next launch's blocks take up room while they wait, so they are let in only near the end: once the last
+// blocks have started, or once the producers are done.
 static bool ends_with_producers(const Attributes *launch) {
     return launch->persistent || launch->columns;
 }
@@ -126,7 +128,8 @@ void follow_launch(Lowering *l, const Op *grid) {
 
 void nvptx_end_role(Lowering *l) {
     const Attributes *launch = &l->launch->at;
-    if (launch->dependent && ends_with_producers(launch) && l->role->at.ahead && is_last_work(parent_op(l->role)))
+    if (launch->dependent && ends_with_producers(launch) && l->role->at.ahead &&
+        is_last_work(parent_op(l->role)))
         let_next_launch_start(l);
 }
 

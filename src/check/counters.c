@@ -1,5 +1,5 @@
-// Checks a `tile_wait` against the grid that signals its counters: that it expects just the signals that will come, and that
-// the iterations which it leaves out cannot touch what the access after it does.
+// Checks a `tile_wait` against the grid that signals its counters: that it expects just the signals that will
+// come, and that the iterations which it leaves out cannot touch what the access after it does.
 #include "schedule.h"
 
 #include "heddle/structure.h"
@@ -49,20 +49,23 @@ static const char *signal_fault(const Op *signal, const Op *wait) {
 
 static const char *runs_fault(const Op *grid, const Op *wait, const Op *signal) {
     const Op *loop = loop_outside_grid(grid), *waiter = ancestor_in(grid->parent, wait), *op = grid;
-    if (!waiter || waiter == grid || (loop && loop != parent_op(grid))) return "the grid that signals may not have run";
+    if (!waiter || waiter == grid || (loop && loop != parent_op(grid)))
+        return "the grid that signals may not have run";
     while (op && op != waiter) op = op->next;
     bool is_right = loop ? operand(wait, TRIP) == loop_trip(loop) && wait->at.pending == !op
                          : is_constant(operand(wait, TRIP), 0) && op && !wait->at.pending;
     if (!is_right) return "the wait miscounts the runs of the grid that signals";
     bool is_fixed = !defined_inside(operand(signal, WHEN), loop ? loop : grid);
     for (int r = 0; r < wait->at.box.count; r++)
-        is_fixed &= range_operand(wait, r, COUNT) == operand(grid, r) && !(loop && defined_inside(operand(grid, r), loop));
+        is_fixed &= range_operand(wait, r, COUNT) == operand(grid, r) &&
+                    !(loop && defined_inside(operand(grid, r), loop));
     return is_fixed ? NULL : "the wait miscounts the iterations of the grid that signals";
 }
 
 // ---- The tiles
 
-// Takes out the terms that are known only inside `scope`, or all if that is NULL, and returns the least that they add up to.
+// Takes out the terms that are known only inside `scope`, or all if that is NULL, and returns the least that
+// they add up to.
 static Wide take_least(Checker *checker, Sum *sum, const Op *scope) {
     Wide least = 0;
     int kept = 0;
@@ -78,9 +81,11 @@ static Wide take_least(Checker *checker, Sum *sum, const Op *scope) {
     return least;
 }
 
-// Two tiles meet only if each starts before the other ends. With `sign` 1, this shows that the earlier one ends before the
-// later starts unless `trip * stride` reaches the wait's low bound; with -1, the same for the other end.
-static bool bound_holds(Checker *checker, const Op *wait, int range, const Op *earlier, const Op *later, int d, int sign) {
+// Two tiles meet only if each starts before the other ends. With `sign` 1, this shows that the earlier one
+// ends before the later starts unless `trip * stride` reaches the wait's low bound; with -1, the same for the
+// other end.
+static bool bound_holds(Checker *checker, const Op *wait, int range, const Op *earlier, const Op *later,
+                        int d, int sign) {
     const Op *grid = enclosing(earlier, OP_GRID), *loop = loop_outside_grid(grid);
     Sum gap = {0};
     sum_add_fully(checker->facts, &gap, access_index(earlier, d), -sign);
@@ -98,7 +103,8 @@ static bool bound_holds(Checker *checker, const Op *wait, int range, const Op *e
 }
 
 static bool covers(Checker *checker, const Op *wait, const Op *earlier, const Op *later) {
-    if (operand(earlier, 0) != operand(later, 0) || !access_is_plain(earlier) || !access_is_plain(later)) return false;
+    if (operand(earlier, 0) != operand(later, 0) || !access_is_plain(earlier) || !access_is_plain(later))
+        return false;
     for (int r = 0; r < wait->at.box.count; r++) {
         bool is_bounded = !wait->at.box.items[r];
         for (int d = 0; d < access_rank(later) && !is_bounded; d++)
@@ -109,17 +115,21 @@ static bool covers(Checker *checker, const Op *wait, const Op *earlier, const Op
     return true;
 }
 
-// A producer's copy is over once all the roles that are not ahead have ended the iteration, since one of them waited for it.
+// A producer's copy is over once all the roles that are not ahead have ended the iteration, since one of them
+// waited for it.
 static const char *release_fault(const Ops *signals, const Op *wait, const Op *earlier, const Op *later) {
     const Op *role = enclosing(earlier, OP_ROLE), *own = NULL;
     int others = 0;
     VEC_EACH(signal, signals)
         if (parent_op(*signal) == iterations_around(earlier)) own = *signal;
-    EACH_OP(op, enclosing(earlier, OP_GRID)->regions[0]) others += op->code == OP_ROLE && !op->at.ahead ? op->at.warps : 0;
+    EACH_OP(op, enclosing(earlier, OP_GRID)->regions[0])
+        others += op->code == OP_ROLE && !op->at.ahead ? op->at.warps : 0;
     if (!own && (earlier->code != OP_COPY || !role || !role->at.ahead || others != wait->at.warps))
         return "no signal follows that";
     bool crosses = later->at.engine == ENGINE_TMA && earlier->at.engine != ENGINE_TMA;
-    return !crosses || (own && own->at.global && wait->at.global) ? NULL : "the signal or the wait has no proxy fence";
+    return !crosses || (own && own->at.global && wait->at.global)
+               ? NULL
+               : "the signal or the wait has no proxy fence";
 }
 
 const char *tile_wait_fault(Checker *checker, const Op *wait, const Op *earlier, const Op *later) {
@@ -127,7 +137,8 @@ const char *tile_wait_fault(Checker *checker, const Op *wait, const Op *earlier,
     VEC_EACH(op, &checker->signals)
         if (operand(*op, 0) == operand(wait, 0)) VEC_PUSH(&checker->arena, &signals, *op);
     const Op *grid = signals.count ? enclosing(signals.items[0], OP_GRID) : NULL;
-    if (!grid || grid->operands.count != wait->at.box.count) return "no grid of such ranges signals these counters";
+    if (!grid || grid->operands.count != wait->at.box.count)
+        return "no grid of such ranges signals these counters";
     int warps = 0;
     VEC_EACH(signal, &signals) {
         if (enclosing(*signal, OP_GRID) != grid) return "two grids signal these counters";
@@ -138,6 +149,7 @@ const char *tile_wait_fault(Checker *checker, const Op *wait, const Op *earlier,
     if (warps != wait->at.warps) return "the wait miscounts the warps that signal";
     if (!earlier) return NULL;
     if (enclosing(earlier, OP_GRID) != grid) return "nothing waits for it";
-    if (!covers(checker, wait, earlier, later)) return "the wait leaves out an iteration that may touch this tile";
+    if (!covers(checker, wait, earlier, later))
+        return "the wait leaves out an iteration that may touch this tile";
     return release_fault(&signals, wait, earlier, later);
 }

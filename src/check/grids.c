@@ -1,6 +1,7 @@
-// Checks that no access to global memory can overtake one of an earlier grid, or of the code between grids, that it may
-// meet. The walk carries the accesses that some block may not have finished, each with the fewest arrivals that this
-// block has made since. A wait that leaves fewer arrivals than that pending retires the access.
+// Checks that no access to global memory can overtake one of an earlier grid, or of the code between grids,
+// that it may meet. The walk carries the accesses that some block may not have finished, each with the fewest
+// arrivals that this block has made since. A wait that leaves fewer arrivals than that pending retires the
+// access.
 #include "schedule.h"
 
 #include "heddle/structure.h"
@@ -56,7 +57,8 @@ static bool conflict(Checker *checker, const Op *a, const Op *b) {
     bool same_values = !loop_outside_grid(a) || loop_outside_grid(a) != loop_outside_grid(b);
     if (operand(a, 0) != operand(b, 0) || !access_is_plain(a) || !access_is_plain(b)) return true;
     for (int d = 0; d < access_rank(a); d++)
-        if (ends_before(checker, a, b, d, same_values) || ends_before(checker, b, a, d, same_values)) return false;
+        if (ends_before(checker, a, b, d, same_values) || ends_before(checker, b, a, d, same_values))
+            return false;
     return true;
 }
 
@@ -65,7 +67,8 @@ static bool conflict(Checker *checker, const Op *a, const Op *b) {
 static Progress new_progress(Walk *w) {
     Arena *arena = &w->checker->arena;
     int count = w->accesses.count + 1;
-    Progress p = {NEW_ARRAY(arena, uint8_t, count), NEW_ARRAY(arena, bool, count), NEW_ARRAY(arena, bool, count), 0};
+    Progress p = {NEW_ARRAY(arena, uint8_t, count), NEW_ARRAY(arena, bool, count),
+                  NEW_ARRAY(arena, bool, count), 0};
     memset(p.arrivals, RETIRED, (size_t)count);
     return p;
 }
@@ -98,7 +101,8 @@ static void retire(const Walk *w, Progress *p, int pending) {
 
 static void arrive(Walk *w, Progress *p, const Op *op) {
     if (p->incomplete >= ARRIVAL_WORDS)
-        schedule_fault(w->checker, op, "this arrival may be counted with an earlier one that is not complete");
+        schedule_fault(w->checker, op,
+                       "this arrival may be counted with an earlier one that is not complete");
     p->incomplete = (int)min_of(p->incomplete + 1, ARRIVAL_WORDS);
     for (int i = 0; i < w->accesses.count; i++) {
         p->arrivals[i] += p->arrivals[i] < ARRIVAL_WORDS;
@@ -133,7 +137,8 @@ static bool has_fenced_last(const Awaited *awaited) {
     return awaited && awaited->op->code == OP_PROXY_FENCE;
 }
 
-static const char *order_fault(Walk *w, const Op *earlier, int arrivals, const Op *later, const Awaited *awaited) {
+static const char *order_fault(Walk *w, const Op *earlier, int arrivals, const Op *later,
+                               const Awaited *awaited) {
     const char *fault = "nothing waits for it";
     if (arrivals > least_pending(awaited, NULL)) return NULL;
     for (const Awaited *it = awaited; it && fault; it = it->before) {
@@ -151,13 +156,15 @@ static void check_access(Walk *w, const Progress *p, const Op *op, const Awaited
         const Op *earlier = w->accesses.items[i];
         bool matters = p->arrivals[i] != RETIRED || (p->unfenced[i] && op->at.engine == ENGINE_TMA);
         if (!matters || !conflict(w->checker, earlier, op)) continue;
-        const char *fault = p->arrivals[i] == RETIRED ? NULL : order_fault(w, earlier, p->arrivals[i], op, awaited);
+        const char *fault =
+            p->arrivals[i] == RETIRED ? NULL : order_fault(w, earlier, p->arrivals[i], op, awaited);
         bool crosses = op->at.engine == ENGINE_TMA && earlier->at.engine != ENGINE_TMA;
         if (!fault && crosses && p->unfenced[i]) fault = "no proxy fence follows that";
         if (!fault && crosses && p->arrivals[i] != RETIRED && !has_fenced_last(awaited))
             fault = "no proxy fence follows the wait";
         if (fault)
-            schedule_fault(w->checker, op, "this may overtake %s: %s", schedule_noun(w->checker, earlier), fault);
+            schedule_fault(w->checker, op, "this may overtake %s: %s", schedule_noun(w->checker, earlier),
+                           fault);
     }
 }
 
@@ -179,7 +186,8 @@ static bool is_sound_wait(Walk *w, const Op *op) {
 // A wait for tiles that their grid never signals would hang, even if no access needs it.
 static const Awaited *check_op(Walk *w, const Progress *p, const Op *op, const Awaited *awaited) {
     bool waits = op->code == OP_GRID_WAIT || op->code == OP_TILE_WAIT;
-    if (op->code == OP_GRID_ARRIVE) schedule_fault(w->checker, op, "every warp of every block must come to this");
+    if (op->code == OP_GRID_ARRIVE)
+        schedule_fault(w->checker, op, "every warp of every block must come to this");
     if (op->code == OP_TILE_SIGNAL) check_signal(w, p, op, awaited);
     if (map_get_pointer(&w->numbers, op)) check_access(w, p, op, awaited);
     const char *fault = op->code == OP_TILE_WAIT ? tile_wait_fault(w->checker, op, NULL, NULL) : NULL;
@@ -259,7 +267,8 @@ void check_grid_order(Checker *checker) {
     EACH_OP_DEEP(op, checker->kernel->body) {
         if (op->code == OP_TILE_SIGNAL) VEC_PUSH(&checker->arena, &checker->signals, op);
         if (!is_access(op) || !map_get_pointer(&written, access_owner(op))) continue;
-        map_put_pointer(&checker->arena, &w.numbers, op, arena_copy(&checker->arena, &w.accesses.count, sizeof(int)));
+        map_put_pointer(&checker->arena, &w.numbers, op,
+                        arena_copy(&checker->arena, &w.accesses.count, sizeof(int)));
         VEC_PUSH(&checker->arena, &w.accesses, op);
     }
     do {

@@ -85,8 +85,9 @@ static bool goes_before(const Trial *a, const Trial *b) {
     return a->forecast.cycles > b->forecast.cycles;
 }
 
-// The block that products need is larger than a streaming grid's role, which is repeated to fill it. One warpgroup
-// divides any block, if the registers that each thread then gets are ample; the general entry needs more.
+// The block that products need is larger than a streaming grid's role, which is repeated to fill it. One
+// warpgroup divides any block, if the registers that each thread then gets are ample; the general entry needs
+// more.
 static void fit_role_to_block(Placer *p, int grid, Placement fixed, int block_warps) {
     const Target *target = p->whole.target;
     const Attempt *attempt = &chosen(p, grid)->attempt;
@@ -98,10 +99,12 @@ static void fit_role_to_block(Placer *p, int grid, Placement fixed, int block_wa
     decide(p, grid, fixed, WARPGROUP, 0);
     const Trial *narrow = chosen(p, grid);
     int room = target->register_file / (block_warps * fixed.blocks * target->warp_size);
-    if (narrow->attempt.miss || narrow->refused || 4 * narrow->forecast.registers > 3 * room) p->decisions[grid] = wide;
+    if (narrow->attempt.miss || narrow->refused || 4 * narrow->forecast.registers > 3 * room)
+        p->decisions[grid] = wide;
 }
 
-// A leader that shares no loads runs as well in clusters, so it leaves their size to a grid of some weight that does.
+// A leader that shares no loads runs as well in clusters, so it leaves their size to a grid of some weight
+// that does.
 static int cluster_of_others(const Placer *p, int leader) {
     static const double least_weight = 0.25;
     int cluster = 0;

@@ -12,13 +12,15 @@ static void print_row(Text *out, const Ops *grids, const char *title, const Ops 
     VEC_EACH(grid, grids) {
         char mark = '.';
         VEC_EACH(wait, waits)
-            if ((*wait)->at.number == (*grid)->at.number + 1 && mark != '#') mark = (*wait)->code == OP_TILE_WAIT ? '+' : '#';
+            if ((*wait)->at.number == (*grid)->at.number + 1 && mark != '#')
+                mark = (*wait)->code == OP_TILE_WAIT ? '+' : '#';
         text_printf(out, "%3c", mark);
     }
     VEC_EACH(wait, waits) {
         const Op *role = enclosing(*wait, OP_ROLE);
-        const char *note = arena_printf(out->arena, "%s for %s%s", role && role->at.text ? role->at.text : "block",
-                                        (*wait)->at.number ? "" : "the scalar loads of ", (*wait)->at.text ? (*wait)->at.text : "tiles");
+        const char *note = arena_printf(
+            out->arena, "%s for %s%s", role && role->at.text ? role->at.text : "block",
+            (*wait)->at.number ? "" : "the scalar loads of ", (*wait)->at.text ? (*wait)->at.text : "tiles");
         if (!map_get_text(&said, note)) text_printf(&notes, "%s%s", said.count ? ", " : "   ", note);
         map_put_text(out->arena, &said, note, (void *)note);
     }
@@ -30,7 +32,8 @@ void order_print(Text *out, const Kernel *entry) {
     EACH_OP_DEEP(op, entry->body)
         if (op->code == OP_GRID) VEC_PUSH(out->arena, &grids, op);
     if (grids.count < 2 && !entry->body->last->previous->at.cooperative) return;
-    text_printf(out, "\n  each row waits for all of a grid (#), or for the tiles that it needs (+)\n%20s", "");
+    text_printf(out, "\n  each row waits for all of a grid (#), or for the tiles that it needs (+)\n%20s",
+                "");
     for (int i = 0; i < grids.count; i++) text_printf(out, "%3d", i + 1);
     text_puts(out, "\n");
     int number = 0;

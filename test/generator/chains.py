@@ -70,7 +70,8 @@ class Chain:
     def extend(self, block: list[Statement], scalars: list[str], grids: int, depth: int) -> None:
         m = self.m
         while grids > 0:
-            kind = m.pick({"grid": 10, "scalar": 0.8} | {"for": 2.5 - depth, "if": 0.7, "while": 0.3} if depth < 2 else {"grid": 1})
+            kinds = {"grid": 10, "scalar": 0.8, "for": 2.5 - depth, "if": 0.7, "while": 0.3}
+            kind = m.pick(kinds if depth < 2 else {"grid": 1})
             name, inside = m.name("s"), m.rng.randint(1, min(grids, 3))
             if kind == "grid":
                 block.append(self.grid(scalars))

@@ -78,7 +78,8 @@ TWO_PRODUCTS = """kernel two(X: f16[M, K], U: f16[K, K], V: f16[K, K], rows: i32
 
 
 @pytest.mark.parametrize(
-    ("target", "first", "kept"), [("sm_100a", "m", "pair"), ("sm_100a", "rows[m]", "cluster"), ("sm_90a", "rows[m]", "cluster")]
+    ("target", "first", "kept"),
+    [("sm_100a", "m", "pair"), ("sm_100a", "rows[m]", "cluster"), ("sm_90a", "rows[m]", "cluster")],
 )
 def test_a_grid_keeps_its_clusters_and_pairs(target, first, kept, tmp_path):
     source = TWO_PRODUCTS.replace("FIRST", first)

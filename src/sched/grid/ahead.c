@@ -1,5 +1,6 @@
-// Lets a producer load what no earlier grid writes, such as weights, while that grid still runs in other blocks. The copies
-// that must wait move to a second producer, a warp of the same group. Both fill the same slots, each with its own bytes:
+// Lets a producer load what no earlier grid writes, such as weights, while that grid still runs in other
+// blocks. The copies that must wait move to a second producer, a warp of the same group. Both fill the same
+// slots, each with its own bytes:
 //
 //     producer         for k { wait empty; arrive full {bytes of W}; copy W }
 //     late producer    grid_wait; for k { wait empty; arrive full {bytes of X}; copy X }
@@ -48,14 +49,17 @@ static Fill *fill_of(const Split *split, const Op *op) {
 static const Op *expected_copy(const Op *expect) {
     const Op *op = expect->next;
     while (op && op->code != OP_COPY) op = op->next;
-    return op && is_by_tma(op) && type_bytes(access_type(op)) * (op->at.pair ? 2 : 1) == expect->at.bytes ? op : NULL;
+    return op && is_by_tma(op) && type_bytes(access_type(op)) * (op->at.pair ? 2 : 1) == expect->at.bytes
+               ? op
+               : NULL;
 }
 
 static bool note_copy(Split *split, const Op *copy) {
     Arena *arena = scratch(split->s);
     const Op *position = defined_by(operand(view_of(copy)->op, 1), OP_POSITION);
     if (!position) return false;
-    if (!ring_of(split, position)) map_put_pointer(arena, &split->rings, operand(position, 0), NEW(arena, Ring));
+    if (!ring_of(split, position))
+        map_put_pointer(arena, &split->rings, operand(position, 0), NEW(arena, Ring));
     if (!set_has(&split->fills, position)) map_put_pointer(arena, &split->fills, position, NEW(arena, Fill));
     ring_of(split, position)->writers |= writer_of(split, copy);
     Fill *fill = map_get_pointer(&split->fills, position);
@@ -106,7 +110,8 @@ static int free_warp(const Op *producer) {
     unsigned taken = 0;
     EACH_OP(role, producer->parent)
         for (int warp = 0; role->code == OP_ROLE && warp < WARPGROUP; warp++)
-            taken |= (unsigned)(warp >= role->at.first_warp && warp < role->at.first_warp + role->at.warps) << warp;
+            taken |= (unsigned)(warp >= role->at.first_warp && warp < role->at.first_warp + role->at.warps)
+                     << warp;
     return __builtin_ctz(~taken);
 }
 

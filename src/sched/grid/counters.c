@@ -1,13 +1,14 @@
 // Lets an iteration wait for just the iterations of an earlier grid that it meets. Take
 //
-//     grid m in tiles(M, 128), n in tiles(N, 64) { T[m, n] = ... }        grid r in tiles(M, 32) { ... T[r + 1, :] ... }
+//     grid m in tiles(M, 128), n in tiles(N, 64) { T[m, n] = ... }        grid r in tiles(M, 32) { ... T[r +
+//     1, :] ... }
 //
-// Trip t of `m` touches the rows from 128 t to 128 t + 127, so `m` is a *key*: it gets a counter for each trip, to which
-// the iterations add as they end. The reader may compute its row x in any way, and waits for each t with
-// x - 127 <= 128 t <= x + 31. It meets every trip of `n`, which only multiplies the count.
+// Trip t of `m` touches the rows from 128 t to 128 t + 127, so `m` is a *key*: it gets a counter for each
+// trip, to which the iterations add as they end. The reader may compute its row x in any way, and waits for
+// each t with x - 127 <= 128 t <= x + 31. It meets every trip of `n`, which only multiplies the count.
 //
-// A signal costs a fence, and a wait a trip to L2. That pays only while a block has few iterations, so a launch with more
-// waits for the whole grid instead.
+// A signal costs a fence, and a wait a trip to L2. That pays only while a block has few iterations, so a
+// launch with more waits for the whole grid instead.
 #include "grids.h"
 
 enum {
@@ -63,10 +64,11 @@ static void widen(Interval *interval, const Interval *other) {
     interval->high = max_of(interval->high, other->high);
 }
 
-// What an access touches along a dimension, but for the multiples of `trip`, whose factor goes to `stride`. The base takes
-// the scalars that are known before `scope`, and the other values count with their whole ranges.
-static bool find_interval(Scheduler *s, const Op *access, int d, const Op *scope, const Value *trip, int *stride,
-                          Interval *out) {
+// What an access touches along a dimension, but for the multiples of `trip`, whose factor goes to `stride`.
+// The base takes the scalars that are known before `scope`, and the other values count with their whole
+// ranges.
+static bool find_interval(Scheduler *s, const Op *access, int d, const Op *scope, const Value *trip,
+                          int *stride, Interval *out) {
     Sum sum = {0};
     sum_add_fully(s->facts, &sum, access_index(access, d), 1);
     if (sum.count > MAX_ADDENDS) return false;
@@ -128,7 +130,8 @@ static const char *why_uncountable(const Activity *source, const Activity *waite
     return is_regular ? NULL : "its ranges depend on each other, or change from one run to the next";
 }
 
-// Whether an access is over when the iteration's signals are. A producer's copies are, since their readers wait for them.
+// Whether an access is over when the iteration's signals are. A producer's copies are, since their readers
+// wait for them.
 static bool ends_with_iteration(const Op *access, const Op *later) {
     const Op *role = enclosing(access, OP_ROLE), *loop = iteration_loop(role);
     if (!loop || !ancestor_in(loop->regions[0], access)) return false;
@@ -140,19 +143,22 @@ static bool ends_with_iteration(const Op *access, const Op *later) {
 // A wait stands outside the iteration's loops, where each trip would pay for it.
 static Op *place_of_wait(Op *access) {
     Op *place = access;
-    for (Op *around = parent_op(access); around->code != OP_ROLE && !around->at.parallel; around = parent_op(around))
+    for (Op *around = parent_op(access); around->code != OP_ROLE && !around->at.parallel;
+         around = parent_op(around))
         if (around->code != OP_IF) place = around;
     return place;
 }
 
 // `follows` is set if the earlier access moves with the range at all.
-static Reach find_reach(Scheduler *s, const Counting *c, int range, const Op *earlier, const Wait *wait, bool *follows) {
+static Reach find_reach(Scheduler *s, const Counting *c, int range, const Op *earlier, const Wait *wait,
+                        bool *follows) {
     const Value *trip = trip_in(enclosing(earlier, OP_ROLE), range);
     int64_t trips = facts_of(s->facts, operand(c->source->op, range)).max;
     for (int d = 0; trip && d < access_rank(earlier); d++) {
         Reach reach = {0};
         Interval theirs, *own = &reach.interval;
-        if (!find_interval(s, earlier, d, all_runs(c->source), trip, &reach.stride, &theirs) || reach.stride <= 0)
+        if (!find_interval(s, earlier, d, all_runs(c->source), trip, &reach.stride, &theirs) ||
+            reach.stride <= 0)
             continue;
         if (theirs.high - theirs.low >= (int64_t)MAX_AWAITED * reach.stride) continue;
         *follows = true;
@@ -163,7 +169,8 @@ static Reach find_reach(Scheduler *s, const Counting *c, int range, const Op *ea
             continue;
         for (const Addend *term = theirs.base.terms; term < theirs.base.terms + theirs.base.count; term++)
             sum_add(s->facts, &own->base, term->value, -term->factor);
-        bool takes_all = own->high - own->low >= min_of(trips, MAX_AWAITED) * reach.stride - reach.stride / 2 - 1;
+        bool takes_all =
+            own->high - own->low >= min_of(trips, MAX_AWAITED) * reach.stride - reach.stride / 2 - 1;
         own->low -= theirs.high;
         own->high -= theirs.low;
         if (!takes_all) return reach;
@@ -196,14 +203,16 @@ static void merge_waits(Counting *c) {
     c->waits.count = kept;
 }
 
-// Adds a wait for one pair of accesses, and keeps only the keys that suit it. Returns why none is left, or NULL.
+// Adds a wait for one pair of accesses, and keeps only the keys that suit it. Returns why none is left, or
+// NULL.
 static const char *add_wait(Scheduler *s, Counting *c, const Op *earlier, Op *access) {
     if (!is_access(access)) return "both print or assert";
     const char *name = tensor_name(s->kernel, access);
     if (operand(earlier, 0) != operand(access, 0))
         return arena_printf(scratch(s), "they see '%s' in different shapes", name);
     if (!access_is_plain(earlier) || !access_is_plain(access))
-        return arena_printf(scratch(s), "the tiles of '%s' that an iteration touches do not follow from its indices", name);
+        return arena_printf(
+            scratch(s), "the tiles of '%s' that an iteration touches do not follow from its indices", name);
     if (!ends_with_iteration(earlier, access))
         return arena_printf(scratch(s), "an iteration's accesses to '%s' may outlast it", name);
     Wait wait = {place_of_wait(access), access, .crosses_proxies = is_by_tma(access) && !is_by_tma(earlier)};
@@ -214,10 +223,11 @@ static const char *add_wait(Scheduler *s, Counting *c, const Op *earlier, Op *ac
     }
     VEC_PUSH(scratch(s), &c->waits, wait);
     if (c->keys) return NULL;
-    return arena_printf(scratch(s),
-                        follows ? "an iteration here may touch the tiles of '%s' of any iteration there"
-                                : "the tiles of '%s' that an iteration touches there do not follow from its indices",
-                        name);
+    return arena_printf(
+        scratch(s),
+        follows ? "an iteration here may touch the tiles of '%s' of any iteration there"
+                : "the tiles of '%s' that an iteration touches there do not follow from its indices",
+        name);
 }
 
 Counting *plan_counting(Scheduler *s, Activity *source, Activity *waiter, const char **why) {
@@ -258,7 +268,8 @@ static Value *build_signals_condition(Scheduler *s, const Activity *source) {
     const Op *grid = source->op;
     Value *when = build_has_few_iterations(&b, grid);
     if (!grid->at.axis) return when;
-    Value *odd = build_with_int(&b, OP_MOD, build_cast(&b, operand(grid, grid->at.axis - 1), U32), grid->at.cluster);
+    Value *odd =
+        build_with_int(&b, OP_MOD, build_cast(&b, operand(grid, grid->at.axis - 1), U32), grid->at.cluster);
     return build_binary(&b, OP_AND, when, build_with_int(&b, OP_EQ, odd, 0));
 }
 
@@ -274,7 +285,8 @@ static void build_signals(Scheduler *s, Counting *c) {
     for (int r = 0; r < grid->operands.count; r++) {
         Facts trips = facts_of(s->facts, operand(grid, r));
         if (c->keys >> r & 1)
-            size = min_of(size * (trips.min < 0 ? MAX_COUNTERS : min_of(max_of(trips.max, 1), MAX_COUNTERS)), MAX_COUNTERS);
+            size = min_of(size * (trips.min < 0 ? MAX_COUNTERS : min_of(max_of(trips.max, 1), MAX_COUNTERS)),
+                          MAX_COUNTERS);
     }
     Builder b = builder_before(s->kernel, s->kernel->body->first);
     c->counters = add_workspace_tensor(&b, "counters", PARAM_CONTROL, U32, VALUES(build_int(&b, I32, size)));
@@ -283,7 +295,8 @@ static void build_signals(Scheduler *s, Counting *c) {
         if (!signals_iterations(role)) continue;
         b = builder_before(s->kernel, iteration_loop(role)->regions[0]->last);
         b.loc = grid->loc;
-        if (contains(role, OP_COPY_GROUP)) build_op(&b, OP_COPY_WAIT, 0, NULL); // A `break` leaves some in flight.
+        if (contains(role, OP_COPY_GROUP))
+            build_op(&b, OP_COPY_WAIT, 0, NULL); // A `break` leaves some in flight.
         Op *signal = build_op(&b, OP_TILE_SIGNAL, VALUES(c->counters, c->when));
         signal->at.global = c->source->owes_fence;
         for (int r = 0; r < grid->operands.count; r++) {

@@ -1,5 +1,5 @@
-// Finds the accesses of different grids, or of two runs of one, whose order matters. A written tensor overlaps no other
-// argument, so two accesses can meet only in one tensor, or in its aliases.
+// Finds the accesses of different grids, or of two runs of one, whose order matters. A written tensor
+// overlaps no other argument, so two accesses can meet only in one tensor, or in its aliases.
 #include "grids.h"
 
 static bool reports(const Op *op) {
@@ -26,8 +26,8 @@ Op *outermost_loop(const Op *op) {
     return loop;
 }
 
-// Whether all that `a` touches lies before all that `b` does, along a dimension. A value that both use may differ
-// between them if they stand in one loop, so then only its range counts.
+// Whether all that `a` touches lies before all that `b` does, along a dimension. A value that both use may
+// differ between them if they stand in one loop, so then only its range counts.
 static bool lies_before(Scheduler *s, const Op *a, const Op *b, int d) {
     const Value *start = access_index(a, d), *end = access_end(a, d), *other = access_index(b, d);
     bool stops_at_end = a->code == OP_STORE || a->code == OP_ATOMIC || a->at.exact >> d & 1;

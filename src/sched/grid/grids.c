@@ -1,13 +1,13 @@
-// Keeps program order between grids, and between them and the scalar loads around them, with no more waiting than their
-// dependences ask for. The barrier over the launch is split in two: a block *arrives* as it starts a grid, and only the
-// roles that need something *wait*, for the oldest arrival that covers it.
+// Keeps program order between grids, and between them and the scalar loads around them, with no more waiting
+// than their dependences ask for. The barrier over the launch is split in two: a block *arrives* as it starts
+// a grid, and only the roles that need something *wait*, for the oldest arrival that covers it.
 //
 //     grid { store U }   grid { arrive; store V }   grid { arrive; role { wait {pending = 1}; load U } }
 //
-// The pass follows the *age* of each grid: how many arrivals the block has made since. A wait that leaves `pending`
-// arrivals open covers all that is older. Every wait is for work that comes earlier in the program, and all blocks are
-// resident, so none can deadlock.
-// Needs: a launch, and roles. Leaves: the launch cooperative, if anything waits.
+// The pass follows the *age* of each grid: how many arrivals the block has made since. A wait that leaves
+// `pending` arrivals open covers all that is older. Every wait is for work that comes earlier in the program,
+// and all blocks are resident, so none can deadlock. Needs: a launch, and roles. Leaves: the launch
+// cooperative, if anything waits.
 #include "grids.h"
 
 #include <string.h>
@@ -17,8 +17,8 @@ enum { MAX_COUNTINGS = 32 };  // each takes an argument, and words that the laun
 
 // What other blocks may still be doing, over all paths to a point.
 typedef struct Backlog {
-    int8_t *ages;    // by activity
-    int open;        // arrivals that may not be complete
+    int8_t *ages; // by activity
+    int open;     // arrivals that may not be complete
 } Backlog;
 
 typedef struct Attempted {
@@ -53,7 +53,8 @@ static void find_activities(Orderer *o, const Region *region, const Map *written
     }
 }
 
-static Dependence *add_dependence(Orderer *o, Activity *waiter, Activity *source, Op *scope, const Op *access) {
+static Dependence *add_dependence(Orderer *o, Activity *waiter, Activity *source, Op *scope,
+                                  const Op *access) {
     source->is_awaited = true;
     for (int i = waiter->dependences.count - 1; i >= 0; i--) {
         Dependence *known = &waiter->dependences.items[i];
@@ -84,7 +85,8 @@ static const Attempted *try_counting(Orderer *o, Activity *source, Activity *wai
     if (attempted) return attempted;
     attempted = NEW(scratch(o->s), Attempted);
     attempted->why = "the kernel has no room for more counters";
-    if (o->countings < MAX_COUNTINGS) attempted->counting = plan_counting(o->s, source, waiter, &attempted->why);
+    if (o->countings < MAX_COUNTINGS)
+        attempted->counting = plan_counting(o->s, source, waiter, &attempted->why);
     o->countings += attempted->counting != NULL;
     map_put(scratch(o->s), &o->attempted, key, sizeof key, attempted);
     if (attempted->counting && outermost_loop(source->op)) {
@@ -155,9 +157,10 @@ static void arrive(Orderer *o, Backlog *backlog, const Activity *activity) {
     for (int i = 0; i < o->activities.count; i++) backlog->ages[i] += backlog->ages[i] < ARRIVAL_WORDS;
 }
 
-// The dependence of a scope that asks for the latest arrival, or NULL. With `counts`, counters serve those on the
-// last arrival.
-static const Dependence *youngest(const Backlog *backlog, const Activity *activity, const Op *scope, bool counts) {
+// The dependence of a scope that asks for the latest arrival, or NULL. With `counts`, counters serve those on
+// the last arrival.
+static const Dependence *youngest(const Backlog *backlog, const Activity *activity, const Op *scope,
+                                  bool counts) {
     const Dependence *found = NULL;
     VEC_EACH(it, &activity->dependences) {
         int age = age_of(backlog, it);
@@ -205,7 +208,8 @@ static void build_waits(Orderer *o, const Backlog *backlog, Activity *activity, 
         if (!counts || age_of(backlog, it) != 1 || conditions[it->source->index]) continue;
         conditions[it->source->index] = build_counting(o->s, try_counting(o, it->source, activity)->counting);
     }
-    Builder before = builder_before(o->s->kernel, activity->op), after = builder_after(o->s->kernel, activity->op);
+    Builder before = builder_before(o->s->kernel, activity->op),
+            after = builder_after(o->s->kernel, activity->op);
     const Dependence *whole = youngest(backlog, activity, activity->op, false);
     if (whole) build_wait(o, &before, backlog, whole);
     if (activity->owes_fence) build_op(&after, OP_PROXY_FENCE, 0, NULL)->at.global = true;
@@ -225,14 +229,16 @@ static bool can_count(Orderer *o, const Backlog *backlog, Activity *activity) {
         if (attempted->counting) continue;
         const Op *source = dependence.source->op;
         if (o->builds && activity->op->code == OP_GRID)
-            diag_remark(o->s->kernel->cx, activity->op->loc, "this grid waits for all of the %s on line %d: %s",
+            diag_remark(o->s->kernel->cx, activity->op->loc,
+                        "this grid waits for all of the %s on line %d: %s",
                         source->code == OP_GRID ? "grid" : "code", source->loc.line, attempted->why);
         return false;
     }
     return true;
 }
 
-// A grid arrives for whatever may be awaited later, and so gives it a head start. Scalar code is too short for that.
+// A grid arrives for whatever may be awaited later, and so gives it a head start. Scalar code is too short
+// for that.
 static bool must_arrive(const Orderer *o, const Backlog *backlog, const Activity *activity) {
     VEC_EACH(it, &activity->dependences)
         if (!age_of(backlog, it)) return true;

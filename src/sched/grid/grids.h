@@ -11,8 +11,8 @@
 
 // ---- dependences.c
 
-// The accesses in an op, or the op itself, that others may have to be ordered with. Prints and assertions in a grid
-// count, since they report in the program's order.
+// The accesses in an op, or the op itself, that others may have to be ordered with. Prints and assertions in
+// a grid count, since they report in the program's order.
 Ops ordered_accesses(Scheduler *s, Op *op, const Map *written);
 bool may_meet(Scheduler *s, const Op *a, const Op *b); // so that their order matters
 bool are_independent(Scheduler *s, Op *grid, Op *other);
@@ -33,9 +33,9 @@ struct Activity {
     int index;
     Ops accesses;
     VEC(struct Dependence) dependences;
-    bool has_roles;   // its accesses all stand in roles, which can wait for themselves
-    bool is_awaited;  // something depends on it
-    bool owes_fence;  // TMA may meet what its threads touch
+    bool has_roles;            // its accesses all stand in roles, which can wait for themselves
+    bool is_awaited;           // something depends on it
+    bool owes_fence;           // TMA may meet what its threads touch
     VEC(Counting *) countings; // that have been built
 };
 
@@ -47,8 +47,8 @@ typedef struct Dependence {
     bool crosses_proxies;
 } Dependence;
 
-// Works out how the iterations of `waiter` can wait for just the iterations of `source` that they meet. Returns NULL
-// and the reason if they cannot.
+// Works out how the iterations of `waiter` can wait for just the iterations of `source` that they meet.
+// Returns NULL and the reason if they cannot.
 Counting *plan_counting(Scheduler *s, Activity *source, Activity *waiter, const char **why);
 // Builds the signals and the waits. Returns the condition under which a launch uses them.
 Value *build_counting(Scheduler *s, Counting *counting);

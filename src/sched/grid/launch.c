@@ -28,8 +28,9 @@ static void limit_blocks(const Scheduler *s, Op *launch) {
         add_operand(s->kernel, launch, most);
 }
 
-// Beside a grid of products, a block has its SM to itself, and a streaming grid would leave most of the warps idle. So
-// its role is repeated, and each replica takes iterations of its own. A block's part of the workspace serves only one.
+// Beside a grid of products, a block has its SM to itself, and a streaming grid would leave most of the warps
+// idle. So its role is repeated, and each replica takes iterations of its own. A block's part of the
+// workspace serves only one.
 static void replicate_role(const Scheduler *s, const Op *grid, const Op *launch) {
     Ops roles = ops_with(s->kernel, grid->regions[0], OP_ROLE);
     if (roles.count != 1 || s->most_blocks || !s->multiplying_grids || contains(grid, OP_CHANNEL)) return;

@@ -6,6 +6,7 @@
 
 enum {
     TENSOR_LOAD_REGISTERS = 64, // that one load from tensor memory fills
+    WAITING_REGISTERS = 72,     // for a producer of one warp among other grids, where there is room
     SCALAR_REGISTERS = 40, // for a role that only issues products or copies in one warp, where there is room
 };
 
@@ -23,7 +24,8 @@ static bool issues_only_boxes(const Op *role) {
 static int least_registers(Scheduler *s, const Op *role, int affordable) {
     if (role->at.issuer) return SCALAR_REGISTERS; // It is first in its group only if the producer copies.
     if (role->at.ahead && role->at.warps > 1) return (int)max_of(affordable, COPYING_REGISTERS);
-    if (role->at.ahead && s->grid_count > 1) return (int)max_of(affordable, SCALAR_REGISTERS);
+    if (role->at.ahead && s->grid_count > 1)
+        return (int)max_of(min_of(affordable, WAITING_REGISTERS), SCALAR_REGISTERS);
     if (role->at.ahead) return issues_only_boxes(role) ? PRODUCER_REGISTERS : SCALAR_REGISTERS;
     return (int)round_up(registers_needed(s->kernel, s->target, role).in_loops / 2 + SPARE_REGISTERS,
                          REGISTER_STEP);

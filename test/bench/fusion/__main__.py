@@ -19,6 +19,7 @@ from ..process import output_of
 HERE = Path(__file__).parent
 TARGETS = ["sm_90a", "sm_100a", "gfx942"]
 GRAPH_LAUNCH_NS = 1300  # of one node, on H100
+CPU_SECONDS = 300  # for one estimate
 Values = dict[str, Any]
 
 
@@ -40,7 +41,8 @@ class Launch:
                 words.append(f"{name}={work}/{name}.npy" if isinstance(value, np.ndarray) else f"{name}={value}")
             options = ["-k", self.kernel, "-t", target, "--json"]
             options += ["-I", ROOT / "samples"] * (self.source.stem == "winograd_parts")
-            printed = output_of(["env", figures, HEDDLE, "estimate", self.source, *options, *words])
+            limited = ["env", figures, "prlimit", f"--cpu={CPU_SECONDS}"]
+            printed = output_of([*limited, HEDDLE, "estimate", self.source, *options, *words])
         return next(json.loads(line) for line in printed.splitlines() if line.startswith("{"))
 
 
@@ -53,7 +55,8 @@ class Problem:
 
 def llama(layers: int = 16, vocabulary: int = 128256, cached: int = 1024) -> Problem:
     shape = {"-DWIDTH": 2048, "-DMLP": 8192, "-DHEADS": 32, "-DKV_HEADS": 8, "L": layers, "VOCABULARY": vocabulary}
-    step = Launch(ROOT / "samples/llama/llama.tile", "decode", shape | {"S": cached, "token": 1, "position": cached - 1})
+    token = {"S": cached, "token": 1, "position": cached - 1}
+    step = Launch(ROOT / "samples/llama/llama.tile", "decode", shape | token)
     layer, cache = {"B": 1, "L": 1, "l": 0}, {"S": cached, "pos": np.int32([cached - 1])}
     stages: list[tuple[str, Values, int]] = [
         ("embed", {"B": 1, "V": vocabulary}, 1),
@@ -105,13 +108,14 @@ def problems() -> Iterator[Problem]:
     yield llama()
     yield from (winograd("small", 1, 30, 128), winograd("large", 32, 58, 256))
     yield from (experts("small", 64, 512, 1024), experts("large", 2048, 2048, 4096))
-    yield from (group_by("small", 1 << 16, 1000), group_by("large", 1 << 24, 1000))
+    yield from (group_by("small", 1 << 16, 1000), group_by("large", 1 << 22, 1000))
 
 
 def cells(problem: Problem, target: str) -> list[str]:
     fused = problem.fused.estimate(target)
     parts = [(part, part.estimate(target)["seconds"]) for part in problem.parts]
-    print(problem.name, target, *(f"{part.kernel} {seconds * 1e6:.1f}" for part, seconds in parts), file=sys.stderr)
+    each = (f"{part.kernel} {seconds * 1e6:.1f}" for part, seconds in [(problem.fused, fused["seconds"]), *parts])
+    print(problem.name, target, *each, sep=" | ", file=sys.stderr)
     separate = sum(part.times * seconds for part, seconds in parts)
     times = [f"{seconds * 1e6:,.1f}" for seconds in (fused["seconds"], separate)]
     floor = f"{fused['seconds'] / fused['floor_seconds']:.2f}" if problem.name.startswith("llama") else ""
