@@ -59,7 +59,7 @@ def decode_step(workload: Workload) -> Workload:
 def with_modest_scales(workload: Workload) -> Workload:
     """A random byte would be a scale of up to 2^127."""
     rng, known = np.random.default_rng(0), workload.tensors
-    scales = {name: steering(rng.integers(124, 130, known[name].shape), "u8") for name in ("xs", "ws")}
+    scales = {name: steering(rng.integers(124, 130, known[name].shape), "u8") for name in ("sa", "sb")}
     return replace(workload, tensors=known | scales)
 
 
@@ -72,7 +72,7 @@ def problem_of(workload: Workload) -> Problem:
         return Problem(workload, flops, [("PyTorch", "scaled_dot_product_attention", each) for each in backends])
     if workload.family == "decode_step":
         return Problem(decode_step(workload))
-    if workload.family == "fp4_gemm":
+    if workload.family == "scaled_gemm":
         workload = with_modest_scales(workload)
     flops = 2 * sizes.get("M", 0) * sizes.get("N", 0) * sizes.get("K", 0)
     is_plain_gemm = workload.family in ("auto_gemm", "gemm_nt", "skinny")

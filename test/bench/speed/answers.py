@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 
 from calibrate.driver import open_driver
@@ -27,9 +28,17 @@ def made_up(name: str, tensor: Tensor, rng: np.random.Generator) -> Array:
     if tensor.values:
         return tensor.values()
     if tensor.element in ("u8", "i32"):
-        low, high = (124, 130) if name in ("xs", "ws") else (0, 256)  # Those two hold exponents.
+        low, high = (124, 130) if name in ("sa", "sb") else (0, 256)  # Those two hold exponents.
         return rng.integers(low, high, tensor.shape, ELEMENTS[tensor.element])
     return (rng.standard_normal(tensor.shape) / 2).astype(ELEMENTS[tensor.element]).astype(np.float32)
+
+
+def as_meant(name: str, stored: Array) -> Array:
+    """The numbers that the bytes of a scaled product's operand stand for."""
+    if name in ("sa", "sb"):
+        return np.exp2(stored.astype(np.float32) - 127)
+    codes = np.stack([stored & 15, stored >> 4], -1).reshape(len(stored), -1)
+    return codes.view(ml_dtypes.float4_e2m1fn).astype(np.float32)
 
 
 def compare(candidate: Candidate, target: str, known: dict[str, Tensor], wanted: dict[str, Array]) -> str | None:
@@ -50,6 +59,8 @@ def failures_of(workload: Workload, target: str) -> list[str]:
     data = {name: made_up(name, tensor, rng) for name, tensor in workload.tensors.items()}
     outputs = re.findall(r"(\w+): out ", (ROOT / workload.source).read_text())
     inputs = {name: values for name, values in data.items() if name not in outputs}
+    if workload.family == "scaled_gemm":
+        inputs = {name: as_meant(name, values) for name, values in inputs.items()}
     wanted = run(ROOT / workload.source, "--on=ref", *workload.options(target), env=None, **inputs, **workload.sizes)
     filled = {name: replace(workload.tensors[name], values=values.copy) for name, values in data.items()}
     failures = []

@@ -66,9 +66,9 @@ def fp8_block(program: str, n: int) -> Workload:
     return row(program, dict.fromkeys("MNK", n), known, partial(rivals.fp8_block, names, n, n, n))
 
 
-def fp4_gemm(n: int) -> Workload:
-    known = u8("X W", n, n // 2) | u8("xs ws", n, n // 32) | bf16("Y", n, n)
-    return row("fp4_gemm", {"M": n, "N": n, "K": n, "alpha": 1.0}, known, partial(rivals.fp4_gemm, n, n, n))
+def scaled_gemm(n: int) -> Workload:
+    known = u8("A B", n, n // 2) | u8("sa sb", n, n // 32) | bf16("C", n, n)
+    return row("scaled_gemm", {"M": n, "N": n, "K": n, "alpha": 1.0}, known, partial(rivals.fp4_gemm, n, n, n))
 
 
 def moe(tokens: int, experts: int = 256, n: int = 1024, k: int = 2048) -> Workload:
@@ -220,7 +220,7 @@ def workloads() -> list[Workload]:
         mla_decode(),
         *(narrow_weights(program, m, 8192, 8192) for program in ("w8a16", "w4a16", "int4") for m in (1, 128)),
         *(fp8_block(program, 4096) for program in ("fp8_block", "fp8_block_gemm")),
-        fp4_gemm(4096),
+        scaled_gemm(4096),
         *(program(tokens) for program in (moe, fused_moe) for tokens in (64, 4096)),
         lin_attn(),
         *(program() for program in (ln_fwd, ln_bwd, xent, add_norm_quant, scan_rows, gemv)),
@@ -243,7 +243,7 @@ def small_workloads() -> list[Workload]:
         mla_decode(2, 128, 64),
         *(narrow_weights(program, m, 128, 256) for program, m in [("w8a16", 3), ("w4a16", 3), ("int4", 128)]),
         *(fp8_block(program, 256) for program in ("fp8_block", "fp8_block_gemm")),
-        fp4_gemm(256),
+        scaled_gemm(256),
         moe(4, 4, 128, 128),
         fused_moe(16, 16, 128, 128),
         lin_attn(2, 128),

@@ -117,7 +117,7 @@ def fp8_block(names: str, m: int, n: int, k: int, target: str) -> Grid:
 
 def fp4_gemm(m: int, n: int, k: int, target: str) -> Grid:
     """Where the target has no scaled product, widening by hand may beat Triton's own."""
-    arguments = ["X", "xs", "W", "ws", "Y", m, n, k, 1.0]
+    arguments = ["A", "sa", "B", "sb", "C", m, n, k, 1.0]
     is_native = target in ("sm_100a", "gfx950")
     for scaled, stages in [(True, 2), (True, 3)] if is_native else [(False, 3), (True, 3)]:
         config = {"BM": 128, "BN": 128, "BK": 256 if is_native else 128, "SCALED": scaled}
