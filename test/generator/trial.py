@@ -87,7 +87,7 @@ class Trial:
                 raise
             program.hints = False
             return self.schedule_program(program)
-        return set(re.findall(r"grid \{.*?schedule = (\w+)", scheduled))
+        return set(re.findall(r"grid .*?schedule = (\w+)", scheduled))
 
     def outcome(self, program: Program) -> Fault | set[str]:
         """The reference runs the program without `async` and `await`, which must change nothing."""

@@ -73,3 +73,18 @@ def test_async_leaves_the_widths_alone(folder, target):
 
 def emitted(kernel):
     return heddle(PROGRAMS, "-k", kernel, "--emit=ir").stdout
+
+
+def test_a_pipelined_loop_in_another(folder):
+    """The outer loop has a ring, and the inner one loads its small rows a trip ahead."""
+    (folder / "k.tile").write_text("""
+        kernel k(A: f16[2, K], B: f16[R, 64, 64], Y: out f32[R, 2, 64]) {
+            grid _ in 0..1 with (schedule = "temporal") {
+                for r in 0..R {
+                    var (acc, b) = (zeros((2, 64)), B[r, :, :] + 1);
+                    for k in tiles(K, 64) { acc += (pad(A[:, k], 0) * 2) @ b; b = -b; }
+                    Y[r, :, :] = acc;
+                }
+            }
+        }""")
+    heddle("check", "k.tile", "-t", "sm_80", "K=200", "R=5")

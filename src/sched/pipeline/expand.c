@@ -327,9 +327,22 @@ static void sort_by_place(Expander *e) {
     if (e->ops.count) qsort((void *)e->ops.items, (size_t)e->ops.count, sizeof(Op *), compare_places);
 }
 
+// Where the loop around has places too, the ops from `first` on take this loop's among them.
+static void inherit_place(const Op *loop, Op *first) {
+    int count = 0;
+    for (const Op *op = first; op != loop; op = op->next) count++;
+    EACH_OP(op, loop->parent)
+        if (op->at.place > loop->at.place) op->at.place += count;
+    for (int i = 0; i < count; i++, first = first->next) {
+        first->at.place = loop->at.place + i;
+        first->at.lag = loop->at.lag;
+    }
+}
+
 static void expand_loop(Scheduler *s, Op *loop) {
     Expander e = {.s = s, .loop = loop};
     Builder outside = builder_before(s->kernel, loop);
+    const Op *before = loop->previous;
     Value *count = operand(loop, 0);
     sort_by_place(&e);
     Op *guard = facts_of(s->facts, count).min > 0
@@ -352,6 +365,7 @@ static void expand_loop(Scheduler *s, Op *loop) {
     }
     close_steady_state(&e);
     if (loop->at.unrolled) unroll_twice(s->kernel, e.steady);
+    if (loop->at.place) inherit_place(loop, before ? before->next : loop->parent->first);
     op_remove(loop);
 }
 
