@@ -40,10 +40,11 @@ class Launch:
                     np.save(f"{work}/{name}.npy", value)
                 words.append(f"{name}={work}/{name}.npy" if isinstance(value, np.ndarray) else f"{name}={value}")
             options = ["-k", self.kernel, "-t", target, "--json"]
-            options += ["-I", ROOT / "samples"] * (self.source.stem == "winograd_parts")
+            options += ["-I", f"{ROOT}/samples"] * (self.source.stem == "winograd_parts")
             limited = ["env", figures, "prlimit", f"--cpu={CPU_SECONDS}"]
             printed = output_of([*limited, HEDDLE, "estimate", self.source, *options, *words])
-        return next(json.loads(line) for line in printed.splitlines() if line.startswith("{"))
+        found: Values = next(json.loads(line) for line in printed.splitlines() if line.startswith("{"))
+        return found
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def llama(layers: int = 16, vocabulary: int = 128256, cached: int = 1024) -> Pro
     shape = {"-DWIDTH": 2048, "-DMLP": 8192, "-DHEADS": 32, "-DKV_HEADS": 8, "L": layers, "VOCABULARY": vocabulary}
     token = {"S": cached, "token": 1, "position": cached - 1}
     step = Launch(ROOT / "samples/llama/llama.tile", "decode", shape | token)
-    layer, cache = {"B": 1, "L": 1, "l": 0}, {"S": cached, "pos": np.int32([cached - 1])}
+    layer, cache = {"B": 1, "L": 1, "l": 0}, {"S": cached, "pos": np.array([cached - 1], np.int32)}
     stages: list[tuple[str, Values, int]] = [
         ("embed", {"B": 1, "V": vocabulary}, 1),
         ("norm", layer, 2 * layers + 1),
@@ -90,7 +91,8 @@ def winograd(size: str, images: int, side: int, channels: int) -> Problem:
 def experts(size: str, tokens: int, width: int, hidden: int) -> Problem:
     """An estimate's products give zeros, so the router sends every token to the first two experts."""
     jobs = (2 * np.arange(tokens) + np.arange(8)[:, None]).astype(np.int32)
-    values = {"T": tokens, "D": width, "F": hidden, "counts": np.int32([tokens] * 2 + [0] * 6), "jobs": jobs}
+    counts = np.array([tokens] * 2 + [0] * 6, np.int32)
+    values = {"T": tokens, "D": width, "F": hidden, "counts": counts, "jobs": jobs}
     layer = "D F counts jobs"
     parts = {"clear": "", "route": "T D", "widen": layer, "narrow": layer, "combine": "T D"}
     return sample("mixture_of_experts", size, values, "T D F", parts)
