@@ -46,7 +46,8 @@ static void write_round(Lowering *l, const Value *tile, const Round *round) {
     }
 }
 
-// A thread whose place is not in this round, or is only padding, reads the first slot instead, which needs no branch.
+// A thread whose place is not in this round, or is only padding, reads the first slot instead, which needs no
+// branch.
 static void read_round(Lowering *l, const Value *positions, const Value *out, const Round *round) {
     LLVMValueRef *elements = registers_of(l, out), *exists = elements_exist(l, out->layout, out->type);
     for (int r = 0, count = register_count(out); r < count; r++) {

@@ -290,8 +290,8 @@ static void print_code(Text *out, Text *images, const HostCode *code) {
             print_image(images, code->images[i].fallback, arena_printf(out->arena, "hd_text%d_%s", i, stem));
         const char *assertions =
             print_assertions(images, entry, arena_printf(out->arena, "hd_assertions%d_%s", i, stem));
-        text_printf(out, "        {\"%s\", %s, %s, %d, %d, %d, %d, %d, %d, %s, %d},\n", entry->name, binary, text,
-                    entry->threads, entry->shared_bytes, entry->cluster, entry->persistent,
+        text_printf(out, "        {\"%s\", %s, %s, %d, %d, %d, %d, %d, %d, %s, %d},\n", entry->name, binary,
+                    text, entry->threads, entry->shared_bytes, entry->cluster, entry->persistent,
                     entry->cooperative, entry->dependent, assertions, entry->assertions.count);
     }
     text_puts(out, "    }},\n");

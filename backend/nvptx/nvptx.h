@@ -96,7 +96,8 @@ void sync_cluster(Lowering *l);
 void fence_proxies(Lowering *l); // in shared and global memory
 void fence_shared_proxies(Lowering *l);
 void nvptx_end_role(Lowering *l);
-// Waits for the launch before, if this is the place to: after that grid's setup, or with NULL at the entry's start.
+// Waits for the launch before, if this is the place to: after that grid's setup, or with NULL at the entry's
+// start.
 void follow_launch(Lowering *l, const Op *grid);
 void lower_tma_copy(Lowering *l, const Op *op);
 void lower_tma_store(Lowering *l, const Op *op);

@@ -282,7 +282,8 @@ static void add_access(Writer *w, const Op *op, const Value *operand_view) {
 
 static void add_own_step(Writer *w, const Op *op) {
     Model *model = w->model;
-    if (op->code == OP_GRID_WAIT || op->code == OP_TILE_WAIT || op->code == OP_TILE_SIGNAL) return; // See grids.c.
+    if (op->code == OP_GRID_WAIT || op->code == OP_TILE_WAIT || op->code == OP_TILE_SIGNAL)
+        return; // See grids.c.
     Step *step = add_step(w, STEP_OP, op);
     model->oldest_age = (int)max_of(model->oldest_age, min_of(op->at.pending, MAX_SLOTS));
     if (op->code == OP_FINISH) mention_all(w, op->operands.items, op->operands.count);

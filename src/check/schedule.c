@@ -63,8 +63,10 @@ static bool check_warps(Model *model) {
     VEC_EACH(role, &model->roles) {
         const Attributes *at = &role->op->at;
         Claim claim = {role->op, at->first_warp, at->first_warp + at->warps * replicas_of(role->op)};
-        if (at->replicas && (model->roles.count > 1 || at->first_warp || model->buffers.count || model->barriers.count))
-            return schedule_fault(checker, role->op, "a role with replicas needs its grid to itself, and no channel");
+        if (at->replicas &&
+            (model->roles.count > 1 || at->first_warp || model->buffers.count || model->barriers.count))
+            return schedule_fault(checker, role->op,
+                                  "a role with replicas needs its grid to itself, and no channel");
         if (at->warps < 1) return schedule_fault(checker, role->op, "a role needs a warp");
         if (!add_claim(checker, &warps, claim, min_of(launch->warps, MAX_WARPS), "warps")) return false;
         for (int64_t warp = claim.start; at->registers && warp < claim.end; warp++) {
@@ -87,7 +89,8 @@ static bool check_named_barriers(Model *model) {
     VEC_EACH(role, &model->roles) {
         const Attributes *at = &role->op->at;
         const Op *first_turn = NULL;
-        if (at->warps > 1 && !add_claim(checker, &barriers, (Claim){role->op, at->barrier, at->barrier + replicas_of(role->op)},
+        if (at->warps > 1 && !add_claim(checker, &barriers,
+                                        (Claim){role->op, at->barrier, at->barrier + replicas_of(role->op)},
                                         NAMED_BARRIERS, "named barriers"))
             return false;
         EACH_OP_DEEP(op, role->op->regions[0]) {
@@ -125,7 +128,8 @@ static bool check_memory(Model *model) {
     }
     VEC_EACH(role, &model->roles) {
         const Attributes *at = &role->op->at;
-        if (!add_claim(checker, &bytes, (Claim){role->op, at->offset, at->offset + at->bytes * replicas_of(role->op)}, limit,
+        if (!add_claim(checker, &bytes,
+                       (Claim){role->op, at->offset, at->offset + at->bytes * replicas_of(role->op)}, limit,
                        "bytes"))
             return false;
     }

@@ -233,7 +233,8 @@ bool buffers_overlap(const Buffer *a, const Buffer *b);
 void check_grid_order(Checker *checker);
 // The first of the loops around the op that stand outside its grid, or NULL.
 const Op *loop_outside_grid(const Op *op);
-// Why a `tile_wait` may hang, or does not order `later` after all runs of `earlier`; or NULL. Both accesses may be NULL.
+// Why a `tile_wait` may hang, or does not order `later` after all runs of `earlier`; or NULL. Both accesses
+// may be NULL.
 const char *tile_wait_fault(Checker *checker, const Op *wait, const Op *earlier, const Op *later);
 
 // ---- Value numbering. Equal numbers mean equal values in the same trips of the loops around them.

@@ -168,8 +168,8 @@ static Value *gather_spilled(Site *site, Value *tile, Value *position) {
     }
     Value *row = build_binary(b, OP_ADD, operands[1], build_splat(b, first_row(site->c, b, spill), indices));
     operands[1] = build_select(b, inside, row, build_splat(b, build_int(b, I32, -1), indices));
-    Value *gathered =
-        build_value(b, OP_LOAD, with_element(indices, spill->tensor->type.element), 1 + 2 * from.rank, operands);
+    Value *gathered = build_value(b, OP_LOAD, with_element(indices, spill->tensor->type.element),
+                                  1 + 2 * from.rank, operands);
     gathered->op->at.axes = axes;
     return build_from_own_bytes(b, gathered, from.element);
 }

@@ -22,7 +22,9 @@ FIELDS = {
 @pytest.mark.parametrize("element", ["f16", "bf16"])
 def test_every_code_of_every_field(target, element):
     stores = "".join(f"Y[{row}, :] = {element}({field});" for row, field in enumerate(FIELDS))
-    source = f"kernel k(X: u8[4096], Y: out {element}[{len(FIELDS)}, 4096]) {{ grid _ in 0..1 {{ let x = X[:]; {stores} }} }}"
+    source = f"""kernel k(X: u8[4096], Y: out {element}[{len(FIELDS)}, 4096]) {{
+        grid _ in 0..1 {{ let x = X[:]; {stores} }}
+    }}"""
     x = np.random.default_rng(0).permutation(4096).astype(np.uint8)
     got = run(source, "-t", target, "--on=emu", X=x)["Y"]
     np.testing.assert_array_equal(got, [field(x) for field in FIELDS.values()])

@@ -151,7 +151,8 @@ static bool has_work(const Splitter *sp, int role) {
 
 // TMA takes one thread, and a small copy one warp. Larger copies by threads, and tiles of more than one
 // warp's lanes, take a group of warps.
-// Among other grids one warp goes further, since only such a producer can be split so that a part need not wait.
+// Among other grids one warp goes further, since only such a producer can be split so that a part need not
+// wait.
 static int producer_warps(const Splitter *sp, const Region *program) {
     int small_bytes = MAX_SMALL_COPY_BYTES * (sp->s->grid_count > 1 ? WARPGROUP : 1);
     EACH_OP_DEEP(op, program) {

@@ -187,11 +187,13 @@ static Value *build_clusters_taken(const Distributor *d) {
         if (op->code != OP_GRID || !op->operands.count || !are_independent(d->s, op, d->grid)) break;
         Value *iterations = build_int(&b, I64, 1);
         VEC_EACH(count, &op->operands) {
-            iterations = build_binary(&b, OP_MUL, iterations, build_cast(&b, build_cast(&b, *count, U32), I64));
+            iterations =
+                build_binary(&b, OP_MUL, iterations, build_cast(&b, build_cast(&b, *count, U32), I64));
             iterations = build_with_int(&b, OP_MIN, iterations, too_many - 1);
         }
         iterations = build_with_int(&b, OP_CDIV, iterations, d->cluster);
-        taken = taken ? build_with_int(&b, OP_MIN, build_binary(&b, OP_ADD, taken, iterations), too_many - 1) : iterations;
+        taken = taken ? build_with_int(&b, OP_MIN, build_binary(&b, OP_ADD, taken, iterations), too_many - 1)
+                      : iterations;
     }
     return taken;
 }
@@ -200,7 +202,8 @@ static Value *build_clusters_taken(const Distributor *d) {
 static Value *build_rotated(const Distributor *d, Builder *b, Value *ticket) {
     Value *first = build_binary(b, OP_MOD, build_cast(b, d->taken, U32), d->stride);
     Value *rotated = build_binary(b, OP_SUB, ticket, first);
-    return build_select(b, build_binary(b, OP_LT, ticket, first), build_binary(b, OP_ADD, rotated, d->stride), rotated);
+    return build_select(b, build_binary(b, OP_LT, ticket, first), build_binary(b, OP_ADD, rotated, d->stride),
+                        rotated);
 }
 
 // ---- Tickets
@@ -243,7 +246,8 @@ static Value *build_total(Distributor *d, Builder *b) {
         Value *clusters =
             d->shared < 0 && d->cluster > 1 ? build_with_int(&place, OP_CDIV, total, d->cluster) : total;
         if (d->taken)
-            clusters = build_with_int(&place, OP_MIN, build_binary(&place, OP_ADD, clusters, d->taken), too_many - 1);
+            clusters = build_with_int(&place, OP_MIN, build_binary(&place, OP_ADD, clusters, d->taken),
+                                      too_many - 1);
         launch->operands.items[0] = build_binary(&place, OP_MAX, operand(launch, 0), clusters);
     }
     return build_cast(&place, total, U32);

@@ -8,7 +8,7 @@ static bool step_down(const Attempt *attempt, Placement *next) {
         next->operands = OPERANDS_LATE;
         return made->operands != OPERANDS_LATE;
     }
-    if (attempt->hinted.schedule && attempt->miss == MISS_SHARED_MEMORY) return false;
+    if (attempt->hinted.schedule && attempt->miss != MISS_WARPS) return false;
     next->schedule = made->schedule - 1;
     next->stages = next->consumers = 0;
     return true;

@@ -203,7 +203,8 @@ static void change_schedule(Searcher *s) {
     bool starves = current(s)->schedule == SCHEDULE_STATIC && !chosen(s)->attempt.products &&
                    chosen(s)->forecast.resident < MAX_BLOCKS;
     if (!starves && (current(s)->schedule != SCHEDULE_SPATIAL || current(s)->tasks == TASKS_ROLES)) return;
-    // With no product, a grid has a producer to load while it waits for other grids, which the model does not see.
+    // With no product, a grid has a producer to load while it waits for other grids, which the model does not
+    // see.
     if (current(s)->schedule == SCHEDULE_SPATIAL && !chosen(s)->attempt.products) return;
     p.schedule = SCHEDULE_TEMPORAL;
     p.consumers = 0;

@@ -18,9 +18,9 @@ enum {
     LARGE_SIZE = 1 << 15,
     LARGE_BATCH = 32,
     GROUP_ROWS = 64,
-    STAGE_BYTES = 32 * 1024, // a narrow tile's trips grow up to this
-    TRIP_CYCLES = 200,       // the least that a trip's waits and signals take
-    ISSUE_INTERVAL = 2,      // cycles, since few warps compute beside a product
+    STAGE_BYTES = 32 * 1024,   // a narrow tile's trips grow up to this
+    TRIP_CYCLES = 200,         // the least that a trip's waits and signals take
+    ISSUE_INTERVAL = 2,        // cycles, since few warps compute beside a product
     WIDENING_INSTRUCTIONS = 2, // for each element
     LAUNCH_CYCLES = 5000,
     PARTS_CYCLES = 7000, // to zero a barrier, cross it, and add the parts
@@ -152,7 +152,8 @@ static void build_formula(Coverer *c, Tiling *tiling, int paired_axis) {
         tiles = combine(c, OP_MUL, tiles, parts);
         trips = build_unary(&c->b, OP_CEIL, combine(c, OP_DIV, trips, parts));
         fixed += PARTS_CYCLES;
-        rest.cycles += 2 * 4 * (double)elements_under(tiling->widths, result(c->loop, 0)->type) / rates->store_bytes;
+        rest.cycles +=
+            2 * 4 * (double)elements_under(tiling->widths, result(c->loop, 0)->type) / rates->store_bytes;
     }
     Value *waves = build_unary(&c->b, OP_CEIL, with(c, OP_DIV, tiles, rates->units));
     Value *alone =
@@ -339,7 +340,8 @@ static Tilings cover(Coverer *c) {
     uint32_t seed = 0;
     // The first is scheduled for large sizes, so its clusters pad a problem that has one row of tiles.
     Tiling first = *first_tiling(c, take_sample(c, facts, &(uint32_t){0}, true));
-    if (c->target->multicast && c->axes[0] >= 0 && has_open_rows(c, facts)) build_formula(c, &first, c->axes[0]);
+    if (c->target->multicast && c->axes[0] >= 0 && has_open_rows(c, facts))
+        build_formula(c, &first, c->axes[0]);
     for (int i = 0; i < SAMPLES; i++) samples[i] = take_sample(c, facts, &seed, false);
     Tilings taken = {0};
     for (const Tiling *next = &first; next && taken.count < MAX_TILINGS;) {

@@ -95,12 +95,13 @@ static void confirm_unit(Scheduler *s, Op *dot) {
 
 // ---- The grid
 
-// Beside a grid of products, no other block hides a loop's loads. A producer does, and starts on an input before the
-// grids that this one waits for have ended.
+// Beside a grid of products, no other block hides a loop's loads. A producer does, and starts on an input
+// before the grids that this one waits for have ended.
 static bool streams_input(const Scheduler *s, const Op *grid) {
     EACH_OP_DEEP(op, grid->regions[0])
-        if (op->code == OP_LOAD && loop_around(op) && access_reads_input(s->kernel, op) && !access_gathers(op) &&
-            access_type(op).rank > 1 && type_bytes(access_type(op)) >= LEAST_STREAMED_BYTES)
+        if (op->code == OP_LOAD && loop_around(op) && access_reads_input(s->kernel, op) &&
+            !access_gathers(op) && access_type(op).rank > 1 &&
+            type_bytes(access_type(op)) >= LEAST_STREAMED_BYTES)
             return true;
     return false;
 }

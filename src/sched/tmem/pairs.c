@@ -3,8 +3,8 @@
 // first block's matrix role issues the products of both.
 //
 // An entry's products must all be paired or all unpaired, and signals from threads would have to cross
-// between the blocks. So this applies only if all operands come by TMA, in every grid that uses tensor memory.
-// Needs: accumulators in tensor memory, and loads that a cluster shares.
+// between the blocks. So this applies only if all operands come by TMA, in every grid that uses tensor
+// memory. Needs: accumulators in tensor memory, and loads that a cluster shares.
 #include "../channel/copies.h"
 
 enum { PAIR = 2, WIDEST_N = 256, N_STEP = 32 };

@@ -36,8 +36,8 @@ def made_up(name: str, tensor: Tensor, rng: np.random.Generator) -> Array:
 def as_meant(name: str, stored: Array) -> Array:
     """The numbers that the bytes of a scaled product's operand stand for."""
     if name in ("sa", "sb"):
-        return np.exp2(stored.astype(np.float32) - 127)
-    codes = np.stack([stored & 15, stored >> 4], -1).reshape(len(stored), -1)
+        return np.asarray(np.exp2(stored.astype(np.float32) - 127))
+    codes: Array = np.stack([stored & 15, stored >> 4], -1).reshape(len(stored), -1)
     return codes.view(ml_dtypes.float4_e2m1fn).astype(np.float32)
 
 
