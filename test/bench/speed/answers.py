@@ -38,7 +38,7 @@ def as_meant(name: str, stored: Array) -> Array:
     if name in ("sa", "sb"):
         return np.asarray(np.exp2(stored.astype(np.float32) - 127))
     codes: Array = np.stack([stored & 15, stored >> 4], -1).reshape(len(stored), -1)
-    return codes.view(ml_dtypes.float4_e2m1fn).astype(np.float32)
+    return np.asarray(codes.view(ml_dtypes.float4_e2m1fn), np.float32)
 
 
 def compare(candidate: Candidate, target: str, known: dict[str, Tensor], wanted: dict[str, Array]) -> str | None:
