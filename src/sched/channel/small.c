@@ -54,8 +54,10 @@ static void join_host(Stager *st, Op *load, Passage *host) {
     passage->ahead = passage->is_small = true;
     passage->first = first;
     passage->last = host->last;
-    VEC_EACH(it, &st->passages)
+    VEC_EACH(it, &st->passages) { // A tile that is put just before its product stays ahead of its wait.
+        if ((*it)->place == first) (*it)->place = view->op;
         if ((*it)->first == first) (*it)->first = view->op;
+    }
 }
 
 static bool may_host(const Passage *passage) {
