@@ -20,6 +20,7 @@
 typedef struct Tiling {
     const int *widths; // for each `tiles(r)`
     Value *cycles;     // the time of a launch, as an f64 of the probe that the launcher can compute; or NULL
+    Value *row_tiles;  // likewise, how many tiles cover the first product's rows; or NULL
     const int64_t *sizes; // by parameter: those of a likely launch; or NULL
     // If the sum is cut into parts: the widths of the grid that adds them, and how many they are.
     int *narrow_widths;
@@ -37,7 +38,8 @@ Tilings choose_tilings(Kernel *probe, const Target *target, LongSum *sum);
 const int *legal_widths(const Kernel *probe, const int *wanted); // the nearest that keep its rules
 
 // Removes what has no bearing on a schedule: each `await`, and each `async` outside a grid.
-void drop_awaits(Kernel *kernel);
+// With `tasks_too`, every `async` goes.
+void drop_awaits(Kernel *kernel, bool tasks_too);
 
 // Turns each atomic addition whose result is unused into a store that {adds}.
 void store_additions(Kernel *kernel);

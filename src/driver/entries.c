@@ -91,7 +91,7 @@ typedef struct Prepared {
 
 static Prepared prepare(const Kernel *kernel, const Target *target) {
     Prepared p = {.general = kernel_clone(kernel->cx, kernel)};
-    drop_awaits(p.general);
+    drop_awaits(p.general, false);
     unstack_batches(p.general);
     simplify(p.general);
     store_additions(p.general);
@@ -161,6 +161,7 @@ bool pipeline_elaborate(Context *cx, const Program *program, int kernel, const T
     *out = (Tiled){{probe}, .count = 1};
     if (!probe || !probe->free_widths) return probe;
     LongSum sum;
+    drop_awaits(probe, true); // Futures must not change the widths, on which results may depend.
     Tilings tilings = choose_tilings(probe, target, &sum);
     arena_free(&cx->scratch);
     out->count = tilings.count;
@@ -179,8 +180,9 @@ bool pipeline_elaborate(Context *cx, const Program *program, int kernel, const T
         Kernel *narrow = elaborate(cx, program, kernel, target, legal_widths(probe, tiling->narrow_widths),
                                    probe->free_widths);
         if (!narrow) return false;
-        cut_sum(out->in_parts[i] = kernel_clone(cx, made), narrow, &sum, target->costs->units,
-                tiling->likely_parts);
+        drop_awaits(narrow, true);
+        drop_awaits(out->in_parts[i] = kernel_clone(cx, made), true);
+        cut_sum(out->in_parts[i], narrow, &sum, target->costs->units, tiling->likely_parts);
     }
     return true;
 }

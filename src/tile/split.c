@@ -3,7 +3,7 @@
 // Needs: units and warps.
 #include "heddle/windows.h"
 
-enum { EXCHANGE_BYTES = 32 /* for each thread */ };
+enum { EXCHANGE_BYTES = 32 /* for each thread */, NARROWEST_PART = 16 };
 
 typedef struct Splitter {
     Scheduler *s;
@@ -162,6 +162,7 @@ static Value *fitted(const Splitter *sp, Op *dot) {
     int step = (int)max_of(depth_step(sp->s->target, dot), elements_in(a.element, LEAST_SWIZZLE));
     int axis = a.shape[1] > step ? 2 : type.shape[1] > type.shape[0];
     int width = axis == 2 ? a.shape[1] : type.shape[axis], half = (int)next_power_of_two(width) / 2;
+    if (axis != 2 && width <= NARROWEST_PART) return result(dot, 0); // The placement will be ruled out.
     Value *first = part_product(sp, dot, (Part){axis, 0, half}, operand(dot, 2));
     Value *second =
         part_product(sp, dot, (Part){axis, half, width - half}, axis == 2 ? first : operand(dot, 2));

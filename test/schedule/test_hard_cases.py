@@ -88,3 +88,14 @@ def test_a_pipelined_loop_in_another(folder):
             }
         }""")
     heddle("check", "k.tile", "-t", "sm_80", "K=200", "R=5")
+
+
+def test_a_product_that_fits_in_no_parts_rules_its_placement_out(folder):
+    (folder / "k.tile").write_text("""
+        kernel k(A: i64[3, 32, N], Y: out f32[M, N], Z: out f16[N, M]) {
+            grid n in tiles(N, 80), m in tiles(M, 64) {
+                Y[m, n] = f32(sum(full((3, m, 32), 1, i64) @ A[:, :, n], 0));
+                Z[n, m] = full((n, m), 1, f16);
+            }
+        }""")
+    heddle("check", "k.tile", "-t", "gfx90a", "M=70", "N=90")

@@ -71,3 +71,14 @@ def test_a_sum_in_parts_repeats_exactly():
     ]
     np.testing.assert_array_equal(*results)
     np.testing.assert_allclose(results[0], run(source, "--on=ref", A=a, B=b)["C"], atol=0.02)
+
+
+def test_futures_leave_the_tilings_alone(folder):
+    plain = GEMM.read_text()
+    (folder / "k.tile").write_text(plain.replace("A[m, k] @", "await (async (A[m, k] * 2)) @"))
+    (folder / "plain.tile").write_text(plain.replace("A[m, k] @", "(A[m, k] * 2) @"))
+    plans = [
+        json.loads(heddle(name, "--aligned", "-DN=4096", "--emit=json").stdout) for name in ("k.tile", "plain.tile")
+    ]
+    widths = [[term["width"] for term in plan["plans"][0]["terms"] if "width" in term] for plan in plans]
+    assert widths[0] and sorted(widths[0]) == sorted(widths[1])

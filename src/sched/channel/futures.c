@@ -113,12 +113,13 @@ void resolve_futures(Scheduler *s, Op *grid) {
     sink_carried_loads(s, grid);
 }
 
-void drop_awaits(Kernel *kernel) {
+void drop_awaits(Kernel *kernel, bool tasks_too) {
     Ops awaits = ops_with(kernel, kernel->body, OP_AWAIT), asyncs = ops_with(kernel, kernel->body, OP_ASYNC);
     VEC_EACH(it, &awaits) {
         ir_replace(result(*it, 0), operand(*it, 0));
         op_remove(*it);
     }
     VEC_EACH(it, &asyncs)
-        if (!enclosing(*it, OP_GRID)) inline_region(*it);
+        if (tasks_too || !enclosing(*it, OP_GRID)) inline_region(*it);
+    ir_resolve(kernel->body);
 }

@@ -3,6 +3,8 @@
 // through every channel op, so no branch around those may depend on the range.
 #include "../channel/copies.h"
 
+#include "heddle/costs.h"
+
 enum { LEAST_SHARED_BYTES = 16384 }; // below this, waiting for the other block costs more than it saves
 
 typedef struct Variation {
@@ -77,8 +79,12 @@ int share_loads(Scheduler *s, Op *grid, const Ops *ranges, int blocks) {
     int best = -1;
     int64_t most = grid->at.cluster > 1 ? 1 : LEAST_SHARED_BYTES;
     Ops chosen = {0};
+    Guesses guesses = guess_values(s->kernel);
     for (int i = 0; i < ranges->count; i++) {
-        if (facts_of(s->facts, operand(ranges->items[i], 0)).max < blocks) continue;
+        const Guess *likely = guess_of(&guesses, operand(ranges->items[i], 0));
+        if (facts_of(s->facts, operand(ranges->items[i], 0)).max < blocks ||
+            (s->kernel->is_extra && likely->known && likely->number < blocks))
+            continue;
         Ops copies = common_copies(s, grid, ranges->items[i], &written);
         int64_t bytes = 0;
         VEC_EACH(copy, &copies) bytes += worth_of(s, *copy);

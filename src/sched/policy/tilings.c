@@ -14,7 +14,7 @@
 #include <math.h>
 
 enum {
-    SAMPLES = 96,
+    SAMPLES = 256,
     LARGE_SIZE = 1 << 15,
     LARGE_BATCH = 32,
     GROUP_ROWS = 64,
@@ -27,7 +27,7 @@ enum {
 };
 
 // A further entry must save this share of the time, in geometric mean over the samples.
-static const double worthwhile = 0.0075;
+static const double worthwhile = 0.005;
 static const double near_tie = 0.975;
 
 typedef struct Coverer {
@@ -142,6 +142,7 @@ static void build_formula(Coverer *c, Tiling *tiling, int paired_axis) {
         Value *count = trips_of(c, *range, tiling->widths);
         if (free_axis(probe_width(*range)) >= 0 && free_axis(probe_width(*range)) == paired_axis)
             count = with(c, OP_MUL, build_unary(&c->b, OP_CEIL, with(c, OP_DIV, count, 2)), 2);
+        if (c->axes[0] >= 0 && free_axis(probe_width(*range)) == c->axes[0]) tiling->row_tiles = count;
         tiles = combine(c, OP_MUL, tiles, count);
     }
     double fixed = LAUNCH_CYCLES;
@@ -249,7 +250,8 @@ typedef struct Sample {
     double best;    // the time of the quickest tiling so far
 } Sample;
 
-static Sample take_sample(const Coverer *c, FactTable *facts, uint32_t *seed, bool is_large) {
+// With a `side`, every size but a batch is that.
+static Sample take_sample(const Coverer *c, FactTable *facts, uint32_t *seed, int side) {
     Context *cx = c->probe->cx;
     Sample sample = {NEW_ARRAY(&cx->arena, int64_t, c->probe->params.count),
                      NEW_ARRAY(&cx->scratch, uint64_t, c->probe->value_count), INFINITY};
@@ -263,8 +265,10 @@ static Sample take_sample(const Coverer *c, FactTable *facts, uint32_t *seed, bo
             Facts known = facts_of(facts, result(op, 0));
             *seed = *seed * 1664525 + 1013904223;
             if (!*size)
-                *size = min_of(max_of(is_large ? (bounds_axis(c, op->at.param, 1) ? LARGE_BATCH : LARGE_SIZE)
-                                               : sample_size(c, op->at.param, *seed >> 16),
+                *size = min_of(max_of(side ? (bounds_axis(c, op->at.param, 1)
+                                                  ? ceil_div((int64_t)LARGE_BATCH * side, LARGE_SIZE)
+                                                  : side)
+                                           : sample_size(c, op->at.param, *seed >> 16),
                                       known.min),
                                known.max);
             *bits = bits_from_int(element, *size);
@@ -297,7 +301,13 @@ static void set_likely_sizes(const Coverer *c, const Sample *samples, Tiling *ti
         for (; at && won[at - 1]->best > sample->best; at--) won[at] = won[at - 1];
         won[at] = sample;
     }
-    const Sample *likely = won[count / 2];
+    // A cluster along the rows would double the work of those that have one row of tiles, so they speak for
+    // all.
+    int flat = 0;
+    const Sample *flattest[SAMPLES];
+    for (int i = 0; tiling->row_tiles && i < count; i++)
+        if (bits_to_double(F64, won[i]->bits[tiling->row_tiles->id]) <= 1) flattest[flat++] = won[i];
+    const Sample *likely = flat && 4 * flat >= count ? flattest[flat / 2] : won[count / 2];
     tiling->sizes = likely->sizes;
     if (!tiling->narrow_widths) return;
     tiling->likely_parts = (int)max_of(next_power_of_two((int64_t)likely->bits[tiling->parts->id]), 2);
@@ -308,10 +318,26 @@ static void set_likely_sizes(const Coverer *c, const Sample *samples, Tiling *ti
             tiling->narrow_widths[c->axes[i]] /= 2;
 }
 
-static void take(const Coverer *c, Tilings *taken, Sample *samples, const Tiling *tiling) {
-    VEC_PUSH(&c->probe->cx->arena, taken, *tiling);
-    for (Sample *sample = samples; sample < samples + SAMPLES; sample++)
-        sample->best = fmin(sample->best, time_in(sample, tiling));
+// Sets each sample's time to that of the quickest of the tilings, but for the one at `left_out`.
+static void time_samples(Sample *samples, const Tilings *taken, int left_out) {
+    for (Sample *sample = samples; sample < samples + SAMPLES; sample++) {
+        sample->best = INFINITY;
+        for (int i = 0; i < taken->count; i++)
+            if (i != left_out) sample->best = fmin(sample->best, time_in(sample, &taken->items[i]));
+    }
+}
+
+// The candidate that gains most on the samples' times, or NULL if none is worthwhile.
+static const Tiling *best_addition(const Coverer *c, const Sample *samples) {
+    const Tiling *best = NULL;
+    double most = worthwhile * SAMPLES;
+    VEC_EACH(it, &c->candidates) {
+        double gain = 0;
+        for (int i = 0; i < SAMPLES; i++) gain += gain_in(&samples[i], it);
+        if (gain > most) best = it;
+        most = fmax(most, gain);
+    }
+    return best;
 }
 
 // The first tiling needs no workspace, and is the best where every open size is large. Near ties go to the
@@ -339,22 +365,25 @@ static Tilings cover(Coverer *c) {
     FactTable *facts = facts_new(c->probe);
     uint32_t seed = 0;
     // The first is scheduled for large sizes, so its clusters pad a problem that has one row of tiles.
-    Tiling first = *first_tiling(c, take_sample(c, facts, &(uint32_t){0}, true));
+    Tiling first = *first_tiling(c, take_sample(c, facts, &(uint32_t){0}, LARGE_SIZE));
     if (c->target->multicast && c->axes[0] >= 0 && has_open_rows(c, facts))
         build_formula(c, &first, c->axes[0]);
-    for (int i = 0; i < SAMPLES; i++) samples[i] = take_sample(c, facts, &seed, false);
+    static const int sides[] = {512, 1024, 1024, 2048}; // One sample in eight is a small cube.
+    for (int i = 0; i < SAMPLES; i++)
+        samples[i] = take_sample(c, facts, &seed, i % 8 ? 0 : sides[i / 8 % COUNT_OF(sides)]);
     Tilings taken = {0};
     for (const Tiling *next = &first; next && taken.count < MAX_TILINGS;) {
-        take(c, &taken, samples, next);
-        double most = worthwhile * SAMPLES;
-        next = NULL;
-        VEC_EACH(it, &c->candidates) {
-            double gain = 0;
-            for (int i = 0; i < SAMPLES; i++) gain += gain_in(&samples[i], it);
-            if (gain > most) next = it;
-            most = fmax(most, gain);
-        }
+        VEC_PUSH(&c->probe->cx->arena, &taken, *next);
+        time_samples(samples, &taken, -1);
+        next = best_addition(c, samples);
     }
+    // An early choice was a compromise between problems that later ones now serve, so each is made again.
+    for (int i = 1; i < taken.count; i++) {
+        time_samples(samples, &taken, i);
+        const Tiling *better = best_addition(c, samples);
+        if (better) taken.items[i] = *better;
+    }
+    time_samples(samples, &taken, -1);
     for (int i = 1; i < taken.count; i++) set_likely_sizes(c, samples, &taken.items[i]);
     return taken;
 }

@@ -73,12 +73,10 @@ const MatrixUnit *unit_for(const Target *target, const Op *dot) {
     return scaled ? scaled : first_unit(target, multiplied_element(target, dot));
 }
 
-// Looks through futures too, since `async` must not change a kernel's widths.
 static const Op *load_behind(const Value *value) {
     while (value->op && value->op->code != OP_LOAD &&
            (value->op->operands.count == 1 || value->op->code == OP_MASK))
         value = operand(value->op, 0);
-    if (defined_by(value, OP_ASYNC)) return load_behind(operand(value->op->regions[0]->last, value->index));
     return defined_by(value, OP_LOAD);
 }
 
