@@ -72,13 +72,13 @@ static const Figures rows[] = {
      .l2_latency = 280, .memory_ns = 205, .l2_gbs = 10000, .memory_share = 0.96, // [8]
      .shadow_cost = 2, .droop = 0.2}, // [fit]
     {"sm_100a", "B200", B200, .error = {0.042, 0.154, 34}},
-    {"sm_103a", "B300", B200, .special_cycles = 4, .double_cycles = 64}, // [sheet]
+    {"sm_103a", "B300", B200, .special_cycles = 4, .double_cycles = 64}, // [guess]
     {"sm_120a", "RTX PRO 6000", SMALL_BLACKWELL, .error = {0.031, 0.048, 7},
      .units = 188, .clock_mhz = 2617, .peak_tflops = 503.8, .peak_gbs = 1792, .l2_mib = 128, // [sheet]
      .l2_gbs = 8000, // [guess]
      .boost = 1.15}, // [fit]
     {"sm_121a", "GB10", SMALL_BLACKWELL,
-     .units = 48, .clock_mhz = 2543, .peak_tflops = 125, .peak_gbs = 273, // [sheet]
+     .units = 48, .clock_mhz = 2543, .peak_tflops = 125, .peak_gbs = 273, // [guess]
      .l2_mib = 24, .l2_gbs = 2000}, // [guess]
     {"gfx90a", "MI210", AMD, .error = {0.296, 0.373, 4},
      .units = 104, .clock_mhz = 1700, .peak_tflops = 181, .peak_gbs = 1638, .matrix_flops = 1024,
