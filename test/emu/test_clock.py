@@ -257,6 +257,30 @@ def test_a_sample_gives_the_time_of_the_whole_run_and_neither_beats_the_floor(pr
     assert all(each["seconds"] >= each["floor_seconds"] > 0 for each in (whole, sample))
 
 
+@pytest.mark.parametrize(("mib", "fetched"), [(2, 2), (16, 64)])
+def test_a_late_phase_finds_in_l2_what_an_early_one_left_there(mib, fetched):
+    """The blocks fill y, wait for each other, and read it three times. The traffic budget ends while they fill it."""
+
+    def sweep(access, name):
+        return "mov.b64 %d2, %d1;" + loop(16 * mib, access, "add.s64 %d2, %d2, 65536;", name=name)
+
+    text = cuda.kernel(
+        OWN_VECTOR,
+        sweep("st.global.v4.b32 [%d2], {%t, %t, %t, %t};", "fill"),
+        "bar.sync 0; @%leader red.release.gpu.global.add.u32 [%x], 1;",
+        "POLL: ld.acquire.gpu.global.b32 %r1, [%x]; setp.lt.u32 %p0, %r1, 16; @%p0 bra POLL;",
+        loop(3, sweep("ld.global.cg.v4.b32 {%r4,%r5,%r6,%r7}, [%d2]; add.s32 %v, %v, %r4;", "read")),
+        "st.shared.b32 [%own], %v;",
+    )
+    figures = f"units=16,peak_gbs=200,l2_mib=6,effort={mib / 1000}"
+    whole, sample = (
+        estimate(text, blocks=16, threads=256, settings={"timing": mode, "figures": figures}) for mode in ("whole", 1)
+    )
+    assert sample["sampled"] and sample["bytes"] == approx(mib * MIB, rel=0.01)
+    assert sample["memory_bytes"] == approx(fetched * MIB, rel=0.1)
+    assert sample["seconds"] == approx(whole["seconds"], rel=0.1)
+
+
 def test_a_grid_of_millions_is_planned_in_part():
     text = cuda.kernel(FLOATS, repeat(64, "ex2.approx.ftz.f32 %f@i, %f@i;"), KEEP)
     small, large = (estimate(text, blocks=n, settings={"figures": "effort=0.05"}) for n in (1 << 14, 1 << 30))

@@ -11,6 +11,7 @@ enum { SAVED_BYTES = 256, WARP_START_COST = 16, FILLED_BYTES_PER_STEP = 256 };
 void open_pass(Pass *pass, Surveyor *surveyor, PassKind kind) {
     const Flow *flow = surveyor->flow;
     *pass = (Pass){.surveyor = surveyor, .graph = surveyor->survey->graph, .kind = kind};
+    pass->follows_caches = kind == PASS_TRAFFIC;
     Launch *launch = &pass->launch;
     *launch = (Launch){.kernel = &pass->own.kernel, .gpu = flow->kernel->gpu, .shape = *surveyor->shape};
     size_t bytes = (size_t)flow->kernel->param_bytes;
@@ -118,6 +119,7 @@ static bool run_cluster(Pass *pass, Cluster *cluster) {
         if (warp->watch && *warp->watch != warp->watched) warp->watch = NULL;
         if (!warp->live || warp->watch) continue;
         any_awake = true;
+        pass->turn_accesses = 0;
         emu_run_warp(warp, pass->kind == PASS_COUNT || pass->groups ? LONG_TURN : SHORT_TURN);
         if (launch->events) emu_run_events(launch, cluster);
         if (!warp->live && pass->trackers && tracker_of(warp)->trace)
@@ -170,7 +172,8 @@ static void make_room(Pass *pass) {
     Arena *arena = &launch->arena;
     const Figures *figures = pass->graph->figures;
     const Survey *survey = pass->surveyor->survey;
-    if (pass->groups) pass->lean = build_slice(arena, pass->surveyor, PASS_COUNT, &pass->own);
+    PassKind lean_kind = pass->follows_caches ? PASS_TRAFFIC : PASS_COUNT;
+    if (pass->groups) pass->lean = build_slice(arena, pass->surveyor, lean_kind, &pass->own);
     pass->own.kernel.slot_count = (int)max_of(pass->own.kernel.slot_count, pass->lean.kernel.slot_count);
     launch->most_clusters = pass->places;
     emu_build_clusters(launch);
@@ -178,7 +181,7 @@ static void make_room(Pass *pass) {
     memset(pass->running, -1, (size_t)launch->cluster_count * sizeof *pass->running);
     pass->place_weights = NEW_ARRAY(arena, double, launch->cluster_count);
     pass->peeks = NEW_ARRAY(arena, int, launch->warps.count);
-    if (pass->kind == PASS_TRAFFIC) {
+    if (pass->follows_caches) {
         pass->caches[0] = new_cache(arena, figures->l2_mib * figures->dies * MIB / LINE_SAMPLE);
         if (figures->last_mib) pass->caches[1] = new_cache(arena, figures->last_mib * MIB / LINE_SAMPLE);
     }

@@ -69,6 +69,13 @@ static bool steers_by_shared(const Slicer *s, int pc) {
     return s->made->needs[pc] & NEED_RUN && (reads || s->surveyor->reads_shared[pc]);
 }
 
+// Where blocks communicate, no budget bounds what a missed store costs, so barriers in a row count as one.
+static bool counts_as_barrier(const Slicer *s, const BasicBlock *block, int pc) {
+    const Action *action = &s->flow->actions[pc];
+    bool repeats = pc > block->first && action[-1].kind == ACT_BARRIER;
+    return action->kind == ACT_BARRIER && !(repeats && s->made->communicates);
+}
+
 // These two facts only grow with the slice. Each function returns whether its own did.
 static bool spread_from_reads(Slicer *s) {
     const Flow *flow = s->flow;
@@ -99,7 +106,7 @@ static bool spread_to_reads(Slicer *s) {
                 barriers =
                     min_of(barriers, s->barriers_to_read[flow->blocks.items[block->successors[i]].first]);
         for (int pc = block->end - 1; pc >= block->first; pc--) {
-            barriers += barriers != NO_PATH && flow->actions[pc].kind == ACT_BARRIER;
+            barriers += barriers != NO_PATH && counts_as_barrier(s, block, pc);
             if (steers_by_shared(s, pc)) barriers = 0;
             grew |= barriers < s->barriers_to_read[pc];
             s->barriers_to_read[pc] = (int)barriers;

@@ -106,6 +106,12 @@ static double weigh_records(Surveyor *surveyor, double *visits) {
     return weight;
 }
 
+// Whether the next pass is to follow the caches, count and record at once.
+static bool needs_one_pass(const Surveyor *surveyor, const Findings *found) {
+    return found->traffic.own.communicates && found->traffic.is_cut &&
+           found->plan.count == surveyor->survey->clusters;
+}
+
 // Blocks that communicate must all run. Then the record is a count too.
 static Status record_unit(Surveyor *surveyor, Findings *found) {
     Survey *survey = surveyor->survey;
@@ -122,6 +128,7 @@ static Status record_unit(Surveyor *surveyor, Findings *found) {
     if (pass->own.communicates && !is_whole) {
         pass->groups = plan->groups;
         pass->group = plan->busiest;
+        pass->follows_caches = needs_one_pass(surveyor, found);
         if (pass->cluster_count == plan->count) pass->weights = plan->weights;
     } else if (!is_whole) {
         int64_t *clusters = NEW_ARRAY(surveyor->arena, int64_t, plan->count);
@@ -174,18 +181,18 @@ static Status run_until_current(Status (*run)(Surveyor *, Findings *), Surveyor 
     }
 }
 
-// Where every block must run to the end, the first unit is recorded on the way. It is mostly the busiest.
+// Where every block must run to the end, the caches are followed all the way, since the start of a launch
+// says nothing of its later phases. The first unit is recorded on the way. It is mostly the busiest.
 static Status count_and_record(Surveyor *surveyor, Findings *found) {
     Plan *plan = &found->plan;
-    bool does_both =
-        found->traffic.own.communicates && found->traffic.is_cut && plan->count == surveyor->survey->clusters;
-    Status status = does_both ? run_until_current(record_unit, surveyor, found, &found->record)
-                              : run_until_current(count_work, surveyor, found, &found->count);
+    bool does_all = needs_one_pass(surveyor, found);
+    Status status = does_all ? run_until_current(record_unit, surveyor, found, &found->record)
+                             : run_until_current(count_work, surveyor, found, &found->count);
     if (status) return status;
-    if (does_both) found->count = found->record;
+    if (does_all) found->traffic = found->count = found->record;
     sum_work(surveyor, found);
     deal_clusters(surveyor->arena, plan);
-    if (does_both && !is_small(surveyor->survey) && plan->loads[0] >= 0.9 * plan->loads[plan->busiest])
+    if (does_all && !is_small(surveyor->survey) && plan->loads[0] >= 0.9 * plan->loads[plan->busiest])
         return STATUS_OK;
     return run_until_current(record_unit, surveyor, found, &found->record);
 }

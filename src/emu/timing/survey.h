@@ -7,7 +7,7 @@
 //     record    every address     the blocks of that unit           what each of their warps does
 //
 // Each pass stops at a budget, and what it has seen by then stands for the rest. Blocks that communicate
-// must all run to their end, so for them one pass both counts and records.
+// must all run to their end, so if their traffic pass is cut, one further pass does the work of all three.
 #ifndef HEDDLE_EMU_SURVEY_H
 #define HEDDLE_EMU_SURVEY_H
 
