@@ -151,6 +151,24 @@ void loop_end(Lowering *l, Loop *loop, LLVMValueRef trips, LLVMValueRef again, i
     enter_block(l, after);
 }
 
+Escape escape_begin(Lowering *l) {
+    Escape escape = {new_block(l), l->scope};
+    open_scope(l);
+    return escape;
+}
+
+void escape_if(Lowering *l, const Escape *escape, LLVMValueRef condition) {
+    LLVMBasicBlockRef rest = new_block(l);
+    LLVMBuildCondBr(l->e->builder, condition, escape->after, rest);
+    enter_block(l, rest);
+}
+
+void escape_end(Lowering *l, const Escape *escape) {
+    LLVMBuildBr(l->e->builder, escape->after);
+    close_scope(l, escape->outer_scope);
+    enter_block(l, escape->after);
+}
+
 LLVMValueRef new_variable(Lowering *l, LLVMTypeRef type) {
     LLVMBuilderRef builder = LLVMCreateBuilderInContext(l->e->context);
     LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(l->function);

@@ -348,6 +348,17 @@ Loop loop_begin(Lowering *l, LLVMTypeRef trip_type, int count, LLVMValueRef *val
 // Ends the body, which repeats if `again` holds and it has run fewer than `trips` times. `trips` may be NULL.
 void loop_end(Lowering *l, Loop *loop, LLVMValueRef trips, LLVMValueRef again, int count,
               const LLVMValueRef *values);
+
+// Code that may be left at any depth. Only variables carry values out of it.
+typedef struct Escape {
+    LLVMBasicBlockRef after;
+    int outer_scope;
+} Escape;
+
+Escape escape_begin(Lowering *l);
+void escape_if(Lowering *l, const Escape *escape, LLVMValueRef condition);
+void escape_end(Lowering *l, const Escape *escape);
+
 LLVMValueRef new_variable(Lowering *l, LLVMTypeRef type);
 
 // ---- control.c

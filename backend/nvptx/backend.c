@@ -84,6 +84,7 @@ static void begin_entry(Lowering *l) {
 }
 
 static void begin_work(Lowering *l) {
+    begin_head_starts(l);
     follow_launch(l, NULL);
     if (l->launch->at.columns) allocate_tensor_memory(l);
 }
@@ -109,7 +110,7 @@ static bool has_asynchronous_unit(const Target *target) {
 }
 
 static bool lower_own_op(Lowering *l, const Op *op) {
-    if (l->tensor_memory && lower_tensor_op(l, op)) return true;
+    if (lower_head_start_op(l, op) || (l->tensor_memory && lower_tensor_op(l, op))) return true;
     switch (op->code) {
     case OP_GRID: nvptx_lower_grid(l, op); return true;
     case OP_MBARRIER_WAIT:

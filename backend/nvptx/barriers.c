@@ -1,8 +1,6 @@
 // Named barriers and mbarriers [PTX 9.7.13].
 #include "nvptx.h"
 
-enum { MBARRIER_BYTES = 8 };
-
 void nvptx_barrier(Lowering *l, int number, int warps) {
     if (warps == 1)
         ptx_plain(l, "bar.warp.sync 0xffffffff;");
@@ -36,7 +34,8 @@ LLVMValueRef elected_thread(Lowering *l) {
 }
 
 LLVMValueRef mbarrier_address(Lowering *l, const Value *mbarriers, LLVMValueRef slot) {
-    LLVMValueRef start = offset_pointer(l, l->shared, index_with(l, LLVMMul, slot, MBARRIER_BYTES));
+    const HeadStarts *state = l->state;
+    LLVMValueRef start = offset_pointer(l, state->mbarriers, index_with(l, LLVMMul, slot, MBARRIER_BYTES));
     return offset_pointer(l, start, i32_of(l->e, mbarriers->op->at.offset));
 }
 
@@ -80,6 +79,13 @@ static void arrive(Lowering *l, const Op *op, LLVMValueRef mbarrier) {
     }
 }
 
+void await_parity(Lowering *l, LLVMValueRef mbarrier, LLVMValueRef parity) {
+    ptx_do(l, NULL,
+           "{\n\t.reg .pred done;\n\tagain:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, [?], ?;\n"
+           "\t@!done bra again;\n\t}",
+           ARGS(mbarrier, parity));
+}
+
 void lower_mbarrier_op(Lowering *l, const Op *op) {
     LLVMValueRef mbarrier = mbarrier_address(l, operand(op, 0), cursor_slot(l, operand(op, 1)));
     if (op->code == OP_ARRIVE && op->at.products) {
@@ -90,11 +96,7 @@ void lower_mbarrier_op(Lowering *l, const Op *op) {
         ptx_do(l, elected_thread(l), "mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [?], ?;",
                ARGS(mbarrier, i32_of(l->e, op->at.bytes)));
     } else {
-        LLVMValueRef parity = index_with(l, LLVMXor, cursor_phase(l, operand(op, 1)), op->at.inverted);
-        ptx_do(l, NULL,
-               "{\n\t.reg .pred done;\n\tagain:\n\tmbarrier.try_wait.parity.shared::cta.b64 done, [?], ?;\n"
-               "\t@!done bra again;\n\t}",
-               ARGS(mbarrier, parity));
+        await_parity(l, mbarrier, index_with(l, LLVMXor, cursor_phase(l, operand(op, 1)), op->at.inverted));
     }
 }
 

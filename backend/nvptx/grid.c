@@ -2,17 +2,16 @@
 // launches around it.
 #include "nvptx.h"
 
-enum { FEWEST_REGISTERS = 24 }; // the least that setmaxnreg allows
+#include "heddle/structure.h"
 
 void sync_cluster(Lowering *l) {
     ptx_plain(l, "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
 }
 
-// Has the block's first warp initialize or invalidate all mbarriers, a slot for each lane. Returns whether
-// there are any.
-static bool set_mbarriers(Lowering *l, const Op *grid, bool valid) {
+// Has the block's first warp initialize or invalidate all mbarriers, a slot for each lane.
+static void set_mbarriers(Lowering *l, const Op *grid, bool valid) {
     Ops all = ops_with(l->kernel, grid->regions[0], OP_MBARRIERS);
-    if (!all.count) return false;
+    if (!all.count) return;
     Branch branch = branch_begin(l, index_test(l, LLVMIntEQ, l->block_warp, 0));
     VEC_EACH(op, &all) {
         for (int first = 0; first < (*op)->at.slots; first += WARP_SIZE) {
@@ -28,7 +27,6 @@ static bool set_mbarriers(Lowering *l, const Op *grid, bool valid) {
     }
     if (valid) ptx_plain(l, "fence.mbarrier_init.release.cluster;");
     branch_end(l, &branch, 0, NULL);
-    return true;
 }
 
 // Warpgroups that set their registers together: those of one role, or of several that share a warpgroup.
@@ -37,7 +35,7 @@ typedef struct Band {
 } Band;
 
 static Band band_from(Lowering *l, const Op *grid, int first_warp) {
-    Band band = {first_warp, first_warp + GROUP_WARPS, FEWEST_REGISTERS};
+    Band band = {first_warp, first_warp + GROUP_WARPS, 0};
     for (int warp = first_warp; warp < band.end_warp; warp++) {
         EACH_OP(role, grid->regions[0]) {
             if (role->code != OP_ROLE || role->at.first_warp != warp) continue;
@@ -46,6 +44,7 @@ static Band band_from(Lowering *l, const Op *grid, int first_warp) {
                                          role->at.registers ? role->at.registers : l->launch->at.registers);
         }
     }
+    if (!band.registers) band.registers = grid->at.registers ? grid->at.registers : l->launch->at.registers;
     return band;
 }
 
@@ -91,6 +90,11 @@ static void prefetch_maps(Lowering *l, const Op *grid) {
             both(l, elected_lane(l), index_test(l, LLVMIntEQ, l->block_warp, l->launch->at.warps - 1));
         ptx_do(l, fetches, "prefetch.tensormap [?];", ARGS(scalar_of(l, map)));
     }
+}
+
+void set_up_grid(Lowering *l, const Op *grid) {
+    prefetch_maps(l, grid);
+    set_mbarriers(l, grid, true);
 }
 
 static bool is_first_grid(Lowering *l, const Op *grid) {
@@ -141,8 +145,12 @@ void nvptx_lower_grid(Lowering *l, const Op *grid) {
     for (const Op *op = grid->regions[0]->first; op->next; op = op->next)
         if (op->code != OP_MBARRIERS && op->code != OP_GRID_ARRIVE) lower_op(l, op);
     locate(l, grid->loc);
-    prefetch_maps(l, grid);
-    bool has_mbarriers = set_mbarriers(l, grid, true);
+    bool has_mbarriers = contains(grid, OP_MBARRIERS);
+    Branch afresh = branch_begin(l, index_with(l, LLVMXor, take_head_start(l, grid), 1));
+    set_up_grid(l, grid);
+    branch_end(l, &afresh, 0, NULL);
+    prepare_head_starts(l, grid);
+    locate(l, grid->loc);
     if (has_mbarriers && clusters && is_first_grid(l, grid) && !l->tensor_memory) {
         // Only the mbarriers need to be seen, and their fence serves for that.
         ptx_plain(l, "barrier.cluster.arrive.relaxed.aligned;\n\tbarrier.cluster.wait.aligned;");

@@ -5,6 +5,7 @@
 #include "../common/lower.h"
 
 enum { WARP_SIZE = 32, GROUP_WARPS = 4, FIRST_WITH_TMA = 90, NVPTX_TARGET_COUNT = 8 };
+enum { MBARRIER_BYTES = 8 };
 enum { A_WORDS = 4, WIDEST_N = 256 }; // of one matrix instruction
 
 extern const Target nvptx_targets[NVPTX_TARGET_COUNT];
@@ -55,6 +56,27 @@ LLVMValueRef first_blocks_mbarrier(Lowering *l, const Value *mbarriers, LLVMValu
 void lower_mbarrier_op(Lowering *l, const Op *op); // mbarrier_wait, arrive or expect
 void lower_ping_pong(Lowering *l, const Op *op);
 
+void await_parity(Lowering *l, LLVMValueRef mbarrier, LLVMValueRef parity);
+
+// ---- head_start.c
+
+// The backend's own state.
+typedef struct HeadStarts {
+    LLVMValueRef area;      // a variable: how far above their offsets the next grid's mbarriers lie
+    LLVMValueRef mbarriers; // what the offsets of the current ones count from
+    LLVMValueRef handed_on; // a variable in the first warp: 1 + the slots that a head start took, or 0
+    LLVMValueRef behind;    // a variable: the same for the current grid, less the slots that it has passed
+    const struct HeadStart *running;
+    bool is_filling; // a fill is being lowered as any other
+} HeadStarts;
+
+void begin_head_starts(Lowering *l);
+// Returns whether a head start has set the grid up already.
+LLVMValueRef take_head_start(Lowering *l, const Op *grid);
+void prepare_head_starts(Lowering *l, const Op *grid); // sets up the grid that will follow
+// Lowers a `head_start`, or an op that one may run in its role's place. Returns false for any other.
+bool lower_head_start_op(Lowering *l, const Op *op);
+
 // ---- order.c
 
 void nvptx_cut_block(Lowering *l);
@@ -92,6 +114,7 @@ void arrive_after_products(Lowering *l, const Op *op, LLVMValueRef mbarrier);
 // ---- The rest, a file each
 
 void nvptx_lower_grid(Lowering *l, const Op *grid);
+void set_up_grid(Lowering *l, const Op *grid); // fetches its tensor maps, and initializes its mbarriers
 void sync_cluster(Lowering *l);
 void fence_proxies(Lowering *l); // in shared and global memory
 void fence_shared_proxies(Lowering *l);

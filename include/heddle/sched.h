@@ -86,6 +86,7 @@ void alternate_warpgroups(Scheduler *s, Op *grid);
 void allocate_memory(Scheduler *s, Op *grid);
 void order_grids(Scheduler *s);
 void size_launch(Scheduler *s);
+void give_head_starts(Scheduler *s);
 void assign_registers(Scheduler *s);
 void assume_short_offsets(Scheduler *s);
 

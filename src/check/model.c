@@ -280,6 +280,28 @@ static void add_access(Writer *w, const Op *op, const Value *operand_view) {
     if (step->barrier != NONE) same_ring(model, handle, result(buffer->channel, 0));
 }
 
+// A head start may take each slot of the rings that it names, and have TMA write there.
+static void add_takeovers(Writer *w, const Op *op) {
+    Model *model = w->model;
+    for (int i = 0; i < op->operands.count; i += 3) {
+        const Value *channel = operand(op, i), *empty = operand(op, i + 1), *cursor = operand(op, i + 2);
+        for (int slot = 0; slot < min_of(channel->op->at.slots, MAX_SLOTS); slot++) {
+            Step *step = add_step(w, STEP_OP, op);
+            step->value = channel;
+            step->distance = slot;
+            step->means = BY_TMA;
+            step->writes = true;
+            step->barrier = declared(model, op, empty, OP_MBARRIERS);
+            step->cursor = declared(model, op, cursor, OP_CURSOR);
+        }
+        if (model->checker->fault) return;
+        model->barriers.items[info_of(model, empty)->object - 1].waiters |= model->roles.items[w->role].agents;
+        same_ring(model, channel, empty);
+        same_ring(model, channel, cursor);
+        VEC_EACH(buffer, &model->buffers) buffer->proxy_writes |= buffer->channel == channel->op;
+    }
+}
+
 static void add_own_step(Writer *w, const Op *op) {
     Model *model = w->model;
     if (op->code == OP_GRID_WAIT || op->code == OP_TILE_WAIT || op->code == OP_TILE_SIGNAL)
@@ -313,7 +335,10 @@ static void add_plain_op(Writer *w, const Op *op) {
         add_step(w, STEP_USE, op)->value = operand(op, i);
         mention(w, operand(op, i));
     }
-    if (op_is(op, SYNCS) || restarts(op) || is_asynchronous_issue(op)) add_own_step(w, op);
+    if (op->code == OP_HEAD_START)
+        add_takeovers(w, op);
+    else if (op_is(op, SYNCS) || restarts(op) || is_asynchronous_issue(op))
+        add_own_step(w, op);
     VEC_EACH(value, &op->operands)
         if ((*value)->type.kind == TYPE_VIEW) add_access(w, op, *value);
 }

@@ -60,6 +60,7 @@ static bool check_warps(Model *model) {
     const Attributes *launch = checker->launch ? &checker->launch->at : &(Attributes){.warps = MAX_WARPS};
     Claims warps = {0};
     int registers[MAX_WARPS / WARPS_PER_GROUP] = {0}, spare = 0;
+    bool is_used[MAX_WARPS / WARPS_PER_GROUP] = {0};
     VEC_EACH(role, &model->roles) {
         const Attributes *at = &role->op->at;
         Claim claim = {role->op, at->first_warp, at->first_warp + at->warps * replicas_of(role->op)};
@@ -69,7 +70,9 @@ static bool check_warps(Model *model) {
                                   "a role with replicas needs its grid to itself, and no channel");
         if (at->warps < 1) return schedule_fault(checker, role->op, "a role needs a warp");
         if (!add_claim(checker, &warps, claim, min_of(launch->warps, MAX_WARPS), "warps")) return false;
-        for (int64_t warp = claim.start; at->registers && warp < claim.end; warp++) {
+        for (int64_t warp = claim.start; warp < claim.end; warp++) {
+            is_used[warp / WARPS_PER_GROUP] = true;
+            if (!at->registers) continue;
             int *group = &registers[warp / WARPS_PER_GROUP];
             if (*group && *group != at->registers)
                 return schedule_fault(checker, role->op,
@@ -78,6 +81,8 @@ static bool check_warps(Model *model) {
             *group = at->registers;
         }
     }
+    for (int group = 0; group < min_of(launch->warps, MAX_WARPS) / WARPS_PER_GROUP; group++)
+        if (!is_used[group] && model->grid->at.registers) spare += launch->registers - model->grid->at.registers;
     if (spare >= 0 || !launch->registers) return true;
     return schedule_fault(checker, model->grid,
                           "deadlock: the roles ask for more registers than the launch has");
@@ -120,12 +125,16 @@ static bool check_columns(Checker *checker, Claim bytes) {
 static bool check_memory(Model *model) {
     Checker *checker = model->checker;
     int64_t limit = checker->launch ? checker->launch->at.bytes : INT32_MAX;
+    int area = checker->launch ? checker->launch->at.width : 0;
     Claims bytes = {0};
     VEC_EACH(barrier, &model->barriers) {
         const Attributes *at = &barrier->op->at;
         Claim claim = {barrier->op, at->offset, at->offset + (int64_t)at->slots * MBARRIER_BYTES};
-        if (!add_claim(checker, &bytes, claim, limit, "bytes")) return false;
+        if (!add_claim(checker, &bytes, claim, limit - area, "bytes")) return false;
+        if (area && claim.start < limit - 2LL * area)
+            return schedule_fault(checker, barrier->op, "this lies below the launch's area for mbarriers");
     }
+    limit -= 2LL * area;
     VEC_EACH(role, &model->roles) {
         const Attributes *at = &role->op->at;
         if (!add_claim(checker, &bytes,
@@ -166,6 +175,7 @@ const char *check_schedule(const Kernel *kernel, const Op **where) {
     EACH_OP_DEEP(op, kernel->body)
         if (op->code == OP_GRID && !check_grid(&checker, op)) break;
     if (!checker.fault) check_grid_order(&checker);
+    if (!checker.fault) check_head_starts(&checker);
     arena_free(&checker.arena);
     *where = checker.where;
     return checker.fault;

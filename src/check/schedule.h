@@ -21,6 +21,7 @@
 //
 //     schedule.c   the entry, and the checks of resources
 //     grids.c      the order of grids in global memory
+//     head_starts.c  producers that start in the grid before their own
 //     counters.c   waits for some of a grid's iterations
 //     model.c      roles become steps; rings, mbarriers and buffers are found
 //     swaps.c      the check of staggered warps
@@ -146,6 +147,7 @@ typedef struct Step {
     bool writes;
     int pattern;       // not 0 in tensor memory, where a role's accesses of one pattern need no barrier
     int next_presumed; // from a position, through the conditional fills that count as done there; or 0
+    int distance;      // of a head start's wait: how many slots past the cursor
     int target;        // of a jump, or of a branch that is not taken
     // A branch asks whether a loop makes another trip, or whether an `if` runs its first region.
     int next_tied; // a circular list
@@ -231,6 +233,7 @@ bool buffers_overlap(const Buffer *a, const Buffer *b);
 // ---- Between grids
 
 void check_grid_order(Checker *checker);
+void check_head_starts(Checker *checker);
 // The first of the loops around the op that stand outside its grid, or NULL.
 const Op *loop_outside_grid(const Op *op);
 // Why a `tile_wait` may hang, or does not order `later` after all runs of `earlier`; or NULL. Both accesses

@@ -233,7 +233,8 @@ static void owe_fences(State *state, const Step *step, Carrier phase) {
 
 static bool wait_for_phase(State *state, const Step *step) {
     int barrier = step->barrier, slots = slots_of(state, barrier);
-    int sequence = state->sequences[step->cursor] - (step->op->at.inverted ? slots : 0);
+    bool for_last_round = step->op->at.inverted || step->op->code == OP_HEAD_START;
+    int sequence = state->sequences[step->cursor] + step->distance - (for_last_round ? slots : 0);
     const Phase *phase = phase_at(state, barrier, sequence);
     Agents agents = role_of(state, step)->agents;
     if (phase->sequence == sequence || phase->withheld) return false;
@@ -439,6 +440,19 @@ static bool run_access(State *state, const Step *step) {
     return true;
 }
 
+static bool take_over_slot(State *state, const Step *step) {
+    const Model *model = state->model;
+    if (!wait_for_phase(state, step)) return false;
+    Agents agents = crosses_blocks(step->op) ? leaders(state, step) : own_block(leaders(state, step));
+    int sequence = state->sequences[step->cursor] + step->distance;
+    for (int i = 0; i < model->buffers.count; i++) {
+        const Buffer *buffer = &model->buffers.items[i];
+        Cell cell = {buffer, i, wrap(sequence, buffer->channel->at.slots), sequence};
+        if (buffer->channel == step->value->op && !check_races(state, step, cell, agents)) return false;
+    }
+    return true;
+}
+
 // ---- Work in flight
 
 static int older(const State *state, int age) {
@@ -535,6 +549,7 @@ static void restart_cursor(State *state, const Step *step) {
 static bool run_op(State *state, const Step *step) {
     switch (step->op->code) {
     case OP_MBARRIER_WAIT: return wait_for_phase(state, step);
+    case OP_HEAD_START: return take_over_slot(state, step);
     case OP_ARRIVE: return arrive(state, step);
     case OP_EXPECT: return expect(state, step);
     case OP_SYNC: return synchronize(state, step);

@@ -62,6 +62,7 @@ static const Pass passes[] = {
     {"allocate", .on_grid = allocate_memory},
     {"grids", .on_kernel = order_grids},
     {"size", .on_kernel = size_launch},
+    {"head-starts", .on_kernel = give_head_starts},
     {"registers", .on_kernel = assign_registers},
     {"offsets", .on_kernel = assume_short_offsets},
     {"check", .on_run = run_check},

@@ -1,6 +1,8 @@
 // How ops nest, and what they touch.
 #include "heddle/structure.h"
 
+#include "heddle/layout.h"
+
 bool is_sequential_loop(const Op *op) {
     return op && op->code == OP_FOR && !op->at.parallel;
 }
@@ -78,6 +80,24 @@ Op *channel_of(const Op *op) {
 Value *view_of(const Op *op) {
     if (op->code == OP_COPY) return access_extra(op, 0);
     return op->code == OP_PUT || op->code == OP_GET ? operand(op, 0) : NULL;
+}
+
+Value *cursor_of(const Op *op) {
+    if (op->code == OP_MBARRIER_WAIT || op->code == OP_ARRIVE || op->code == OP_EXPECT) return operand(op, 1);
+    const Op *position = op->code == OP_COPY ? defined_by(operand(view_of(op)->op, 1), OP_POSITION) : NULL;
+    return position ? operand(position, 0) : NULL;
+}
+
+Op *channel_filled(const Value *cursor) {
+    EACH_OP_DEEP(op, cursor->op->parent)
+        if (op->code == OP_COPY && cursor_of(op) == cursor) return viewed_channel(view_of(op));
+    return NULL;
+}
+
+Op *first_role(const Op *grid) {
+    EACH_OP(op, grid->regions[0])
+        if (op->code == OP_ROLE && !op->at.first_warp) return op;
+    return NULL;
 }
 
 static bool has_view(const Op *op) {

@@ -341,6 +341,13 @@ static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
         return op->at.box.count == access_rank(op) ? NULL : "needs a width for each dimension";
     case OP_ROLE: return verify_branches(op);
     case OP_TILE_SIGNAL: return op->operands.count % 2 ? "needs a count for each trip" : NULL;
+    case OP_HEAD_START:
+        NEED(op->operands.count % 3 == 0, "needs three operands for each ring");
+        for (int i = 0; i < op->operands.count; i += 3)
+            NEED(defined_by(operand(op, i), OP_CHANNEL) && defined_by(operand(op, i + 1), OP_MBARRIERS) &&
+                     defined_by(operand(op, i + 2), OP_CURSOR),
+                 "needs a channel, mbarriers and a cursor for each ring");
+        return NULL;
     case OP_TILE_WAIT:
         for (int r = 0; r < op->at.box.count; r++) NEED(op->at.box.items[r] >= 0, "has a negative width");
         return op->operands.count == 3 + 3 * op->at.box.count ? NULL : "needs three operands for each range";

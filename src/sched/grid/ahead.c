@@ -76,6 +76,21 @@ static bool can_share_arrival(const Split *split, const Op *arrive) {
            ring->writers == (fill->bytes[EARLY] ? EARLY : 0U) + (fill->bytes[LATE] ? LATE : 0U);
 }
 
+bool fills_rings(const Op *op) {
+    switch (op->code) {
+    case OP_MBARRIER_WAIT:
+    case OP_POSITION:
+    case OP_EXPECT:
+    case OP_COPY:
+    case OP_COPY_GROUP:
+    case OP_COPY_WAIT:
+    case OP_PROXY_FENCE:
+    case OP_ARRIVE:
+    case OP_ADVANCE: return true;
+    default: return false;
+    }
+}
+
 // The producer must do nothing but fill rings, at positions that need no wait.
 static bool can_split(Split *split, const Op *producer) {
     bool has_early = false;
@@ -85,23 +100,9 @@ static bool can_split(Split *split, const Op *producer) {
         has_early |= writer_of(split, op) == EARLY;
     }
     EACH_OP_DEEP(op, producer->regions[0]) {
-        switch (op->code) {
-        case OP_ARRIVE:
-            if (!can_share_arrival(split, op)) return false;
-            break;
-        case OP_EXPECT:
-            if (!expected_copy(op)) return false;
-            break;
-        case OP_COPY:
-        case OP_COPY_GROUP:
-        case OP_COPY_WAIT:
-        case OP_MBARRIER_WAIT:
-        case OP_POSITION:
-        case OP_ADVANCE:
-        case OP_PROXY_FENCE: break;
-        default:
-            if (set_has(split->late, op) || (is_effect(op) && !is_grid_wait(op))) return false;
-        }
+        if (op->code == OP_ARRIVE && !can_share_arrival(split, op)) return false;
+        if (op->code == OP_EXPECT && !expected_copy(op)) return false;
+        if (!fills_rings(op) && (set_has(split->late, op) || (is_effect(op) && !is_grid_wait(op)))) return false;
     }
     return has_early;
 }

@@ -4,6 +4,7 @@
 //     grids.c        where blocks arrive, and where roles wait for them
 //     counters.c     waits for just some iterations of a grid
 //     ahead.c        a second producer, so that the first need not wait
+//     head_starts.c  a producer that starts before the grid ahead of it has ended
 #ifndef HEDDLE_SCHED_GRIDS_H
 #define HEDDLE_SCHED_GRIDS_H
 
@@ -20,6 +21,11 @@ Op *outermost_loop(const Op *op); // around it, and outside any grid; or NULL
 
 static inline bool is_by_tma(const Op *access) {
     return access->at.engine == ENGINE_TMA;
+}
+
+// What grids.c leaves between the grids.
+static inline bool orders_grids(const Op *op) {
+    return op->code == OP_GRID_ARRIVE || op->code == OP_GRID_WAIT || op->code == OP_PROXY_FENCE;
 }
 
 // ---- counters.c
@@ -58,6 +64,7 @@ static inline bool signals_iterations(const Op *role) {
 
 // ---- ahead.c
 
+bool fills_rings(const Op *op); // whether a producer that does nothing else may have the op
 // Moves a producer's waits, and the copies in `late` that need them, to a warp of their own, if it can.
 void split_producer(Scheduler *s, Op *producer, const Map *late);
 

@@ -1,7 +1,7 @@
 // Places a grid's channels, tables, mbarriers and each role's areas for exchanges and stores in shared
 // memory. Channels within one role share bytes when they are not live at once. A grid that does not fit is
 // ruled out, but still placed, so that the search can tell what was lost. Needs: layouts and barriers.
-#include "heddle/sched.h"
+#include "areas.h"
 
 #include "heddle/exchange.h"
 
@@ -9,13 +9,10 @@
 #include <stdlib.h>
 
 enum {
-    MBARRIER_BYTES = 8,
     EXCHANGE_ALIGNMENT = 128,
-    STAGING_ALIGNMENT = 1024,
     MAX_OWN_BYTES = 2048, // of one op
     MAX_ALL_OWN_BYTES = 8192,
-    MOST_BLOCKS = 16,
-    SLACK_STEP = 1280,          // the coarsest unit in which a GPU hands out shared memory
+    NEXT_GRID_BYTES = 512,      // for the mbarriers of a grid that gets a head start
     MAX_EXCHANGE_BYTES = 32768, // more would save few rounds, and fit fewer blocks on an SM
 };
 
@@ -25,8 +22,12 @@ typedef struct LiveRange {
     int from, to;           // as numbers
 } LiveRange;
 
+// Among other grids, the rings that TMA fills come first, and of those the ones that can be filled early.
+typedef enum { TIER_OTHER, TIER_BY_TMA, TIER_OF_INPUT } Tier;
+
 typedef struct Lifetime {
     Op *channel;
+    Tier tier;
     const Op *role; // or NULL if several use it
     VEC(LiveRange) ranges;
     bool was_read; // by its latest use
@@ -56,6 +57,8 @@ static void note_use(Scheduler *s, Lifetime *life, const Op *op, const Map *numb
     bool starts_anew = range && writes && life->was_read && life->channel->at.slots == 1 &&
                        number_of_op(numbers, op) >= number_of_op(numbers, range->last->next);
     life->was_read = !writes;
+    if (op->code == OP_COPY && op->at.engine == ENGINE_TMA && s->grid_count > 1)
+        life->tier = max_of(life->tier, access_reads_input(s->kernel, op) ? TIER_OF_INPUT : TIER_BY_TMA);
     if (!range || starts_anew) {
         VEC_PUSH(scratch(s), &life->ranges, (LiveRange){op, .last = op});
         return;
@@ -117,6 +120,7 @@ static bool live_together(const Lifetime *a, const Lifetime *b) {
 
 static int compare_lifetimes(const void *x, const void *y) {
     const Lifetime *a = *(Lifetime *const *)x, *b = *(Lifetime *const *)y;
+    if (a->tier != b->tier) return (int)b->tier - (int)a->tier;
     if (a->alignment != b->alignment) return b->alignment - a->alignment;
     return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes)
                                 : a->channel->id - b->channel->id;
@@ -184,13 +188,6 @@ static int add_own_areas(const Target *target, Op *role, int64_t room) {
     return role->at.width;
 }
 
-// The bytes that a block may add to these, with as many blocks on an SM.
-static int64_t slack(const Target *target, int64_t bytes) {
-    int reserved = target->reserved_shared_bytes, all = target->shared_bytes + reserved;
-    int64_t blocks = min_of(max_of(all / max_of(bytes + reserved, 1), 1), MOST_BLOCKS);
-    return all / blocks / SLACK_STEP * SLACK_STEP - reserved - bytes;
-}
-
 // A role's TMA stores share one staging area, with at least a box for each warp. With more boxes a warp fills
 // one while TMA reads the others, and with room for a whole tile it never waits.
 static ExchangeBytes role_staging(const Op *role) {
@@ -200,7 +197,7 @@ static ExchangeBytes role_staging(const Op *role) {
         boxes = max_of(boxes, op->at.bytes);
         tile = max_of(tile, type_bytes(access_type(op)));
     }
-    boxes = round_up(boxes, (int64_t)role->at.warps * STAGING_ALIGNMENT);
+    boxes = round_up(boxes, (int64_t)role->at.warps * WIDEST_ALIGNMENT);
     return (ExchangeBytes){(int)boxes, boxes ? (int)(boxes * max_of(next_power_of_two(tile / boxes), 2)) : 0};
 }
 
@@ -233,9 +230,8 @@ void allocate_memory(Scheduler *s, Op *grid) {
         op->at.offset = (int)end;
         end += op->at.bytes;
     }
-    end = round_up(end, staging ? STAGING_ALIGNMENT : EXCHANGE_ALIGNMENT);
-    int64_t least = end + staging;
-    EACH_OP(op, body) least += op->code == OP_MBARRIERS ? op->at.slots * MBARRIER_BYTES : 0;
+    end = round_up(end, staging ? WIDEST_ALIGNMENT : EXCHANGE_ALIGNMENT);
+    int64_t least = end + staging + mbarrier_bytes(grid);
     VEC_EACH(role, &roles) least += role_exchange(s->target, *role).least;
     if (least > budget)
         rule_out(s, least - staging <= budget ? MISS_STAGING : MISS_SHARED_MEMORY,
@@ -244,23 +240,22 @@ void allocate_memory(Scheduler *s, Op *grid) {
     int64_t spare = max_of(budget - least, 0) / EXCHANGE_ALIGNMENT * EXCHANGE_ALIGNMENT;
     int64_t available = spare;
     end = place_staging(&roles, end, &spare);
+    if (s->grid_count > 1 && s->target->multicast) spare -= min_of(spare, NEXT_GRID_BYTES);
     VEC_EACH(role, &roles) {
         ExchangeBytes bytes = role_exchange(s->target, *role);
         int64_t extra = min_of(bytes.wanted - bytes.least, spare);
         (*role)->at.bytes = (int)(bytes.least + extra);
         spare -= extra;
     }
-    spare = min_of(min_of(spare, slack(s->target, least + available - spare)), MAX_ALL_OWN_BYTES);
+    int64_t taken = least + available - spare;
+    spare = min_of(min_of(spare, room_beside_others(s->target, taken) - taken), MAX_ALL_OWN_BYTES);
     VEC_EACH(role, &roles) {
         spare -= add_own_areas(s->target, *role, spare);
         (*role)->at.offset = (*role)->at.bytes ? (int)end : 0;
         end += (*role)->at.bytes;
     }
-    EACH_OP(op, body) {
-        if (op->code != OP_MBARRIERS) continue;
-        op->at.offset = (int)end;
-        end += (int64_t)op->at.slots * MBARRIER_BYTES;
-    }
+    move_mbarriers(grid, (int)min_of(end, INT_MAX / 2));
+    end += mbarrier_bytes(grid);
     Op *launch = launch_of(s->kernel);
     launch->at.bytes = (int)min_of(max_of(launch->at.bytes, end), INT_MAX);
 }

@@ -6,7 +6,7 @@
 
 enum {
     TENSOR_LOAD_REGISTERS = 64, // that one load from tensor memory fills
-    WAITING_REGISTERS = 72,     // for a producer of one warp among other grids, where there is room
+    WAITING_REGISTERS = 88,     // among other grids, for idle warps, and for a producer of one where there is room
     SCALAR_REGISTERS = 40, // for a role that only issues products or copies in one warp, where there is room
 };
 
@@ -41,12 +41,16 @@ static int affordable_registers(Scheduler *s, const Ops *roles, int start) {
 }
 
 // Every warp starts with `start` registers.
-static void assign_in_grid(Scheduler *s, const Op *grid, int start) {
+static void assign_in_grid(Scheduler *s, Op *grid, int start) {
     Ops roles = {0};
     EACH_OP(op, grid->regions[0])
         if (op->code == OP_ROLE && op->at.first_warp % WARPGROUP == 0) VEC_PUSH(scratch(s), &roles, op);
     int left = 0, most = s->target->thread_registers / REGISTER_STEP * REGISTER_STEP;
     if (roles.count < 2) return;
+    int idle = (int)ceil_div(launch_of(s->kernel)->at.warps, WARPGROUP);
+    VEC_EACH(role, &roles) idle -= groups_of(*role);
+    if (idle) grid->at.registers = (int)min_of(start, WAITING_REGISTERS);
+    left = idle * (start - grid->at.registers);
     int affordable = affordable_registers(s, &roles, start);
     VEC_EACH(role, &roles) {
         (*role)->at.registers = (int)min_of(least_registers(s, *role, affordable), most);
