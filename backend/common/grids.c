@@ -63,10 +63,20 @@ void lower_grid_arrive(Lowering *l, const Op *op, bool is_synced) {
     branch_end(l, &last, 0, NULL);
 }
 
+void begin_waits(Lowering *l) {
+    EACH_OP_DEEP(op, l->role->regions[0])
+        if (op->code == OP_GRID_WAIT && parent_op(op) != l->role && !l->pending) l->pending = new_variable(l, l->e->i32);
+    if (l->pending) LLVMBuildStore(l->e->builder, i32_of(l->e, ARRIVAL_WORDS), l->pending);
+}
+
 void lower_grid_wait(Lowering *l, const Op *op) {
     Emitter *e = l->e;
-    Branch waits = branch_begin(
-        l, op->operands.count > 1 ? index_with(l, LLVMXor, scalar_of(l, operand(op, 1)), 1) : i1_of(e, true));
+    LLVMValueRef is_due = i1_of(e, true);
+    if (l->pending)
+        is_due = compare_int(e, LLVMIntUGT, LLVMBuildLoad2(e->builder, e->i32, l->pending, ""), op->at.pending);
+    if (op->operands.count > 1) is_due = both(l, is_due, index_with(l, LLVMXor, scalar_of(l, operand(op, 1)), 1));
+    Branch waits = branch_begin(l, is_due);
+    if (l->pending) LLVMBuildStore(e->builder, i32_of(e, op->at.pending), l->pending);
     Branch first = branch_begin(l, index_test(l, LLVMIntEQ, l->warp, 0));
     // The awaited arrival's successor in its word. An arrival before the first is complete from the start.
     LLVMValueRef next = with_int(e, LLVMAdd, count_arrivals(l), ARRIVAL_WORDS - 1 - op->at.pending);

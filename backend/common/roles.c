@@ -24,6 +24,7 @@ static void lower_role(Lowering *l, const Op *role) {
         l->shared = offset_pointer(l, shared, index_with(l, LLVMMul, l->replica, role->at.bytes));
     }
     Branch branch = branch_begin(l, role->at.pair ? is_first_block(l) : i1_of(l->e, true));
+    begin_waits(l);
     clear_tables(l);
     lower_body(l, role->regions[0]);
     flush_tables(l);
@@ -31,7 +32,7 @@ static void lower_role(Lowering *l, const Op *role) {
     if (l->backend->await_stores) l->backend->await_stores(l);
     if (l->backend->end_role) l->backend->end_role(l);
     l->role = NULL;
-    l->replica = NULL;
+    l->replica = l->pending = NULL;
     l->shared = shared;
     l->warps = l->launch->at.warps;
     l->warp = l->block_warp;

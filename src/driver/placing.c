@@ -3,6 +3,9 @@
 // SM.
 #include "passes.h"
 
+#include <limits.h>
+#include <math.h>
+
 enum {
     MAX_TRIALS = 48,     // for one grid
     SEARCHED_OPS = 6000, // that the trials of a kernel may build together, counted before they are scheduled
@@ -114,21 +117,51 @@ static int cluster_of_others(const Placer *p, int leader) {
     return cluster > 1 ? cluster : 0;
 }
 
+// The time of all grids at their usual placements for that many warps, or infinity once it passes `limit`.
+static double cycles_with_warps(Placer *p, Placement fixed, int warps, double limit) {
+    static const double likely_trips = 8; // of a loop around grids
+    double cycles = 0;
+    fixed.warps = warps;
+    for (int i = 0; i < p->grids.count && cycles < limit; i++) {
+        Decision own = p->decisions[i];
+        if (chosen(p, i)->attempt.made.warps != warps) decide(p, i, fixed, 0, 0);
+        const Trial *trial = chosen(p, i);
+        bool fits = !trial->refused && !trial->attempt.miss && trial->attempt.made.warps == warps;
+        cycles += fits ? trial->forecast.cycles * (enclosing(p->grids.items[i], OP_FOR) ? likely_trips : 1) : INFINITY;
+        p->decisions[i] = own;
+    }
+    return cycles < limit ? cycles : INFINITY;
+}
+
+// Where one barrier serves the whole block, all grids have the same warps. Fewer than the most that any asks for
+// must be clearly better.
+static int common_warps(Placer *p, Placement fixed) {
+    static const double clear_gain = 0.9;
+    int most = 1, least = INT_MAX;
+    for (int i = 0; i < p->grids.count; i++) {
+        most = (int)max_of(most, chosen(p, i)->attempt.made.warps);
+        least = (int)min_of(least, max_of(chosen(p, i)->attempt.made.warps, 1));
+    }
+    if (most == least || !p->budget) return most;
+    double best = cycles_with_warps(p, fixed, most, INFINITY);
+    for (; most % 2 == 0 && most / 2 >= least; most /= 2)
+        if ((best = cycles_with_warps(p, fixed, most / 2, clear_gain * best)) == INFINITY) break;
+    return most;
+}
+
 static void decide_together(Placer *p, Placement fixed) {
     bool share_warps = p->whole.target->named_barriers == 1;
-    int leader = 0, warps = 0;
+    int leader = 0;
     if (p->whole.multiplying_grids > 1) fixed.blocks = 1;
     for (int i = 0; i < p->grids.count; i++) {
         decide(p, i, fixed, 0, 0);
         if (goes_before(chosen(p, i), chosen(p, leader))) leader = i;
     }
-    for (int i = 0; i < p->grids.count; i++)
-        if (i != leader) warps = (int)max_of(warps, chosen(p, i)->attempt.made.warps);
     if (!fixed.cluster) fixed.cluster = cluster_of_others(p, leader);
     decide(p, leader, fixed, 0, p->budget);
-    if (share_warps && warps > chosen(p, leader)->attempt.made.warps) {
-        fixed.warps = warps;
-        decide(p, leader, fixed, 0, p->budget);
+    if (share_warps && !fixed.warps) {
+        fixed.warps = common_warps(p, fixed);
+        if (fixed.warps != chosen(p, leader)->attempt.made.warps) decide(p, leader, fixed, 0, p->budget);
     }
     Placement first = chosen(p, leader)->attempt.made;
     fixed.cluster = (int)max_of(first.cluster, 1);

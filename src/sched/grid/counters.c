@@ -94,8 +94,7 @@ static bool find_interval(Scheduler *s, const Op *access, int d, const Op *scope
 
 // ---- The grid that signals
 
-// The loop over a role's iterations.
-static Op *iteration_loop(const Op *role) {
+Op *iteration_loop(const Op *role) {
     Op *found = NULL;
     EACH_OP_DEEP(op, role->regions[0]) {
         if (op->code != OP_FOR || !op->at.parallel) continue;

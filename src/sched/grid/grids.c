@@ -26,9 +26,16 @@ typedef struct Attempted {
     const char *why; // there is none
 } Attempted;
 
+// A role, and those of its accesses that need its waits.
+typedef struct Waiter {
+    Op *role;
+    Map late;
+} Waiter;
+
 typedef struct Orderer {
     Scheduler *s;
     VEC(Activity *) activities;
+    VEC(Waiter) waiters;
     Map by_op, at_loop_start, attempted;
     int countings;
     bool changed, builds;
@@ -194,12 +201,11 @@ static void build_role_waits(Orderer *o, const Backlog *backlog, const Activity 
             add_operand(b.kernel, build_wait(o, &b, backlog, it), conditions[it->source->index]);
     }
     if (crosses) build_op(&b, OP_PROXY_FENCE, 0, NULL)->at.global = true;
-    if (!role->at.ahead) return;
     Map late = {0};
     VEC_EACH(access, &activity->accesses)
         if (enclosing(*access, OP_ROLE) == role && needs_wait(o, backlog, activity, *access))
             set_add(o->s, &late, *access);
-    if (late.count) split_producer(o->s, role, &late);
+    if (late.count) VEC_PUSH(scratch(o->s), &o->waiters, (Waiter){role, late});
 }
 
 static void build_waits(Orderer *o, const Backlog *backlog, Activity *activity, bool counts) {
@@ -306,5 +312,9 @@ void order_grids(Scheduler *s) {
     while (o.changed);
     o.builds = true;
     order_kernel(&o);
+    VEC_EACH(it, &o.waiters) {
+        if (it->role->at.ahead) split_producer(s, it->role, &it->late);
+        if (parent_op(it->role)->at.schedule != SCHEDULE_SPATIAL) load_before_waiting(s, it->role, &it->late);
+    }
     launch_of(s->kernel)->at.cooperative = o.words;
 }

@@ -4,6 +4,7 @@
 //     grids.c        where blocks arrive, and where roles wait for them
 //     counters.c     waits for just some iterations of a grid
 //     ahead.c        a second producer, so that the first need not wait
+//     early_loads.c  the same gain for a grid with no producer
 //     head_starts.c  a producer that starts before the grid ahead of it has ended
 #ifndef HEDDLE_SCHED_GRIDS_H
 #define HEDDLE_SCHED_GRIDS_H
@@ -53,6 +54,7 @@ typedef struct Dependence {
     bool crosses_proxies;
 } Dependence;
 
+Op *iteration_loop(const Op *role); // the one loop over its iterations, or NULL
 // Works out how the iterations of `waiter` can wait for just the iterations of `source` that they meet.
 // Returns NULL and the reason if they cannot.
 Counting *plan_counting(Scheduler *s, Activity *source, Activity *waiter, const char **why);
@@ -67,5 +69,10 @@ static inline bool signals_iterations(const Op *role) {
 bool fills_rings(const Op *op); // whether a producer that does nothing else may have the op
 // Moves a producer's waits, and the copies in `late` that need them, to a warp of their own, if it can.
 void split_producer(Scheduler *s, Op *producer, const Map *late);
+
+// ---- early_loads.c
+
+// Moves the waits of a grid's only role past the loads that need none. `late` holds the accesses that do.
+void load_before_waiting(Scheduler *s, Op *role, const Map *late);
 
 #endif

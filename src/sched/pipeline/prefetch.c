@@ -1,12 +1,15 @@
 // Starts a loop's small loads a trip before they are needed: its scalars, indices and scales. They wait in
 // registers meanwhile. Where loads end in order, waiting for one in its own trip would also wait for the
 // fills of later trips.
+// A streaming loop among grids of products has no other block to hide its loads. On a target with no producers,
+// its tiles start early too.
 // Needs: channels, in one sequential program, and any places that the loop is to have.
 #include "pipeline.h"
 
 enum {
     MAX_TRACED_OPS = 256,
     MAX_PREFETCHED_ELEMENTS = 512, // in a loop
+    MAX_STREAMED_BYTES = 128,      // in a loop, for each thread
 };
 
 typedef struct Prefetcher {
@@ -50,6 +53,20 @@ static Ops small_loads(const Prefetcher *p) {
     return loads;
 }
 
+static Ops streamed_loads(const Prefetcher *p) {
+    Ops loads = {0};
+    int64_t room = (int64_t)MAX_STREAMED_BYTES * warps_at(p->loop) * p->s->target->warp_size;
+    EACH_OP(op, p->loop->regions[0]) {
+        int budget = MAX_TRACED_OPS;
+        if (op->code != OP_LOAD || type_bytes(access_type(op)) > room ||
+            !follows_trip(p, result(op, 0), &budget))
+            continue;
+        room -= type_bytes(access_type(op));
+        VEC_PUSH(scratch(p->s), &loads, op);
+    }
+    return loads;
+}
+
 // Returns the first of the places that it frees for the loads: before all other ops, or with wave groups
 // after the last wait. That counts only the copies behind it, and so would wait for these loads too.
 static int open_places(const Op *loop) {
@@ -63,8 +80,7 @@ static int open_places(const Op *loop) {
     return last + 1;
 }
 
-static void prefetch_in_loop(Prefetcher *p) {
-    Ops loads = small_loads(p);
+static void prefetch_in_loop(Prefetcher *p, Ops loads) {
     if (!loads.count || settle(&p->s->placement->small_loads, SMALL_LOADS_AHEAD) == SMALL_LOADS_IN_PLACE)
         return;
     if (!has_places(p->loop)) keep_program_order(p->loop);
@@ -79,11 +95,14 @@ static void prefetch_in_loop(Prefetcher *p) {
 }
 
 void prefetch_small_loads(Scheduler *s, Op *grid) {
-    if (grid->at.schedule == SCHEDULE_STATIC) return;
+    bool streams = grid->at.schedule == SCHEDULE_STATIC;
+    if (streams && (s->target->spatial || !s->multiplying_grids || contains(grid, OP_ISSUE) || s->asked->schedule)) return;
     Map written = tensors_written(scratch(s), grid);
     Ops loops = ops_with(s->kernel, grid->regions[0], OP_FOR);
     ir_find_uses(s->kernel, grid->regions[0]);
-    VEC_EACH(loop, &loops)
-        if (may_pipeline(*loop) && contains(*loop, OP_COMMIT))
-            prefetch_in_loop(&(Prefetcher){s, &written, .loop = *loop});
+    VEC_EACH(loop, &loops) {
+        Prefetcher p = {s, &written, .loop = *loop};
+        if (!may_pipeline(*loop) || (*loop)->at.schedule == SCHEDULE_STATIC) continue;
+        if (streams || contains(*loop, OP_COMMIT)) prefetch_in_loop(&p, streams ? streamed_loads(&p) : small_loads(&p));
+    }
 }
