@@ -34,7 +34,13 @@ static void spin_until(Lowering *l, LLVMValueRef word, LLVMValueRef least) {
 
 // ---- Arrivals
 
-void begin_arrivals(Lowering *l) {
+void begin_grids(Lowering *l) {
+    EACH_OP_DEEP(op, l->kernel->body) {
+        if (op->code != OP_TILE_WAIT || map_get_pointer(&l->runs, operand(op, 0))) continue;
+        LLVMValueRef runs = new_variable(l, l->e->i32);
+        LLVMBuildStore(l->e->builder, i32_of(l->e, 0), runs);
+        map_put_pointer(l->arena, &l->runs, operand(op, 0), runs);
+    }
     if (!ops_with(l->kernel, l->kernel->body, OP_GRID_ARRIVE).count && !l->launch->at.cooperative) return;
     l->arrivals = new_variable(l, l->e->i32);
     LLVMBuildStore(l->e->builder, i32_of(l->e, 0), l->arrivals);
@@ -95,6 +101,16 @@ static LLVMValueRef word_operand(Lowering *l, const Op *op, int i) {
     return LLVMBuildIntCast2(l->e->builder, scalar_of(l, operand(op, i)), l->e->i32, false, "");
 }
 
+void count_run(Lowering *l, const Op *grid) {
+    Map counted = {0};
+    EACH_OP_DEEP(op, grid->regions[0]) {
+        LLVMValueRef runs = op->code == OP_TILE_SIGNAL ? map_get_pointer(&l->runs, operand(op, 0)) : NULL;
+        if (!runs || map_get_pointer(&counted, runs)) continue;
+        map_put_pointer(l->arena, &counted, runs, runs);
+        LLVMBuildStore(l->e->builder, with_int(l->e, LLVMAdd, LLVMBuildLoad2(l->e->builder, l->e->i32, runs, ""), 1), runs);
+    }
+}
+
 static void fence_if_asked(Lowering *l, const Op *op) {
     if (op->at.global && l->backend->fence_proxies) l->backend->fence_proxies(l);
 }
@@ -131,19 +147,19 @@ void lower_tile_wait(Lowering *l, const Op *op) {
     Emitter *e = l->e;
     Branch counts = branch_begin(l, scalar_of(l, operand(op, 1)));
     LLVMValueRef firsts[MAX_RANK], widths[MAX_RANK], total = i32_of(e, 1);
-    LLVMValueRef signals = index_with(
-        l, LLVMMul, index_with(l, LLVMAdd, word_operand(l, op, 2), 1 - op->at.pending), op->at.warps);
+    LLVMValueRef runs = LLVMBuildLoad2(e->builder, e->i32, map_get_pointer(&l->runs, operand(op, 0)), "");
+    LLVMValueRef signals = index_with(l, LLVMMul, runs, op->at.warps);
     int outermost = -1;
     for (int r = 0; r < op->at.box.count; r++) {
         int width = op->at.box.items[r];
-        LLVMValueRef count = word_operand(l, op, 5 + 3 * r);
+        LLVMValueRef count = word_operand(l, op, 4 + 3 * r);
         if (!width) {
             signals = index_op(l, LLVMMul, signals, count);
             continue;
         }
         if (outermost < 0) outermost = r;
-        LLVMValueRef end = trips_below(l, operand(op, 4 + 3 * r), 1, width, count);
-        firsts[r] = trips_below(l, operand(op, 3 + 3 * r), 0, width, end);
+        LLVMValueRef end = trips_below(l, operand(op, 3 + 3 * r), 1, width, count);
+        firsts[r] = trips_below(l, operand(op, 2 + 3 * r), 0, width, end);
         widths[r] = index_op(l, LLVMSub, end, firsts[r]);
         total = index_op(l, LLVMMul, total, widths[r]);
     }
@@ -158,7 +174,7 @@ void lower_tile_wait(Lowering *l, const Op *op) {
         LLVMValueRef within = index_op(l, LLVMSub, rest, index_op(l, LLVMMul, outer, widths[r]));
         index = index_op(l, LLVMAdd, index,
                          index_op(l, LLVMMul, index_op(l, LLVMAdd, firsts[r], within), stride));
-        stride = index_op(l, LLVMMul, stride, word_operand(l, op, 5 + 3 * r));
+        stride = index_op(l, LLVMMul, stride, word_operand(l, op, 4 + 3 * r));
         rest = outer;
     }
     spin_until(l, word_at(l, op, index), signals);

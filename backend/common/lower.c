@@ -143,11 +143,9 @@ static void lower_portably(Lowering *l, const Op *op) {
 
 void lower_op(Lowering *l, const Op *op) {
     locate(l, op->loc);
-    if (l->backend->lower_op && l->backend->lower_op(l, op)) return;
-    if (op_is(op, ELEMENTWISE))
-        lower_elementwise(l, op);
-    else
-        lower_portably(l, op);
+    if (!l->backend->lower_op || !l->backend->lower_op(l, op))
+        (op_is(op, ELEMENTWISE) ? lower_elementwise : lower_portably)(l, op);
+    if (op->code == OP_GRID) count_run(l, op);
 }
 
 void lower_body(Lowering *l, const Region *region) {
@@ -189,7 +187,7 @@ void lower_entry(Lowering *l) {
                         ? i32_of(l->e, 0)
                         : l->backend->uniform(l, index_with(l, LLVMUDiv, thread, l->target->warp_size));
     l->warp = l->block_warp;
-    begin_arrivals(l);
+    begin_grids(l);
     if (l->backend->begin_work) l->backend->begin_work(l);
     lower_body(l, l->kernel->body);
     LLVMBuildRetVoid(l->e->builder);

@@ -4,7 +4,7 @@
 
 #include "heddle/structure.h"
 
-enum { WHEN = 1, TRIP = 2, FIRST_RANGE = 3, RANGE_OPERANDS = 3, LOW = 0, HIGH = 1, COUNT = 2 };
+enum { WHEN = 1, FIRST_RANGE = 2, RANGE_OPERANDS = 3, LOW = 0, HIGH = 1, COUNT = 2 };
 
 static Value *range_operand(const Op *wait, int range, int which) {
     return operand(wait, FIRST_RANGE + RANGE_OPERANDS * range + which);
@@ -48,13 +48,8 @@ static const char *signal_fault(const Op *signal, const Op *wait) {
 }
 
 static const char *runs_fault(const Op *grid, const Op *wait, const Op *signal) {
-    const Op *loop = loop_outside_grid(grid), *waiter = ancestor_in(grid->parent, wait), *op = grid;
-    if (!waiter || waiter == grid || (loop && loop != parent_op(grid)))
-        return "the grid that signals may not have run";
-    while (op && op != waiter) op = op->next;
-    bool is_right = loop ? operand(wait, TRIP) == loop_trip(loop) && wait->at.pending == !op
-                         : is_constant(operand(wait, TRIP), 0) && op && !wait->at.pending;
-    if (!is_right) return "the wait miscounts the runs of the grid that signals";
+    const Op *loop = loop_outside_grid(grid);
+    if (ancestor_in(grid->regions[0], wait)) return "the wait stands in the grid that signals";
     bool is_fixed = !defined_inside(operand(signal, WHEN), loop ? loop : grid);
     for (int r = 0; r < wait->at.box.count; r++)
         is_fixed &= range_operand(wait, r, COUNT) == operand(grid, r) &&

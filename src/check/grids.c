@@ -178,7 +178,7 @@ static void check_signal(Walk *w, const Progress *p, const Op *signal, const Awa
 static bool is_sound_wait(Walk *w, const Op *op) {
     if (!w->checker->launch || !w->checker->launch->at.cooperative)
         return schedule_fault(w->checker, op, "deadlock: this waits for blocks that may not be resident");
-    int most = op->code == OP_GRID_WAIT ? ARRIVAL_WORDS - 1 : 1;
+    int most = ARRIVAL_WORDS - 1;
     return (op->at.pending >= 0 && op->at.pending <= most) ||
            schedule_fault(w->checker, op, "this can leave 0 to %d pending", most);
 }

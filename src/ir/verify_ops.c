@@ -350,7 +350,7 @@ static const char *verify_scheduled(const Kernel *kernel, const Op *op) {
         return NULL;
     case OP_TILE_WAIT:
         for (int r = 0; r < op->at.box.count; r++) NEED(op->at.box.items[r] >= 0, "has a negative width");
-        return op->operands.count == 3 + 3 * op->at.box.count ? NULL : "needs three operands for each range";
+        return op->operands.count == 2 + 3 * op->at.box.count ? NULL : "needs three operands for each range";
     case OP_COPY: return verify_access(kernel, op, access_extra(op, 0)->type);
     case OP_PUT: return verify_viewed(operand_type(op, 0), operand_type(op, 1));
     case OP_GET: return verify_get(op);

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 # Ops that only synchronize and have no results, so the IR stays valid wherever in its region one stands.
 MOVABLE = re.compile(
     r"(mbarrier_wait|arrive|expect|advance|copy_group|copy_wait|proxy_fence|sync|take_turn|pass_turn"
-    r"|stagger|swap|finish|grid_arrive|grid_wait|tile_signal|tile_wait)\b"
+    r"|stagger|swap|finish|grid_arrive|grid_wait|tile_signal|tile_wait|head_start)\b"
 )
 # What it matters to pass.
 LANDMARK = re.compile(r"(%\S+(, %\S+)* = )?(copy|put|get|issue|multiply|scale|finish|load|store|atomic|if|for|grid)\b")
@@ -83,7 +83,7 @@ def narrowed(lines: list[str], at: int, bound: int) -> list[str]:
     operands = head.split(", ")
     strides = [int(word) for word in re.findall(r"box = \[(.*?)\]", attributes)[0].split(", ")]
     key = next(i for i, stride in enumerate(strides) if stride)
-    old, operands[3 + 3 * key + bound] = operands[3 + 3 * key + bound], "%bound"
+    old, operands[2 + 3 * key + bound] = operands[2 + 3 * key + bound], "%bound"
     made = [f"%inwards = const {strides[key] * (1 - 2 * bound)} : i64", f"%bound = add {old}, %inwards : i64"]
     indent = " " * depth(lines[at])
     return [*lines[:at], *(indent + line for line in made), f"{', '.join(operands)} {{{attributes}", *lines[at + 1 :]]
@@ -111,7 +111,11 @@ def edits(lines: list[str], at: int) -> Iterator[tuple[str, list[str] | None]]:
         yield "drop", changed("global", False)
     if opcode == "tile_wait":
         yield from (("count", narrowed(lines, at, bound)) for bound in range(2))
-    if opcode in ("finish", "copy_wait", "grid_wait", "tile_wait"):
+    if opcode == "head_start":
+        yield "count", changed("bytes", 4 * count_in(line, "bytes"))
+        yield "drop", [*lines[:at], re.sub(r"%\w+, %\w+, %\w+,? ?", "", line, count=1), *lines[at + 1 :]]
+        yield "drop", changed("cluster", 0) if "cluster" in line else None
+    if opcode in ("finish", "copy_wait", "grid_wait"):
         yield "count", changed("pending", count_in(line, "pending") + 1)
     for name, (opcodes, steps) in COUNTS.items():
         for step in steps if re.fullmatch(opcodes, opcode) and count_in(line, name) else ():

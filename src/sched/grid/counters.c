@@ -15,6 +15,7 @@ enum {
     MAX_COUNTERS = 4096,
     MAX_AWAITED = 64,     // trips of one key, for one access
     MAX_WAITS = 12,       // in one grid's code
+    MAX_COUNT_DEPTH = 8,  // of the ops that compute a range's count
     MAX_ADDENDS = 4,      // of a bound
     MAX_STRIDE = 1 << 17, // of any value in an index
     SHORT_ROUNDS = 2,     // the iterations for each block up to which counting pays
@@ -44,6 +45,7 @@ typedef struct Wait {
 
 struct Counting {
     Activity *source, *waiter;
+    Op *scope;     // the source's counts are known before this
     unsigned keys; // a bit for each range
     VEC(Wait) waits;
     Value *counters, *when;
@@ -112,21 +114,45 @@ static Value *trip_in(const Op *role, int range) {
     return NULL;
 }
 
+// Whether a scalar can be worked out before `scope`. With `moves`, it then is.
+static bool can_precede(const Value *value, Op *scope, int depth, bool moves) {
+    if (!defined_inside(value, scope)) return true;
+    Op *op = value->op;
+    if (!op || !depth || !(op_is(op, ELEMENTWISE) || op->code == OP_CONST)) return false;
+    bool divides = op->code == OP_DIV || op->code == OP_MOD || op->code == OP_CDIV;
+    if (divides && !defined_by(operand(op, 1), OP_CONST)) return false;
+    VEC_EACH(x, &op->operands)
+        if (!can_precede(*x, scope, depth - 1, moves)) return false;
+    if (moves) op_move_before(op, scope);
+    return true;
+}
+
 // What stays the same in all runs of the grid is known before this op.
 static Op *all_runs(const Activity *source) {
     Op *loop = outermost_loop(source->op);
     return loop ? loop : source->op;
 }
 
-static const char *why_uncountable(const Activity *source, const Activity *waiter) {
-    const Op *grid = source->op, *loop = outermost_loop(grid);
-    if (grid->code != OP_GRID) return "every block loads there what this grid stores";
-    if (source == waiter) return "a run of it needs the one before";
-    if ((loop && loop != parent_op(grid)) || !ancestor_in(grid->parent, waiter->op))
-        return "the two do not run equally often";
-    bool is_regular = grid->operands.count && source->has_roles && waiter->has_roles;
-    VEC_EACH(count, &grid->operands) is_regular &= !defined_inside(*count, all_runs(source));
-    return is_regular ? NULL : "its ranges depend on each other, or change from one run to the next";
+// Moves the counts of a grid's ranges out of the loops and branches around it, as far as they can go. Returns
+// the outermost op that they then precede.
+static Op *hoist_counts(Op *grid) {
+    Op *scope = grid;
+    for (Op *around = parent_op(grid); around; scope = around, around = parent_op(around)) {
+        VEC_EACH(count, &grid->operands)
+            if (!can_precede(*count, around, MAX_COUNT_DEPTH, false)) return scope;
+        VEC_EACH(count, &grid->operands) can_precede(*count, around, MAX_COUNT_DEPTH, true);
+    }
+    return scope;
+}
+
+static const char *why_uncountable(const Counting *c) {
+    const Activity *source = c->source;
+    if (source->op->code != OP_GRID) return "every block loads there what this grid stores";
+    if (source == c->waiter) return "a run of it needs the one before";
+    bool is_regular = source->op->operands.count && source->has_roles && c->waiter->has_roles &&
+                      ancestor_in(c->scope->parent, all_runs(source));
+    if (!is_regular) return "its ranges depend on each other, or change from one run to the next";
+    return ancestor_in(c->scope->parent, c->waiter->op) ? NULL : "its ranges are known only under its branch";
 }
 
 // Whether an access is over when the iteration's signals are. A producer's copies are, since their readers
@@ -230,9 +256,10 @@ static const char *add_wait(Scheduler *s, Counting *c, const Op *earlier, Op *ac
 }
 
 Counting *plan_counting(Scheduler *s, Activity *source, Activity *waiter, const char **why) {
-    if ((*why = why_uncountable(source, waiter))) return NULL;
     Counting *c = NEW(scratch(s), Counting);
-    *c = (Counting){source, waiter, .keys = (1U << source->op->operands.count) - 1};
+    *c = (Counting){source, waiter, .scope = source->op->code == OP_GRID ? hoist_counts(source->op) : NULL};
+    if ((*why = why_uncountable(c))) return NULL;
+    c->keys = (1U << source->op->operands.count) - 1;
     EACH_OP(role, source->op->regions[0])
         for (int r = 0; signals_iterations(role) && r < source->op->operands.count; r++)
             if (!trip_in(role, r)) c->keys &= ~(1U << r);
@@ -262,9 +289,9 @@ static Value *build_has_few_iterations(Builder *b, const Op *grid) {
 }
 
 // A block that only pads its cluster would signal its partner's iteration again.
-static Value *build_signals_condition(Scheduler *s, const Activity *source) {
-    Builder b = builder_before(s->kernel, all_runs(source));
-    const Op *grid = source->op;
+static Value *build_signals_condition(Scheduler *s, const Counting *c) {
+    Builder b = builder_before(s->kernel, c->scope);
+    const Op *grid = c->source->op;
     Value *when = build_has_few_iterations(&b, grid);
     if (!grid->at.axis) return when;
     Value *odd =
@@ -279,7 +306,7 @@ static void build_signals(Scheduler *s, Counting *c) {
         if ((*built)->keys == c->keys) c->counters = (*built)->counters;
     }
     if (c->counters) return;
-    if (!c->when) c->when = build_signals_condition(s, c->source);
+    if (!c->when) c->when = build_signals_condition(s, c);
     int64_t size = 1;
     for (int r = 0; r < grid->operands.count; r++) {
         Facts trips = facts_of(s->facts, operand(grid, r));
@@ -315,18 +342,17 @@ static Value *build_base(Builder *b, const Sum *base) {
 }
 
 static void build_tile_wait(Scheduler *s, const Counting *c, const Wait *wait, Value *when) {
-    const Op *grid = c->source->op, *loop = outermost_loop(grid);
+    const Op *grid = c->source->op;
     Builder b = builder_before(s->kernel, wait->place);
     b.loc = wait->access->loc;
     Values operands = {0};
     Attributes at = {.text = tensor_name(s->kernel, wait->access),
                      .box.count = grid->operands.count,
-                     .pending = c->waiter->index < c->source->index,
                      .global = wait->crosses_proxies,
                      .number = grid->at.number + 1};
     EACH_OP(role, grid->regions[0]) at.warps += signals_iterations(role) ? role->at.warps : 0;
-    Value *head[] = {c->counters, when, loop ? loop_trip(loop) : build_int(&b, I32, 0)};
-    for (int i = 0; i < COUNT_OF(head); i++) VEC_PUSH(scratch(s), &operands, head[i]);
+    VEC_PUSH(scratch(s), &operands, c->counters);
+    VEC_PUSH(scratch(s), &operands, when);
     for (int r = 0; r < grid->operands.count; r++) {
         Reach reach = c->keys >> r & 1 ? wait->reaches[r] : (Reach){0};
         Value *base = build_base(&b, &reach.interval.base);
