@@ -19,6 +19,11 @@ fuzz-programs: all ## Compare COUNT random programs from SEED on with the refere
 	$(WITH_BUILD) $(PYTHON) test/generator/run.py -t $(TARGETS) --seed $(SEED) --count $(COUNT) -j $(JOBS) \
 	    --depth=$(if $(filter yes,$(ASSEMBLE)),assemble,emulate)
 
+SEEDS ?= 4
+.PHONY: sweep-grids
+sweep-grids: python ## Run every program of several grids under SEEDS orders of its warps, on 1, 4 and 132 units, and in a graph
+	$(WITH_BUILD) $(PYTHON) test/schedule/sweep.py --seed $(SEED) --seeds $(SEEDS) -j $(JOBS) $(ONLY)
+
 .PHONY: mutate
 mutate: all ## Plant faults in scheduled IR, and count those that the checker and the emulator catch
 	$(WITH_BUILD) $(PYTHON) test/mutation/run.py -j $(JOBS)

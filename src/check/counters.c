@@ -47,9 +47,18 @@ static const char *signal_fault(const Op *signal, const Op *wait) {
     return next == signal->operands.count ? NULL : "the signals and the wait number the counters differently";
 }
 
+bool awaits_own_counter(const Op *wait, const Op *signal) {
+    if (operand(wait, 0) != operand(signal, 0) || operand(wait, WHEN) != operand(signal, WHEN)) return false;
+    for (int r = 0; r < wait->at.box.count; r++) {
+        const Value *low = range_operand(wait, r, LOW);
+        bool is_own = low == range_operand(wait, r, HIGH) && is_trip_of(low, parent_op(signal), r);
+        if (wait->at.box.items[r] && (wait->at.box.items[r] != 1 || !is_own)) return false;
+    }
+    return true;
+}
+
 static const char *runs_fault(const Op *grid, const Op *wait, const Op *signal) {
     const Op *loop = loop_outside_grid(grid);
-    if (ancestor_in(grid->regions[0], wait)) return "the wait stands in the grid that signals";
     bool is_fixed = !defined_inside(operand(signal, WHEN), loop ? loop : grid);
     for (int r = 0; r < wait->at.box.count; r++)
         is_fixed &= range_operand(wait, r, COUNT) == operand(grid, r) &&

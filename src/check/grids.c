@@ -169,6 +169,8 @@ static void check_access(Walk *w, const Progress *p, const Op *op, const Awaited
 }
 
 static void check_signal(Walk *w, const Progress *p, const Op *signal, const Awaited *awaited) {
+    for (const Awaited *it = awaited; it; it = it->before)
+        if (it->op->code == OP_TILE_WAIT && awaits_own_counter(it->op, signal)) return;
     for (int i = 0; i < w->accesses.count; i++)
         if (p->arrivals[i] <= least_pending(awaited, NULL) &&
             enclosing(w->accesses.items[i], OP_GRID) == enclosing(signal, OP_GRID))

@@ -239,6 +239,7 @@ const Op *loop_outside_grid(const Op *op);
 // Why a `tile_wait` may hang, or does not order `later` after all runs of `earlier`; or NULL. Both accesses
 // may be NULL.
 const char *tile_wait_fault(Checker *checker, const Op *wait, const Op *earlier, const Op *later);
+bool awaits_own_counter(const Op *wait, const Op *signal); // the one that the signal adds to
 
 // ---- Value numbering. Equal numbers mean equal values in the same trips of the loops around them.
 

@@ -34,12 +34,11 @@ static Kernel *schedule_entry(Kernel *kernel, const char *name, const Target *ta
     Run run = {.options = options,
                .attempts = NEW_ARRAY(&cx->arena, Attempt, grids.count + 1),
                .milliseconds = (double[MAX_PASSES]){0}};
-    int reported = cx->diagnostics.count, multiplying = count_multiplying_grids(kernel);
+    int reported = cx->diagnostics.count;
     bool built;
     do {
         cx->diagnostics.count = reported;
-        run.scheduler = (Scheduler){kernel_clone(cx, kernel), target, .grid_count = grids.count,
-                                    .multiplying_grids = multiplying};
+        run.scheduler = scheduler_for(kernel_clone(cx, kernel), target);
         run.scheduler.kernel->name = name;
         for (int i = 0; i < grids.count; i++)
             run.attempts[i] = (Attempt){.asked = asked[i], .made = asked[i]};

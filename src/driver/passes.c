@@ -109,12 +109,14 @@ static void verify_after(const Kernel *kernel, const char *pass) {
     context_free(&cx);
 }
 
-int count_multiplying_grids(Kernel *kernel) {
+Scheduler scheduler_for(Kernel *kernel, const Target *target) {
     Ops grids = ops_with(kernel, kernel->body, OP_GRID);
-    int count = 0;
-    VEC_EACH(grid, &grids)
-        count += contains(*grid, OP_DOT) || contains(*grid, OP_ISSUE) || contains(*grid, OP_MULTIPLY);
-    return count;
+    Scheduler s = {kernel, target, .grid_count = grids.count};
+    VEC_EACH(grid, &grids) {
+        s.multiplying_grids += contains(*grid, OP_DOT) || contains(*grid, OP_ISSUE) || contains(*grid, OP_MULTIPLY);
+        s.has_several_runs |= grids.count > 1 || enclosing(*grid, OP_FOR);
+    }
+    return s;
 }
 
 // A grid's {number} finds its attempt, even once a pass has removed another grid.
@@ -206,7 +208,7 @@ bool pipeline_run_pass(Kernel *kernel, const Target *target, const PipelineOptio
     Context *cx = kernel->cx;
     Ops grids = number_grids(kernel);
     int count = grids.count;
-    Run run = {{kernel, target, .grid_count = count, .multiplying_grids = count_multiplying_grids(kernel)},
+    Run run = {scheduler_for(kernel, target),
                options,
                .attempts = NEW_ARRAY(&cx->arena, Attempt, count + 1)};
     for (int i = 0; i < count; i++) {

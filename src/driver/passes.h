@@ -20,7 +20,7 @@ typedef struct Run {
 bool run_passes(Run *run);
 bool prints_after(const PipelineOptions *options, const char *name);
 void log_pass_times(const Run *run);
-int count_multiplying_grids(Kernel *kernel);
+Scheduler scheduler_for(Kernel *kernel, const Target *target); // with what describes the whole kernel
 
 // In placing.c. Searches for each grid's placement, and returns the choices to build each with.
 Placement *place_grids(Kernel *kernel, const Target *target, const PipelineOptions *options,

@@ -179,9 +179,8 @@ static void decide_together(Placer *p, Placement fixed) {
 Placement *place_grids(Kernel *kernel, const Target *target, const PipelineOptions *options,
                        Decisions *decisions) {
     Context *cx = kernel->cx;
-    Placer p = {{kernel, .target = target}, .grids = ops_with(kernel, kernel->body, OP_GRID)};
-    int count = p.whole.grid_count = p.grids.count, ops = 1;
-    p.whole.multiplying_grids = count_multiplying_grids(kernel);
+    Placer p = {scheduler_for(kernel, target), .grids = ops_with(kernel, kernel->body, OP_GRID)};
+    int count = p.grids.count, ops = 1;
     p.decisions = NEW_ARRAY(&cx->arena, Decision, count + 1);
     EACH_OP_DEEP(op, kernel->body) ops++;
     p.budget = options->no_search ? 0 : (int)min_of(SEARCHED_OPS / ops, MAX_TRIALS);

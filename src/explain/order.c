@@ -2,7 +2,7 @@
 #include "heddle/explain.h"
 
 static bool is_wait(const Op *op) {
-    return (op->code == OP_GRID_WAIT && op->operands.count < 2 && op->at.text) || op->code == OP_TILE_WAIT;
+    return (op->code == OP_GRID_WAIT && op->operands.count < 2 && op->at.text) || (op->code == OP_TILE_WAIT && op->at.text);
 }
 
 static void print_row(Text *out, const Ops *grids, const char *title, const Ops *waits) {

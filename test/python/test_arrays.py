@@ -1,5 +1,6 @@
 """Arrays that are not PyTorch's, and where the host's memory runs."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 import torch
 
 import heddle
-from harness import EMULATOR, execute
+from harness import EMULATOR, ROOT, execute
 
 
 class OnlyDLPack:
@@ -86,6 +87,7 @@ def test_device_arrays_get_code_for_their_own_gpu_with_or_without_ptxas(folder, 
     Path(name).symlink_to(EMULATOR / name)
     env = {"LD_LIBRARY_PATH": str(folder), "HEDDLE_EMU_TARGET": gpus, "HEDDLE_CACHE": "cache"}
     env |= {"CUDA_VISIBLE_DEVICES" if gpus.startswith("gfx") else "HIP_VISIBLE_DEVICES": "-1"}
+    env["PYTHONPATH"] = f"{os.environ.get('PYTHONPATH', '')}:{ROOT}/test"
     if not assembles:
         request.getfixturevalue("no_ptxas")
     execute(sys.executable, Path(__file__).with_name("driver_scenario.py"), env=env)

@@ -12,7 +12,7 @@ from harness import ROOT, heddle, run
 from schedule.grid_cases import CASES
 
 TARGETS = ["sm_90a", "sm_100a", "gfx942"]
-LAYERS, BRANCHES = CASES
+LAYERS, BRANCHES, RELAY, VECTORS = CASES
 
 
 def compiled(source, tmp_path, *flags):

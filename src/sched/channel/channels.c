@@ -150,7 +150,7 @@ static bool is_worth_prefetching(const Stager *st, const Op *load) {
     // Beside a loop of products, shared memory is better spent on their stages.
     const Op *loop = loop_around(load);
     // A vector from an earlier grid would keep a whole group of warps waiting for that grid.
-    if (!loop && type.rank == 1 && st->s->grid_count > 1 && !access_reads_input(st->s->kernel, load))
+    if (!loop && type.rank == 1 && st->s->has_several_runs && !access_reads_input(st->s->kernel, load))
         return false;
     return !st->multiplies_in_loop || (loop && contains(loop, OP_ISSUE));
 }

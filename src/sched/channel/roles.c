@@ -154,7 +154,7 @@ static bool has_work(const Splitter *sp, int role) {
 // Among other grids one warp goes further, since only such a producer can be split so that a part need not
 // wait.
 static int producer_warps(const Splitter *sp, const Region *program) {
-    int small_bytes = MAX_SMALL_COPY_BYTES * (sp->s->grid_count > 1 ? WARPGROUP : 1);
+    int small_bytes = MAX_SMALL_COPY_BYTES * (sp->s->has_several_runs ? WARPGROUP : 1);
     EACH_OP_DEEP(op, program) {
         if (op->code == OP_COPY && owner_of(sp, op) == PRODUCER && op->at.engine != ENGINE_TMA &&
             (op->at.engine == ENGINE_THREADS || type_bytes(access_type(op)) > small_bytes))

@@ -148,7 +148,6 @@ static Op *hoist_counts(Op *grid) {
 static const char *why_uncountable(const Counting *c) {
     const Activity *source = c->source;
     if (source->op->code != OP_GRID) return "every block loads there what this grid stores";
-    if (source == c->waiter) return "a run of it needs the one before";
     bool is_regular = source->op->operands.count && source->has_roles && c->waiter->has_roles &&
                       ancestor_in(c->scope->parent, all_runs(source));
     if (!is_regular) return "its ranges depend on each other, or change from one run to the next";
@@ -299,6 +298,32 @@ static Value *build_signals_condition(Scheduler *s, const Counting *c) {
     return build_binary(&b, OP_AND, when, build_with_int(&b, OP_EQ, odd, 0));
 }
 
+// The wait's operands for each range are still to be added.
+static Op *build_wait_on(Builder *b, const Counting *c, Value *when) {
+    const Op *grid = c->source->op;
+    Op *wait = build_op(b, OP_TILE_WAIT, VALUES(c->counters, when));
+    wait->at = (Attributes){.box.count = grid->operands.count, .number = grid->at.number + 1};
+    EACH_OP(role, grid->regions[0]) wait->at.warps += signals_iterations(role) ? role->at.warps : 0;
+    return wait;
+}
+
+// A counter cannot tell the runs of a grid apart. So unless the grid has waited for all of its last run, an
+// iteration waits for that run's share of its own counter before it adds to it.
+static void await_own_counter(Scheduler *s, const Counting *c, const Op *role) {
+    const Op *grid = c->source->op;
+    Op *place = iteration_loop(role)->regions[0]->last;
+    while (place->previous->code == OP_TILE_SIGNAL || place->previous->code == OP_COPY_WAIT) place = place->previous;
+    Builder b = builder_before(s->kernel, place);
+    b.loc = grid->loc;
+    Op *wait = build_wait_on(&b, c, c->when);
+    for (int r = 0; r < grid->operands.count; r++) {
+        wait->at.box.items[r] = (int)(c->keys >> r & 1);
+        for (int bound = 0; bound < 2; bound++)
+            add_operand(s->kernel, wait, c->keys >> r & 1 ? trip_in(role, r) : operand(grid, r));
+        add_operand(s->kernel, wait, operand(grid, r));
+    }
+}
+
 static void build_signals(Scheduler *s, Counting *c) {
     const Op *grid = c->source->op;
     VEC_EACH(built, &c->source->countings) {
@@ -319,6 +344,7 @@ static void build_signals(Scheduler *s, Counting *c) {
     VEC_PUSH(scratch(s), &c->source->countings, c);
     EACH_OP(role, grid->regions[0]) {
         if (!signals_iterations(role)) continue;
+        if (c->source->overlaps_itself) await_own_counter(s, c, role);
         b = builder_before(s->kernel, iteration_loop(role)->regions[0]->last);
         b.loc = grid->loc;
         if (contains(role, OP_COPY_GROUP))
@@ -345,30 +371,26 @@ static void build_tile_wait(Scheduler *s, const Counting *c, const Wait *wait, V
     const Op *grid = c->source->op;
     Builder b = builder_before(s->kernel, wait->place);
     b.loc = wait->access->loc;
-    Values operands = {0};
-    Attributes at = {.text = tensor_name(s->kernel, wait->access),
-                     .box.count = grid->operands.count,
-                     .global = wait->crosses_proxies,
-                     .number = grid->at.number + 1};
-    EACH_OP(role, grid->regions[0]) at.warps += signals_iterations(role) ? role->at.warps : 0;
-    VEC_PUSH(scratch(s), &operands, c->counters);
-    VEC_PUSH(scratch(s), &operands, when);
+    Op *op = build_wait_on(&b, c, when);
+    op->at.text = tensor_name(s->kernel, wait->access);
+    op->at.global = wait->crosses_proxies;
+    b.before = op;
     for (int r = 0; r < grid->operands.count; r++) {
         Reach reach = c->keys >> r & 1 ? wait->reaches[r] : (Reach){0};
         Value *base = build_base(&b, &reach.interval.base);
-        at.box.items[r] = reach.stride;
-        VEC_PUSH(scratch(s), &operands, build_with_int(&b, OP_ADD, base, reach.interval.low));
-        VEC_PUSH(scratch(s), &operands, build_with_int(&b, OP_ADD, base, reach.interval.high));
-        VEC_PUSH(scratch(s), &operands, operand(grid, r));
+        op->at.box.items[r] = reach.stride;
+        add_operand(s->kernel, op, build_with_int(&b, OP_ADD, base, reach.interval.low));
+        add_operand(s->kernel, op, build_with_int(&b, OP_ADD, base, reach.interval.high));
+        add_operand(s->kernel, op, operand(grid, r));
     }
-    build_op(&b, OP_TILE_WAIT, operands.count, operands.items)->at = at;
 }
 
 Value *build_counting(Scheduler *s, Counting *c) {
+    c->source->overlaps_itself |= c->source == c->waiter;
     build_signals(s, c);
     Builder b = builder_before(s->kernel, c->waiter->op);
     Value *when = c->when;
-    if (c->waiter->op->operands.count)
+    if (c->waiter->op->operands.count && c->waiter != c->source)
         when = build_binary(&b, OP_AND, when, build_has_few_iterations(&b, c->waiter->op));
     VEC_EACH(wait, &c->waits) build_tile_wait(s, c, wait, when);
     return when;

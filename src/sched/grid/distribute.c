@@ -171,7 +171,7 @@ static void build_iteration(Distributor *d, Builder *b, Value *ticket) {
 // ---- Among other grids
 
 static void record_counts(const Distributor *d) {
-    bool is_known = d->s->grid_count > 1 && !d->flat && d->ranges.count <= MAX_RANK;
+    bool is_known = d->s->has_several_runs && !d->flat && d->ranges.count <= MAX_RANK;
     VEC_EACH(range, &d->ranges) is_known &= !defined_inside(operand(*range, 0), d->grid);
     if (!is_known) return;
     VEC_EACH(range, &d->ranges) add_operand(d->s->kernel, d->grid, operand(*range, 0));

@@ -85,7 +85,7 @@ static void find_dependences(Orderer *o, Activity *waiter, Activity *source) {
     }
 }
 
-// A counter cannot tell the runs of a grid apart, so each run starts to signal only when the last is over.
+// A counter cannot tell the runs of a grid apart, so each run's signals depend on the last run.
 static const Attempted *try_counting(Orderer *o, Activity *source, Activity *waiter) {
     int key[] = {source->index, waiter->index};
     Attempted *attempted = map_get(&o->attempted, key, sizeof key);

@@ -43,6 +43,7 @@ struct Activity {
     bool has_roles;            // its accesses all stand in roles, which can wait for themselves
     bool is_awaited;           // something depends on it
     bool owes_fence;           // TMA may meet what its threads touch
+    bool overlaps_itself;      // a run waits only for some iterations of the one before
     VEC(Counting *) countings; // that have been built
 };
 

@@ -57,7 +57,7 @@ static void note_use(Scheduler *s, Lifetime *life, const Op *op, const Map *numb
     bool starts_anew = range && writes && life->was_read && life->channel->at.slots == 1 &&
                        number_of_op(numbers, op) >= number_of_op(numbers, range->last->next);
     life->was_read = !writes;
-    if (op->code == OP_COPY && op->at.engine == ENGINE_TMA && s->grid_count > 1)
+    if (op->code == OP_COPY && op->at.engine == ENGINE_TMA && s->has_several_runs)
         life->tier = max_of(life->tier, access_reads_input(s->kernel, op) ? TIER_OF_INPUT : TIER_BY_TMA);
     if (!range || starts_anew) {
         VEC_PUSH(scratch(s), &life->ranges, (LiveRange){op, .last = op});
@@ -240,7 +240,7 @@ void allocate_memory(Scheduler *s, Op *grid) {
     int64_t spare = max_of(budget - least, 0) / EXCHANGE_ALIGNMENT * EXCHANGE_ALIGNMENT;
     int64_t available = spare;
     end = place_staging(&roles, end, &spare);
-    if (s->grid_count > 1 && s->target->multicast) spare -= min_of(spare, NEXT_GRID_BYTES);
+    if (s->has_several_runs && s->target->multicast) spare -= min_of(spare, NEXT_GRID_BYTES);
     VEC_EACH(role, &roles) {
         ExchangeBytes bytes = role_exchange(s->target, *role);
         int64_t extra = min_of(bytes.wanted - bytes.least, spare);

@@ -24,7 +24,7 @@ static bool issues_only_boxes(const Op *role) {
 static int least_registers(Scheduler *s, const Op *role, int affordable) {
     if (role->at.issuer) return SCALAR_REGISTERS; // It is first in its group only if the producer copies.
     if (role->at.ahead && role->at.warps > 1) return (int)max_of(affordable, COPYING_REGISTERS);
-    if (role->at.ahead && s->grid_count > 1)
+    if (role->at.ahead && s->has_several_runs)
         return (int)max_of(min_of(affordable, WAITING_REGISTERS), SCALAR_REGISTERS);
     if (role->at.ahead) return issues_only_boxes(role) ? PRODUCER_REGISTERS : SCALAR_REGISTERS;
     return (int)round_up(registers_needed(s->kernel, s->target, role).in_loops / 2 + SPARE_REGISTERS,
