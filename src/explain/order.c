@@ -1,18 +1,19 @@
-// Draws which grid waits for which.
+// Draws which grid waits for which, and names those whose producers it starts.
 #include "heddle/explain.h"
 
 static bool is_wait(const Op *op) {
     return (op->code == OP_GRID_WAIT && op->operands.count < 2 && op->at.text) || (op->code == OP_TILE_WAIT && op->at.text);
 }
 
-static void print_row(Text *out, const Ops *grids, const char *title, const Ops *waits) {
+// `grid` is NULL for the code between grids.
+static void print_row(Text *out, const Ops *grids, const Op *grid, const char *title, const Ops *waits) {
     Text notes = {.arena = out->arena};
     Map said = {0};
     text_printf(out, "    %-16s", title);
-    VEC_EACH(grid, grids) {
+    VEC_EACH(other, grids) {
         char mark = '.';
         VEC_EACH(wait, waits)
-            if ((*wait)->at.number == (*grid)->at.number + 1 && mark != '#')
+            if ((*wait)->at.number == (*other)->at.number + 1 && mark != '#')
                 mark = (*wait)->code == OP_TILE_WAIT ? '+' : '#';
         text_printf(out, "%3c", mark);
     }
@@ -23,6 +24,14 @@ static void print_row(Text *out, const Ops *grids, const char *title, const Ops 
             (*wait)->at.number ? "" : "the scalar loads of ", (*wait)->at.text ? (*wait)->at.text : "tiles");
         if (!map_get_text(&said, note)) text_printf(&notes, "%s%s", said.count ? ", " : "   ", note);
         map_put_text(out->arena, &said, note, (void *)note);
+    }
+    const char *lead = said.count ? "; head start for " : "   head start for ";
+    if (grid) {
+        EACH_OP_DEEP(op, grid->regions[0]) {
+            if (op->code != OP_HEAD_START) continue;
+            text_printf(&notes, "%s%d", lead, op->at.number);
+            lead = ", ";
+        }
     }
     text_printf(out, "%s\n", text_string(&notes));
 }
@@ -41,11 +50,11 @@ void order_print(Text *out, const Kernel *entry) {
         Ops waits = {0};
         if (is_wait(op) && !enclosing(op, OP_GRID)) {
             VEC_PUSH(out->arena, &waits, op);
-            print_row(out, &grids, arena_printf(out->arena, "    line %d", op->loc.line), &waits);
+            print_row(out, &grids, NULL, arena_printf(out->arena, "    line %d", op->loc.line), &waits);
         }
         if (op->code != OP_GRID) continue;
         EACH_OP_DEEP(inner, op->regions[0])
             if (is_wait(inner)) VEC_PUSH(out->arena, &waits, inner);
-        print_row(out, &grids, arena_printf(out->arena, "%3d line %d", ++number, op->loc.line), &waits);
+        print_row(out, &grids, op, arena_printf(out->arena, "%3d line %d", ++number, op->loc.line), &waits);
     }
 }

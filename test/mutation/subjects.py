@@ -95,6 +95,9 @@ SUBJECTS = [
     Subject("mlp", "sm_90a"),
     Subject("layers", "sm_90a"),  # counters round a loop, and a late producer
     Subject("layers", "gfx942"),
+    Subject("relay", "sm_100a"),  # a grid that waits for its own last run, and gives its next a head start
+    Subject("vectors", "sm_90a"),  # head starts along several paths
+    Subject("vectors", "gfx942"),  # loads before the wait
     Subject("branches", "sm_90a"),  # waits that leave arrivals pending, and scalar loads
     Subject("gemm", "sm_100a"),
     Subject("gemm", "sm_100a", "static"),

@@ -42,7 +42,8 @@ def test_the_emulator_sees_what_the_checker_sees(tmp_path):
         ("attn_bwd", "sm_90a", r"finish %\d+, %\d+.*pending"),
         ("attention", "sm_100a", r"consumers=iterations"),
         ("gemm", "gfx950", r"swap"),
-        ("layers", "sm_90a", r"(?s)late producer.*tile_wait .*pending"),
+        ("layers", "sm_90a", r"(?s)head_start.*late producer.*tile_wait"),
+        ("relay", "sm_100a", r"tile_wait .*box = \[1, 1\]"),
         ("branches", "sm_90a", r"grid_wait .*pending = 1"),
     ],
 )

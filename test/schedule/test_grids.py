@@ -10,6 +10,7 @@ from generator.chains import chain
 from generator.trial import Trial
 from harness import ROOT, heddle, run
 from schedule.grid_cases import CASES
+from schedule.sweep import Subject
 
 TARGETS = ["sm_90a", "sm_100a", "gfx942"]
 LAYERS, BRANCHES, RELAY, VECTORS = CASES
@@ -38,7 +39,7 @@ def test_any_order_of_blocks_gives_the_answer(case, target, units, starved, most
         np.testing.assert_array_equal(got[name], want)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 100156, 100197])  # In the last two, a grid may follow itself.
 def test_random_chains(seed):
     program = chain(seed)
     fault = Trial(TARGETS[seed % len(TARGETS)], "auto", seed, 2 + seed % 4, "emulate").fault(program)
@@ -85,6 +86,7 @@ def test_a_grid_keeps_its_clusters_and_pairs(target, first, kept, tmp_path):
     source = TWO_PRODUCTS.replace("FIRST", first)
     ir = compiled(source, tmp_path, "-t", target, "--aligned", "--emit=schedule").stdout
     assert re.search(rf"copy .*{kept}", ir[ir.rindex(" grid ") :])
+    assert "head_start" in ir or first != "m"
     rng = np.random.default_rng(0)
     x, u, v = (rng.integers(-1, 2, shape).astype(np.float32) for shape in ((500, 128), (128, 128), (128, 128)))
     got = run(source, "-t", target, "--on=emu", X=x, U=u, V=v, rows=np.arange(500, dtype=np.int32))
@@ -97,10 +99,71 @@ def test_weights_stream_while_their_grid_waits():
     assert len(waiters) == 5 and not any(re.search("(^|, )(producer|block)", each) for each in waiters), said
 
 
+def head_starts_of(path, *flags):
+    """The grids, counted from 1, in which a producer starts early, with those that it starts."""
+    said = heddle("explain", path, "--aligned", "--no-assemble", *flags).stdout
+    rows = re.findall(r"^ +(\d+) line \d+ +(?: +[.#+])+.*head start for (.*)", said, re.MULTILINE)
+    return {int(host): sorted(map(int, re.findall(r"\d+", guests))) for host, guests in rows}
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "sm_100a"])
+def test_producers_run_ahead_across_grids_and_round_loops(target):
+    llama = head_starts_of(ROOT / "samples/llama/llama.tile", "-k", "decode", "-t", target)
+    assert llama == {3: [4], 4: [5], 5: [6], 6: [2, 7]}  # Attention reads only what the kernel writes.
+    assert head_starts_of(RELAY.path, "-t", target) == {1: [1]}
+    assert head_starts_of(VECTORS.path, "-t", target) == {1: [1, 3, 6], 3: [1, 6]}
+
+
+def estimate(path, *words):
+    return json.loads(heddle("estimate", path, "--json", *words).stdout.splitlines()[-1])["seconds"]
+
+
+def test_a_head_start_shortens_a_chain_of_streams(tmp_path):
+    ir = heddle(VECTORS.path, "--aligned", "--emit=schedule").stdout
+    paths = [tmp_path / name for name in ("with.ir", "without.ir")]
+    paths[0].write_text(ir)
+    paths[1].write_text(re.sub(r".*head_start.*\n", "", ir))
+    early, late = (estimate(path, "L=1", "D=2048") for path in paths)
+    assert early < 0.99 * late
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_with_no_producer_weights_load_before_the_wait(target):
+    ir = heddle(VECTORS.path, "-t", target, "--aligned", "--emit=schedule").stdout
+    assert re.search(r"load .*f16\[16, 256\].*\n(?:(?!.* (?:grid|for) ).*\n)*? +grid_wait", ir)
+
+
+def test_counters_serve_in_inner_loops_and_between_runs_of_one_grid():
+    assert waits_of(VECTORS.path)[4][3] == "+"
+    assert waits_of(RELAY.path) == ["+"]
+
+
+@pytest.mark.parametrize(("case", "target"), [(RELAY, "sm_90a"), (LAYERS, "sm_100a"), (VECTORS, "gfx942")], ids=str)
+def test_a_graph_replays_on_the_workspace_that_it_left(case, target, tmp_path):
+    assert not Subject(case, case.program).fault(target, units=4, seed=1, replays=2, cache=tmp_path)
+
+
 def test_a_scalar_loop_waits_once():
     ir = heddle(ROOT / "samples/conjugate_gradient.tile", "--aligned", "--emit=schedule").stdout
     sums = re.findall(r"^( +)%\d+ = for .*\n((?:\1  .*\n){1,5})\1}", ir, re.MULTILINE)
     assert len(sums) >= 3 and not any("grid_" in body for _, body in sums)
+
+
+def test_amd_grids_share_the_warps_that_suit_them_together(tmp_path):
+    """The first grid alone would take eight, which thin products cannot use."""
+    source = """kernel thin(X: f32[16, 2048], W: f16[L, 2048, 2048], Y: out f32[L, 16, 2048]) {
+        let H = scratch((16, 2048), f16);
+        grid m in 0..16 { H[m, :] = X[m, :] / max(X[m, :]); }
+        for l in 0..L {
+            grid n in tiles(2048, 32) {
+                var acc = zeros((16, n));
+                for k in tiles(2048, 64) { acc += H[:, k] @ W[l, n, k].T; }
+                Y[l, :, n] = acc;
+            }
+        }
+    }"""
+    ir = compiled(source, tmp_path, "-t", "gfx950", "--aligned", "--emit=schedule").stdout
+    assert int(re.findall(r"launch .*warps = (\d+)", ir)[0]) <= 4
 
 
 def test_a_remark_says_why_a_barrier_stays():

@@ -386,7 +386,6 @@ static void build_tile_wait(Scheduler *s, const Counting *c, const Wait *wait, V
 }
 
 Value *build_counting(Scheduler *s, Counting *c) {
-    c->source->overlaps_itself |= c->source == c->waiter;
     build_signals(s, c);
     Builder b = builder_before(s->kernel, c->waiter->op);
     Value *when = c->when;

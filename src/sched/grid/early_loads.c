@@ -105,19 +105,35 @@ static bool waits_only_for_iterations(const Lifter *lifter, const Op *role, cons
     return true;
 }
 
-void load_before_waiting(Scheduler *s, Op *role, const Map *late) {
-    const Op *loop = iteration_loop(role);
-    Lifter lifter = {s, .late = late};
-    if (!loop || !waits_only_for_iterations(&lifter, role, loop)) return;
-    lifter.line = loop->regions[0]->first;
-    while (lifter.line->next && !holds_any(lifter.line, must_wait, &lifter))
-        lifter.line = lifter.line->next;
+// Lifts the region's loads, and adds the places where it must wait. Returns whether any load is then early.
+static bool find_places(Scheduler *s, const Map *late, const Region *region, Ops *places) {
+    Lifter lifter = {s, late, .line = region->first};
+    while (lifter.line->next && !holds_any(lifter.line, must_wait, &lifter)) lifter.line = lifter.line->next;
     lift_loads(&lifter);
     bool gains = false;
     for (const Op *op = lifter.line->previous; op; op = op->previous) gains |= holds_any(op, loads_early, &lifter);
-    Builder at_end = builder_before(s->kernel, role->regions[0]->last);
-    for (Op *wait; gains && (wait = role->regions[0]->first)->code == OP_GRID_WAIT;) {
-        if (wait->operands.count == 1) clone_op(&at_end, wait, &(Map){0});
-        op_move_before(wait, lifter.line);
+    // A pipelined loop that may have no trips stands in a branch, with its first loads.
+    bool enters = lifter.line->code == OP_IF && !gains;
+    for (int arm = 0; enters && arm < 2; arm++) gains |= find_places(s, late, lifter.line->regions[arm], places);
+    Op *place = enters ? lifter.line->next : lifter.line;
+    if (place->code != OP_YIELD) VEC_PUSH(scratch(s), places, place);
+    return gains;
+}
+
+void load_before_waiting(Scheduler *s, Op *role, const Map *late) {
+    const Op *loop = iteration_loop(role);
+    Ops places = {0};
+    if (!loop || !waits_only_for_iterations(&(Lifter){s, .late = late}, role, loop) ||
+        !find_places(s, late, loop->regions[0], &places))
+        return;
+    for (Op *wait; (wait = role->regions[0]->first)->code == OP_GRID_WAIT;) {
+        VEC_EACH(place, &places) {
+            Builder b = builder_before(s->kernel, *place);
+            clone_op(&b, wait, &(Map){0});
+        }
+        if (wait->operands.count == 1)
+            op_move_before(wait, role->regions[0]->last);
+        else
+            op_remove(wait);
     }
 }

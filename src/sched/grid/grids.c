@@ -256,6 +256,8 @@ static bool must_arrive(const Orderer *o, const Backlog *backlog, const Activity
 static void order_activity(Orderer *o, Backlog *backlog, Activity *activity) {
     if (must_arrive(o, backlog, activity)) arrive(o, backlog, activity);
     bool counts = can_count(o, backlog, activity);
+    VEC_EACH(it, &activity->dependences)
+        activity->overlaps_itself |= counts && it->source == activity && age_of(backlog, it) == 1;
     if (o->builds) build_waits(o, backlog, activity, counts);
     // The roles meet at the grid's end, so the block then knows what any of them waited for.
     int pending = ARRIVAL_WORDS;
