@@ -71,7 +71,8 @@ void lower_grid_arrive(Lowering *l, const Op *op, bool is_synced) {
 
 void begin_waits(Lowering *l) {
     EACH_OP_DEEP(op, l->role->regions[0])
-        if (op->code == OP_GRID_WAIT && parent_op(op) != l->role && !l->pending) l->pending = new_variable(l, l->e->i32);
+        if (op->code == OP_GRID_WAIT && parent_op(op) != l->role && !l->pending)
+            l->pending = new_variable(l, l->e->i32);
     if (l->pending) LLVMBuildStore(l->e->builder, i32_of(l->e, ARRIVAL_WORDS), l->pending);
 }
 
@@ -79,8 +80,10 @@ void lower_grid_wait(Lowering *l, const Op *op) {
     Emitter *e = l->e;
     LLVMValueRef is_due = i1_of(e, true);
     if (l->pending)
-        is_due = compare_int(e, LLVMIntUGT, LLVMBuildLoad2(e->builder, e->i32, l->pending, ""), op->at.pending);
-    if (op->operands.count > 1) is_due = both(l, is_due, index_with(l, LLVMXor, scalar_of(l, operand(op, 1)), 1));
+        is_due =
+            compare_int(e, LLVMIntUGT, LLVMBuildLoad2(e->builder, e->i32, l->pending, ""), op->at.pending);
+    if (op->operands.count > 1)
+        is_due = both(l, is_due, index_with(l, LLVMXor, scalar_of(l, operand(op, 1)), 1));
     Branch waits = branch_begin(l, is_due);
     if (l->pending) LLVMBuildStore(e->builder, i32_of(e, op->at.pending), l->pending);
     Branch first = branch_begin(l, index_test(l, LLVMIntEQ, l->warp, 0));
@@ -107,7 +110,8 @@ void count_run(Lowering *l, const Op *grid) {
         LLVMValueRef runs = op->code == OP_TILE_SIGNAL ? map_get_pointer(&l->runs, operand(op, 0)) : NULL;
         if (!runs || map_get_pointer(&counted, runs)) continue;
         map_put_pointer(l->arena, &counted, runs, runs);
-        LLVMBuildStore(l->e->builder, with_int(l->e, LLVMAdd, LLVMBuildLoad2(l->e->builder, l->e->i32, runs, ""), 1), runs);
+        LLVMBuildStore(l->e->builder,
+                       with_int(l->e, LLVMAdd, LLVMBuildLoad2(l->e->builder, l->e->i32, runs, ""), 1), runs);
     }
 }
 

@@ -175,8 +175,8 @@ struct Lowering {
     LLVMValueRef shared;        // the start of shared memory
     LLVMValueRef tensor_memory; // the base address, if the launch has tensor memory
     LLVMValueRef arrivals;      // a variable: how often the block has run `grid_arrive`
-    Map runs;                   // for each tensor of counters, a variable: how often the grid that signals has run
-    LLVMValueRef pending;       // a variable: the fewest arrivals that the role's waits have left; or NULL
+    Map runs;             // for each tensor of counters, a variable: how often the grid that signals has run
+    LLVMValueRef pending; // a variable: the fewest arrivals that the role's waits have left; or NULL
     LLVMValueRef lane, block_warp;
     LLVMValueRef replica; // the warp's, in a role that has them; or NULL
     LLVMValueRef warp;    // the warp's index in its role
@@ -395,7 +395,7 @@ LLVMValueRef on_device(Lowering *l, LLVMValueRef atomic); // gives the atomic de
 // ---- grids.c
 
 void begin_grids(Lowering *l); // at the entry's start
-void begin_waits(Lowering *l);    // at a role's
+void begin_waits(Lowering *l); // at a role's
 // `is_synced` says that a barrier over the block has just ended.
 void lower_grid_arrive(Lowering *l, const Op *op, bool is_synced);
 void lower_grid_wait(Lowering *l, const Op *op);

@@ -1,8 +1,9 @@
 // A producer that starts in the grid before its own: see `head_start` in ops.def.
 //
-// Its role is lowered twice, and takes the same path both times. The first copy counts the slots that it takes,
-// and leaves at the first that it may not. The second fills nothing until it has passed as many. The host
-// initializes the mbarriers along with its own, so that its first barrier shows them to the whole cluster.
+// Its role is lowered twice, and takes the same path both times. The first copy counts the slots that it
+// takes, and leaves at the first that it may not. The second fills nothing until it has passed as many. The
+// host initializes the mbarriers along with its own, so that its first barrier shows them to the whole
+// cluster.
 #include "nvptx.h"
 
 #include "heddle/structure.h"
@@ -94,7 +95,8 @@ static const Op *go_to_guest(Lowering *l, const Op *head_start, const Escape *el
             bind(l, control->results.items, op->operands.items, op->operands.count);
             op = control->next;
         } else {
-            escape_if(l, elsewhere, index_with(l, LLVMXor, scalar_of(l, operand(op, 0)), (int64_t)(turns & 1)));
+            escape_if(l, elsewhere,
+                      index_with(l, LLVMXor, scalar_of(l, operand(op, 0)), (int64_t)(turns & 1)));
             op = op->regions[!(turns & 1)]->first;
             turns >>= 1;
         }
@@ -160,7 +162,8 @@ static void await_bytes(Lowering *l, const GivenUp *ring, LLVMValueRef start, in
     const Attributes *at = &ring->channel->at;
     LLVMValueRef from = index_with(l, LLVMSub, start, at->offset), bounds[2];
     for (int i = 0; i < 2; i++) {
-        LLVMValueRef edge = index_clamp(l, index_with(l, LLVMAdd, from, i ? bytes : 0), 0, (int64_t)at->slots * at->bytes);
+        LLVMValueRef edge =
+            index_clamp(l, index_with(l, LLVMAdd, from, i ? bytes : 0), 0, (int64_t)at->slots * at->bytes);
         bounds[i] = index_with(l, LLVMUDiv, index_with(l, LLVMAdd, edge, i ? at->bytes - 1 : 0), at->bytes);
     }
     LLVMValueRef count = index_op(l, LLVMSub, bounds[1], bounds[0]);
@@ -177,12 +180,14 @@ static void await_bytes(Lowering *l, const GivenUp *ring, LLVMValueRef start, in
 static void take_slot_early(Lowering *l, const HeadStarts *state, const Value *cursor) {
     const HeadStart *start = state->running;
     const Attributes *at = &channel_filled(cursor)->at;
-    LLVMValueRef offset = index_with(l, LLVMAdd, index_with(l, LLVMMul, cursor_slot(l, cursor), at->bytes), at->offset);
+    LLVMValueRef offset =
+        index_with(l, LLVMAdd, index_with(l, LLVMMul, cursor_slot(l, cursor), at->bytes), at->offset);
     escape_if(l, &start->escape,
               index_op(l, LLVMOr, index_test(l, LLVMIntNE, cursor_phase(l, cursor), 0),
                        index_test(l, LLVMIntSGT, offset, start->op->at.bytes - at->bytes)));
     VEC_EACH(ring, &start->rings) await_bytes(l, ring, offset, at->bytes);
-    LLVMBuildStore(l->e->builder, with_int(l->e, LLVMAdd, read_variable(l, state->handed_on), 1), state->handed_on);
+    LLVMBuildStore(l->e->builder, with_int(l->e, LLVMAdd, read_variable(l, state->handed_on), 1),
+                   state->handed_on);
 }
 
 // ---- The producer, in its own grid
@@ -190,7 +195,8 @@ static void take_slot_early(Lowering *l, const HeadStarts *state, const Value *c
 static void lower_unless_done(Lowering *l, HeadStarts *state, const Op *op) {
     LLVMValueRef behind = read_variable(l, state->behind);
     if (op->code == OP_MBARRIER_WAIT) {
-        behind = index_op(l, LLVMSub, behind, index_cast(l, LLVMZExt, index_test(l, LLVMIntNE, behind, 0), l->e->i32));
+        behind = index_op(l, LLVMSub, behind,
+                          index_cast(l, LLVMZExt, index_test(l, LLVMIntNE, behind, 0), l->e->i32));
         LLVMBuildStore(l->e->builder, behind, state->behind);
     }
     Branch due = branch_begin(l, index_test(l, LLVMIntEQ, behind, 0));

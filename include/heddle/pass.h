@@ -55,8 +55,8 @@ typedef struct Scheduler {
     // The next four fields describe the whole kernel, even while one of its grids is tried alone.
     int grid_count, multiplying_grids;
     bool has_several_runs; // of grids: there are several, or one in a loop
-    Memo *orders;    // loop orders that earlier attempts found, or NULL
-    int most_blocks; // how many blocks the workspace has room for, or 0
+    Memo *orders;          // loop orders that earlier attempts found, or NULL
+    int most_blocks;       // how many blocks the workspace has room for, or 0
     // These fields describe the current grid. `asked` and `placement` point into `attempt`.
     Attempt *attempt;
     const Placement *asked;

@@ -29,9 +29,9 @@ const char *tensor_name(const Kernel *kernel, const Op *access);
 Map tensors_written(Arena *arena, const Op *scope); // the set of their values
 Op *channel_of(const Op *op);                       // of a buffer, or of an acquire, commit, wait or release
 Value *view_of(const Op *op);                       // what a copy or put writes or a get reads, or NULL
-Value *cursor_of(const Op *op);                     // that an op on mbarriers takes, or that gave a copy its slot; or NULL
-Op *channel_filled(const Value *cursor);            // by the copies that take their slots from it, or NULL
-Op *first_role(const Op *grid);                     // the one on the block's first warp, or NULL
+Value *cursor_of(const Op *op); // that an op on mbarriers takes, or that gave a copy its slot; or NULL
+Op *channel_filled(const Value *cursor); // by the copies that take their slots from it, or NULL
+Op *first_role(const Op *grid);          // the one on the block's first warp, or NULL
 // Whether a barrier stands before the op on every path, with no read of shared memory since, nor a write
 // that nothing waits for.
 bool follows_barrier(const Op *op);

@@ -48,8 +48,9 @@ static const Op *find_guest(const Errand *e) {
             const Region *taken = fork->regions[!(turns & 1)];
             next = taken ? taken->first : next;
             turns >>= 1;
-        } else if (op->code != OP_YIELD && (reads_written(e, op) || (op->regions[0] && op_effects(op) & ~READS) ||
-                                            op->code == OP_ASSERT || op->code == OP_PRINT)) {
+        } else if (op->code != OP_YIELD &&
+                   (reads_written(e, op) || (op->regions[0] && op_effects(op) & ~READS) ||
+                    op->code == OP_ASSERT || op->code == OP_PRINT)) {
             fails(e, "would overtake", op);
             return NULL;
         }
@@ -85,7 +86,8 @@ static bool check_guest(const Errand *e, const Op *guest) {
         return fails(e, "needs a role of just the first warp, with no bytes of its own, in", guest);
     bool fills = false;
     EACH_OP_DEEP(op, role->regions[0]) {
-        if (!op->regions[0] && (!can_run_early(e, op) || reads_written(e, op))) return fails(e, "cannot run", op);
+        if (!op->regions[0] && (!can_run_early(e, op) || reads_written(e, op)))
+            return fails(e, "cannot run", op);
         fills |= op->code == OP_CURSOR && op->at.eager;
     }
     return fills || fails(e, "has no ring to fill in", guest);
@@ -95,11 +97,14 @@ static bool check_place(const Errand *e) {
     const Op *role = parent_op(e->op), *launch = e->checker->launch;
     if (role->code != OP_ROLE || role != first_role(parent_op(role)) || role->at.pair || role->at.replicas ||
         !contains(parent_op(role), OP_MBARRIERS))
-        return schedule_fault(e->checker, e->op, "a head start stands directly in the first role of a grid with mbarriers");
+        return schedule_fault(e->checker, e->op,
+                              "a head start stands directly in the first role of a grid with mbarriers");
     if (!launch || !launch->at.width || e->op->at.bytes > launch->at.bytes - 2LL * launch->at.width)
-        return schedule_fault(e->checker, e->op, "a head start needs two areas for mbarriers, above its bytes");
+        return schedule_fault(e->checker, e->op,
+                              "a head start needs two areas for mbarriers, above its bytes");
     for (const Op *op = e->op->next; op; op = op->next) {
-        if (op->code == OP_HEAD_START && op->at.bits == e->op->at.bits) return fails(e, "has the path of", op);
+        if (op->code == OP_HEAD_START && op->at.bits == e->op->at.bits)
+            return fails(e, "has the path of", op);
         if (op_effects(op) & SHARED) return fails(e, "comes before", op);
     }
     return true;

@@ -295,7 +295,8 @@ static void add_takeovers(Writer *w, const Op *op) {
             step->cursor = declared(model, op, cursor, OP_CURSOR);
         }
         if (model->checker->fault) return;
-        model->barriers.items[info_of(model, empty)->object - 1].waiters |= model->roles.items[w->role].agents;
+        model->barriers.items[info_of(model, empty)->object - 1].waiters |=
+            model->roles.items[w->role].agents;
         same_ring(model, channel, empty);
         same_ring(model, channel, cursor);
         VEC_EACH(buffer, &model->buffers) buffer->proxy_writes |= buffer->channel == channel->op;

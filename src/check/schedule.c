@@ -82,7 +82,8 @@ static bool check_warps(Model *model) {
         }
     }
     for (int group = 0; group < min_of(launch->warps, MAX_WARPS) / WARPS_PER_GROUP; group++)
-        if (!is_used[group] && model->grid->at.registers) spare += launch->registers - model->grid->at.registers;
+        if (!is_used[group] && model->grid->at.registers)
+            spare += launch->registers - model->grid->at.registers;
     if (spare >= 0 || !launch->registers) return true;
     return schedule_fault(checker, model->grid,
                           "deadlock: the roles ask for more registers than the launch has");

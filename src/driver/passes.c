@@ -113,7 +113,8 @@ Scheduler scheduler_for(Kernel *kernel, const Target *target) {
     Ops grids = ops_with(kernel, kernel->body, OP_GRID);
     Scheduler s = {kernel, target, .grid_count = grids.count};
     VEC_EACH(grid, &grids) {
-        s.multiplying_grids += contains(*grid, OP_DOT) || contains(*grid, OP_ISSUE) || contains(*grid, OP_MULTIPLY);
+        s.multiplying_grids +=
+            contains(*grid, OP_DOT) || contains(*grid, OP_ISSUE) || contains(*grid, OP_MULTIPLY);
         s.has_several_runs |= grids.count > 1 || enclosing(*grid, OP_FOR);
     }
     return s;
@@ -208,9 +209,7 @@ bool pipeline_run_pass(Kernel *kernel, const Target *target, const PipelineOptio
     Context *cx = kernel->cx;
     Ops grids = number_grids(kernel);
     int count = grids.count;
-    Run run = {scheduler_for(kernel, target),
-               options,
-               .attempts = NEW_ARRAY(&cx->arena, Attempt, count + 1)};
+    Run run = {scheduler_for(kernel, target), options, .attempts = NEW_ARRAY(&cx->arena, Attempt, count + 1)};
     for (int i = 0; i < count; i++) {
         const Attributes *at = &grids.items[i]->at;
         Placement *asked = &run.attempts[i].asked;

@@ -127,14 +127,15 @@ static double cycles_with_warps(Placer *p, Placement fixed, int warps, double li
         if (chosen(p, i)->attempt.made.warps != warps) decide(p, i, fixed, 0, 0);
         const Trial *trial = chosen(p, i);
         bool fits = !trial->refused && !trial->attempt.miss && trial->attempt.made.warps == warps;
-        cycles += fits ? trial->forecast.cycles * (enclosing(p->grids.items[i], OP_FOR) ? likely_trips : 1) : INFINITY;
+        cycles += fits ? trial->forecast.cycles * (enclosing(p->grids.items[i], OP_FOR) ? likely_trips : 1)
+                       : INFINITY;
         p->decisions[i] = own;
     }
     return cycles < limit ? cycles : INFINITY;
 }
 
-// Where one barrier serves the whole block, all grids have the same warps. Fewer than the most that any asks for
-// must be clearly better.
+// Where one barrier serves the whole block, all grids have the same warps. Fewer than the most that any asks
+// for must be clearly better.
 static int common_warps(Placer *p, Placement fixed) {
     static const double clear_gain = 0.9;
     int most = 1, least = INT_MAX;

@@ -2,7 +2,8 @@
 #include "heddle/explain.h"
 
 static bool is_wait(const Op *op) {
-    return (op->code == OP_GRID_WAIT && op->operands.count < 2 && op->at.text) || (op->code == OP_TILE_WAIT && op->at.text);
+    return (op->code == OP_GRID_WAIT && op->operands.count < 2 && op->at.text) ||
+           (op->code == OP_TILE_WAIT && op->at.text);
 }
 
 // `grid` is NULL for the code between grids.

@@ -102,7 +102,8 @@ static bool can_split(Split *split, const Op *producer) {
     EACH_OP_DEEP(op, producer->regions[0]) {
         if (op->code == OP_ARRIVE && !can_share_arrival(split, op)) return false;
         if (op->code == OP_EXPECT && !expected_copy(op)) return false;
-        if (!fills_rings(op) && (set_has(split->late, op) || (is_effect(op) && !is_grid_wait(op)))) return false;
+        if (!fills_rings(op) && (set_has(split->late, op) || (is_effect(op) && !is_grid_wait(op))))
+            return false;
     }
     return has_early;
 }

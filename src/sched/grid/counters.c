@@ -312,7 +312,8 @@ static Op *build_wait_on(Builder *b, const Counting *c, Value *when) {
 static void await_own_counter(Scheduler *s, const Counting *c, const Op *role) {
     const Op *grid = c->source->op;
     Op *place = iteration_loop(role)->regions[0]->last;
-    while (place->previous->code == OP_TILE_SIGNAL || place->previous->code == OP_COPY_WAIT) place = place->previous;
+    while (place->previous->code == OP_TILE_SIGNAL || place->previous->code == OP_COPY_WAIT)
+        place = place->previous;
     Builder b = builder_before(s->kernel, place);
     b.loc = grid->loc;
     Op *wait = build_wait_on(&b, c, c->when);

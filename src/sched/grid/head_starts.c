@@ -1,5 +1,6 @@
 // Lets a producer run ahead across its grid's end. Once the *host* has filled its last slot, the same warp
-// starts on the rings of the next grid that has a producer, the *guest*, while the consumers are still at work:
+// starts on the rings of the next grid that has a producer, the *guest*, while the consumers are still at
+// work:
 //
 //     grid { producer { for k { copy U }; head_start }  consumer { ... } }     the first slots of V fill here
 //     grid { producer { for k { copy V } }              consumer { ... } }     and the others here
@@ -50,14 +51,15 @@ static bool multicasts(const Op *copy) {
     return copy->at.cluster > 1;
 }
 
-// The waits with which a grid's first role takes the slots of the rings that TMA fills, one for each ring. The
-// readers of any other ring issue no proxy fence.
+// The waits with which a grid's first role takes the slots of the rings that TMA fills, one for each ring.
+// The readers of any other ring issue no proxy fence.
 static Ops acquisitions(const Planner *p, const Op *grid) {
     const Op *role = first_role(grid);
     Ops waits = {0};
     Map seen = {0};
     EACH_OP_DEEP(op, role->regions[0]) {
-        if (op->code != OP_MBARRIER_WAIT || !op->at.inverted || !set_add(p->s, &seen, cursor_of(op))) continue;
+        if (op->code != OP_MBARRIER_WAIT || !op->at.inverted || !set_add(p->s, &seen, cursor_of(op)))
+            continue;
         const Op *channel = channel_filled(cursor_of(op));
         if (channel && has_copy(role, channel, is_by_tma)) VEC_PUSH(scratch(p->s), &waits, op);
     }
@@ -75,7 +77,8 @@ static bool is_producer(const Op *role) {
 // A guest's producer waits for nothing but its slots, and leaves no trace but in them.
 static bool can_be_guest(const Planner *p, const Op *grid) {
     const Op *role = first_role(grid);
-    if (!is_producer(role) || role->at.warps > 1 || role->at.bytes || !reads_inputs_only(p, role)) return false;
+    if (!is_producer(role) || role->at.warps > 1 || role->at.bytes || !reads_inputs_only(p, role))
+        return false;
     EACH_OP_DEEP(op, role->regions[0]) {
         if (op->code == OP_COPY && !cursor_of(op)) return false;
         if (op->code == OP_MBARRIER_WAIT ? !op->at.inverted : is_effect(op) && !fills_rings(op)) return false;
@@ -168,7 +171,8 @@ static Map find_overtaken(const Planner *p) {
     VEC_EACH(path, &p->paths) {
         for (int i = -1; i < path->passed.count; i++) {
             const Op *grid = i < 0 ? path->host : path->passed.items[i];
-            if (!set_has(&wanted, grid)) map_put_pointer(scratch(p->s), &wanted, grid, NEW(scratch(p->s), int));
+            if (!set_has(&wanted, grid))
+                map_put_pointer(scratch(p->s), &wanted, grid, NEW(scratch(p->s), int));
             int *bytes = map_get_pointer(&wanted, grid);
             *bytes = (int)max_of(*bytes, bytes_wanted(p, path->guest));
         }
@@ -253,7 +257,8 @@ void give_head_starts(Scheduler *s) {
     VEC_EACH(grid, &grids) {
         mbarriers = (int)max_of(mbarriers, mbarrier_bytes(*grid));
         p.guests = 0;
-        if (mbarrier_bytes(*grid) && is_producer(first_role(*grid))) follow(&p, (Path){.host = *grid}, (*grid)->next);
+        if (mbarrier_bytes(*grid) && is_producer(first_role(*grid)))
+            follow(&p, (Path){.host = *grid}, (*grid)->next);
     }
     int top = p.paths.count ? raise_out_of_the_way(&p, &grids, mbarriers) : -1;
     if (top < 0) return;

@@ -1,9 +1,9 @@
 // Starts a loop's small loads a trip before they are needed: its scalars, indices and scales. They wait in
 // registers meanwhile. Where loads end in order, waiting for one in its own trip would also wait for the
 // fills of later trips.
-// A streaming loop among grids of products has no other block to hide its loads. On a target with no producers,
-// its tiles start early too.
-// Needs: channels, in one sequential program, and any places that the loop is to have.
+// A streaming loop among grids of products has no other block to hide its loads. On a target with no
+// producers, its tiles start early too. Needs: channels, in one sequential program, and any places that the
+// loop is to have.
 #include "pipeline.h"
 
 enum {
@@ -96,13 +96,16 @@ static void prefetch_in_loop(Prefetcher *p, Ops loads) {
 
 void prefetch_small_loads(Scheduler *s, Op *grid) {
     bool streams = grid->at.schedule == SCHEDULE_STATIC;
-    if (streams && (s->target->spatial || !s->multiplying_grids || contains(grid, OP_ISSUE) || s->asked->schedule)) return;
+    if (streams &&
+        (s->target->spatial || !s->multiplying_grids || contains(grid, OP_ISSUE) || s->asked->schedule))
+        return;
     Map written = tensors_written(scratch(s), grid);
     Ops loops = ops_with(s->kernel, grid->regions[0], OP_FOR);
     ir_find_uses(s->kernel, grid->regions[0]);
     VEC_EACH(loop, &loops) {
         Prefetcher p = {s, &written, .loop = *loop};
         if (!may_pipeline(*loop) || (*loop)->at.schedule == SCHEDULE_STATIC) continue;
-        if (streams || contains(*loop, OP_COMMIT)) prefetch_in_loop(&p, streams ? streamed_loads(&p) : small_loads(&p));
+        if (streams || contains(*loop, OP_COMMIT))
+            prefetch_in_loop(&p, streams ? streamed_loads(&p) : small_loads(&p));
     }
 }

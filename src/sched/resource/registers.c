@@ -6,7 +6,8 @@
 
 enum {
     TENSOR_LOAD_REGISTERS = 64, // that one load from tensor memory fills
-    WAITING_REGISTERS = 88,     // among other grids, for idle warps, and for a producer of one where there is room
+    WAITING_REGISTERS =
+        88,                // among other grids, for idle warps, and for a producer of one where there is room
     SCALAR_REGISTERS = 40, // for a role that only issues products or copies in one warp, where there is room
 };
 
