@@ -257,9 +257,23 @@ def test_a_sample_gives_the_time_of_the_whole_run_and_neither_beats_the_floor(pr
     assert all(each["seconds"] >= each["floor_seconds"] > 0 for each in (whole, sample))
 
 
+ALL_MEET = """bar.sync 0; @%leader red.release.gpu.global.add.u32 [%x], 1;
+POLL: ld.acquire.gpu.global.b32 %r1, [%x]; setp.lt.u32 %p0, %r1, 16; @%p0 bra POLL;"""
+
+
+def whole_and_sample(text, figures):
+    """Of 16 blocks, with a unit each."""
+    settings = {"figures": f"units=16,peak_gbs=200,{figures}"}
+    whole, sample = (
+        estimate(text, blocks=16, threads=256, settings={"timing": mode, **settings}) for mode in ("whole", 1)
+    )
+    assert sample["sampled"] and not whole["sampled"]
+    return whole, sample
+
+
 @pytest.mark.parametrize(("mib", "fetched"), [(2, 2), (16, 64)])
 def test_a_late_phase_finds_in_l2_what_an_early_one_left_there(mib, fetched):
-    """The blocks fill y, wait for each other, and read it three times. The traffic budget ends while they fill it."""
+    """The blocks fill y, wait for each other, and read it three times."""
 
     def sweep(access, name):
         return "mov.b64 %d2, %d1;" + loop(16 * mib, access, "add.s64 %d2, %d2, 65536;", name=name)
@@ -267,17 +281,41 @@ def test_a_late_phase_finds_in_l2_what_an_early_one_left_there(mib, fetched):
     text = cuda.kernel(
         OWN_VECTOR,
         sweep("st.global.v4.b32 [%d2], {%t, %t, %t, %t};", "fill"),
-        "bar.sync 0; @%leader red.release.gpu.global.add.u32 [%x], 1;",
-        "POLL: ld.acquire.gpu.global.b32 %r1, [%x]; setp.lt.u32 %p0, %r1, 16; @%p0 bra POLL;",
+        ALL_MEET,
         loop(3, sweep("ld.global.cg.v4.b32 {%r4,%r5,%r6,%r7}, [%d2]; add.s32 %v, %v, %r4;", "read")),
         "st.shared.b32 [%own], %v;",
     )
-    figures = f"units=16,peak_gbs=200,l2_mib=6,effort={mib / 1000}"
-    whole, sample = (
-        estimate(text, blocks=16, threads=256, settings={"timing": mode, "figures": figures}) for mode in ("whole", 1)
-    )
-    assert sample["sampled"] and sample["bytes"] == approx(mib * MIB, rel=0.01)
+    whole, sample = whole_and_sample(text, f"l2_mib=6,effort={mib / 1000}")
+    assert sample["bytes"] == approx(mib * MIB, rel=0.01)
     assert sample["memory_bytes"] == approx(fetched * MIB, rel=0.1)
+    assert sample["seconds"] == approx(whole["seconds"], rel=0.1)
+
+
+def test_blocks_that_wait_for_each_other_share_lines_though_some_mask_loads_off():
+    """Each pair of blocks reads the same part of y. One of the two makes three more loads a trip."""
+    read = "ld.global.cg.v4.b32 {%r4,%r5,%r6,%r7}, [%d1]; add.s32 %v, %v, %r4;"
+    text = cuda.kernel(
+        ALL_MEET,
+        "shr.u32 %r0, %block, 1; mad.lo.u32 %r0, %r0, 256, %t; mad.wide.u32 %d1, %r0, 16, %y;",
+        "and.b32 %r0, %block, 1; setp.eq.u32 %p1, %r0, 1;",
+        loop(128, read, repeat(3, "@%p1 " + read), "add.s64 %d1, %d1, 32768;"),
+        "st.shared.b32 [%own], %v;",
+    )
+    whole, sample = whole_and_sample(text, "l2_mib=1,effort=0.002")
+    assert whole["memory_bytes"] < 5 * MIB and sample["memory_bytes"] == approx(whole["memory_bytes"], rel=0.05)
+    assert sample["seconds"] == approx(whole["seconds"], rel=0.1)
+
+
+def test_the_recorded_unit_takes_its_share_of_a_queue():
+    """Each warp takes jobs until none is left. A record follows their stores to shared memory, and a count does not."""
+    text = cuda.kernel(
+        FLOATS,
+        "NEXT: mov.b32 %r1, 0; and.b32 %r0, %t, 31; setp.eq.u32 %p1, %r0, 0; @%p1 atom.global.add.u32 %r1, [%x], 1;",
+        "shfl.sync.idx.b32 %r1, %r1, 0, 31, -1; setp.ge.u32 %p1, %r1, 1024; @%p1 bra DONE;",
+        loop(32, KEEP, "st.global.b32 [%yt], %t;"),
+        "bra NEXT; DONE:",
+    )
+    whole, sample = whole_and_sample(text, "effort=0.3")
     assert sample["seconds"] == approx(whole["seconds"], rel=0.1)
 
 

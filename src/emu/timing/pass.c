@@ -2,16 +2,18 @@
 // ends at once. Whatever the pass writes to global memory it takes back, so that the next starts alike.
 #include "pass.h"
 
+#include <limits.h>
+#include <math.h>
 #include <string.h>
 
 // The instructions in a turn. Only the caches and the record care how far the warps drift apart.
 enum { SHORT_TURN = 64, LONG_TURN = 1024, PATIENCE = 100000 };
+enum { TURN_WEIGHT = 2048 };
 enum { SAVED_BYTES = 256, WARP_START_COST = 16, FILLED_BYTES_PER_STEP = 256 };
 
 void open_pass(Pass *pass, Surveyor *surveyor, PassKind kind) {
     const Flow *flow = surveyor->flow;
     *pass = (Pass){.surveyor = surveyor, .graph = surveyor->survey->graph, .kind = kind};
-    pass->follows_caches = kind == PASS_TRAFFIC;
     Launch *launch = &pass->launch;
     *launch = (Launch){.kernel = &pass->own.kernel, .gpu = flow->kernel->gpu, .shape = *surveyor->shape};
     size_t bytes = (size_t)flow->kernel->param_bytes;
@@ -52,17 +54,11 @@ static void turn_to(Pass *pass, int place) {
     pass->launch.kernel = &pass->slice->kernel;
 }
 
-// The pass goes on, to count.
-static void cut_record(Pass *pass) {
-    pass->is_record_cut = true;
-    for (int i = 0; i < pass->launch.warps.count; i++) pass->trackers[i].trace = NULL;
-}
-
 static void start_record(Pass *pass, Cluster *cluster) {
     Launch *launch = &pass->launch;
     Survey *survey = pass->surveyor->survey;
     int place = (int)(cluster - launch->clusters), warps = launch->cluster_blocks * launch->block_warps;
-    bool is_recorded = !is_left_out(pass, place) && !pass->is_record_cut;
+    bool is_recorded = !is_left_out(pass, place);
     Trace *traces = is_recorded ? NEW_ARRAY(pass->surveyor->arena, Trace, warps) : NULL;
     if (is_recorded) VEC_PUSH(pass->surveyor->arena, &survey->records, traces);
     bool is_repeated = map_get(&pass->started_clusters, &cluster->index, sizeof cluster->index);
@@ -105,7 +101,14 @@ static void retire(Pass *pass, int place) {
 
 static bool is_over_budget(const Pass *pass) {
     return pass->spent + (double)pass->launch.stats.instructions > pass->budget ||
-           (pass->recorded_nodes > pass->record_budget && !pass->groups);
+           pass->recorded_nodes > pass->record_budget;
+}
+
+// Where the warps run slices of different lengths, turns of so many instructions would leave the recorded
+// ones behind, with too little of a queue's work. So the weight of its visits ends a turn there.
+static void take_turn(Pass *pass, Warp *warp) {
+    pass->turn_left = pass->groups ? TURN_WEIGHT : INFINITY;
+    emu_run_warp(warp, pass->groups ? INT_MAX : pass->kind == PASS_COUNT ? LONG_TURN : SHORT_TURN);
 }
 
 // Returns whether any warp was awake.
@@ -119,8 +122,7 @@ static bool run_cluster(Pass *pass, Cluster *cluster) {
         if (warp->watch && *warp->watch != warp->watched) warp->watch = NULL;
         if (!warp->live || warp->watch) continue;
         any_awake = true;
-        pass->turn_accesses = 0;
-        emu_run_warp(warp, pass->kind == PASS_COUNT || pass->groups ? LONG_TURN : SHORT_TURN);
+        take_turn(pass, warp);
         if (launch->events) emu_run_events(launch, cluster);
         if (!warp->live && pass->trackers && tracker_of(warp)->trace)
             tracker_of(warp)->trace->is_whole = true;
@@ -153,8 +155,6 @@ static void run_rounds(Pass *pass) {
             any_live |= cluster->live_blocks > 0;
             if (cluster->live_blocks) any_awake |= run_cluster(pass, cluster);
         }
-        if (pass->groups && pass->recorded_nodes > pass->record_budget && !pass->is_record_cut)
-            cut_record(pass);
         pass->is_cut = any_live || pass->started < pass->cluster_count;
         if (!any_live || (pass->is_ending && !any_awake)) return;
         pass->is_ending = stops && pass->kind != PASS_COUNT;
@@ -172,8 +172,7 @@ static void make_room(Pass *pass) {
     Arena *arena = &launch->arena;
     const Figures *figures = pass->graph->figures;
     const Survey *survey = pass->surveyor->survey;
-    PassKind lean_kind = pass->follows_caches ? PASS_TRAFFIC : PASS_COUNT;
-    if (pass->groups) pass->lean = build_slice(arena, pass->surveyor, lean_kind, &pass->own);
+    if (pass->groups) pass->lean = build_slice(arena, pass->surveyor, PASS_COUNT, &pass->own);
     pass->own.kernel.slot_count = (int)max_of(pass->own.kernel.slot_count, pass->lean.kernel.slot_count);
     launch->most_clusters = pass->places;
     emu_build_clusters(launch);
@@ -181,7 +180,7 @@ static void make_room(Pass *pass) {
     memset(pass->running, -1, (size_t)launch->cluster_count * sizeof *pass->running);
     pass->place_weights = NEW_ARRAY(arena, double, launch->cluster_count);
     pass->peeks = NEW_ARRAY(arena, int, launch->warps.count);
-    if (pass->follows_caches) {
+    if (pass->kind == PASS_TRAFFIC) {
         pass->caches[0] = new_cache(arena, figures->l2_mib * figures->dies * MIB / LINE_SAMPLE);
         if (figures->last_mib) pass->caches[1] = new_cache(arena, figures->last_mib * MIB / LINE_SAMPLE);
     }

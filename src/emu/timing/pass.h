@@ -45,8 +45,7 @@ typedef struct Surveyor {
 
 // What a pass has seen of one instruction's global accesses.
 typedef struct Usage {
-    double bytes, sectors, first_sectors, operations;
-    double recorded_sectors, l2_sectors, wavefronts, conflicts; // of the warps that are recorded
+    double bytes, sectors, first_sectors, l2_sectors, operations, wavefronts, conflicts;
     // The sectors of those lines that the model of the caches follows
     double sampled, missed[2], evicted[2], late[2];
     const Region *region;
@@ -90,10 +89,9 @@ typedef struct Pass {
     Surveyor *surveyor;
     const KernelGraph *graph;
     PassKind kind;
-    bool follows_caches; // a traffic pass does, and a record may
-    Slice own, lean;     // clusters that a record leaves out run the second, a count's or a traffic pass's
-    const Slice *slice;  // of the cluster that is running
-    bool is_outdated;    // the slice lacks a store that steers
+    Slice own, lean;    // clusters that a record leaves out run the second, which only counts
+    const Slice *slice; // of the cluster that is running
+    bool is_outdated;   // the slice lacks a store that steers
 
     // The clusters to run, so many at a time. If they are NULL, the grid's come in order.
     const int64_t *clusters;
@@ -102,10 +100,9 @@ typedef struct Pass {
     int64_t *running;  // [place]: an index of `clusters`, or -1
     int group, groups; // with `groups`, only the places of one group of units are recorded
     double budget, spent, record_budget;
-    bool is_ending;    // each warp only finishes its basic block, whose visit has been counted
-    int turn_accesses; // to global memory, by the warp that is running
-    bool is_record_cut;
-    bool is_cut; // a budget ended it
+    double turn_left; // the weight that the running warp may still visit
+    bool is_ending;   // each warp only finishes its basic block, whose visit has been counted
+    bool is_cut;      // a budget ended it
 
     double *visits, *recorded_visits; // [block]
     double *weights, *place_weights;  // [index], if wanted; [place], of the cluster there

@@ -6,7 +6,6 @@
 
 // A line counts as still on its way for so many rounds.
 enum { LATE_ROUNDS = 2, MOST_PEEKS = 8, BARRIER_BYTES = 8, HEAVIEST_SPIN = 100 };
-enum { ACCESSES_IN_A_TURN = 16 };
 
 struct Probe {
     Pass *pass;
@@ -31,6 +30,8 @@ Step visit_block(Warp *warp, const Inst *inst, LaneMask active UNUSED) {
     const Schedule *schedule = &pass->graph->schedules[block];
     pass->visits[block]++;
     pass->place_weights[place_of_warp(warp)] += schedule->weight;
+    pass->turn_left -= schedule->weight;
+    warp->yields |= pass->turn_left <= 0;
     Tracker *tracker = pass->trackers ? tracker_of(warp) : NULL;
     if (!tracker || !tracker->trace) return STEP_NEXT;
     Arena *arena = pass->surveyor->arena;
@@ -152,33 +153,21 @@ static int touch_line(Probe *probe, uint64_t line, unsigned sectors, bool writes
     usage->writes = writes;
     usage->sectors += count_sectors(sectors);
     pass->spent++;
-    if (pass->follows_caches) {
-        uint8_t *seen = footprint_line(&pass->launch.arena, footprint, line);
-        unsigned first = sectors & ~(writes ? *seen >> 4 : *seen);
-        // An update reads what it is first to touch.
-        bool updates = probe->action->kind == ACT_ATOMIC;
-        usage->first_sectors += count_sectors(first) + (updates ? count_sectors(sectors & ~*seen) : 0);
-        *seen |= writes ? sectors << 4 | sectors : sectors;
-        if (scramble(~line) % LINE_SAMPLE == 0) follow_line(probe, line, sectors, first, writes);
-    }
-    if (!probe->tracker) return count_sectors(sectors);
-    usage->recorded_sectors += count_sectors(sectors);
-    if (!writes && !probe->action->skips_l1) {
+    if (probe->tracker && !writes && !probe->action->skips_l1) {
         CacheLine *entry = cache_line(probe->tracker->l1, line ^ probe->tracker->salt);
         sectors &= ~entry->valid;
         entry->valid |= sectors;
     }
     usage->l2_sectors += count_sectors(sectors);
+    if (pass->kind != PASS_TRAFFIC) return count_sectors(sectors);
+    uint8_t *seen = footprint_line(&pass->launch.arena, footprint, line);
+    unsigned first = sectors & ~(writes ? *seen >> 4 : *seen);
+    // An update reads what it is first to touch.
+    bool updates = probe->action->kind == ACT_ATOMIC;
+    usage->first_sectors += count_sectors(first) + (updates ? count_sectors(sectors & ~*seen) : 0);
+    *seen |= writes ? sectors << 4 | sectors : sectors;
+    if (scramble(~line) % LINE_SAMPLE == 0) follow_line(probe, line, sectors, first, writes);
     return count_sectors(sectors);
-}
-
-// The caches need the warps in step. Where these run slices of different lengths, turns of so many
-// instructions would leave the recorded ones behind, with too little of a queue's work. So accesses end a
-// turn.
-static void keep_in_step(Probe *probe) {
-    Pass *pass = probe->pass;
-    if (pass->groups && pass->follows_caches && ++pass->turn_accesses >= ACCESSES_IN_A_TURN)
-        probe->warp->yields = true;
 }
 
 static unsigned sectors_between(uint64_t begin, uint64_t end) { // of the line that holds `begin`
@@ -202,7 +191,6 @@ void probe_bulk(Probe *probe, Bulk bulk) {
     if (probe->written.end) watch_store(probe->pass, probe->subject, probe->written);
     if (!bulk.barrier && probe->subject->steers)
         watch_shared(probe->warp, probe->subject, bulk.shared, bulk.bytes, true, false);
-    keep_in_step(probe);
     if (bulk.reduces) probe->usage->operations += probe->sectors;
     probe->note = (Note){.object = bulk.barrier ? barrier_object(probe, bulk.barrier) : 0,
                          .count = bulk.rows,
@@ -300,7 +288,6 @@ static void probe_global(Probe *probe, LaneMask lanes, const uint64_t *addresses
         if (probe->action->kind == ACT_ATOMIC)
             operations += count_sectors(lines[i].sectors) * most_alike(lines[i].lanes, addresses);
     }
-    keep_in_step(probe);
     int asked = bytes * __builtin_popcountll(lanes);
     const Figures *figures = probe->pass->graph->figures;
     probe->usage->bytes += asked;
@@ -378,8 +365,9 @@ static Probe observe(Warp *warp, const Inst *inst, LaneMask active) {
                    .warp = warp,
                    .subject = subject,
                    .action = &pass->graph->flow.actions[subject->pc],
-                   .usage = pass->follows_caches || (tracker && tracker->trace) ? &pass->usages[subject->pc]
-                                                                                : &pass->ignored,
+                   .usage = pass->kind == PASS_TRAFFIC || (tracker && tracker->trace)
+                                ? &pass->usages[subject->pc]
+                                : &pass->ignored,
                    .tracker = tracker && tracker->trace ? tracker : NULL};
     warp->inst = &subject->inst;
     if (probe.action->kind == ACT_BARRIER) {

@@ -16,7 +16,8 @@ static Status follow_traffic(Surveyor *surveyor, Findings *found) {
     Pass *pass = &found->traffic;
     open_pass(pass, surveyor, PASS_TRAFFIC);
     pass->cluster_count = surveyor->survey->clusters;
-    pass->budget = found->is_whole ? INFINITY : traffic_budget * pass->graph->figures->effort;
+    bool has_budget = !found->is_whole && !pass->own.communicates;
+    pass->budget = has_budget ? traffic_budget * pass->graph->figures->effort : INFINITY;
     pass->record_budget = INFINITY;
     if (pass->cluster_count == found->plan.count) pass->weights = found->plan.weights;
     return run_pass(pass);
@@ -106,13 +107,7 @@ static double weigh_records(Surveyor *surveyor, double *visits) {
     return weight;
 }
 
-// Whether the next pass is to follow the caches, count and record at once.
-static bool needs_one_pass(const Surveyor *surveyor, const Findings *found) {
-    return found->traffic.own.communicates && found->traffic.is_cut &&
-           found->plan.count == surveyor->survey->clusters;
-}
-
-// Blocks that communicate must all run. Then the record is a count too.
+// Blocks that communicate must all run, even those that the record leaves out.
 static Status record_unit(Surveyor *surveyor, Findings *found) {
     Survey *survey = surveyor->survey;
     const Plan *plan = &found->plan;
@@ -128,8 +123,6 @@ static Status record_unit(Surveyor *surveyor, Findings *found) {
     if (pass->own.communicates && !is_whole) {
         pass->groups = plan->groups;
         pass->group = plan->busiest;
-        pass->follows_caches = needs_one_pass(surveyor, found);
-        if (pass->cluster_count == plan->count) pass->weights = plan->weights;
     } else if (!is_whole) {
         int64_t *clusters = NEW_ARRAY(surveyor->arena, int64_t, plan->count);
         pass->cluster_count = 0;
@@ -145,8 +138,8 @@ static void sum_record(Surveyor *surveyor, Findings *found) {
     Survey *survey = surveyor->survey;
     const Plan *plan = &found->plan;
     const Pass *pass = &found->record;
-    bool is_whole = survey->records.count == survey->clusters && !pass->is_cut && !pass->is_record_cut;
-    survey->is_cut = pass->is_cut || pass->is_record_cut;
+    bool is_whole = survey->records.count == survey->clusters && !pass->is_cut;
+    survey->is_cut = pass->is_cut;
     survey->weight = survey->recorded_weight = weigh_records(surveyor, pass->recorded_visits);
     if (survey->is_cut)
         survey->weight = fmax(survey->weight, survey->total_weight * busiest_share(plan));
@@ -181,22 +174,6 @@ static Status run_until_current(Status (*run)(Surveyor *, Findings *), Surveyor 
     }
 }
 
-// Where every block must run to the end, the caches are followed all the way, since the start of a launch
-// says nothing of its later phases. The first unit is recorded on the way. It is mostly the busiest.
-static Status count_and_record(Surveyor *surveyor, Findings *found) {
-    Plan *plan = &found->plan;
-    bool does_all = needs_one_pass(surveyor, found);
-    Status status = does_all ? run_until_current(record_unit, surveyor, found, &found->record)
-                             : run_until_current(count_work, surveyor, found, &found->count);
-    if (status) return status;
-    if (does_all) found->traffic = found->count = found->record;
-    sum_work(surveyor, found);
-    deal_clusters(surveyor->arena, plan);
-    if (does_all && !is_small(surveyor->survey) && plan->loads[0] >= 0.9 * plan->loads[plan->busiest])
-        return STATUS_OK;
-    return run_until_current(record_unit, surveyor, found, &found->record);
-}
-
 Status survey_launch(Arena *arena, Survey *survey, const LaunchShape *shape, const void *params,
                      bool is_whole) {
     const Flow *flow = &survey->graph->flow;
@@ -212,7 +189,10 @@ Status survey_launch(Arena *arena, Survey *survey, const LaunchShape *shape, con
     found->plan = new_plan(&surveyor);
     found->is_whole = is_whole;
     Status status = run_until_current(follow_traffic, &surveyor, found, &found->traffic);
-    if (status || (status = count_and_record(&surveyor, found))) return status;
+    if (status || (status = run_until_current(count_work, &surveyor, found, &found->count))) return status;
+    sum_work(&surveyor, found);
+    deal_clusters(arena, &found->plan);
+    if ((status = run_until_current(record_unit, &surveyor, found, &found->record))) return status;
     sum_record(&surveyor, found);
     extend_traffic(&surveyor, found);
     return STATUS_OK;

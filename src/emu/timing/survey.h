@@ -6,8 +6,8 @@
 //     count     branches          any number of blocks, one by one  the work of each, and so the busiest unit
 //     record    every address     the blocks of that unit           what each of their warps does
 //
-// Each pass stops at a budget, and what it has seen by then stands for the rest. Blocks that communicate
-// must all run to their end, so if their traffic pass is cut, one further pass does the work of all three.
+// Each pass stops at a budget, and what it has seen by then stands for the rest. But where blocks
+// communicate, one phase says nothing of the next, so the traffic pass has no budget, and is the count too.
 #ifndef HEDDLE_EMU_SURVEY_H
 #define HEDDLE_EMU_SURVEY_H
 

@@ -28,7 +28,7 @@ static void extend_usage(const Surveyor *surveyor, const Findings *found, int pc
                          .lines = fmax((double)(hull->end - hull->begin) / LINE_BYTES, 1),
                          .region = seen->region,
                          .writes = seen->writes};
-    traffic->l2_sectors = traffic->sectors * ratio(recorded->l2_sectors, recorded->recorded_sectors, 1);
+    traffic->l2_sectors = traffic->sectors * ratio(recorded->l2_sectors, recorded->sectors, 1);
     traffic->memory_sectors = traffic->sectors * ratio(seen->evicted[outer], seen->sampled, 0);
     traffic->last_sectors = outer ? traffic->sectors * ratio(seen->missed[0], seen->sampled, 1) : 0;
     for (int level = 0; level < 2; level++)
