@@ -84,7 +84,8 @@ def narrowed(lines: list[str], at: int, bound: int) -> list[str]:
     strides = [int(word) for word in re.findall(r"box = \[(.*?)\]", attributes)[0].split(", ")]
     key = next(i for i, stride in enumerate(strides) if stride)
     old, operands[2 + 3 * key + bound] = operands[2 + 3 * key + bound], "%bound"
-    made = [f"%inwards = const {strides[key] * (1 - 2 * bound)} : i64", f"%bound = add {old}, %inwards : i64"]
+    made = [f"%inwards = const {strides[key] * (1 - 2 * bound)} : i64", f"%old = cast {old} : i64"]
+    made.append("%bound = add %old, %inwards : i64")
     indent = " " * depth(lines[at])
     return [*lines[:at], *(indent + line for line in made), f"{', '.join(operands)} {{{attributes}", *lines[at + 1 :]]
 

@@ -18,8 +18,6 @@ enum {
     MAX_COUNT_DEPTH = 8,  // of the ops that compute a range's count
     MAX_ADDENDS = 4,      // of a bound
     MAX_STRIDE = 1 << 17, // of any value in an index
-    SHORT_ROUNDS = 2,     // the iterations for each block up to which counting pays
-    LONG_ROUNDS = 8,      // the same, if they hold a loop
 };
 
 static const int64_t farthest = (int64_t)1 << 33;

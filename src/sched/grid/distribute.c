@@ -198,6 +198,20 @@ static Value *build_clusters_taken(const Distributor *d) {
     return taken;
 }
 
+// What the grid just before touched last is still in L2. So if the two meet, this one goes the other way.
+static bool should_go_backwards(const Distributor *d) {
+    Op *before = d->grid->previous;
+    while (before && before->code != OP_GRID && !contains(before, OP_GRID)) before = before->previous;
+    return before && before->code == OP_GRID && !before->at.reverse && !d->flat && !d->uneven &&
+           !d->grid->at.dynamic && !are_independent(d->s, before, d->grid);
+}
+
+// A launch with few iterations may wait for single tiles, and those that came first are the first to be ready.
+static Value *build_backwards(const Distributor *d, Builder *b, Value *ticket, Value *total) {
+    Value *is_long = build_binary(b, OP_LT, build_with_int(b, OP_MUL, d->stride, LONG_ROUNDS), total);
+    return build_select(b, is_long, build_binary(b, OP_SUB, build_with_int(b, OP_SUB, total, 1), ticket), ticket);
+}
+
 // The first ticket goes to the first cluster that those grids leave free.
 static Value *build_rotated(const Distributor *d, Builder *b, Value *ticket) {
     Value *first = build_binary(b, OP_MOD, build_cast(b, d->taken, U32), d->stride);
@@ -262,8 +276,8 @@ static Value *build_ticket_loop(Distributor *d, Builder *b, Value *ticket, Value
     loop->at.parallel = true;
     loop_carry(b->kernel, loop, ticket);
     Builder body = builder_at_end(b, loop->regions[0]);
-    build_iteration(d, &body, loop_argument(loop, 0));
     Value *before = loop_argument(loop, 0);
+    build_iteration(d, &body, d->grid->at.reverse ? build_backwards(d, &body, before, total) : before);
     if (d->queue)
         before = build_binary(&body, OP_SUB, result(build_queue_op(d, &body, ATOMIC_ADD, 1), 0), passed);
     *loop_next(loop, 0) = build_binary(&body, OP_ADD, before, d->stride);
@@ -335,6 +349,7 @@ void distribute_grid(Scheduler *s, Op *grid) {
     choose_cluster(&d);
     record_counts(&d);
     d.taken = build_clusters_taken(&d);
+    grid->at.reverse = should_go_backwards(&d);
     Builder b = builder_before(s->kernel, d.ranges.items[0]);
     Value *ticket = build_block_number(&b, OP_CLUSTER_ID);
     d.stride = build_block_number(&b, OP_CLUSTER_COUNT);

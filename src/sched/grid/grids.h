@@ -31,6 +31,11 @@ static inline bool orders_grids(const Op *op) {
 
 // ---- counters.c
 
+enum {
+    SHORT_ROUNDS = 2, // the iterations for each block up to which counting pays
+    LONG_ROUNDS = 8,  // the same, if they hold a loop
+};
+
 typedef struct Activity Activity;
 typedef struct Counting Counting;
 

@@ -54,7 +54,7 @@ class Problem:
     parts: list[Launch]
 
 
-def llama(layers: int = 16, vocabulary: int = 128256, cached: int = 1024) -> Problem:
+def llama(layers: int = 16, vocabulary: int = 128256, cached: int = 1024) -> Iterator[Problem]:
     shape = {"-DWIDTH": 2048, "-DMLP": 8192, "-DHEADS": 32, "-DKV_HEADS": 8, "L": layers, "VOCABULARY": vocabulary}
     token = {"S": cached, "token": 1, "position": cached - 1}
     step = Launch(ROOT / "samples/llama/llama.tile", "decode", shape | token)
@@ -69,7 +69,10 @@ def llama(layers: int = 16, vocabulary: int = 128256, cached: int = 1024) -> Pro
         ("add_projection", layer | {"K": 8192}, layers),
         ("head", {"B": 1, "V": vocabulary}, 1),
     ]
-    return Problem("llama-1b", step, [Launch(HERE / "decode_parts.tile", *s, warm=s[0] == "norm") for s in stages])
+    parts = [Launch(HERE / "decode_parts.tile", *stage, warm=stage[0] == "norm") for stage in stages]
+    yield Problem("llama-1b", step, parts)
+    joined = cache | {"B": 1, "L": layers, "V": vocabulary}
+    yield Problem("llama-1b-stages", Launch(HERE / "decode_parts.tile", "step", joined), parts)
 
 
 def sample(name: str, size: str, values: Values, whole: str, parts: dict[str, str]) -> Problem:
@@ -107,7 +110,7 @@ def group_by(size: str, rows: int, groups: int) -> Problem:
 
 
 def problems() -> Iterator[Problem]:
-    yield llama()
+    yield from llama()
     yield from (winograd("small", 1, 30, 128), winograd("large", 32, 58, 256))
     yield from (experts("small", 64, 512, 1024), experts("large", 2048, 2048, 4096))
     yield from (group_by("small", 1 << 16, 1000), group_by("large", 1 << 22, 1000))
@@ -121,7 +124,8 @@ def cells(problem: Problem, target: str) -> list[str]:
     separate = sum(part.times * seconds for part, seconds in parts)
     times = [f"{seconds * 1e6:,.1f}" for seconds in (fused["seconds"], separate)]
     floor = f"{fused['seconds'] / fused['floor_seconds']:.2f}" if problem.name.startswith("llama") else ""
-    return [problem.name, target, *times, f"{fused['seconds'] / separate:.2f}", floor]
+    ratios = [f"{(fused['seconds'] + memset) / separate:.2f}" for memset in (0, GRAPH_LAUNCH_NS * 1e-9)]
+    return [problem.name, target, *times, *ratios, floor]
 
 
 def main() -> None:
@@ -134,7 +138,7 @@ def main() -> None:
     targets = [name for name in options.only if name.startswith(("sm_", "gfx"))]
     names = [name for name in options.only if name not in targets] or [""]
     chosen = [problem for problem in problems() if any(name in problem.name for name in names)]
-    heads = ["problem", "target", "one launch, µs", "separate, µs", "ratio", "times the floor"]
+    heads = ["problem", "target", "one launch, µs", "separate, µs", "ratio", "with a memset", "times the floor"]
     print(text := table(heads, [cells(problem, target) for problem in chosen for target in targets or TARGETS]))
     if options.update:
         update_page("docs/performance.md", {"fusion": text})
