@@ -98,12 +98,13 @@ typedef struct Forecast {
     double unspilled_cycles; // the same if nothing spilled
     double load[PIPE_COUNT]; // the utilization of each pipe, from 0 to 1
     double floor;            // a lower bound on any placement's cycles
-    int resident;            // blocks on an SM
+    int resident, warps;     // blocks on an SM, and the warps of each
     int registers, room;     // what the most crowded role needs, and what it has
 } Forecast;
 
 // These two functions need a whole entry, scheduled up to the checker.
-Forecast forecast_grid(Kernel *entry, const Target *target, const Op *grid);
+// Other grids may leave an SM room for only `most_resident` blocks; 0 sets no limit.
+Forecast forecast_grid(Kernel *entry, const Target *target, const Op *grid, int most_resident);
 // Plays a few trips of one iteration.
 Timeline timeline_of(Arena *arena, Kernel *entry, const Target *target, const Op *grid);
 

@@ -378,13 +378,13 @@ static double shared_by(double blocks, double alone, double busiest) {
     return blocks * busiest / (1 - pow(1 - fmin(busiest / alone, 1), blocks));
 }
 
-Forecast forecast_grid(Kernel *entry, const Target *target, const Op *grid) {
+Forecast forecast_grid(Kernel *entry, const Target *target, const Op *grid, int most_resident) {
     const Attributes *launch = &launch_of(entry)->at;
     const Costs *rates = target->costs;
-    Forecast forecast = {0};
+    Forecast forecast = {.warps = launch->warps};
     double spills = weigh_registers(entry, target, grid, &forecast);
-    int cluster = (int)max_of(grid->at.cluster, 1),
-        resident = forecast.resident = resident_blocks(target, launch, &forecast);
+    int cluster = (int)max_of(grid->at.cluster, 1), resident = resident_blocks(target, launch, &forecast);
+    forecast.resident = resident = most_resident ? (int)min_of(resident, most_resident) : resident;
     Replay r = {&entry->cx->scratch, entry, .target = target};
     add_roles(&r, grid,
               (TraceLimits){FORECAST_TRIPS, 2, launch->persistent ? rates->units * resident / cluster : 0});

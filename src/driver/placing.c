@@ -1,10 +1,5 @@
-// Runs the search for each grid of a kernel, on a copy that holds that grid alone. The grids share one
-// launch, so the slowest chooses first, and the others take its cluster size and its number of blocks on an
-// SM.
-#include "passes.h"
-
-#include <limits.h>
-#include <math.h>
+// Runs the search for each grid of a kernel, on a copy that holds that grid alone.
+#include "placing.h"
 
 enum {
     MAX_TRIALS = 48,     // for one grid
@@ -14,6 +9,7 @@ enum {
 typedef struct Bench {
     const Kernel *alone; // the kernel with one grid
     Scheduler whole;     // what is known of the whole kernel
+    int most_resident;
 } Bench;
 
 static Trial build_trial(void *builder, Placement asked) {
@@ -24,7 +20,8 @@ static Trial build_trial(void *builder, Placement asked) {
     Kernel *kernel = run.scheduler.kernel = kernel_clone(&cx, bench->alone);
     if (run_passes(&run)) {
         Ops grids = ops_with(kernel, kernel->body, OP_GRID);
-        if (grids.count) trial.forecast = forecast_grid(kernel, bench->whole.target, grids.items[0]);
+        if (grids.count)
+            trial.forecast = forecast_grid(kernel, bench->whole.target, grids.items[0], bench->most_resident);
     }
     trial.refused = diag_count(&cx, DIAG_ERROR);
     if (trial.attempt.why)
@@ -59,21 +56,10 @@ static Kernel *with_only(Context *cx, const Kernel *kernel, const Op *grid) {
     return copy;
 }
 
-typedef struct Placer {
-    Scheduler whole;
-    Ops grids;
-    Decision *decisions;
-    int budget; // of trials for each grid
-} Placer;
-
-static const Trial *chosen(const Placer *p, int grid) {
-    return &p->decisions[grid].trials.items[p->decisions[grid].chosen];
-}
-
-static void decide(Placer *p, int grid, Placement fixed, int most_warps, int budget) {
+void decide(Placer *p, int grid, Placement fixed, int most_warps, int budget) {
     Context cx = {0};
     Memo orders = {0};
-    Bench bench = {with_only(&cx, p->whole.kernel, p->grids.items[grid]), p->whole};
+    Bench bench = {with_only(&cx, p->whole.kernel, p->grids.items[grid]), p->whole, p->most_resident};
     bench.whole.orders = &orders;
     p->decisions[grid] = (Decision){.loc = p->grids.items[grid]->loc};
     search_placements(
@@ -81,100 +67,6 @@ static void decide(Placer *p, int grid, Placement fixed, int most_warps, int bud
         &p->decisions[grid]);
     arena_free(&orders.arena);
     context_free(&cx);
-}
-
-static bool goes_before(const Trial *a, const Trial *b) {
-    if (!a->attempt.products != !b->attempt.products) return a->attempt.products;
-    return a->forecast.cycles > b->forecast.cycles;
-}
-
-// The block that products need is larger than a streaming grid's role, which is repeated to fill it. One
-// warpgroup divides any block, if the registers that each thread then gets are ample; the general entry needs
-// more.
-static void fit_role_to_block(Placer *p, int grid, Placement fixed, int block_warps) {
-    const Target *target = p->whole.target;
-    const Attempt *attempt = &chosen(p, grid)->attempt;
-    if (attempt->products || attempt->made.schedule != SCHEDULE_STATIC || fixed.warps ||
-        block_warps % attempt->made.warps == 0 || attempt->made.warps < WARPGROUP)
-        return;
-    Decision wide = p->decisions[grid];
-    fixed.warps = WARPGROUP;
-    decide(p, grid, fixed, WARPGROUP, 0);
-    const Trial *narrow = chosen(p, grid);
-    int room = target->register_file / (block_warps * fixed.blocks * target->warp_size);
-    if (narrow->attempt.miss || narrow->refused || 4 * narrow->forecast.registers > 3 * room)
-        p->decisions[grid] = wide;
-}
-
-// A leader that shares no loads runs as well in clusters, so it leaves their size to a grid of some weight
-// that does.
-static int cluster_of_others(const Placer *p, int leader) {
-    static const double least_weight = 0.25;
-    int cluster = 0;
-    for (int i = 0; i < p->grids.count && chosen(p, leader)->attempt.made.cluster <= 1; i++)
-        if (chosen(p, i)->forecast.cycles >= least_weight * chosen(p, leader)->forecast.cycles)
-            cluster = (int)max_of(cluster, chosen(p, i)->attempt.made.cluster);
-    return cluster > 1 ? cluster : 0;
-}
-
-// The time of all grids at their usual placements for that many warps, or infinity once it passes `limit`.
-static double cycles_with_warps(Placer *p, Placement fixed, int warps, double limit) {
-    static const double likely_trips = 8; // of a loop around grids
-    double cycles = 0;
-    fixed.warps = warps;
-    for (int i = 0; i < p->grids.count && cycles < limit; i++) {
-        Decision own = p->decisions[i];
-        if (chosen(p, i)->attempt.made.warps != warps) decide(p, i, fixed, 0, 0);
-        const Trial *trial = chosen(p, i);
-        bool fits = !trial->refused && !trial->attempt.miss && trial->attempt.made.warps == warps;
-        cycles += fits ? trial->forecast.cycles * (enclosing(p->grids.items[i], OP_FOR) ? likely_trips : 1)
-                       : INFINITY;
-        p->decisions[i] = own;
-    }
-    return cycles < limit ? cycles : INFINITY;
-}
-
-// Where one barrier serves the whole block, all grids have the same warps. Fewer than the most that any asks
-// for must be clearly better.
-static int common_warps(Placer *p, Placement fixed) {
-    static const double clear_gain = 0.9;
-    int most = 1, least = INT_MAX;
-    for (int i = 0; i < p->grids.count; i++) {
-        most = (int)max_of(most, chosen(p, i)->attempt.made.warps);
-        least = (int)min_of(least, max_of(chosen(p, i)->attempt.made.warps, 1));
-    }
-    if (most == least || !p->budget) return most;
-    double best = cycles_with_warps(p, fixed, most, INFINITY);
-    for (; most % 2 == 0 && most / 2 >= least; most /= 2)
-        if ((best = cycles_with_warps(p, fixed, most / 2, clear_gain * best)) == INFINITY) break;
-    return most;
-}
-
-static void decide_together(Placer *p, Placement fixed) {
-    bool share_warps = p->whole.target->named_barriers == 1;
-    int leader = 0;
-    if (p->whole.multiplying_grids > 1) fixed.blocks = 1;
-    for (int i = 0; i < p->grids.count; i++) {
-        decide(p, i, fixed, 0, 0);
-        if (goes_before(chosen(p, i), chosen(p, leader))) leader = i;
-    }
-    if (!fixed.cluster) fixed.cluster = cluster_of_others(p, leader);
-    decide(p, leader, fixed, 0, p->budget);
-    if (share_warps && !fixed.warps) {
-        fixed.warps = common_warps(p, fixed);
-        if (fixed.warps != chosen(p, leader)->attempt.made.warps) decide(p, leader, fixed, 0, p->budget);
-    }
-    Placement first = chosen(p, leader)->attempt.made;
-    fixed.cluster = (int)max_of(first.cluster, 1);
-    fixed.blocks = (int)max_of(first.blocks, 1);
-    if (share_warps) fixed.warps = first.warps;
-    for (int i = 0; i < p->grids.count; i++) {
-        if (i == leader) continue;
-        decide(p, i, fixed, first.warps, p->budget);
-        if (first.schedule != SCHEDULE_SPATIAL || !p->whole.multiplying_grids) continue;
-        int consumers = first.consumers > CONSUMERS_ONE ? MAX_CONSUMERS : 1;
-        fit_role_to_block(p, i, fixed, WARPGROUP + consumers * (int)round_up(first.warps, WARPGROUP));
-    }
 }
 
 Placement *place_grids(Kernel *kernel, const Target *target, const PipelineOptions *options,

@@ -166,6 +166,23 @@ def test_amd_grids_share_the_warps_that_suit_them_together(tmp_path):
     assert int(re.findall(r"launch .*warps = (\d+)", ir)[0]) <= 4
 
 
+def test_grids_of_products_keep_a_second_block():
+    ir = heddle(ROOT / "samples/mixture_of_experts.tile", "--aligned", "--emit=schedule").stdout
+    assert set(re.findall(r"blocks=(\d)", ir)) == {"2"}
+
+
+def test_a_long_grid_starts_with_what_is_still_cached(tmp_path):
+    path = tmp_path / "kernel.tile"
+    path.write_text("""kernel twice(X: f32[N], Y: out f32[N]) {
+        let H = scratch((N,), f32);
+        grid i in tiles(N, 1024) { H[i] = X[i] + 1; }
+        grid i in tiles(N, 1024) { Y[i] = H[i] * 2; }
+    }""")
+    count, small_gpu = 1 << 20, {"HEDDLE_EMU_FIGURES": "units=2,l2_mib=4"}
+    found = json.loads(heddle("estimate", path, "--json", f"N={count}", env=small_gpu).stdout)
+    assert found["memory_bytes"] < 3.8 * 4 * count  # In the same order, all of H would be fetched again.
+
+
 def test_a_remark_says_why_a_barrier_stays():
     said = heddle(ROOT / "samples/group_by.tile", "--remarks", "--emit=schedule").stderr
     assert "waits for all of the grid on line 13: the tiles of 'units' that an iteration touches there do not" in said

@@ -206,10 +206,12 @@ static bool should_go_backwards(const Distributor *d) {
            !d->grid->at.dynamic && !are_independent(d->s, before, d->grid);
 }
 
-// A launch with few iterations may wait for single tiles, and those that came first are the first to be ready.
+// A launch with few iterations may wait for single tiles, and those that came first are the first to be
+// ready.
 static Value *build_backwards(const Distributor *d, Builder *b, Value *ticket, Value *total) {
     Value *is_long = build_binary(b, OP_LT, build_with_int(b, OP_MUL, d->stride, LONG_ROUNDS), total);
-    return build_select(b, is_long, build_binary(b, OP_SUB, build_with_int(b, OP_SUB, total, 1), ticket), ticket);
+    return build_select(b, is_long, build_binary(b, OP_SUB, build_with_int(b, OP_SUB, total, 1), ticket),
+                        ticket);
 }
 
 // The first ticket goes to the first cluster that those grids leave free.
