@@ -108,6 +108,8 @@ void lower_for(Lowering *l, const Op *op) {
 
     RegisterList registers = gather(l, op, &op->operands, 1);
     Loop loop = loop_begin(l, LLVMTypeOf(trips), registers.count, registers.items);
+    // What one grid could leave outside would hold a register through all the others.
+    loop.keeps_invariants = !l->role && contains(op, OP_GRID);
     *define(l, loop_trip(op)) = loop.trip;
     scatter(l, op, registers, &body->arguments, 1);
     (op->at.parallel && is_constant(operand(op, 0), ENDLESS) ? lower_iteration : lower_body)(l, body);

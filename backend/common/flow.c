@@ -126,13 +126,17 @@ Loop loop_begin(Lowering *l, LLVMTypeRef trip_type, int count, LLVMValueRef *val
     return loop;
 }
 
-// The schedule has fixed the loop's shape and its registers, so no later tool may unroll it.
-static void keep_rolled(Lowering *l, LLVMValueRef back_edge) {
-    static const char option[] = "llvm.loop.unroll.disable";
-    LLVMContextRef c = l->e->context;
+static LLVMMetadataRef loop_option(LLVMContextRef c, const char *option) {
     LLVMMetadataRef text = LLVMMDStringInContext2(c, option, strlen(option));
-    LLVMMetadataRef parts[] = {LLVMTemporaryMDNode(c, NULL, 0), LLVMMDNodeInContext2(c, &text, 1)};
-    LLVMMetadataRef node = LLVMMDNodeInContext2(c, parts, COUNT_OF(parts));
+    return LLVMMDNodeInContext2(c, &text, 1);
+}
+
+// The schedule has fixed the loop's shape and its registers, so no later tool may unroll it.
+static void keep_shape(Lowering *l, const Loop *loop, LLVMValueRef back_edge) {
+    LLVMContextRef c = l->e->context;
+    LLVMMetadataRef parts[] = {LLVMTemporaryMDNode(c, NULL, 0), loop_option(c, "llvm.loop.unroll.disable"),
+                               loop_option(c, "llvm.licm.disable")};
+    LLVMMetadataRef node = LLVMMDNodeInContext2(c, parts, COUNT_OF(parts) - !loop->keeps_invariants);
     LLVMMetadataReplaceAllUsesWith(parts[0], node);
     set_metadata(l->e, back_edge, "llvm.loop", LLVMMetadataAsValue(c, node));
 }
@@ -146,7 +150,7 @@ void loop_end(Lowering *l, Loop *loop, LLVMValueRef trips, LLVMValueRef again, i
     for (int i = 0; i < count; i++)
         if (words[i]) LLVMAddIncoming(loop->phis[i], &words[i], &end, 1);
     LLVMValueRef back = LLVMBuildCondBr(l->e->builder, again, loop->head, after);
-    keep_rolled(l, back);
+    keep_shape(l, loop, back);
     close_scope(l, loop->outer_scope);
     enter_block(l, after);
 }

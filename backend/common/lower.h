@@ -343,6 +343,7 @@ typedef struct Loop {
     LLVMBasicBlockRef head;
     LLVMValueRef trip, *phis;
     int outer_scope;
+    bool keeps_invariants; // LLVM may not hoist them
 } Loop;
 
 // `values` holds the initial values, and is overwritten with those of the current trip.
