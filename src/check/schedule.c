@@ -155,6 +155,28 @@ static bool check_memory(Model *model) {
     return true;
 }
 
+// ---- Rings within a role
+
+// With no mbarrier to count a cursor's slots, the search would accept one that is filled twice or never read.
+// So a cursor advances once between two positions. It may go on further after a region's last.
+static bool check_cursors(Model *model) {
+    bool *is_counted = NEW_ARRAY(model->arena, bool, model->cursors.count + 1);
+    const Op **unmatched = NEW_ARRAY(model->arena, const Op *, model->cursors.count + 1);
+    VEC_EACH(step, &model->steps)
+        if (step->cursor != NONE && step->barrier != NONE) is_counted[step->cursor] = true;
+    VEC_EACH(step, &model->steps) {
+        if (step->kind != STEP_OP || step->cursor == NONE || is_counted[step->cursor]) continue;
+        const Op *op = step->op, *last = unmatched[step->cursor];
+        bool is_open = last && last->code == OP_POSITION;
+        if (is_open && op->code != OP_ADVANCE)
+            return schedule_fault(model->checker, last, "the ring's next use takes this slot again");
+        if (last && op->code == OP_POSITION && last->parent == op->parent)
+            return schedule_fault(model->checker, last, "this skips a slot");
+        unmatched[step->cursor] = is_open || op->code == OP_CURSOR ? NULL : op;
+    }
+    return true;
+}
+
 // ---- Grids
 
 static bool check_grid(Checker *checker, const Op *grid) {
@@ -162,7 +184,7 @@ static bool check_grid(Checker *checker, const Op *grid) {
     Model model = {.checker = checker, .arena = &arena, .grid = grid};
     bool sound = model_build(&model) && check_warps(&model) && check_named_barriers(&model) &&
                  check_memory(&model) && model_check_swaps(&model) && model_tie_branches(&model) &&
-                 model_search(&model);
+                 model_search(&model) && check_cursors(&model);
     arena_free(&arena);
     return sound;
 }

@@ -27,6 +27,15 @@ def test_a_wait_for_other_tiles_or_runs_is_rejected():
     assert [mutant for mutant in mutants if subject.verdict(mutant.text, seeds=0) != "checker"] == []
 
 
+def test_a_ring_within_a_role_neither_skips_a_slot_nor_takes_one_twice(tmp_path):
+    subject, path = Subject("vectors", "gfx942"), tmp_path / "mutant.ir"
+    dropped = [each for each in mutants_of(subject.ir) if each.kind == "drop" and each.original.startswith("advance")]
+    assert dropped
+    for mutant in dropped:
+        path.write_text(mutant.text)
+        assert subject.rejects(path), mutant
+
+
 def test_the_emulator_sees_what_the_checker_sees(tmp_path):
     subject, path = Subject("gemm", "sm_90a"), tmp_path / "mutant.ir"
     for kind in ("drop", "phase", "count"):
