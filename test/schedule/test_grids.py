@@ -39,8 +39,9 @@ def test_any_order_of_blocks_gives_the_answer(case, target, units, starved, most
         np.testing.assert_array_equal(got[name], want)
 
 
-@pytest.mark.parametrize("seed", [*range(12), 100156, 100197])  # In the last two, a grid may follow itself.
+@pytest.mark.parametrize("seed", [*range(12), 100156, 100197, 200082])
 def test_random_chains(seed):
+    """The last three have a grid that may follow itself, and one whose index is known only under its branch."""
     program = chain(seed)
     fault = Trial(TARGETS[seed % len(TARGETS)], "auto", seed, 2 + seed % 4, "emulate").fault(program)
     assert not fault, f"{program.source()}{fault}"

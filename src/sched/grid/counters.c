@@ -125,10 +125,11 @@ static bool can_precede(const Value *value, Op *scope, int depth, bool moves) {
     return true;
 }
 
-// What stays the same in all runs of the grid is known before this op.
-static Op *all_runs(const Activity *source) {
-    Op *loop = outermost_loop(source->op);
-    return loop ? loop : source->op;
+// What stays the same in all runs of the source, and is seen by the waiter, is known before this op.
+static Op *all_runs(const Counting *c) {
+    Op *loop = outermost_loop(c->source->op), *scope = loop ? loop : c->source->op;
+    while (!ancestor_in(scope->parent, c->waiter->op)) scope = parent_op(scope);
+    return scope;
 }
 
 // Moves the counts of a grid's ranges out of the loops and branches around it, as far as they can go. Returns
@@ -147,9 +148,8 @@ static const char *why_uncountable(const Counting *c) {
     const Activity *source = c->source;
     if (source->op->code != OP_GRID) return "every block loads there what this grid stores";
     bool is_regular = source->op->operands.count && source->has_roles && c->waiter->has_roles &&
-                      ancestor_in(c->scope->parent, all_runs(source));
-    if (!is_regular) return "its ranges depend on each other, or change from one run to the next";
-    return ancestor_in(c->scope->parent, c->waiter->op) ? NULL : "its ranges are known only under its branch";
+                      ancestor_in(c->scope->parent, all_runs(c));
+    return is_regular ? NULL : "its ranges depend on each other, or are not the same wherever it has run";
 }
 
 // Whether an access is over when the iteration's signals are. A producer's copies are, since their readers
@@ -179,8 +179,7 @@ static Reach find_reach(Scheduler *s, const Counting *c, int range, const Op *ea
     for (int d = 0; trip && d < access_rank(earlier); d++) {
         Reach reach = {0};
         Interval theirs, *own = &reach.interval;
-        if (!find_interval(s, earlier, d, all_runs(c->source), trip, &reach.stride, &theirs) ||
-            reach.stride <= 0)
+        if (!find_interval(s, earlier, d, all_runs(c), trip, &reach.stride, &theirs) || reach.stride <= 0)
             continue;
         if (theirs.high - theirs.low >= (int64_t)MAX_AWAITED * reach.stride) continue;
         *follows = true;
