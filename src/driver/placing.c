@@ -20,8 +20,13 @@ static Trial build_trial(void *builder, Placement asked) {
     Kernel *kernel = run.scheduler.kernel = kernel_clone(&cx, bench->alone);
     if (run_passes(&run)) {
         Ops grids = ops_with(kernel, kernel->body, OP_GRID);
+        // A streaming grid's replicas count as blocks. They fill at least a producer's and a consumer's
+        // warps.
+        const Placement *made = &trial.attempt.made;
+        bool is_repeated = made->schedule == SCHEDULE_STATIC && !trial.attempt.products && made->warps;
+        int resident = bench->most_resident * (is_repeated ? (int)ceil_div(2LL * WARPGROUP, made->warps) : 1);
         if (grids.count)
-            trial.forecast = forecast_grid(kernel, bench->whole.target, grids.items[0], bench->most_resident);
+            trial.forecast = forecast_grid(kernel, bench->whole.target, grids.items[0], resident);
     }
     trial.refused = diag_count(&cx, DIAG_ERROR);
     if (trial.attempt.why)

@@ -138,11 +138,12 @@ void decide_together(Placer *p, Placement fixed) {
     fixed.cluster = (int)max_of(first.cluster, 1);
     fixed.blocks = (int)max_of(first.blocks, 1);
     if (share_warps) fixed.warps = first.warps;
+    int block_warps = 0;
     for (int i = 0; i < p->grids.count; i++) {
-        if (i == leader) continue;
-        decide_again(p, i, fixed, first.warps);
-        if (first.schedule != SCHEDULE_SPATIAL || !p->whole.multiplying_grids) continue;
-        int consumers = first.consumers > CONSUMERS_ONE ? MAX_CONSUMERS : 1;
-        fit_role_to_block(p, i, fixed, WARPGROUP + consumers * (int)round_up(first.warps, WARPGROUP));
+        if (i != leader) decide_again(p, i, fixed, first.warps);
+        if (chosen(p, i)->attempt.made.schedule == SCHEDULE_SPATIAL)
+            block_warps = (int)max_of(block_warps, round_up(chosen(p, i)->forecast.warps, WARPGROUP));
     }
+    for (int i = 0; i < p->grids.count && block_warps && p->whole.multiplying_grids; i++)
+        fit_role_to_block(p, i, fixed, block_warps);
 }

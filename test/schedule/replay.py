@@ -15,7 +15,7 @@ import numpy as np
 import heddle
 from driver import OnDevice, call, download, get, upload, use
 
-TYPES: dict[str, Any] = {"bf16": ml_dtypes.bfloat16, "tf32": np.float32, "bool": np.bool_}
+TYPES: dict[str, Any] = {"bf16": ml_dtypes.bfloat16, "f8e4m3": ml_dtypes.float8_e4m3fn, "bool": np.bool_}
 
 
 def type_of(element: str) -> Any:
