@@ -15,7 +15,7 @@ from workloads.cases import CASES as WORKLOADS
 
 # The folders whose programs compile for every target as they stand.
 FOLDERS = ["samples", "samples/llama", "samples/serving", "test/accept/programs", "test/workloads/programs"]
-FOLDERS += ["test/bench", "test/lowering", "test/machine", "test/schedule"]
+FOLDERS += ["test/bench", "test/lowering", "test/machine", "test/schedule", "test/schedule/grids"]
 
 
 @dataclass(frozen=True)
