@@ -271,9 +271,9 @@ def whole_and_sample(text, figures):
     return whole, sample
 
 
-@pytest.mark.parametrize(("mib", "fetched"), [(2, 2), (16, 64)])
-def test_a_late_phase_finds_in_l2_what_an_early_one_left_there(mib, fetched):
-    """The blocks fill y, wait for each other, and read it three times."""
+@pytest.mark.parametrize(("mib", "least", "most"), [(2, 2, 2), (16, 16 + 3 * (16 - 6), 4 * 16)])
+def test_a_late_phase_finds_in_l2_what_an_early_one_left_there(mib, least, most):
+    """The blocks fill y, wait for each other, and read it three times. Each time, L2 can hold 6 MiB of it."""
 
     def sweep(access, name):
         return "mov.b64 %d2, %d1;" + loop(16 * mib, access, "add.s64 %d2, %d2, 65536;", name=name)
@@ -287,7 +287,8 @@ def test_a_late_phase_finds_in_l2_what_an_early_one_left_there(mib, fetched):
     )
     whole, sample = whole_and_sample(text, f"l2_mib=6,effort={mib / 1000}")
     assert sample["bytes"] == approx(mib * MIB, rel=0.01)
-    assert sample["memory_bytes"] == approx(fetched * MIB, rel=0.1)
+    assert least <= round(whole["memory_bytes"] / MIB) <= most
+    assert sample["memory_bytes"] == approx(whole["memory_bytes"], rel=0.02)
     assert sample["seconds"] == approx(whole["seconds"], rel=0.1)
 
 
