@@ -47,6 +47,10 @@ def test_random_chains(seed):
     assert not fault, f"{program.source()}{fault}"
 
 
+def test_a_ring_that_a_late_producers_threads_fill_is_not_taken_over():
+    assert not Trial("sm_90a", "spatial", 300264, 2, "emulate").fault(chain(300264))
+
+
 def test_each_grid_waits_for_what_it_needs():
     assert waits_of(LAYERS.path) == ["#+", "+#"]
     assert waits_of(ROOT / "samples/winograd.tile") == ["....", "....", "#+..", "..+."]

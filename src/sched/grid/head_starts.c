@@ -51,8 +51,12 @@ static bool multicasts(const Op *copy) {
     return copy->at.cluster > 1;
 }
 
+static bool is_by_late_threads(const Op *copy) {
+    return !is_by_tma(copy) && enclosing(copy, OP_ROLE)->at.first_warp;
+}
+
 // The waits with which a grid's first role takes the slots of the rings that TMA fills, one for each ring.
-// The readers of any other ring issue no proxy fence.
+// The readers of any other ring issue no proxy fence, and nor does this role after another's threads.
 static Ops acquisitions(const Planner *p, const Op *grid) {
     const Op *role = first_role(grid);
     Ops waits = {0};
@@ -61,7 +65,8 @@ static Ops acquisitions(const Planner *p, const Op *grid) {
         if (op->code != OP_MBARRIER_WAIT || !op->at.inverted || !set_add(p->s, &seen, cursor_of(op)))
             continue;
         const Op *channel = channel_filled(cursor_of(op));
-        if (channel && has_copy(role, channel, is_by_tma)) VEC_PUSH(scratch(p->s), &waits, op);
+        if (channel && has_copy(role, channel, is_by_tma) && !has_copy(grid, channel, is_by_late_threads))
+            VEC_PUSH(scratch(p->s), &waits, op);
     }
     return waits;
 }
